@@ -1,0 +1,39 @@
+//! Finds the column that a user names.
+
+use std::fmt;
+
+use profpipe_stream::{Header, ValueType};
+
+/// No column, or more than one, answers to a name.
+#[derive(Debug)]
+pub struct UnknownColumn {
+    wanted: String,
+    present: String,
+}
+
+impl fmt::Display for UnknownColumn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "no sample type '{}': the profile has {}", self.wanted, self.present)
+    }
+}
+
+impl std::error::Error for UnknownColumn {}
+
+/// The index of the column that `wanted` means, or of the default column.
+///
+/// As in Go's pprof, it is a name or a number from 0, and `inuse_x` also finds `x`. It may also be
+/// `name/unit`, or a perf event without its modifiers (`cycles` for `cycles:u`).
+///
+/// # Errors
+/// When no single column fits.
+pub fn select_column(header: &Header, wanted: Option<&str>) -> Result<usize, UnknownColumn> {
+    let Some(wanted) = wanted else { return Ok(header.default_column()) };
+    let types = &header.sample_types;
+    let has_modifiers = |t: &ValueType| t.name.strip_prefix(wanted).is_some_and(|m| m.starts_with(':'));
+    let first_modified = types.iter().position(has_modifiers);
+    (types.iter().position(|t| t.name == wanted || t.to_string() == wanted))
+        .or_else(|| wanted.parse().ok().filter(|&index: &usize| index < types.len()))
+        .or_else(|| types.iter().position(|t| wanted.strip_prefix("inuse_") == Some(&t.name)))
+        .or(first_modified.filter(|&first| types.iter().rposition(has_modifiers) == Some(first)))
+        .ok_or_else(|| UnknownColumn { wanted: wanted.to_owned(), present: ValueType::list(types) })
+}

@@ -1,0 +1,172 @@
+//! Names frames. Frames with one name are one node: one row of a table, one box of a graph.
+
+use std::borrow::Cow;
+
+use profpipe_stream::{Id, IdMap, Line, Location, LocationId, Profile, typed_id};
+
+use crate::SliceSet;
+
+typed_id!(
+    /// The frames that share a name.
+    pub NodeId
+);
+
+/// What a frame is named by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Granularity {
+    /// The function's name, across files and binaries.
+    Function,
+    /// The function, file and line.
+    Line,
+    /// The source file.
+    File,
+    /// The object that holds the code.
+    Mapping,
+}
+
+/// How a node's frames were called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inlining {
+    /// None was inlined.
+    Never,
+    /// Some were.
+    Sometimes,
+    /// All were.
+    Always,
+}
+
+/// A location's nodes, as a range of `Frames::nodes`.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u32,
+    len: std::num::NonZeroU32,
+}
+
+/// Turns locations into nodes, once for each location.
+pub struct Frames {
+    granularity: Granularity,
+    spell: fn(&str) -> Cow<'_, str>,
+    names: SliceSet<NodeId, u8>,
+    inlining: IdMap<NodeId, Inlining>,
+    spans: IdMap<LocationId, Span>,
+    nodes: Vec<NodeId>,
+}
+
+impl Frames {
+    /// Names frames as Go's pprof does.
+    pub fn new(granularity: Granularity) -> Self {
+        Self {
+            granularity,
+            spell: |name| Cow::Borrowed(name),
+            names: SliceSet::default(),
+            inlining: IdMap::default(),
+            spans: IdMap::default(),
+            nodes: Vec::new(),
+        }
+    }
+
+    /// Passes each name through `spell` first, so that names which an output format cannot tell
+    /// apart are one node.
+    #[must_use]
+    pub fn spelled(self, spell: fn(&str) -> Cow<'_, str>) -> Self {
+        Self { spell, ..self }
+    }
+
+    /// The nodes of a location, innermost first. There is at least one.
+    #[inline]
+    pub fn of(&mut self, profile: &Profile, location: LocationId) -> &[NodeId] {
+        let span = match self.spans.get(location) {
+            Some(&span) => span,
+            None => self.learn(profile, location),
+        };
+        &self.nodes[span.start as usize..][..span.len.get() as usize]
+    }
+
+    /// Replaces `nodes` with those of a stack, root first.
+    #[inline]
+    pub fn root_first(&mut self, profile: &Profile, stack: &[LocationId], nodes: &mut Vec<NodeId>) {
+        nodes.clear();
+        for &location in stack.iter().rev() {
+            match *self.of(profile, location) {
+                [node] => nodes.push(node),
+                ref inlined => nodes.extend(inlined.iter().rev()),
+            }
+        }
+    }
+
+    /// The node with this name, which need not be a frame's.
+    pub fn node(&mut self, name: &str) -> NodeId {
+        self.names.intern((self.spell)(name).as_bytes())
+    }
+
+    /// A node's name.
+    pub fn name(&self, node: NodeId) -> &str {
+        str::from_utf8(self.name_bytes(node)).expect("names are interned from text")
+    }
+
+    /// A node's name, for loops that only copy or compare it.
+    #[inline]
+    pub fn name_bytes(&self, node: NodeId) -> &[u8] {
+        &self.names[node]
+    }
+
+    /// Whether a node's frames were inlined.
+    pub fn inlining(&self, node: NodeId) -> Inlining {
+        self.inlining.get(node).copied().unwrap_or(Inlining::Never)
+    }
+
+    /// Every node so far.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeId> + use<> {
+        self.names.keys()
+    }
+
+    #[cold]
+    fn learn(&mut self, profile: &Profile, id: LocationId) -> Span {
+        let location = &profile[id];
+        let start = self.nodes.len();
+        let lines = if self.granularity == Granularity::Mapping { &[] } else { &location.lines[..] };
+        if lines.is_empty() {
+            let node = self.node(&self.nameless(profile, location));
+            self.nodes.push(node);
+        }
+        for (depth, line) in lines.iter().enumerate() {
+            let name = self.line_name(profile, line);
+            let node =
+                self.node(&if name.is_empty() { self.nameless(profile, location) } else { name });
+            self.nodes.push(node);
+            let here = if depth + 1 < lines.len() { Inlining::Always } else { Inlining::Never };
+            let so_far = self.inlining.get_or_insert_with(node, || here);
+            if *so_far != here {
+                *so_far = Inlining::Sometimes;
+            }
+        }
+        let narrow = |count: usize| NodeId::from_index(count).0;
+        let len = narrow(self.nodes.len() - start).try_into().expect("a location has a node");
+        let span = Span { start: narrow(start), len };
+        self.spans.insert(id, span);
+        span
+    }
+
+    fn line_name<'p>(&self, profile: &'p Profile, line: &Line) -> Cow<'p, str> {
+        let function = &profile[line.function];
+        let (name, file) = (&profile[function.name], &profile[function.file]);
+        let name = if name.is_empty() { &profile[function.system_name] } else { name };
+        let gap = if name.is_empty() { "" } else { " " };
+        match (self.granularity, line.line) {
+            (Granularity::File, _) => file.into(),
+            (Granularity::Line, 0) if !file.is_empty() => format!("{name}{gap}{file}").into(),
+            (Granularity::Line, number) if number != 0 => {
+                format!("{name}{gap}{file}:{number}").into()
+            }
+            _ => name.into(),
+        }
+    }
+
+    fn nameless<'p>(&self, profile: &'p Profile, location: &Location) -> Cow<'p, str> {
+        match profile.object_of(location) {
+            "" => "<unknown>".into(),
+            path if self.granularity == Granularity::Mapping => path.into(),
+            path => format!("[{}]", path.rsplit('/').next().unwrap_or(path)).into(),
+        }
+    }
+}

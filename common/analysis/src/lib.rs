@@ -1,0 +1,16 @@
+//! What reports compute from samples: names for frames, totals, distinct stacks, and units.
+
+mod columns;
+mod frames;
+mod memory;
+mod slices;
+mod stacks;
+mod totals;
+pub mod units;
+
+pub use columns::{UnknownColumn, select_column};
+pub use frames::{Frames, Granularity, Inlining, NodeId};
+pub use memory::MemoryClassifier;
+pub use slices::SliceSet;
+pub use stacks::{StackId, Stacks};
+pub use totals::{Amount, GrandTotal, Overflow, Row, Totals};

@@ -1,0 +1,113 @@
+//! The one kind of error: `file: place: what is wrong`, and then the remedy.
+
+use std::{fmt, io};
+
+/// The result of anything that a tool does.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Where in a file the trouble is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A line, from 1.
+    Line(u64),
+    /// A byte, from 0, counted after inflating.
+    Byte(u64),
+}
+
+#[derive(Debug, Default)]
+struct Details {
+    file: Option<String>,
+    place: Option<Place>,
+    what: String,
+    remedy: Option<String>,
+    io_kind: Option<io::ErrorKind>,
+}
+
+/// Why a tool gives up.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+impl Error {
+    /// An error that says `what` is wrong.
+    pub fn new(what: impl fmt::Display) -> Self {
+        Self(Box::new(Details { what: what.to_string(), ..Details::default() }))
+    }
+
+    /// Names the file, unless one is named already.
+    #[must_use]
+    pub fn in_file(mut self, file: impl fmt::Display) -> Self {
+        self.0.file.get_or_insert_with(|| file.to_string());
+        self
+    }
+
+    /// Names the place.
+    #[must_use]
+    pub fn at(mut self, place: Place) -> Self {
+        self.0.place = Some(place);
+        self
+    }
+
+    /// Says what to do about it.
+    #[must_use]
+    pub fn remedy(mut self, remedy: impl fmt::Display) -> Self {
+        self.0.remedy = Some(remedy.to_string());
+        self
+    }
+
+    /// Whether the reader of our output went away, which is no trouble.
+    pub fn is_closed_pipe(&self) -> bool {
+        self.0.io_kind == Some(io::ErrorKind::BrokenPipe)
+    }
+
+    pub(crate) fn advice(&self) -> Option<&str> {
+        self.0.remedy.as_deref()
+    }
+}
+
+/// Everything but the remedy.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.0.file {
+            write!(f, "{file}: ")?;
+        }
+        match self.0.place {
+            Some(Place::Line(line)) => write!(f, "line {line}: ")?,
+            Some(Place::Byte(byte)) => write!(f, "byte {byte}: ")?,
+            None => {}
+        }
+        f.write_str(&self.0.what)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let text = error.to_string();
+        let mut converted = Self::new(text.split(" (os error ").next().unwrap_or(&text));
+        converted.0.io_kind = Some(error.kind());
+        converted
+    }
+}
+
+impl From<profpipe_stream::Error> for Error {
+    fn from(error: profpipe_stream::Error) -> Self {
+        if let profpipe_stream::Error::Io(error) = error {
+            return error.into();
+        }
+        let mut converted = Self::new(&error);
+        converted.0.place = error.offset().map(Place::Byte);
+        converted.0.remedy = error.remedy().map(str::to_owned);
+        converted
+    }
+}
+
+impl From<profpipe_analysis::Overflow> for Error {
+    fn from(error: profpipe_analysis::Overflow) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<profpipe_analysis::UnknownColumn> for Error {
+    fn from(error: profpipe_analysis::UnknownColumn) -> Self {
+        Self::new(error)
+    }
+}

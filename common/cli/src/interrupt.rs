@@ -1,0 +1,79 @@
+//! Ctrl-C. It reaches every process of a pipeline, so a tool that reads a pipe outlives the first
+//! one and reads on: whatever feeds it is finishing its profile.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+static SURVIVES: AtomicBool = AtomicBool::new(false);
+static HAPPENED: AtomicBool = AtomicBool::new(false);
+static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// From now on, only a second Ctrl-C ends the process.
+pub fn survive_first() {
+    SURVIVES.store(true, Ordering::SeqCst);
+    watch();
+}
+
+/// Whether the first Ctrl-C has come.
+pub fn happened() -> bool {
+    HAPPENED.load(Ordering::SeqCst)
+}
+
+fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Has the temporary file `path` removed if a signal ends the process.
+pub fn remove_if_killed(path: &Path) {
+    unfinished().push(path.to_owned());
+    watch();
+}
+
+pub(crate) fn remove_unfinished_files() {
+    for path in unfinished().iter() {
+        let _ = std::fs::remove_file(path);
+    }
+}
+
+fn watch() {
+    static WATCHING: Once = Once::new();
+    WATCHING.call_once(|| {
+        #[cfg(unix)]
+        unix::watch();
+    });
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::sync::atomic::Ordering;
+
+    use libc::{SIGHUP, SIGINT, SIGTERM, c_int};
+
+    use super::{HAPPENED, SURVIVES};
+
+    /// `nohup` and background jobs start us with signals ignored, and they must stay so.
+    fn is_ignored(signal: c_int) -> bool {
+        // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it.
+        unsafe {
+            let mut current: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &raw mut current) == 0
+                && current.sa_sigaction == libc::SIG_IGN
+        }
+    }
+
+    pub(super) fn watch() {
+        let wanted = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
+        let Ok(mut signals) = signal_hook::iterator::Signals::new(wanted) else { return };
+        std::thread::spawn(move || {
+            for signal in &mut signals {
+                let survivable = signal == SIGINT && SURVIVES.load(Ordering::SeqCst);
+                if !survivable || HAPPENED.swap(true, Ordering::SeqCst) {
+                    super::remove_unfinished_files();
+                    crate::progress::clear();
+                    let _ = signal_hook::low_level::emulate_default_handler(signal);
+                }
+            }
+        });
+    }
+}

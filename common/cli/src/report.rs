@@ -1,0 +1,117 @@
+//! What all reports have in common: the choice of column, the opening of their JSON, and hints.
+
+use profpipe_analysis::units::Scale;
+use profpipe_analysis::{GrandTotal, select_column};
+use profpipe_stream::{Header, Outcome};
+
+use crate::{Inputs, Output, OutputPath, Profiles, Result, note, warn};
+
+/// The flags of a tool that reads profiles and shows one column.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Report {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The column to use, such as cpu or alloc_space [default: the profile's own]
+    #[arg(long, value_name = "NAME")]
+    sample_type: Option<String>,
+    #[command(flatten)]
+    output: OutputPath,
+}
+
+impl Report {
+    /// Opens the output and the inputs, and finds the column.
+    ///
+    /// # Errors
+    /// When one cannot be opened, or there is no such column.
+    pub fn open(&self) -> Result<(Output, Profiles, usize)> {
+        let output = self.output.open()?;
+        let profiles = self.inputs.clone().profiles()?;
+        let column = select_column(&profiles.profile().header, self.sample_type.as_deref());
+        let column = column.map_err(|error| profiles.blame(error))?;
+        Ok((output, profiles, column))
+    }
+}
+
+/// The column that a report shows and its total: the keys that every report's JSON opens with.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Summary {
+    /// The column's name.
+    pub sample_type: String,
+    /// Its unit.
+    pub unit: String,
+    /// The signed sum of all samples.
+    pub total: i128,
+    /// In a diff, the sum of the base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_total: Option<i64>,
+    /// In a diff, the sum of the new side.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_total: Option<i64>,
+    /// How long the recording lasted, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_nanos: Option<i64>,
+    /// How the recorded program failed, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// What percentages are shares of.
+    #[serde(skip)]
+    pub whole: i64,
+}
+
+impl Summary {
+    /// Sums up `column` of a profile.
+    pub fn new(header: &Header, column: usize, total: GrandTotal) -> Self {
+        let amount = total.amount();
+        let is_diff = header.diff.is_some() || amount.base != 0;
+        Self {
+            sample_type: header.sample_types[column].name.clone(),
+            unit: header.sample_types[column].unit.clone(),
+            total: amount.net(),
+            base_total: is_diff.then_some(amount.base),
+            new_total: is_diff.then_some(amount.new),
+            duration_nanos: Some(header.duration_nanos).filter(|&nanos| nanos > 0),
+            failure: header.outcome.as_ref().filter(|o| o.failed()).map(Outcome::to_string),
+            whole: total.whole(),
+        }
+    }
+
+    /// Whether the profile is a diff.
+    pub fn is_diff(&self) -> bool {
+        self.base_total.is_some()
+    }
+
+    /// Warns if the recorded program failed.
+    pub fn warn_of_failure(&self) {
+        if let Some(failure) = &self.failure {
+            warn(format!("the recorded program {failure}; the profile covers it up to then"));
+        }
+    }
+
+    /// The line that a report for people opens with.
+    pub fn headline(&self) -> String {
+        let (scale, name) = (Scale::auto(&self.unit), &self.sample_type);
+        if let (Some(base), Some(new)) = (self.base_total, self.new_total) {
+            let percent = match base {
+                0 => String::new(),
+                _ => format!(" ({:+.2}%)", self.total as f64 * 100.0 / base.unsigned_abs() as f64),
+            };
+            let (base, new, change) = (scale.format(base), scale.format(new), scale.format_change(self.total));
+            return format!("{name}: base {base}, new {new}, change {change}{percent}");
+        }
+        let mut line = format!("{name}: {} total", scale.format(self.total));
+        if self.total != i128::from(self.whole) {
+            line += &format!(" ({} ignoring signs)", scale.format(self.whole));
+        }
+        if let Some(nanos) = self.duration_nanos {
+            line += &format!(", recorded over {}", Scale::auto("ns").format(nanos));
+        }
+        line
+    }
+}
+
+/// Suggests `demangle` if one of `names` needs it.
+pub fn hint_mangled<'a>(mut names: impl Iterator<Item = &'a str>) {
+    if names.any(|name| profpipe_demangle::looks_mangled(name.split(' ').next().unwrap_or(name))) {
+        note("some names look mangled; put `demangle` before this in the pipeline");
+    }
+}

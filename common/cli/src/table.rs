@@ -1,0 +1,201 @@
+//! Tables for terminals, for Markdown and for scripts.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::escape;
+
+/// The last column is never cut shorter than this.
+const MIN_NAME_WIDTH: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Colour {
+    On,
+    Off,
+}
+
+/// A terminal that output goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Screen {
+    /// Its columns.
+    pub width: usize,
+    /// Its rows.
+    pub height: usize,
+    colour: Colour,
+}
+
+impl Screen {
+    pub(crate) fn of(terminal: &File) -> Self {
+        let (width, height) = terminal_size::terminal_size_of(terminal)
+            .map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()));
+        let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        Self { width, height, colour: if refused { Colour::Off } else { Colour::On } }
+    }
+}
+
+/// How a table is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Aligned columns. On a screen they are coloured, and the last is cut to fit.
+    Text(Option<Screen>),
+    /// A GitHub table.
+    Markdown,
+    /// Tab-separated values.
+    Tsv,
+}
+
+/// The side of its column that a cell keeps to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Align {
+    /// For names.
+    Left,
+    /// For numbers.
+    Right,
+}
+
+/// What a cell's colour says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    /// Nothing.
+    #[default]
+    Plain,
+    /// It leads: a heading, or the row that was asked for.
+    Strong,
+    /// It is background.
+    Faint,
+    /// It grew.
+    Worse,
+    /// It shrank.
+    Better,
+}
+
+impl Tone {
+    /// The tone of a change in cost.
+    pub fn of_change(change: i128) -> Self {
+        match change {
+            1.. => Self::Worse,
+            0 => Self::Plain,
+            _ => Self::Better,
+        }
+    }
+
+    /// `text` in this tone, if `screen` shows colour.
+    pub fn paint(self, text: &str, screen: Option<Screen>) -> String {
+        let code = match self {
+            _ if screen.is_none_or(|screen| screen.colour == Colour::Off) => return text.to_owned(),
+            Self::Plain => return text.to_owned(),
+            Self::Strong => 1,
+            Self::Faint => 2,
+            Self::Worse => 31,
+            Self::Better => 32,
+        };
+        format!("\x1b[{code}m{text}\x1b[0m")
+    }
+}
+
+/// The text of a cell, not yet escaped, and its tone.
+#[derive(Clone, Debug, Default)]
+pub struct Cell(pub String, pub Tone);
+
+impl<T: Into<String>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self(text.into(), Tone::Plain)
+    }
+}
+
+/// Rows under a row of headings.
+pub struct Table {
+    aligns: Vec<Align>,
+    rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// A table with these headings.
+    pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
+        let heading = |(title, align): (&str, Align)| (Cell(title.to_owned(), Tone::Strong), align);
+        let (headings, aligns) = columns.into_iter().map(heading).unzip();
+        Self { aligns, rows: vec![headings] }
+    }
+
+    /// The usual table: columns of numbers, and then one of names.
+    pub fn numbers_then(numbers: &[&str], name: &str) -> Self {
+        Self::new(numbers.iter().map(|&title| (title, Align::Right)).chain([(name, Align::Left)]))
+    }
+
+    /// Adds a row. Missing cells at its end are empty.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {
+        let mut row: Vec<Cell> = cells.into_iter().collect();
+        row.resize(self.aligns.len(), Cell::default());
+        self.rows.push(row);
+    }
+
+    /// Writes the table.
+    ///
+    /// # Errors
+    /// Those of `out`.
+    pub fn write(&self, out: &mut impl Write, layout: Layout) -> io::Result<()> {
+        match layout {
+            Layout::Text(screen) => self.write_text(out, screen),
+            Layout::Markdown => self.write_markdown(out),
+            Layout::Tsv => self.rows.iter().try_for_each(|row| {
+                let cells: Vec<_> = row.iter().map(|cell| escape::printable(&cell.0)).collect();
+                writeln!(out, "{}", cells.join("\t"))
+            }),
+        }
+    }
+
+    fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
+        for (index, row) in self.rows.iter().enumerate() {
+            let cells: Vec<String> = row.iter().map(|cell| escape::markdown(&cell.0)).collect();
+            writeln!(out, "| {} |", cells.join(" | "))?;
+            if index == 0 {
+                let rule = |&align: &Align| if align == Align::Right { "---:" } else { ":---" };
+                writeln!(out, "| {} |", self.aligns.iter().map(rule).collect::<Vec<_>>().join(" | "))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_text(&self, out: &mut impl Write, screen: Option<Screen>) -> io::Result<()> {
+        let mut widths = vec![0; self.aligns.len()];
+        for row in &self.rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = escape::printable(&cell.0).width().max(*width);
+            }
+        }
+        let last = widths.len().saturating_sub(1);
+        let before_last: usize = widths[..last].iter().map(|width| width + 2).sum();
+        let room = screen.map(|screen| screen.width.saturating_sub(before_last).max(MIN_NAME_WIDTH));
+        for row in &self.rows {
+            let mut line = String::new();
+            for (column, Cell(text, tone)) in row.iter().enumerate() {
+                let mut text = escape::printable(text);
+                if let Some(room) = room.filter(|&room| column == last && text.width() > room) {
+                    text = shorten(&text, room).into();
+                }
+                let align = self.aligns[column];
+                let padded = column < last || align == Align::Right;
+                let padding = " ".repeat(if padded { widths[column].saturating_sub(text.width()) } else { 0 });
+                let text = if text.is_empty() { String::new() } else { tone.paint(&text, screen) };
+                line += &if align == Align::Right { padding + &text } else { text + &padding };
+                line += "  ";
+            }
+            writeln!(out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+/// Cuts the middle out of `text`: a long name has its package at one end and its method at the other.
+fn shorten(text: &str, room: usize) -> String {
+    fn fitting(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
+        let fits = |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+        chars.take_while(fits).map(char::len_utf8).sum()
+    }
+    let front = fitting(text.chars(), room / 2);
+    let back = fitting(text[front..].chars().rev(), room - room / 2 - 1);
+    format!("{}…{}", &text[..front], &text[text.len() - back..])
+}

@@ -1,0 +1,189 @@
+//! Inflates what is gzipped and passes on what is not, with the ends of gzip members in view.
+
+use std::io::{self, BufRead, Read};
+
+use flate2::bufread::GzDecoder;
+
+/// The first two bytes of a gzip member.
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+const FEED_BYTES: usize = 64 << 10;
+
+/// A buffered reader that can look two bytes ahead and take bytes back.
+struct Feed {
+    inner: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    start: usize,
+}
+
+impl Feed {
+    /// The next bytes: at least `wanted`, unless the input ends first.
+    fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
+        while self.buffer.len() - self.start < wanted {
+            self.buffer.drain(..self.start);
+            self.start = 0;
+            let kept = self.buffer.len();
+            self.buffer.resize(kept + FEED_BYTES, 0);
+            let read = read_some(&mut self.inner, &mut self.buffer[kept..]);
+            self.buffer.truncate(kept + *read.as_ref().unwrap_or(&0));
+            if read? == 0 {
+                break;
+            }
+        }
+        Ok(&self.buffer[self.start..])
+    }
+
+    fn unread(&mut self, bytes: &[u8]) {
+        self.buffer.splice(..self.start, bytes.iter().copied());
+        self.start = 0;
+    }
+}
+
+fn read_some(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
+    loop {
+        match reader.read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
+impl Read for Feed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.start == self.buffer.len() {
+            return read_some(&mut self.inner, buffer);
+        }
+        let read = (&self.buffer[self.start..]).read(buffer)?;
+        self.start += read;
+        Ok(read)
+    }
+}
+
+impl BufRead for Feed {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.peek(1)
+    }
+
+    fn consume(&mut self, len: usize) {
+        self.start += len;
+    }
+}
+
+enum State {
+    /// The next bytes tell what follows.
+    Undecided(Feed),
+    /// As `Undecided`, but zeros may pad the member before.
+    AfterMember(Feed),
+    Plain(Feed),
+    Member(Box<GzDecoder<Feed>>),
+    Finished,
+}
+
+/// What one read gave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Chunk {
+    Bytes(usize),
+    MemberEnd,
+    End,
+}
+
+/// A reader that inflates any gzip members at the beginning of its input, and passes on the rest.
+pub struct Inflater {
+    state: State,
+    layers: usize,
+}
+
+impl Inflater {
+    /// Reads from `inner`, which need not be buffered.
+    pub fn new(inner: impl Read + Send + 'static) -> Self {
+        let feed = Feed { inner: Box::new(inner), buffer: Vec::new(), start: 0 };
+        Self { state: State::Undecided(feed), layers: 1 }
+    }
+
+    pub(crate) fn read_chunk(&mut self, buffer: &mut [u8]) -> io::Result<Chunk> {
+        loop {
+            match &mut self.state {
+                State::Finished => return Ok(Chunk::End),
+                State::Plain(feed) => match feed.read(buffer)? {
+                    0 => self.state = State::Finished,
+                    read => return Ok(Chunk::Bytes(read)),
+                },
+                State::Member(member) => match member.read(buffer).map_err(explain)? {
+                    0 => return self.advance().map(|()| Chunk::MemberEnd),
+                    read => return Ok(Chunk::Bytes(read)),
+                },
+                State::Undecided(_) | State::AfterMember(_) => self.advance()?,
+            }
+        }
+    }
+
+    fn advance(&mut self) -> io::Result<()> {
+        self.state = match std::mem::replace(&mut self.state, State::Finished) {
+            State::Member(member) => State::AfterMember(member.into_inner()),
+            State::AfterMember(mut feed) => {
+                match feed.peek(1)?.iter().take_while(|&&byte| byte == 0).count() {
+                    0 => State::Undecided(feed),
+                    zeros => {
+                        feed.consume(zeros);
+                        State::AfterMember(feed)
+                    }
+                }
+            }
+            State::Undecided(mut feed) => match feed.peek(2)? {
+                [] => State::Finished,
+                next if next.starts_with(&GZIP_MAGIC) => {
+                    State::Member(Box::new(GzDecoder::new(feed)))
+                }
+                _ => State::Plain(feed),
+            },
+            other => other,
+        };
+        Ok(())
+    }
+
+    /// Takes back `bytes`, the last that were read, because they begin a gzip member: one that
+    /// follows plain bytes, or one inside a member.
+    ///
+    /// # Errors
+    /// When that makes too many layers of gzip.
+    pub fn inflate_again(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut feed = match std::mem::replace(&mut self.state, State::Finished) {
+            State::Plain(feed) => feed,
+            _ if self.layers == crate::limits::GZIP_LAYERS => {
+                let limit = self.layers;
+                return Err(io::Error::other(format!("more than {limit} layers of gzip")));
+            }
+            state => {
+                self.layers += 1;
+                Feed { inner: Box::new(Self { state, layers: 1 }), buffer: Vec::new(), start: 0 }
+            }
+        };
+        feed.unread(bytes);
+        self.state = State::Undecided(feed);
+        Ok(())
+    }
+}
+
+fn explain(error: io::Error) -> io::Error {
+    let what = match error.kind() {
+        io::ErrorKind::UnexpectedEof => "the gzip data is truncated".to_owned(),
+        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
+            format!("the gzip data is damaged ({error})")
+        }
+        _ => return error,
+    };
+    io::Error::other(what)
+}
+
+impl Read for Inflater {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while !buffer.is_empty() {
+            match self.read_chunk(buffer)? {
+                Chunk::Bytes(read) => return Ok(read),
+                Chunk::MemberEnd => {}
+                Chunk::End => break,
+            }
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,20 @@
+//! Every limit on input. `profpipe(7)` lists them for users.
+
+/// Bytes in one line of text.
+pub const LINE_BYTES: usize = 16 << 20;
+/// Bytes in one record of a pprof profile.
+pub const RECORD_BYTES: usize = 64 << 20;
+/// Frames in one stack, and values or labels in one sample.
+pub const STACK_DEPTH: usize = 1 << 20;
+/// Columns in one profile.
+pub const SAMPLE_TYPES: usize = 4096;
+/// Strings, mappings, functions, locations and comments that one profile defines, all together.
+pub const TABLE_ENTRIES: usize = 1 << 25;
+/// Inflated bytes of a pprof profile that is not a stream, and so must be buffered.
+pub const BUFFERED_BYTES: usize = 512 << 20;
+/// Layers of gzip around one input.
+pub const GZIP_LAYERS: usize = 4;
+/// Bytes in one demangled name. A name that would be longer stays mangled.
+pub const DEMANGLED_BYTES: usize = 256 << 10;
+/// Levels of nesting in a mangled name. A deeper name stays mangled.
+pub const NAME_NESTING: usize = 128;

@@ -1,0 +1,104 @@
+//! `drop_frames` and `keep_frames`, as Go's pprof applies them.
+
+use regex::Regex;
+
+use crate::{FrameRules, IdMap, Location, LocationId, Profile};
+
+/// A function's name up to its argument list, which is what pruning patterns are tested against.
+/// A leading dot, which the PowerPC ABI adds, goes too.
+pub fn without_arguments(name: &str) -> &str {
+    let name = name.strip_prefix('.').unwrap_or(name);
+    let opens_arguments = |&(at, _): &(usize, &str)| {
+        let (before, from) = name.split_at(at);
+        let call_operator = before.ends_with("operator") && from.starts_with("()");
+        !call_operator && !from.starts_with("(anonymous namespace)")
+    };
+    name.match_indices('(').find(opens_arguments).map_or(name, |(at, _)| &name[..at])
+}
+
+#[derive(Clone, Copy)]
+enum Verdict {
+    Keep,
+    /// The real function matches: the frame goes, with its callees.
+    Drop,
+    /// An inlined function matches: this is what remains of the frame, and its callees go.
+    Trim(LocationId),
+}
+
+pub(crate) struct Pruner {
+    drop: Regex,
+    keep: Option<Regex>,
+    verdicts: IdMap<LocationId, Verdict>,
+}
+
+impl Pruner {
+    pub fn new(rules: &FrameRules) -> Result<Self, String> {
+        let compile = |pattern: &str, field: &str| {
+            Regex::new(&format!("^({pattern})$"))
+                .map_err(|_| format!("{field} is not a regular expression: {pattern}"))
+        };
+        let keep = (!rules.keep.is_empty()).then(|| compile(&rules.keep, "keep_frames"));
+        Ok(Self {
+            drop: compile(&rules.drop, "drop_frames")?,
+            keep: keep.transpose()?,
+            verdicts: IdMap::default(),
+        })
+    }
+
+    /// Going from the root, and once a frame has not matched, cuts the first match and its
+    /// callees. With `B` to drop, `B A B C` (root first) becomes `B A`.
+    pub fn prune(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
+        let mut passed_user_frame = false;
+        for index in (0..stack.len()).rev() {
+            let cut = match self.verdict(profile, stack[index]) {
+                Verdict::Keep => {
+                    passed_user_frame = true;
+                    continue;
+                }
+                Verdict::Drop => index + 1,
+                Verdict::Trim(trimmed) => {
+                    stack[index] = trimmed;
+                    index
+                }
+            };
+            if passed_user_frame {
+                stack.drain(..cut);
+                return;
+            }
+        }
+    }
+
+    fn verdict(&mut self, profile: &mut Profile, id: LocationId) -> Verdict {
+        *self.verdicts.get_or_insert_with(id, || {
+            let location = &profile[id];
+            let outermost_match = location.lines.iter().rposition(|line| {
+                let name = &profile[profile[line.function].name];
+                let bare = without_arguments(name);
+                !name.is_empty()
+                    && self.drop.is_match(bare)
+                    && !self.keep.as_ref().is_some_and(|keep| keep.is_match(bare))
+            });
+            match outermost_match {
+                None => Verdict::Keep,
+                Some(index) if index + 1 == location.lines.len() => Verdict::Drop,
+                Some(index) => {
+                    let lines = location.lines[index + 1..].into();
+                    Verdict::Trim(profile.location(Location { lines, ..*location }))
+                }
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_arguments;
+
+    #[test]
+    fn arguments_are_cut_and_other_parentheses_stay() {
+        assert_eq!(without_arguments("malloc"), "malloc");
+        assert_eq!(without_arguments(".foo(int)"), "foo");
+        assert_eq!(without_arguments("(anonymous namespace)::f(int)"), "(anonymous namespace)::f");
+        assert_eq!(without_arguments("A::operator()(int)"), "A::operator()");
+    }
+}

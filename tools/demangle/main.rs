@@ -1,0 +1,102 @@
+//! `demangle`: readable function names, in a profile or in text.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use profpipe_cli::{self as cli, Block, Error, Fate, Format, Inputs, StreamOutput};
+use profpipe_demangle::{Demangler, Detail, Language, Signatures};
+use profpipe_stream::{Function, FunctionId, IdMap, LocationId, Profile, StringId};
+
+/// Make MoonBit, Rust and C++ function names readable.
+#[derive(Parser)]
+#[command(
+    name = "demangle",
+    after_help = "Example:\n  perf script | perf-import | demangle | pprof-top"
+)]
+struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Keep what changes between builds: hashes, serial numbers and clone suffixes
+    #[arg(long)]
+    full: bool,
+    /// Leave out the parameter and return types of C++ functions
+    #[arg(short = 'p', long)]
+    no_params: bool,
+    /// Demangle this language only
+    #[arg(long, value_enum)]
+    language: Option<LanguageFlag>,
+    /// Filter plain text instead of a profile, as c++filt does
+    #[arg(long, conflicts_with_all = ["gzip", "no_gzip"])]
+    text: bool,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LanguageFlag {
+    Moonbit,
+    Rust,
+    #[value(alias = "c++")]
+    Cpp,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let demangler = Demangler {
+        detail: if args.full { Detail::Full } else { Detail::Stable },
+        signatures: if args.no_params { Signatures::Drop } else { Signatures::Keep },
+        only: args.language.map(|language| match language {
+            LanguageFlag::Moonbit => Language::MoonBit,
+            LanguageFlag::Rust => Language::Rust,
+            LanguageFlag::Cpp => Language::Cpp,
+        }),
+    };
+    if args.text {
+        return filter_text(args, demangler);
+    }
+    let out = args.output.start()?;
+    let mut functions: IdMap<FunctionId, FunctionId> = IdMap::default();
+    let mut locations: IdMap<LocationId, LocationId> = IdMap::default();
+    args.inputs.profiles()?.transform(out, |profile, sample| {
+        for location in &mut sample.stack {
+            *location = *locations.get_or_insert_with(*location, || {
+                profile.with_functions(*location, |profile, id| {
+                    *functions.get_or_insert_with(id, || rename(profile, id, demangler))
+                })
+            });
+        }
+        Ok(Fate::Keep)
+    })
+}
+
+fn rename(profile: &mut Profile, id: FunctionId, demangler: Demangler) -> FunctionId {
+    let function = profile[id];
+    let or = |first: StringId, second: StringId| if first == StringId::EMPTY { second } else { first };
+    let symbol = or(function.name, function.system_name);
+    let Some(name) = demangler.name(&profile[symbol]) else { return id };
+    let name = profile.string(&name);
+    profile.function(Function { name, system_name: or(function.system_name, symbol), ..function })
+}
+
+fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {
+    let mut out = args.output.to.open()?;
+    let (mut block, mut filtered) = (Block::default(), Vec::new());
+    for input in args.inputs.open() {
+        let mut text = input?.text()?;
+        if Format::certain(text.head()) == Some(Format::Pprof) {
+            let error = Error::new("this is a profile, not text").remedy("leave out --text");
+            return Err(error.in_file(&text.name));
+        }
+        while let Some(lines) = text.read_block(&mut block)? {
+            filtered.clear();
+            demangler.text(lines.bytes(), &mut filtered);
+            out.write_all(&filtered)?;
+            out.flush()?;
+        }
+    }
+    out.finish()
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,87 @@
+//! `--live`: one thread reads, and the other draws what has been counted so far.
+
+use std::io::Write;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use profpipe_cli::{self as cli, Layout, Output, Profiles};
+use profpipe_stream::{Profile, Step};
+
+use crate::ranking::{Counter, View};
+use crate::render::{self, Style};
+
+const REDRAW: Duration = Duration::from_millis(250);
+/// The heading, the column titles, and the line that the cursor rests on.
+const OTHER_LINES: usize = 5;
+const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[J";
+
+struct Shared<'a> {
+    counter: &'a mut Counter,
+    samples: u64,
+    /// Why drawing stopped. The reader stops too.
+    failure: Option<cli::Error>,
+}
+
+fn lock<'m, 'a>(shared: &'m Mutex<Shared<'a>>) -> MutexGuard<'m, Shared<'a>> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Reads to the end, drawing as it goes, and leaves `out` ready for the final report.
+pub fn follow(
+    mut profiles: Profiles,
+    counter: &mut Counter,
+    mut view: View,
+    style: Style,
+    out: &mut Output,
+) -> cli::Result<Profile> {
+    let header = profiles.profile().header.clone();
+    let shared = &Mutex::new(Shared { counter, samples: 0, failure: None });
+    let (done, wait) = channel::<()>();
+    let rows = view.rows;
+    let draw = move || -> cli::Result<()> {
+        let mut drawn = 0;
+        while wait.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
+            let screen = out.screen().filter(|_| matches!(style, Style::Table(Layout::Text(_))));
+            view.rows = screen.map_or(rows, |screen| rows.min(screen.height.saturating_sub(OTHER_LINES)));
+            let state = lock(shared);
+            if std::mem::replace(&mut drawn, state.samples) == state.samples {
+                continue;
+            }
+            let ranking = state.counter.rank(&header, view);
+            drop(state);
+            if screen.is_some() {
+                out.write_all(CLEAR_SCREEN)?;
+                render::write(out, &ranking, Style::Table(Layout::Text(screen)))?;
+            } else {
+                render::write(out, &ranking, style)?;
+                out.write_all(if style == Style::Json { b"" } else { b"\n" })?;
+            }
+            out.flush()?;
+        }
+        if drawn > 0 && matches!(style, Style::Table(Layout::Text(Some(_)))) {
+            out.write_all(CLEAR_SCREEN)?;
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let _done = done;
+        let mut draw = draw;
+        scope.spawn(move || {
+            let failure = draw().err();
+            lock(shared).failure = failure;
+        });
+        loop {
+            match profiles.step()? {
+                Step::Sample => {
+                    let mut state = lock(shared);
+                    state.samples += 1;
+                    let added = state.counter.add(profiles.profile(), &profiles.reader.sample);
+                    added.map_err(|error| profiles.blame(error))?;
+                }
+                Step::Opened | Step::Idle => lock(shared).failure.take().map_or(Ok(()), Err)?,
+                Step::Done => return Ok(profiles.reader.profile),
+            }
+        }
+    })
+}

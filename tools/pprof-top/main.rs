@@ -1,0 +1,83 @@
+//! `pprof-top`: the functions that cost the most.
+
+mod live;
+mod ranking;
+mod render;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_analysis::MemoryClassifier;
+use profpipe_cli::{self as cli, Layout, Report};
+use regex::Regex;
+
+use ranking::{Counter, Grouping, Sort, View};
+use render::Style;
+
+const ROWS_FOR_PEOPLE: usize = 20;
+
+/// List the functions that cost the most.
+#[derive(Parser)]
+#[command(
+    name = "pprof-top",
+    after_help = "Example:\n  perf script | perf-import | demangle | pprof-top -n 10 --sort cum"
+)]
+struct Args {
+    #[command(flatten)]
+    report: Report,
+    /// Show N rows; 0 is all [default: 20, or all with --json and --tsv]
+    #[arg(short = 'n', long = "rows", value_name = "N")]
+    rows: Option<usize>,
+    /// Order by a function's own value, or by that with its callees'
+    #[arg(long, value_enum, default_value_t = Sort::Flat)]
+    sort: Sort,
+    /// What a row is: function, line, file, mapping or label:KEY
+    #[arg(long, value_name = "WHAT", default_value = "function")]
+    by: Grouping,
+    /// Count the functions that match as memory management, instead of the known allocators
+    #[arg(long, value_name = "REGEX")]
+    mem_pattern: Option<Regex>,
+    /// Redraw as a running pipeline feeds it
+    #[arg(long, conflicts_with = "path")]
+    live: bool,
+    /// Write JSON, with raw integers
+    #[arg(long, group = "style")]
+    json: bool,
+    /// Write tab-separated values, with raw integers
+    #[arg(long, group = "style")]
+    tsv: bool,
+    /// Write a Markdown table
+    #[arg(long, group = "style")]
+    markdown: bool,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let (mut out, profiles, column) = args.report.open()?;
+    let style = match args {
+        Args { json: true, .. } => Style::Json,
+        Args { tsv: true, .. } => Style::Table(Layout::Tsv),
+        Args { markdown: true, .. } => Style::Table(Layout::Markdown),
+        _ => Style::Table(Layout::Text(out.screen())),
+    };
+    let rows = args.rows.unwrap_or(if args.json || args.tsv { 0 } else { ROWS_FOR_PEOPLE });
+    let view = View { sort: args.sort, rows: if rows == 0 { usize::MAX } else { rows } };
+    let memory = args.mem_pattern.map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching);
+    let mut counter = Counter::new(args.by, memory, &profiles.profile().header, column);
+
+    let profile = if args.live {
+        live::follow(profiles, &mut counter, view, style, &mut out)?
+    } else {
+        profiles.for_each(|profile, sample| counter.add(profile, sample))?
+    };
+    let ranking = counter.rank(&profile.header, view);
+    render::write(&mut out, &ranking, style)?;
+    out.finish()?;
+    ranking.summary.warn_of_failure();
+    counter.warn_of_missing_label();
+    cli::hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,191 @@
+//! Writes a ranking as a table or as JSON.
+
+use std::io::{self, Write};
+
+use profpipe_analysis::units::{Scale, percent, share};
+use profpipe_analysis::{Amount, Inlining};
+use profpipe_cli::{Cell, Layout, Summary, Table, Tone, escape};
+use serde::Serialize;
+
+use crate::ranking::{NamedRow, Ranking, Sort};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Table(Layout),
+    Json,
+}
+
+pub fn write(out: &mut impl Write, ranking: &Ranking, style: Style) -> io::Result<()> {
+    let Style::Table(layout) = style else {
+        serde_json::to_writer(&mut *out, &Json::from(ranking))?;
+        return writeln!(out);
+    };
+    for line in heading(ranking) {
+        match layout {
+            Layout::Text(_) => writeln!(out, "{}", escape::printable(&line))?,
+            Layout::Markdown => writeln!(out, "{}\n", escape::markdown(&line))?,
+            Layout::Tsv => {}
+        }
+    }
+    let table = match (ranking.summary.is_diff(), layout) {
+        (false, _) => plain_table(ranking, layout),
+        (true, _) => diff_table(ranking, layout),
+    };
+    table.write(out, layout)
+}
+
+fn heading(ranking: &Ranking) -> Vec<String> {
+    let summary = &ranking.summary;
+    let mut lines = vec![summary.headline()];
+    if ranking.rows.len() < ranking.row_count {
+        lines[0] += &format!("; top {} of {} rows", ranking.rows.len(), ranking.row_count);
+    }
+    let scale = Scale::auto(&summary.unit);
+    lines.extend(ranking.memory.map(|memory| match (summary.base_total, summary.new_total) {
+        (Some(base), Some(new)) => format!(
+            "memory management: {} of self time in base, {} in new",
+            percent(share(memory.base, base)),
+            percent(share(memory.new, new)),
+        ),
+        _ => format!(
+            "memory management: {} of self time ({})",
+            percent(share(memory.net(), summary.whole)),
+            scale.format(memory.net()),
+        ),
+    }));
+    lines
+}
+
+/// Prints numbers for people, or raw for TSV.
+struct Numbers(Option<Scale>);
+
+impl Numbers {
+    fn new(ranking: &Ranking, layout: Layout, values: impl Iterator<Item = i128>) -> Self {
+        let Summary { unit, whole, .. } = &ranking.summary;
+        Self((layout != Layout::Tsv).then(|| Scale::for_table(unit, *whole, values)))
+    }
+
+    fn value(&self, value: impl Into<i128>) -> Cell {
+        let value: i128 = value.into();
+        self.0.as_ref().map_or_else(|| value.to_string(), |scale| scale.format(value)).into()
+    }
+
+    fn share(&self, part: i128, whole: i64) -> Cell {
+        let share = share(part, whole);
+        Cell(if self.0.is_some() { percent(share) } else { format!("{share:.2}") }, Tone::Faint)
+    }
+
+    fn name(&self, row: &NamedRow) -> String {
+        match row.inlining {
+            Inlining::Always if self.0.is_some() => format!("{} (inline)", row.name),
+            Inlining::Sometimes if self.0.is_some() => format!("{} (partial-inline)", row.name),
+            _ => row.name.clone(),
+        }
+    }
+}
+
+fn plain_table(ranking: &Ranking, layout: Layout) -> Table {
+    let values = ranking.rows.iter().map(|row| if row.flat.is_zero() { row.cum } else { row.flat });
+    let numbers = Numbers::new(ranking, layout, values.map(Amount::net));
+    let whole = ranking.summary.whole;
+    let mut table = Table::numbers_then(&["flat", "flat%", "sum%", "cum", "cum%"], "name");
+    let mut sum = 0;
+    for row in &ranking.rows {
+        let (flat, cum) = (row.flat.net(), row.cum.net());
+        sum += flat;
+        table.row([
+            numbers.value(flat),
+            numbers.share(flat, whole),
+            numbers.share(sum, whole),
+            numbers.value(cum),
+            numbers.share(cum, whole),
+            numbers.name(row).into(),
+        ]);
+    }
+    table
+}
+
+/// Whether a function is on one side of a diff only.
+fn presence(row: &NamedRow) -> Option<&'static str> {
+    match row.cum {
+        Amount { base: 0, .. } => Some("new"),
+        Amount { new: 0, .. } => Some("gone"),
+        _ => None,
+    }
+}
+
+/// Shows the value that the rows are ordered by: flat, or cum.
+fn diff_table(ranking: &Ranking, layout: Layout) -> Table {
+    let shown = |row: &NamedRow| if ranking.sort == Sort::Flat { row.flat } else { row.cum };
+    let numbers = Numbers::new(ranking, layout, ranking.rows.iter().map(|row| shown(row).net()));
+    let mut table = Table::numbers_then(&["base", "new", "change", "change%", "status"], "name");
+    for row in &ranking.rows {
+        let amount = shown(row);
+        let (change, tone) = (amount.net(), Tone::of_change(amount.net()));
+        let relative = change as f64 * 100.0 / amount.base.unsigned_abs() as f64;
+        let (change, relative) = match (&numbers.0, amount.base) {
+            (None, 0) => (change.to_string(), String::new()),
+            (None, _) => (change.to_string(), format!("{relative:.2}")),
+            (Some(scale), 0) => (scale.format_change(change), "-".to_owned()),
+            (Some(scale), _) => (scale.format_change(change), format!("{relative:+.2}%")),
+        };
+        table.row([
+            numbers.value(amount.base),
+            numbers.value(amount.new),
+            Cell(change, tone),
+            Cell(relative, tone),
+            Cell(presence(row).unwrap_or("").to_owned(), tone),
+            numbers.name(row).into(),
+        ]);
+    }
+    table
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory_management: Option<i128>,
+    rows: Vec<JsonRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonRow<'a> {
+    name: &'a str,
+    flat: i128,
+    cum: i128,
+    #[serde(flatten)]
+    sides: Option<JsonSides>,
+}
+
+#[derive(Serialize)]
+struct JsonSides {
+    base_flat: i64,
+    new_flat: i64,
+    base_cum: i64,
+    new_cum: i64,
+    status: Option<&'static str>,
+}
+
+impl<'a> From<&'a Ranking> for Json<'a> {
+    fn from(ranking: &'a Ranking) -> Self {
+        let row = |row: &'a NamedRow| JsonRow {
+            name: &row.name,
+            flat: row.flat.net(),
+            cum: row.cum.net(),
+            sides: ranking.summary.is_diff().then(|| JsonSides {
+                base_flat: row.flat.base,
+                new_flat: row.flat.new,
+                base_cum: row.cum.base,
+                new_cum: row.cum.new,
+                status: presence(row),
+            }),
+        };
+        Self {
+            summary: &ranking.summary,
+            memory_management: ranking.memory.map(Amount::net),
+            rows: ranking.rows.iter().map(row).collect(),
+        }
+    }
+}
