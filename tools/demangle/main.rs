@@ -59,9 +59,9 @@ fn run(args: Args) -> cli::Result<()> {
     let mut locations: IdMap<LocationId, LocationId> = IdMap::default();
     args.inputs.profiles()?.transform(out, |profile, sample| {
         for location in &mut sample.stack {
-            *location = *locations.get_or_insert_with(*location, || {
+            *location = locations.memo(*location, || {
                 profile.with_functions(*location, |profile, id| {
-                    *functions.get_or_insert_with(id, || rename(profile, id, demangler))
+                    functions.memo(id, || rename(profile, id, demangler))
                 })
             });
         }
@@ -71,7 +71,8 @@ fn run(args: Args) -> cli::Result<()> {
 
 fn rename(profile: &mut Profile, id: FunctionId, demangler: Demangler) -> FunctionId {
     let function = profile[id];
-    let or = |first: StringId, second: StringId| if first == StringId::EMPTY { second } else { first };
+    let or =
+        |first: StringId, second: StringId| if first == StringId::EMPTY { second } else { first };
     let symbol = or(function.name, function.system_name);
     let Some(name) = demangler.name(&profile[symbol]) else { return id };
     let name = profile.string(&name);

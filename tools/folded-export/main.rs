@@ -24,7 +24,8 @@ struct Args {
 
 fn run(args: Args) -> cli::Result<()> {
     let (mut out, profiles, column) = args.report.open()?;
-    let mut stacks = Stacks::new(Frames::new(Granularity::Function).spelled(escape::folded), column);
+    let mut stacks =
+        Stacks::new(Frames::new(Granularity::Function).spelled(escape::folded), column);
     let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, stacks.total);
     if args.diff && !summary.is_diff() {
@@ -38,7 +39,11 @@ fn run(args: Args) -> cli::Result<()> {
             line.extend((depth > 0).then_some(b';'));
             line.extend_from_slice(frames.name_bytes(node));
         }
-        let _ = if args.diff { write!(line, " {} {}", amount.base, amount.new) } else { write!(line, " {}", amount.net()) };
+        let _ = if args.diff {
+            write!(line, " {} {}", amount.base, amount.new)
+        } else {
+            write!(line, " {}", amount.net())
+        };
     };
     let text = |row: (&[NodeId], Amount)| {
         let mut line = Vec::new();
@@ -47,7 +52,9 @@ fn run(args: Args) -> cli::Result<()> {
     };
     let has_value = |amount: Amount| if args.diff { !amount.is_zero() } else { amount.net() != 0 };
     let mut rows: Vec<(&[NodeId], Amount)> = stacks.iter().filter(|row| has_value(row.1)).collect();
-    rows.sort_unstable_by(|&a, &b| by_names(frames, a.0, b.0).unwrap_or_else(|| text(a).cmp(&text(b))));
+    rows.sort_unstable_by(|&a, &b| {
+        by_names(frames, a.0, b.0).unwrap_or_else(|| text(a).cmp(&text(b)))
+    });
 
     let mut line = Vec::new();
     for row in rows {
@@ -71,7 +78,8 @@ fn by_names(frames: &Frames, a: &[NodeId], b: &[NodeId]) -> Option<Ordering> {
     let next_byte = |name: &[u8], stack: &[NodeId]| {
         name.get(len).copied().unwrap_or(if stack.len() > common + 1 { b';' } else { b' ' })
     };
-    let order = first[..len].cmp(&second[..len]).then(next_byte(first, a).cmp(&next_byte(second, b)));
+    let order =
+        first[..len].cmp(&second[..len]).then(next_byte(first, a).cmp(&next_byte(second, b)));
     order.is_ne().then_some(order)
 }
 

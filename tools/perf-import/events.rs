@@ -80,7 +80,10 @@ fn column_name(event: &str) -> String {
 fn stem(event: &str) -> String {
     let name = column_name(event);
     let are_modifiers = |text: &str| text.bytes().all(|byte| b"ukhpPGHSDIWebR".contains(&byte));
-    name.rsplit_once(':').filter(|(_, tail)| are_modifiers(tail)).map_or(&*name, |(stem, _)| stem).to_owned()
+    name.rsplit_once(':')
+        .filter(|(_, tail)| are_modifiers(tail))
+        .map_or(&*name, |(stem, _)| stem)
+        .to_owned()
 }
 
 impl Columns {
@@ -99,7 +102,8 @@ impl Columns {
 
     /// Takes an event from the header. perf adds `dummy` to carry records that are not samples.
     pub fn declare(&mut self, event: &str) {
-        if self.held.is_some() && stem(event) != "dummy" && self.announced.len() < MAX_EVENT_COLUMNS {
+        if self.held.is_some() && stem(event) != "dummy" && self.announced.len() < MAX_EVENT_COLUMNS
+        {
             self.announced.push(event.trim().to_owned());
         }
     }
@@ -110,10 +114,11 @@ impl Columns {
             return SourceId::from_index(self.sources.len() - 1);
         }
         let fields = lossy(fields);
-        let labels = ([keys::COMM, keys::PID, keys::TID, keys::EVENT].into_iter().zip(fields.split('\n')))
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(key, text)| Label::text(key, profile.string(text)))
-            .collect();
+        let labels =
+            ([keys::COMM, keys::PID, keys::TID, keys::EVENT].into_iter().zip(fields.split('\n')))
+                .filter(|(_, text)| !text.is_empty())
+                .map(|(key, text)| Label::text(key, profile.string(text)))
+                .collect();
         let event = self.events.entry(fields.split('\n').nth(3).unwrap_or("").to_owned());
         self.sources.push((EventId::from_index(event.index()), labels));
         event.or_default();
@@ -121,11 +126,20 @@ impl Columns {
     }
 
     #[inline]
-    pub fn add(&mut self, profile: &mut Profile, record: Record, chain: &mut Chain) -> cli::Result<()> {
+    pub fn add(
+        &mut self,
+        profile: &mut Profile,
+        record: Record,
+        chain: &mut Chain,
+    ) -> cli::Result<()> {
         let id = self.sources[record.source.index()].0;
         let event = &mut self.events[id.index()];
         let is_first = event.with_period + event.without_period == 0;
-        *if record.period.is_some() { &mut event.with_period } else { &mut event.without_period } += 1;
+        *if record.period.is_some() {
+            &mut event.with_period
+        } else {
+            &mut event.without_period
+        } += 1;
         if is_first {
             self.seen.push(id);
         }
@@ -135,9 +149,14 @@ impl Columns {
         held.since.get_or_insert_with(Instant::now);
         held.records.push((record, self.sample.stack.len()));
         held.frames.extend_from_slice(&self.sample.stack);
-        let full = held.records.len() >= LOOK_AHEAD_RECORDS || held.frames.len() >= LOOK_AHEAD_FRAMES;
+        let full =
+            held.records.len() >= LOOK_AHEAD_RECORDS || held.frames.len() >= LOOK_AHEAD_FRAMES;
         let declared = self.announced.len() - self.from_flags;
-        if full || (declared > 0 && self.seen.len() >= declared) { self.release(profile) } else { Ok(()) }
+        if full || (declared > 0 && self.seen.len() >= declared) {
+            self.release(profile)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn idle(&mut self, profile: &mut Profile) -> cli::Result<()> {
@@ -220,7 +239,8 @@ impl Columns {
         }
         // An event of the header that has no samples would make an empty default.
         let default = planned.iter().position(|(_, id)| id.is_some() || self.from_flags > 0);
-        header.default_sample_type = header.sample_types[default.map_or(0, |index| index + 1)].name.clone();
+        header.default_sample_type =
+            header.sample_types[default.map_or(0, |index| index + 1)].name.clone();
         self.announced = planned.into_iter().map(|(event, _)| event).collect();
 
         let mut frames = held.frames.as_slice();
@@ -254,7 +274,9 @@ impl Columns {
         }
         for (column, name) in (1..).zip(&self.announced).take(self.from_flags) {
             if !self.events.values().any(|event| event.column == Some(column)) {
-                cli::warn(format!("no record of event {name} has a period, so its column is empty"));
+                cli::warn(format!(
+                    "no record of event {name} has a period, so its column is empty"
+                ));
             }
         }
     }
@@ -279,6 +301,7 @@ fn column_type(event: &str, existing: &[ValueType]) -> ValueType {
         if event.is_empty() { "period".to_owned() } else { event.to_owned() },
     ];
     let is_free = |name: &String| !name.is_empty() && existing.iter().all(|t| t.name != *name);
-    let name = names.into_iter().find(is_free).unwrap_or_else(|| format!("{event}#{}", existing.len()));
+    let name =
+        names.into_iter().find(is_free).unwrap_or_else(|| format!("{event}#{}", existing.len()));
     ValueType::new(name, if is_clock { "nanoseconds" } else { "count" })
 }

@@ -25,7 +25,8 @@ pub struct Frame<'a> {
 
 /// `text` without a final `+0x1f`, and that offset.
 fn split_offset(text: &[u8]) -> (&[u8], Option<u64>) {
-    let offset = split_last(text, b'+').and_then(|(name, n)| Some((name, hex(n.strip_prefix(b"0x")?)?)));
+    let offset =
+        split_last(text, b'+').and_then(|(name, n)| Some((name, hex(n.strip_prefix(b"0x")?)?)));
     offset.map_or((text, None), |(name, offset)| (name, Some(offset)))
 }
 
@@ -35,9 +36,10 @@ fn split_object(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let after_space = |&at: &usize| at == 0 || text[at - 1].is_ascii_whitespace();
     let split = |at: usize| (text[..at].trim_ascii_end(), &inner[at + 1..]);
     let openings = || memchr::memchr_iter(b'(', inner).filter(after_space);
-    if let Some(parts) = openings().map(split).find(|(symbol, _)| {
-        split_offset(&symbol[symbol.len().saturating_sub(20)..]).1.is_some()
-    }) {
+    if let Some(parts) = openings()
+        .map(split)
+        .find(|(symbol, _)| split_offset(&symbol[symbol.len().saturating_sub(20)..]).1.is_some())
+    {
         return Some(parts);
     }
     let mut depth = 0_usize;
@@ -62,7 +64,8 @@ impl<'a> Frame<'a> {
         let (symbol, object) = split_object(text).unwrap_or((text, b""));
         // `-F +dsoff` gives the offset in the object, which is what a symbolizer needs.
         let (object, file_offset) = split_offset(object);
-        let known = |name: &'a [u8]| if matches!(name, b"[unknown]" | b"unknown") { &[] } else { name };
+        let known =
+            |name: &'a [u8]| if matches!(name, b"[unknown]" | b"unknown") { &[] } else { name };
         let call = if object == b"inlined" { Call::Inlined } else { Call::Real };
         Self {
             address: file_offset.or_else(|| hex(address?.text)).unwrap_or(0),
@@ -115,12 +118,20 @@ mod tests {
     fn symbols_and_objects_are_parted_rightly() {
         for (line, symbol, object) in [
             ("\t25ad operator+++0xce (/a)", "operator++", "/a"),
-            ("\t25ad Rack<(Shelf)1>::slide (/opt/a b/till (deleted))", "Rack<(Shelf)1>::slide", "/opt/a b/till (deleted)"),
+            (
+                "\t25ad Rack<(Shelf)1>::slide (/opt/a b/till (deleted))",
+                "Rack<(Shelf)1>::slide",
+                "/opt/a b/till (deleted)",
+            ),
             ("\t25ad f(int)", "f(int)", ""),
             ("\t25ad thunk for void (int)", "thunk for void (int)", ""),
             ("\t25ad f (/tmp/smile:)/a)", "f", "/tmp/smile:)/a"),
             ("\t25ad f+0x1 (/tmp/sad :(/a)", "f", "/tmp/sad :(/a"),
-            ("\t25ad py::fib (app.py:2)+0x8 (/tmp/perf-1.map)", "py::fib (app.py:2)", "/tmp/perf-1.map"),
+            (
+                "\t25ad py::fib (app.py:2)+0x8 (/tmp/perf-1.map)",
+                "py::fib (app.py:2)",
+                "/tmp/perf-1.map",
+            ),
             ("\t25ad (/a)", "", "/a"),
             ("\t25ad [unknown] ([unknown])", "", ""),
             ("\t25ad f+0x1 (/lib/libc.so.6+0x25ad)", "f", "/lib/libc.so.6"),
@@ -128,7 +139,11 @@ mod tests {
             ("\t25ad", "", ""),
         ] {
             let frame = Frame::parse(line.as_bytes());
-            assert_eq!((frame.symbol, frame.object), (symbol.as_bytes(), object.as_bytes()), "{line}");
+            assert_eq!(
+                (frame.symbol, frame.object),
+                (symbol.as_bytes(), object.as_bytes()),
+                "{line}"
+            );
         }
     }
 }

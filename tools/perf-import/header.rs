@@ -85,7 +85,8 @@ pub fn is_numeric_field(word: &[u8]) -> bool {
 /// Whether the words before `end` close with a field that is no part of comm.
 fn ends_in_field(line: &[u8], end: usize) -> bool {
     let last = Word::before(line, end);
-    let last = last.and_then(|w| if is_misc(w.text) { Word::before(line, w.start) } else { Some(w) });
+    let last =
+        last.and_then(|w| if is_misc(w.text) { Word::before(line, w.start) } else { Some(w) });
     last.is_some_and(|word| is_numeric_field(word.text))
 }
 
@@ -129,7 +130,8 @@ pub fn parse(line: &[u8]) -> Header<'_> {
     let mut next = Word::after(line, rest);
     let number = next.filter(|word| is_decimal(word.text));
     let after_number = number.and_then(|word| Word::after(line, word.end()));
-    let number = number.filter(|word| !word.is_padded_address() || after_number.and_then(event_name).is_some());
+    let number = number
+        .filter(|word| !word.is_padded_address() || after_number.and_then(event_name).is_some());
     if let Some(word) = number {
         (rest, next) = (word.end(), after_number);
     }
@@ -209,7 +211,11 @@ fn without_later_fields(frame: &[u8]) -> &[u8] {
     let object = [&b" (/"[..], b" ([kernel", b" ([unknown", b" ([vdso"];
     let opening = || object.iter().find_map(|opening| memchr::memmem::rfind(frame, opening));
     let closing = |at: usize| Some(at + memchr::memrchr(b')', &frame[at..])? + 1);
-    if frame.ends_with(b")") { frame } else { opening().and_then(closing).map_or(frame, |end| &frame[..end]) }
+    if frame.ends_with(b")") {
+        frame
+    } else {
+        opening().and_then(closing).map_or(frame, |end| &frame[..end])
+    }
 }
 
 #[cfg(test)]
@@ -219,7 +225,8 @@ mod tests {
     fn fields(line: &str) -> String {
         let header = parse(line.as_bytes());
         let origin = header.origin;
-        let texts = [origin.comm, origin.pid, origin.tid, origin.event, header.frame().unwrap_or(b"")];
+        let texts =
+            [origin.comm, origin.pid, origin.tid, origin.event, header.frame().unwrap_or(b"")];
         let texts = texts.map(|text| String::from_utf8_lossy(text.trim_ascii()).into_owned());
         format!("{}|{}", texts.join("|"), header.period.map_or(String::new(), |p| p.to_string()))
     }
@@ -227,9 +234,15 @@ mod tests {
     #[test]
     fn every_selection_of_fields_is_read() {
         for (line, expected) in [
-            ("io:2 [x] 7 13560 [000]   353.305114:    3215434 task-clock:u: ", "io:2 [x] 7||13560|task-clock:u||3215434"),
+            (
+                "io:2 [x] 7 13560 [000]   353.305114:    3215434 task-clock:u: ",
+                "io:2 [x] 7||13560|task-clock:u||3215434",
+            ),
             ("till   900/903   [002] U     31.500000123: cycles: ", "till|900|903|cycles||"),
-            ("Web Content\t25 [007] 115539.936601:\t\t1000000 task-clock:u:", "Web Content||25|task-clock:u||1000000"),
+            (
+                "Web Content\t25 [007] 115539.936601:\t\t1000000 task-clock:u:",
+                "Web Content||25|task-clock:u||1000000",
+            ),
             (":-1    -1 [001]  5.000000:          9 cycles: ", ":-1||-1|cycles||9"),
             ("postgres: wal  4101   512.100000:    1000000 ", "postgres: wal||4101|||1000000"),
             ("demo 13116    2004008 cpu-clock: ", "demo||13116|cpu-clock||2004008"),
@@ -240,9 +253,15 @@ mod tests {
             ("demo cpu-clock: ", "demo|||cpu-clock||"),
             ("   2004008            401210 proof", "||||401210 proof|2004008"),
             ("              dd  4100    60.000000:            401210 f", "dd||4100||401210 f|"),
-            ("a 1 1.000000: 1 page-faults:     55bdfe9f10d8 data (/a)            401210 f (/a)", "a||1|page-faults|401210 f (/a)|1"),
+            (
+                "a 1 1.000000: 1 page-faults:     55bdfe9f10d8 data (/a)            401210 f (/a)",
+                "a||1|page-faults|401210 f (/a)|1",
+            ),
             ("a 1 1.000000: 1 cpu-clock:                0", "a||1|cpu-clock||1"),
-            ("a 1 1.000000: 1 cycles:            401210 f (/a) ABI:2    AX:0x1 ", "a||1|cycles|401210 f (/a)|1"),
+            (
+                "a 1 1.000000: 1 cycles:            401210 f (/a) ABI:2    AX:0x1 ",
+                "a||1|cycles|401210 f (/a)|1",
+            ),
             ("a 1 1.000000: probe:f: (ffffffff81000000)", "a||1|probe:f||"),
         ] {
             assert_eq!(fields(line), expected, "{line}");

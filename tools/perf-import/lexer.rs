@@ -1,12 +1,16 @@
 //! Turns a block of lines into tokens. This is where the time goes.
 //!
 //! A recording repeats a few thousand frame lines millions of times, so a line that was seen
-//! before is only looked up. Most are not even that: a frame usually has the same caller as last
-//! time, and one comparison confirms it.
+//! before is only looked up. It is known by its 128-bit hash: comparing the text itself would miss
+//! the cache on most lines, and doubles the time.
 
-use profpipe_analysis::SliceSet;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+
+use foldhash::HashMap;
 use profpipe_cli::{Block, interrupt};
 use profpipe_stream::{Id, typed_id};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::header::{Certainty, Header};
 use crate::line::{Indent, Line, classify};
@@ -35,21 +39,52 @@ pub enum Token {
     Header,
 }
 
+/// Stands for a text. Any two of a billion texts collide with a chance below 10^-20.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint([u32; 4]);
+
+impl std::hash::Hash for Fingerprint {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.0[0]) | u64::from(self.0[1]) << 32);
+    }
+}
+
+/// Where a text stands, so that equal texts in different places are different.
+#[derive(Clone, Copy)]
+enum Context {
+    OwnLine,
+    Header,
+}
+
+impl Fingerprint {
+    #[inline(always)]
+    fn of(text: &[u8], context: Context) -> Self {
+        let hash = xxh3_128_with_seed(text, context as u64);
+        Self([0, 32, 64, 96].map(|shift| (hash >> shift) as u32))
+    }
+}
+
+/// A text that this lexer sees for the first time. It gets the next id of its kind.
+#[derive(Debug)]
+pub struct Fresh {
+    pub fingerprint: Fingerprint,
+    /// Its place in `Batch::texts`.
+    pub text: Range<usize>,
+}
+
 #[derive(Debug)]
 pub enum Rare {
-    /// The first time that this lexer sees a frame. It gets the next [`LineId`].
-    Frame(Box<[u8]>, Indent),
-    /// The same for a source position.
-    Position(Box<[u8]>),
-    Aside(Box<[u8]>),
+    Frame(Fresh, Indent),
+    Position(Fresh),
+    Aside(Range<usize>),
     Trailer,
 }
 
-/// Something that the lexer sends in full the first time, when it gets the next id.
 #[derive(Debug)]
 pub enum Sent<K> {
     Known(K),
-    New(Box<[u8]>),
+    New(Box<Fresh>),
 }
 
 #[derive(Debug)]
@@ -60,8 +95,8 @@ pub struct HeaderToken {
     pub nanos: Option<u64>,
     pub period: Option<u64>,
     pub certainty: Certainty,
-    /// The line, unless it is surely a header.
-    pub text: Option<Box<[u8]>>,
+    /// The line if it is doubtful, and else nothing.
+    pub text: Range<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -71,15 +106,23 @@ pub struct Batch {
     pub tokens: Vec<Token>,
     pub headers: Vec<HeaderToken>,
     pub rare: Vec<Rare>,
+    pub texts: Vec<u8>,
+}
+
+impl Batch {
+    fn keep(&mut self, text: &[u8]) -> Range<usize> {
+        self.texts.extend_from_slice(text);
+        self.texts.len() - text.len()..self.texts.len()
+    }
 }
 
 #[derive(Default)]
 pub struct Lexer {
     id: LexerId,
-    lines: SliceSet<LineId, u8>,
-    /// For each line, the one that followed it last time.
-    successors: Vec<Option<LineId>>,
-    origins: SliceSet<OriginId, u8>,
+    lines: HashMap<Fingerprint, LineId>,
+    origins: HashMap<Fingerprint, OriginId>,
+    /// The end and the fingerprint of each line of the block.
+    scanned: Vec<(u32, Fingerprint)>,
     key: Vec<u8>,
 }
 
@@ -89,99 +132,80 @@ impl Lexer {
     }
 
     pub fn lex(&mut self, block: &Block) -> Batch {
-        let mut rest = block.bytes();
-        let mut batch = Batch { lexer: self.id, first_line: block.first_line, ..Batch::default() };
-        batch.tokens.reserve(rest.len() / 64);
-        let mut previous: Option<LineId> = None;
-        while let Some(&first_byte) = rest.first() {
-            if first_byte == b'\n' {
-                batch.tokens.push(Token::Blank);
-                (rest, previous) = (&rest[1..], None);
-                continue;
-            }
-            if let Some(guess) = previous.and_then(|line| self.successors[line.index()])
-                && let Some(after) = rest.strip_prefix(&self.lines[guess])
-            {
-                batch.tokens.push(Token::Known(guess));
-                (rest, previous) = (after, Some(guess));
-                continue;
-            }
-
-            let line;
-            (line, rest) = match memchr::memchr(b'\n', rest) {
-                Some(at) => rest.split_at(at + 1),
-                // Ctrl-C killed the writer in the middle of this line.
-                None if interrupt::happened() => break,
-                None => (rest, &[][..]),
-            };
-            let known = if first_byte.is_ascii_whitespace() { self.lines.find(line) } else { None };
-            let current = match known {
-                Some(id) => {
-                    batch.tokens.push(Token::Known(id));
-                    known
-                }
-                None => self.unknown(line, &mut batch),
-            };
-            if let Some(previous) = previous.filter(|_| current.is_some() && line.ends_with(b"\n")) {
-                self.successors[previous.index()] = current;
-            }
-            previous = current;
-        }
-        batch
-    }
-
-    fn unknown(&mut self, line: &[u8], batch: &mut Batch) -> Option<LineId> {
-        let (rare, id) = match classify(line) {
-            Line::Blank => {
-                batch.tokens.push(Token::Blank);
-                return None;
-            }
-            Line::Header(header) => {
-                batch.tokens.push(Token::Header);
-                batch.headers.push(self.header(line, &header));
-                return None;
-            }
-            Line::Aside(text) => (Rare::Aside(text.into()), None),
-            Line::Trailer => (Rare::Trailer, None),
-            kind => match (self.remember(line), kind) {
-                (Sent::Known(id), _) => {
-                    batch.tokens.push(Token::Known(id));
-                    return Some(id);
-                }
-                (Sent::New(text), Line::Frame(indent)) => (Rare::Frame(text, indent), self.lines.keys().next_back()),
-                (Sent::New(text), _) => (Rare::Position(text), self.lines.keys().next_back()),
-            },
+        // Hashing comes first, so that the look-ups are close together and their misses overlap.
+        let bytes = block.bytes();
+        let mut scanned = std::mem::take(&mut self.scanned);
+        scanned.clear();
+        let mut start = 0;
+        let mut scan = |end: usize| {
+            scanned.push((end as u32, Fingerprint::of(&bytes[start..end], Context::OwnLine)));
+            start = end + 1;
         };
-        batch.tokens.push(Token::Rare);
+        memchr::memchr_iter(b'\n', bytes).for_each(&mut scan);
+        // After Ctrl-C, a last line with no ending was cut short.
+        if !bytes.ends_with(b"\n") && !interrupt::happened() {
+            scan(bytes.len());
+        }
+
+        let mut batch = Batch { lexer: self.id, first_line: block.first_line, ..Batch::default() };
+        let mut tokens = Vec::with_capacity(scanned.len());
+        let mut start = 0;
+        for &(end, fingerprint) in &scanned {
+            tokens.push(match self.lines.get(&fingerprint) {
+                Some(&id) => Token::Known(id),
+                None if start == end as usize => Token::Blank,
+                None => self.unknown(&bytes[start..end as usize], fingerprint, &mut batch),
+            });
+            start = end as usize + 1;
+        }
+        self.scanned = scanned;
+        Batch { tokens, ..batch }
+    }
+
+    #[inline(never)]
+    fn unknown(&mut self, line: &[u8], fingerprint: Fingerprint, batch: &mut Batch) -> Token {
+        let mut fresh = || {
+            self.lines.insert(fingerprint, LineId::from_index(self.lines.len()));
+            Fresh { fingerprint, text: batch.keep(line) }
+        };
+        let rare = match classify(line) {
+            Line::Blank => return Token::Blank,
+            Line::Frame(indent) => Rare::Frame(fresh(), indent),
+            Line::Position => Rare::Position(fresh()),
+            Line::Aside(text) => Rare::Aside(batch.keep(text)),
+            Line::Trailer => Rare::Trailer,
+            Line::Header(header) => {
+                let token = self.header(line, &header, batch);
+                batch.headers.push(token);
+                return Token::Header;
+            }
+        };
         batch.rare.push(rare);
-        id
+        Token::Rare
     }
 
-    fn remember(&mut self, line: &[u8]) -> Sent<LineId> {
-        let sent = send(&mut self.lines, line);
-        self.successors.resize(self.lines.len(), None);
-        sent
-    }
-
-    fn header(&mut self, line: &[u8], header: &Header<'_>) -> HeaderToken {
-        let origin = header.origin;
+    fn header(&mut self, line: &[u8], header: &Header<'_>, batch: &mut Batch) -> HeaderToken {
+        let Header { origin, nanos, period, certainty, .. } = *header;
         self.key.clear();
         for field in [origin.comm, origin.pid, origin.tid, origin.event] {
             self.key.extend_from_slice(field);
             self.key.push(b'\n');
         }
-        let origin = send(&mut self.origins, &self.key);
-        // The prefix keeps this from being found as a line of its own.
-        let frame = header.frame().map(|frame| self.remember(&[b"\n", frame].concat()));
-        let Header { nanos, period, certainty, .. } = *header;
-        let text = (certainty != Certainty::Sure).then(|| line.into());
+        let origin = send(&mut self.origins, &self.key, batch);
+        let frame = header.frame().map(|frame| send(&mut self.lines, frame, batch));
+        let text = if certainty == Certainty::Doubtful { batch.keep(line) } else { 0..0 };
         HeaderToken { origin, frame, nanos, period, certainty, text }
     }
 }
 
 #[inline]
-fn send<K: Id>(set: &mut SliceSet<K, u8>, text: &[u8]) -> Sent<K> {
-    let before = set.len();
-    let id = set.intern(text);
-    if id.index() < before { Sent::Known(id) } else { Sent::New(text.into()) }
+fn send<K: Id>(seen: &mut HashMap<Fingerprint, K>, text: &[u8], batch: &mut Batch) -> Sent<K> {
+    let (fingerprint, next) = (Fingerprint::of(text, Context::Header), seen.len());
+    match seen.entry(fingerprint) {
+        Entry::Occupied(entry) => Sent::Known(*entry.get()),
+        Entry::Vacant(entry) => {
+            entry.insert(K::from_index(next));
+            Sent::New(Box::new(Fresh { fingerprint, text: batch.keep(text) }))
+        }
+    }
 }

@@ -31,7 +31,6 @@ pub enum Line<'a> {
 
 #[inline]
 pub fn classify(line: &[u8]) -> Line<'_> {
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
     let line = line.strip_suffix(b"\r").unwrap_or(line);
     // Files joined by cat have their byte order marks in the middle.
     let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line);
@@ -52,7 +51,9 @@ pub fn classify(line: &[u8]) -> Line<'_> {
 
     let header = header::parse(line);
     let side_band = match header.nanos {
-        Some(_) => Some(header.rest.trim_ascii_start()).filter(|rest| rest.starts_with(b"PERF_RECORD_")),
+        Some(_) => {
+            Some(header.rest.trim_ascii_start()).filter(|rest| rest.starts_with(b"PERF_RECORD_"))
+        }
         None if opens_with_address && indent != Indent::Odd => None,
         None => memmem::find(line, b"PERF_RECORD_").map(|at| &line[at..]),
     };
@@ -66,7 +67,10 @@ pub fn classify(line: &[u8]) -> Line<'_> {
         Line::Aside(line)
     } else if is_trailer(line, first) {
         Line::Trailer
-    } else if first.start > 0 && header.certainty == Certainty::Doubtful && Position::parse(line).is_some() {
+    } else if first.start > 0
+        && header.certainty == Certainty::Doubtful
+        && Position::parse(line).is_some()
+    {
         Line::Position
     } else {
         Line::Header(header)
@@ -78,14 +82,20 @@ fn continues_as_frame(line: &[u8], first: Word<'_>) -> bool {
     let Some(second) = Word::after(line, first.end()) else {
         return first.end() >= 16 && !line.ends_with(b" ");
     };
-    let opens_event = second.text.ends_with(b":") && first.end() <= 10
+    let opens_event = second.text.ends_with(b":")
+        && first.end() <= 10
+        && !(line.ends_with(b")") && memchr::memchr_iter(b':', second.text).count() == 1)
         && (is_decimal(first.text) || Word::after(line, second.end()).is_none());
-    let ends_in_field = Word::before(line, line.len()).is_some_and(|word| is_numeric_field(word.text));
-    !opens_event && !(ends_in_field && (first.start == 0 || second.end() == line.trim_ascii_end().len()))
+    let ends_in_field =
+        Word::before(line, line.len()).is_some_and(|word| is_numeric_field(word.text));
+    !opens_event
+        && !(ends_in_field && (first.start == 0 || second.end() == line.trim_ascii_end().len()))
 }
 
 fn is_trailer(line: &[u8], first: Word<'_>) -> bool {
-    let branch = first.text.contains(&b'/') && first.text.iter().filter(|&&b| b == b'/').count() >= 4;
-    let labelled = [&b"ABI:"[..], b"insn:", b"ilen:", b"IPC:"].iter().any(|l| first.text.starts_with(l));
+    let branch =
+        first.text.contains(&b'/') && first.text.iter().filter(|&&b| b == b'/').count() >= 4;
+    let labelled =
+        [&b"ABI:"[..], b"insn:", b"ilen:", b"IPC:"].iter().any(|l| first.text.starts_with(l));
     (first.start > 0 && (branch || labelled)) || line.starts_with(b"|") || line.starts_with(b"\t\t")
 }

@@ -1,12 +1,13 @@
 //! Groups the tokens of one input into records, and counts what belongs to none.
 
+use foldhash::HashMap;
 use profpipe_cli::{self as cli, Error, Format, Place, Text, plural};
 use profpipe_stream::{Id, IdMap, LocationId, Profile, limits, lossy};
 
 use crate::events::{Columns, Record, SourceId};
 use crate::frame::{Call, Frame, Position};
 use crate::header::Certainty;
-use crate::lexer::{Batch, HeaderToken, LexerId, Rare, Sent, Token};
+use crate::lexer::{Batch, Fingerprint, Fresh, HeaderToken, LexerId, Rare, Sent, Token};
 use crate::line::Indent;
 use crate::stacks::{Chain, Objects, Source};
 use crate::words::{Word, decimal};
@@ -53,6 +54,10 @@ pub struct Assembler<'a> {
     profile: &'a mut Profile,
     columns: &'a mut Columns,
     vocabularies: IdMap<LexerId, Vocabulary>,
+    /// The frames that any lexer has sent, so that each is parsed once, at its first place.
+    frames: HashMap<Fingerprint, Meaning>,
+    /// The texts of the current batch.
+    texts: Vec<u8>,
     sources: Vec<Source>,
     objects: Objects,
     open: Option<Open>,
@@ -76,6 +81,8 @@ impl<'a> Assembler<'a> {
             profile,
             columns,
             vocabularies: IdMap::default(),
+            frames: HashMap::default(),
+            texts: Vec::new(),
             sources: Vec::new(),
             objects: Objects::default(),
             open: None,
@@ -92,8 +99,10 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn take(&mut self, batch: Batch) -> cli::Result<()> {
-        let mut words = std::mem::take(self.vocabularies.get_or_insert_with(batch.lexer, Vocabulary::default));
+        let mut words =
+            std::mem::take(self.vocabularies.get_or_insert_with(batch.lexer, Vocabulary::default));
         let (mut headers, mut rare) = (batch.headers.into_iter(), batch.rare.into_iter());
+        self.texts = batch.texts;
         for (line, token) in (batch.first_line..).zip(batch.tokens) {
             self.line = line;
             match token {
@@ -123,7 +132,9 @@ impl<'a> Assembler<'a> {
         let (name, (count, first)) = (&self.name, self.stray);
         if count > 0 {
             let lines = plural(count, "line");
-            cli::warn(format!("{name}: skipped {lines} outside any sample; the first is line {first}"));
+            cli::warn(format!(
+                "{name}: skipped {lines} outside any sample; the first is line {first}"
+            ));
         }
         if self.lost > 0 {
             let events = plural(self.lost, "event");
@@ -138,11 +149,15 @@ impl<'a> Assembler<'a> {
     fn no_samples(&self) -> Error {
         let error = match self.lookalike {
             Some(format) => format.misplaced(),
-            None if self.stray.0 > 0 => Error::new("no samples: this is not the text of perf script")
-                .at(Place::Line(self.stray.1))
-                .remedy("use: perf script | perf-import"),
-            None if self.asides > 0 => Error::new("no samples: there are only headers and other records")
-                .remedy("record for longer, or where there are no counters, with -e cpu-clock"),
+            None if self.stray.0 > 0 => {
+                Error::new("no samples: this is not the text of perf script")
+                    .at(Place::Line(self.stray.1))
+                    .remedy("use: perf script | perf-import")
+            }
+            None if self.asides > 0 => {
+                Error::new("no samples: there are only headers and other records")
+                    .remedy("record for longer, or where there are no counters, with -e cpu-clock")
+            }
             None => Error::new("no samples: the input is empty")
                 .remedy("perf script failed or the recording is empty; see perf report --stats"),
         };
@@ -156,19 +171,25 @@ impl<'a> Assembler<'a> {
     fn check_depth(&self) -> cli::Result<()> {
         let limit = limits::STACK_DEPTH;
         if self.chain.len() > limit {
-            return Err(self.error_here(format!("a stack has more than the limit of {limit} frames")));
+            return Err(
+                self.error_here(format!("a stack has more than the limit of {limit} frames"))
+            );
         }
         Ok(())
     }
 
     fn skip(&mut self, first: u64, count: u64) {
-        self.stray = (self.stray.0 + count, if self.stray.0 == 0 { first } else { self.stray.1 });
+        self.stray =
+            (self.stray.0 + count, if self.stray.0 == 0 { first } else { first.min(self.stray.1) });
     }
 
-    #[inline]
+    #[inline(always)]
     fn known(&mut self, meaning: Meaning) -> cli::Result<()> {
         match (meaning, &self.open) {
-            (Meaning::Frame(location, call, _), Some(Open { kind: Opening::Header(_), .. })) => {
+            (
+                Meaning::Frame(location, call, indent),
+                &Some(Open { kind: Opening::Header(certainty), .. }),
+            ) if certainty != Certainty::Doubtful || indent != Indent::Odd => {
                 self.chain.push(location, call);
                 Ok(())
             }
@@ -182,7 +203,7 @@ impl<'a> Assembler<'a> {
 
     #[inline(never)]
     fn bare_frame(&mut self, location: LocationId, call: Call, indent: Indent) -> cli::Result<()> {
-        if self.headers > 0 || (indent == Indent::Odd && self.open.is_none()) {
+        if self.headers > 0 || indent == Indent::Odd {
             self.skip(self.line, 1);
             return Ok(());
         }
@@ -217,32 +238,36 @@ impl<'a> Assembler<'a> {
 
     fn blank(&mut self) -> cli::Result<()> {
         self.blank_lines += 1;
-        if self.open.is_some_and(|open| open.kind == Opening::BareAtTop) { Ok(()) } else { self.close() }
+        if self.open.is_some_and(|open| open.kind == Opening::BareAtTop) {
+            Ok(())
+        } else {
+            self.close()
+        }
     }
 
-    fn learn_frame(&mut self, text: &[u8], indent: Indent, words: &mut Vocabulary) -> Meaning {
-        let frame = Frame::parse(text);
-        let meaning = Meaning::Frame(self.objects.location(self.profile, &frame), frame.call, indent);
-        words.lines.push(meaning);
-        meaning
+    fn learn_frame(&mut self, fresh: &Fresh, indent: Indent, words: &mut Vocabulary) -> Meaning {
+        *words.lines.push_mut(*self.frames.entry(fresh.fingerprint).or_insert_with(|| {
+            let frame = Frame::parse(&self.texts[fresh.text.clone()]);
+            Meaning::Frame(self.objects.location(self.profile, &frame), frame.call, indent)
+        }))
     }
 
     fn rare(&mut self, rare: Rare, words: &mut Vocabulary) -> cli::Result<()> {
         match rare {
-            Rare::Frame(text, indent) => {
-                let meaning = self.learn_frame(&text, indent, words);
+            Rare::Frame(fresh, indent) => {
+                let meaning = self.learn_frame(&fresh, indent, words);
                 self.known(meaning)
             }
-            Rare::Position(text) => {
+            Rare::Position(fresh) => {
                 let unknown = Position { file: &[], line: 0, call: Call::Real };
-                let position = Position::parse(&text).unwrap_or(unknown);
+                let position = Position::parse(&self.texts[fresh.text]).unwrap_or(unknown);
                 let meaning = Meaning::Position(self.sources.len() as u32, position.call);
                 self.sources.push(Source::new(self.profile, &position));
                 words.lines.push(meaning);
                 self.known(meaning)
             }
             Rare::Aside(text) => {
-                self.aside(&text);
+                self.aside(text);
                 Ok(())
             }
             // With a call graph, it takes the place of the blank line.
@@ -250,7 +275,8 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    fn aside(&mut self, text: &[u8]) {
+    fn aside(&mut self, text: std::ops::Range<usize>) {
+        let text = &self.texts[text];
         self.asides += 1;
         if let Some(rest) = text.strip_prefix(b"# event : name = ") {
             let rest = lossy(rest);
@@ -266,11 +292,13 @@ impl<'a> Assembler<'a> {
     fn header(&mut self, header: HeaderToken, words: &mut Vocabulary) -> cli::Result<()> {
         let source = match header.origin {
             Sent::Known(id) => words.origins[id.index()],
-            Sent::New(text) => *words.origins.push_mut(self.columns.source(self.profile, &text)),
+            Sent::New(fresh) => {
+                *words.origins.push_mut(self.columns.source(self.profile, &self.texts[fresh.text]))
+            }
         };
         let own_frame = match header.frame {
             Some(Sent::Known(id)) => Some(words.lines[id.index()]),
-            Some(Sent::New(text)) => Some(self.learn_frame(&text, Indent::Odd, words)),
+            Some(Sent::New(fresh)) => Some(self.learn_frame(&fresh, Indent::Odd, words)),
             None => None,
         };
         let own_frame = own_frame.and_then(|meaning| match meaning {
@@ -279,12 +307,13 @@ impl<'a> Assembler<'a> {
         });
 
         // Inside a record, this is a source position that lost its indent, or a message of perf's.
-        let inside = |open: Open| open.kind != Opening::Header(Certainty::Doubtful) || self.chain.len() > 0;
+        let inside =
+            |open: Open| open.kind != Opening::Header(Certainty::Doubtful) || self.chain.len() > 0;
         if header.certainty == Certainty::Doubtful && self.open.is_some_and(inside) {
-            match header.text.as_deref().and_then(Position::parse) {
+            match Position::parse(&self.texts[header.text]) {
                 Some(position) => {
-                    let source = Source::new(self.profile, &position);
-                    self.position(source, position.call);
+                    let (source, call) = (Source::new(self.profile, &position), position.call);
+                    self.position(source, call);
                 }
                 None => self.skip(self.line, 1),
             }
@@ -313,7 +342,9 @@ impl<'a> Assembler<'a> {
             // Prose can pass for a likely header, so among sure ones it needs frames.
             let needs_frames = match open.kind {
                 Opening::Header(Certainty::Doubtful) => true,
-                Opening::Header(Certainty::Likely) => self.times.is_some() || self.lookalike.is_some(),
+                Opening::Header(Certainty::Likely) => {
+                    self.times.is_some() || self.lookalike.is_some()
+                }
                 _ => false,
             };
             if needs_frames {

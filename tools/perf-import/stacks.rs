@@ -17,8 +17,6 @@ const PROCESS_ADDRESSES: std::ops::Range<u64> = 1 << 32..1 << 56;
 pub struct Objects {
     /// Where `--show-mmap-events` said that each was loaded, oldest first.
     loaded: HashMap<StringId, Vec<Mapping>>,
-    /// The first answer for an address stands. Each lexer asks once, and at a different time.
-    placed: HashMap<(StringId, u64), MappingId>,
 }
 
 fn named(file: StringId) -> Mapping {
@@ -48,20 +46,16 @@ impl Objects {
         Some(())
     }
 
-    fn mapping(&mut self, profile: &mut Profile, file: StringId, address: u64) -> MappingId {
-        if !PROCESS_ADDRESSES.contains(&address) {
-            return profile.mapping(named(file));
-        }
-        *self.placed.entry((file, address)).or_insert_with(|| {
-            let holds = |mapping: &&Mapping| (mapping.start..mapping.limit).contains(&address);
-            let loaded = self.loaded.get(&file).and_then(|all| all.iter().rfind(holds));
-            profile.mapping(loaded.copied().unwrap_or_else(|| named(file)))
-        })
+    fn mapping(&self, profile: &mut Profile, file: StringId, address: u64) -> MappingId {
+        let holds = |mapping: &&Mapping| (mapping.start..mapping.limit).contains(&address);
+        let loaded = self.loaded.get(&file).filter(|_| PROCESS_ADDRESSES.contains(&address));
+        let loaded = loaded.and_then(|all| all.iter().rfind(holds));
+        profile.mapping(loaded.copied().unwrap_or_else(|| named(file)))
     }
 
     /// The location of a frame by itself. One with no symbol has no lines, so that reports show
     /// its object, and a symbolizer sees what is missing.
-    pub fn location(&mut self, profile: &mut Profile, frame: &Frame<'_>) -> LocationId {
+    pub fn location(&self, profile: &mut Profile, frame: &Frame<'_>) -> LocationId {
         let mut location = Location { address: frame.address, ..Location::default() };
         if !frame.object.is_empty() {
             let file = profile.string(&lossy(frame.object));

@@ -43,7 +43,8 @@ pub fn follow(
         let mut drawn = 0;
         while wait.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
             let screen = out.screen().filter(|_| matches!(style, Style::Table(Layout::Text(_))));
-            view.rows = screen.map_or(rows, |screen| rows.min(screen.height.saturating_sub(OTHER_LINES)));
+            view.rows =
+                screen.map_or(rows, |screen| rows.min(screen.height.saturating_sub(OTHER_LINES)));
             let state = lock(shared);
             if std::mem::replace(&mut drawn, state.samples) == state.samples {
                 continue;

@@ -77,10 +77,10 @@ struct MemoryTime {
 impl MemoryTime {
     #[inline]
     fn holds(&mut self, profile: &Profile, leaf: LocationId) -> bool {
-        *self.by_leaf.get_or_insert_with(leaf, || {
+        self.by_leaf.memo(leaf, || {
             let node = self.functions.of(profile, leaf)[0];
             let classify = || self.classifier.matches(self.functions.name(node));
-            *self.by_function.get_or_insert_with(node, classify)
+            self.by_function.memo(node, classify)
         })
     }
 }
@@ -97,11 +97,17 @@ pub struct Counter {
 fn measures_time(header: &Header, column: usize) -> bool {
     let column = &header.sample_types[column];
     let stands_for_time = column.name == "samples" || column.name.contains("cycles");
-    stands_for_time || Unit::named(&column.unit).is_some_and(|unit| unit.dimension == Dimension::Time)
+    stands_for_time
+        || Unit::named(&column.unit).is_some_and(|unit| unit.dimension == Dimension::Time)
 }
 
 impl Counter {
-    pub fn new(grouping: Grouping, classifier: MemoryClassifier, header: &Header, column: usize) -> Self {
+    pub fn new(
+        grouping: Grouping,
+        classifier: MemoryClassifier,
+        header: &Header,
+        column: usize,
+    ) -> Self {
         let granularity = match grouping {
             Grouping::Frames(granularity) => granularity,
             Grouping::Label(_) => Granularity::Function,
@@ -123,7 +129,8 @@ impl Counter {
             Grouping::Frames(_) => self.totals.add(profile, sample)?,
             Grouping::Label(key) => {
                 profile.join_labels(sample, key, &mut self.label);
-                self.totals.add_as(if self.label.is_empty() { UNLABELLED } else { &self.label }, sample)?
+                self.totals
+                    .add_as(if self.label.is_empty() { UNLABELLED } else { &self.label }, sample)?
             }
         };
         if let (Some(memory), Some(&leaf)) = (&mut self.memory, sample.stack.first())

@@ -29,7 +29,8 @@ impl std::error::Error for UnknownColumn {}
 pub fn select_column(header: &Header, wanted: Option<&str>) -> Result<usize, UnknownColumn> {
     let Some(wanted) = wanted else { return Ok(header.default_column()) };
     let types = &header.sample_types;
-    let has_modifiers = |t: &ValueType| t.name.strip_prefix(wanted).is_some_and(|m| m.starts_with(':'));
+    let has_modifiers =
+        |t: &ValueType| t.name.strip_prefix(wanted).is_some_and(|m| m.starts_with(':'));
     let first_modified = types.iter().position(has_modifiers);
     (types.iter().position(|t| t.name == wanted || t.to_string() == wanted))
         .or_else(|| wanted.parse().ok().filter(|&index: &usize| index < types.len()))

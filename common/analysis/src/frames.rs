@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use profpipe_stream::{Id, IdMap, Line, Location, LocationId, Profile, typed_id};
+use profpipe_stream::{FunctionId, IdMap, Line, Location, LocationId, Profile, typed_id};
 
 use crate::SliceSet;
 
@@ -35,11 +35,13 @@ pub enum Inlining {
     Always,
 }
 
-/// A location's nodes, as a range of `Frames::nodes`.
+typed_id!(GroupId);
+
+/// A location's nodes. Nearly all have one, which is found without a second look-up.
 #[derive(Clone, Copy)]
-struct Span {
-    start: u32,
-    len: std::num::NonZeroU32,
+enum Nodes {
+    One(NodeId),
+    Inlined(GroupId),
 }
 
 /// Turns locations into nodes, once for each location.
@@ -48,8 +50,11 @@ pub struct Frames {
     spell: fn(&str) -> Cow<'_, str>,
     names: SliceSet<NodeId, u8>,
     inlining: IdMap<NodeId, Inlining>,
-    spans: IdMap<LocationId, Span>,
-    nodes: Vec<NodeId>,
+    locations: IdMap<LocationId, Nodes>,
+    groups: SliceSet<GroupId, NodeId>,
+    /// By function, unless lines matter. `None` is a function with no name.
+    functions: IdMap<FunctionId, Option<NodeId>>,
+    scratch: Vec<NodeId>,
 }
 
 impl Frames {
@@ -60,8 +65,10 @@ impl Frames {
             spell: |name| Cow::Borrowed(name),
             names: SliceSet::default(),
             inlining: IdMap::default(),
-            spans: IdMap::default(),
-            nodes: Vec::new(),
+            locations: IdMap::default(),
+            groups: SliceSet::default(),
+            functions: IdMap::default(),
+            scratch: Vec::new(),
         }
     }
 
@@ -73,13 +80,16 @@ impl Frames {
     }
 
     /// The nodes of a location, innermost first. There is at least one.
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, profile: &Profile, location: LocationId) -> &[NodeId] {
-        let span = match self.spans.get(location) {
-            Some(&span) => span,
-            None => self.learn(profile, location),
-        };
-        &self.nodes[span.start as usize..][..span.len.get() as usize]
+        if self.locations.get(location).is_none() {
+            self.learn(profile, location);
+        }
+        match self.locations.get(location) {
+            Some(Nodes::One(node)) => std::slice::from_ref(node),
+            Some(&Nodes::Inlined(group)) => &self.groups[group],
+            None => &[],
+        }
     }
 
     /// Replaces `nodes` with those of a stack, root first.
@@ -121,30 +131,39 @@ impl Frames {
     }
 
     #[cold]
-    fn learn(&mut self, profile: &Profile, id: LocationId) -> Span {
+    fn learn(&mut self, profile: &Profile, id: LocationId) {
         let location = &profile[id];
-        let start = self.nodes.len();
-        let lines = if self.granularity == Granularity::Mapping { &[] } else { &location.lines[..] };
-        if lines.is_empty() {
-            let node = self.node(&self.nameless(profile, location));
-            self.nodes.push(node);
-        }
+        let lines =
+            if self.granularity == Granularity::Mapping { &[] } else { &location.lines[..] };
+        self.scratch.clear();
         for (depth, line) in lines.iter().enumerate() {
-            let name = self.line_name(profile, line);
-            let node =
-                self.node(&if name.is_empty() { self.nameless(profile, location) } else { name });
-            self.nodes.push(node);
+            let node = self.line_node(profile, line);
+            let node = node.unwrap_or_else(|| self.node(&self.nameless(profile, location)));
+            self.scratch.push(node);
             let here = if depth + 1 < lines.len() { Inlining::Always } else { Inlining::Never };
             let so_far = self.inlining.get_or_insert_with(node, || here);
             if *so_far != here {
                 *so_far = Inlining::Sometimes;
             }
         }
-        let narrow = |count: usize| NodeId::from_index(count).0;
-        let len = narrow(self.nodes.len() - start).try_into().expect("a location has a node");
-        let span = Span { start: narrow(start), len };
-        self.spans.insert(id, span);
-        span
+        let nodes = match self.scratch[..] {
+            [] => Nodes::One(self.node(&self.nameless(profile, location))),
+            [node] => Nodes::One(node),
+            _ => Nodes::Inlined(self.groups.intern(&self.scratch)),
+        };
+        self.locations.insert(id, nodes);
+    }
+
+    fn line_node(&mut self, profile: &Profile, line: &Line) -> Option<NodeId> {
+        if let Some(&node) = self.functions.get(line.function) {
+            return node;
+        }
+        let name = self.line_name(profile, line);
+        let node = (!name.is_empty()).then(|| self.node(&name));
+        if self.granularity != Granularity::Line {
+            self.functions.insert(line.function, node);
+        }
+        node
     }
 
     fn line_name<'p>(&self, profile: &'p Profile, line: &Line) -> Cow<'p, str> {

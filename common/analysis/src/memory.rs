@@ -1,5 +1,7 @@
 //! Tells which functions are memory management: allocators, reference counts and collectors.
 
+use std::sync::LazyLock;
+
 use regex::Regex;
 
 /// Whole names, mangled or not. `*` stands for any text.
@@ -67,29 +69,34 @@ impl MemoryClassifier {
         let name = undecorated(name);
         // Mach-O puts an underscore before every name.
         let spellings = [Some(name), name.strip_prefix('_')];
-        PATTERNS.iter().any(|parts| spellings.iter().flatten().any(|name| fits(parts, name)))
+        spellings.into_iter().flatten().any(|name| {
+            let first = name.bytes().next().unwrap_or(b'*');
+            [first, b'*'].iter().flat_map(|&b| &PATTERNS[usize::from(b)]).any(|p| fits(p, name))
+        })
     }
 }
 
-/// Each of `NAMES`, split at its wildcards. There, `~` is a space and `(*` is Go's, not a wildcard.
-static PATTERNS: std::sync::LazyLock<Vec<Vec<String>>> = std::sync::LazyLock::new(|| {
-    let parts = |pattern: &str| {
+/// The literal parts of a pattern.
+type Parts = Vec<String>;
+
+/// `NAMES` by first byte. In them, `~` is a space and `(*` is Go's, not a wildcard.
+static PATTERNS: LazyLock<Vec<Vec<Parts>>> = LazyLock::new(|| {
+    let mut by_first_byte = vec![Vec::new(); 256];
+    for pattern in NAMES.split_whitespace() {
         let pattern = pattern.replace('~', " ").replace("(*", "\0");
-        pattern.split('*').map(|part| part.replace('\0', "(*")).collect()
-    };
-    NAMES.split_whitespace().map(parts).collect()
+        let parts = pattern.split('*').map(|part| part.replace('\0', "(*")).collect();
+        by_first_byte[usize::from(pattern.as_bytes()[0])].push(parts);
+    }
+    by_first_byte
 });
 
 #[inline]
 fn fits(parts: &[String], name: &str) -> bool {
     match parts {
         [whole] => name == whole,
-        [first, middle @ .., last] => {
-            name.as_bytes().get(first.len().wrapping_sub(1)) == first.as_bytes().last()
-                && (name.strip_prefix(first.as_str()))
-                    .and_then(|rest| rest.strip_suffix(last.as_str()))
-                    .is_some_and(|inner| middle.iter().all(|part| inner.contains(part.as_str())))
-        }
+        [first, middle @ .., last] => (name.strip_prefix(first.as_str()))
+            .and_then(|rest| rest.strip_suffix(last.as_str()))
+            .is_some_and(|inner| middle.iter().all(|part| inner.contains(part.as_str()))),
         [] => false,
     }
 }
@@ -97,8 +104,10 @@ fn fits(parts: &[String], name: &str) -> bool {
 /// A name without the symbol version, compiler clone suffix and glibc alias prefix.
 fn undecorated(name: &str) -> &str {
     let name = name.strip_prefix("__GI_").unwrap_or(name);
-    let decorations = ["@GLIBC", "@@", "@plt", ".part.", ".constprop.", ".isra.", ".cold", ".llvm."];
-    let decorated = |&(at, _): &(usize, &str)| decorations.iter().any(|d| name[at..].starts_with(d));
+    let decorations =
+        ["@GLIBC", "@@", "@plt", ".part.", ".constprop.", ".isra.", ".cold", ".llvm."];
+    let decorated =
+        |&(at, _): &(usize, &str)| decorations.iter().any(|d| name[at..].starts_with(d));
     name.match_indices(['@', '.']).find(decorated).map_or(name, |(at, _)| &name[..at])
 }
 

@@ -78,7 +78,7 @@ impl<K: Id, T: Copy + Eq + Hash> SliceSet<K, T> {
     }
 
     /// Every key, in order of arrival.
-    pub fn keys(&self) -> impl ExactSizeIterator<Item = K> + DoubleEndedIterator + use<K, T> {
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = K> + use<K, T> {
         (0..self.len()).map(K::from_index)
     }
 }

@@ -116,9 +116,10 @@ pub struct Totals {
     serial: u64,
 }
 
-#[inline]
+#[inline(always)]
 fn slot<T: Clone + Default>(table: &mut Vec<T>, node: NodeId) -> &mut T {
     if node.index() >= table.len() {
+        std::hint::cold_path();
         table.resize(node.index() + 1, T::default());
     }
     &mut table[node.index()]
@@ -137,16 +138,16 @@ impl Totals {
     /// When the total overflows.
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<Amount, Overflow> {
         let amount = self.total.admit(sample, self.column)?;
-        let Some(&leaf) = sample.stack.first().filter(|_| !amount.is_zero()) else { return Ok(amount) };
+        let Some(&leaf) = sample.stack.first().filter(|_| !amount.is_zero()) else {
+            return Ok(amount);
+        };
         *slot(&mut self.flat, self.frames.of(profile, leaf)[0]) += amount;
         self.serial += 1;
         for &location in &sample.stack {
             for &node in self.frames.of(profile, location) {
                 let cum = slot(&mut self.cum, node);
-                if cum.serial != self.serial {
-                    cum.serial = self.serial;
-                    cum.sum += amount;
-                }
+                let is_first = std::mem::replace(&mut cum.serial, self.serial) != self.serial;
+                cum.sum += std::hint::select_unpredictable(is_first, amount, Amount::default());
             }
         }
         Ok(amount)

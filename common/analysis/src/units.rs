@@ -51,7 +51,8 @@ impl Unit {
     /// The unit of this name, in any case, singular or plural.
     pub fn named(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
-        let find = |name: &str| PRINTED.into_iter().chain([MINUTE]).find(|u| u.names.contains(&name));
+        let find =
+            |name: &str| PRINTED.into_iter().chain([MINUTE]).find(|u| u.names.contains(&name));
         find(&name).or_else(|| find(name.strip_suffix('s').filter(|stem| stem.len() > 1)?))
     }
 
@@ -152,7 +153,8 @@ mod tests {
 
     #[test]
     fn a_table_takes_one_unit() {
-        let table = |total, smallest| Scale::for_table("nanoseconds", total, [0, smallest].into_iter());
+        let table =
+            |total, smallest| Scale::for_table("nanoseconds", total, [0, smallest].into_iter());
         assert_eq!(table(830_000_000, 10_000_000).format(200_000_000), "200ms");
         assert_eq!(table(240_290_000_000, 10_000_000).format(10_000_000), "0.01s");
     }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 /// Control characters, and those that reorder or break a line although they are not.
 fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// `text` with control characters spelled out (`\n`, `\u{1b}`): safe on a terminal, and one line.

@@ -99,7 +99,9 @@ impl Format {
             Self::Speedscope => with("a speedscope file", "speedscope-import"),
             Self::Firefox => with("a Firefox profile", "firefox-import"),
             Self::MoarVm => with("a MoarVM profile", "moarvm-import or moarvm-stats"),
-            Self::Wasm => ("a WebAssembly module", "run it with wasm-sample or wasm-alloc".to_owned()),
+            Self::Wasm => {
+                ("a WebAssembly module", "run it with wasm-sample or wasm-alloc".to_owned())
+            }
             Self::Executable => {
                 ("a program, not a profile", "record it with perf or native-alloc".to_owned())
             }
@@ -119,7 +121,8 @@ fn json(head: &[u8]) -> Option<Format> {
 
 /// A profile opens with one of its fields, and soon has bytes that text does not.
 fn protobuf(head: &[u8]) -> Option<Format> {
-    let opens = b"\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x6a\x70".contains(head.first()?);
+    let opens =
+        b"\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x6a\x70".contains(head.first()?);
     let binary = head.iter().take(48).filter(|&&byte| byte < 9 || (14..27).contains(&byte));
     (opens && binary.count() >= 4).then_some(Format::Pprof)
 }
@@ -129,18 +132,24 @@ fn lines(head: &[u8]) -> Option<Format> {
     let ascii: Vec<u8> = head.iter().copied().filter(|byte| (1..0x80).contains(byte)).collect();
     let text = String::from_utf8_lossy(&ascii);
     let whole_lines = text.rsplit_once('\n').map_or(&*text, |(whole, _)| whole);
-    let lines: Vec<&str> =
-        whole_lines.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();
-    let is_decimal = |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.parse::<f64>().is_ok();
+    let lines: Vec<&str> = whole_lines
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'))
+        .collect();
+    let is_decimal =
+        |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.parse::<f64>().is_ok();
     let is_perf = |line: &&str| {
-        let is_time = |word: &str| word.contains('.') && word.strip_suffix(':').is_some_and(is_decimal);
+        let is_time =
+            |word: &str| word.contains('.') && word.strip_suffix(':').is_some_and(is_decimal);
         let mut words = line.split_whitespace();
         let is_frame = line.starts_with(['\t', ' '])
             && words.next().is_some_and(|word| u64::from_str_radix(word, 16).is_ok());
         is_frame || words.any(is_time)
     };
-    let is_folded = |line: &&str| line.trim_end().rsplit_once(' ').is_some_and(|(_, n)| is_decimal(n));
-    let most = |test: &dyn Fn(&&str) -> bool| 2 * lines.iter().copied().filter(test).count() > lines.len();
+    let is_folded =
+        |line: &&str| line.trim_end().rsplit_once(' ').is_some_and(|(_, n)| is_decimal(n));
+    let most =
+        |test: &dyn Fn(&&str) -> bool| 2 * lines.iter().copied().filter(test).count() > lines.len();
     if text.starts_with("# ========") || most(&is_perf) {
         Some(Format::PerfScript)
     } else if text.contains("MoarVM") && text.contains("<html") {

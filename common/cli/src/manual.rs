@@ -22,7 +22,9 @@ pub(crate) fn generate(mut command: clap::Command, prose: &str, kind: &OsStr) ->
     let usage = usage.trim_start_matches("Usage: ").replace('-', "\\-");
     let (description, rest) = prose.split_at(prose.find("\n.SH ").map_or(prose.len(), |at| at + 1));
     let page = clap_mangen::Man::new(command);
-    out.extend(format!(".TH {} 1 \"\" profpipe \"profpipe manual\"\n", name.to_uppercase()).bytes());
+    out.extend(
+        format!(".TH {} 1 \"\" profpipe \"profpipe manual\"\n", name.to_uppercase()).bytes(),
+    );
     page.render_name_section(&mut out)?;
     out.extend(format!(".SH SYNOPSIS\n.nf\n{usage}\n.fi\n{description}").bytes());
     page.render_options_section(&mut out)?;

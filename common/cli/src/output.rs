@@ -72,7 +72,8 @@ impl Output {
         let name = path.display().to_string();
         let existing = fs::metadata(path).ok();
         // Devices, pipes and names for open descriptors are written to, not replaced.
-        let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|d| path.starts_with(d));
+        let is_descriptor =
+            ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|d| path.starts_with(d));
         if is_descriptor || existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             return Ok(Self::new(name, File::options().append(true).open(path)?, None));
         }
@@ -80,7 +81,8 @@ impl Output {
             Ok(link) => fs::canonicalize(path).unwrap_or_else(|_| path.with_file_name(link)),
             Err(_) => path.to_owned(),
         };
-        let folder = target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let folder =
+            target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         fs::metadata(folder)?;
         let (file, temporary) = (tempfile::Builder::new().prefix(".profpipe-"))
             .make_in(folder, |path| File::create_new(path))?
@@ -104,7 +106,9 @@ impl Output {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         if let Some((temporary, target)) = self.replacement {
-            temporary.persist(target).map_err(|error| Error::from(error.error).in_file(&self.name))?;
+            temporary
+                .persist(target)
+                .map_err(|error| Error::from(error.error).in_file(&self.name))?;
         }
         Ok(())
     }

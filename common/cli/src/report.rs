@@ -95,7 +95,8 @@ impl Summary {
                 0 => String::new(),
                 _ => format!(" ({:+.2}%)", self.total as f64 * 100.0 / base.unsigned_abs() as f64),
             };
-            let (base, new, change) = (scale.format(base), scale.format(new), scale.format_change(self.total));
+            let (base, new, change) =
+                (scale.format(base), scale.format(new), scale.format_change(self.total));
             return format!("{name}: base {base}, new {new}, change {change}{percent}");
         }
         let mut line = format!("{name}: {} total", scale.format(self.total));

@@ -36,7 +36,9 @@ pub fn main<Args: Parser, Done: Into<Status>>(
     let command = Args::command().version(env!("CARGO_PKG_VERSION")).max_term_width(100);
     let _ = messages::TOOL.set(command.get_name().to_owned());
     std::panic::set_hook(Box::new(|panic| {
-        messages::report(&Error::new(format!("internal error: {panic}")).remedy("please report it"));
+        messages::report(
+            &Error::new(format!("internal error: {panic}")).remedy("please report it"),
+        );
         interrupt::remove_unfinished_files();
         std::process::exit(TROUBLE.into());
     }));

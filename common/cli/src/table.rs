@@ -85,7 +85,9 @@ impl Tone {
     /// `text` in this tone, if `screen` shows colour.
     pub fn paint(self, text: &str, screen: Option<Screen>) -> String {
         let code = match self {
-            _ if screen.is_none_or(|screen| screen.colour == Colour::Off) => return text.to_owned(),
+            _ if screen.is_none_or(|screen| screen.colour == Colour::Off) => {
+                return text.to_owned();
+            }
             Self::Plain => return text.to_owned(),
             Self::Strong => 1,
             Self::Faint => 2,
@@ -153,7 +155,11 @@ impl Table {
             writeln!(out, "| {} |", cells.join(" | "))?;
             if index == 0 {
                 let rule = |&align: &Align| if align == Align::Right { "---:" } else { ":---" };
-                writeln!(out, "| {} |", self.aligns.iter().map(rule).collect::<Vec<_>>().join(" | "))?;
+                writeln!(
+                    out,
+                    "| {} |",
+                    self.aligns.iter().map(rule).collect::<Vec<_>>().join(" | ")
+                )?;
             }
         }
         Ok(())
@@ -168,7 +174,8 @@ impl Table {
         }
         let last = widths.len().saturating_sub(1);
         let before_last: usize = widths[..last].iter().map(|width| width + 2).sum();
-        let room = screen.map(|screen| screen.width.saturating_sub(before_last).max(MIN_NAME_WIDTH));
+        let room =
+            screen.map(|screen| screen.width.saturating_sub(before_last).max(MIN_NAME_WIDTH));
         for row in &self.rows {
             let mut line = String::new();
             for (column, Cell(text, tone)) in row.iter().enumerate() {
@@ -178,7 +185,11 @@ impl Table {
                 }
                 let align = self.aligns[column];
                 let padded = column < last || align == Align::Right;
-                let padding = " ".repeat(if padded { widths[column].saturating_sub(text.width()) } else { 0 });
+                let padding = " ".repeat(if padded {
+                    widths[column].saturating_sub(text.width())
+                } else {
+                    0
+                });
                 let text = if text.is_empty() { String::new() } else { tone.paint(&text, screen) };
                 line += &if align == Align::Right { padding + &text } else { text + &padding };
                 line += "  ";
@@ -192,7 +203,8 @@ impl Table {
 /// Cuts the middle out of `text`: a long name has its package at one end and its method at the other.
 fn shorten(text: &str, room: usize) -> String {
     fn fitting(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
-        let fits = |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+        let fits =
+            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
         chars.take_while(fits).map(char::len_utf8).sum()
     }
     let front = fitting(text.chars(), room / 2);

@@ -73,7 +73,8 @@ fn decode(bytes: Box<dyn Read + Send>) -> io::Result<(Vec<u8>, Box<dyn Read + Se
     }
     Ok(match head[..] {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            let mut utf8 = encoding_rs_io::DecodeReaderBytes::new(Cursor::new(head).chain(inflater));
+            let mut utf8 =
+                encoding_rs_io::DecodeReaderBytes::new(Cursor::new(head).chain(inflater));
             (read_head(&mut utf8)?, Box::new(utf8))
         }
         [0xef, 0xbb, 0xbf, ..] => (head.split_off(3), Box::new(inflater)),
@@ -116,7 +117,8 @@ impl Text {
                 None if read == 0 => break filled,
                 None if filled > limits::LINE_BYTES => {
                     let limit = limits::LINE_BYTES >> 20;
-                    let error = Error::new(format!("the line is longer than the limit of {limit} MiB"));
+                    let error =
+                        Error::new(format!("the line is longer than the limit of {limit} MiB"));
                     return Err(error.in_file(&self.name).at(place));
                 }
                 None => {}

@@ -71,6 +71,7 @@ impl Demangler {
 /// Whether `name` is plainly a mangled symbol, for hinting that `demangle` would help.
 pub fn looks_mangled(name: &str) -> bool {
     let bare = name.trim_start_matches(['_', '$']);
-    let prefixed = bare.starts_with("M0") || (bare.len() < name.len() && bare.starts_with(['Z', 'R']));
+    let prefixed =
+        bare.starts_with("M0") || (bare.len() < name.len() && bare.starts_with(['Z', 'R']));
     prefixed && Demangler::default().name(name).is_some()
 }

@@ -118,7 +118,8 @@ impl Parser<'_> {
     /// An id that may begin with a digit. The longest length is tried first.
     fn segment(&mut self) -> Option<String> {
         let fits = |&digits: &usize| {
-            value(&self.rest[..digits]).is_some_and(|len| len > 0 && digits + len <= self.rest.len())
+            value(&self.rest[..digits])
+                .is_some_and(|len| len > 0 && digits + len <= self.rest.len())
         };
         let longest = (1..=self.digits().min(4)).take_while(fits).last()?;
         let digits = longest - self.choose(longest);
@@ -184,7 +185,11 @@ impl Parser<'_> {
     }
 
     fn type_symbol(&mut self) -> Option<String> {
-        if self.rest.starts_with(b"P") { Some(self.path()? + &self.arguments()?) } else { self.ty() }
+        if self.rest.starts_with(b"P") {
+            Some(self.path()? + &self.arguments()?)
+        } else {
+            self.ty()
+        }
     }
 
     fn local(&mut self) -> Option<String> {
@@ -206,7 +211,8 @@ impl Parser<'_> {
             }
         }
         let arguments = self.arguments()?;
-        let mut ending = if self.eat(b'H') { format!(" raise {}", self.ty()?) } else { String::new() };
+        let mut ending =
+            if self.eat(b'H') { format!(" raise {}", self.ty()?) } else { String::new() };
         if self.eat(b'C') {
             let uuid = self.number()?;
             let line = if self.eat(b'l') { Some(self.number()?) } else { None };

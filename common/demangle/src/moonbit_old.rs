@@ -6,8 +6,22 @@
 use crate::Detail;
 
 const BUILT_IN_TYPES: [&str; 16] = [
-    "Int", "Int64", "Int16", "UInt", "UInt16", "UInt64", "Double", "Float", "Bool", "Char",
-    "String", "Unit", "Byte", "Bytes", "FixedArray", "Option",
+    "Int",
+    "Int64",
+    "Int16",
+    "UInt",
+    "UInt16",
+    "UInt64",
+    "Double",
+    "Float",
+    "Bool",
+    "Char",
+    "String",
+    "Unit",
+    "Byte",
+    "Bytes",
+    "FixedArray",
+    "Option",
 ];
 
 pub(crate) fn demangle(symbol: &str, detail: Detail) -> Option<String> {
@@ -31,7 +45,9 @@ fn is_number(word: &str) -> bool {
 fn join(parts: &[String]) -> Option<String> {
     match parts {
         [receiver, method] => Some(format!("{receiver}::{method}")),
-        [interface, receiver, method] => Some(format!("impl {interface} for {receiver} with {method}")),
+        [interface, receiver, method] => {
+            Some(format!("impl {interface} for {receiver} with {method}"))
+        }
         _ => None,
     }
 }
@@ -65,9 +81,9 @@ fn wasm(symbol: &str, detail: Detail) -> Option<String> {
         }
         [function] if function.starts_with('@') => format!("{name}{arguments}"),
         // Without arguments, `text/template.parse` could as well be Go.
-        [function] if function.contains('/') && function.contains('.') => {
-            (marked || function.starts_with("moonbitlang/")).then(|| format!("@{name}{arguments}"))?
-        }
+        [function] if function.contains('/') && function.contains('.') => (marked
+            || function.starts_with("moonbitlang/"))
+        .then(|| format!("@{name}{arguments}"))?,
         _ => return None,
     };
     Some(name + closure)

@@ -31,7 +31,9 @@ enum State {
     Opening,
     Streaming,
     /// In a foreign profile, whose unread bytes are all in the window.
-    Replaying { remaining: usize },
+    Replaying {
+        remaining: usize,
+    },
 }
 
 /// Reads the profiles of one input and keeps them apart. [`Reader`](crate::Reader) adds them up.
@@ -108,6 +110,10 @@ impl Decoder {
             self.source.inflate_from(0)?;
             return Ok(None);
         }
+        // A stream that was cut after its first byte, and then another.
+        if window[..2] == [START_TAG[0]; 2] {
+            return Err(Error::Unfinished { offset: offset + 1 });
+        }
         if !window.starts_with(&START_TAG) {
             let len = self.splitter.profile_len(&mut self.source)?;
             self.definitions = define_tables(&self.source.window()[..len], offset, profile)?;
@@ -153,7 +159,11 @@ impl Decoder {
     }
 
     #[inline]
-    fn stream(&mut self, profile: &mut Profile, sample: &mut Sample) -> Result<Option<Event>, Error> {
+    fn stream(
+        &mut self,
+        profile: &mut Profile,
+        sample: &mut Sample,
+    ) -> Result<Option<Event>, Error> {
         let (window, offset) = (self.source.window(), self.source.offset());
         let mut rest = window;
         let (field, payload) = match take_field(&mut rest) {

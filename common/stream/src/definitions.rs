@@ -3,7 +3,7 @@
 use prost::Message;
 
 use crate::prune::Pruner;
-use crate::wire::{self, Broken, Payload, field, for_each_number, take_field};
+use crate::wire::{self, Broken, Payload, field, for_each_number, take_field, take_varint, unpack};
 use crate::{
     Folding, Function, FunctionId, Header, Label, Line, Location, LocationId, Mapping, MappingId,
     Profile, Runs, Sample, Side, StringId, Symbolized, ValueType, limits,
@@ -17,7 +17,7 @@ struct WireIds<T> {
     scattered: foldhash::HashMap<u64, T>,
 }
 
-impl<T: Copy> WireIds<T> {
+impl<T: Copy + Default> WireIds<T> {
     fn new(kind: &'static str) -> Self {
         Self { kind, counted: Vec::new(), scattered: foldhash::HashMap::default() }
     }
@@ -30,10 +30,19 @@ impl<T: Copy> WireIds<T> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
+    fn get_all(&self, ids: &[u64], out: &mut Vec<T>) -> Result<(), String> {
+        let before = out.len();
+        out.resize(before + ids.len(), T::default());
+        for (entry, &id) in out[before..].iter_mut().zip(ids) {
+            *entry = self.get(id)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
     fn get_scattered(&self, id: u64) -> Result<T, String> {
-        let missing = || format!("{} {id} is used and not defined", self.kind);
-        self.scattered.get(&id).copied().ok_or_else(missing)
+        self.scattered.get(&id).copied().ok_or_else(|| undefined(self.kind, id))
     }
 
     fn define(&mut self, id: u64, entry: T) -> Result<(), String> {
@@ -44,12 +53,20 @@ impl<T: Copy> WireIds<T> {
             Err(format!("duplicate {} id {id}{JOINED}", self.kind))
         } else if id == next {
             self.counted.push(entry);
+            while let Some(early) = self.scattered.remove(&(self.counted.len() as u64 + 1)) {
+                self.counted.push(early);
+            }
             Ok(())
         } else {
             self.scattered.insert(id, entry);
             Ok(())
         }
     }
+}
+
+#[cold]
+fn undefined(kind: &str, id: u64) -> String {
+    format!("{kind} {id} is used and not defined")
 }
 
 const JOINED: &str = " (plain pprof files joined by cat cannot be told apart: name them as \
@@ -65,8 +82,9 @@ pub(crate) struct Definitions {
     mappings: WireIds<MappingId>,
     entries: usize,
     pruner: Option<Pruner>,
-    /// Reused, for its vector of lines.
+    /// Reused from one record to the next.
     location: wire::Location,
+    numbers: Vec<u64>,
 }
 
 fn merge(message: &mut impl Message, payload: Payload<'_>, kind: &str) -> Result<(), String> {
@@ -109,13 +127,14 @@ impl Definitions {
             entries: 0,
             pruner: None,
             location: wire::Location::default(),
+            numbers: Vec::new(),
         }
     }
 
     #[inline(always)]
     fn string(&self, index: u64) -> Result<StringId, String> {
         let found = usize::try_from(index).ok().and_then(|index| self.strings.get(index));
-        found.copied().ok_or_else(|| format!("string {index} is used and not defined"))
+        found.copied().ok_or_else(|| undefined("string", index))
     }
 
     fn text(&self, profile: &Profile, index: u64) -> Result<String, String> {
@@ -130,7 +149,10 @@ impl Definitions {
     fn count_entry(&mut self) -> Result<(), String> {
         self.entries += 1;
         if self.entries > limits::TABLE_ENTRIES {
-            return Err(format!("the tables exceed the limit of {} entries", limits::TABLE_ENTRIES));
+            return Err(format!(
+                "the tables exceed the limit of {} entries",
+                limits::TABLE_ENTRIES
+            ));
         }
         Ok(())
     }
@@ -169,7 +191,10 @@ impl Definitions {
                 return Err("a sample type comes after the first sample".to_owned());
             }
             field::SAMPLE_TYPE if self.header.sample_types.len() == limits::SAMPLE_TYPES => {
-                return Err(format!("more than the limit of {} sample types", limits::SAMPLE_TYPES));
+                return Err(format!(
+                    "more than the limit of {} sample types",
+                    limits::SAMPLE_TYPES
+                ));
             }
             field::SAMPLE_TYPE => self.header.sample_types.push(self.value_type(profile, payload)?),
             field::DEFAULT_SAMPLE_TYPE => {
@@ -272,6 +297,11 @@ impl Definitions {
         let mut rest = bytes(payload)?;
         while !rest.is_empty() {
             match take_field(&mut rest)? {
+                (1, Payload::Bytes(ids))
+                    if ids.len() + sample.stack.len() <= limits::STACK_DEPTH =>
+                {
+                    self.locations.get_all(unpack(ids, &mut self.numbers)?, &mut sample.stack)?;
+                }
                 (1, ids) => for_each_number(ids, |id| {
                     push_within_limit(&mut sample.stack, self.locations.get(id)?, "frames")
                 })?,
@@ -303,6 +333,13 @@ impl Definitions {
     #[inline(always)]
     fn label(&self, payload: Payload<'_>) -> Result<Label, String> {
         let mut rest = bytes(payload)?;
+        if let [0x08, key @ ..0x80, 0x10, ref tail @ ..] = *rest
+            && let mut tail = tail
+            && let Ok(text @ 1..) = take_varint(&mut tail)
+            && tail.is_empty()
+        {
+            return Ok(Label::text(self.string(key.into())?, self.string(text)?));
+        }
         let (mut key, mut text, mut value, mut unit) = (0, 0, 0, 0);
         while !rest.is_empty() {
             match take_field(&mut rest)? {

@@ -81,16 +81,22 @@ impl Splitter {
                 }
                 if self.member_starts.pop_front().is_some() {
                     let after = Contents::default();
-                    seam = (aligned && scanned > 0).then_some(Seam { at: scanned, before: all, after });
+                    seam = (aligned && scanned > 0).then_some(Seam {
+                        at: scanned,
+                        before: all,
+                        after,
+                    });
                     continue;
                 }
             }
 
             match next {
-                Ok((field::START, Payload::Bytes(_))) if scanned > 0 && rest.len() < 2 && !ended => {}
+                Ok((field::START, Payload::Bytes(_)))
+                    if scanned > 0 && rest.len() < 2 && !ended => {}
                 // Only a stream has its empty string 0 right after field 1000.
                 Ok((field::START, Payload::Bytes(_))) if rest.starts_with(&[0x32, 0]) => {
-                    let split = seam.filter(|s| s.parts_two_profiles(window, true, &mut full_checks));
+                    let split =
+                        seam.filter(|s| s.parts_two_profiles(window, true, &mut full_checks));
                     return Ok(split.map_or(scanned, |seam| seam.at));
                 }
                 Ok((field, payload)) => {
@@ -153,9 +159,9 @@ impl Seam {
 fn is_valid(bytes: &[u8]) -> bool {
     let (mut profile, mut sample) = (Profile::default(), Sample::default());
     define_tables(bytes, 0, &mut profile).is_ok_and(|mut definitions| {
-        records(bytes).filter(|&(_, field, _)| field == field::SAMPLE).all(|(_, _, payload)| {
-            definitions.sample(&mut profile, payload, &mut sample).is_ok()
-        })
+        records(bytes)
+            .filter(|&(_, field, _)| field == field::SAMPLE)
+            .all(|(_, _, payload)| definitions.sample(&mut profile, payload, &mut sample).is_ok())
     })
 }
 
@@ -187,7 +193,10 @@ pub(crate) fn define_tables(
                 .map_err(|what| Error::invalid(offset + at as u64, what))?;
         }
         if definitions.strings.is_empty() {
-            return Err(Error::invalid(offset, "this is not a whole pprof profile: it has no strings"));
+            return Err(Error::invalid(
+                offset,
+                "this is not a whole pprof profile: it has no strings",
+            ));
         }
     }
     Ok(definitions)

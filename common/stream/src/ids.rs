@@ -10,23 +10,37 @@ pub trait Id: Copy {
     fn index(self) -> usize;
 }
 
-/// Declares a `u32` newtype that implements [`Id`].
+/// Declares a 32-bit newtype that implements [`Id`]. An `Option` of it is 32 bits too.
 #[macro_export]
 macro_rules! typed_id {
     ($(#[$doc:meta])* $vis:vis $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        $vis struct $name(u32);
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $vis struct $name(::std::num::NonZeroU32);
+
+        impl $name {
+            #[inline]
+            const fn nth(index: usize) -> Self {
+                assert!(index < u32::MAX as usize, "memory runs out before a table is this long");
+                Self(::std::num::NonZeroU32::MIN.saturating_add(index as u32))
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::nth(0)
+            }
+        }
 
         impl $crate::Id for $name {
             #[inline]
             fn from_index(index: usize) -> Self {
-                Self(u32::try_from(index).expect("memory runs out before a table has 2^32 entries"))
+                Self::nth(index)
             }
 
             #[inline]
             fn index(self) -> usize {
-                self.0 as usize
+                self.0.get() as usize - 1
             }
         }
     };
@@ -51,7 +65,7 @@ typed_id!(
 
 impl StringId {
     /// The empty string, which pprof uses for "unknown".
-    pub const EMPTY: Self = Self(0);
+    pub const EMPTY: Self = Self::nth(0);
 }
 
 /// Label keys and values whose id is the same in every profile.
@@ -75,29 +89,29 @@ pub mod keys {
     ];
 
     /// The name of a thread or process.
-    pub const COMM: StringId = StringId(1);
+    pub const COMM: StringId = StringId::nth(1);
     /// A process id, as text.
-    pub const PID: StringId = StringId(2);
+    pub const PID: StringId = StringId::nth(2);
     /// A thread id, as text.
-    pub const TID: StringId = StringId(3);
+    pub const TID: StringId = StringId::nth(3);
     /// The event that caused the sample.
-    pub const EVENT: StringId = StringId(4);
+    pub const EVENT: StringId = StringId::nth(4);
     /// The type of an allocated object.
-    pub const TYPE: StringId = StringId(5);
+    pub const TYPE: StringId = StringId::nth(5);
     /// The application span that was open.
-    pub const SPAN: StringId = StringId(6);
+    pub const SPAN: StringId = StringId::nth(6);
     /// The run that a sample of a diff belongs to.
-    pub const RUN: StringId = StringId(7);
+    pub const RUN: StringId = StringId::nth(7);
     /// Nanoseconds since the recording began.
-    pub const TIME: StringId = StringId(8);
+    pub const TIME: StringId = StringId::nth(8);
     /// The length of a call, in nanoseconds.
-    pub const DURATION: StringId = StringId(9);
+    pub const DURATION: StringId = StringId::nth(9);
     /// Marks the negated samples of a diff's base.
-    pub const BASE: StringId = StringId(10);
+    pub const BASE: StringId = StringId::nth(10);
     /// The value of [`BASE`].
-    pub const TRUE: StringId = StringId(11);
+    pub const TRUE: StringId = StringId::nth(11);
     /// The unit of [`TIME`] and [`DURATION`].
-    pub const NANOSECONDS: StringId = StringId(12);
+    pub const NANOSECONDS: StringId = StringId::nth(12);
 }
 
 /// A value for some of a table's ids. Tools use it to work once per entry, not once per sample.
@@ -129,6 +143,27 @@ impl<K: Id, V> IdMap<K, V> {
     #[inline]
     pub fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
         self.slot(key).get_or_insert_with(make)
+    }
+
+    /// As [`get_or_insert_with`](Self::get_or_insert_with), for the innermost loops.
+    #[inline(always)]
+    pub fn memo(&mut self, key: K, make: impl FnOnce() -> V) -> V
+    where
+        V: Copy,
+    {
+        match self.get(key) {
+            Some(&value) => value,
+            None => self.first_time(key, make),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn first_time(&mut self, key: K, make: impl FnOnce() -> V) -> V
+    where
+        V: Copy,
+    {
+        *self.slot(key).insert(make())
     }
 
     /// Forgets every value.

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use std::ops::Index;
 
 use crate::{
-    Function, FunctionId, Header, Id, Label, LabelValue, Line, Location, LocationId, Mapping, MappingId, Sample, StringId,
-    keys,
+    Function, FunctionId, Header, Id, Label, LabelValue, Line, Location, LocationId, Mapping,
+    MappingId, Sample, StringId, keys,
 };
 
 type Table<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

@@ -69,7 +69,7 @@ impl Pruner {
     }
 
     fn verdict(&mut self, profile: &mut Profile, id: LocationId) -> Verdict {
-        *self.verdicts.get_or_insert_with(id, || {
+        self.verdicts.memo(id, || {
             let location = &profile[id];
             let outermost_match = location.lines.iter().rposition(|line| {
                 let name = &profile[profile[line.function].name];

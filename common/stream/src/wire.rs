@@ -259,6 +259,54 @@ pub(crate) fn for_each_number(
     }
 }
 
+/// Decodes packed varints into the front of `numbers`, and returns that part.
+///
+/// The lengths of a stack's ids follow no pattern, so this loop has no branch on them: it writes
+/// every partial number, and moves on after a final byte.
+#[inline]
+pub(crate) fn unpack<'n>(packed: &[u8], numbers: &'n mut Vec<u64>) -> Result<&'n [u64], Broken> {
+    if numbers.len() < packed.len() {
+        numbers.resize(packed.len(), 0);
+    }
+    let (mut count, mut value, mut shift, mut longest) = (0, 0, 0_u32, 0);
+    for &byte in packed {
+        value |= u64::from(byte & 0x7f).wrapping_shl(shift);
+        numbers[count] = value;
+        longest = longest.max(shift);
+        let continues = i64::from(byte.cast_signed() >> 7);
+        count += usize::from(byte < 0x80);
+        value &= continues.cast_unsigned();
+        shift = (shift + 7) & continues as u32;
+    }
+    if shift > 0 || longest > 63 { Err(Broken::Malformed) } else { Ok(&numbers[..count]) }
+}
+
+/// A `u32` as a varint, ready to be copied: its bytes, with their count in the last of the eight.
+#[derive(Clone, Copy)]
+pub(crate) struct Encoded(std::num::NonZeroU64);
+
+impl Encoded {
+    /// The room that [`write`](Self::write) needs.
+    pub const ROOM: usize = 8;
+
+    pub fn new(mut value: u32) -> Self {
+        let (mut bytes, mut len) = (0, 1);
+        while value >= 0x80 {
+            bytes |= u64::from(value as u8 | 0x80) << (8 * (len - 1));
+            (value, len) = (value >> 7, len + 1);
+        }
+        bytes |= u64::from(value) << (8 * (len - 1)) | len << 56;
+        Self(std::num::NonZeroU64::new(bytes).unwrap_or(std::num::NonZeroU64::MIN))
+    }
+
+    /// Overwrites the front of `out`, and returns how many of those bytes count.
+    #[inline(always)]
+    pub fn write(self, out: &mut [u8]) -> usize {
+        out[..Self::ROOM].copy_from_slice(&self.0.get().to_le_bytes());
+        (self.0.get() >> 56) as usize
+    }
+}
+
 #[inline(always)]
 pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 
-use crate::wire::{self, field, put_bytes, put_message, put_number, put_varint};
+use crate::wire::{self, Encoded, field, put_bytes, put_message, put_number, put_varint};
 use crate::{
     Folding, FrameRules, FunctionId, Header, Id, IdMap, Label, LabelValue, LocationId, MappingId,
     Profile, Sample, StringId, VERSION, ValueType, limits,
@@ -49,12 +49,14 @@ impl<K: Id> Numbering<K> {
 pub struct Writer<W: Write> {
     sink: W,
     batch: Vec<u8>,
-    /// The sample being encoded, and its field being encoded. Definitions go to `batch` meanwhile.
+    /// The sample being encoded, and its fields being encoded. Definitions go to `batch` meanwhile.
     record: Vec<u8>,
+    stack: Vec<u8>,
     part: Vec<u8>,
     strings: Numbering<StringId>,
     functions: Numbering<FunctionId>,
-    locations: Numbering<LocationId>,
+    locations: IdMap<LocationId, Encoded>,
+    last_location: u32,
     mappings: Numbering<MappingId>,
     header_strings: foldhash::HashMap<String, u64>,
     rules: FrameRules,
@@ -74,10 +76,12 @@ impl<W: Write> Writer<W> {
             sink,
             batch: Vec::new(),
             record: Vec::new(),
+            stack: Vec::new(),
             part: Vec::new(),
             strings: Numbering::new(),
             functions: Numbering::new(),
-            locations: Numbering::new(),
+            locations: IdMap::default(),
+            last_location: 0,
             mappings: Numbering::new(),
             header_strings: foldhash::HashMap::default(),
             rules: FrameRules::default(),
@@ -107,14 +111,17 @@ impl<W: Write> Writer<W> {
         self.samples += 1;
 
         self.record.clear();
-        self.part.clear();
-        for &location in &sample.stack {
-            let number =
-                self.locations.get(location).unwrap_or_else(|| self.location(profile, location));
-            put_varint(&mut self.part, number);
+        if self.stack.len() < Encoded::ROOM * sample.stack.len() {
+            self.stack.resize(Encoded::ROOM * sample.stack.len(), 0);
         }
-        if !self.part.is_empty() {
-            put_bytes(&mut self.record, 1, &self.part);
+        let mut len = 0;
+        for &location in &sample.stack {
+            let number = self.locations.get(location).copied();
+            let number = number.unwrap_or_else(|| self.location(profile, location));
+            len += number.write(&mut self.stack[len..]);
+        }
+        if len > 0 {
+            put_bytes(&mut self.record, 1, &self.stack[..len]);
         }
         self.part.clear();
         for &value in &sample.values {
@@ -305,10 +312,11 @@ impl<W: Write> Writer<W> {
     }
 
     #[cold]
-    fn location(&mut self, profile: &Profile, id: LocationId) -> u64 {
+    fn location(&mut self, profile: &Profile, id: LocationId) -> Encoded {
         let location = &profile[id];
+        self.last_location += 1;
         let message = wire::Location {
-            id: self.locations.assign(id),
+            id: self.last_location.into(),
             mapping: location.mapping.map_or(0, |mapping| self.mapping(profile, mapping)),
             address: location.address,
             lines: (location.lines.iter())
@@ -321,6 +329,6 @@ impl<W: Write> Writer<W> {
             is_folded: location.folding == Folding::Folded,
         };
         put_message(&mut self.batch, field::LOCATION, &message);
-        message.id
+        self.locations.memo(id, || Encoded::new(self.last_location))
     }
 }

@@ -1,0 +1,59 @@
+//! What is measured.
+
+/// How a ratio is put.
+#[derive(Clone, Copy)]
+pub enum Reading {
+    Speedup,
+    /// The "peer" is a baseline, such as the same work on less input.
+    Cost,
+}
+
+pub struct Case {
+    pub title: String,
+    /// Commands that make the inputs. Each runs once, with `$DATA` set.
+    pub prepare: &'static [&'static str],
+    pub ours: String,
+    pub peer: String,
+    pub reading: Reading,
+    pub target: &'static str,
+    pub rounds: usize,
+}
+
+const TEXT: &str = "zstd -qd $DATA/bench/go-build.perf.zst -o go.perf";
+const SAVED: &str = "perf-import go.perf -o go.pb.gz";
+const INFERNO: &str = "inferno-collapse-perf go.perf";
+
+fn case(
+    title: &str,
+    prepare: &'static [&'static str],
+    ours: &str,
+    peer: &str,
+    target: &'static str,
+) -> Case {
+    let (title, ours, peer) = (title.to_owned(), ours.to_owned(), peer.to_owned());
+    Case { title, prepare, ours, peer, reading: Reading::Speedup, target, rounds: 7 }
+}
+
+impl Case {
+    fn cost(self) -> Self {
+        Self { reading: Reading::Cost, ..self }
+    }
+
+    fn rounds(self, rounds: usize) -> Self {
+        Self { rounds, ..self }
+    }
+}
+
+pub fn all() -> Vec<Case> {
+    let pipeline = "perf-import go.perf | demangle | pprof-top";
+    let tenfold = format!("cat {}| perf-import | demangle | pprof-top", "go.perf ".repeat(10));
+    vec![
+        case("perf-import, inferno", &[TEXT], "perf-import go.perf", INFERNO, "4x, 64 MB"),
+        case("main pipeline, inferno", &[TEXT], pipeline, INFERNO, "3x"),
+        case("pprof-top, Go", &[TEXT, SAVED], "pprof-top go.pb.gz", "pprof -top go.pb.gz", "8x")
+            .rounds(3),
+        case("main pipeline, 10x the input", &[TEXT], &tenfold, pipeline, "same memory")
+            .cost()
+            .rounds(3),
+    ]
+}

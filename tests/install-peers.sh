@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Installs the named peers into target/peers/bin, each only if it is not there yet.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+peers=$PWD/target/peers
+mkdir -p "$peers/bin"
+
+install_pprof() {
+    local go=go
+    if ! go version 2>/dev/null | grep -qE 'go1\.(2[6-9]|[3-9][0-9])'; then
+        command -v micromamba >/dev/null || { echo "install Go 1.26, or micromamba" >&2; exit 2; }
+        [ -x "$peers/go/bin/go" ] || micromamba create -q -y -p "$peers/go" -c conda-forge 'go-nocgo=1.26'
+        go=$peers/go/bin/go
+    fi
+    CGO_ENABLED=0 "$go" build -o "$peers/bin/pprof" cmd/pprof
+}
+
+for peer in "$@"; do
+    [ -e "$peers/bin/$peer" ] && continue
+    case $peer in
+    pprof) install_pprof ;;
+    inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
+    *) echo "unknown peer: $peer" >&2; exit 2 ;;
+    esac
+done

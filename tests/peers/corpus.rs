@@ -1,0 +1,62 @@
+//! The right answers that come with the data.
+
+use crate::support::{Scratch, data, files_in};
+
+/// The command that gives a corpus file as a stream, and the flags that choose the row's column.
+fn reading(file: &str, sample_type: &str) -> Option<(String, String)> {
+    let path = data().join("corpus").join(file).display().to_string();
+    let column = format!("--sample-type {sample_type}");
+    Some(match (file.split_once('/')?.0, sample_type) {
+        ("perf", "period") => (format!("perf-import {path}"), String::new()),
+        ("perf", _) => (format!("perf-import {path}"), column),
+        ("pprof", _) => (format!("cat {path}"), column),
+        _ => return None,
+    })
+}
+
+#[test]
+fn totals_and_top_leaves_are_as_expected() {
+    let s = Scratch::new();
+    let mut checked = 0;
+    for row in std::fs::read_to_string(data().join("corpus/expected.tsv")).unwrap().lines().skip(1)
+    {
+        let [file, sample_type, total, leaf, value, _] = row.split('\t').collect::<Vec<_>>()[..]
+        else {
+            panic!("{row}")
+        };
+        let Some((source, column)) = reading(file, sample_type) else { continue };
+        let ran = s.succeeds(&format!("{source} | pprof-top --json {column}"));
+        assert!(!ran.stderr.contains("warning"), "{file}: {}", ran.stderr);
+        let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+        assert_eq!(report["total"].to_string(), total, "{row}");
+        if !leaf.is_empty() {
+            let top = &report["rows"][0];
+            assert_eq!(
+                (top["name"].as_str().unwrap(), &*top["flat"].to_string()),
+                (leaf, value),
+                "{row}"
+            );
+        }
+        checked += 1;
+    }
+    assert!(checked >= 120, "only {checked} rows");
+}
+
+#[test]
+fn the_small_cases_give_their_stacks() {
+    let s = Scratch::new();
+    let mut checked = 0;
+    for file in files_in(data().join("corpus/cases")) {
+        let (stem, source) = match file.rsplit_once('/').unwrap().1.split_once('.').unwrap() {
+            (stem, "perf") => (stem, "perf-import"),
+            (stem, "pb.gz") => (stem, "cat"),
+            _ => continue,
+        };
+        let column = if source == "cat" { "" } else { "--sample-type samples" };
+        let expected =
+            std::fs::read_to_string(data().join(format!("corpus/cases/{stem}.expected"))).unwrap();
+        assert_eq!(s.ok(&format!("{source} {file} | folded-export {column}")), expected, "{stem}");
+        checked += 1;
+    }
+    assert!(checked >= 7, "only {checked} cases");
+}

@@ -1,0 +1,10 @@
+//! Checks against real outside programs and the data in `$PROFPIPE_DATA`: `make test-peers`.
+//! A missing peer is a failure.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod corpus;
+mod demanglers;
+mod go_pprof;
+mod perf;

@@ -1,0 +1,195 @@
+use std::io::Cursor;
+
+use crate::support::{ROOT, Scratch, rows, says};
+
+const FOLDED: &str = "perf-import t | folded-export --sample-type samples";
+
+fn record(event: &str, period: u64, leaf: &str) -> String {
+    format!(
+        "app 1/2 1.000000: {period:10} {event}: \n\t10 {leaf}+0x1 (/app)\n\t20 main+0x2 (/app)\n\n"
+    )
+}
+
+fn columns(s: &Scratch, flags: &str) -> String {
+    s.ok(&format!("perf-import t {flags} -o out"));
+    let (profile, samples) = profpipe_stream::read_all(Cursor::new(s.read("out"))).unwrap();
+    let column = |(index, column): (usize, _)| {
+        let default = if index == profile.header.default_column() { "*" } else { "" };
+        format!("{default}{column}={}", samples.iter().map(|s| s.values[index]).sum::<i64>())
+    };
+    profile.header.sample_types.iter().enumerate().map(column).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_real_recording_agrees_with_perf_report() {
+    let s = Scratch::new();
+    let import = "perf-import $FIXTURES/perf/json.perf.gz | pprof-top";
+    let (cpu, samples) = (s.top(import), s.top(&format!("{import} --sample-type samples")));
+    let report = std::fs::read_to_string(format!("{ROOT}/fixtures/perf/json.report.tsv")).unwrap();
+    assert!(report.lines().count() > 20);
+    for line in report.lines().filter(|line| !line.contains("\t0x")) {
+        let [count, period, name] = line.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        assert_eq!(
+            (samples[name].0, cpu[name].0),
+            (count.parse().unwrap(), period.parse().unwrap())
+        );
+    }
+}
+
+#[test]
+fn each_event_has_its_column_and_the_first_is_the_default() {
+    let text = record("page-faults/period=100/", 100, "a")
+        + &record("cpu-clock:u", 7, "b")
+        + &record("task-clock", 9, "b");
+    let s = Scratch::with(&[("t", &text)]);
+    assert_eq!(
+        columns(&s, ""),
+        "samples/count=3 *page-faults/count=100 cpu/nanoseconds=7 task-clock/nanoseconds=9"
+    );
+    assert_eq!(
+        columns(&s, "--event cpu-clock"),
+        "samples/count=3 *cpu/nanoseconds=7 page-faults/count=100 task-clock/nanoseconds=9"
+    );
+    says(&s.succeeds("perf-import t --event cycles > out").stderr, &["no record of event cycles"]);
+}
+
+#[test]
+fn a_late_event_needs_the_header_or_the_flag() {
+    let text = record("cycles:u", 2, "a").repeat(60_000) + &record("faults", 5, "b");
+    let s = Scratch::with(&[("t", &text)]);
+    assert_eq!(columns(&s, ""), "samples/count=60001 *cycles:u/count=120000");
+    says(&s.succeeds("perf-import t > out").stderr, &["1 record", "--event faults"]);
+    assert_eq!(
+        columns(&s, "--event faults"),
+        "samples/count=60001 *faults/count=5 cycles:u/count=120000"
+    );
+    s.write("t", "# event : name = cycles, , id = { 1 }\n# event : name = faults, type = 1\n# event : name = dummy:HG, x\n".to_owned() + &text);
+    assert_eq!(columns(&s, ""), "samples/count=60001 *cycles:u/count=120000 faults/count=5");
+    assert_eq!(s.json("pprof-top out --sample-type cycles --json")["total"], 120_000);
+}
+
+#[test]
+fn without_periods_there_are_only_samples() {
+    let s = Scratch::with(&[("t", &"java  3244 cpu-clock: \n\t7f1e f (/a)\n")]);
+    assert_eq!(columns(&s, ""), "*samples/count=1");
+    says(&s.succeeds("perf-import t > out").stderr, &["note", "-F +period"]);
+}
+
+#[test]
+fn labels_mappings_and_addresses_are_kept() {
+    let s = Scratch::with(&[(
+        "t",
+        &"a 7 1.000000: PERF_RECORD_MMAP2 7/7: [0x55e100001000(0x2000) @ 0x1000 <ab12>]: r-xp /my app\n\
+        pool 1  7/8 [001] 1.000000: 5 cycles: \n\t55e100001010 f+0x1 (/my app)\n\t    d44a2 [unknown] (/lib/libc.so)\n\t  1 [unknown] ([unknown])\n",
+    )]);
+    assert_eq!(s.ok(FOLDED), "<unknown>;[libc.so];f 1\n");
+    for (key, value) in [("comm", "pool 1"), ("pid", "7"), ("tid", "8"), ("event", "cycles")] {
+        assert_eq!(
+            s.top(&format!("perf-import t | pprof-top --by label:{key}")),
+            rows(&[(value, 5, 5)])
+        );
+    }
+    s.ok("perf-import t -o out");
+    let (p, samples) = profpipe_stream::read_all(Cursor::new(s.read("out"))).unwrap();
+    let leaf = &p[samples[0].stack[0]];
+    let mapping = p[leaf.mapping.unwrap()];
+    assert_eq!(
+        (leaf.address, mapping.start, mapping.offset),
+        (0x55e1_0000_1010, 0x55e1_0000_1000, 0x1000)
+    );
+    assert_eq!((&p[mapping.file], &p[mapping.build_id]), ("/my app", "ab12"));
+}
+
+#[test]
+fn inlined_frames_share_a_location_and_recursion_does_not() {
+    let s = Scratch::with(&[(
+        "t",
+        &"a 1 1.000000: 1 cycles: \n\t10 mix+0x1\n  a.c:3 (inlined)\n\t10 walk+0x1 (/a)\n  a.c:9\n\
+        \t20 walk+0x2 (/a)\n  a.c:11\n\t20 walk+0x2 (/a)\n  a.c:11\n\t30 _start (/a)\n  ??:0\n",
+    )]);
+    assert_eq!(s.ok(FOLDED), "_start;walk;walk;walk;mix 1\n");
+    says(&s.ok("perf-import t | pprof-top"), &["mix (inline)"]);
+    let lines =
+        rows(&[("mix a.c:3", 1, 1), ("walk a.c:9", 0, 1), ("walk a.c:11", 0, 1), ("_start", 0, 1)]);
+    assert_eq!(s.top("perf-import t | pprof-top --by line"), lines);
+}
+
+#[test]
+fn text_reads_the_same_however_it_was_saved() {
+    let clean = "dd 29776 66.771979:   10 cpu-clock: \n\t          414b3b f(int) (/a)\n  a.c:1\n\t          401234 Builtin: x (/a)\n\n\
+        face 2 66.771980:   10 cpu-clock: \n\t          414b3b f(int) (/a)\n\n";
+    let utf16 = |text: &str| {
+        ("\u{feff}".to_owned() + text).encode_utf16().flat_map(u16::to_le_bytes).collect()
+    };
+    let each_line = |change: fn(&str) -> String| {
+        clean.lines().map(|line| change(line) + "\n").collect::<String>()
+    };
+    for text in [
+        clean.trim_end().into(),
+        clean.replace('\n', "\r\n").into_bytes(),
+        format!("\u{feff}{clean}").into(),
+        utf16(clean),
+        clean.replace('\t', "        ").into(),
+        each_line(|line| line.trim().to_owned()).into(),
+        each_line(|line| format!("    {line}  ")).into(),
+        each_line(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).into(),
+    ] {
+        let s = Scratch::with(&[("t", &text)]);
+        let ran = s.succeeds("perf-import t | folded-export");
+        assert_eq!(
+            (&*ran.stdout, &*ran.stderr),
+            ("Builtin: x;f(int) 10\nf(int) 10\n", ""),
+            "{}",
+            text.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn records_without_headers_are_counted() {
+    let frame = |name: &str| format!("\t            25ad {name}\n");
+    let s = Scratch::with(&[(
+        "t",
+        &format!("\n{}{}\n\n\n\n{}\n", frame("f"), frame("main"), frame("g")),
+    )]);
+    assert_eq!(s.ok(FOLDED), " 1\ng 1\nmain;f 1\n");
+    s.write("t", "           401210 f\n           401210 f\n ffffffff823c2e97 g\n");
+    assert_eq!(s.ok(FOLDED), "f 2\ng 1\n");
+}
+
+#[test]
+fn stray_lines_are_counted_and_said_once() {
+    let cut = "\t            25ad main (/app)\n\n";
+    let noisy = record("cycles", 1, "a").replace("\t20", "no symbols found in /app\n\t20");
+    let lost = "app 1 1.000000: PERF_RECORD_LOST lost 12\n";
+    let s =
+        Scratch::with(&[("t", &format!("{cut}Warning:\n{noisy}{lost}Check IO/CPU overload!\n"))]);
+    let ran = s.succeeds(FOLDED);
+    assert_eq!(ran.stdout, "main;a 1\n");
+    says(&ran.stderr, &["t: skipped 4 lines", "line 1\n", "lost 12 events"]);
+}
+
+#[test]
+fn input_with_no_samples_is_an_error_with_its_cause() {
+    for (text, cause) in [
+        ("", "empty"),
+        ("# ========\n# x\n", "only headers"),
+        ("Dear reader,\n  a word\n", "not the text of perf script"),
+    ] {
+        Scratch::with(&[("t", &text)])
+            .fails("perf-import t | pprof-top", &["t: ", "no samples", cause]);
+    }
+    let s = Scratch::with(&[("t", &"a 1 1.000000: 99999999999999999999 cycles: \n")]);
+    s.fails("perf-import t > out", &["t: line 1: the period overflows"]);
+    s.fails("tr '\\0' a < /dev/zero | perf-import > out", &["line 1: ", "limit"]);
+}
+
+#[test]
+fn the_bytes_do_not_depend_on_threads_or_on_a_pipe() {
+    let s = Scratch::new();
+    s.ok("for i in {1..9}; do gzip -dc $FIXTURES/perf/json.perf.gz | sed s/+0x/$i+0x/; done > t");
+    s.ok("perf-import t --threads 1 > a; perf-import t --threads 7 > b; cat t | perf-import > c");
+    assert!(s.read("a") == s.read("b") && s.read("a") == s.read("c"));
+}
