@@ -129,6 +129,7 @@ fn text_reads_the_same_however_it_was_saved() {
     for text in [
         clean.trim_end().into(),
         clean.replace('\n', "\r\n").into_bytes(),
+        clean.replace('\n', "\r").into_bytes(),
         format!("\u{feff}{clean}").into(),
         utf16(clean),
         clean.replace('\t', "        ").into(),

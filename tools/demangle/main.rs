@@ -83,7 +83,7 @@ fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {
     let mut out = args.output.to.open()?;
     let (mut block, mut filtered) = (Block::default(), Vec::new());
     for input in args.inputs.open() {
-        let mut text = input?.text()?;
+        let mut text = input?.verbatim_text()?;
         if Format::certain(text.head()) == Some(Format::Pprof) {
             let error = Error::new("this is a profile, not text").remedy("leave out --text");
             return Err(error.in_file(&text.name));

@@ -24,8 +24,10 @@ struct Args {
 
 fn run(args: Args) -> cli::Result<()> {
     let (mut out, profiles, column) = args.report.open()?;
-    let mut stacks =
-        Stacks::new(Frames::new(Granularity::Function).spelled(escape::folded), column);
+    let mut stacks = Stacks::new(
+        Frames::new(Granularity::Function).spelled(escape::folded).keeping_empty_names(),
+        column,
+    );
     let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, stacks.total);
     if args.diff && !summary.is_diff() {

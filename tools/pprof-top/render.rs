@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_analysis::{Amount, Inlining};
-use profpipe_cli::{Cell, Layout, Summary, Table, Tone, escape};
+use profpipe_cli::{Cell, Layout, Summary, Table, Tone, escape, write_json};
 use serde::Serialize;
 
 use crate::ranking::{NamedRow, Ranking, Sort};
@@ -17,8 +17,7 @@ pub enum Style {
 
 pub fn write(out: &mut impl Write, ranking: &Ranking, style: Style) -> io::Result<()> {
     let Style::Table(layout) = style else {
-        serde_json::to_writer(&mut *out, &Json::from(ranking))?;
-        return writeln!(out);
+        return write_json(out, &Json::from(ranking));
     };
     for line in heading(ranking) {
         match layout {

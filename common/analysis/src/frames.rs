@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
-use profpipe_stream::{FunctionId, IdMap, Line, Location, LocationId, Profile, typed_id};
+use profpipe_stream::{Function, FunctionId, IdMap, Line, Location, LocationId, Profile, typed_id};
 
 use crate::SliceSet;
+
+const UNKNOWN: &str = "<unknown>";
 
 typed_id!(
     /// The frames that share a name.
@@ -48,6 +50,7 @@ enum Nodes {
 pub struct Frames {
     granularity: Granularity,
     spell: fn(&str) -> Cow<'_, str>,
+    empty_name: &'static str,
     names: SliceSet<NodeId, u8>,
     inlining: IdMap<NodeId, Inlining>,
     locations: IdMap<LocationId, Nodes>,
@@ -63,6 +66,7 @@ impl Frames {
         Self {
             granularity,
             spell: |name| Cow::Borrowed(name),
+            empty_name: UNKNOWN,
             names: SliceSet::default(),
             inlining: IdMap::default(),
             locations: IdMap::default(),
@@ -77,6 +81,13 @@ impl Frames {
     #[must_use]
     pub fn spelled(self, spell: fn(&str) -> Cow<'_, str>) -> Self {
         Self { spell, ..self }
+    }
+
+    /// Leaves a frame that has a function with no name, file or object without a name, as it was
+    /// in the text that it came from.
+    #[must_use]
+    pub fn keeping_empty_names(self) -> Self {
+        Self { empty_name: "", ..self }
     }
 
     /// The nodes of a location, innermost first. There is at least one.
@@ -183,7 +194,10 @@ impl Frames {
 
     fn nameless<'p>(&self, profile: &'p Profile, location: &Location) -> Cow<'p, str> {
         match profile.object_of(location) {
-            "" => "<unknown>".into(),
+            "" if matches!(location.lines[..], [line] if profile[line.function] == Function::default()) => {
+                self.empty_name.into()
+            }
+            "" => UNKNOWN.into(),
             path if self.granularity == Granularity::Mapping => path.into(),
             path => format!("[{}]", path.rsplit('/').next().unwrap_or(path)).into(),
         }

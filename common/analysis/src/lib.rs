@@ -6,6 +6,7 @@ mod memory;
 mod slices;
 mod stacks;
 mod totals;
+mod tree;
 pub mod units;
 
 pub use columns::{UnknownColumn, select_column};
@@ -14,3 +15,4 @@ pub use memory::MemoryClassifier;
 pub use slices::SliceSet;
 pub use stacks::{StackId, Stacks};
 pub use totals::{Amount, GrandTotal, Overflow, Row, Totals};
+pub use tree::{Branch, Direction, Siblings, TreeShape};

@@ -48,6 +48,13 @@ impl std::ops::AddAssign for Amount {
     }
 }
 
+impl std::ops::SubAssign for Amount {
+    fn sub_assign(&mut self, other: Self) {
+        self.base -= other.base;
+        self.new -= other.new;
+    }
+}
+
 /// The sum of all samples, which also guards every partial sum against overflow.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GrandTotal {

@@ -111,3 +111,16 @@ impl From<profpipe_analysis::UnknownColumn> for Error {
         Self::new(error)
     }
 }
+
+impl From<profpipe_merge::Error> for Error {
+    fn from(error: profpipe_merge::Error) -> Self {
+        match error {
+            profpipe_merge::Error::Read(error) => error.into(),
+            other => {
+                let mut converted = Self::new(&other);
+                converted.0.remedy = other.remedy().map(str::to_owned);
+                converted
+            }
+        }
+    }
+}

@@ -84,6 +84,14 @@ impl Input {
     /// # Errors
     /// When its first bytes cannot be read.
     pub fn text(self) -> Result<Text> {
+        self.verbatim_text().map(Text::with_any_line_ending)
+    }
+
+    /// Reads it as text that will be passed on, so its line endings stay as they are.
+    ///
+    /// # Errors
+    /// When its first bytes cannot be read.
+    pub fn verbatim_text(self) -> Result<Text> {
         Text::open(self)
     }
 }

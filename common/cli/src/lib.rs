@@ -41,6 +41,7 @@ mod report;
 mod run;
 mod table;
 mod text;
+mod values;
 
 pub use error::{Error, Place, Result};
 pub use format::Format;
@@ -48,7 +49,8 @@ pub use input::{Arrival, Input, Inputs};
 pub use messages::{note, plural, warn};
 pub use output::{Output, OutputPath, StreamOut, StreamOutput};
 pub use profiles::{Fate, ProfileInput, Profiles};
-pub use report::{Report, Summary, hint_mangled};
+pub use report::{Rendering, Report, Summary, hint_mangled, no_function_matches, write_json};
 pub use run::{Status, main};
 pub use table::{Align, Cell, Layout, Screen, Table, Tone};
 pub use text::{Block, Text};
+pub use values::percentage;

@@ -1,6 +1,7 @@
 //! Profiles from the command line, with errors that name the file and the right tool.
 
-use profpipe_stream::{self as stream, Decoder, Profile, Reader, Sample, Step};
+use profpipe_merge::Sum;
+use profpipe_stream::{self as stream, Decoder, Label, Profile, Reader, Sample, Step};
 
 use crate::{Error, Format, Input, Result, StreamOut};
 
@@ -28,6 +29,17 @@ impl ProfileInput {
             (error, _) => Error::from(error),
         }
         .in_file(&self.name)
+    }
+
+    /// Adds all its profiles to `sum`, with the labels `extra` on every sample.
+    ///
+    /// # Errors
+    /// When the input is bad or does not fit. `sum` then holds a part of it.
+    pub fn add_to(mut self, sum: &mut Sum, extra: &[Label]) -> Result<()> {
+        sum.read(&mut self.decoder, extra).map_err(|error| match error {
+            profpipe_merge::Error::Read(error) => self.explain(error),
+            other => Error::from(other).in_file(&self.name),
+        })
     }
 }
 

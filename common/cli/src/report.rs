@@ -1,16 +1,20 @@
 //! What all reports have in common: the choice of column, the opening of their JSON, and hints.
 
+use std::io::{self, Write};
+
 use profpipe_analysis::units::Scale;
 use profpipe_analysis::{GrandTotal, select_column};
 use profpipe_stream::{Header, Outcome};
+use regex::Regex;
 
-use crate::{Inputs, Output, OutputPath, Profiles, Result, note, warn};
+use crate::{Cell, Error, Inputs, Output, OutputPath, Profiles, Result, Tone, note, warn};
 
 /// The flags of a tool that reads profiles and shows one column.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Report {
     #[command(flatten)]
-    inputs: Inputs,
+    #[allow(missing_docs, reason = "clap would show it")]
+    pub inputs: Inputs,
     /// The column to use, such as cpu or alloc_space [default: the profile's own]
     #[arg(long, value_name = "NAME")]
     sample_type: Option<String>,
@@ -30,6 +34,15 @@ impl Report {
         let column = column.map_err(|error| profiles.blame(error))?;
         Ok((output, profiles, column))
     }
+}
+
+/// Whom a report is written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rendering {
+    /// People.
+    Text,
+    /// Programs.
+    Json,
 }
 
 /// The column that a report shows and its total: the keys that every report's JSON opens with.
@@ -80,6 +93,15 @@ impl Summary {
         self.base_total.is_some()
     }
 
+    /// A value for a table. In a diff it is a change, with its sign and colour.
+    pub fn cell(&self, scale: &Scale, value: i128) -> Cell {
+        if self.is_diff() {
+            Cell(scale.format_change(value), Tone::of_change(value))
+        } else {
+            scale.format(value).into()
+        }
+    }
+
     /// Warns if the recorded program failed.
     pub fn warn_of_failure(&self) {
         if let Some(failure) = &self.failure {
@@ -108,6 +130,26 @@ impl Summary {
         }
         line
     }
+}
+
+/// Writes `value` as one line of JSON.
+///
+/// # Errors
+/// Those of `out`.
+pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+/// The error of a report whose pattern finds nothing to show.
+pub fn no_function_matches<'a>(pattern: &Regex, mut names: impl Iterator<Item = &'a str>) -> Error {
+    Error::new(format!("no function with samples matches '{pattern}'")).remedy(
+        if names.any(profpipe_demangle::looks_mangled) {
+            "some names look mangled; put `demangle` before this in the pipeline"
+        } else {
+            "`pprof-top -n 0` lists the functions"
+        },
+    )
 }
 
 /// Suggests `demangle` if one of `names` needs it.

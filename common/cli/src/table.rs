@@ -27,6 +27,12 @@ pub struct Screen {
 }
 
 impl Screen {
+    /// The same screen, for tables whose lines should wrap instead of being cut.
+    #[must_use]
+    pub fn unbounded(self) -> Self {
+        Self { width: usize::MAX, ..self }
+    }
+
     pub(crate) fn of(terminal: &File) -> Self {
         let (width, height) = terminal_size::terminal_size_of(terminal)
             .map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()));

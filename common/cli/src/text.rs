@@ -82,11 +82,32 @@ fn decode(bytes: Box<dyn Read + Send>) -> io::Result<(Vec<u8>, Box<dyn Read + Se
     })
 }
 
+struct ReturnsAsFeeds(Box<dyn Read + Send>);
+
+fn returns_to_feeds(bytes: &mut [u8]) {
+    bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}
+
+impl Read for ReturnsAsFeeds {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&read| returns_to_feeds(&mut buffer[..read]))
+    }
+}
+
 impl Text {
     pub(crate) fn open(Input { name, arrival, bytes }: Input) -> Result<Self> {
         let (head, rest) = decode(bytes).map_err(|error| Error::from(error).in_file(&name))?;
         let reader = Box::new(Cursor::new(head.clone()).chain(rest));
         Ok(Self { name, arrival, reader, head, partial: Vec::new(), next_line: 1 })
+    }
+
+    /// Reads carriage returns as line ends, if they are the only ones in the first bytes.
+    pub(crate) fn with_any_line_ending(mut self) -> Self {
+        if !self.head.contains(&b'\n') && self.head.trim_ascii_end().contains(&b'\r') {
+            returns_to_feeds(&mut self.head);
+            self.reader = Box::new(ReturnsAsFeeds(self.reader));
+        }
+        self
     }
 
     /// The first bytes, for [`Format::detect`](crate::Format::detect). They are read again.

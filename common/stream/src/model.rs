@@ -117,6 +117,11 @@ impl Label {
     /// The label on the base's samples in a diff.
     pub const BASE: Self = Self::text(keys::BASE, keys::TRUE);
 
+    /// Whether a diff depends on this label, so that no tool may drop it from one.
+    pub fn structures_diff(self) -> bool {
+        self.key == keys::BASE || self.key == keys::RUN
+    }
+
     /// A string label.
     pub const fn text(key: StringId, text: StringId) -> Self {
         Self { key, value: LabelValue::Text(text) }

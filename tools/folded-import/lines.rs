@@ -1,0 +1,147 @@
+//! Reads the lines, and writes a sample for each count.
+
+use profpipe_analysis::SliceSet;
+use profpipe_cli::{self as cli, Block, Error, Format, Place, StreamOut, Text, plural};
+use profpipe_stream::{IdMap, Label, LocationId, Profile, Sample, Side, limits, lossy, typed_id};
+
+use crate::count::{Carry, Count};
+
+typed_id!(NameId);
+
+const QUOTED_BYTES: usize = 60;
+
+/// Parts a line from the count at its end.
+fn split_count(line: &[u8]) -> Option<(&[u8], Count)> {
+    let start = line.iter().rposition(u8::is_ascii_whitespace).map_or(0, |at| at + 1);
+    Count::parse(&line[start..]).map(|count| (line[..start].trim_ascii_end(), count))
+}
+
+/// `# note` and `#note` are comments, and `#private;callee 3` is a stack of JavaScript.
+fn is_comment(line: &[u8]) -> bool {
+    line.starts_with(b"#")
+        && (line.get(1).is_none_or(|&byte| byte.is_ascii_whitespace() || byte == b'#')
+            || !line.contains(&b';')
+            || split_count(line).is_none())
+}
+
+#[derive(Default)]
+struct Tally {
+    stacks: u64,
+    two_counts: u64,
+    fractional: u64,
+}
+
+pub struct Importer {
+    profile: Profile,
+    out: StreamOut,
+    names: SliceSet<NameId, u8>,
+    frames: IdMap<NameId, LocationId>,
+    sample: Sample,
+    carries: [Carry; 2],
+    tally: Tally,
+}
+
+impl Importer {
+    pub fn new(profile: Profile, out: StreamOut) -> Self {
+        let (names, frames, sample, carries, tally) = Default::default();
+        Self { profile, out, names, frames, sample, carries, tally }
+    }
+
+    pub fn read(&mut self, mut text: Text) -> cli::Result<()> {
+        let other = Format::detect(text.head()).filter(|&format| format != Format::Folded);
+        if let Some(format) = Format::certain(text.head()) {
+            return Err(format.misplaced().in_file(&text.name));
+        }
+        self.tally = Tally::default();
+        let mut block = Block::default();
+        while let Some(lines) = text.read_block(&mut block)? {
+            for (number, line) in lines.lines() {
+                let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii_start();
+                if line.is_empty() || is_comment(line) {
+                    continue;
+                }
+                let here = |error: Error| error.in_file(&text.name).at(Place::Line(number));
+                let counts = self
+                    .parse(line)
+                    .map_err(|error| here(other.map_or(error, Format::misplaced)))?;
+                self.write(counts)?;
+            }
+            self.out.idle()?;
+        }
+
+        let (name, Tally { stacks, two_counts, fractional }) = (&text.name, &self.tally);
+        if *stacks == 0 {
+            return Err(Error::new("no stacks: the input is empty, or all comments").in_file(name));
+        }
+        if self.profile.header.diff.is_none() && 2 * two_counts > *stacks {
+            cli::note(format!(
+                "{name}: most lines end in two numbers; if they are before and after, use --diff"
+            ));
+        }
+        if self.profile.header.diff.is_some() && *two_counts == 0 {
+            cli::warn(format!("{name}: no line has two counts, so --diff finds no base"));
+        }
+        if *fractional > 0 {
+            let lines = plural(*fractional, "line");
+            cli::note(format!(
+                "{name}: fractions on {lines} are rounded, with the remainders carried on"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> cli::Result<()> {
+        self.out.finish(&self.profile)
+    }
+
+    /// Fills the sample's stack, and returns the values before and after.
+    fn parse(&mut self, line: &[u8]) -> cli::Result<(i64, i64)> {
+        let Some((mut stack, after)) = split_count(line) else {
+            let end = lossy(&line[line.len().saturating_sub(QUOTED_BYTES)..]).into_owned();
+            let error = Error::new(format!("the line does not end in a count: '{end}'"));
+            return Err(error.remedy("a line is like 'main;parse 12', and a comment begins with #"));
+        };
+        let mut before = Count::default();
+        if let Some(two_counts) = split_count(stack) {
+            self.tally.two_counts += 1;
+            if self.profile.header.diff.is_some() {
+                (stack, before) = two_counts;
+            }
+        }
+        self.tally.stacks += 1;
+        self.tally.fractional += u64::from(before.is_fractional() || after.is_fractional());
+
+        self.sample.stack.clear();
+        let mut end = stack.len();
+        let starts = memchr::memrchr_iter(b';', stack).map(|at| at + 1);
+        for start in starts.chain((!stack.is_empty()).then_some(0)) {
+            let name = &stack[start..end];
+            let frame = || self.profile.frame(&lossy(name), "", 0);
+            self.sample.stack.push(self.frames.memo(self.names.intern(name), frame));
+            end = start.saturating_sub(1);
+        }
+        if self.sample.stack.len() > limits::STACK_DEPTH {
+            return Err(Error::new(format!(
+                "the stack has more than the limit of {} frames",
+                limits::STACK_DEPTH
+            )));
+        }
+        let before = self.carries[0].round(before).and_then(i64::checked_neg);
+        before
+            .zip(self.carries[1].round(after))
+            .ok_or_else(|| Error::new("the count overflows 64 bits"))
+    }
+
+    fn write(&mut self, (before, after): (i64, i64)) -> cli::Result<()> {
+        for (side, value) in [(Side::Base, before), (Side::New, after)] {
+            if value != 0 {
+                self.sample.labels.clear();
+                self.sample.labels.extend((side == Side::Base).then_some(Label::BASE));
+                self.sample.values.clear();
+                self.sample.values.push(value);
+                self.out.sample(&self.profile, &self.sample)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! Flat and cum of the matching functions, and of their lines. Recursion counts once in both.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use profpipe_analysis::{GrandTotal, Overflow};
+use profpipe_cli as cli;
+use profpipe_stream::{FunctionId, IdMap, LocationId, Profile, Sample, StringId};
+use regex::Regex;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    flat: i128,
+    cum: i128,
+    /// The last sample that counted in `cum`.
+    serial: u64,
+}
+
+/// A function's name and file, and one of its lines or none for the whole.
+type Key = (StringId, StringId, Option<i64>);
+
+/// A cost that a location adds to, and whether as the innermost function.
+#[derive(Clone, Copy)]
+enum Share {
+    Innermost(usize),
+    Outer(usize),
+}
+
+pub struct Costs<'a> {
+    pub total: GrandTotal,
+    pattern: &'a Regex,
+    column: usize,
+    costs: IndexMap<Key, Cost>,
+    matching: IdMap<FunctionId, bool>,
+    names: Vec<StringId>,
+    shares: IdMap<LocationId, Box<[Share]>>,
+    serial: u64,
+}
+
+#[derive(Serialize)]
+pub struct Line {
+    /// 0 is for samples whose line is unknown.
+    pub line: i64,
+    pub flat: i128,
+    pub cum: i128,
+    pub source: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Listing<'a> {
+    pub name: &'a str,
+    pub file: &'a str,
+    /// Where the file was found.
+    pub path: Option<String>,
+    pub flat: i128,
+    pub cum: i128,
+    /// In rising order.
+    pub lines: Vec<Line>,
+}
+
+impl<'a> Costs<'a> {
+    pub fn new(pattern: &'a Regex, column: usize) -> Self {
+        let (total, costs, matching, names, shares) = Default::default();
+        Self { total, pattern, column, costs, matching, names, shares, serial: 0 }
+    }
+
+    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<(), Overflow> {
+        let value = self.total.admit(sample, self.column)?.net();
+        self.serial += 1;
+        for (depth, &location) in sample.stack.iter().enumerate().filter(|_| value != 0) {
+            if self.shares.get(location).is_none() {
+                self.learn(profile, location);
+            }
+            for &share in self.shares.get(location).into_iter().flatten() {
+                let (Share::Innermost(index) | Share::Outer(index)) = share;
+                let cost = &mut self.costs[index];
+                if depth == 0 && matches!(share, Share::Innermost(_)) {
+                    cost.flat += value;
+                }
+                if std::mem::replace(&mut cost.serial, self.serial) != self.serial {
+                    cost.cum += value;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn learn(&mut self, profile: &Profile, location: LocationId) {
+        let mut shares = Vec::new();
+        for (depth, line) in profile[location].lines.iter().enumerate() {
+            let function = profile[line.function];
+            let matches = || self.pattern.is_match(&profile[*self.names.push_mut(function.name)]);
+            if !self.matching.memo(line.function, matches) {
+                continue;
+            }
+            for part in [None, Some(line.line.max(0))] {
+                let entry = self.costs.entry((function.name, function.file, part));
+                shares.push(if depth == 0 {
+                    Share::Innermost(entry.index())
+                } else {
+                    Share::Outer(entry.index())
+                });
+                entry.or_default();
+            }
+        }
+        self.shares.insert(location, shares.into());
+    }
+
+    /// The costliest function first, each with its lines that have a cost.
+    pub fn listings(self, profile: &Profile) -> cli::Result<Vec<Listing<'_>>> {
+        if self.costs.is_empty() {
+            return Err(cli::no_function_matches(
+                self.pattern,
+                self.names.iter().map(|&name| &profile[name]),
+            ));
+        }
+        let mut listings: Vec<Listing<'_>> = Vec::new();
+        for ((name, file, part), Cost { flat, cum, .. }) in
+            self.costs.sorted_by(|a, _, b, _| a.cmp(b))
+        {
+            match (part, listings.last_mut()) {
+                (Some(line), Some(listing)) => {
+                    listing.lines.push(Line { line, flat, cum, source: None })
+                }
+                _ => {
+                    let (name, file) = (&profile[name], &profile[file]);
+                    listings.push(Listing { name, file, path: None, flat, cum, lines: Vec::new() });
+                }
+            }
+        }
+        listings.sort_by_key(|listing| (Reverse(listing.cum.abs()), listing.name, listing.file));
+        Ok(listings)
+    }
+}

@@ -1,0 +1,66 @@
+//! `pprof-list`: source code, with the cost of each line.
+
+mod costs;
+mod render;
+mod source;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, Report, Summary};
+use regex::Regex;
+
+use costs::Costs;
+use source::Sources;
+
+/// Show the source of functions, with flat and cum for each line.
+#[derive(Parser)]
+#[command(
+    name = "pprof-list",
+    after_help = "Example:\n  pprof-list '^parse$' --source-path ~/src/app app.pb.gz"
+)]
+struct Args {
+    /// The functions to show
+    #[arg(value_name = "REGEX")]
+    pattern: Regex,
+    #[command(flatten)]
+    report: Report,
+    /// Show N lines around each line that has a cost
+    #[arg(short = 'C', long, value_name = "N", default_value_t = 3)]
+    context: u32,
+    /// Look for source files here first; repeat it, or list folders as in PATH
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    source_path: Vec<OsString>,
+    /// Write JSON, with raw integers
+    #[arg(long)]
+    json: bool,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let (mut out, profiles, column) = args.report.open()?;
+    let mut costs = Costs::new(&args.pattern, column);
+    let profile = profiles.for_each(|profile, sample| costs.add(profile, sample))?;
+    let summary = Summary::new(&profile.header, column, costs.total);
+    let mut listings = costs.listings(&profile)?;
+
+    let mut sources =
+        Sources::new(args.source_path.iter().flat_map(std::env::split_paths).collect());
+    for listing in &mut listings {
+        sources.fill(listing, args.context);
+    }
+    if args.json {
+        cli::write_json(&mut out, &render::Json { summary: &summary, functions: &listings })?;
+    } else {
+        render::text(&mut out, &summary, &listings)?;
+    }
+    out.finish()?;
+    sources.warn();
+    summary.warn_of_failure();
+    cli::hint_mangled(listings.iter().map(|listing| listing.name));
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

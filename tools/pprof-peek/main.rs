@@ -1,0 +1,83 @@
+//! `pprof-peek`: who calls a function, and what it calls.
+
+mod neighbours;
+mod tree;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_analysis::Direction;
+use profpipe_cli::{self as cli, Error, Format, Input, Rendering, Report};
+use regex::Regex;
+
+use tree::TreeView;
+
+/// Show the callers and callees of functions, or the call tree.
+#[derive(Parser)]
+#[command(name = "pprof-peek", after_help = "Example:\n  pprof-peek '^parse' app.pb.gz")]
+struct Args {
+    /// The functions to show; with --tree, where it starts
+    #[arg(value_name = "REGEX", required_unless_present = "tree")]
+    pattern: Option<OsString>,
+    #[command(flatten)]
+    report: Report,
+    /// Print the call tree, from the roots down
+    #[arg(long)]
+    tree: bool,
+    /// Grow the tree from the leaves up to their callers
+    #[arg(long, requires = "tree", aliases = ["invert", "reverse"])]
+    inverted: bool,
+    /// Leave out branches under this share of the whole [default: 0.5, or 0 with --json]
+    #[arg(long, requires = "tree", value_name = "PERCENT", value_parser = cli::percentage)]
+    min_percent: Option<f64>,
+    /// Print N levels of the tree at most
+    #[arg(long, requires = "tree", value_name = "N")]
+    depth: Option<usize>,
+    /// Write JSON, with raw integers
+    #[arg(long)]
+    json: bool,
+}
+
+/// A tree needs no pattern, so its first argument may be a profile instead.
+fn is_profile(word: &OsString) -> bool {
+    let path = Path::new(word);
+    let head_is_pprof = |text: cli::Text| Format::certain(text.head()) == Some(Format::Pprof);
+    word == "-"
+        || path.starts_with("/dev")
+        || (path.is_file() && Input::open(path).and_then(Input::text).is_ok_and(head_is_pprof))
+}
+
+fn run(mut args: Args) -> cli::Result<()> {
+    if let Some(file) = args.pattern.take_if(|word| args.tree && is_profile(word)) {
+        args.report.inputs.files.insert(0, file.into());
+    }
+    let pattern = args.pattern.map(|word| Regex::new(&word.to_string_lossy())).transpose();
+    let pattern = pattern.map_err(|error| {
+        Error::new(format!("bad pattern: {}", error.to_string().lines().last().unwrap_or("")))
+    })?;
+    let (mut out, profiles, column) = args.report.open()?;
+    let rendering = if args.json { Rendering::Json } else { Rendering::Text };
+    let summary = match pattern {
+        Some(pattern) if !args.tree => {
+            neighbours::report(profiles, column, &pattern, rendering, &mut out)?
+        }
+        pattern => {
+            let view = TreeView {
+                pattern,
+                direction: if args.inverted { Direction::BottomUp } else { Direction::TopDown },
+                min_percent: args.min_percent.unwrap_or(if args.json { 0.0 } else { 0.5 }),
+                max_depth: args.depth.unwrap_or(usize::MAX),
+            };
+            tree::report(profiles, column, &view, rendering, &mut out)?
+        }
+    };
+    out.finish()?;
+    summary.warn_of_failure();
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}
