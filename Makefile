@@ -20,7 +20,7 @@ test:
 	$(CARGO) test --release --locked
 
 test-peers: need-data
-	tests/install-peers.sh pprof
+	tests/install-peers.sh pprof playwright-core
 	$(CARGO) test --release --locked --test peers
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
@@ -36,6 +36,8 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets --test peers -- -D warnings
 	$(CARGO) check --locked --no-default-features -p profpipe
 	shellcheck $(SCRIPTS)
+	tests/install-peers.sh oxlint
+	target/peers/bin/oxlint --deny-warnings tests
 	mandoc -Tlint -Werror man/*.[157]
 
 man: build

@@ -20,6 +20,10 @@ for peer in "$@"; do
     case $peer in
     pprof) install_pprof ;;
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
+    playwright-core | oxlint)
+        npm install --silent --no-audit --no-fund --prefix "$peers" "$peer@1"
+        ln -sf "../node_modules/.bin/$peer" "$peers/bin/"
+        ;;
     *) echo "unknown peer: $peer" >&2; exit 2 ;;
     esac
 done

@@ -47,6 +47,8 @@ impl Case {
 pub fn all() -> Vec<Case> {
     let pipeline = "perf-import go.perf | demangle | pprof-top";
     let tenfold = format!("cat {}| perf-import | demangle | pprof-top", "go.perf ".repeat(10));
+    let copies = |count: usize| "go.pb.gz ".repeat(count);
+    let merge = |count: usize| format!("pprof-merge {}", copies(count));
     vec![
         case("perf-import, inferno", &[TEXT], "perf-import go.perf", INFERNO, "4x, 64 MB"),
         case("main pipeline, inferno", &[TEXT], pipeline, INFERNO, "3x"),
@@ -55,5 +57,23 @@ pub fn all() -> Vec<Case> {
         case("main pipeline, 10x the input", &[TEXT], &tenfold, pipeline, "same memory")
             .cost()
             .rounds(3),
+        case(
+            "flame graph, inferno",
+            &[TEXT],
+            "perf-import go.perf | pprof-flame",
+            &format!("{INFERNO} | inferno-flamegraph"),
+            "2x",
+        ),
+        case(
+            "pprof-merge of 20, Go",
+            &[TEXT, SAVED],
+            &merge(20),
+            &format!("pprof -proto {}", copies(20)),
+            "5x, 150 MB",
+        )
+        .rounds(1),
+        case("pprof-merge of 200, of 20", &[TEXT, SAVED], &merge(200), &merge(20), "same memory")
+            .cost()
+            .rounds(1),
     ]
 }

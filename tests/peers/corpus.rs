@@ -9,6 +9,14 @@ fn reading(file: &str, sample_type: &str) -> Option<(String, String)> {
     Some(match (file.split_once('/')?.0, sample_type) {
         ("perf", "period") => (format!("perf-import {path}"), String::new()),
         ("perf", _) => (format!("perf-import {path}"), column),
+        ("folded", _) if file.contains("differential") => {
+            let side = if sample_type == "before" { "tag-focus" } else { "tag-ignore" };
+            (
+                format!("folded-import --diff {path} | pprof-filter --{side} pprof::base=true"),
+                String::new(),
+            )
+        }
+        ("folded", _) => (format!("folded-import {path}"), column),
         ("pprof", _) => (format!("cat {path}"), column),
         _ => return None,
     })
@@ -28,18 +36,24 @@ fn totals_and_top_leaves_are_as_expected() {
         let ran = s.succeeds(&format!("{source} | pprof-top --json {column}"));
         assert!(!ran.stderr.contains("warning"), "{file}: {}", ran.stderr);
         let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
-        assert_eq!(report["total"].to_string(), total, "{row}");
+        // Whole numbers are exact. The total of fractions is rounded, and their leaf is within 1.
+        let found = report[if sample_type == "before" { "base_total" } else { "total" }].as_i64();
+        assert_eq!(
+            found,
+            total.parse().ok().or_else(|| Some(total.parse::<f64>().unwrap().round() as i64)),
+            "{row}"
+        );
         if !leaf.is_empty() {
             let top = &report["rows"][0];
-            assert_eq!(
-                (top["name"].as_str().unwrap(), &*top["flat"].to_string()),
-                (leaf, value),
+            assert_eq!(top["name"], leaf, "{row}");
+            assert!(
+                (top["flat"].as_f64().unwrap() - value.parse::<f64>().unwrap()).abs() < 1.0,
                 "{row}"
             );
         }
         checked += 1;
     }
-    assert!(checked >= 120, "only {checked} rows");
+    assert!(checked >= 140, "only {checked} rows");
 }
 
 #[test]
@@ -49,6 +63,7 @@ fn the_small_cases_give_their_stacks() {
     for file in files_in(data().join("corpus/cases")) {
         let (stem, source) = match file.rsplit_once('/').unwrap().1.split_once('.').unwrap() {
             (stem, "perf") => (stem, "perf-import"),
+            (stem, "folded") => (stem, "folded-import"),
             (stem, "pb.gz") => (stem, "cat"),
             _ => continue,
         };
@@ -58,5 +73,5 @@ fn the_small_cases_give_their_stacks() {
         assert_eq!(s.ok(&format!("{source} {file} | folded-export {column}")), expected, "{stem}");
         checked += 1;
     }
-    assert!(checked >= 7, "only {checked} cases");
+    assert!(checked >= 8, "only {checked} cases");
 }

@@ -4,7 +4,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod browser;
 mod corpus;
 mod demanglers;
 mod go_pprof;
+mod go_transforms;
 mod perf;

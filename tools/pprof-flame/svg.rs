@@ -33,8 +33,8 @@ pub fn draw(layout: &Layout, summary: &Summary, look: Look) -> cli::Result<Strin
     options.subtitle = Some(escape::printable(&summary.headline()).into_owned() + legend);
     options.direction = direction;
     options.image_width = look.width.map(|width| width as usize);
-    options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
-    options.hash = true;
+    options.deterministic = true;
+    options.font_width = 0.62;
     options.min_width = 0.0;
     // As a chart, the lines are drawn in the reverse of the order given, and not sorted.
     options.flame_chart = true;

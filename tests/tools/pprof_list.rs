@@ -1,0 +1,42 @@
+use crate::support::proto::Pprof;
+use crate::support::{Scratch, says};
+
+fn scratch() -> Scratch {
+    let profile = Pprof::folded(
+        "fib#/build/src/a.c:8;fib#/build/src/a.c:8;fib#/build/src/a.c:2 6\nfib#/build/src/a.c:8^add#b.h:1 4",
+    );
+    let source: String = (1..=12).map(|n| format!("line {n}\r\n")).collect();
+    Scratch::with(&[("p", &profile), ("work/src/a.c", &source)])
+}
+
+#[test]
+fn lines_have_flat_and_cum_and_recursion_counts_once() {
+    let expected = "\
+samples: 10 total
+
+fib in work/src/a.c
+flat 6, cum 10 (100% of the total)
+flat  cum  line  source
+   .    .     1  line 1
+   6    6     2  line 2
+   .    .     3  line 3
+            ...
+   .    .     7  line 7
+   .   10     8  line 8
+   .    .     9  line 9
+";
+    assert_eq!(scratch().ok("pprof-list fib p --context 1 --source-path none:work"), expected);
+}
+
+#[test]
+fn without_the_source_the_numbers_still_come() {
+    let s = scratch();
+    let ran = s.succeeds("pprof-list fib p");
+    says(&ran.stdout, &["   6    6     2\n   .   10     8\n"]);
+    says(&ran.stderr, &["cannot find /build/src/a.c", "--source-path"]);
+    assert_eq!(
+        s.json("pprof-list add p --json")["functions"][0]["lines"],
+        serde_json::json!([{"line": 1, "flat": 4, "cum": 4, "source": null}])
+    );
+    s.fails("pprof-list zzz p", &["matches 'zzz'"]);
+}
