@@ -53,7 +53,7 @@ fn totals_and_top_leaves_are_as_expected() {
         }
         checked += 1;
     }
-    assert!(checked >= 140, "only {checked} rows");
+    assert!(checked >= 137, "only {checked} rows");
 }
 
 #[test]

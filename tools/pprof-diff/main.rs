@@ -34,9 +34,9 @@ struct Args {
     output: StreamOutput,
 }
 
-fn read(path: &Path, labels: &[Label]) -> cli::Result<(Sum, String)> {
+fn read(path: &Path, mut sum: Sum, labels: &[Label]) -> cli::Result<(Sum, String)> {
     let input = ProfileInput::from(Input::open(path)?);
-    let (mut sum, name) = (Sum::new(ColumnRule::Common, LabelRule::Keep), input.name.clone());
+    let name = input.name.clone();
     input.add_to(&mut sum, labels)?;
     if sum.profile.header.diff.is_some() {
         let error = Error::new("this is a diff already").remedy("compare the plain profiles");
@@ -50,9 +50,11 @@ fn run(args: Args) -> cli::Result<()> {
     if args.base_file == Path::new("-") && args.new_file == Path::new("-") {
         return Err(Error::new("only one side can be standard input"));
     }
-    let (base, base_name) = read(&args.base_file, &[Label::BASE])?;
+    let empty = || Sum::new(ColumnRule::Common, LabelRule::Keep);
+    let (base, base_name) = read(&args.base_file, empty(), &[Label::BASE])?;
     // As in Go, the new side decides the order of the columns and the default one.
-    let (mut sum, _) = read(&args.new_file, &[])?;
+    let new = if args.normalize { empty().keeping_samples_apart() } else { empty() };
+    let (mut sum, _) = read(&args.new_file, new, &[])?;
     sum.absorb(base).map_err(|error| Error::from(error).in_file(&base_name))?;
     sum.profile.header.diff = Some(Runs::SINGLE);
     if !sum.dropped_columns().is_empty() {

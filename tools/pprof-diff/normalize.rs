@@ -54,13 +54,11 @@ impl Normalizer {
         let is_off = |c: &Column| {
             c.new != 0 && (c.scaled - c.base).abs() as f64 > 1.0 + TOLERANCE * c.base.abs() as f64
         };
-        let index = header.default_column();
-        if let Some(Column { base, scaled, .. }) = self.0.get(index).filter(|column| is_off(column))
-        {
-            let name = &header.sample_types[index].name;
+        for (kind, column) in header.sample_types.iter().zip(&self.0).filter(|(_, c)| is_off(c)) {
+            let (name, Column { base, scaled, .. }) = (&kind.name, column);
             cli::warn(format!(
                 "rounding small values made the new total of {name} {scaled}, not {base}; \
-                 compare a column with larger values, such as cpu"
+                 compare a column with larger values"
             ));
         }
     }

@@ -31,8 +31,10 @@ pub struct Sum {
     columns: Columns,
     objects: HashMap<ObjectKey, MappingId>,
     labels: SliceSet<LabelsId, Label>,
-    /// The index of an entry's labels, and then those of its locations.
+    /// The index of an entry's labels, a serial number, and the indexes of its locations.
     entries: SliceSet<EntryId, u32>,
+    /// What the serial number grows by: 0, unless samples are kept apart.
+    serial_step: u32,
     profiles: u64,
 }
 
@@ -58,8 +60,15 @@ impl Sum {
             objects: HashMap::default(),
             labels: SliceSet::default(),
             entries: SliceSet::default(),
+            serial_step: 0,
             profiles: 0,
         }
+    }
+
+    /// Keeps equal samples apart, for work that rounds each. Memory then grows with the samples.
+    #[must_use]
+    pub fn keeping_samples_apart(self) -> Self {
+        Self { serial_step: 1, ..self }
     }
 
     /// How many profiles were added.
@@ -130,7 +139,7 @@ impl Sum {
         sample.clear();
         let key = &self.entries[EntryId::from_index(index)];
         sample.labels.extend_from_slice(&self.labels[LabelsId::from_index(key[0] as usize)]);
-        sample.stack.extend(key[1..].iter().map(|&index| LocationId::from_index(index as usize)));
+        sample.stack.extend(key[2..].iter().map(|&index| LocationId::from_index(index as usize)));
         sample.values.extend(self.columns.kept.iter().map(|column| column.values[index]));
     }
 
@@ -150,7 +159,7 @@ impl Sum {
         let labels = self.labels_of(from, sample, source);
         let (copier, to) = (&mut source.copier, &mut self.profile);
         source.key.clear();
-        source.key.push(labels.index() as u32);
+        source.key.extend([labels.index() as u32, self.serial_step * self.entries.len() as u32]);
         source
             .key
             .extend(sample.stack.iter().map(|&id| copier.location(from, to, id).index() as u32));
