@@ -20,6 +20,12 @@ fn lines_are_read_however_they_were_saved() {
 }
 
 #[test]
+fn names_that_look_like_other_things_are_stacks() {
+    let s = Scratch::with(&[("t", &"BEGIN;f 3\n#priv 100\n#total: 5\n")]);
+    assert_eq!(s.ok("folded-import t | folded-export"), "#priv 100\nBEGIN;f 3\n");
+}
+
+#[test]
 fn the_column_is_named_by_flags() {
     let s = Scratch::with(&[("t", &"a 1")]);
     for (flags, name, unit) in [

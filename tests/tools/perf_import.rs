@@ -161,6 +161,15 @@ fn records_without_headers_are_counted() {
 }
 
 #[test]
+fn records_of_numbers_alone_are_counted() {
+    let s = Scratch::with(&[(
+        "t",
+        &"              dd 19372     250000 \n              sh 19371     250000 \n",
+    )]);
+    assert_eq!(columns(&s, ""), "samples/count=2 *period/count=500000");
+}
+
+#[test]
 fn stray_lines_are_counted_and_said_once() {
     let cut = "\t            25ad main (/app)\n\n";
     let noisy = record("cycles", 1, "a").replace("\t20", "no symbols found in /app\n\t20");

@@ -38,6 +38,9 @@ fn normalizing_scales_the_new_side() {
         s.ok("pprof-diff --normalize a b | folded-export"),
         "main;fresh 5\nmain;old -30\nmain;same -25\nmain;slower 50\n"
     );
+    s.write("clean", Pprof::new("n/count leak/bytes").sample("f", &[1, 0], "").finish());
+    s.write("leaky", Pprof::new("n/count leak/bytes").sample("f", &[2, 9], "").finish());
+    assert_eq!(s.ok("pprof-diff --normalize clean leaky | folded-export"), "f 9\n");
     s.write("ones", Pprof::folded(&(0..140).map(|n| format!("f{n} 1\n")).collect::<String>()));
     says(&s.succeeds("pprof-diff --normalize a ones > out").stderr, &["140, not 100"]);
 }

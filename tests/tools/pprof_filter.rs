@@ -86,3 +86,14 @@ fn a_pattern_that_matches_nothing_is_a_warning() {
     }
     says(&s.succeeds("pprof-filter p --rename z=y | pprof-top").stderr, &["--rename 'z'"]);
 }
+
+#[test]
+fn a_profiles_own_rules_do_not_cut_what_the_filter_makes() {
+    let profile =
+        Pprof::new("n/count").sample("gc;mark", &[1], "comm=app").text(7, "gc|new").finish();
+    assert_eq!(filtered(&profile, "--tag-root comm --rename mark=new"), "app;gc;new 1");
+    Scratch::with(&[("p", &profile)]).fails(
+        "(pprof-filter p --rename 'a=$2'; cat p) | pprof-top",
+        &["no group 2", "pprof-top: stdin"],
+    );
+}

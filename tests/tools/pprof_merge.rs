@@ -59,6 +59,7 @@ fn columns_are_converted_and_common_unless_united() {
     assert_eq!(samples(&s, "--union a b"), [[1, 2003, 4]]);
     s.fails("pprof-merge a c > out", &["c: cannot convert cpu/bytes"]);
     s.fails("pprof-merge a d > out", &["d: no sample type is common", "--union"]);
+    s.fails("pprof-merge a a a b d a > out", &["d: no sample type"]);
     s.fails("pprof-merge d d > out", &["overflows"]);
 }
 

@@ -71,12 +71,12 @@ fn run(args: Args) -> cli::Result<()> {
 
 fn rename(profile: &mut Profile, id: FunctionId, demangler: Demangler) -> FunctionId {
     let function = profile[id];
-    let or =
-        |first: StringId, second: StringId| if first == StringId::EMPTY { second } else { first };
-    let symbol = or(function.name, function.system_name);
+    let symbol = function.shown_name();
     let Some(name) = demangler.name(&profile[symbol]) else { return id };
     let name = profile.string(&name);
-    profile.function(Function { name, system_name: or(function.system_name, symbol), ..function })
+    let system_name =
+        if function.system_name == StringId::EMPTY { symbol } else { function.system_name };
+    profile.function(Function { name, system_name, ..function })
 }
 
 fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {

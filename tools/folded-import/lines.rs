@@ -16,12 +16,14 @@ fn split_count(line: &[u8]) -> Option<(&[u8], Count)> {
     Count::parse(&line[start..]).map(|count| (line[..start].trim_ascii_end(), count))
 }
 
-/// `# note` and `#note` are comments, and `#private;callee 3` is a stack of JavaScript.
+/// `# took 3` and `#took: 3` are comments. `#private 3` and `#private (a.js);f 3` are JavaScript.
 fn is_comment(line: &[u8]) -> bool {
-    line.starts_with(b"#")
-        && (line.get(1).is_none_or(|&byte| byte.is_ascii_whitespace() || byte == b'#')
-            || !line.contains(&b';')
-            || split_count(line).is_none())
+    let is_stack = |(stack, _): (&[u8], Count)| {
+        let opens_name =
+            stack.get(1).is_some_and(|&byte| !byte.is_ascii_whitespace() && byte != b'#');
+        opens_name && (stack.contains(&b';') || !stack.iter().any(|byte| b" \t:=".contains(byte)))
+    };
+    line.starts_with(b"#") && !split_count(line).is_some_and(is_stack)
 }
 
 #[derive(Default)]

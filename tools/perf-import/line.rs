@@ -89,7 +89,7 @@ fn continues_as_frame(line: &[u8], first: Word<'_>) -> bool {
     let ends_in_field =
         Word::before(line, line.len()).is_some_and(|word| is_numeric_field(word.text));
     let ends_in_flags =
-        first.end() <= 12 && header::ends_in_field(line, line.len()) && line.ends_with(b" ");
+        first.end() <= 16 && header::ends_in_field(line, line.len()) && line.ends_with(b" ");
     !opens_event
         && !ends_in_flags
         && !(ends_in_field && (first.start == 0 || second.end() == line.trim_ascii_end().len()))

@@ -39,7 +39,7 @@ impl Normalizer {
 
     pub fn scale(&mut self, values: &mut [i64]) -> cli::Result<()> {
         for (column, value) in self.0.iter_mut().zip(values) {
-            if column.new != 0 && column.new != column.base {
+            if column.base != 0 && column.new != 0 && column.new != column.base {
                 let scaled = (*value as f64 * (column.base as f64 / column.new as f64)).round();
                 *value = i64::try_from(scaled as i128)
                     .map_err(|_| Error::new("a normalized value overflows 64 bits"))?;
@@ -56,6 +56,10 @@ impl Normalizer {
         };
         for (kind, column) in header.sample_types.iter().zip(&self.0).filter(|(_, c)| is_off(c)) {
             let (name, Column { base, scaled, .. }) = (&kind.name, column);
+            if *base == 0 {
+                cli::warn(format!("the base has no {name}, so that column is not normalized"));
+                continue;
+            }
             cli::warn(format!(
                 "rounding small values made the new total of {name} {scaled}, not {base}; \
                  compare a column with larger values"

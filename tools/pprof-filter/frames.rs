@@ -45,7 +45,8 @@ impl Matcher {
     fn line(&mut self, profile: &Profile, line: &Line) -> bool {
         let (function, patterns) = (profile[line.function], &self.patterns);
         let matches = || {
-            patterns.matches(&profile[function.name]) | patterns.matches(&profile[function.file])
+            patterns.matches(&profile[function.shown_name()])
+                | patterns.matches(&profile[function.file])
         };
         self.functions.memo(line.function, matches)
     }
@@ -176,7 +177,7 @@ impl FrameFilter {
             let (location, cut) = self.pruned.memo(*id, || {
                 let location = &profile[*id];
                 let mut names =
-                    location.lines.iter().map(|line| &profile[profile[line.function].name]);
+                    location.lines.iter().map(|line| &profile[profile[line.function].shown_name()]);
                 let matches = |name: &str| {
                     !name.is_empty() && self.prune_from.matches(without_arguments(name))
                 };

@@ -33,6 +33,12 @@ pub struct LabelFlags {
     tag_leaf: Vec<String>,
 }
 
+impl LabelFlags {
+    pub fn adds_frames(&self) -> bool {
+        !self.tag_root.is_empty() || !self.tag_leaf.is_empty()
+    }
+}
+
 #[derive(Clone)]
 enum Test {
     /// In nanoseconds, in bytes, or without a dimension as they are.

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_analysis::select_column;
 use profpipe_cli::{self as cli, Fate, Inputs, StreamOutput};
-use profpipe_stream::Header;
+use profpipe_stream::{FrameRules, Header};
 
 use frames::{FrameFilter, FrameFlags};
 use labels::{LabelFilter, LabelFlags};
@@ -59,6 +59,10 @@ fn run(args: Args) -> cli::Result<()> {
     let mut input = args.inputs.profiles()?;
     let columns = keep_columns(&mut input.reader.profile.header, &args.sample_type);
     let columns = columns.map_err(|error| input.blame(error))?;
+    // The profile's own rules have been applied. Again, they would take new frames for the program's.
+    if args.labels.adds_frames() || args.reshape.renames() {
+        input.reader.profile.header.frame_rules = FrameRules::default();
+    }
     let mut frames = FrameFilter::new(args.frames);
     let mut labels = LabelFilter::new(args.labels);
     let mut reshaper = Reshaper::new(args.reshape);

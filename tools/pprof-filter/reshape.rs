@@ -18,6 +18,12 @@ pub struct ReshapeFlags {
     collapse_recursion: bool,
 }
 
+impl ReshapeFlags {
+    pub fn renames(&self) -> bool {
+        !self.rename.is_empty()
+    }
+}
+
 #[derive(Clone)]
 struct Rename {
     pattern: Regex,
@@ -32,12 +38,23 @@ impl FromStr for Rename {
     fn from_str(rule: &str) -> Result<Self, String> {
         let (pattern, text) = rule.rsplit_once('=').ok_or("write it as REGEX=TEXT")?;
         let pattern = Regex::new(pattern).map_err(|error| error.to_string())?;
-        // The regex crate would read `$1_x` as a group named `1_x`, and replace it with nothing.
-        let numbered = Regex::new(r"(\$\$)|\$([0-9]+)").map_err(|error| error.to_string())?;
-        let brace = |found: &regex::Captures<'_>| {
-            found.get(2).map_or("$$".to_owned(), |n| format!("${{{}}}", n.as_str()))
-        };
-        Ok(Self { pattern, text: numbered.replace_all(text, brace).into_owned(), matched: false })
+        // The regex crate would read `$1_x` as a group named `1_x`, and make an unknown group nothing.
+        let reference =
+            Regex::new(r"\$(?:\$|([0-9]+|\w+)|\{(\w+)\})").map_err(|error| error.to_string())?;
+        let mut unknown: Option<String> = None;
+        let text = reference.replace_all(text, |found: &regex::Captures<'_>| {
+            let Some(group) = found.get(1).or(found.get(2)).map(|group| group.as_str()) else {
+                return "$$".to_owned();
+            };
+            let is_number =
+                group.parse().is_ok_and(|number: usize| number < pattern.captures_len());
+            if !is_number && !pattern.capture_names().any(|name| name == Some(group)) {
+                unknown =
+                    Some(format!("the pattern has no group {group}; write $$ for a dollar sign"));
+            }
+            format!("${{{group}}}")
+        });
+        unknown.map_or(Ok(Self { pattern, text: text.into_owned(), matched: false }), Err)
     }
 }
 
@@ -102,13 +119,13 @@ impl Reshaper {
 
 fn rename(rules: &mut [Rename], profile: &mut Profile, id: FunctionId) -> FunctionId {
     let function = profile[id];
-    let mut name = profile[function.name].to_owned();
+    let mut name = profile[function.shown_name()].to_owned();
     for rule in rules {
         if let Cow::Owned(renamed) = rule.pattern.replace_all(&name, &rule.text) {
             (name, rule.matched) = (renamed, true);
         }
     }
-    if name == profile[function.name] {
+    if name == profile[function.shown_name()] {
         return id;
     }
     // Reports fall back on the system name, which would undo a renaming to nothing.
@@ -119,8 +136,9 @@ fn rename(rules: &mut [Rename], profile: &mut Profile, id: FunctionId) -> Functi
 
 fn collapse(profile: &mut Profile, id: LocationId) -> Collapsed {
     let mut location = profile[id].clone();
-    let name =
-        |line: Option<&Line>| line.map_or(StringId::EMPTY, |line| profile[line.function].name);
+    let name = |line: Option<&Line>| {
+        line.map_or(StringId::EMPTY, |line| profile[line.function].shown_name())
+    };
     location
         .lines
         .dedup_by(|a, b| name(Some(a)) == name(Some(b)) && name(Some(a)) != StringId::EMPTY);

@@ -15,6 +15,8 @@ pub const SEMICOLON: &str = "\u{1}";
 pub const GUARD: &str = "\u{2}";
 
 pub struct Layout {
+    /// The frames that are drawn.
+    pub tree: Vec<Branch>,
     /// From left to right.
     pub lines: Vec<String>,
     /// Each position at which a line begins or ends, with the sum of all to its left.
@@ -56,7 +58,8 @@ impl Layout {
         };
         let tree = shape.build(&stacks.frames, &mut rows);
 
-        let mut layout = Self { lines: Vec::new(), edges: vec![(0, Amount::default())] };
+        let mut layout =
+            Self { tree: tree.clone(), lines: Vec::new(), edges: vec![(0, Amount::default())] };
         let root = Branch {
             node: no_frames[0],
             depth: 0,

@@ -7,8 +7,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::{Direction, Frames, Granularity, Stacks};
+use profpipe_analysis::{Branch, Direction, Frames, Granularity, Stacks};
 use profpipe_cli::{self as cli, Report, Summary, escape};
+use serde::Serialize;
 
 use layout::Layout;
 use svg::{Look, Orientation};
@@ -37,6 +38,23 @@ struct Args {
     /// The width in pixels [default: that of the window]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(100..100_000))]
     width: Option<u32>,
+    /// Write the frames as JSON instead, with raw integers
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    tree: Vec<JsonFrame<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonFrame<'a> {
+    name: &'a str,
+    depth: usize,
+    cum: i128,
 }
 
 fn run(args: Args) -> cli::Result<()> {
@@ -49,7 +67,19 @@ fn run(args: Args) -> cli::Result<()> {
     let layout = Layout::new(&mut stacks, &summary, direction, args.min_percent)?;
     let orientation = if args.icicle { Orientation::Icicle } else { Orientation::Flame };
     let look = Look { title: args.title, orientation, width: args.width };
-    out.write_all(svg::draw(&layout, &summary, look)?.as_bytes())?;
+    if args.json {
+        let frame = |b: &Branch| JsonFrame {
+            name: stacks.frames.name(b.node),
+            depth: b.depth,
+            cum: b.cum.net(),
+        };
+        cli::write_json(
+            &mut out,
+            &Json { summary: &summary, tree: layout.tree.iter().map(frame).collect() },
+        )?;
+    } else {
+        out.write_all(svg::draw(&layout, &summary, look)?.as_bytes())?;
+    }
     out.finish()?;
     summary.warn_of_failure();
     cli::hint_mangled(stacks.frames.nodes().map(|node| stacks.frames.name(node)));

@@ -90,12 +90,13 @@ impl<'a> Costs<'a> {
         let mut shares = Vec::new();
         for (depth, line) in profile[location].lines.iter().enumerate() {
             let function = profile[line.function];
-            let matches = || self.pattern.is_match(&profile[*self.names.push_mut(function.name)]);
+            let matches =
+                || self.pattern.is_match(&profile[*self.names.push_mut(function.shown_name())]);
             if !self.matching.memo(line.function, matches) {
                 continue;
             }
             for part in [None, Some(line.line.max(0))] {
-                let entry = self.costs.entry((function.name, function.file, part));
+                let entry = self.costs.entry((function.shown_name(), function.file, part));
                 shares.push(if depth == 0 {
                     Share::Innermost(entry.index())
                 } else {

@@ -64,7 +64,14 @@ impl Plan {
                     run[0].display(),
                     if run.len() > 1 { " or a later input" } else { "" }
                 );
-                sum.absorb(part).map_err(|error| Error::from(error).in_file(name))?;
+                match sum.absorb(part) {
+                    Ok(()) => {}
+                    // Only reading in order tells which input does not fit.
+                    Err(_) if files.iter().all(|file| file.is_file()) => {
+                        return self.add_run(files);
+                    }
+                    Err(error) => return Err(Error::from(error).in_file(name)),
+                }
                 skipped.extend(more);
             }
             Ok((sum, skipped))

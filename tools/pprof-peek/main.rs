@@ -29,7 +29,7 @@ struct Args {
     /// Grow the tree from the leaves up to their callers
     #[arg(long, requires = "tree", aliases = ["invert", "reverse"])]
     inverted: bool,
-    /// Leave out branches under this share of the whole [default: 0.5, or 0 with --json]
+    /// Leave out branches under this share of the tree [default: 0.5, or 0 with --json]
     #[arg(long, requires = "tree", value_name = "PERCENT", value_parser = cli::percentage)]
     min_percent: Option<f64>,
     /// Print N levels of the tree at most
@@ -43,10 +43,16 @@ struct Args {
 /// A tree needs no pattern, so its first argument may be a profile instead.
 fn is_profile(word: &OsString) -> bool {
     let path = Path::new(word);
-    let head_is_pprof = |text: cli::Text| Format::certain(text.head()) == Some(Format::Pprof);
-    word == "-"
-        || path.starts_with("/dev")
-        || (path.is_file() && Input::open(path).and_then(Input::text).is_ok_and(head_is_pprof))
+    let holds_profile = |text: cli::Text| {
+        Format::detect(text.head()).is_some_and(|format| format != Format::Executable)
+    };
+    match path.metadata() {
+        Ok(found) if found.is_file() => {
+            Input::open(path).and_then(Input::text).is_ok_and(holds_profile)
+        }
+        Ok(found) => !found.is_dir(),
+        Err(_) => word == "-" || path.extension().is_some_and(|end| end == "pb" || end == "gz"),
+    }
 }
 
 fn run(mut args: Args) -> cli::Result<()> {

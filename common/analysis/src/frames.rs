@@ -179,8 +179,7 @@ impl Frames {
 
     fn line_name<'p>(&self, profile: &'p Profile, line: &Line) -> Cow<'p, str> {
         let function = &profile[line.function];
-        let (name, file) = (&profile[function.name], &profile[function.file]);
-        let name = if name.is_empty() { &profile[function.system_name] } else { name };
+        let (name, file) = (&profile[function.shown_name()], &profile[function.file]);
         let gap = if name.is_empty() { "" } else { " " };
         match (self.granularity, line.line) {
             (Granularity::File, _) => file.into(),

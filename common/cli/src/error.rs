@@ -14,8 +14,18 @@ pub enum Place {
     Byte(u64),
 }
 
+/// Why a recorder could not start its program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Launch {
+    /// It is there, and cannot be run.
+    Impossible,
+    /// It is not there.
+    NotFound,
+}
+
 #[derive(Debug, Default)]
 struct Details {
+    launch: Option<Launch>,
     file: Option<String>,
     place: Option<Place>,
     what: String,
@@ -52,6 +62,23 @@ impl Error {
     pub fn remedy(mut self, remedy: impl fmt::Display) -> Self {
         self.0.remedy = Some(remedy.to_string());
         self
+    }
+
+    /// Marks a recorder's error as its program's fault, for the exit status.
+    #[must_use]
+    pub fn launch(mut self, launch: Launch) -> Self {
+        self.0.launch = Some(launch);
+        self
+    }
+
+    /// The error for a program that could not be opened or started.
+    pub fn of_launch(error: io::Error) -> Self {
+        let missing = error.kind() == io::ErrorKind::NotFound;
+        Self::from(error).launch(if missing { Launch::NotFound } else { Launch::Impossible })
+    }
+
+    pub(crate) fn launch_failure(&self) -> Option<Launch> {
+        self.0.launch
     }
 
     /// Whether the reader of our output went away, which is no trouble.

@@ -40,14 +40,14 @@ const MAGIC: [(&[u8], Format); 14] = [
     (b"heap profile: ", Format::LegacyPprof),
     (b"--- contention", Format::LegacyPprof),
     (b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0", Format::LegacyPprof),
-    (b"BEGIN;", Format::MoarVm),
+    (b"BEGIN;\n", Format::MoarVm),
     (b"SQLite format 3\0", Format::MoarVm),
 ];
 
 /// In order: a trace can hold a V8 profile, and a Firefox profile has keys of the others.
 const JSON_KEYS: [(&str, Format); 15] = [
     ("\"snapshot\"", Format::HeapSnapshot),
-    ("speedscope", Format::Speedscope),
+    ("speedscope.app/file-format", Format::Speedscope),
     ("\"traceEvents\"", Format::ChromeTrace),
     ("\"ph\"", Format::ChromeTrace),
     ("\"preprocessedProfileVersion\"", Format::Firefox),
@@ -146,8 +146,10 @@ fn lines(head: &[u8]) -> Option<Format> {
             && words.next().is_some_and(|word| u64::from_str_radix(word, 16).is_ok());
         is_frame || words.any(is_time)
     };
-    let is_folded =
-        |line: &&str| line.trim_end().rsplit_once(' ').is_some_and(|(_, n)| is_decimal(n));
+    let is_folded = |line: &&str| {
+        let is_padded = line.starts_with(' ') || line.contains("   ");
+        !is_padded && line.trim_end().rsplit_once(' ').is_some_and(|(_, n)| is_decimal(n))
+    };
     let most =
         |test: &dyn Fn(&&str) -> bool| 2 * lines.iter().copied().filter(test).count() > lines.len();
     if text.starts_with("# ========") || most(&is_perf) {

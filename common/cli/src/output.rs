@@ -152,9 +152,19 @@ pub struct StreamOutput {
 }
 
 impl StreamOutput {
-    /// Whether `--gzip` or `--no-gzip` was given.
-    pub fn sets_compression(&self) -> bool {
-        self.gzip || self.no_gzip
+    /// As [`start`](Self::start), for a recorder: while the stream takes standard output, the
+    /// program's goes to standard error.
+    ///
+    /// # Errors
+    /// Those of `start`.
+    pub fn start_recording(&self) -> Result<StreamOut> {
+        let out = self.start()?;
+        let is_stdout =
+            |path: &PathBuf| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
+        if self.to.path.as_ref().is_none_or(is_stdout) {
+            crate::recording::divert_stdout();
+        }
+        Ok(out)
     }
 
     /// Opens the output and writes the start record. Call it before anything else can fail: a

@@ -1,5 +1,9 @@
 //! Parsers for the values of flags that several tools have.
 
+use std::time::Duration;
+
+use profpipe_analysis::units::{Dimension, Unit};
+
 /// Reads `5` or `5%`.
 ///
 /// # Errors
@@ -7,4 +11,33 @@
 pub fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
     number.filter(|number| (0.0..=100.0).contains(number)).ok_or("use a number from 0 to 100")
+}
+
+/// Reads `500ms` or `1.5s`. A bare number is seconds, as for `timeout`, and `m` is minutes.
+///
+/// # Errors
+/// When it is no time above 0.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    match text.strip_suffix('m') {
+        Some(_) => interval(&format!("{text}in")),
+        None if text.ends_with(char::is_alphabetic) => interval(text),
+        None => interval(&format!("{text}s")),
+    }
+}
+
+/// Reads a time that has its unit.
+///
+/// # Errors
+/// When it is no time above 0.
+pub fn interval(text: &str) -> Result<Duration, &'static str> {
+    let nanos = quantity(text, Dimension::Time).filter(|&nanos| nanos > 0);
+    nanos.map(Duration::from_nanos).ok_or("use a time with its unit, such as 100us, 5ms or 30s")
+}
+
+/// A number and a unit, in the dimension's smallest unit.
+fn quantity(text: &str, dimension: Dimension) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let unit = Unit::named(unit).filter(|unit| unit.dimension == dimension)?;
+    let value = number.trim_end().parse::<f64>().ok()? * unit.factor as f64;
+    (0.0..i64::MAX as f64).contains(&value).then_some(value.round() as u64)
 }

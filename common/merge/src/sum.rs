@@ -215,7 +215,7 @@ impl Sum {
     }
 }
 
-/// Brings two periods to one unit. Under a union, the first kind of period stands.
+/// Brings two periods to one unit. Of two kinds in a union, the first by name stands, in any order.
 fn reconcile_periods(own: &mut Header, other: &mut Header, rule: ColumnRule) -> Result<(), Error> {
     let (Some(a), Some(b)) = (&mut own.period_type, &mut other.period_type) else { return Ok(()) };
     let same_measure = a.name.trim_end_matches('s') == b.name.trim_end_matches('s');
@@ -230,7 +230,13 @@ fn reconcile_periods(own: &mut Header, other: &mut Header, rule: ColumnRule) -> 
             }
             Ok(())
         }
-        None if rule == ColumnRule::Union => Ok(()),
+        None if rule == ColumnRule::Union => {
+            if (&b.name, &b.unit) < (&a.name, &a.unit) {
+                a.clone_from(b);
+                own.period = other.period;
+            }
+            Ok(())
+        }
         None => Err(Error::PeriodTypes(b.clone(), a.clone())),
     }
 }

@@ -16,6 +16,13 @@ pub struct Function {
     pub start_line: i64,
 }
 
+impl Function {
+    /// The name, or the system name when there is no other.
+    pub fn shown_name(&self) -> StringId {
+        if self.name == StringId::EMPTY { self.system_name } else { self.name }
+    }
+}
+
 /// A position in a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Line {

@@ -1,0 +1,121 @@
+//! Functions that allocate only on their caller's behalf.
+
+use profpipe_demangle::{Demangler, Signatures};
+use profpipe_stream::{IdMap, Location, LocationId, Profile};
+
+/// Beginnings of readable names: MoonBit's runtimes, and the C++ and Rust standard libraries.
+const PREFIXES: [&str; 17] = [
+    "moonbit.",
+    "moonbit_make_",
+    "moonbit_malloc",
+    "moonbit_add_string",
+    "moonbit_unsafe_",
+    "operator new",
+    "std::",
+    "__gnu_cxx::",
+    "alloc::",
+    "core::",
+    "hashbrown::",
+    "__rust_",
+    "__rustc::",
+    "__rdl_",
+    "__rg_",
+    "mi_",
+    "_mi_",
+];
+
+const NAMES: [&str; 16] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "reallocarray",
+    "aligned_alloc",
+    "memalign",
+    "posix_memalign",
+    "strdup",
+    "strndup",
+    "__strdup",
+    "__strndup",
+    "__GI___strdup",
+    "__GI___strndup",
+    "libc_malloc",
+    "__libc_reallocarray",
+    "__GI___libc_reallocarray",
+];
+
+/// Inlined functions may have only a bare name, and are known by their file.
+const FOLDERS: [&str; 4] =
+    ["/library/alloc/src/", "/library/core/src/", "/library/std/src/", "/include/c++/"];
+
+/// Whether the function `symbol`, mangled or not, from the source `file`, is a runtime's wrapper.
+pub fn is_wrapper(symbol: &str, file: &str) -> bool {
+    let readable = Demangler { signatures: Signatures::Drop, ..Demangler::default() }.name(symbol);
+    let name = readable.as_deref().unwrap_or(symbol);
+    let is_runtime = |name: &str| PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    // `<T as alloc::ToString>::f` is the library's, and `<app::T as core::Clone>::f` is not.
+    let in_impl = name.strip_prefix('<').is_some_and(|rest| match rest.split_once(" as ") {
+        Some((kind, interface)) => {
+            is_runtime(kind) || (!kind.contains("::") && is_runtime(interface))
+        }
+        None => is_runtime(rest) || rest.starts_with('['),
+    });
+    is_runtime(name)
+        || in_impl
+        || NAMES.contains(&name)
+        || FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+/// Removes the wrappers at the leaf end of `stack`, inlined ones too, unless that leaves nothing.
+/// `trimmed` remembers what is left of each location.
+pub fn trim_wrappers(
+    profile: &mut Profile,
+    stack: &mut Vec<LocationId>,
+    trimmed: &mut IdMap<LocationId, Option<LocationId>>,
+) {
+    let mut remainder = |id: LocationId| {
+        trimmed.memo(id, || {
+            let location = &profile[id];
+            let mut functions = location.lines.iter().map(|line| profile[line.function]);
+            match functions.position(|f| !is_wrapper(&profile[f.name], &profile[f.file])) {
+                None => location.lines.is_empty().then_some(id),
+                Some(first) => Some(
+                    profile
+                        .location(Location { lines: location.lines[first..].into(), ..*location }),
+                ),
+            }
+        })
+    };
+    if let Some((depth, leaf)) =
+        stack.iter().enumerate().find_map(|(depth, &id)| Some((depth, remainder(id)?)))
+    {
+        stack.splice(..=depth, [leaf]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_wrapper;
+
+    #[test]
+    fn runtimes_are_wrappers_and_programs_are_not() {
+        for name in [
+            "moonbit.bytes_make",
+            "_Znwm",
+            "_ZNSt6vectorIiSaIiEE7reserveEm",
+            "<T as alloc::string::ToString>::to_string",
+            "strdup",
+        ] {
+            assert!(is_wrapper(name, ""), "{name}");
+        }
+        for name in [
+            "main",
+            "moonbit_init",
+            "_M0FP11a1f",
+            "<app::T as core::clone::Clone>::clone",
+            "_Z1fSt6vectorIiSaIiEE",
+            "allocate",
+        ] {
+            assert!(!is_wrapper(name, "src/a.rs"), "{name}");
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Finds the functions that allocate and free linear memory, by name.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use profpipe_cli::{self as cli, Error};
+use profpipe_demangle::Demangler;
+use profpipe_stream::Id;
+use profpipe_wasm::{FuncIndex, Guest, Symbols};
+use wasmparser::{FuncType, ValType};
+
+/// A parameter, from 0.
+pub type Param = u32;
+
+/// What a function does with its parameters. An allocator returns the pointer, unless noted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Alloc {
+        size: Param,
+    },
+    /// `(count, size)`.
+    Calloc,
+    /// `(pointer, ..)`.
+    Realloc {
+        size: Param,
+    },
+    /// `(out, alignment, size)`, which returns 0 and stores the pointer.
+    PosixMemalign,
+    Free {
+        pointer: Param,
+    },
+}
+
+/// A function from the command line.
+#[derive(Clone)]
+pub struct Named {
+    name: String,
+    param: Param,
+}
+
+impl FromStr for Named {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let with_param =
+            text.rsplit_once(':').and_then(|(name, param)| Some((name, param.parse().ok()?)));
+        let (name, param) = with_param.unwrap_or((text, 0));
+        Ok(Self { name: name.to_owned(), param })
+    }
+}
+
+/// The role of a well-known name, and how many parameters it has.
+fn known(name: &str) -> Option<(Role, usize)> {
+    let name = name.trim_start_matches("__rustc::");
+    if let Some(verb) =
+        ["__rust_", "__rdl_", "__rg_"].iter().find_map(|prefix| name.strip_prefix(prefix))
+    {
+        return match verb {
+            "alloc" | "alloc_zeroed" => Some((Role::Alloc { size: 0 }, 2)),
+            "realloc" => Some((Role::Realloc { size: 3 }, 4)),
+            "dealloc" => Some((Role::Free { pointer: 0 }, 3)),
+            _ => None,
+        };
+    }
+    let families = ["moonbit.", "dl", "__libc_", "emmalloc_", "emscripten_builtin_", "mi_"];
+    Some(match families.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name) {
+        "malloc" | "valloc" => (Role::Alloc { size: 0 }, 1),
+        "aligned_alloc" | "memalign" => (Role::Alloc { size: 1 }, 2),
+        "calloc" => (Role::Calloc, 2),
+        "realloc" => (Role::Realloc { size: 1 }, 2),
+        "posix_memalign" => (Role::PosixMemalign, 3),
+        "free" => (Role::Free { pointer: 0 }, 1),
+        _ => return None,
+    })
+}
+
+pub fn signature(guest: &Guest, function: FuncIndex) -> &FuncType {
+    guest.types[guest.types.as_ref().core_function_at(function.index() as u32)].unwrap_func()
+}
+
+fn is_integer(ty: &ValType) -> bool {
+    matches!(ty, ValType::I32 | ValType::I64)
+}
+
+pub struct Allocators(pub BTreeMap<FuncIndex, Role>);
+
+impl Allocators {
+    pub fn find(guest: &Guest, alloc: &[Named], free: &[Named]) -> cli::Result<Self> {
+        let names: Vec<(FuncIndex, &str, Option<String>)> = (guest.defined())
+            .filter_map(|function| {
+                guest.name(function).map(|name| (function, name, Demangler::default().name(name)))
+            })
+            .collect();
+        let has_memory = guest.types.as_ref().memory_count() > 0;
+        let mut roles = BTreeMap::new();
+        for (function, name, readable) in &names {
+            let Some((role, params)) = known(readable.as_deref().unwrap_or(name)) else { continue };
+            let ty = signature(guest, *function);
+            let returns = matches!(role, Role::Free { .. })
+                || matches!(ty.results(), [result] if is_integer(result));
+            if returns
+                && ty.params().len() == params
+                && ty.params().iter().all(is_integer)
+                && (has_memory || role != Role::PosixMemalign)
+            {
+                roles.insert(*function, role);
+            }
+        }
+
+        let allocs = alloc.iter().map(|named| (named, Role::Alloc { size: named.param }));
+        for (Named { name: wanted, param }, role) in
+            allocs.chain(free.iter().map(|named| (named, Role::Free { pointer: named.param })))
+        {
+            let mut found = names
+                .iter()
+                .filter(|(_, name, readable)| name == wanted || readable.as_ref() == Some(wanted))
+                .peekable();
+            if found.peek().is_none() {
+                let hint = if guest.is_stripped() {
+                    Symbols::KEEP_NAMES
+                } else {
+                    "wasm-sample shows how names are spelled"
+                };
+                return Err(Error::new(format!("it has no function {wanted}")).remedy(hint));
+            }
+            for &(function, ..) in found {
+                let ty = signature(guest, function);
+                if !ty.params().get(*param as usize).is_some_and(is_integer) {
+                    return Err(Error::new(format!("{wanted} has no integer parameter {param}"))
+                        .remedy("write it as NAME:N"));
+                }
+                if matches!(role, Role::Alloc { .. })
+                    && !matches!(ty.results(), [result] if is_integer(result))
+                {
+                    return Err(Error::new(format!("{wanted} does not return a pointer")));
+                }
+                roles.insert(function, role);
+            }
+        }
+        Ok(Self(roles))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(|role| matches!(role, Role::Free { .. }))
+    }
+
+    pub fn can_follow_frees(&self, guest: &Guest) -> cli::Result<bool> {
+        let types = guest.types.as_ref();
+        if types.memory_count() > 0 && types.memory_at(0).memory64 {
+            return Err(Error::new("--retained does not support 64-bit memories"));
+        }
+        if !self.is_empty() && !self.0.values().any(|role| matches!(role, Role::Free { .. })) {
+            cli::warn(
+                "no function that frees was found, so everything counts as retained; see --free-fn",
+            );
+        }
+        Ok(!self.is_empty())
+    }
+
+    pub fn none_found(guest: &Guest) -> Error {
+        if guest.is_stripped() {
+            Error::new("it is stripped, so its allocator cannot be found by name")
+                .remedy(Symbols::KEEP_NAMES)
+        } else {
+            Error::new("no allocator was found in it")
+                .remedy("name it with --alloc-fn and --free-fn")
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! `wasm-alloc`: every allocation of a WebAssembly program, by call stack.
+//!
+//! Counting stays inside the guest. Each function that can reach an allocation mixes a hash of its
+//! calling context and hands it on at its calls (`rewrite`). An allocation adds to counters in a
+//! second memory, keyed by that hash (`runtime`). Only a new hash calls the host, which then takes
+//! a backtrace (`counters`).
+
+mod allocators;
+mod counters;
+mod objects;
+mod rewrite;
+mod runtime;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, Error, StreamOutput};
+use profpipe_heap::{HeapFlags, Ledger};
+use profpipe_stream::Outcome;
+use profpipe_wasm::{Guest, HostFlags, Runner, Symbols, engine_config};
+
+use allocators::{Allocators, Named};
+use counters::{Counters, MAX_DEPTH};
+use runtime::Frees;
+
+/// Run a WebAssembly module, and count its allocations by call stack.
+#[derive(Parser)]
+#[command(
+    name = "wasm-alloc",
+    after_help = "Example:\n  wasm-alloc --retained app.wasm | demangle | pprof-top"
+)]
+struct Args {
+    #[command(flatten)]
+    host: HostFlags,
+    #[command(flatten)]
+    heap: HeapFlags,
+    /// This function allocates too; parameter N, from 0, is the size [default N: 0]
+    #[arg(long, value_name = "NAME[:N]")]
+    alloc_fn: Vec<Named>,
+    /// This function frees too; parameter N is the pointer
+    #[arg(long, value_name = "NAME[:N]")]
+    free_fn: Vec<Named>,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+fn run(mut args: Args) -> cli::Result<Outcome> {
+    let out = args.output.start_recording()?;
+    let guest = Guest::load(&args.host.module)?;
+    let in_module = |error: Error| error.in_file(guest.path.display());
+    let allocators = Allocators::find(&guest, &args.alloc_fn, &args.free_fn).map_err(in_module)?;
+    let frees = if args.heap.retained && allocators.can_follow_frees(&guest).map_err(in_module)? {
+        Frees::Followed
+    } else {
+        Frees::Ignored
+    };
+    let rewritten = rewrite::instrument(&guest, &allocators, frees)
+        .map_err(|error| in_module(Guest::invalid(error)))?;
+    if allocators.is_empty() && !rewritten.allocates_objects {
+        return Err(in_module(Allocators::none_found(&guest)));
+    }
+    if args.heap.retained && rewritten.allocates_objects {
+        cli::warn(
+            "--retained follows linear memory only; what the garbage collector keeps is not known",
+        );
+    }
+    args.heap.retained = frees == Frees::Followed;
+
+    let mut config = engine_config();
+    config.wasm_backtrace_max_frames(NonZeroUsize::new(MAX_DEPTH));
+    let runner = Runner::compile(&args.host, &config, &rewritten.bytes)?;
+    let (symbols, counters) = (Symbols::new(&guest), Counters::new(rewritten));
+    let mut ledger = Ledger::new(args.heap, out);
+    let tick = |now: Duration| {
+        if ledger.is_due(now) { counters.report(&mut ledger, now, &symbols) } else { Ok(()) }
+    };
+    let (outcome, stopwatch) = runner.run(counters.clone(), args.heap.timeline, tick)?;
+
+    counters.report(&mut ledger, stopwatch.elapsed(), &symbols)?;
+    if let Some(caveat) = counters.caveat() {
+        cli::warn(&caveat);
+        ledger.profile.header.comments.push(caveat);
+    }
+    stopwatch.close(&mut ledger.profile.header, outcome.clone());
+    ledger.finish().map(|()| outcome)
+}
+
+fn main() -> ExitCode {
+    cli::recorder_main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,107 @@
+//! `wasm-sample`: where a WebAssembly program spends its CPU time.
+//!
+//! A timer's signal interrupts the guest's thread (`sampler`). The handler walks the stack
+//! (`walk`) into a ring buffer, and the main thread names the addresses (`code`).
+
+mod code;
+mod ring;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod sampler;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod walk;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use profpipe_analysis::units::Scale;
+use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_stream::{Header, Outcome, Profile, Sample, ValueType};
+use profpipe_wasm::{Guest, HostFlags, Runner, engine_config};
+
+use code::Code;
+use ring::Ring;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
+
+/// Run a WebAssembly module, and sample where its CPU time goes.
+#[derive(Parser)]
+#[command(
+    name = "wasm-sample",
+    after_help = "Example:\n  wasm-sample app.wasm -- input.txt | demangle | pprof-top"
+)]
+struct Args {
+    #[command(flatten)]
+    host: HostFlags,
+    /// The time between samples, from 50us
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
+    interval: Duration,
+    /// Only run it, and say how long that took
+    #[arg(long, conflicts_with_all = ["path", "gzip", "no_gzip"])]
+    no_profile: bool,
+    /// Write /tmp/perf-PID.map, so that perf can name the guest's functions
+    #[arg(long)]
+    perf_map: bool,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+mod sampler {
+    pub fn prepare(
+        _: &wasmtime::Module,
+        _: &'static crate::Ring,
+        _: std::time::Duration,
+    ) -> profpipe_cli::Result<()> {
+        Err(profpipe_cli::Error::new("sampling needs Linux on x86-64")
+            .remedy("--no-profile works anywhere"))
+    }
+}
+
+fn run(args: Args) -> cli::Result<Outcome> {
+    let out = (!args.no_profile).then(|| args.output.start_recording()).transpose()?;
+    if args.interval < SHORTEST_INTERVAL {
+        return Err(cli::Error::new("--interval must be at least 50us"));
+    }
+    let guest = Guest::load(&args.host.module)?;
+    let mut config = engine_config();
+    if args.perf_map {
+        config.profiler(wasmtime::ProfilingStrategy::PerfMap);
+    }
+    let runner = Runner::compile(&args.host, &config, &guest.bytes)?;
+    let Some(mut out) = out else {
+        let (outcome, stopwatch) = runner.run((), None, |_| Ok(()))?;
+        cli::note(format!(
+            "it ran for {}",
+            Scale::auto("ns").format(cli::nanos(stopwatch.elapsed()))
+        ));
+        return Ok(outcome);
+    };
+
+    let mut profile = Profile::new(Header {
+        period_type: Some(ValueType::cpu()),
+        period: cli::nanos(args.interval),
+        ..Header::new([ValueType::samples(), ValueType::cpu()])
+    });
+    let (ring, mut code) = (Ring::new(), Code::new(&guest, &runner.module));
+    let (mut sample, mut frames) = (Sample::default(), Vec::new());
+    let mut drain = |_: Duration| {
+        while let Some(cpu_nanos) = ring.pop(&mut frames) {
+            sample.clear();
+            sample.values.extend([1, cpu_nanos.into()]);
+            code.stack(&mut profile, &frames, &mut sample.stack);
+            out.sample(&profile, &sample)?;
+        }
+        out.idle()
+    };
+    let (outcome, stopwatch) =
+        runner.run(sampler::prepare(&runner.module, ring, args.interval)?, None, &mut drain)?;
+    ring.close();
+    drain(stopwatch.elapsed())?;
+    stopwatch.close(&mut profile.header, outcome.clone());
+    out.finish(&profile).map(|()| outcome)
+}
+
+fn main() -> ExitCode {
+    cli::recorder_main(include_str!("manual.roff"), run)
+}

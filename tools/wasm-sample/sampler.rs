@@ -1,0 +1,138 @@
+//! The timer and its signal handler.
+//!
+//! CPU-time timers tick only with the scheduler, every 4 ms on many kernels. So the timer is on the
+//! monotonic clock, and each sample weighs the CPU time that the thread has used since the last.
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::Duration;
+
+use profpipe_cli::{self as cli, Error};
+use profpipe_wasm::Probe;
+
+use crate::ring::{CodeOffset, Ring};
+use crate::walk::{MAX_FRAMES, Registers, Walker};
+
+/// All that the handler uses. Only the guest's thread touches it, and while the timer runs, only
+/// in the handler.
+struct State {
+    walker: Walker,
+    ring: &'static Ring,
+    frames: Vec<CodeOffset>,
+    interval: Duration,
+    /// The thread's CPU time at the last sample, and at the last signal.
+    sampled: Duration,
+    signalled: Duration,
+}
+
+static STATE: AtomicPtr<State> = AtomicPtr::new(std::ptr::null_mut());
+
+thread_local! {
+    static IS_GUEST: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+pub struct Sampler {
+    state: Option<Box<State>>,
+    /// The id of the running timer, as a number so that the sampler can be sent to its thread.
+    timer: Option<usize>,
+}
+
+pub fn prepare(
+    module: &wasmtime::Module,
+    ring: &'static Ring,
+    interval: Duration,
+) -> cli::Result<Sampler> {
+    let (walker, frames) = (Walker::new(module), Vec::with_capacity(MAX_FRAMES));
+    let (sampled, signalled) = Default::default();
+    Ok(Sampler {
+        state: Some(Box::new(State { walker, ring, frames, interval, sampled, signalled })),
+        timer: None,
+    })
+}
+
+fn thread_cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live local, and the call is async-signal-safe.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: `STATE` is null or a leaked box that only this thread uses. The signal is blocked
+    // while its handler runs, so this is the only reference.
+    let Some(state) =
+        IS_GUEST.get().then(|| unsafe { STATE.load(Ordering::Acquire).as_mut() }).flatten()
+    else {
+        return;
+    };
+    // SAFETY: the kernel passes a `ucontext_t` to a handler that has `SA_SIGINFO`.
+    let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
+    let [pc, sp, fp] =
+        [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|index| registers[index as usize] as u64);
+
+    let now = thread_cpu_time();
+    let since_signal = now.saturating_sub(std::mem::replace(&mut state.signalled, now));
+    // A sleeping thread is woken by each signal. That time is ours, not the program's.
+    if since_signal < state.interval / 2 && state.walker.is_in_system_call(pc) {
+        state.sampled += since_signal;
+        return;
+    }
+    let cpu = now.saturating_sub(state.sampled);
+    if cpu >= state.interval / 2 {
+        state.walker.walk(Registers { pc, sp, fp }, &mut state.frames);
+        // If the ring is full, the time goes to the next sample, so the total stays right.
+        let nanos = u32::try_from(cpu.as_nanos()).unwrap_or(u32::MAX);
+        if state.ring.push(nanos, &state.frames).is_some() {
+            state.sampled += Duration::from_nanos(nanos.into());
+        }
+    }
+}
+
+fn check(status: c_int) -> cli::Result<()> {
+    let failure =
+        || Error::new(format!("cannot start the sampling timer: {}", io::Error::last_os_error()));
+    if status == 0 { Ok(()) } else { Err(failure()) }
+}
+
+impl Probe for Sampler {
+    fn begin(&mut self) -> cli::Result<()> {
+        let Some(mut state) = self.state.take() else { return Ok(()) };
+        let interval = state.interval;
+        state.walker.learn_stack();
+        state.sampled = thread_cpu_time();
+        state.signalled = state.sampled;
+        IS_GUEST.set(true);
+        STATE.store(Box::into_raw(state), Ordering::Release);
+
+        // SAFETY: all zeros is a valid value of both, and `gettid` cannot fail.
+        let (mut action, mut event, thread): (libc::sigaction, libc::sigevent, _) =
+            unsafe { (std::mem::zeroed(), std::mem::zeroed(), libc::gettid()) };
+        action.sa_sigaction = on_signal as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGPROF);
+        event.sigev_notify_thread_id = thread;
+        let period = libc::timespec {
+            tv_sec: interval.as_secs() as i64,
+            tv_nsec: interval.subsec_nanos().into(),
+        };
+        let schedule = libc::itimerspec { it_interval: period, it_value: period };
+        let mut timer: libc::timer_t = std::ptr::null_mut();
+        // SAFETY: the pointers are to live locals, and the handler neither allocates nor locks.
+        unsafe {
+            check(libc::sigaction(libc::SIGPROF, &raw const action, std::ptr::null_mut()))?;
+            check(libc::timer_create(libc::CLOCK_MONOTONIC, &raw mut event, &raw mut timer))?;
+            self.timer = Some(timer as usize);
+            check(libc::timer_settime(timer, 0, &raw const schedule, std::ptr::null_mut()))
+        }
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        if let Some(timer) = self.timer {
+            // SAFETY: `begin` created this timer, and it is deleted once.
+            unsafe { libc::timer_delete(timer as libc::timer_t) };
+        }
+    }
+}
