@@ -25,7 +25,7 @@ test-peers: need-data
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
 bench: need-data
-	tests/install-peers.sh pprof inferno-collapse-perf
+	tests/install-peers.sh pprof inferno-collapse-perf moon-pprof
 	$(CARGO) bench --locked --bench bench -- $(ONLY)
 
 need-data:

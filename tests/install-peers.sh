@@ -19,6 +19,7 @@ for peer in "$@"; do
     [ -e "$peers/bin/$peer" ] && continue
     case $peer in
     pprof) install_pprof ;;
+    moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
     playwright-core | oxlint)
         npm install --silent --no-audit --no-fund --prefix "$peers" "$peer@1"

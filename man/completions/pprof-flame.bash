@@ -23,7 +23,7 @@ _pprof__flame() {
 
     case "${cmd}" in
         pprof__flame)
-            opts="-o -h -V --sample-type --output --title --icicle --reverse --min-percent --width --help --version"
+            opts="-o -h -V --sample-type --output --title --icicle --reverse --min-percent --width --json --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

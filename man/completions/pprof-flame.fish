@@ -5,5 +5,6 @@ complete -c pprof-flame -l min-percent -d 'Leave out frames narrower than this s
 complete -c pprof-flame -l width -d 'The width in pixels [default: that of the window]' -r
 complete -c pprof-flame -l icicle -d 'Hang the stacks from the top'
 complete -c pprof-flame -l reverse -d 'Merge the stacks from their leaves, to see who calls the hot functions'
+complete -c pprof-flame -l json -d 'Write the frames as JSON instead, with raw integers'
 complete -c pprof-flame -s h -l help -d 'Print help'
 complete -c pprof-flame -s V -l version -d 'Print version'

@@ -44,7 +44,44 @@ impl Case {
     }
 }
 
+const MODULES: &str = "cp $DATA/moonbit/artifacts/*.release.wasm .";
+
+/// Each recorder against its own plain run, so that two versions of wasmtime are not compared.
+fn wasm() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for module in ["json.wasm", "hashmap.wasm", "alloc.wasm", "json.wasm-gc", "alloc.wasm-gc"] {
+        let is_linear = module.ends_with("wasm");
+        let tools =
+            [("wasm-sample", "1.05x"), ("wasm-alloc", "1.3x"), ("wasm-alloc --retained", "2x")];
+        let against = |tool: &str, plain: &str, target: &'static str| {
+            let file = format!("{module}.release.wasm");
+            case(
+                &format!("{tool} {module}"),
+                &[MODULES],
+                &format!("{tool} {file}"),
+                &format!("{plain} --no-profile {file}"),
+                target,
+            )
+            .cost()
+        };
+        for (tool, target) in tools.into_iter().take(if is_linear { 3 } else { 2 }) {
+            cases.push(against(tool, "wasm-sample", if is_linear { target } else { "" }).rounds(9));
+        }
+        for tool in ["moon-pprof profile", "moon-pprof memprofile"]
+            .into_iter()
+            .filter(|_| module.starts_with("alloc"))
+        {
+            cases.push(against(tool, "moon-pprof profile", "").rounds(1));
+        }
+    }
+    cases
+}
+
 pub fn all() -> Vec<Case> {
+    pipelines().into_iter().chain(wasm()).collect()
+}
+
+fn pipelines() -> Vec<Case> {
     let pipeline = "perf-import go.perf | demangle | pprof-top";
     let tenfold = format!("cat {}| perf-import | demangle | pprof-top", "go.perf ".repeat(10));
     let copies = |count: usize| "go.pb.gz ".repeat(count);

@@ -38,12 +38,14 @@ fn once(scratch: &Scratch, script: &str) -> Cost {
 fn summary(mut runs: Vec<Cost>) -> Cost {
     runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     let megabytes = runs.iter().map(|run| run.megabytes).fold(0.0, f64::max);
-    Cost { seconds: runs[runs.len() / 2].seconds, megabytes }
+    Cost { seconds: runs[0].seconds, megabytes }
 }
 
-/// The median times of two commands that take turns.
+/// The best times of two commands that take turns. A shared machine only ever adds time.
 pub fn compare(scratch: &Scratch, ours: &str, peer: &str, rounds: usize) -> (Cost, Cost) {
-    once(scratch, ours);
+    if rounds > 1 {
+        once(scratch, ours);
+    }
     let (ours, peer) = (0..rounds).map(|_| (once(scratch, ours), once(scratch, peer))).unzip();
     (summary(ours), summary(peer))
 }

@@ -10,3 +10,4 @@ mod demanglers;
 mod go_pprof;
 mod go_transforms;
 mod perf;
+mod wasm;

@@ -18,3 +18,9 @@ mod pprof_peek;
 mod pprof_top;
 mod stream;
 mod stream_laws;
+#[cfg(feature = "wasm")]
+mod wasm_alloc;
+#[cfg(feature = "wasm")]
+mod wasm_host;
+#[cfg(feature = "wasm")]
+mod wasm_sample;

@@ -20,7 +20,10 @@ impl SourceMap {
         // A map that was to be served from elsewhere is usually beside its code too.
         let folder = generated.parent().unwrap_or(Path::new(""));
         let candidates = [url.trim_start_matches("file://"), url.rsplit('/').next().unwrap_or(url)];
-        let path = candidates.iter().map(|name| folder.join(name)).find(|path| path.is_file());
+        let mut paths = candidates.iter().map(|name| folder.join(name));
+        // Code that was renamed still names its map by the old name.
+        let renamed = Some(generated.with_added_extension("map")).filter(|path| path.is_file());
+        let path = renamed.or_else(|| paths.find(|path| path.is_file()));
         let bytes =
             std::fs::read(path.ok_or("there is no such file")?).map_err(|e| e.to_string())?;
         sourcemap::decode_slice(&bytes).map(Self).map_err(|error| error.to_string())

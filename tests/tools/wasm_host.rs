@@ -1,0 +1,92 @@
+//! What both WebAssembly recorders do.
+
+use crate::support::{Job, Scratch, says, wait_until};
+
+const RECORDERS: [&str; 2] = ["wasm-sample", "wasm-alloc"];
+pub const CONTROL: &str = "$FIXTURES/wasm/control.wat --invoke";
+
+#[test]
+fn a_program_that_fails_still_gives_its_profile_and_its_status() {
+    let s = Scratch::new();
+    for tool in RECORDERS {
+        for (export, status, cause) in [
+            ("trap", 134, "unreachable"),
+            ("overflow", 134, "call stack exhausted"),
+            ("unknown", 134, "unknown import env.missing"),
+            ("quit", 200, "status 200"),
+        ] {
+            assert_eq!(
+                s.run(&format!("{tool} {CONTROL} {export} -o p")).status,
+                status,
+                "{tool} {export}"
+            );
+            let ran = s.succeeds("folded-export p");
+            says(&ran.stdout, &[&format!("{export};work")]);
+            says(&ran.stderr, &["warning", cause]);
+        }
+    }
+}
+
+#[test]
+fn ctrl_c_and_duration_stop_a_program_that_never_ends() {
+    for tool in RECORDERS {
+        let s = Scratch::new();
+        let mut job = Job::start(
+            &s,
+            &format!("{tool} {CONTROL} forever 2> printed | pprof-top > out 2> err"),
+        );
+        wait_until(|| std::fs::read(s.path("printed")).is_ok_and(|text| !text.is_empty()));
+        job.signal(libc::SIGINT);
+        assert_eq!(job.status(), Some(0));
+        says(&s.ok("cat out err"), &["forever", "was interrupted"]);
+        let ran = s.succeeds(&format!("{tool} {CONTROL} forever --duration 300ms | pprof-top"));
+        assert!(ran.stdout.contains("forever") && !ran.stderr.contains("warning"), "{ran:?}");
+    }
+}
+
+#[test]
+fn its_own_trouble_has_statuses_of_its_own() {
+    let s = Scratch::with(&[("junk", &"hello"), ("cut", &b"\0asm\x01\0\0\0\x01\x7f")]);
+    for tool in RECORDERS {
+        for (arguments, status, cause) in [
+            ("missing", 127, "missing: No such file"),
+            ("junk", 126, "not a WebAssembly module"),
+            ("cut", 126, "cut: byte "),
+            ("$FIXTURES/wasm/control.wat", 126, "--invoke; it has: indirect"),
+            (&format!("{CONTROL} down"), 126, "takes (i32)"),
+            (&format!("{CONTROL} trap --dir nowhere"), 125, "nowhere: "),
+            ("--bad-flag", 125, "--bad-flag"),
+        ] {
+            let ran = s.run(&format!("{tool} {arguments} > p"));
+            assert_eq!(ran.status, status, "{tool} {arguments}: {ran:?}");
+            says(&ran.stderr, &[cause]);
+            s.fails("pprof-top p", &["p: "]);
+        }
+    }
+}
+
+#[test]
+fn files_and_variables_are_only_those_granted() {
+    let s = Scratch::with(&[("in/a", &"text"), ("secret", &"x")]);
+    s.ok("ln -s ../secret in/link");
+    let copy = |arguments: &str| {
+        s.run(&format!("wasm-sample --no-profile $FIXTURES/wasm/files.wat {arguments}"))
+    };
+    for refused in [
+        "in/a in/b",
+        "--dir in secret in/b",
+        "--dir in in/../secret in/b",
+        "--dir in in/link in/b",
+        "--dir in in/a b",
+        "--dir . $PWD/secret b",
+    ] {
+        assert_eq!(copy(refused).status, 1, "{refused}");
+    }
+    assert_eq!(copy("--dir in::/data /data/a /data/b").stdout, "😀");
+    assert_eq!(s.read("in/b"), b"text");
+
+    let host = "MBT_DEMO=ours wasm-sample $FIXTURES/moonbit/host.wasm.release.wasm -o p";
+    for (flags, seen) in [("", "unset"), ("--env MBT_DEMO", "ours"), ("--env MBT_DEMO=é", "é")] {
+        assert_eq!(s.ok(&format!("{host} {flags}")), format!("true\ntrue\ntrue\n{seen}\ntrue\n"));
+    }
+}
