@@ -3,6 +3,7 @@ CARGO ?= cargo
 PREFIX ?= $(HOME)/.local
 BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/release
 TOOLS := $(notdir $(wildcard tools/*))
+PRELOAD := tools/native-alloc/preload/lib.rs
 SCRIPTS := .ci/run $(wildcard tests/*.sh)
 export PATH := $(BIN):$(PATH)
 SHELL := bash
@@ -20,7 +21,7 @@ test:
 	$(CARGO) test --release --locked
 
 test-peers: need-data
-	tests/install-peers.sh pprof playwright-core
+	tests/install-peers.sh pprof playwright-core mimalloc.o
 	$(CARGO) test --release --locked --test peers
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
@@ -35,6 +36,9 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --test peers -- -D warnings
 	$(CARGO) check --locked --no-default-features -p profpipe
+	rustfmt --edition 2024 --check $(PRELOAD)
+	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
+	    --out-dir $(BIN)/../lint -D warnings -D clippy::undocumented_unsafe_blocks
 	shellcheck $(SCRIPTS)
 	tests/install-peers.sh oxlint
 	target/peers/bin/oxlint --deny-warnings tests

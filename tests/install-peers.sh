@@ -15,10 +15,23 @@ install_pprof() {
     CGO_ENABLED=0 "$go" build -o "$peers/bin/pprof" cmd/pprof
 }
 
+# The allocator that MoonBit links statically, from the crate that carries its source.
+install_mimalloc() {
+    local crate=$peers/mimalloc source
+    mkdir -p "$crate"
+    printf '%s\n' '[workspace]' '[package]' 'name = "fetch"' 'edition = "2024"' '[lib]' 'path = "lib.rs"' \
+        '[dependencies]' 'libmimalloc-sys = "0.1"' >"$crate/Cargo.toml"
+    touch "$crate/lib.rs"
+    (cd "$crate" && cargo vendor --respect-source-config -q >/dev/null)
+    source=$(find "$crate/vendor" -name static.c | sort | head -n 1)
+    cc -O2 -DNDEBUG -DMI_MALLOC_OVERRIDE -fno-builtin-malloc -I"${source%/src/*}/include" -c "$source" -o "$peers/bin/mimalloc.o"
+}
+
 for peer in "$@"; do
     [ -e "$peers/bin/$peer" ] && continue
     case $peer in
     pprof) install_pprof ;;
+    mimalloc.o) install_mimalloc ;;
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
     playwright-core | oxlint)

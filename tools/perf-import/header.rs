@@ -83,7 +83,7 @@ pub fn is_numeric_field(word: &[u8]) -> bool {
 }
 
 /// Whether the words before `end` close with a field that is no part of comm.
-pub fn ends_in_field(line: &[u8], end: usize) -> bool {
+fn ends_in_field(line: &[u8], end: usize) -> bool {
     let last = Word::before(line, end);
     let last =
         last.and_then(|w| if is_misc(w.text) { Word::before(line, w.start) } else { Some(w) });

@@ -4,7 +4,7 @@ use memchr::memmem;
 
 use crate::frame::Position;
 use crate::header::{self, Certainty, Header, is_numeric_field};
-use crate::words::{Word, hex, is_decimal};
+use crate::words::{Word, hex};
 
 /// What a frame's indentation says when it has no header above it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ pub fn classify(line: &[u8]) -> Line<'_> {
         Line::Aside(record)
     } else if header.certainty == Certainty::Sure {
         Line::Header(header)
-    } else if opens_with_address && continues_as_frame(line, first) {
+    } else if opens_with_address && continues_as_frame(line, first, &header) {
         Line::Frame(indent)
     } else if first.text.starts_with(b"#") {
         Line::Aside(line)
@@ -78,21 +78,15 @@ pub fn classify(line: &[u8]) -> Line<'_> {
 }
 
 /// `dd 29776` and `13467 cpu-clock:` are headers, although they open like frames.
-fn continues_as_frame(line: &[u8], first: Word<'_>) -> bool {
+fn continues_as_frame(line: &[u8], first: Word<'_>, header: &Header<'_>) -> bool {
     let Some(second) = Word::after(line, first.end()) else {
         return first.end() >= 16 && !line.ends_with(b" ");
     };
-    let opens_event = second.text.ends_with(b":")
-        && first.end() <= 10
-        && !(line.ends_with(b")") && memchr::memchr_iter(b':', second.text).count() == 1)
-        && (is_decimal(first.text) || Word::after(line, second.end()).is_none());
-    let ends_in_field =
-        Word::before(line, line.len()).is_some_and(|word| is_numeric_field(word.text));
-    let ends_in_flags =
-        first.end() <= 16 && header::ends_in_field(line, line.len()) && line.ends_with(b" ");
-    !opens_event
-        && !ends_in_flags
-        && !(ends_in_field && (first.start == 0 || second.end() == line.trim_ascii_end().len()))
+    let has_object = line.trim_ascii_end().ends_with(b")");
+    let has_fields = header.certainty == Certainty::Likely || is_numeric_field(second.text);
+    has_object
+        || first.end() > 16
+        || !(has_fields || header.origin.comm == first.text && !header.origin.event.is_empty())
 }
 
 fn is_trailer(line: &[u8], first: Word<'_>) -> bool {

@@ -34,6 +34,16 @@ pub fn interval(text: &str) -> Result<Duration, &'static str> {
     nanos.map(Duration::from_nanos).ok_or("use a time with its unit, such as 100us, 5ms or 30s")
 }
 
+/// Reads `4096`, `512k` or `1.5MB`, in steps of 1024.
+///
+/// # Errors
+/// When it is no size above 0.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let bytes =
+        quantity(text, Dimension::Size).or_else(|| quantity(&format!("{text}b"), Dimension::Size));
+    bytes.filter(|&bytes| bytes > 0).ok_or("use a size such as 4096, 512k or 2MB")
+}
+
 /// A number and a unit, in the dimension's smallest unit.
 fn quantity(text: &str, dimension: Dimension) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);

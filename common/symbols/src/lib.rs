@@ -1,9 +1,11 @@
 //! From code addresses to functions, files and lines.
 
 mod dwarf;
+mod elf;
 mod source_map;
 
 pub use dwarf::Dwarf;
+pub use elf::{Binary, ElfSymbols};
 pub use source_map::SourceMap;
 
 use profpipe_stream::{Line, Lines, Profile};

@@ -1,0 +1,62 @@
+//! `native-alloc`: the allocations of an unmodified native program, by call stack.
+//!
+//! A preloaded library (`preload/`) counts by stack in shared memory. It asks the recorder
+//! (`server`) how to unwind each new return address (`unwind`), and how to divert an allocator that
+//! is linked into the executable (`patch`). Names are looked up afterwards (`report`).
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
+#[path = "."]
+mod linux {
+    pub mod patch;
+    pub mod process;
+    pub mod record;
+    pub mod report;
+    pub mod server;
+    #[path = "preload/shared.rs"]
+    pub mod shared;
+    pub mod unwind;
+}
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_heap::HeapFlags;
+use profpipe_stream::Outcome;
+
+/// Run a native program, and count its allocations by call stack.
+#[derive(Parser)]
+#[command(
+    name = "native-alloc",
+    after_help = "Example:\n  native-alloc --retained -- ./server --port 8080 | demangle | pprof-top"
+)]
+struct Args {
+    #[command(flatten)]
+    heap: HeapFlags,
+    /// Count one allocation for every SIZE bytes on average, such as 512k, and scale up
+    #[arg(long, value_name = "SIZE", value_parser = cli::size)]
+    sample_bytes: Option<u64>,
+    /// Stop it after this long, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = cli::duration)]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    output: StreamOutput,
+    /// The program and its arguments
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+fn run(args: Args) -> cli::Result<Outcome> {
+    let out = args.output.start_recording()?;
+    cfg_select! {
+        all(target_os = "linux", target_arch = "x86_64", target_env = "gnu") => { linux::record::record(&args, out) }
+        _ => { Err(cli::Error::new("it needs Linux on x86-64, with glibc")) }
+    }
+}
+
+fn main() -> ExitCode {
+    cli::recorder_main(include_str!("manual.roff"), run)
+}

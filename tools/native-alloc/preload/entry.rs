@@ -1,0 +1,171 @@
+//! The allocator's entry points, and what is counted around a call of one.
+
+use core::arch::naked_asm;
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::shared::{Hook, Kind};
+use crate::stacks::{self, Frame};
+use crate::{RETAINED, live, sampling, shared, sys};
+
+#[link(name = "dl")]
+unsafe extern "C" {
+    fn dlsym(handle: isize, name: *const c_char) -> u64;
+}
+
+/// The definition of `name` that the program would have used without us.
+#[cold]
+fn next(name: &CStr) -> u64 {
+    const RTLD_NEXT: isize = -1;
+    // SAFETY: the name ends with a zero.
+    unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }
+}
+
+#[repr(C)]
+struct NamedHook(Hook, &'static CStr);
+
+/// Defines `name`, which passes its hook and its frame on as two more arguments. The functions
+/// that the C library builds on these, such as `strdup`, come through them.
+macro_rules! interpose {
+    ($($name:ident $text:literal $kind:ident,)*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $name() {
+            static HOOK: NamedHook = NamedHook(Hook { kind: Kind::$kind, original: AtomicU64::new(0) }, $text);
+            extern "C" fn typed(a: u64, b: u64, c: u64, d: u64, hook: &NamedHook, frame: *const Frame) -> u64 {
+                if hook.0.original.load(Relaxed) == 0 && resolve(hook).is_none() {
+                    return 0;
+                }
+                around(Kind::$kind, hook.0.original.load(Relaxed), [a, b, c, d], frame)
+            }
+            naked_asm!(".cfi_startproc", "push rbp", ".cfi_def_cfa_offset 16", "lea r8, [rip + {hook}]", "mov r9, rsp",
+                "call {typed}", "pop rbp", ".cfi_def_cfa_offset 8", "ret", ".cfi_endproc", hook = sym HOOK, typed = sym typed)
+        }
+    )*};
+}
+
+interpose! {
+    malloc c"malloc" Malloc,
+    valloc c"valloc" Malloc,
+    pvalloc c"pvalloc" Malloc,
+    calloc c"calloc" Calloc,
+    realloc c"realloc" Realloc,
+    memalign c"memalign" Aligned,
+    aligned_alloc c"aligned_alloc" Aligned,
+    posix_memalign c"posix_memalign" PosixMemalign,
+    free c"free" Free,
+}
+
+/// An old `dlsym` allocates, and copes when that fails.
+#[cold]
+fn resolve(NamedHook(hook, name): &NamedHook) -> Option<()> {
+    const RESOLVING: u64 = 2;
+    let nested = &sys::thread().nested;
+    let before = Some(nested.replace(RESOLVING)).filter(|&before| before != RESOLVING)?;
+    hook.original.store(next(name), Relaxed);
+    nested.set(before);
+    (hook.original.load(Relaxed) != 0).then_some(())
+}
+
+/// Another library may be loaded where this one was, so what is known of addresses is forgotten.
+///
+/// # Safety
+/// As for the C library's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlclose(handle: u64) -> i32 {
+    // SAFETY: that is the type of `dlclose`.
+    let status =
+        unsafe { core::mem::transmute::<u64, extern "C" fn(u64) -> i32>(next(c"dlclose")) }(handle);
+    stacks::forget_rules();
+    status
+}
+
+/// Where a patched entry point of the executable arrives, with its hook pushed. A compiler that saw
+/// the allocator's code may count on registers that it does not use, so all are preserved.
+#[unsafe(naked)]
+pub extern "C" fn diverted() {
+    extern "C" fn typed(a: u64, b: u64, c: u64, d: u64, hook: &Hook, frame: *const Frame) -> u64 {
+        around(hook.kind, hook.original.load(Relaxed), [a, b, c, d], frame)
+    }
+    naked_asm!(
+        ".cfi_startproc", ".cfi_def_cfa_offset 16",
+        "push r8", "mov r8, [rsp + 8]", "mov [rsp + 8], rbp", "lea rbp, [rsp + 8]", ".cfi_def_cfa rbp, 16", ".cfi_offset rbp, -16",
+        ".irp r, rdi,rsi,rdx,rcx,r9,r10,r11", "push \\r", ".endr",
+        "and rsp, -16", "sub rsp, 256",
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movaps [rsp + 16 * \\n], xmm\\n", ".endr",
+        "mov r9, rbp", "call {typed}",
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr",
+        "lea rsp, [rbp - 64]",
+        ".irp r, r11,r10,r9,rcx,rdx,rsi,rdi,r8,rbp", "pop \\r", ".endr",
+        ".cfi_def_cfa rsp, 8", "ret", ".cfi_endproc",
+        typed = sym typed,
+    )
+}
+
+#[inline(always)]
+fn around(kind: Kind, original: u64, [a, b, c, d]: [u64; 4], frame: *const Frame) -> u64 {
+    // SAFETY: every entry point takes at most four integers, and ignores those it does not have.
+    let original =
+        unsafe { core::mem::transmute::<u64, extern "C" fn(u64, u64, u64, u64) -> u64>(original) };
+    let (thread, retained) = (sys::thread(), RETAINED.load(Relaxed));
+    if (kind == Kind::Free && !retained) || thread.nested.get() != 0 {
+        return original(a, b, c, d);
+    }
+    // The old block is taken out first: once it is freed, another thread may get its address.
+    let frees = retained && matches!(kind, Kind::Free | Kind::Realloc | Kind::ReallocArray);
+    let old = if frees { live::take(a) } else { None };
+    thread.nested.set(1);
+    let result = original(a, b, c, d);
+    let (pointer, size) = match kind {
+        Kind::Free => (0, 0),
+        Kind::Malloc => (result, a),
+        Kind::Aligned | Kind::Realloc => (result, b),
+        Kind::Calloc => (result, a.saturating_mul(b)),
+        Kind::ReallocArray => (result, b.saturating_mul(c)),
+        // SAFETY: on success it has stored the pointer there.
+        Kind::PosixMemalign => {
+            (if result as i32 == 0 { unsafe { *(a as *const u64) } } else { 0 }, c)
+        }
+        Kind::Strdup if result == 0 => (0, 0),
+        // SAFETY: it returned a string.
+        Kind::Strdup => {
+            (result, unsafe { CStr::from_ptr(result as *const c_char) }.count_bytes() as u64 + 1)
+        }
+    };
+    match old {
+        Some(block) if pointer == 0 && size != 0 => _ = live::put(a, block),
+        Some(block) => count_free(block),
+        None => {}
+    }
+    if pointer != 0 && sampling::chooses(thread, size) {
+        count_allocation(pointer, size, frame);
+    }
+    thread.nested.set(0);
+    result
+}
+
+fn add(counters: &[AtomicU64; 2], size: u64) {
+    let (objects, bytes) = sampling::weight(size);
+    counters[0].fetch_add(objects, Relaxed);
+    counters[1].fetch_add(bytes, Relaxed);
+}
+
+fn count_free(block: live::Block) {
+    if let Some(stack) = shared().and_then(|shared| shared.stacks.get(block.stack() as usize)) {
+        add(&stack.freed, block.size());
+    }
+}
+
+#[inline(never)]
+fn count_allocation(pointer: u64, size: u64, frame: *const Frame) {
+    let Some(shared) = shared() else { return };
+    let stack = stacks::current(shared, frame);
+    add(&shared.stacks[stack as usize].allocated, size);
+    // A block that is still there was freed in a way that we do not see.
+    if let Some(stale) =
+        RETAINED.load(Relaxed).then(|| live::put(pointer, live::Block::new(stack, size))).flatten()
+    {
+        count_free(stale);
+    }
+}

@@ -1,0 +1,54 @@
+//! One recording, from the start of the program to the end of the stream.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use profpipe_cli::{self as cli, Error, Stopwatch, StreamOut};
+use profpipe_heap::Ledger;
+use profpipe_stream::Outcome;
+
+use super::process::{self, Program};
+use super::report::Reporter;
+use super::server::Server;
+use crate::Args;
+
+pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
+    let name = args.command[0].to_string_lossy();
+    let in_program = |error: Error| error.in_file(&name);
+    process::check_preloadable(&args.command[0]).map_err(in_program)?;
+    let server = Server::start()?;
+    server.shared.retained.store(args.heap.retained.into(), Relaxed);
+    server.shared.sample_bytes.store(args.sample_bytes.unwrap_or(0), Relaxed);
+    let (mut ledger, mut reporter) = (Ledger::new(args.heap, out), Reporter::new(&server));
+    ledger.profile.header.period = args.sample_bytes.map_or(1, u64::cast_signed);
+
+    let stopwatch = Stopwatch::start(args.duration);
+    let mut program = Program::start(&args.command, &server.path()).map_err(in_program)?;
+    let outcome = loop {
+        if let Some(outcome) = program.wait(stopwatch.pause(args.heap.timeline))? {
+            // Ctrl-C reaches the program too, and may end it before we hear of it.
+            break stopwatch
+                .reason_to_stop()
+                .filter(|why| *why == Outcome::Interrupted)
+                .unwrap_or(outcome);
+        }
+        server.check()?;
+        if let Some(reason) = stopwatch.reason_to_stop() {
+            program.stop(&reason)?;
+            break reason;
+        }
+        if ledger.is_due(stopwatch.elapsed()) {
+            reporter.write(&mut ledger, stopwatch.elapsed())?;
+        }
+    };
+    server.check()?;
+    if server.processes() == 0 {
+        return Err(in_program(
+            Error::new("the hook was never loaded, so nothing was recorded")
+                .remedy(process::PRELOAD_REMEDY),
+        ));
+    }
+    stopwatch.close(&mut ledger.profile.header, outcome.clone());
+    reporter.write(&mut ledger, stopwatch.elapsed())?;
+    reporter.warn();
+    ledger.finish().map(|()| outcome)
+}

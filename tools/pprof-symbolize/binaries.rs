@@ -1,0 +1,146 @@
+//! Finds the file for each mapping, and makes sure that it is the same build.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use profpipe_cli::{self as cli, Error};
+use profpipe_stream::{Mapping, Profile, StringId};
+use profpipe_symbols::{Binary, ElfSymbols};
+
+pub struct Loaded {
+    pub binary: Rc<Binary>,
+    pub symbols: ElfSymbols,
+}
+
+struct Given {
+    binary: Rc<Binary>,
+    used: bool,
+}
+
+pub struct Binaries {
+    given: Vec<Given>,
+    roots: Vec<PathBuf>,
+    /// By path and build id.
+    loaded: HashMap<(StringId, StringId), Option<Rc<Loaded>>>,
+    /// The objects that could not be used, each with the reason.
+    pub unusable: Vec<String>,
+}
+
+/// perf pads or cuts a build id to 20 bytes.
+fn same_build(recorded: &str, binary: &Binary) -> bool {
+    let comparable =
+        |id: &str| id.chars().take(40).collect::<String>().trim_end_matches('0').to_lowercase();
+    recorded.is_empty() || comparable(recorded) == comparable(&binary.build_id)
+}
+
+fn is_program(path: &str) -> bool {
+    !path.starts_with('[')
+        && !path.contains(".so")
+        && !path.ends_with(".map")
+        && !path.contains("vmlinux")
+}
+
+impl Binaries {
+    pub fn new(given: &[PathBuf], mut roots: Vec<PathBuf>) -> cli::Result<Self> {
+        let open = |path: &PathBuf| match Binary::open(path) {
+            Ok(binary) => Ok(Given { binary: Rc::new(binary), used: false }),
+            Err(error) => Err(Error::from(error).in_file(path.display())),
+        };
+        if let Some(missing) = roots.iter().find(|root| !root.is_dir()) {
+            return Err(Error::new("not a folder").in_file(missing.display()));
+        }
+        roots.push("/".into());
+        Ok(Self {
+            given: given.iter().map(open).collect::<cli::Result<_>>()?,
+            roots,
+            loaded: HashMap::default(),
+            unusable: Vec::new(),
+        })
+    }
+
+    pub fn of(&mut self, profile: &Profile, mapping: Mapping) -> cli::Result<Option<Rc<Loaded>>> {
+        let key = (mapping.file, mapping.build_id);
+        if !self.loaded.contains_key(&key) {
+            let (path, build_id) =
+                (profile[mapping.file].trim_end_matches(" (deleted)"), &profile[mapping.build_id]);
+            let binary = self.given_for(path, build_id)?.or_else(|| self.search(path, build_id));
+            let load = |binary: Rc<Binary>| {
+                Rc::new(Loaded { symbols: ElfSymbols::load(&binary, &self.roots), binary })
+            };
+            self.loaded.insert(key, binary.map(load));
+        }
+        Ok(self.loaded[&key].clone())
+    }
+
+    fn given_for(&mut self, path: &str, build_id: &str) -> cli::Result<Option<Rc<Binary>>> {
+        let name = Path::new(path).file_name();
+        let by_id = |given: &Given| !build_id.is_empty() && same_build(build_id, &given.binary);
+        let by_name = |given: &Given| {
+            [given.binary.path.file_name(), given.binary.path.file_stem()].contains(&name)
+        };
+        let as_main = |given: &Given| {
+            !given.used && is_program(path) && is_program(&given.binary.path.to_string_lossy())
+        };
+        let position = |test: &dyn Fn(&Given) -> bool| self.given.iter().position(test);
+        let Some(index) =
+            position(&by_id).or_else(|| position(&by_name)).or_else(|| position(&as_main))
+        else {
+            return Ok(None);
+        };
+        let Given { binary, used } = &mut self.given[index];
+        if !same_build(build_id, binary) {
+            let what = format!(
+                "its build id is '{}', and {path} in the profile has '{build_id}'",
+                binary.build_id
+            );
+            return Err(Error::new(what)
+                .in_file(binary.path.display())
+                .remedy("use the build that was profiled"));
+        }
+        *used = true;
+        Ok(Some(Rc::clone(binary)))
+    }
+
+    fn search(&mut self, path: &str, build_id: &str) -> Option<Rc<Binary>> {
+        // The kernel's code and a JIT's have no ELF file.
+        if path.is_empty()
+            || path.starts_with(['['])
+            || path.starts_with("//")
+            || path.ends_with(".map")
+        {
+            return None;
+        }
+        let (relative, name) =
+            (path.trim_start_matches('/'), path.rsplit('/').next().unwrap_or(path));
+        let (_, given_roots) = self.roots.split_last()?;
+        let candidates = given_roots.iter().flat_map(|root| [root.join(relative), root.join(name)]);
+        let mut why = "it was not found";
+        for binary in candidates.chain([path.into()]).filter_map(|path| Binary::open(&path).ok()) {
+            if same_build(build_id, &binary) {
+                return Some(Rc::new(binary));
+            }
+            why = "the file has another build id";
+        }
+        self.unusable.push(format!("{path} ({why})"));
+        None
+    }
+
+    pub fn warn(&self) {
+        for given in self.given.iter().filter(|given| !given.used) {
+            cli::warn(format!(
+                "{}: no frame of the profile needs this binary",
+                given.binary.path.display()
+            ));
+        }
+        if !self.unusable.is_empty() {
+            let more = if self.unusable.len() > 3 {
+                format!(" and {} more", self.unusable.len() - 3)
+            } else {
+                String::new()
+            };
+            let named = self.unusable[..self.unusable.len().min(3)].join(", ");
+            cli::warn(format!("left as they were: {named}{more}; see --binary and --symfs"));
+        }
+    }
+}
