@@ -77,8 +77,28 @@ fn wasm() -> Vec<Case> {
     cases
 }
 
+const NATIVE: &str = "cd $DATA/moonbit; cc -O2 -g -w -fwrapv -fno-strict-aliasing -Irt \
+    artifacts/json.native.release.c rt/mbt_rt.c -lm -o $OLDPWD/json";
+
+fn native() -> Vec<Case> {
+    let against = |flags: &str, name: &str, peer: &str, target: &'static str| {
+        case(
+            &format!("native-alloc{flags}, {name}"),
+            &[NATIVE],
+            &format!("native-alloc{flags} ./json"),
+            peer,
+            target,
+        )
+    };
+    vec![
+        against("", "heaptrack", "heaptrack ./json", "2x").rounds(3),
+        against(" --retained", "heaptrack", "heaptrack ./json", "").rounds(3),
+        against(" --sample-bytes 512k", "plain", "./json", "1.25x").cost().rounds(9),
+    ]
+}
+
 pub fn all() -> Vec<Case> {
-    pipelines().into_iter().chain(wasm()).collect()
+    pipelines().into_iter().chain(wasm()).chain(native()).collect()
 }
 
 fn pipelines() -> Vec<Case> {

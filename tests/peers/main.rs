@@ -9,5 +9,6 @@ mod corpus;
 mod demanglers;
 mod go_pprof;
 mod go_transforms;
+mod native;
 mod perf;
 mod wasm;

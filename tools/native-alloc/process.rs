@@ -1,5 +1,6 @@
 //! Starts the program with the library preloaded, waits for it, and stops it.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -9,7 +10,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{Receiver, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use object::Object;
 use profpipe_cli::{self as cli, Error};
@@ -93,6 +94,9 @@ impl Program {
         preload.extend(
             std::env::var_os("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]),
         );
+        // Orphans come to us, so that a daemon which outlives the program is noticed.
+        // SAFETY: the call takes only integers.
+        unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
         let mut child = (Command::new(&command[0]).args(&command[1..]))
             .env("LD_PRELOAD", preload)
             .env(PATH_VARIABLE, shared)
@@ -116,26 +120,48 @@ impl Program {
         ))
     }
 
-    fn signal(&self, signal: i32) {
-        for pid in self.pid.into_iter().flat_map(family) {
-            // SAFETY: the call takes only integers.
-            unsafe { libc::kill(pid.cast_signed(), signal) };
-        }
-    }
-
-    /// Asks it to end, and then makes it. After Ctrl-C it has been asked already.
+    /// Asks it and its descendants to end, and then makes them. Ctrl-C has asked already.
     pub fn stop(&mut self, reason: &Outcome) -> io::Result<()> {
-        let mut ended = *reason == Outcome::Interrupted && self.wait(GRACE)?.is_some();
-        for signal in [libc::SIGTERM, libc::SIGKILL] {
-            self.signal(signal);
-            ended = ended || self.wait(GRACE)?.is_some();
+        // Listed first, since a child is no longer found once its parent is gone.
+        let mut running: Vec<u32> = family(std::process::id()).split_off(1);
+        let first = if *reason == Outcome::Interrupted { &[0][..] } else { &[] };
+        for &signal in first.iter().chain(&[libc::SIGTERM, libc::SIGKILL]) {
+            running = running
+                .into_iter()
+                .flat_map(family)
+                .collect::<BTreeSet<u32>>()
+                .into_iter()
+                .collect();
+            send(&running, signal);
+            let sent = Instant::now();
+            while !running.is_empty() && sent.elapsed() < GRACE {
+                std::thread::sleep(Duration::from_millis(5));
+                running.retain(|&pid| is_running(pid));
+            }
         }
-        Ok(())
+        self.wait(GRACE).map(drop)
+    }
+}
+
+/// How many processes that the program started are still running.
+pub fn survivors() -> usize {
+    family(std::process::id()).into_iter().skip(1).filter(|&pid| is_running(pid)).count()
+}
+
+/// Whether a process exists and is no zombie.
+fn is_running(id: u32) -> bool {
+    fs::read_link(format!("/proc/{id}/exe")).is_ok()
+}
+
+fn send(processes: &[u32], signal: i32) {
+    for pid in processes {
+        // SAFETY: the call takes only integers.
+        unsafe { libc::kill(pid.cast_signed(), signal) };
     }
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
-        self.signal(libc::SIGKILL);
+        send(&self.pid.map(family).unwrap_or_default(), libc::SIGKILL);
     }
 }

@@ -50,5 +50,10 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     stopwatch.close(&mut ledger.profile.header, outcome.clone());
     reporter.write(&mut ledger, stopwatch.elapsed())?;
     reporter.warn();
+    if process::survivors() > 0 {
+        cli::warn(format!(
+            "{name} left processes running, which are recorded no further; run a server in the foreground"
+        ));
+    }
     ledger.finish().map(|()| outcome)
 }

@@ -50,6 +50,9 @@ pub fn regions(thread: u32) -> Vec<Region> {
     maps(thread).lines().filter_map(region).collect()
 }
 
+/// A path and an inode, and the time of the last change, since a plugin may be overwritten in place.
+type Identity = (PathBuf, u64, Option<std::time::SystemTime>);
+
 /// A file that a process has mapped.
 struct Mapped {
     binary: Option<Arc<Binary>>,
@@ -66,14 +69,22 @@ struct Tables {
 
 #[derive(Default)]
 pub struct Code {
-    objects: IndexMap<(PathBuf, u64), Mapped>,
+    objects: IndexMap<Identity, Mapped>,
     /// An object and the offset of a call in its file. Frame numbers count from 1.
     frames: IndexSet<(ObjectId, u64)>,
 }
 
 impl Code {
     pub fn object(&mut self, region: &Region) -> ObjectId {
-        let entry = self.objects.entry((region.path.clone(), region.inode));
+        let changed = region.path.metadata().and_then(|metadata| metadata.modified()).ok();
+        // A file that has been deleted is still the one that was read before.
+        let is_same = |(_, inode, _): &Identity| {
+            changed.is_none() && region.inode != 0 && *inode == region.inode
+        };
+        if let Some(index) = self.objects.keys().rposition(is_same) {
+            return ObjectId::from_index(index);
+        }
+        let entry = self.objects.entry((region.path.clone(), region.inode, changed));
         let id = ObjectId::from_index(entry.index());
         entry.or_insert_with(|| {
             let binary = Binary::open(&region.path).ok().filter(|_| region.inode != 0);
@@ -93,7 +104,7 @@ impl Code {
     }
 
     pub fn get(&self, id: ObjectId) -> (&Path, Option<&Arc<Binary>>) {
-        let ((path, _), object) =
+        let ((path, ..), object) =
             self.objects.get_index(id.index()).expect("ids come from this table");
         (path, object.binary.as_ref())
     }
@@ -116,7 +127,7 @@ impl Code {
             .as_ref()
             .zip(*tables)
             .and_then(|(binary, tables)| tables.rule(binary, offset, frame));
-        found.unwrap_or(Rule::new(frame, Base::None, 0, 0))
+        found.unwrap_or(Rule::new(frame, Base::Lost, 0, 0))
     }
 }
 
@@ -141,6 +152,9 @@ impl Tables {
         let mut context = UnwindContext::new();
         let row =
             entry.ok()?.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
+        if matches!(row.register(X86_64::RA), None | Some(RegisterRule::Undefined)) {
+            return Some(Rule::new(frame, Base::None, 0, 0));
+        }
         let (base, offset) = match *row.cfa() {
             CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (Base::Sp, offset),
             CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (Base::Bp, offset),

@@ -21,6 +21,7 @@ struct Given {
 pub struct Binaries {
     given: Vec<Given>,
     roots: Vec<PathBuf>,
+    has_build_ids: bool,
     /// By path and build id.
     loaded: HashMap<(StringId, StringId), Option<Rc<Loaded>>>,
     /// The objects that could not be used, each with the reason.
@@ -54,6 +55,7 @@ impl Binaries {
         Ok(Self {
             given: given.iter().map(open).collect::<cli::Result<_>>()?,
             roots,
+            has_build_ids: false,
             loaded: HashMap::default(),
             unusable: Vec::new(),
         })
@@ -64,23 +66,42 @@ impl Binaries {
         if !self.loaded.contains_key(&key) {
             let (path, build_id) =
                 (profile[mapping.file].trim_end_matches(" (deleted)"), &profile[mapping.build_id]);
-            let binary = self.given_for(path, build_id)?.or_else(|| self.search(path, build_id));
-            let load = |binary: Rc<Binary>| {
-                Rc::new(Loaded { symbols: ElfSymbols::load(&binary, &self.roots), binary })
-            };
-            self.loaded.insert(key, binary.map(load));
+            let in_place =
+                Binary::open(Path::new(path)).ok().filter(|found| same_build(build_id, found));
+            let given = self.given_for(path, build_id, in_place.as_ref())?;
+            let loaded = given.or_else(|| self.search(path, build_id)).map(|binary| {
+                let symbols = ElfSymbols::load(&binary, &self.roots);
+                // A debug file has the symbols, and only the program has the layout.
+                let program = in_place.filter(|found| {
+                    !found.build_id.is_empty() && found.build_id == binary.build_id
+                });
+                Rc::new(Loaded { binary: program.map_or(binary, Rc::new), symbols })
+            });
+            self.loaded.insert(key, loaded);
         }
         Ok(self.loaded[&key].clone())
     }
 
-    fn given_for(&mut self, path: &str, build_id: &str) -> cli::Result<Option<Rc<Binary>>> {
+    /// `in_place` is the file at the mapping's path, whose build id stands in for a missing one.
+    fn given_for(
+        &mut self,
+        path: &str,
+        build_id: &str,
+        in_place: Option<&Binary>,
+    ) -> cli::Result<Option<Rc<Binary>>> {
+        let likely_id =
+            in_place.filter(|_| build_id.is_empty()).map_or(build_id, |found| &found.build_id);
+        self.has_build_ids |= !build_id.is_empty();
         let name = Path::new(path).file_name();
-        let by_id = |given: &Given| !build_id.is_empty() && same_build(build_id, &given.binary);
+        let by_id = |given: &Given| !likely_id.is_empty() && same_build(likely_id, &given.binary);
         let by_name = |given: &Given| {
             [given.binary.path.file_name(), given.binary.path.file_stem()].contains(&name)
         };
         let as_main = |given: &Given| {
-            !given.used && is_program(path) && is_program(&given.binary.path.to_string_lossy())
+            !given.used
+                && likely_id.is_empty()
+                && is_program(path)
+                && is_program(&given.binary.path.to_string_lossy())
         };
         let position = |test: &dyn Fn(&Given) -> bool| self.given.iter().position(test);
         let Some(index) =
@@ -124,6 +145,22 @@ impl Binaries {
         }
         self.unusable.push(format!("{path} ({why})"));
         None
+    }
+
+    /// Refuses a given binary that turned out to be no build of the profile.
+    pub fn check(&self) -> cli::Result<()> {
+        let Some(Given { binary, .. }) =
+            self.given.iter().find(|given| !given.used && self.has_build_ids)
+        else {
+            return Ok(());
+        };
+        let what = format!(
+            "its build id '{}' is not that of any object with frames to name",
+            binary.build_id
+        );
+        Err(Error::new(what)
+            .in_file(binary.path.display())
+            .remedy("use the build that was profiled"))
     }
 
     pub fn warn(&self) {

@@ -15,7 +15,7 @@ enum Role {
 }
 
 pub struct Symbolizer {
-    binaries: Binaries,
+    pub binaries: Binaries,
     /// For each role.
     done: [IdMap<LocationId, LocationId>; 2],
     unresolved: u64,

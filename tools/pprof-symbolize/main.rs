@@ -21,7 +21,7 @@ use locations::Symbolizer;
 struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// Use FILE for the object with its build id or name, or else for the main program
+    /// Use FILE for the object with its build id or name, or else for a program with no build id
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     binary: Vec<PathBuf>,
     /// Look for objects and debug files under DIR first
@@ -34,9 +34,11 @@ struct Args {
 fn run(args: Args) -> cli::Result<()> {
     let out = args.output.start()?;
     let mut symbolizer = Symbolizer::new(Binaries::new(&args.binary, args.symfs)?);
-    args.inputs.profiles()?.transform(out, |profile, sample| {
+    let (out, profile) = args.inputs.profiles()?.transform_unfinished(out, |profile, sample| {
         symbolizer.stack(profile, &mut sample.stack).map(|()| Fate::Keep)
     })?;
+    symbolizer.binaries.check()?;
+    out.finish(&profile)?;
     symbolizer.warn();
     Ok(())
 }

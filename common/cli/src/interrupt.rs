@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 static SURVIVES: AtomicBool = AtomicBool::new(false);
+static RECORDS: AtomicBool = AtomicBool::new(false);
 static HAPPENED: AtomicBool = AtomicBool::new(false);
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -13,6 +14,13 @@ static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 pub fn survive_first() {
     SURVIVES.store(true, Ordering::SeqCst);
     watch();
+}
+
+/// As [`survive_first`], and a request to terminate counts as Ctrl-C: a recorder that is told to
+/// stop has a program to stop and a profile to deliver.
+pub(crate) fn end_recording_on_first() {
+    RECORDS.store(true, Ordering::SeqCst);
+    survive_first();
 }
 
 /// Whether the first Ctrl-C has come.
@@ -50,7 +58,7 @@ mod unix {
 
     use libc::{SIGHUP, SIGINT, SIGTERM, c_int};
 
-    use super::{HAPPENED, SURVIVES};
+    use super::{HAPPENED, RECORDS, SURVIVES};
 
     /// `nohup` and background jobs start us with signals ignored, and they must stay so.
     fn is_ignored(signal: c_int) -> bool {
@@ -67,7 +75,8 @@ mod unix {
         let Ok(mut signals) = signal_hook::iterator::Signals::new(wanted) else { return };
         std::thread::spawn(move || {
             for signal in &mut signals {
-                let survivable = signal == SIGINT && SURVIVES.load(Ordering::SeqCst);
+                let survivable = RECORDS.load(Ordering::SeqCst)
+                    || (signal == SIGINT && SURVIVES.load(Ordering::SeqCst));
                 if !survivable || HAPPENED.swap(true, Ordering::SeqCst) {
                     super::remove_unfinished_files();
                     crate::progress::clear();

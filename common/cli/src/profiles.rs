@@ -122,10 +122,22 @@ impl Profiles {
     /// # Errors
     /// Those of [`step`](Self::step), of `rule` and of the output.
     pub fn transform(
+        self,
+        out: StreamOut,
+        rule: impl FnMut(&mut Profile, &mut Sample) -> Result<Fate>,
+    ) -> Result<()> {
+        self.transform_unfinished(out, rule).and_then(|(out, profile)| out.finish(&profile))
+    }
+
+    /// As [`transform`](Self::transform), for a tool that may still fail after the last sample.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn transform_unfinished(
         mut self,
         mut out: StreamOut,
         mut rule: impl FnMut(&mut Profile, &mut Sample) -> Result<Fate>,
-    ) -> Result<()> {
+    ) -> Result<(StreamOut, Profile)> {
         loop {
             let step = self.step()?;
             let Reader { profile, sample, .. } = &mut self.reader;
@@ -141,7 +153,7 @@ impl Profiles {
                 Step::Opened | Step::Idle => out.idle()?,
                 Step::Done => {
                     out.all_mappings(profile);
-                    return out.finish(profile);
+                    return Ok((out, self.reader.profile));
                 }
             }
         }

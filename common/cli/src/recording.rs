@@ -29,7 +29,7 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// Starts now. From here on, the first Ctrl-C only ends the recording.
     pub fn start(limit: Option<Duration>) -> Self {
-        interrupt::survive_first();
+        interrupt::end_recording_on_first();
         let since_1970 = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self { started: Instant::now(), since_1970, limit }
     }

@@ -1,10 +1,10 @@
 //! Functions that allocate only on their caller's behalf.
 
-use profpipe_demangle::{Demangler, Signatures};
+use profpipe_demangle::{Demangler, Language, Signatures};
 use profpipe_stream::{IdMap, Location, LocationId, Profile};
 
 /// Beginnings of readable names: MoonBit's runtimes, and the C++ and Rust standard libraries.
-const PREFIXES: [&str; 17] = [
+const PREFIXES: [&str; 14] = [
     "moonbit.",
     "moonbit_make_",
     "moonbit_malloc",
@@ -13,9 +13,6 @@ const PREFIXES: [&str; 17] = [
     "operator new",
     "std::",
     "__gnu_cxx::",
-    "alloc::",
-    "core::",
-    "hashbrown::",
     "__rust_",
     "__rustc::",
     "__rdl_",
@@ -23,6 +20,9 @@ const PREFIXES: [&str; 17] = [
     "mi_",
     "_mi_",
 ];
+
+/// In C++, these are a program's own namespaces.
+const RUST_CRATES: [&str; 3] = ["alloc::", "core::", "hashbrown::"];
 
 const NAMES: [&str; 16] = [
     "malloc",
@@ -51,7 +51,14 @@ const FOLDERS: [&str; 4] =
 pub fn is_wrapper(symbol: &str, file: &str) -> bool {
     let readable = Demangler { signatures: Signatures::Drop, ..Demangler::default() }.name(symbol);
     let name = readable.as_deref().unwrap_or(symbol);
-    let is_runtime = |name: &str| PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let is_cpp = symbol.starts_with("_Z")
+        && Demangler { only: Some(Language::Rust), ..Demangler::default() }.name(symbol).is_none();
+    let is_runtime = |name: &str| {
+        PREFIXES
+            .iter()
+            .chain(RUST_CRATES.iter().filter(|_| !is_cpp))
+            .any(|prefix| name.starts_with(prefix))
+    };
     // `<T as alloc::ToString>::f` is the library's, and `<app::T as core::Clone>::f` is not.
     let in_impl = name.strip_prefix('<').is_some_and(|rest| match rest.split_once(" as ") {
         Some((kind, interface)) => {
@@ -114,6 +121,7 @@ mod tests {
             "<app::T as core::clone::Clone>::clone",
             "_Z1fSt6vectorIiSaIiEE",
             "allocate",
+            "_ZN4core6Engine4loadEv",
         ] {
             assert!(!is_wrapper(name, "src/a.rs"), "{name}");
         }

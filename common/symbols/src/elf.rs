@@ -1,11 +1,9 @@
 //! ELF objects: their symbols, and their debug information wherever it is kept.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use crate::{Dwarf, SourceFrame, name_outermost};
@@ -14,7 +12,7 @@ use crate::{Dwarf, SourceFrame, name_outermost};
 pub struct Binary {
     /// Where it was found.
     pub path: PathBuf,
-    bytes: Mmap,
+    bytes: Vec<u8>,
     /// Each loaded part of the file, and the address that the linker gave it.
     segments: Vec<(Range<u64>, u64)>,
     /// Its build id in hexadecimal, or nothing.
@@ -30,8 +28,8 @@ impl Binary {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        // SAFETY: linkers and installers replace a binary; they do not change one in place.
-        let bytes = unsafe { Mmap::map(&File::open(path)?)? };
+        // Not mapped: the file may be overwritten while a recording still needs it.
+        let bytes = std::fs::read(path)?;
         let file = object::File::parse(&*bytes).map_err(|_| io::Error::other("not an ELF file"))?;
         let build_id = file
             .build_id()

@@ -22,17 +22,29 @@ fn next(name: &CStr) -> u64 {
     unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }
 }
 
+/// The thread's mark while it is in `dlsym`.
+const RESOLVING: u64 = 2;
+
 #[repr(C)]
-struct NamedHook(Hook, &'static CStr);
+pub(crate) struct NamedHook(Hook, &'static CStr);
 
 /// Defines `name`, which passes its hook and its frame on as two more arguments. The functions
 /// that the C library builds on these, such as `strdup`, come through them.
 macro_rules! interpose {
-    ($($name:ident $text:literal $kind:ident,)*) => {$(
+    ($($name:ident $text:literal $kind:ident,)*) => {
+        /// `dlsym` clears the message that `dlerror` has pending, so it must not wait for first use.
+        pub fn resolve_all() {
+            $(resolve(&$name::HOOK);)*
+        }
+    $(
+        mod $name {
+            use super::*;
+            pub(super) static HOOK: NamedHook = NamedHook(Hook { kind: Kind::$kind, original: AtomicU64::new(0) }, $text);
+        }
+
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         pub extern "C" fn $name() {
-            static HOOK: NamedHook = NamedHook(Hook { kind: Kind::$kind, original: AtomicU64::new(0) }, $text);
             extern "C" fn typed(a: u64, b: u64, c: u64, d: u64, hook: &NamedHook, frame: *const Frame) -> u64 {
                 if hook.0.original.load(Relaxed) == 0 && resolve(hook).is_none() {
                     return 0;
@@ -40,7 +52,7 @@ macro_rules! interpose {
                 around(Kind::$kind, hook.0.original.load(Relaxed), [a, b, c, d], frame)
             }
             naked_asm!(".cfi_startproc", "push rbp", ".cfi_def_cfa_offset 16", "lea r8, [rip + {hook}]", "mov r9, rsp",
-                "call {typed}", "pop rbp", ".cfi_def_cfa_offset 8", "ret", ".cfi_endproc", hook = sym HOOK, typed = sym typed)
+                "call {typed}", "pop rbp", ".cfi_def_cfa_offset 8", "ret", ".cfi_endproc", hook = sym $name::HOOK, typed = sym typed)
         }
     )*};
 }
@@ -60,7 +72,6 @@ interpose! {
 /// An old `dlsym` allocates, and copes when that fails.
 #[cold]
 fn resolve(NamedHook(hook, name): &NamedHook) -> Option<()> {
-    const RESOLVING: u64 = 2;
     let nested = &sys::thread().nested;
     let before = Some(nested.replace(RESOLVING)).filter(|&before| before != RESOLVING)?;
     hook.original.store(next(name), Relaxed);
@@ -103,19 +114,36 @@ pub extern "C" fn diverted() {
     )
 }
 
+/// An exception can leave `operator new` without clearing the mark, so the mark counts only while
+/// the frame that set it is still above us.
+#[inline(always)]
+fn is_nested(thread: &sys::Thread, frame: *const Frame) -> bool {
+    match thread.nested.get() {
+        0 => false,
+        RESOLVING => true,
+        // SAFETY: the mark is an address on this thread's stack, above the current frame.
+        outer => {
+            outer > frame as u64
+                && unsafe { (*(outer as *const Frame)).return_address } == thread.outer_return.get()
+        }
+    }
+}
+
 #[inline(always)]
 fn around(kind: Kind, original: u64, [a, b, c, d]: [u64; 4], frame: *const Frame) -> u64 {
     // SAFETY: every entry point takes at most four integers, and ignores those it does not have.
     let original =
         unsafe { core::mem::transmute::<u64, extern "C" fn(u64, u64, u64, u64) -> u64>(original) };
     let (thread, retained) = (sys::thread(), RETAINED.load(Relaxed));
-    if (kind == Kind::Free && !retained) || thread.nested.get() != 0 {
+    if (kind == Kind::Free && !retained) || is_nested(thread, frame) {
         return original(a, b, c, d);
     }
     // The old block is taken out first: once it is freed, another thread may get its address.
     let frees = retained && matches!(kind, Kind::Free | Kind::Realloc | Kind::ReallocArray);
     let old = if frees { live::take(a) } else { None };
-    thread.nested.set(1);
+    thread.nested.set(frame as u64);
+    // SAFETY: it is the entry point's live frame.
+    thread.outer_return.set(unsafe { (*frame).return_address });
     let result = original(a, b, c, d);
     let (pointer, size) = match kind {
         Kind::Free => (0, 0),

@@ -51,6 +51,7 @@ unsafe fn map_shared(environment: *const *const c_char) -> Option<*mut Shared> {
 
 /// The C library has not set `environ` yet, but the loader passes it to constructors.
 unsafe extern "C" fn start(_: c_int, _: *const *const c_char, environment: *const *const c_char) {
+    entry::resolve_all();
     // SAFETY: the loader passes the process's environment.
     SHARED.store(unsafe { map_shared(environment) }.unwrap_or_default(), Relaxed);
     if let Some(shared) = shared() {

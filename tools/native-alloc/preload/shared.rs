@@ -113,7 +113,9 @@ pub struct Rule(pub u64);
 /// The register that the canonical frame address is counted from.
 #[derive(Clone, Copy)]
 pub enum Base {
-    /// There is no caller, or it cannot be found.
+    /// The caller cannot be found.
+    Lost = 0,
+    /// There is no caller.
     None = 1,
     Sp = 2,
     Bp = 3,
@@ -128,7 +130,7 @@ impl Rule {
         let walk = if fits {
             base as u64 | (bp_depth as u64) << 2 | (offset as u64) << 16
         } else {
-            Self::LOST.0
+            Base::Lost as u64
         };
         Self(walk | u64::from(frame) << 40)
     }

@@ -15,7 +15,7 @@ const MAX_FRAME_BYTES: u64 = 1 << 28;
 #[repr(C)]
 pub struct Frame {
     bp: u64,
-    return_address: u64,
+    pub return_address: u64,
 }
 
 /// Return addresses with their rules. A rule of 0 must be asked for.
@@ -74,8 +74,11 @@ fn walk(shared: &Shared, frame: *const Frame, mut visit: impl FnMut(u32)) {
         let rule = rule(shared, address);
         visit(rule.frame());
         let caller_sp = if rule.is(Base::Sp) { sp } else { bp }.wrapping_add(rule.offset());
-        if rule.is(Base::None) || !(8..MAX_FRAME_BYTES).contains(&caller_sp.wrapping_sub(sp)) {
+        if rule.is(Base::None) {
             return;
+        }
+        if rule.is(Base::Lost) || !(8..MAX_FRAME_BYTES).contains(&caller_sp.wrapping_sub(sp)) {
+            break;
         }
         if rule.bp_depth() != 0 {
             bp = read(caller_sp - rule.bp_depth());

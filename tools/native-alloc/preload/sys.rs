@@ -59,8 +59,9 @@ pub fn wait(word: &AtomicU32, value: u32) {
 /// The state of one thread. It starts as zeros.
 #[repr(C)]
 pub struct Thread {
-    /// Not 0 inside an allocator, so that the calls that it makes do not count again.
+    /// The frame and return address of the allocator call under way, whose own calls do not count.
     pub nested: Cell<u64>,
+    pub outer_return: Cell<u64>,
     /// Bytes until the next sample.
     pub countdown: Cell<u64>,
     pub random: Cell<u64>,
@@ -72,7 +73,7 @@ global_asm!(
     ".balign 8",
     ".globl profpipe_thread",
     ".hidden profpipe_thread",
-    "profpipe_thread: .zero 24",
+    "profpipe_thread: .zero 32",
     ".popsection"
 );
 
