@@ -22,7 +22,7 @@ test:
 
 test-peers: need-data
 	tests/install-peers.sh pprof playwright-core mimalloc.o
-	$(CARGO) test --release --locked --test peers
+	$(CARGO) test --release --locked --test peers -- --show-output
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
 bench: need-data

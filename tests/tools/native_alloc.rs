@@ -104,7 +104,7 @@ fn what_cannot_be_hooked_is_refused_with_the_remedy() {
     for (program, status, words) in [
         ("./app", 125, "linked statically"),
         ("./script", 125, "never loaded"),
-        ("./tight", 125, "MOON_CC=cc"),
+        ("--retained ./tight", 125, "MOON_CC=cc"),
         ("./missing", 127, "No such file"),
     ] {
         let ran = s.run(&format!("native-alloc {program} > p"));

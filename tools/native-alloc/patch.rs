@@ -13,7 +13,7 @@ use iced_x86::{
 use object::{Object, ObjectSymbol, SymbolKind};
 use profpipe_symbols::Binary;
 
-use super::shared::{Kind, MAX_PATCHES, Mailbox, PATCH_PAGE};
+use super::shared::{Kind, MAX_PATCHES, Mailbox, PATCH_PAGE, Shared};
 use super::unwind::{Code, Region, regions};
 
 const JUMP_BYTES: u64 = 5;
@@ -138,7 +138,13 @@ fn free_page(regions: &[Region], below: u64) -> Option<u64> {
 }
 
 /// Fills the mailbox for the process of `thread`, and returns the address of its stubs, or 0.
-pub fn plan(code: &mut Code, thread: u32, handler: u64, mailbox: &Mailbox) -> Result<u64, String> {
+pub fn plan(
+    code: &mut Code,
+    thread: u32,
+    handler: u64,
+    shared: &Shared,
+    mailbox: &Mailbox,
+) -> Result<u64, String> {
     let (regions, path) =
         (regions(thread), std::fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default());
     let Some(first) = regions.iter().find(|region| region.inode != 0 && region.path == path) else {
@@ -146,7 +152,8 @@ pub fn plan(code: &mut Code, thread: u32, handler: u64, mailbox: &Mailbox) -> Re
     };
     let id = code.object(first);
     let (_, Some(binary)) = code.get(id) else { return Ok(0) };
-    let entries = entries(binary);
+    let mut entries = entries(binary);
+    entries.retain(|_, entry| entry.kind != Kind::Free || shared.retained.load(Relaxed) != 0);
     if entries.is_empty() {
         return Ok(0);
     }

@@ -52,7 +52,7 @@ impl Server {
         std::thread::spawn(move || {
             loop {
                 let rung = shared.doorbell.load(Acquire);
-                shared.mailboxes.iter().for_each(|mailbox| answer(mailbox, &serving));
+                shared.mailboxes.iter().for_each(|mailbox| answer(shared, mailbox, &serving));
                 futex(&shared.doorbell, libc::FUTEX_WAIT, rung);
                 if shared.doorbell.load(Relaxed) == rung {
                     shared.mailboxes.iter().for_each(reclaim);
@@ -95,7 +95,7 @@ fn reclaim(mailbox: &Mailbox) {
     }
 }
 
-fn answer(mailbox: &Mailbox, state: &Mutex<State>) {
+fn answer(shared: &Shared, mailbox: &Mailbox, state: &Mutex<State>) {
     let question = mailbox.state.load(Acquire);
     if ![mail::ASK_RULE, mail::HELLO, mail::CANNOT_PATCH].contains(&question) {
         return;
@@ -106,7 +106,7 @@ fn answer(mailbox: &Mailbox, state: &Mutex<State>) {
         mail::ASK_RULE => Ok(state.code.rule(thread, word).0),
         mail::HELLO => {
             state.processes += 1;
-            patch::plan(&mut state.code, thread, word, mailbox)
+            patch::plan(&mut state.code, thread, word, shared, mailbox)
         }
         _ => Err(std::io::Error::from_raw_os_error(word as i32).to_string()),
     };

@@ -121,10 +121,11 @@ fn is_nested(thread: &sys::Thread, frame: *const Frame) -> bool {
     match thread.nested.get() {
         0 => false,
         RESOLVING => true,
-        // SAFETY: the mark is an address on this thread's stack, above the current frame.
+        outer if outer <= frame as u64 => false,
         outer => {
-            outer > frame as u64
-                && unsafe { (*(outer as *const Frame)).return_address } == thread.outer_return.get()
+            // SAFETY: the mark is an address on this thread's stack, above the current frame.
+            let still_there = unsafe { (*(outer as *const Frame)).return_address };
+            still_there == thread.outer_return.get()
         }
     }
 }
@@ -151,14 +152,14 @@ fn around(kind: Kind, original: u64, [a, b, c, d]: [u64; 4], frame: *const Frame
         Kind::Aligned | Kind::Realloc => (result, b),
         Kind::Calloc => (result, a.saturating_mul(b)),
         Kind::ReallocArray => (result, b.saturating_mul(c)),
+        Kind::PosixMemalign if result as i32 != 0 => (0, c),
         // SAFETY: on success it has stored the pointer there.
-        Kind::PosixMemalign => {
-            (if result as i32 == 0 { unsafe { *(a as *const u64) } } else { 0 }, c)
-        }
+        Kind::PosixMemalign => (unsafe { *(a as *const u64) }, c),
         Kind::Strdup if result == 0 => (0, 0),
-        // SAFETY: it returned a string.
         Kind::Strdup => {
-            (result, unsafe { CStr::from_ptr(result as *const c_char) }.count_bytes() as u64 + 1)
+            // SAFETY: it returned a string.
+            let copy = unsafe { CStr::from_ptr(result as *const c_char) };
+            (result, copy.count_bytes() as u64 + 1)
         }
     };
     match old {
