@@ -3,11 +3,13 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
 
 static SURVIVES: AtomicBool = AtomicBool::new(false);
 static RECORDS: AtomicBool = AtomicBool::new(false);
-static HAPPENED: AtomicBool = AtomicBool::new(false);
+/// Set by the handler itself, so that it is known before the end of a process that the same
+/// Ctrl-C has killed.
+static HAPPENED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// From now on, only a second Ctrl-C ends the process.
@@ -72,12 +74,16 @@ mod unix {
 
     pub(super) fn watch() {
         let wanted = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
-        let Ok(mut signals) = signal_hook::iterator::Signals::new(wanted) else { return };
+        let Ok(mut signals) = signal_hook::iterator::Signals::new(wanted.clone()) else { return };
+        for signal in wanted {
+            let _ = signal_hook::flag::register(signal, HAPPENED.clone());
+        }
         std::thread::spawn(move || {
+            let mut survived = false;
             for signal in &mut signals {
                 let survivable = RECORDS.load(Ordering::SeqCst)
                     || (signal == SIGINT && SURVIVES.load(Ordering::SeqCst));
-                if !survivable || HAPPENED.swap(true, Ordering::SeqCst) {
+                if !survivable || std::mem::replace(&mut survived, true) {
                     super::remove_unfinished_files();
                     crate::progress::clear();
                     let _ = signal_hook::low_level::emulate_default_handler(signal);
