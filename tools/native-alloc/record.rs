@@ -36,6 +36,7 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
             program.stop(&reason)?;
             break reason;
         }
+        reporter.prepare(&mut ledger.profile);
         if ledger.is_due(stopwatch.elapsed()) {
             reporter.write(&mut ledger, stopwatch.elapsed())?;
         }

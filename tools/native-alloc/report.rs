@@ -28,6 +28,7 @@ pub struct Reporter<'a> {
     server: &'a Server,
     objects: IdMap<ObjectId, Named>,
     locations: HashMap<u32, LocationId>,
+    prepared: u32,
 }
 
 /// Sampled objects are fractional. `dither` differs from stack to stack, so that rounding many
@@ -42,7 +43,17 @@ fn tally(pair: &[AtomicU64; 2], dither: u64) -> Tally {
 
 impl<'a> Reporter<'a> {
     pub fn new(server: &'a Server) -> Self {
-        Self { server, objects: IdMap::default(), locations: HashMap::default() }
+        Self { server, objects: IdMap::default(), locations: HashMap::default(), prepared: 0 }
+    }
+
+    /// Names the frames that are known so far. Loading debug information takes a while, and the
+    /// recorder is idle as long as the program runs.
+    pub fn prepare(&mut self, profile: &mut Profile) {
+        while self.server.state().code.frame(self.prepared + 1).is_some() {
+            self.prepared += 1;
+            let location = self.location(profile, self.prepared);
+            self.locations.insert(self.prepared, location);
+        }
     }
 
     /// Writes what has been counted since the last time.

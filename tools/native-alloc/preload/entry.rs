@@ -28,10 +28,24 @@ const RESOLVING: u64 = 2;
 #[repr(C)]
 pub(crate) struct NamedHook(Hook, &'static CStr);
 
+/// The `malloc` and `free` that the shortcuts jump to, or 0 where there is no shortcut.
+static DIRECT: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+/// A shortcut leaves no mark on the thread, so it needs a `malloc` that calls no other entry point.
+pub fn open_shortcuts() {
+    let original = malloc::HOOK.0.original.load(Relaxed);
+    if original == next(c"__libc_malloc") {
+        DIRECT[0].store(original, Relaxed);
+    }
+    if !RETAINED.load(Relaxed) {
+        DIRECT[1].store(free::HOOK.0.original.load(Relaxed), Relaxed);
+    }
+}
+
 /// Defines `name`, which passes its hook and its frame on as two more arguments. The functions
 /// that the C library builds on these, such as `strdup`, come through them.
 macro_rules! interpose {
-    ($($name:ident $text:literal $kind:ident,)*) => {
+    ($($name:ident $text:literal $kind:ident $($shortcut:literal)?,)*) => {
         /// `dlsym` clears the message that `dlerror` has pending, so it must not wait for first use.
         pub fn resolve_all() {
             $(resolve(&$name::HOOK);)*
@@ -51,14 +65,17 @@ macro_rules! interpose {
                 }
                 around(Kind::$kind, hook.0.original.load(Relaxed), [a, b, c, d], frame)
             }
-            naked_asm!(".cfi_startproc", "push rbp", ".cfi_def_cfa_offset 16", "lea r8, [rip + {hook}]", "mov r9, rsp",
-                "call {typed}", "pop rbp", ".cfi_def_cfa_offset 8", "ret", ".cfi_endproc", hook = sym $name::HOOK, typed = sym typed)
+            naked_asm!(".cfi_startproc", $($shortcut,)? "2: /* {direct} */", "push rbp", ".cfi_def_cfa_offset 16", "lea r8, [rip + {hook}]", "mov r9, rsp",
+                "call {typed}", "pop rbp", ".cfi_def_cfa_offset 8", "ret", ".cfi_endproc", direct = sym DIRECT, hook = sym $name::HOOK, typed = sym typed)
         }
     )*};
 }
 
 interpose! {
-    malloc c"malloc" Malloc,
+    // Most calls only count down to the next sample, and then go straight on.
+    malloc c"malloc" Malloc "mov r11, [rip + {direct}]; test r11, r11; jz 2f
+        mov rax, [rip + profpipe_thread@GOTTPOFF]; test rdi, rdi; jz 2f; cmp fs:[rax], rdi; jbe 2f
+        sub fs:[rax], rdi; jmp r11",
     valloc c"valloc" Malloc,
     pvalloc c"pvalloc" Malloc,
     calloc c"calloc" Calloc,
@@ -66,7 +83,7 @@ interpose! {
     memalign c"memalign" Aligned,
     aligned_alloc c"aligned_alloc" Aligned,
     posix_memalign c"posix_memalign" PosixMemalign,
-    free c"free" Free,
+    free c"free" Free "mov r11, [rip + {direct} + 8]; test r11, r11; jz 2f; jmp r11",
 }
 
 /// An old `dlsym` allocates, and copes when that fails.

@@ -57,6 +57,7 @@ unsafe extern "C" fn start(_: c_int, _: *const *const c_char, environment: *cons
     if let Some(shared) = shared() {
         RETAINED.store(shared.retained.load(Relaxed) != 0, Relaxed);
         SAMPLE_BYTES.store(shared.sample_bytes.load(Relaxed), Relaxed);
+        entry::open_shortcuts();
         mail::hello(shared);
     }
 }

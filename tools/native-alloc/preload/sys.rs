@@ -59,11 +59,11 @@ pub fn wait(word: &AtomicU32, value: u32) {
 /// The state of one thread. It starts as zeros.
 #[repr(C)]
 pub struct Thread {
+    /// Bytes until the next sample. It is first, where the shortcut in `malloc` expects it.
+    pub countdown: Cell<u64>,
     /// The frame and return address of the allocator call under way, whose own calls do not count.
     pub nested: Cell<u64>,
     pub outer_return: Cell<u64>,
-    /// Bytes until the next sample.
-    pub countdown: Cell<u64>,
     pub random: Cell<u64>,
 }
 
