@@ -37,8 +37,7 @@ pub struct Workers {
 impl Workers {
     /// The threads are never joined: after an error, one may be waiting for input for ever.
     pub fn spawn(text: Text, threads: Option<NonZeroUsize>) -> Self {
-        let cores = || thread::available_parallelism().map_or(1, usize::from);
-        let threads = threads.map_or_else(|| cores().min(DEFAULT_MAX_THREADS), usize::from);
+        let threads = cli::thread_count(threads, DEFAULT_MAX_THREADS);
         let (queue, tickets) = sync_channel(QUEUE);
         let arrival = text.arrival;
         let text = Arc::new(Mutex::new(Some(text)));

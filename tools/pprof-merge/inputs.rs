@@ -49,8 +49,7 @@ type Part = (Sum, Vec<Error>);
 
 impl Plan {
     pub fn add_up(self, files: &[PathBuf], threads: Option<NonZeroUsize>) -> cli::Result<Part> {
-        let cores = || thread::available_parallelism().map_or(1, usize::from);
-        let threads = threads.map_or_else(|| cores().min(DEFAULT_MAX_THREADS), usize::from);
+        let threads = cli::thread_count(threads, DEFAULT_MAX_THREADS);
         let mut runs = files.chunks(files.len().div_ceil(threads).max(1));
         let first = runs.next().unwrap_or_default();
         thread::scope(|scope| {

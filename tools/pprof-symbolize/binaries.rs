@@ -66,16 +66,16 @@ impl Binaries {
         if !self.loaded.contains_key(&key) {
             let (path, build_id) =
                 (profile[mapping.file].trim_end_matches(" (deleted)"), &profile[mapping.build_id]);
-            let in_place =
-                Binary::open(Path::new(path)).ok().filter(|found| same_build(build_id, found));
-            let given = self.given_for(path, build_id, in_place.as_ref())?;
-            let loaded = given.or_else(|| self.search(path, build_id)).map(|binary| {
+            let at_path = Binary::open(Path::new(path)).ok().map(Rc::new);
+            let in_place = at_path.clone().filter(|found| same_build(build_id, found));
+            let given = self.given_for(path, build_id, in_place.as_deref())?;
+            let loaded = given.or_else(|| self.search(path, build_id, at_path)).map(|binary| {
                 let symbols = ElfSymbols::load(&binary, &self.roots);
                 // A debug file has the symbols, and only the program has the layout.
                 let program = in_place.filter(|found| {
                     !found.build_id.is_empty() && found.build_id == binary.build_id
                 });
-                Rc::new(Loaded { binary: program.map_or(binary, Rc::new), symbols })
+                Rc::new(Loaded { binary: program.unwrap_or(binary), symbols })
             });
             self.loaded.insert(key, loaded);
         }
@@ -123,7 +123,12 @@ impl Binaries {
         Ok(Some(Rc::clone(binary)))
     }
 
-    fn search(&mut self, path: &str, build_id: &str) -> Option<Rc<Binary>> {
+    fn search(
+        &mut self,
+        path: &str,
+        build_id: &str,
+        at_path: Option<Rc<Binary>>,
+    ) -> Option<Rc<Binary>> {
         // The kernel's code and a JIT's have no ELF file.
         if path.is_empty()
             || path.starts_with(['['])
@@ -137,9 +142,11 @@ impl Binaries {
         let (_, given_roots) = self.roots.split_last()?;
         let candidates = given_roots.iter().flat_map(|root| [root.join(relative), root.join(name)]);
         let mut why = "it was not found";
-        for binary in candidates.chain([path.into()]).filter_map(|path| Binary::open(&path).ok()) {
+        for binary in
+            candidates.filter_map(|path| Binary::open(&path).ok()).map(Rc::new).chain(at_path)
+        {
             if same_build(build_id, &binary) {
-                return Some(Rc::new(binary));
+                return Some(binary);
             }
             why = "the file has another build id";
         }

@@ -59,14 +59,6 @@ impl<K: Id, T: Copy + Eq + Hash> SliceSet<K, T> {
         }
     }
 
-    /// The key of `slice`, if it is in the set.
-    #[inline]
-    pub fn find(&self, slice: &[T]) -> Option<K> {
-        let hash = self.hasher.hash_one(slice) as u32;
-        let same = |&(key, other): &(K, u32)| other == hash && self[key] == *slice;
-        self.table.find(widen(hash), same).map(|&(key, _)| key)
-    }
-
     /// The number of slices.
     pub fn len(&self) -> usize {
         self.bounds.len() - 1

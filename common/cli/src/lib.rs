@@ -55,4 +55,4 @@ pub use report::{Rendering, Report, Summary, hint_mangled, no_function_matches, 
 pub use run::{Status, main, recorder_main};
 pub use table::{Align, Cell, Layout, Screen, Table, Tone};
 pub use text::{Block, Text};
-pub use values::{duration, interval, percentage, size};
+pub use values::{duration, interval, percentage, size, thread_count};

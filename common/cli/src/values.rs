@@ -1,5 +1,6 @@
 //! Parsers for the values of flags that several tools have.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use profpipe_analysis::units::{Dimension, Unit};
@@ -42,6 +43,12 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
     let bytes =
         quantity(text, Dimension::Size).or_else(|| quantity(&format!("{text}b"), Dimension::Size));
     bytes.filter(|&bytes| bytes > 0).ok_or("use a size such as 4096, 512k or 2MB")
+}
+
+/// The value of `--threads`: as given, or one for each core up to `default_max`.
+pub fn thread_count(given: Option<NonZeroUsize>, default_max: usize) -> usize {
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    given.map_or_else(|| cores().min(default_max), usize::from)
 }
 
 /// A number and a unit, in the dimension's smallest unit.
