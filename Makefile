@@ -21,12 +21,12 @@ test:
 	$(CARGO) test --release --locked
 
 test-peers: need-data
-	tests/install-peers.sh pprof playwright-core mimalloc.o
+	tests/install-peers.sh pprof playwright-core mimalloc.o node speedscope devtools tsc
 	$(CARGO) test --release --locked --test peers -- --show-output
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
 bench: need-data
-	tests/install-peers.sh pprof inferno-collapse-perf moon-pprof
+	tests/install-peers.sh pprof inferno-collapse-perf moon-pprof node playwright-core
 	$(CARGO) bench --locked --bench bench -- $(ONLY)
 
 need-data:
@@ -40,8 +40,10 @@ lint:
 	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
 	    --out-dir $(BIN)/../lint -D warnings -D clippy::undocumented_unsafe_blocks
 	shellcheck $(SCRIPTS)
-	tests/install-peers.sh oxlint
-	target/peers/bin/oxlint --deny-warnings tests
+	tests/install-peers.sh oxlint tsc
+	target/peers/bin/oxlint --deny-warnings common tools tests
+	target/peers/bin/tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2022 --module node16 \
+	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*.cjs tools/*/*.cjs)
 	mandoc -Tlint -Werror man/*.[157]
 
 man: build

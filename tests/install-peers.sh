@@ -27,6 +27,21 @@ install_mimalloc() {
     cc -O2 -DNDEBUG -DMI_MALLOC_OVERRIDE -fno-builtin-malloc -I"${source%/src/*}/include" -c "$source" -o "$peers/bin/mimalloc.o"
 }
 
+# Node runs wasm-gc from version 22 on.
+install_node() {
+    if node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null; then
+        ln -sf "$(command -v node)" "$peers/bin/node"
+        return
+    fi
+    command -v micromamba >/dev/null || { echo "install Node.js 22 or later, or micromamba" >&2; exit 2; }
+    [ -x "$peers/node/bin/node" ] || micromamba create -q -y -p "$peers/node" -c conda-forge 'nodejs=26'
+    ln -sf ../node/bin/node "$peers/bin/node"
+}
+
+npm_install() {
+    npm install --silent --no-audit --no-fund --prefix "$peers" "$@"
+}
+
 for peer in "$@"; do
     [ -e "$peers/bin/$peer" ] && continue
     case $peer in
@@ -34,10 +49,10 @@ for peer in "$@"; do
     mimalloc.o) install_mimalloc ;;
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
-    playwright-core | oxlint)
-        npm install --silent --no-audit --no-fund --prefix "$peers" "$peer@1"
-        ln -sf "../node_modules/.bin/$peer" "$peers/bin/"
-        ;;
+    node) install_node ;;
+    playwright-core | oxlint | speedscope) npm_install "$peer@1" && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
+    tsc) npm_install typescript@5 @types/node@22 && ln -sf ../node_modules/.bin/tsc "$peers/bin/" ;;
+    devtools) npm_install @paulirish/trace_engine@0.0.71 && ln -sf ../node_modules/@paulirish/trace_engine "$peers/bin/devtools" ;;
     *) echo "unknown peer: $peer" >&2; exit 2 ;;
     esac
 done

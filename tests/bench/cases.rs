@@ -97,8 +97,33 @@ fn native() -> Vec<Case> {
     ]
 }
 
+const CPUPROFILE: &str = "node $TESTS/bench/record-large.cjs cpuprofile large.cpuprofile";
+const TRACE: &str = "node $TESTS/bench/record-large.cjs trace large.trace";
+
+fn javascript() -> Vec<Case> {
+    let target = "3x, under 100 MB";
+    vec![
+        case(
+            "v8-import, moon-pprof",
+            &[CPUPROFILE],
+            "v8-import large.cpuprofile -o out",
+            "moon-pprof cpuprofile2pprof large.cpuprofile out",
+            target,
+        )
+        .rounds(3),
+        case(
+            "trace-import, moon-pprof",
+            &[TRACE],
+            "trace-import large.trace -o out",
+            "moon-pprof chrometrace2pprof large.trace out",
+            target,
+        )
+        .rounds(3),
+    ]
+}
+
 pub fn all() -> Vec<Case> {
-    pipelines().into_iter().chain(wasm()).chain(native()).collect()
+    pipelines().into_iter().chain(wasm()).chain(native()).chain(javascript()).collect()
 }
 
 fn pipelines() -> Vec<Case> {

@@ -18,6 +18,12 @@ fn reading(file: &str, sample_type: &str) -> Option<(String, String)> {
         }
         ("folded", _) => (format!("folded-import {path}"), column),
         ("pprof", _) => (format!("cat {path}"), column),
+        ("cpuprofile", _) => (format!("v8-import {path}"), column),
+        ("heapprofile", _) => (format!("v8-import {path}"), String::new()),
+        ("chrome-trace", "samples") => (format!("trace-import {path}"), column),
+        ("chrome-trace", _) => (format!("trace-import {path}"), String::new()),
+        ("speedscope", _) => (format!("speedscope-import {path}"), String::new()),
+        ("firefox", _) => (format!("firefox-import {path}"), column),
         _ => return None,
     })
 }
@@ -32,28 +38,41 @@ fn totals_and_top_leaves_are_as_expected() {
         else {
             panic!("{row}")
         };
-        let Some((source, column)) = reading(file, sample_type) else { continue };
+        let (source, column) = reading(file, sample_type).expect(row);
+        let scale = match sample_type.rsplit('/').next().unwrap() {
+            "seconds" => 1e9,
+            "microseconds" => 1e3,
+            _ => 1.0,
+        };
         let ran = s.succeeds(&format!("{source} | pprof-top --json {column}"));
-        assert!(!ran.stderr.contains("warning"), "{file}: {}", ran.stderr);
+        // That trace has been trimmed, and some of its samples name nodes that are gone.
+        assert_eq!(
+            ran.stderr.contains("warning"),
+            file.contains("chrome141"),
+            "{file}: {}",
+            ran.stderr
+        );
         let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
         // Whole numbers are exact. The total of fractions is rounded, and their leaf is within 1.
         let found = report[if sample_type == "before" { "base_total" } else { "total" }].as_i64();
         assert_eq!(
             found,
-            total.parse().ok().or_else(|| Some(total.parse::<f64>().unwrap().round() as i64)),
+            (total.parse().ok().filter(|_| scale == 1.0))
+                .or_else(|| Some((total.parse::<f64>().unwrap() * scale).round() as i64)),
             "{row}"
         );
         if !leaf.is_empty() {
             let top = &report["rows"][0];
             assert_eq!(top["name"], leaf, "{row}");
             assert!(
-                (top["flat"].as_f64().unwrap() - value.parse::<f64>().unwrap()).abs() < 1.0,
+                (top["flat"].as_f64().unwrap() - value.parse::<f64>().unwrap() * scale).abs()
+                    < 1.0 + f64::from(scale == 1e9),
                 "{row}"
             );
         }
         checked += 1;
     }
-    assert!(checked >= 137, "only {checked} rows");
+    assert!(checked >= 187, "only {checked} rows");
 }
 
 #[test]
@@ -64,6 +83,8 @@ fn the_small_cases_give_their_stacks() {
         let (stem, source) = match file.rsplit_once('/').unwrap().1.split_once('.').unwrap() {
             (stem, "perf") => (stem, "perf-import"),
             (stem, "folded") => (stem, "folded-import"),
+            (stem, "cpuprofile") => (stem, "v8-import"),
+            (stem, "json") => (stem, "trace-import"),
             (stem, "pb.gz") => (stem, "cat"),
             _ => continue,
         };
@@ -73,5 +94,5 @@ fn the_small_cases_give_their_stacks() {
         assert_eq!(s.ok(&format!("{source} {file} | folded-export {column}")), expected, "{stem}");
         checked += 1;
     }
-    assert!(checked >= 8, "only {checked} cases");
+    assert!(checked >= 10, "only {checked} cases");
 }

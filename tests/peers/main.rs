@@ -10,5 +10,6 @@ mod demanglers;
 mod go_pprof;
 mod go_transforms;
 mod native;
+mod node;
 mod perf;
 mod wasm;

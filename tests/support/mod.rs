@@ -80,13 +80,15 @@ impl Scratch {
         std::fs::read(self.path(name)).unwrap()
     }
 
-    /// `script` under bash, without `pipefail`. `$FIXTURES` is the folder of fixtures.
+    /// `script` under bash, without `pipefail`. `$FIXTURES` and `$TESTS` are those folders.
     pub fn command(&self, script: &str) -> Command {
         let inherited = std::env::var("PATH").unwrap();
         let path = format!("{}:{ROOT}/target/peers/bin:{inherited}", bin_dir().display());
         let mut command = Command::new("bash");
         command.args(["-c", script]).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("PATH", path).env("FIXTURES", format!("{ROOT}/fixtures"));
+        command.env("TESTS", format!("{ROOT}/tests"));
+        command.env("NODE_PATH", format!("{ROOT}/target/peers/node_modules"));
         command.env_remove("NO_COLOR").env("TERM", "xterm");
         command
     }

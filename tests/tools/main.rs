@@ -5,6 +5,8 @@ mod support;
 
 mod conventions;
 mod demangle;
+mod exports;
+mod firefox_import;
 mod folded_export;
 mod folded_import;
 mod manual;
@@ -18,8 +20,11 @@ mod pprof_merge;
 mod pprof_peek;
 mod pprof_symbolize;
 mod pprof_top;
+mod speedscope_import;
 mod stream;
 mod stream_laws;
+mod trace_import;
+mod v8_import;
 #[cfg(feature = "wasm")]
 mod wasm_alloc;
 #[cfg(feature = "wasm")]

@@ -40,3 +40,71 @@ fn another_build_is_refused() {
     assert_eq!(ran.stdout, s.ok("folded-export p"));
     says(&ran.stderr, &["another build id"]);
 }
+
+/// A `.cpuprofile` with one sample in each function: a name, a line and a column from 0.
+fn cpuprofile(url: &str, functions: &[(&str, usize, usize)]) -> String {
+    let node = |(id, (name, line, column)): (usize, &(&str, usize, usize))| {
+        format!(
+            r#"{{"id":{id},"hitCount":1,"callFrame":{{"functionName":"{name}","url":"{url}","lineNumber":{line},"columnNumber":{column}}}}}"#
+        )
+    };
+    format!(
+        r#"{{"nodes":[{}]}}"#,
+        functions.iter().enumerate().map(node).collect::<Vec<_>>().join(",")
+    )
+}
+
+fn mapped(s: &Scratch, flags: &str) -> Vec<String> {
+    s.top(&format!(
+        "v8-import p | pprof-symbolize {flags} | pprof-top --by line --sample-type samples"
+    ))
+    .into_keys()
+    .collect()
+}
+
+#[test]
+fn moonbit_frames_get_their_lines_from_source_maps() {
+    let s = Scratch::new();
+    s.ok("cp $FIXTURES/moonbit/fib.* .");
+    let line_of = |file: &str, text: &str| {
+        String::from_utf8(s.read(file))
+            .unwrap()
+            .lines()
+            .position(|line| line.contains(text))
+            .unwrap()
+    };
+    let (name, first_statement) = ("_M0FP25bench3fib3fib", line_of("fib.mbt", "fn fib") + 2);
+    let head = line_of("fib.js.release.js", &format!("function {name}("));
+    let expected = [format!("{name} src/fib.mbt:{first_statement}")];
+    s.write("p", cpuprofile("fib.js.release.js", &[(name, head, 9 + name.len())]));
+    assert_eq!(mapped(&s, ""), expected);
+    s.write("p", cpuprofile("https://example.test/x.js?v=2", &[(name, head, 9 + name.len())]));
+    assert_eq!(mapped(&s, "--source-map x.js=fib.js.release.js.map"), expected);
+    crate::support::says(
+        &s.succeeds("v8-import p | pprof-symbolize --source-map fib.js.release.js.map > out")
+            .stderr,
+        &["no frame of the profile needs this map"],
+    );
+
+    // The offset is the one that Node 26 gives for this function.
+    s.write("p", cpuprofile("wasm://wasm/0000abcd", &[(name, 0, 333), ("other", 0, 333)]));
+    assert_eq!(mapped(&s, "--source-map fib.wasm-gc.release.wasm.map"), [&*expected[0], "other"]);
+    s.fails(
+        "v8-import p | pprof-symbolize --source-map fib.mbt > out",
+        &["fib.mbt: it is no source map"],
+    );
+}
+
+#[test]
+fn minified_functions_get_their_names_back() {
+    // Column 9 is `parse` at a.ts:3:10, and column 20 is at a.ts:7:5.
+    let map = r#"{"version":3,"sources":["a.ts"],"names":["parse"],"mappings":"SAESA,WAIL"}"#;
+    let s = Scratch::with(&[
+        ("a.js.map", &map),
+        ("p", &cpuprofile("/gone/a.js", &[("t", 0, 10), ("", 0, 20)])),
+    ]);
+    assert_eq!(
+        mapped(&s, "--source-map a.js.map"),
+        ["(anonymous a.ts:7:5) a.ts:7", "parse a.ts:3"]
+    );
+}

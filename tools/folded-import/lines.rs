@@ -1,24 +1,23 @@
 //! Reads the lines, and writes a sample for each count.
 
 use profpipe_analysis::SliceSet;
+use profpipe_analysis::{Carry, Decimal};
 use profpipe_cli::{self as cli, Block, Error, Format, Place, StreamOut, Text, plural};
 use profpipe_stream::{IdMap, Label, LocationId, Profile, Sample, Side, limits, lossy, typed_id};
-
-use crate::count::{Carry, Count};
 
 typed_id!(NameId);
 
 const QUOTED_BYTES: usize = 60;
 
 /// Parts a line from the count at its end.
-fn split_count(line: &[u8]) -> Option<(&[u8], Count)> {
+fn split_count(line: &[u8]) -> Option<(&[u8], Decimal)> {
     let start = line.iter().rposition(u8::is_ascii_whitespace).map_or(0, |at| at + 1);
-    Count::parse(&line[start..]).map(|count| (line[..start].trim_ascii_end(), count))
+    Decimal::parse(&line[start..]).map(|count| (line[..start].trim_ascii_end(), count))
 }
 
 /// `# took 3` and `#took: 3` are comments. `#private 3` and `#private (a.js);f 3` are JavaScript.
 fn is_comment(line: &[u8]) -> bool {
-    let is_stack = |(stack, _): (&[u8], Count)| {
+    let is_stack = |(stack, _): (&[u8], Decimal)| {
         let opens_name =
             stack.get(1).is_some_and(|&byte| !byte.is_ascii_whitespace() && byte != b'#');
         opens_name && (stack.contains(&b';') || !stack.iter().any(|byte| b" \t:=".contains(byte)))
@@ -103,7 +102,7 @@ impl Importer {
             let error = Error::new(format!("the line does not end in a count: '{end}'"));
             return Err(error.remedy("a line is like 'main;parse 12', and a comment begins with #"));
         };
-        let mut before = Count::default();
+        let mut before = Decimal::default();
         if let Some(two_counts) = split_count(stack) {
             self.tally.two_counts += 1;
             if self.profile.header.diff.is_some() {

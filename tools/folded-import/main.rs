@@ -1,6 +1,5 @@
 //! `folded-import`: lines like `main;parse 12` as a stream.
 
-mod count;
 mod lines;
 
 use std::process::ExitCode;

@@ -6,7 +6,7 @@ use profpipe_cli::{self as cli, Error, Stopwatch, StreamOut};
 use profpipe_heap::Ledger;
 use profpipe_stream::Outcome;
 
-use super::process::{self, Program};
+use super::process;
 use super::report::Reporter;
 use super::server::Server;
 use crate::Args;
@@ -22,7 +22,8 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     ledger.profile.header.period = args.sample_bytes.map_or(1, u64::cast_signed);
 
     let stopwatch = Stopwatch::start(args.duration);
-    let mut program = Program::start(&args.command, &server.path()).map_err(in_program)?;
+    let (mut program, _library) =
+        process::start(&args.command, &server.path()).map_err(in_program)?;
     let outcome = loop {
         if let Some(outcome) = program.wait(stopwatch.pause(args.heap.timeline))? {
             // Ctrl-C reaches the program too, and may end it before we hear of it.
@@ -51,7 +52,7 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     stopwatch.close(&mut ledger.profile.header, outcome.clone());
     reporter.write(&mut ledger, stopwatch.elapsed())?;
     reporter.warn();
-    if process::survivors() > 0 {
+    if profpipe_process::survivors() > 0 {
         cli::warn(format!(
             "{name} left processes running, which are recorded no further; run a server in the foreground"
         ));

@@ -6,6 +6,7 @@ use profpipe_stream::{IdMap, Location, LocationId, Mapping, Profile};
 use profpipe_symbols::{SourceFrame, intern_lines};
 
 use crate::binaries::{Binaries, Loaded};
+use crate::source_maps::SourceMaps;
 
 /// Where a frame is in its stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +17,7 @@ enum Role {
 
 pub struct Symbolizer {
     pub binaries: Binaries,
+    pub maps: SourceMaps,
     /// For each role.
     done: [IdMap<LocationId, LocationId>; 2],
     unresolved: u64,
@@ -36,6 +38,12 @@ fn plain(name: &str) -> String {
 
 /// The linker's addresses that a recorded address may stand for, the likelier first.
 fn candidates(loaded: &Loaded, mapping: Mapping, address: u64, role: Role) -> Vec<u64> {
+    if mapping.is_image() {
+        // samply misjudges the base of a binary whose segments share a page, and gives offsets.
+        let linked = Some(address.wrapping_add(loaded.binary.image_base()));
+        let linked = linked.filter(|&at| loaded.binary.bytes_at(at).is_some());
+        return linked.or_else(|| loaded.binary.address_of(address)).into_iter().collect();
+    }
     if mapping.start != 0 || mapping.limit != 0 {
         let offset = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset);
         return loaded.binary.address_of(offset).into_iter().collect();
@@ -47,8 +55,8 @@ fn candidates(loaded: &Loaded, mapping: Mapping, address: u64, role: Role) -> Ve
 }
 
 impl Symbolizer {
-    pub fn new(binaries: Binaries) -> Self {
-        Self { binaries, done: Default::default(), unresolved: 0, contradicted: 0 }
+    pub fn new(binaries: Binaries, maps: SourceMaps) -> Self {
+        Self { binaries, maps, done: Default::default(), unresolved: 0, contradicted: 0 }
     }
 
     pub fn stack(&mut self, profile: &mut Profile, stack: &mut [LocationId]) -> cli::Result<()> {
@@ -69,6 +77,9 @@ impl Symbolizer {
         id: LocationId,
         role: Role,
     ) -> cli::Result<LocationId> {
+        if let Some(mapped) = self.maps.apply(profile, id) {
+            return Ok(mapped);
+        }
         let location = profile[id].clone();
         let is_complete = location.address == 0 || location.lines.iter().any(|line| line.line != 0);
         let Some(mapping) = location.mapping.filter(|_| !is_complete).map(|id| profile[id]) else {
@@ -105,6 +116,7 @@ impl Symbolizer {
 
     pub fn warn(&self) {
         self.binaries.warn();
+        self.maps.warn();
         if self.unresolved > 0 {
             cli::warn(format!(
                 "no symbol for {}; install debug files, and without call graphs use perf script --show-mmap-events",

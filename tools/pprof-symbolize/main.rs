@@ -2,6 +2,8 @@
 
 mod binaries;
 mod locations;
+mod script;
+mod source_maps;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,8 +13,9 @@ use profpipe_cli::{self as cli, Fate, Inputs, StreamOutput};
 
 use binaries::Binaries;
 use locations::Symbolizer;
+use source_maps::SourceMaps;
 
-/// Give addresses their functions, files and lines, from ELF symbols and DWARF.
+/// Give addresses their functions, files and lines, from ELF symbols, DWARF and source maps.
 #[derive(Parser)]
 #[command(
     name = "pprof-symbolize",
@@ -27,13 +30,19 @@ struct Args {
     /// Look for objects and debug files under DIR first
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     symfs: Vec<PathBuf>,
+    /// Use the source map FILE for the script or module that it is named after, or for SCRIPT
+    #[arg(long, value_name = "[SCRIPT=]FILE", value_hint = ValueHint::FilePath)]
+    source_map: Vec<String>,
     #[command(flatten)]
     output: StreamOutput,
 }
 
 fn run(args: Args) -> cli::Result<()> {
     let out = args.output.start()?;
-    let mut symbolizer = Symbolizer::new(Binaries::new(&args.binary, args.symfs)?);
+    let mut symbolizer = Symbolizer::new(
+        Binaries::new(&args.binary, args.symfs)?,
+        SourceMaps::new(&args.source_map)?,
+    );
     let (out, profile) = args.inputs.profiles()?.transform_unfinished(out, |profile, sample| {
         symbolizer.stack(profile, &mut sample.stack).map(|()| Fate::Keep)
     })?;

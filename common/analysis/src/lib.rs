@@ -1,6 +1,7 @@
 //! What reports compute from samples: names for frames, totals, distinct stacks, and units.
 
 mod columns;
+mod decimal;
 mod frames;
 mod memory;
 mod slices;
@@ -10,6 +11,7 @@ mod tree;
 pub mod units;
 
 pub use columns::{UnknownColumn, select_column};
+pub use decimal::{Carry, Decimal};
 pub use frames::{Frames, Granularity, Inlining, NodeId};
 pub use memory::MemoryClassifier;
 pub use slices::SliceSet;

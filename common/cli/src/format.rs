@@ -96,11 +96,11 @@ impl Format {
             }
             Self::PerfScript => with("perf script text", "perf-import"),
             Self::Folded => with("folded stacks text", "folded-import"),
-            Self::V8Profile => later("a V8 profile", "v8-import"),
+            Self::V8Profile => with("a V8 profile", "v8-import"),
             Self::HeapSnapshot => later("a V8 heap snapshot", "heapsnap-stats or heapsnap-import"),
-            Self::ChromeTrace => later("a Chrome trace", "trace-import"),
-            Self::Speedscope => later("a speedscope file", "speedscope-import"),
-            Self::Firefox => later("a Firefox profile", "firefox-import"),
+            Self::ChromeTrace => with("a Chrome trace", "trace-import"),
+            Self::Speedscope => with("a speedscope file", "speedscope-import"),
+            Self::Firefox => with("a Firefox profile", "firefox-import"),
             Self::MoarVm => later("a MoarVM profile", "moarvm-import or moarvm-stats"),
             Self::Wasm => {
                 ("a WebAssembly module", "run it with wasm-sample or wasm-alloc".to_owned())

@@ -152,3 +152,10 @@ impl Text {
         Ok((block.len > 0).then_some(block))
     }
 }
+
+/// For a parser that does not go by lines. Do not mix it with [`Text::read_block`].
+impl Read for Text {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer)
+    }
+}

@@ -29,6 +29,16 @@ impl ValueType {
         Self::new("cpu", "nanoseconds")
     }
 
+    /// `wall/nanoseconds`.
+    pub fn wall() -> Self {
+        Self::new("wall", "nanoseconds")
+    }
+
+    /// `calls/count`.
+    pub fn calls() -> Self {
+        Self::new("calls", "count")
+    }
+
     /// Lists `types` for a message.
     pub fn list(types: &[Self]) -> String {
         types.iter().map(Self::to_string).collect::<Vec<String>>().join(", ")

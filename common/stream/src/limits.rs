@@ -18,3 +18,11 @@ pub const GZIP_LAYERS: usize = 4;
 pub const DEMANGLED_BYTES: usize = 256 << 10;
 /// Levels of nesting in a mangled name. A deeper name stays mangled.
 pub const NAME_NESTING: usize = 128;
+/// Bytes in one JSON string that is used. Those that are skipped may be longer.
+pub const JSON_STRING_BYTES: usize = 16 << 20;
+/// Levels of nesting in JSON: enough for a call tree as deep as the deepest stack.
+pub const JSON_NESTING: usize = 2 * STACK_DEPTH + 16;
+/// Frames in all the stacks of one call tree together. A chain of n calls has n²/2.
+pub const TREE_FRAMES: u64 = 1 << 30;
+/// Span events on one thread of a trace.
+pub const THREAD_SPANS: usize = 1 << 28;

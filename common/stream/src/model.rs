@@ -97,6 +97,21 @@ pub struct Mapping {
     pub symbolized: Symbolized,
 }
 
+impl Mapping {
+    const IMAGE_LIMIT: u64 = 1 << 32;
+
+    /// An object whose addresses count from its lowest address in memory, not from the start of
+    /// its file. The Firefox Profiler's addresses are such.
+    pub fn image(file: StringId, build_id: StringId) -> Self {
+        Self { limit: Self::IMAGE_LIMIT, file, build_id, ..Self::default() }
+    }
+
+    /// Whether it was made by [`image`](Self::image).
+    pub fn is_image(&self) -> bool {
+        (self.start, self.limit, self.offset) == (0, Self::IMAGE_LIMIT, 0)
+    }
+}
+
 /// What a label says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LabelValue {

@@ -58,6 +58,11 @@ impl Binary {
         address.checked_add(offset - range.start)
     }
 
+    /// The linker's address of its first byte in memory.
+    pub fn image_base(&self) -> u64 {
+        self.segments.iter().map(|&(_, address)| address).min().unwrap_or(0)
+    }
+
     /// The bytes from the linker's `address` to the end of their segment.
     pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
         self.segments.iter().find_map(|(range, start)| {

@@ -2,11 +2,13 @@
 
 mod dwarf;
 mod elf;
+mod module;
 mod source_map;
 
 pub use dwarf::Dwarf;
 pub use elf::{Binary, ElfSymbols};
-pub use source_map::SourceMap;
+pub use module::Module;
+pub use source_map::{Original, SourceMap};
 
 use profpipe_stream::{Line, Lines, Profile};
 

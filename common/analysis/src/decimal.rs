@@ -1,13 +1,13 @@
-//! Counts, which may be fractional. They are added exactly, as decimals.
+//! Numbers that may be fractional, and are added exactly.
 
 const DECIMALS: i32 = 18;
 const ONE: i128 = 10_i128.pow(DECIMALS as u32);
 
-/// A count in units of 10^-18. One that is too large is `i128::MAX`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Count(i128);
+/// A number in units of 10^-18. One that is too large is `i128::MAX`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Decimal(i128);
 
-impl Count {
+impl Decimal {
     /// Reads `12`, `-3`, `2.567`, `6.`, `.5` or `1.5e3`.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (sign, text) = match text {
@@ -35,19 +35,61 @@ impl Count {
         ))
     }
 
+    /// Whether it has a part below 1.
     pub fn is_fractional(self) -> bool {
         self.0 % ONE != 0
     }
+
+    /// Whether it is below 0.
+    pub fn is_negative(self) -> bool {
+        self.0 < 0
+    }
+
+    /// The nearest integer, if that fits in 64 bits.
+    pub fn rounded(self) -> Option<i64> {
+        Carry::default().round(self)
+    }
 }
 
-/// Rounds counts so that the sum of the results is always the exact sum, rounded to nearest.
-#[derive(Default)]
+impl From<i64> for Decimal {
+    fn from(whole: i64) -> Self {
+        Self(i128::from(whole) * ONE)
+    }
+}
+
+/// Arithmetic saturates, which [`Carry::round`] then refuses.
+impl std::ops::Add for Decimal {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl std::ops::Sub for Decimal {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl std::ops::Mul<i64> for Decimal {
+    type Output = Self;
+
+    fn mul(self, factor: i64) -> Self {
+        Self(self.0.saturating_mul(factor.into()))
+    }
+}
+
+/// Rounds numbers so that the sum of the results is always the exact sum, rounded to nearest.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Carry(i128);
 
 impl Carry {
-    /// `None` if the count does not fit in 64 bits.
-    pub fn round(&mut self, count: Count) -> Option<i64> {
-        let owed = self.0.checked_add(count.0)?;
+    /// `None` if the number does not fit in 64 bits.
+    pub fn round(&mut self, number: Decimal) -> Option<i64> {
+        let owed = self.0.checked_add(number.0)?;
         let rounded = i64::try_from(owed.checked_add(ONE / 2)?.div_euclid(ONE)).ok()?;
         self.0 = owed - i128::from(rounded) * ONE;
         Some(rounded)

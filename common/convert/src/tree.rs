@@ -1,0 +1,213 @@
+//! A call tree with values on its nodes, written as one sample for each node that has any.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+use profpipe_cli::{self as cli, Error};
+use profpipe_stream::{Id, Label, LocationId, Sample, limits, typed_id};
+
+use crate::Import;
+
+typed_id!(
+    /// A node of a [`CallTree`]. The default is the root, which stands for the empty stack.
+    pub CallId
+);
+
+#[derive(Clone, Copy, Default)]
+struct Call {
+    caller: CallId,
+    location: LocationId,
+    depth: u32,
+}
+
+/// Stacks that share their callers. A caller is always added before its callees.
+pub struct CallTree {
+    calls: Vec<Call>,
+    columns: usize,
+    values: Vec<i64>,
+    callees: HashMap<(CallId, LocationId), CallId>,
+}
+
+fn overflow() -> Error {
+    profpipe_analysis::Overflow.into()
+}
+
+impl CallTree {
+    /// Only the root, with room for `columns` values on each node.
+    pub fn new(columns: usize) -> Self {
+        let (calls, values) = (vec![Call::default()], vec![0; columns]);
+        Self { calls, columns, values, callees: HashMap::default() }
+    }
+
+    /// Adds a node, even if `caller` has one for `location` already.
+    ///
+    /// # Errors
+    /// When the stack would be too deep.
+    #[inline]
+    pub fn push(&mut self, caller: CallId, location: LocationId) -> cli::Result<CallId> {
+        let depth = self.calls[caller.index()].depth + 1;
+        if depth as usize > limits::STACK_DEPTH {
+            let limit = limits::STACK_DEPTH;
+            return Err(Error::new(format!("a stack is deeper than the limit of {limit} frames")));
+        }
+        self.calls.push(Call { caller, location, depth });
+        self.values.resize(self.values.len() + self.columns, 0);
+        Ok(CallId::from_index(self.calls.len() - 1))
+    }
+
+    /// The node for `location` under `caller`, which is added if this method has not made it yet.
+    ///
+    /// # Errors
+    /// Those of [`push`](Self::push).
+    #[inline]
+    pub fn callee(&mut self, caller: CallId, location: LocationId) -> cli::Result<CallId> {
+        match self.callees.entry((caller, location)) {
+            Entry::Occupied(known) => Ok(*known.get()),
+            Entry::Vacant(fresh) => {
+                fresh.insert(CallId::from_index(self.calls.len()));
+                self.push(caller, location)
+            }
+        }
+    }
+
+    /// Adds the nodes of a table in which each row names its parent's row, in any order, and gives
+    /// the node of each row. A row without a location stands for its parent.
+    ///
+    /// # Errors
+    /// When the rows form a cycle, and those of [`push`](Self::push).
+    pub fn graft(
+        &mut self,
+        rows: usize,
+        parent: impl Fn(usize) -> Option<usize>,
+        mut location: impl FnMut(usize) -> Option<LocationId>,
+    ) -> cli::Result<Vec<CallId>> {
+        let mut nodes: Vec<Option<CallId>> = vec![None; rows];
+        let mut path: Vec<usize> = Vec::new();
+        for start in 0..rows {
+            let mut row = Some(start);
+            while let Some(waiting) = row.filter(|&row| nodes[row].is_none()) {
+                if path.len() == rows {
+                    return Err(Error::new(
+                        "the call tree has a cycle: a node is its own ancestor",
+                    ));
+                }
+                path.push(waiting);
+                row = parent(waiting);
+            }
+            let mut node = row.and_then(|row| nodes[row]).unwrap_or_default();
+            while let Some(row) = path.pop() {
+                node = location(row).map_or(Ok(node), |location| self.push(node, location))?;
+                nodes[row] = Some(node);
+            }
+        }
+        Ok(nodes.into_iter().map(Option::unwrap_or_default).collect())
+    }
+
+    /// The node here with the stack that `node` has in `other`. `copies` remembers earlier answers.
+    ///
+    /// # Errors
+    /// Those of [`push`](Self::push).
+    pub fn copy(
+        &mut self,
+        other: &Self,
+        mut node: CallId,
+        copies: &mut HashMap<CallId, CallId>,
+    ) -> cli::Result<CallId> {
+        let mut path: Vec<(CallId, LocationId)> = Vec::new();
+        while let Some((caller, location)) =
+            other.call(node).filter(|_| !copies.contains_key(&node))
+        {
+            path.push((node, location));
+            node = caller;
+        }
+        let mut copy = copies.get(&node).copied().unwrap_or_default();
+        for (original, location) in path.into_iter().rev() {
+            copy = self.push(copy, location)?;
+            copies.insert(original, copy);
+        }
+        Ok(copy)
+    }
+
+    /// A node's caller and location, unless it is the root.
+    #[inline]
+    pub fn call(&self, node: CallId) -> Option<(CallId, LocationId)> {
+        let Call { caller, location, depth } = self.calls[node.index()];
+        (depth > 0).then_some((caller, location))
+    }
+
+    /// A node's own values.
+    pub fn values(&self, node: CallId) -> &[i64] {
+        &self.values[node.index() * self.columns..][..self.columns]
+    }
+
+    /// Adds to one of a node's own values.
+    ///
+    /// # Errors
+    /// When the sum overflows.
+    #[inline]
+    pub fn add(&mut self, node: CallId, column: usize, value: i64) -> cli::Result<()> {
+        let sum = &mut self.values[node.index() * self.columns + column];
+        *sum = sum.checked_add(value).ok_or_else(overflow)?;
+        Ok(())
+    }
+
+    /// Replaces `stack` with a node's, leaf first.
+    #[inline]
+    pub fn stack(&self, node: CallId, stack: &mut Vec<LocationId>) {
+        let mut call = &self.calls[node.index()];
+        stack.clear();
+        stack.extend((0..call.depth).map(|_| {
+            let location = call.location;
+            call = &self.calls[call.caller.index()];
+            location
+        }));
+    }
+
+    /// Checks that the stacks of `nodes` are few and short enough to be written.
+    ///
+    /// # Errors
+    /// When they are not.
+    pub fn check_size(&self, nodes: impl Iterator<Item = CallId>) -> cli::Result<()> {
+        let frames: u64 = nodes.map(|node| u64::from(self.calls[node.index()].depth)).sum();
+        if frames > limits::TREE_FRAMES {
+            let limit = limits::TREE_FRAMES;
+            return Err(Error::new(format!(
+                "its stacks have {frames} frames together, past the limit of {limit}"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Writes each node that has a value, with `labels`.
+    ///
+    /// # Errors
+    /// Those of [`check_size`](Self::check_size) and of the output.
+    pub fn write(&self, import: &mut Import, labels: Vec<Label>) -> cli::Result<()> {
+        self.write_as(import, labels, |values, written| written.extend_from_slice(values))
+    }
+
+    /// As [`write`](Self::write), where `convert` makes a sample's values from a node's.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn write_as(
+        &self,
+        import: &mut Import,
+        labels: Vec<Label>,
+        mut convert: impl FnMut(&[i64], &mut Vec<i64>),
+    ) -> cli::Result<()> {
+        let has_value = |node: &CallId| self.values(*node).iter().any(|&value| value != 0);
+        let nodes = || (0..self.calls.len()).map(CallId::from_index).filter(has_value);
+        self.check_size(nodes())?;
+        let mut sample = Sample { labels, ..Sample::default() };
+        for node in nodes() {
+            sample.values.clear();
+            convert(self.values(node), &mut sample.values);
+            if sample.values.iter().any(|&value| value != 0) {
+                self.stack(node, &mut sample.stack);
+                import.sample(&sample)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! A pull parser for JSON of any size and depth.
+//!
+//! The caller walks the document and keeps what it needs, so there is no tree of values and nothing
+//! recurses. serde_json recurses on nested call trees, and reads from a pipe a byte at a time.
+//!
+//! ```no_run
+//! # fn read(json: &mut profpipe_json::Json) -> profpipe_cli::Result<()> {
+//! json.object()?;
+//! while let Some(key) = json.key()? {
+//!     match key {
+//!         b"name" => println!("{}", json.string()?),
+//!         b"sizes" => println!("{:?}", json.list(|json| json.integer())?),
+//!         _ => json.skip()?,
+//!     }
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod numbers;
+mod strings;
+mod structure;
+mod window;
+
+use profpipe_cli::{Error, Format, Inputs, Result};
+
+pub use structure::Kind;
+pub use window::Json;
+
+/// Calls `read` for each document of each input. They should be of `format`.
+///
+/// # Errors
+/// Those of `read`, with the file named. A file of another known format is called that instead.
+pub fn each_document(
+    inputs: Inputs,
+    format: Format,
+    mut read: impl FnMut(&mut Json) -> Result<()>,
+) -> Result<()> {
+    for input in inputs.open() {
+        let text = input?.verbatim_text()?;
+        let (name, found) = (text.name.clone(), Format::detect(text.head()));
+        let mut json = Json::new(text);
+        let mut documents = || {
+            if json.next_kind()?.is_none() {
+                return Err(Error::new("it is empty"));
+            }
+            while json.next_kind()?.is_some() {
+                read(&mut json)?;
+            }
+            Ok(())
+        };
+        documents().map_err(|error| match found {
+            _ if error.is_closed_pipe() => error,
+            Some(other) if other != format => other.misplaced().in_file(&name),
+            _ => error.in_file(&name),
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Numbers, read as decimals and never as floats. Each may also be written as a string.
+
+use profpipe_analysis::Decimal;
+use profpipe_cli::Result;
+
+use crate::Json;
+
+/// Longer than any float that is written out in full.
+const WORD_BYTES: usize = 1200;
+/// So many digits always fit in 63 bits.
+const SAFE_DIGITS: usize = 18;
+
+/// The value and the length of the digits that `bytes` opens with, up to [`SAFE_DIGITS`].
+#[inline(always)]
+fn digits(bytes: &[u8]) -> (i64, usize) {
+    let (mut value, mut len) = (0, 0);
+    for &byte in bytes.iter().take(SAFE_DIGITS) {
+        if !byte.is_ascii_digit() {
+            break;
+        }
+        (value, len) = (value * 10 + i64::from(byte - b'0'), len + 1);
+    }
+    (value, len)
+}
+
+#[inline(always)]
+fn continues_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.')
+}
+
+impl Json {
+    /// The length of the number or bare word that comes next, which is then all in the window.
+    #[inline]
+    pub(crate) fn word_len(&mut self) -> Result<usize> {
+        loop {
+            let rest = &self.window[self.at..];
+            match (rest.iter().position(|&byte| !continues_word(byte)), rest.len()) {
+                (Some(len), _) => return Ok(len),
+                (None, WORD_BYTES..) => return Err(self.expected("a shorter number")),
+                (None, len) if self.refill()? == 0 => return Ok(len),
+                (None, _) => {}
+            }
+        }
+    }
+
+    /// A number with up to `decimals` decimals, times 10 to that power, if it is as plain as that.
+    #[inline(always)]
+    fn plain_number(&mut self, decimals: u32) -> Option<i64> {
+        let rest = &self.window[self.at..];
+        let (whole, mut len) = digits(rest);
+        let mut value = whole.checked_mul(10_i64.pow(decimals)).filter(|_| len > 0)?;
+        if decimals > 0 && rest.get(len) == Some(&b'.') {
+            let (fraction, count) = digits(&rest[len + 1..]);
+            value =
+                value.checked_add(fraction * 10_i64.pow(decimals.checked_sub(count as u32)?))?;
+            len += 1 + count;
+        }
+        (!continues_word(*rest.get(len)?)).then(|| {
+            self.at += len;
+            value
+        })
+    }
+
+    /// Any number.
+    pub fn decimal(&mut self) -> Result<Decimal> {
+        if self.peek()? == Some(b'"') {
+            let number = Decimal::parse(self.bytes()?.trim_ascii());
+            return number.ok_or_else(|| self.error("expected a number, found a string"));
+        }
+        if let Some(whole) = self.plain_number(0) {
+            return Ok(whole.into());
+        }
+        let len = self.word_len()?;
+        let number = Decimal::parse(&self.window[self.at..self.at + len]);
+        number.ok_or_else(|| self.expected("a number")).inspect(|_| self.at += len)
+    }
+
+    /// A number times 10 to the power `decimals`, rounded: with 3, microseconds as nanoseconds.
+    #[inline(always)]
+    pub fn scaled(&mut self, decimals: u32) -> Result<i64> {
+        match self.plain_number(decimals) {
+            Some(value) => Ok(value),
+            None => self.scaled_slowly(decimals),
+        }
+    }
+
+    fn scaled_slowly(&mut self, decimals: u32) -> Result<i64> {
+        let negative = self.peek()? == Some(b'-');
+        self.at += usize::from(negative);
+        if let Some(value) = self.plain_number(decimals) {
+            return Ok(if negative { -value } else { value });
+        }
+        self.at -= usize::from(negative);
+        let value = (self.decimal()? * 10_i64.pow(decimals)).rounded();
+        value.ok_or_else(|| self.error("a number does not fit in 64 bits"))
+    }
+
+    /// A number, rounded to an integer.
+    #[inline(always)]
+    pub fn integer(&mut self) -> Result<i64> {
+        self.scaled(0)
+    }
+
+    /// An integer, or `absent` for `null`.
+    #[inline]
+    pub fn integer_or(&mut self, absent: i64) -> Result<i64> {
+        if self.null()? { Ok(absent) } else { self.integer() }
+    }
+}

@@ -1,0 +1,195 @@
+//! Objects, arrays, and values that are not wanted.
+
+use profpipe_cli::Result;
+use profpipe_stream::limits;
+
+use crate::Json;
+use crate::window::Due;
+
+/// What a value is, as its first byte tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// `{`.
+    Object,
+    /// `[`.
+    Array,
+    /// `"`.
+    String,
+    /// A digit or `-`.
+    Number,
+    /// `null`.
+    Null,
+    /// `true`, `false`, or no value at all.
+    Other,
+}
+
+impl Json {
+    /// The kind of the next value, or `None` at the end of the input.
+    #[inline]
+    pub fn next_kind(&mut self) -> Result<Option<Kind>> {
+        Ok(self.peek()?.map(|byte| match byte {
+            b'{' => Kind::Object,
+            b'[' => Kind::Array,
+            b'"' => Kind::String,
+            b'0'..=b'9' | b'-' => Kind::Number,
+            b'n' => Kind::Null,
+            _ => Kind::Other,
+        }))
+    }
+
+    /// Whether the next value is of `kind`. If not, it is skipped.
+    #[inline]
+    pub fn is_or_skip(&mut self, kind: Kind) -> Result<bool> {
+        if self.next_kind()? == Some(kind) { Ok(true) } else { self.skip().map(|()| false) }
+    }
+
+    /// Enters an object. Call [`key`](Self::key) until it gives `None`.
+    #[inline]
+    pub fn object(&mut self) -> Result<()> {
+        self.due = Due::FirstMember;
+        self.take(b'{', "an object")
+    }
+
+    /// Enters an array. Call [`element`](Self::element) until it gives `false`.
+    #[inline]
+    pub fn array(&mut self) -> Result<()> {
+        self.due = Due::FirstMember;
+        self.take(b'[', "an array")
+    }
+
+    /// Whether another member follows, or else `close`, which is taken.
+    #[inline(always)]
+    fn member(&mut self, close: u8, wanted: &str) -> Result<bool> {
+        let due = std::mem::replace(&mut self.due, Due::Comma);
+        match self.peek()? {
+            Some(b',') if due == Due::Comma => self.at += 1,
+            Some(byte) if byte == close => {
+                self.at += 1;
+                return Ok(false);
+            }
+            Some(_) if due == Due::FirstMember => {}
+            _ => return Err(self.expected(wanted)),
+        }
+        Ok(true)
+    }
+
+    /// The next key of the object, whose value must then be read or skipped.
+    #[inline]
+    pub fn key(&mut self) -> Result<Option<&[u8]>> {
+        if !self.member(b'}', "`,` or `}`")? {
+            return Ok(None);
+        }
+        self.key_and_colon().map(Some)
+    }
+
+    /// Whether the array has another element, which must then be read or skipped.
+    #[inline(always)]
+    pub fn element(&mut self) -> Result<bool> {
+        self.member(b']', "`,` or `]`")
+    }
+
+    /// As [`element`](Self::element), for an array that may end with a comma or with the input.
+    pub fn element_of_open_array(&mut self) -> Result<bool> {
+        if self.peek()?.is_none() || !self.element()? {
+            return Ok(false);
+        }
+        match self.peek()? {
+            Some(b']') => self.element(),
+            next => Ok(next.is_some()),
+        }
+    }
+
+    /// Calls `read` for each element of an array. `null` has none.
+    #[inline]
+    pub fn each(&mut self, mut read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        if self.null()? {
+            return Ok(());
+        }
+        self.array()?;
+        while self.element()? {
+            read(self)?;
+        }
+        Ok(())
+    }
+
+    /// What `read` gives for each element of an array.
+    #[inline]
+    pub fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut list = Vec::new();
+        self.each(|json| read(json).map(|element| list.push(element)))?;
+        Ok(list)
+    }
+
+    /// Takes the next value if it is `null`.
+    #[inline]
+    pub fn null(&mut self) -> Result<bool> {
+        if self.peek()? == Some(b'n') { self.skip().map(|()| true) } else { Ok(false) }
+    }
+
+    /// What `read` gives, unless the value is `null`.
+    #[inline]
+    pub fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        if self.null()? { Ok(None) } else { read(self).map(Some) }
+    }
+
+    /// Passes over a value. Inside it, only strings and brackets are checked.
+    #[inline]
+    pub fn skip(&mut self) -> Result<()> {
+        match self.peek()? {
+            Some(b'"') => self.skip_string(),
+            Some(b'{' | b'[') => self.skip_container(),
+            _ => self.skip_word(),
+        }
+    }
+
+    fn skip_word(&mut self) -> Result<()> {
+        let len = self.word_len()?;
+        // Python and JavaScript write the last two.
+        if !matches!(
+            self.window[self.at..self.at + len],
+            [b'0'..=b'9' | b'-', ..] | [b't', b'r', b'u', b'e'] | [b'n', b'u', b'l', b'l']
+        ) && !matches!(&self.window[self.at..self.at + len], b"false" | b"NaN" | b"Infinity")
+        {
+            return Err(self.expected("a value"));
+        }
+        self.at += len;
+        Ok(())
+    }
+
+    fn skip_container(&mut self) -> Result<()> {
+        self.scratch.clear();
+        loop {
+            let is_mark = |byte: &u8| matches!(byte | 0x20, b'{' | b'}') || *byte == b'"';
+            let Some(distance) = self.window[self.at..].iter().position(is_mark) else {
+                self.at = self.window.len();
+                if self.refill()? == 0 {
+                    return Err(self.expected("more"));
+                }
+                continue;
+            };
+            self.at += distance;
+            match self.window[self.at] {
+                b'"' => {
+                    self.skip_string()?;
+                    continue;
+                }
+                b'{' | b'[' if self.scratch.len() == limits::JSON_NESTING => {
+                    return Err(self.too_deep());
+                }
+                // In ASCII, a closing bracket is two after its opening one.
+                open @ (b'{' | b'[') => self.scratch.push(open + 2),
+                close if self.scratch.pop() == Some(close) => {}
+                _ => return Err(self.expected("the other kind of bracket")),
+            }
+            self.at += 1;
+            if self.scratch.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The error for nesting past [`limits::JSON_NESTING`].
+    pub fn too_deep(&self) -> profpipe_cli::Error {
+        self.error(format!("it nests deeper than the limit of {} levels", limits::JSON_NESTING))
+    }
+}

@@ -1,0 +1,117 @@
+//! The part of the input that is in memory, and the place for an error.
+
+use std::fmt::Display;
+use std::io::Read;
+
+use profpipe_cli::{Error, Place, Result, Text};
+
+const READ_BYTES: usize = 128 << 10;
+/// On a line longer than this, a byte says more than a line number.
+const SHORT_LINE: usize = 1000;
+
+/// What may come next in the innermost object or array.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Due {
+    FirstMember,
+    Comma,
+}
+
+/// JSON text that is being read. Every method fails when the text is not what it asks for.
+pub struct Json {
+    text: Text,
+    pub(crate) window: Vec<u8>,
+    pub(crate) at: usize,
+    /// The bytes and the line ends before the window.
+    passed: (u64, u64),
+    pub(crate) due: Due,
+    /// A string without its escapes, or the open brackets of a value that is being skipped.
+    pub(crate) scratch: Vec<u8>,
+    pub(crate) repaired: String,
+}
+
+impl Json {
+    /// Reads `text` from its start.
+    pub fn new(text: Text) -> Self {
+        let (window, scratch, repaired) = Default::default();
+        Self { text, window, at: 0, passed: (0, 0), due: Due::Comma, scratch, repaired }
+    }
+
+    /// The input's name in messages.
+    pub fn name(&self) -> &str {
+        &self.text.name
+    }
+
+    /// An error at the place that has been reached.
+    #[cold]
+    pub fn error(&self, what: impl Display) -> Error {
+        let before = &self.window[..self.at];
+        let recent = &before[before.len().saturating_sub(SHORT_LINE)..];
+        let place = match memchr::memchr(b'\n', recent) {
+            Some(_) => Place::Line(self.passed.1 + line_ends(before) + 1),
+            None => Place::Byte(self.passed.0 + self.at as u64),
+        };
+        Error::new(what).at(place).in_file(self.name())
+    }
+
+    #[cold]
+    pub(crate) fn expected(&self, wanted: &str) -> Error {
+        let rest = &self.window[self.at..];
+        if rest.is_empty() {
+            return self.error("the JSON ends too early").remedy("the file may be cut short");
+        }
+        let found = String::from_utf8_lossy(&rest[..rest.len().min(16)]);
+        self.error(format!("expected {wanted}, found `{}`", found.lines().next().unwrap_or("")))
+    }
+
+    /// Drops what has been read and appends more. Gives how much; 0 is the end.
+    #[cold]
+    pub(crate) fn refill(&mut self) -> Result<usize> {
+        // A little stays behind, for the place of an error.
+        let dropped = self.at.saturating_sub(SHORT_LINE);
+        self.passed.0 += dropped as u64;
+        self.passed.1 += line_ends(&self.window[..dropped]);
+        let kept = self.window.len() - dropped;
+        self.window.copy_within(dropped.., 0);
+        self.at -= dropped;
+        self.window.resize(kept + READ_BYTES, 0);
+        let read = self.text.read(&mut self.window[kept..]);
+        self.window.truncate(kept + *read.as_ref().unwrap_or(&0));
+        read.map_err(|error| self.error(Error::from(error)))
+    }
+
+    /// The next byte that is not white space, without taking it.
+    #[inline(always)]
+    pub(crate) fn peek(&mut self) -> Result<Option<u8>> {
+        match self.window.get(self.at) {
+            Some(&byte) if byte > b' ' => Ok(Some(byte)),
+            _ => self.peek_past_space(),
+        }
+    }
+
+    fn peek_past_space(&mut self) -> Result<Option<u8>> {
+        loop {
+            while let Some(&byte) = self.window.get(self.at) {
+                if !byte.is_ascii_whitespace() {
+                    return Ok(Some(byte));
+                }
+                self.at += 1;
+            }
+            if self.refill()? == 0 {
+                return Ok(None);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&mut self, byte: u8, wanted: &str) -> Result<()> {
+        if self.peek()? != Some(byte) {
+            return Err(self.expected(wanted));
+        }
+        self.at += 1;
+        Ok(())
+    }
+}
+
+fn line_ends(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}

@@ -1,0 +1,109 @@
+//! The object that a `.cpuprofile` or `.heapprofile` is, and that a trace's chunk holds.
+
+use profpipe_cli::{self as cli, Error};
+use profpipe_convert::CallTree;
+use profpipe_json::{Json, Kind};
+use profpipe_stream::{Header, Profile, ValueType};
+
+use crate::frames::RawFrame;
+use crate::nodes::Weights;
+use crate::{CallFrames, CpuProfile, Gaps, Series, cpu_header};
+
+/// The column of a heap profile.
+pub fn heap_header() -> Header {
+    Header::new([ValueType::new("alloc_space", "bytes")])
+}
+
+/// A CPU or heap profile.
+#[derive(Default)]
+pub struct Document(pub CpuProfile);
+
+impl Document {
+    /// Reads the next value of `json`, and interns its frames in `profile`.
+    ///
+    /// # Errors
+    /// When it is not such an object.
+    pub fn read(
+        json: &mut Json,
+        frames: &mut CallFrames,
+        profile: &mut Profile,
+    ) -> cli::Result<Self> {
+        let (mut cpu, mut raw) = (CpuProfile::default(), RawFrame::default());
+        let (mut start, mut end, mut nanos_per_unit) = (None, None, 1000);
+        let (mut timestamps, mut wrappers) = (Series::default(), 0_usize);
+        json.object()?;
+        loop {
+            let Some(key) = json.key()? else {
+                let Some(outer) = wrappers.checked_sub(1) else { break };
+                wrappers = outer;
+                continue;
+            };
+            match key {
+                b"nodes" => json.each(|json| cpu.nodes.read(json, frames, profile, &mut raw))?,
+                b"head" => {
+                    nanos_per_unit = 1_000_000_000;
+                    cpu.nodes.read(json, frames, profile, &mut raw)?;
+                }
+                b"samples" => json.each(|json| {
+                    // A heap profile's samples are objects, and add nothing to its tree.
+                    if json.next_kind()? == Some(Kind::Object) {
+                        return json.skip();
+                    }
+                    json.integer().map(|id| cpu.samples.get_or_insert_default().push(id))
+                })?,
+                b"timeDeltas" => json.each(|json| json.scaled(3).map(|d| cpu.deltas.push(d)))?,
+                b"timestamps" => {
+                    let mut last = None;
+                    json.each(|json| {
+                        let time = json.scaled(3)?;
+                        timestamps.push(time.saturating_sub(last.replace(time).unwrap_or(time)));
+                        Ok(())
+                    })?;
+                }
+                b"startTime" => start = json.optional(Json::decimal)?,
+                b"endTime" => end = json.optional(Json::decimal)?,
+                // The inspector's reply, saved as it came.
+                b"result" | b"profile" if wrappers < 2 => {
+                    if json.is_or_skip(Kind::Object)? {
+                        wrappers += 1;
+                        json.object()?;
+                    }
+                }
+                _ => json.skip()?,
+            }
+        }
+        if cpu.deltas.is_empty() {
+            timestamps.iter().take(cpu.sample_count()).for_each(|delta| cpu.deltas.push(delta));
+        }
+        let duration =
+            start.zip(end).and_then(|(start, end)| ((end - start) * nanos_per_unit).rounded());
+        cpu.duration = duration.unwrap_or(0).max(0);
+        Ok(Self(cpu))
+    }
+
+    /// Its header, and its tree with the values of that header's columns.
+    ///
+    /// # Errors
+    /// When it has no nodes, or they form no tree.
+    pub fn into_tree(self, profile: &mut Profile) -> cli::Result<(Header, CallTree)> {
+        let Self(mut cpu) = self;
+        if cpu.nodes.rows.is_empty() {
+            return Err(Error::new("it has neither `nodes` nor `head`, so it is no V8 profile"));
+        }
+        if cpu.nodes.weights == Weights::Hits {
+            let header = if cpu.sample_count() > 0 {
+                cpu.header()
+            } else {
+                Header { duration_nanos: cpu.duration, ..cpu_header() }
+            };
+            return Ok((header, cpu.tree(profile, &mut Gaps::Refused)?));
+        }
+        let mut tree = CallTree::new(1);
+        let (_, calls) = cpu.nodes.graft(&mut tree, &mut Gaps::Refused)?;
+        calls
+            .iter()
+            .zip(&cpu.nodes.rows)
+            .try_for_each(|(&call, node)| tree.add(call, 0, node.weight))?;
+        Ok((heap_header(), tree))
+    }
+}

@@ -1,0 +1,165 @@
+//! V8's call frames as locations.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use profpipe_cli as cli;
+use profpipe_json::Json;
+use profpipe_stream::{
+    Function, Line, Location, LocationId, Mapping, Profile, StringId, Symbolized, lossy,
+};
+
+const WASM_URL: &str = "wasm://";
+
+/// The flag of a tool that reads V8's CPU profiles.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct LineFlag {
+    /// Share each function's own time among its lines, for pprof-list
+    #[arg(long)]
+    pub lines: bool,
+}
+
+/// The name of the anonymous function at a position. Reports go by name, so it must be unique.
+pub fn anonymous(file: &str, line: i64, column: i64) -> String {
+    match (file, line, column) {
+        ("", 0, _) => "(anonymous)".to_owned(),
+        (_, 0, _) => format!("(anonymous {file})"),
+        (_, _, 0) => format!("(anonymous {file}:{line})"),
+        _ => format!("(anonymous {file}:{line}:{column})"),
+    }
+}
+
+/// The position in a name made by [`anonymous`].
+pub fn position_of_anonymous(name: &str) -> Option<&str> {
+    name.strip_prefix("(anonymous ")?.strip_suffix(')')
+}
+
+/// A key of a call frame.
+#[derive(Clone, Copy)]
+pub(crate) enum Field {
+    Name,
+    Url,
+    Script,
+    Line,
+    Column,
+}
+
+impl Field {
+    #[inline]
+    pub(crate) fn named(key: &[u8]) -> Option<Self> {
+        Some(match key {
+            b"functionName" => Self::Name,
+            b"url" => Self::Url,
+            b"scriptId" => Self::Script,
+            b"lineNumber" => Self::Line,
+            b"columnNumber" => Self::Column,
+            _ => return None,
+        })
+    }
+}
+
+/// A call frame as it is written, with its position counted from 1.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct RawFrame {
+    name: Vec<u8>,
+    url: Vec<u8>,
+    script: Vec<u8>,
+    line: i64,
+    column: i64,
+}
+
+impl RawFrame {
+    /// `first` is the number that the file gives to the first line and column.
+    #[inline]
+    pub(crate) fn read(&mut self, json: &mut Json, field: Field, first: i64) -> cli::Result<()> {
+        let position = |json: &mut Json| -> cli::Result<i64> {
+            Ok(json.integer_or(-1)?.saturating_add(1 - first).max(0))
+        };
+        match field {
+            Field::Name => json.scalar()?.clone_into(&mut self.name),
+            Field::Url => json.scalar()?.clone_into(&mut self.url),
+            Field::Script => json.scalar()?.clone_into(&mut self.script),
+            Field::Line => self.line = position(json)?,
+            Field::Column => self.column = position(json)?,
+        }
+        Ok(())
+    }
+
+    pub(crate) fn clear(&mut self) {
+        [&mut self.name, &mut self.url, &mut self.script].into_iter().for_each(Vec::clear);
+        (self.line, self.column) = (0, 0);
+    }
+}
+
+/// Turns call frames into locations, once for each.
+#[derive(Default)]
+pub struct CallFrames {
+    /// The path of the one WebAssembly module that was run, which V8 knows only by a hash.
+    pub module: Option<String>,
+    /// The folder of a recorder's own scripts. Its name changes from run to run, so it is left out.
+    pub hidden: Option<String>,
+    pub(crate) lines: LineFlag,
+    known: HashMap<RawFrame, Option<LocationId>>,
+}
+
+impl CallFrames {
+    /// None is known yet.
+    pub fn new(lines: LineFlag) -> Self {
+        Self { lines, ..Self::default() }
+    }
+
+    /// `None` for `(root)`, which is no frame.
+    #[inline]
+    pub(crate) fn location(&mut self, profile: &mut Profile, raw: &RawFrame) -> Option<LocationId> {
+        if let Some(&location) = self.known.get(raw) {
+            return location;
+        }
+        let is_root = raw.name == b"(root)" && raw.url.is_empty();
+        let location = (!is_root).then(|| self.intern(profile, raw));
+        self.known.insert(raw.clone(), location);
+        location
+    }
+
+    fn intern(&self, profile: &mut Profile, raw: &RawFrame) -> LocationId {
+        let (name, url) = (lossy(&raw.name), lossy(&raw.url));
+        let is_wasm = url.starts_with(WASM_URL) || url.ends_with(".wasm");
+        let file = match &self.module {
+            Some(module) if is_wasm => module.into(),
+            _ => path_of(&url),
+        };
+        let file = match self.hidden.as_ref().and_then(|folder| file.strip_prefix(folder)) {
+            Some(script) => format!("v8-record:{}", script.trim_start_matches('/')).into(),
+            None => file,
+        };
+        let name = match (&*name, &*file) {
+            ("", "") if raw.line > 0 => {
+                anonymous(&format!("script {}", lossy(&raw.script)), raw.line, raw.column).into()
+            }
+            ("", _) => anonymous(&file, raw.line, raw.column).into(),
+            _ => name,
+        };
+        let (name, file) = (profile.string(&name), profile.string(&file));
+        if is_wasm {
+            // The column is an offset in the module, which is how wasm-sample gives addresses too.
+            let symbolized = Symbolized { functions: true, ..Symbolized::default() };
+            let mapping = Some(profile.mapping(Mapping { file, symbolized, ..Mapping::default() }));
+            let function = Function { name, file: StringId::EMPTY, ..Function::default() };
+            let lines = [Line::new(profile.function(function), 0)].into();
+            let address = (raw.column - 1).max(0).cast_unsigned();
+            return profile.location(Location { mapping, address, lines, ..Location::default() });
+        }
+        let function = Function { name, file, start_line: raw.line, ..Function::default() };
+        let line =
+            Line { function: profile.function(function), line: raw.line, column: raw.column };
+        profile.location(Location { lines: [line].into(), ..Location::default() })
+    }
+}
+
+/// A script's path, where it has one. A `data:` URL is the script's whole text, and names nothing.
+fn path_of(url: &str) -> Cow<'_, str> {
+    match url.strip_prefix("file://") {
+        Some(path) => percent_encoding::percent_decode_str(path).decode_utf8_lossy(),
+        None if url.starts_with("data:") => "".into(),
+        None => url.into(),
+    }
+}

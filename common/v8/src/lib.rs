@@ -1,0 +1,16 @@
+//! V8's CPU and heap profiles, and a host for MoonBit modules under Node.
+
+mod cpu;
+mod document;
+mod frames;
+mod nodes;
+mod series;
+
+pub use cpu::{CpuProfile, Gaps, bill_in_time_order, cpu_header};
+pub use document::{Document, heap_header};
+pub use frames::{CallFrames, LineFlag, anonymous, position_of_anonymous};
+pub use series::Series;
+
+/// A program for Node that runs the WebAssembly module named by its first argument. Save it as a
+/// `.cjs` file.
+pub const WASM_HOST: &str = include_str!("../wasm-host.cjs");

@@ -1,0 +1,194 @@
+// Runs a WebAssembly module under Node, with WASI and the imports that MoonBit's moonrun supplies.
+// Usage: node wasm-host.cjs MODULE [ARGS...]
+"use strict";
+const fs = require("node:fs");
+
+const CANNOT_RUN = 126;
+const TRAPPED = 134;
+const END_OF_STRINGS = "ffi_end_of_/string_array";
+const FLUSH_UNITS = 8192;
+const argv = process.argv.slice(2);
+
+/** @typedef {Record<string, Function | object>} Namespace */
+/** @typedef {{ items: ArrayLike<number | string>, next: number }} Cursor */
+
+/** The UTF-16 units that wait to be written, by descriptor. @type {Record<1 | 2, number[]>} */
+const pending = { 1: [], 2: [] };
+
+/** @param {number[]} units @returns {string} */
+const textOf = (units) => Buffer.from(Uint16Array.from(units).buffer).toString("utf16le");
+
+/** @param {1 | 2} fd @returns {void} */
+function flush(fd) {
+  let bytes = Buffer.from(textOf(pending[fd].splice(0)));
+  while (bytes.length > 0) {
+    try {
+      bytes = bytes.subarray(fs.writeSync(fd, bytes));
+    } catch (error) {
+      if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
+    }
+  }
+}
+
+/** @param {1 | 2} fd @param {number} code A UTF-16 unit or a code point. @returns {void} */
+function write(fd, code) {
+  const units = pending[fd];
+  if (code > 0xffff) units.push(0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
+  else units.push(code);
+  if (code === 10 || (units.length > FLUSH_UNITS && (code & 0xfc00) !== 0xd800)) flush(fd);
+}
+
+/** @returns {number} The next code point of standard input, or -1. */
+function readChar() {
+  const bytes = Buffer.alloc(4);
+  if (fs.readSync(0, bytes, 0, 1, null) === 0) return -1;
+  const length = Math.min(4, Math.max(1, Math.clz32(~bytes[0] << 24)));
+  for (let at = 1; at < length; at++) fs.readSync(0, bytes, at, 1, null);
+  return bytes.toString().codePointAt(0) ?? -1;
+}
+
+/** @returns {Namespace} Strings, byte arrays, the environment and files. */
+function files() {
+  /** @type {{ content: Uint8Array, names: string[], error: string }} */
+  const last = { content: new Uint8Array(), names: [], error: "" };
+  /** @param {(path: string, bytes: Uint8Array) => unknown} action @returns {Function} */
+  const status = (action) => (/** @type {string} */ path, /** @type {Uint8Array} */ bytes) => {
+    try {
+      return action(path, bytes) === true ? 1 : 0;
+    } catch (error) {
+      last.error = String(error);
+      return -1;
+    }
+  };
+  /** @param {number[]} items @param {number} item @returns {void} */
+  const append = (items, item) => void items.push(item);
+  /** @param {Cursor["items"]} items @returns {Cursor} */
+  const begin = (items) => ({ items, next: 0 });
+  return {
+    begin_create_string: () => [],
+    string_append_char: append,
+    finish_create_string: textOf,
+    begin_create_byte_array: () => [],
+    byte_array_append_byte: append,
+    finish_create_byte_array: (/** @type {number[]} */ bytes) => Uint8Array.from(bytes),
+    begin_read_string: begin,
+    string_read_char: (/** @type {Cursor} */ c) => (c.next < c.items.length ? String(c.items[c.next++]).charCodeAt(0) : -1),
+    finish_read_string: () => {},
+    begin_read_byte_array: begin,
+    byte_array_read_byte: (/** @type {Cursor} */ c) => c.items[c.next++] ?? -1,
+    finish_read_byte_array: () => {},
+    begin_read_string_array: begin,
+    string_array_read_string: (/** @type {Cursor} */ c) => c.items[c.next++] ?? END_OF_STRINGS,
+    finish_read_string_array: () => {},
+    args_get: () => argv,
+    current_dir: () => process.cwd(),
+    get_env_var: (/** @type {string} */ name) => process.env[name] ?? "",
+    get_env_var_exists: (/** @type {string} */ name) => name in process.env,
+    get_env_vars: () => Object.entries(process.env).flat(),
+    set_env_var: (/** @type {string} */ name, /** @type {string} */ value) => void (process.env[name] = value),
+    unset_env_var: (/** @type {string} */ name) => void delete process.env[name],
+    read_file_to_bytes_new: status((path) => (last.content = fs.readFileSync(path))),
+    write_bytes_to_file_new: status((path, bytes) => fs.writeFileSync(path, bytes)),
+    read_dir_new: status((path) => (last.names = fs.readdirSync(path))),
+    create_dir_new: status((path) => fs.mkdirSync(path, { recursive: true })),
+    remove_file_new: status((path) => fs.unlinkSync(path)),
+    remove_dir_new: status((path) => fs.rmSync(path, { recursive: true })),
+    is_file_new: status((path) => fs.statSync(path).isFile()),
+    is_dir_new: status((path) => fs.statSync(path).isDirectory()),
+    path_exists: fs.existsSync,
+    get_file_content: () => last.content,
+    get_dir_files: () => last.names,
+    get_error_message: () => last.error,
+  };
+}
+
+/** @param {{ state: number }} generator @param {number} bound @returns {number} */
+function random(generator, bound) {
+  generator.state = (Math.imul(generator.state, 1664525) + 1013904223) >>> 0;
+  return Math.floor((generator.state / 2 ** 32) * bound);
+}
+
+/** @returns {Record<string, Namespace>} */
+function moonbit() {
+  const exceptions = /** @type {any} */ (WebAssembly);
+  const tag = new exceptions.Tag({ parameters: [] });
+  const exit = (/** @type {number} */ status) => process.exit(status);
+  return {
+    spectest: { print_char: (/** @type {number} */ code) => write(1, code), read_char: readChar },
+    console: { log: (/** @type {unknown} */ value) => (flush(1), console.log(value)) },
+    exception: {
+      tag,
+      throw: () => {
+        throw new exceptions.Exception(tag, []);
+      },
+    },
+    __moonbit_fs_unstable: files(),
+    __moonbit_io_unstable: {
+      write_char: (/** @type {number} */ fd, /** @type {number} */ code) => write(fd === 2 ? 2 : 1, code),
+      flush: (/** @type {number} */ fd) => flush(fd === 2 ? 2 : 1),
+      read_char: readChar,
+      read_bytes_from_stdin: () => fs.readFileSync(0),
+    },
+    __moonbit_sys_unstable: { exit, is_windows: () => 0 },
+    __moonbit_time_unstable: {
+      now: () => BigInt(Date.now()),
+      instant_now: () => ({ at: performance.now() }),
+      instant_elapsed_as_secs_f64: (/** @type {{ at: number }} */ instant) => (performance.now() - instant.at) / 1000,
+    },
+    __moonbit_rand_unstable: {
+      stdrng_seed_from_u64: (/** @type {number | bigint} */ seed) => ({ state: Number(seed) >>> 0 }),
+      stdrng_gen_range: random,
+    },
+    wasi_snapshot_preview1: { proc_exit: exit },
+    // Only the WebAssembly recorders take note of a guest's spans.
+    profpipe: { span_begin: () => {}, span_end: () => {}, span_name: () => {} },
+  };
+}
+
+/** @returns {WebAssembly.Module} */
+function compile() {
+  try {
+    const options = { builtins: ["js-string"], importedStringConstants: "_" };
+    return Reflect.construct(WebAssembly.Module, [fs.readFileSync(argv[0]), options]);
+  } catch (error) {
+    const old = parseInt(process.versions.node, 10) < 22 ? "; wasm-gc needs Node 22 or later" : "";
+    return fail(`Node ${process.versions.node} cannot compile it (${error})${old}`, CANNOT_RUN);
+  }
+}
+
+/** Tells a recorder, if there is one, and else the user. @param {string} why @param {number} status @returns {never} */
+function fail(why, status) {
+  const heard = /** @type {NodeJS.EventEmitter} */ (process).emit("profpipe:failure", why);
+  if (!heard) console.error(`${argv[0]}: ${why}`);
+  return process.exit(status);
+}
+
+/** @returns {void} */
+function main() {
+  const compiled = compile();
+  const imports = moonbit();
+  const wanted = WebAssembly.Module.imports(compiled);
+  const needsWasi = wanted.some((i) => i.module === "wasi_snapshot_preview1" && i.name !== "proc_exit");
+  const wasi = needsWasi
+    ? new (require("node:wasi").WASI)({ version: "preview1", args: argv, env: process.env, preopens: { ".": "." } })
+    : undefined;
+  imports.wasi_snapshot_preview1 = { ...wasi?.wasiImport, ...imports.wasi_snapshot_preview1 };
+  for (const { module, name } of wanted) {
+    (imports[module] ??= {})[name] ??= () => fail(`it called ${module}.${name}, which is not supplied`, TRAPPED);
+  }
+  process.prependListener("exit", () => (flush(1), flush(2)));
+  try {
+    const instance = new WebAssembly.Instance(compiled, /** @type {WebAssembly.Imports} */ (imports));
+    // A heap snapshot at exit should show what the module's globals hold.
+    Reflect.set(globalThis, "wasmInstance", instance);
+    const start = instance.exports._start;
+    if (typeof start !== "function") fail("it exports no function _start", CANNOT_RUN);
+    if (wasi) wasi.start(instance);
+    else start();
+  } catch (error) {
+    const why = error instanceof Error ? error.message : "an exception was not caught";
+    fail(why, error instanceof WebAssembly.LinkError ? CANNOT_RUN : TRAPPED);
+  }
+}
+
+main();

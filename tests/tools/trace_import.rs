@@ -1,0 +1,86 @@
+use crate::support::{Scratch, rows, says};
+
+/// Events from lines like `X name ts dur`.
+fn events(lines: &str) -> String {
+    let event = |line: &str| {
+        let words: Vec<&str> = line.split(' ').collect();
+        let length = words.get(3).map(|length| format!(r#","dur":{length}"#)).unwrap_or_default();
+        format!(
+            r#"{{"ph":"{}","name":"{}","pid":1,"tid":"2","ts":{}{length}}}"#,
+            words[0],
+            words[1].trim_matches('_'),
+            words[2]
+        )
+    };
+    lines.split(", ").map(event).collect::<Vec<_>>().join(",")
+}
+
+#[test]
+fn spans_give_self_time_and_calls() {
+    for (lines, wall, calls) in [
+        ("X b 2 3, X a 0 10, X b 5 0.5", "a 6500\na;b 3500\n", "a 1\na;b 2\n"),
+        (
+            "B a 0, B b 0, E _ 0, B c 0, E c 4, B d 4, E d 4, E a 4",
+            "a;c 4000\n",
+            "a 1\na;b 1\na;c 1\na;d 1\n",
+        ),
+        // A cut recording.
+        ("E lost 1, B a 2, X b 3 4", "a 1000\na;b 4000\n", "a 1\na;b 1\n"),
+        // A child that outlasts its parent keeps its time, and not the parent's next sibling.
+        ("X a 0 10, X b 8 4, X c 11 2", "a 8000\na;b 3000\nc 2000\n", "a 1\na;b 1\nc 1\n"),
+        // Children before parents, with equal times.
+        ("X c 1 1, X b 0 4, X a 0 4", "a;b 3000\na;b;c 1000\n", "a 1\na;b 1\na;b;c 1\n"),
+        ("X a 1700000000000000.001 0.002", "a 2\n", "a 1\n"),
+    ] {
+        for end in ["]", "", ",\n", ",]"] {
+            let s = Scratch::with(&[("t", &format!("[{}{end}", events(lines)))]);
+            assert_eq!(s.ok("trace-import t | folded-export"), wall, "{lines}");
+            assert_eq!(
+                s.ok("trace-import t | folded-export --sample-type calls"),
+                calls,
+                "{lines}"
+            );
+        }
+    }
+}
+
+#[test]
+fn samples_come_before_spans_and_belong_to_the_sampled_thread() {
+    let chunk = |time: u32, data: &str| {
+        format!(
+            r#"{{"args":{{"data":{data}}},"id":"0x1","name":"ProfileChunk","ph":"P","pid":1,"tid":9,"ts":{time}}}"#
+        )
+    };
+    let parts = [
+        chunk(20, r#"{"cpuProfile":{"nodes":[{"id":3,"parent":2,"callFrame":{"functionName":"g"}}],"samples":[3,8]},"timeDeltas":[10,30]}"#),
+        chunk(10, r#"{"timeDeltas":[5],"cpuProfile":{"nodes":[{"id":1,"callFrame":{"functionName":"(root)"}},{"id":2,"parent":1,"callFrame":{"functionName":"f"}}],"samples":[2]}}"#),
+        r#"{"id":"0x1","name":"Profile","ph":"P","pid":1,"tid":2,"args":{"data":{"startTime":0}}}"#.to_owned(),
+        r#"{"ph":"M","name":"thread_name","pid":1,"tid":2,"args":{"name":"main"}},{"ph":"i","args":{"name":[],"data":"x"},"id":{}}"#.to_owned(),
+        events("X task 0 50"),
+    ];
+    let s = Scratch::with(&[("t", &format!(r#"{{"traceEvents":[{}]}}"#, parts.join(",")))]);
+    let ran = s.succeeds("trace-import t | folded-export");
+    assert_eq!(ran.stdout, "(unknown) 20000\nf 10000\nf;g 30000\n");
+    says(&ran.stderr, &["1 reference to nodes that the trace has lost"]);
+    assert_eq!(
+        s.top("trace-import t | pprof-top --sample-type samples --by label:comm"),
+        rows(&[("main", 3, 3)])
+    );
+    assert_eq!(s.ok("trace-import --spans t | folded-export"), "task 50000\n");
+}
+
+#[test]
+fn a_sample_table_is_read() {
+    let text = r#"{"traceEvents":[],"samples":[{"ts":"10","tid":1,"sf":2,"weight":"1"},{"ts":"14","tid":1,"sf":1}],
+        "stackFrames":{"2":{"name":"g","parent":1},"1":{"name":"f"}}}"#;
+    let s = Scratch::with(&[("t", &text), ("lost", &text.replace("\"sf\":2", "\"sf\":3"))]);
+    assert_eq!(s.ok("trace-import t | folded-export --sample-type samples"), "f 1\nf;g 1\n");
+    s.fails("trace-import lost > out", &["lost: `stackFrames` has no frame '3'"]);
+}
+
+#[test]
+fn a_trace_that_is_cut_inside_an_event_is_refused() {
+    let s = Scratch::with(&[("t", &r#"[{"ph":"X","ts":1,"du"#), ("u", &r#"[{"ph":"X","dur":1}]"#)]);
+    s.fails("trace-import t | pprof-top", &["t: byte 21: the JSON ends too early"]);
+    s.fails("trace-import u | pprof-top", &["has no `ts`"]);
+}

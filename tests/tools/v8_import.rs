@@ -1,0 +1,119 @@
+use crate::support::{Scratch, rows};
+
+fn node(id: u32, name: &str, line: i32, rest: &str) -> String {
+    let url = if line < 0 { "" } else { "file:///my%20app/a.js" };
+    format!(
+        r#"{{"id":{id},"callFrame":{{"functionName":"{name}","scriptId":"1","url":"{url}","lineNumber":{line},"columnNumber":{line}}}{rest}}}"#
+    )
+}
+
+fn profile(rest: &str) -> String {
+    let nodes = [
+        node(1, "(root)", -1, r#","children":[2,900000]"#),
+        node(
+            2,
+            "f",
+            0,
+            r#","hitCount":3,"children":[4],"positionTicks":[{"line":2,"ticks":1},{"line":3,"ticks":1}]"#,
+        ),
+        node(900_000, "", 4, r#","hitCount":1"#),
+        node(4, "", 9, ""),
+    ];
+    format!(r#"{{"nodes":[{}],"startTime":1000,"endTime":1400.5{rest}}}"#, nodes.join(","))
+}
+
+const FIRST: &str = "(anonymous /my app/a.js:5:5)";
+const SECOND: &str = "(anonymous /my app/a.js:10:10)";
+
+#[test]
+fn a_sample_lasts_until_the_next_in_time() {
+    // In time order: f at 10, SECOND at 30, FIRST at 40, f at 100. The mean interval is 30.
+    let s = Scratch::with(&[(
+        "p",
+        &profile(r#","samples":[2,900000,4,2],"timeDeltas":[10,30,-10,70]"#),
+    )]);
+    let expected =
+        rows(&[("f", 50_000, 60_000), (FIRST, 60_000, 60_000), (SECOND, 10_000, 10_000)]);
+    assert_eq!(s.top("v8-import p | pprof-top"), expected);
+    let lines = s.top("v8-import --lines p | pprof-top --by line --sample-type samples");
+    assert_eq!(
+        (lines["f /my app/a.js:2"].0, lines["f /my app/a.js:3"].0, lines["f /my app/a.js:1"]),
+        (1, 1, (0, 1))
+    );
+    assert_eq!(
+        s.json("cat p p | v8-import - p | pprof-top --json --sample-type samples")["total"],
+        12
+    );
+}
+
+#[test]
+fn times_that_go_far_back_are_sorted_too() {
+    // The last sample is the earliest, so it lasts 500 us, and each of the others 1.
+    let (samples, deltas) = ("2,".repeat(99), "1,".repeat(98));
+    let s = Scratch::with(&[(
+        "p",
+        &profile(&format!(r#","samples":[{samples}4],"timeDeltas":[500,{deltas}-598]"#)),
+    )]);
+    assert_eq!(s.top("v8-import p | pprof-top")[SECOND].0, 500_000);
+}
+
+#[test]
+fn hit_counts_stand_in_for_missing_samples() {
+    let s = Scratch::with(&[("p", &profile(""))]);
+    assert_eq!(
+        s.top("v8-import p | pprof-top"),
+        rows(&[("f", 300_375, 300_375), (FIRST, 100_125, 100_125)])
+    );
+}
+
+#[test]
+fn the_old_form_counts_seconds_and_lines_from_1() {
+    let old = r#"{"head":{"functionName":"(root)","url":"","id":1,"children":[{"children":[],"functionName":"f","url":"a.js","lineNumber":7,"id":2}]},
+        "startTime":1.5,"endTime":2.5,"samples":[2,2]}"#;
+    let s = Scratch::with(&[("p", &old)]);
+    assert_eq!(
+        s.top("v8-import p | pprof-top --by line"),
+        rows(&[("f a.js:7", 1_000_000_000, 1_000_000_000)])
+    );
+}
+
+#[test]
+fn a_heap_profile_may_be_very_deep() {
+    let depth = 200_000;
+    let open = r#"{"callFrame":{"functionName":"f\u00e9\ud83d\ude00\n"},"selfSize":0,"children":["#
+        .repeat(depth);
+    let text = format!(
+        r#"{{"head":{open}{{"selfSize":64,"callFrame":{{"functionName":"leaf"}}}}{},"samples":[{{"size":1}}]}}"#,
+        "]}".repeat(depth)
+    );
+    let s = Scratch::with(&[("p", &text), ("cpu", &profile(""))]);
+    assert_eq!(
+        s.top("v8-import p | pprof-top --sample-type alloc_space"),
+        rows(&[("leaf", 64, 64), ("fé😀\n", 0, 64)])
+    );
+    s.fails("v8-import p cpu > out", &["cpu: it has samples/count", "pprof-merge"]);
+}
+
+#[test]
+fn bad_input_is_named() {
+    let cycle = format!(
+        r#"{{"nodes":[{},{}]}}"#,
+        node(1, "a", 0, r#","parent":2"#),
+        node(2, "b", 0, r#","parent":1"#)
+    );
+    let twice = format!(r#"{{"nodes":[{},{}]}}"#, node(1, "a", 0, ""), node(1, "b", 0, ""));
+    for (text, words) in [
+        (profile(r#","samples":[2,7],"timeDeltas":[1,1]"#), "samples[1] is 7"),
+        (profile(r#","samples":[2,2],"timeDeltas":[1]"#), "2 samples and 1 times"),
+        (profile("")[..200].to_owned(), "byte 200: the JSON ends too early"),
+        ("{\n\"nodes\": [\n{\"id\": x}]}".to_owned(), "line 3: expected a number, found `x}]}`"),
+        (cycle, "cycle"),
+        (twice, "two nodes have the id 1"),
+        (String::new(), "empty"),
+        ("{}".to_owned(), "no V8 profile"),
+        (r#"{"traceEvents":[]}"#.to_owned(), "trace-import"),
+        (format!(r#"{{"x":{}"#, "[".repeat(3 << 20)), "deeper than the limit"),
+    ] {
+        Scratch::with(&[("p", &text)]).fails("v8-import p | pprof-top", &["v8-import: p: ", words]);
+    }
+}

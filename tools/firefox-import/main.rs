@@ -1,0 +1,46 @@
+//! `firefox-import`: a processed profile of the Firefox Profiler as a stream.
+
+mod document;
+mod frames;
+mod samples;
+mod sidecar;
+mod tables;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_convert::Import;
+
+use document::Document;
+use sidecar::Sidecar;
+
+/// Turn a Firefox profile, such as one from samply or wasmtime, into a profile.
+#[derive(Parser)]
+#[command(
+    name = "firefox-import",
+    after_help = "Example:\n  firefox-import profile.json.gz | pprof-symbolize | demangle | pprof-top"
+)]
+struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Take the names of native frames from samply's .syms.json FILE
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    syms: Vec<PathBuf>,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let mut import = Import::new(args.output.start()?);
+    let sidecar = Sidecar::read(args.syms)?;
+    profpipe_json::each_document(args.inputs, Format::Firefox, |json| {
+        samples::write(&Document::read(json)?, &sidecar, &mut import)
+    })?;
+    import.finish()
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,133 @@
+//! The threads' samples, added up by stack.
+
+use std::collections::BTreeMap;
+
+use profpipe_analysis::{Carry, Decimal, Overflow};
+use profpipe_cli::{self as cli, Error, plural};
+use profpipe_convert::{CallId, Import};
+use profpipe_stream::{Header, Sample, ValueType};
+
+use crate::document::{Document, ThreadData, WeightType};
+use crate::frames::Stacks;
+use crate::sidecar::Sidecar;
+use crate::tables::View;
+
+/// The columns that a profile may have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Measure {
+    Samples,
+    Cpu,
+    Wall,
+    Bytes,
+}
+
+impl Measure {
+    const ALL: [Self; 4] = [Self::Samples, Self::Cpu, Self::Wall, Self::Bytes];
+
+    fn column(self) -> ValueType {
+        match self {
+            Self::Samples => ValueType::samples(),
+            Self::Cpu => ValueType::cpu(),
+            Self::Wall => ValueType::wall(),
+            Self::Bytes => ValueType::new("alloc_space", "bytes"),
+        }
+    }
+
+    /// `None` if the thread does not measure this.
+    fn of(
+        self,
+        document: &Document,
+        data: &ThreadData,
+        weight: Decimal,
+        cpu: Decimal,
+    ) -> Option<Decimal> {
+        let cpu_unit = document.cpu_unit.filter(|_| !data.samples.cpu_deltas.is_empty());
+        match (self, data.samples.weight_type) {
+            (Self::Samples, WeightType::Samples) | (Self::Bytes, WeightType::Bytes) => Some(weight),
+            (Self::Wall, WeightType::Samples) => Some(weight * document.interval_nanos),
+            (Self::Wall, WeightType::Milliseconds) => Some(weight * 1_000_000),
+            (Self::Cpu, _) => cpu_unit.map(|unit| cpu * unit),
+            _ => None,
+        }
+    }
+}
+
+pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> cli::Result<()> {
+    let threads = || document.threads.iter().filter(|data| !data.samples.stacks.is_empty());
+    let zero = Decimal::default();
+    let is_used =
+        |measure: &Measure| threads().any(|data| measure.of(document, data, zero, zero).is_some());
+    let mut measures: Vec<(Measure, Carry)> =
+        Measure::ALL.into_iter().filter(is_used).map(|m| (m, Carry::default())).collect();
+    measures.extend(measures.is_empty().then_some((Measure::Samples, Carry::default())));
+    import.begin(Header {
+        default_sample_type: measures[0].0.column().name,
+        period_type: Some(ValueType::wall()),
+        period: document.interval_nanos,
+        time_nanos: document.start_nanos,
+        ..Header::new(measures.iter().map(|(measure, _)| measure.column()))
+    })?;
+
+    let shared = View { own: &document.shared, shared: &document.shared };
+    let shared_stacks = Stacks::new(shared, sidecar, &mut import.profile)?;
+    let mut nameless = shared_stacks.nameless;
+    for data in threads() {
+        let view = View { own: &data.tables, ..shared };
+        let own = data
+            .tables
+            .has_stacks()
+            .then(|| Stacks::new(view, sidecar, &mut import.profile))
+            .transpose()?;
+        nameless += own.as_ref().map_or(0, |own| own.nameless);
+        let stacks = own.as_ref().unwrap_or(&shared_stacks);
+        let sums = sum_by_stack(data, stacks)?;
+        stacks.tree.check_size(sums.keys().copied())?;
+        let mut sample =
+            Sample { labels: data.thread.labels(&mut import.profile), ..Sample::default() };
+        for (node, (weight, cpu)) in sums {
+            stacks.tree.stack(node, &mut sample.stack);
+            sample.values.clear();
+            for (measure, carry) in &mut measures {
+                let value = measure.of(document, data, weight, cpu);
+                sample
+                    .values
+                    .push(value.map_or(Some(0), |value| carry.round(value)).ok_or(Overflow)?);
+            }
+            import.sample(&sample)?;
+        }
+    }
+    if nameless > 0 {
+        let also = if sidecar.is_empty() { "use --syms, or " } else { "" };
+        let frames = plural(nameless, "native frame");
+        cli::note(format!(
+            "{}: no name for {frames}; {also}put pprof-symbolize next in the pipeline",
+            document.file
+        ));
+    }
+    Ok(())
+}
+
+/// The weight and the CPU time of each stack.
+fn sum_by_stack(
+    data: &ThreadData,
+    stacks: &Stacks,
+) -> cli::Result<BTreeMap<CallId, (Decimal, Decimal)>> {
+    let samples = &data.samples;
+    let mut sums: BTreeMap<CallId, (Decimal, Decimal)> = BTreeMap::new();
+    for (row, &stack) in samples.stacks.iter().enumerate() {
+        let missing = || {
+            let name = &data.thread.name;
+            Error::new(format!(
+                "sample {row} of thread '{name}' has stack {stack}, and `stackTable` has no such row"
+            ))
+        };
+        let node = match usize::try_from(stack) {
+            Ok(stack) => *stacks.nodes.get(stack).ok_or_else(missing)?,
+            Err(_) => CallId::default(),
+        };
+        let (weight, cpu) = sums.entry(node).or_default();
+        *weight = *weight + samples.weights.get(row).copied().unwrap_or(1.into());
+        *cpu = *cpu + samples.cpu_deltas.get(row).copied().unwrap_or(0).into();
+    }
+    Ok(sums)
+}

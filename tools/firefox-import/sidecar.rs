@@ -1,0 +1,177 @@
+//! The `.syms.json` file that samply writes beside a profile.
+
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+use profpipe_cli::{self as cli, Error, Format, Inputs};
+use profpipe_json::Json;
+use profpipe_symbols::{SourceFrame, name_outermost};
+
+use crate::tables::Library;
+
+/// A function, a file and a line. The first two are indexes of the strings.
+type Position = (i64, i64, i64);
+
+#[derive(Default)]
+struct Symbol {
+    start: i64,
+    size: i64,
+    name: i64,
+    /// Innermost first. samply keeps those of the first address that it looked up in the symbol.
+    frames: Vec<Position>,
+    first_address: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct Object {
+    debug_id: String,
+    code_id: String,
+    symbols: Vec<Symbol>,
+    /// An index of `symbols`, by address.
+    known: HashMap<i64, i64>,
+    /// The indexes of `symbols`, by their starts.
+    in_order: Vec<usize>,
+    /// An index of `Sidecar::strings`.
+    strings: usize,
+}
+
+#[derive(Default)]
+pub struct Sidecar {
+    objects: Vec<Object>,
+    strings: Vec<Vec<String>>,
+}
+
+/// The 32 digits of an id, without the dashes and the age that some spellings add.
+fn digits(id: &str) -> String {
+    id.chars().filter(char::is_ascii_hexdigit).take(32).collect::<String>().to_lowercase()
+}
+
+impl Sidecar {
+    pub fn read(files: Vec<PathBuf>) -> cli::Result<Self> {
+        let mut sidecar = Self::default();
+        if files.is_empty() {
+            return Ok(sidecar);
+        }
+        profpipe_json::each_document(Inputs { files }, Format::Firefox, |json| {
+            let (mut strings, number) = (None, sidecar.strings.len());
+            json.object()?;
+            while let Some(key) = json.key()? {
+                match key {
+                    b"string_table" => strings = Some(json.list(Json::text)?),
+                    b"data" => sidecar.objects.extend(json.list(|json| read_object(json, number))?),
+                    _ => json.skip()?,
+                }
+            }
+            let missing =
+                || Error::new("it has no `string_table`, so it is no .syms.json file of samply");
+            sidecar.strings.push(strings.ok_or_else(missing)?);
+            Ok(())
+        })?;
+        Ok(sidecar)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.strings.is_empty()
+    }
+
+    pub fn object(&self, library: &Library) -> Option<&Object> {
+        let debug_id = digits(&library.breakpad_id);
+        self.objects.iter().find(|object| {
+            (!library.code_id.is_empty() && object.code_id == library.code_id)
+                || (debug_id.contains(|digit| digit != '0') && object.debug_id == debug_id)
+        })
+    }
+
+    /// What runs at `address`, innermost first.
+    pub fn frames(&self, object: &Object, address: i64) -> Option<Vec<SourceFrame>> {
+        let string =
+            |index: i64| self.strings[object.strings].get(usize::try_from(index).ok()?).cloned();
+        let exact = object
+            .known
+            .get(&address)
+            .and_then(|&index| object.symbols.get(usize::try_from(index).ok()?));
+        let around = || {
+            let after =
+                object.in_order.partition_point(|&index| object.symbols[index].start <= address);
+            let symbol = &object.symbols[object.in_order[after.checked_sub(1)?]];
+            (address.saturating_sub(symbol.start) < symbol.size).then_some(symbol)
+        };
+        let frame = |&(name, file, line): &Position| SourceFrame {
+            name: string(name).unwrap_or_default(),
+            file: string(file).unwrap_or_default(),
+            line: line.try_into().unwrap_or(0),
+        };
+        let symbol = exact.or_else(around)?;
+        let mut frames: Vec<SourceFrame> = symbol.frames.iter().map(frame).collect();
+        if symbol.first_address != Some(address) {
+            frames = frames
+                .pop()
+                .map(|outermost| SourceFrame { line: 0, ..outermost })
+                .into_iter()
+                .collect();
+        }
+        name_outermost(&mut frames, &string(symbol.name)?);
+        Some(frames)
+    }
+}
+
+fn read_object(json: &mut Json, strings: usize) -> cli::Result<Object> {
+    let mut object = Object { strings, ..Object::default() };
+    let mut known: Vec<(i64, i64)> = Vec::new();
+    json.object()?;
+    while let Some(key) = json.key()? {
+        match key {
+            b"debug_id" => object.debug_id = digits(&json.text()?),
+            b"code_id" => object.code_id = json.text()?.to_lowercase(),
+            b"symbol_table" => object.symbols = json.list(read_symbol)?,
+            b"known_addresses" => json.each(|json| match json.list(Json::integer)?[..] {
+                [address, index] => {
+                    known.push((address, index));
+                    Ok(())
+                }
+                _ => Err(json.error("a known address needs an address and an index")),
+            })?,
+            _ => json.skip()?,
+        }
+    }
+    for &(address, index) in &known {
+        if let Some(symbol) =
+            usize::try_from(index).ok().and_then(|index| object.symbols.get_mut(index))
+        {
+            symbol.first_address.get_or_insert(address);
+        }
+    }
+    object.known = known.into_iter().collect();
+    object.in_order = (0..object.symbols.len()).collect();
+    object.in_order.sort_by_key(|&index| object.symbols[index].start);
+    Ok(object)
+}
+
+fn read_symbol(json: &mut Json) -> cli::Result<Symbol> {
+    let mut symbol = Symbol { name: -1, ..Symbol::default() };
+    json.object()?;
+    while let Some(key) = json.key()? {
+        match key {
+            b"rva" => symbol.start = json.integer()?,
+            b"size" => symbol.size = json.integer_or(0)?,
+            b"symbol" => symbol.name = json.integer()?,
+            b"frames" => symbol.frames = json.list(read_position)?,
+            _ => json.skip()?,
+        }
+    }
+    Ok(symbol)
+}
+
+fn read_position(json: &mut Json) -> cli::Result<Position> {
+    let mut position = (-1, -1, 0);
+    json.object()?;
+    while let Some(key) = json.key()? {
+        match key {
+            b"function" => position.0 = json.integer_or(-1)?,
+            b"file" => position.1 = json.integer_or(-1)?,
+            b"line" => position.2 = json.integer_or(0)?,
+            _ => json.skip()?,
+        }
+    }
+    Ok(position)
+}

@@ -1,0 +1,99 @@
+//! Takes a frame of generated JavaScript back to its source.
+
+use profpipe_stream::{Function, Line, Profile};
+use profpipe_symbols::{Original, SourceMap};
+use profpipe_v8::{anonymous, position_of_anonymous};
+
+/// Without the script's text, an entry this many lines below a function's head is taken to be its own.
+const NEARBY_LINES: u32 = 1;
+
+/// The text of a script, as far as it is needed.
+#[derive(Default)]
+pub struct Script {
+    /// Of each line that is not blank, its number and its indentation.
+    indents: Vec<(u32, usize)>,
+    pub map_url: Option<String>,
+}
+
+impl Script {
+    pub fn new(text: &str) -> Self {
+        let indent =
+            |(number, line): (u32, &str)| Some((number, line.find(|c: char| !c.is_whitespace())?));
+        let comment =
+            text.rfind("# sourceMappingURL=").or_else(|| text.rfind("@ sourceMappingURL="));
+        let comment =
+            comment.filter(|&at| text[..at].ends_with("//") || text[..at].ends_with("/*"));
+        let url = comment.and_then(|at| text[at..].split_once('=')?.1.split_whitespace().next());
+        Self {
+            indents: (1..).zip(text.lines()).filter_map(indent).collect(),
+            map_url: url.map(str::to_owned),
+        }
+    }
+
+    /// The last line inside the function that begins on `head`, as indentation tells.
+    fn last_line_inside(&self, head: u32) -> u32 {
+        let Ok(at) = self.indents.binary_search_by_key(&head, |&(number, _)| number) else {
+            return head.saturating_add(NEARBY_LINES);
+        };
+        let inside = self.indents[at + 1..].iter().take_while(|line| line.1 > self.indents[at].1);
+        inside.last().map_or(head, |line| line.0)
+    }
+
+    /// Where a function begins. Some compilers map only statements, and then its first one stands in.
+    fn definition(&self, map: &SourceMap, head: (u32, u32)) -> Option<Original> {
+        let on_head = map.at_or_before(head).filter(|entry| entry.generated.0 == head.0);
+        on_head.or_else(|| {
+            map.at_or_after(head).filter(|entry| entry.generated.0 <= self.last_line_inside(head.0))
+        })
+    }
+
+    /// `None` if the map knows nothing of the function.
+    pub fn original(&self, map: &SourceMap, profile: &mut Profile, line: Line) -> Option<Line> {
+        let function = profile[line.function];
+        let name = &profile[function.name];
+        let position = (u32::try_from(line.line).ok()?, u32::try_from(line.column).ok()?);
+        let named_column =
+            position_of_anonymous(name).and_then(|text| text.rsplit(':').next()?.parse().ok());
+        let head = match u32::try_from(function.start_line).ok()? {
+            start if start == 0 || start == position.0 => position,
+            start => (start, named_column.unwrap_or(0)),
+        };
+        let is_anonymous = position_of_anonymous(name).is_some();
+        let definition = if is_anonymous && head == (1, 1) {
+            // The script itself, which a bundle makes of many files.
+            let first = map.at_or_after(head).filter(|_| map.has_one_source())?;
+            Original { line: 1, column: 1, ..first }
+        } else {
+            self.definition(map, head)?
+        };
+        let on_line = |entry: &Original| entry.generated.0 == position.0;
+        let here = map
+            .at_or_before(position)
+            .filter(on_line)
+            .or_else(|| map.at_or_after(position).filter(on_line));
+        let here = here
+            .filter(|here| position != head && here.file == definition.file)
+            .unwrap_or_else(|| definition.clone());
+
+        // V8 points just past a function's name, where a minifier's map has the name that it had.
+        let name_start = (head.0, head.1.saturating_sub(name.encode_utf16().count() as u32));
+        let renamed = map
+            .at_or_before(name_start)
+            .filter(|entry| entry.generated == name_start && !entry.name.is_empty());
+        let name = match renamed {
+            _ if is_anonymous => {
+                anonymous(&definition.file, definition.line.into(), definition.column.into())
+            }
+            Some(entry) if function.system_name == Default::default() => entry.name,
+            _ => name.to_owned(),
+        };
+        let (name, file) = (profile.string(&name), profile.string(&definition.file));
+        let function = profile.function(Function {
+            name,
+            file,
+            start_line: definition.line.into(),
+            ..function
+        });
+        Some(Line { function, line: here.line.into(), column: here.column.into() })
+    }
+}

@@ -1,0 +1,153 @@
+//! One profile of a file, sampled or evented, as a weight for each distinct stack.
+
+use foldhash::HashMap;
+use profpipe_analysis::Decimal;
+use profpipe_cli as cli;
+use profpipe_json::Json;
+use profpipe_stream::{Id, ValueType, limits, typed_id};
+
+typed_id!(
+    /// A distinct stack. The default is the empty one.
+    pub Stack
+);
+
+pub struct Node {
+    pub caller: Stack,
+    /// An index of `shared.frames`, which may come later in the file.
+    pub frame: u32,
+    pub weight: Decimal,
+}
+
+#[derive(Default)]
+pub struct Weights {
+    pub name: String,
+    pub unit: String,
+    /// What `speedscope-export` says that the weights are.
+    pub exported: Option<ValueType>,
+    /// A caller comes before its callees.
+    pub nodes: Vec<Node>,
+    callees: HashMap<(Stack, u32), Stack>,
+}
+
+fn frame_index(json: &mut Json) -> cli::Result<u32> {
+    let index = json.integer()?;
+    u32::try_from(index).map_err(|_| json.error(format!("there is no frame {index}")))
+}
+
+impl Weights {
+    pub fn read(json: &mut Json) -> cli::Result<Self> {
+        let root = Node { caller: Stack::default(), frame: 0, weight: Decimal::default() };
+        let mut profile = Self { nodes: vec![root], ..Self::default() };
+        let (mut samples, mut weights) = (Vec::new(), None);
+        json.object()?;
+        while let Some(key) = json.key()? {
+            match key {
+                b"name" => profile.name = json.text()?,
+                b"unit" => profile.unit = json.text()?,
+                b"sampleType" => profile.exported.get_or_insert_default().name = json.text()?,
+                b"sampleUnit" => profile.exported.get_or_insert_default().unit = json.text()?,
+                b"samples" => samples = profile.read_samples(json)?,
+                b"weights" => weights = json.optional(|json| json.list(Json::decimal))?,
+                b"events" => profile.read_events(json)?,
+                _ => json.skip()?,
+            }
+        }
+        let weights = weights.unwrap_or_default();
+        if samples.len() != weights.len() {
+            let (samples, weights) = (samples.len(), weights.len());
+            let what =
+                format!("the profile that ends here has {samples} samples and {weights} weights");
+            return Err(json.error(what));
+        }
+        samples.into_iter().zip(weights).for_each(|(stack, weight)| profile.add(stack, weight));
+        profile.callees = HashMap::default();
+        Ok(profile)
+    }
+
+    fn add(&mut self, stack: Stack, weight: Decimal) {
+        let sum = &mut self.nodes[stack.index()].weight;
+        *sum = *sum + weight;
+    }
+
+    fn callee(&mut self, json: &Json, caller: Stack, frame: u32) -> cli::Result<Stack> {
+        if self.nodes.len() == limits::TABLE_ENTRIES {
+            let limit = limits::TABLE_ENTRIES;
+            return Err(
+                json.error(format!("its call tree has more nodes than the limit of {limit}"))
+            );
+        }
+        Ok(*self.callees.entry((caller, frame)).or_insert_with(|| {
+            self.nodes.push(Node { caller, frame, weight: Decimal::default() });
+            Stack::from_index(self.nodes.len() - 1)
+        }))
+    }
+
+    fn read_samples(&mut self, json: &mut Json) -> cli::Result<Vec<Stack>> {
+        // A stack mostly begins as the one before it.
+        let mut path: Vec<(u32, Stack)> = Vec::new();
+        json.list(|json| {
+            let (mut stack, mut depth) = (Stack::default(), 0);
+            json.each(|json| {
+                let frame = frame_index(json)?;
+                if path.get(depth).is_none_or(|&(earlier, _)| earlier != frame) {
+                    if depth == limits::STACK_DEPTH {
+                        return Err(json
+                            .error(format!("a stack is deeper than the limit of {depth} frames")));
+                    }
+                    path.truncate(depth);
+                    path.push((frame, self.callee(json, stack, frame)?));
+                }
+                (stack, depth) = (path[depth].1, depth + 1);
+                Ok(())
+            })?;
+            Ok(stack)
+        })
+    }
+
+    fn read_events(&mut self, json: &mut Json) -> cli::Result<()> {
+        let (mut open, mut since) = (Stack::default(), None);
+        json.each(|json| {
+            let (mut kind, mut frame, mut at) = (None, None, None);
+            json.object()?;
+            while let Some(key) = json.key()? {
+                match key {
+                    b"type" => kind = json.bytes()?.first().copied(),
+                    b"frame" => frame = Some(frame_index(json)?),
+                    b"at" => at = Some(json.decimal()?),
+                    _ => json.skip()?,
+                }
+            }
+            let (Some(kind @ (b'O' | b'C')), Some(frame), Some(at)) = (kind, frame, at) else {
+                return Err(json.error("an event needs a `type` of O or C, a `frame` and an `at`"));
+            };
+            let elapsed = at - since.replace(at).unwrap_or(at);
+            if elapsed.is_negative() {
+                return Err(
+                    json.error("the event that ends here is earlier than the one before it")
+                );
+            }
+            // Time with nothing open is idle.
+            let innermost = (open != Stack::default()).then(|| self.nodes[open.index()].frame);
+            if innermost.is_some() {
+                self.add(open, elapsed);
+            }
+            open = match kind {
+                b'O' => self.callee(json, open, frame)?,
+                _ if innermost == Some(frame) => self.nodes[open.index()].caller,
+                _ => {
+                    return Err(json.error(format!(
+                        "frame {frame} is closed, and is not the innermost open one"
+                    )));
+                }
+            };
+            Ok(())
+        })?;
+        if open != Stack::default() {
+            cli::note(format!(
+                "{}: frames are still open at the last event, and end there",
+                json.name()
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! The JSON of a trace.
+
+use std::fmt;
+use std::io::Write;
+use std::ops::Range;
+
+use profpipe_cli::{self as cli, Output};
+use profpipe_convert::Thread;
+use profpipe_stream::ValueType;
+use serde_json::json;
+
+/// A process and thread. Viewers want numbers.
+#[derive(Clone, Copy)]
+pub struct Lane {
+    pid: u32,
+    tid: u32,
+}
+
+impl Lane {
+    pub const FIRST: Self = Self { pid: 1, tid: 1 };
+
+    pub fn of(thread: &Thread, number: usize) -> Self {
+        let pid = thread.pid.parse().unwrap_or(1);
+        Self { pid, tid: thread.tid.parse().unwrap_or(number as u32 + 1) }
+    }
+}
+
+/// Nanoseconds, written as microseconds.
+struct Micros(i64);
+
+impl Micros {
+    /// What a viewer reads it as.
+    fn float(&self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+impl fmt::Display for Micros {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0 / 1000, self.0 % 1000) {
+            (whole, 0) => write!(f, "{whole}"),
+            (whole, nanos) => write!(f, "{whole}.{nanos:03}"),
+        }
+    }
+}
+
+pub struct Events {
+    out: Output,
+    separator: &'static str,
+}
+
+impl Events {
+    /// `counted` is the column that a microsecond stands for 1 of, unless it is time.
+    pub fn open(
+        mut out: Output,
+        counted: Option<&ValueType>,
+        frameless: &str,
+    ) -> cli::Result<Self> {
+        let ours = match counted {
+            Some(ValueType { name, unit }) => {
+                json!({"sample_type": name, "unit": unit, "frameless": frameless})
+            }
+            None => json!({"frameless": frameless}),
+        };
+        write!(out, r#"{{"displayTimeUnit":"ns","profpipe":{ours},"traceEvents":["#)?;
+        Ok(Self { out, separator: "\n" })
+    }
+
+    /// Opens an event. `name` is JSON.
+    fn begin(&mut self, lane: Lane, phase: char, name: &str, time: i64) -> cli::Result<()> {
+        let (separator, Lane { pid, tid }) = (std::mem::replace(&mut self.separator, ",\n"), lane);
+        let (category, time) = (if phase == 'M' { "__metadata" } else { "profpipe" }, Micros(time));
+        Ok(write!(
+            self.out,
+            r#"{separator}{{"ph":"{phase}","cat":"{category}","pid":{pid},"tid":{tid},"name":{name},"ts":{time}"#
+        )?)
+    }
+
+    pub fn name(&mut self, lane: Lane, name: &str) -> cli::Result<()> {
+        self.begin(lane, 'M', r#""thread_name""#, 0)?;
+        Ok(write!(self.out, r#","args":{}}}"#, json!({"name": name}))?)
+    }
+
+    pub fn counter(
+        &mut self,
+        name: &str,
+        time: i64,
+        series: &impl serde::Serialize,
+    ) -> cli::Result<()> {
+        self.begin(Lane::FIRST, 'C', &json!(name).to_string(), time)?;
+        Ok(write!(self.out, r#","args":{}}}"#, json!(series))?)
+    }
+
+    /// Writes a span whose `name` and `arguments` are JSON, and gives its end as a viewer sees it.
+    ///
+    /// DevTools adds `ts` and `dur` as floats, and drops a span that then passes its parent's end,
+    /// which is `limit`. Such a span is shortened by far less than a nanosecond.
+    pub fn span(
+        &mut self,
+        lane: Lane,
+        name: &str,
+        time: Range<i64>,
+        limit: f64,
+        arguments: fmt::Arguments<'_>,
+    ) -> cli::Result<f64> {
+        self.begin(lane, 'X', name, time.start)?;
+        let (start, exact) = (Micros(time.start).float(), Micros(time.end - time.start));
+        let limit = limit.min(Micros(time.end).float());
+        let mut length = exact.float();
+        if start + length > limit {
+            length = limit - start;
+            while start + length > limit {
+                length = length.next_down();
+            }
+        }
+        if length == exact.float() || (exact.float() - length).abs() > 0.0002 {
+            write!(self.out, r#","dur":{exact},"args":{{{arguments}}}}}"#)?;
+        } else {
+            write!(self.out, r#","dur":{length},"args":{{{arguments}}}}}"#)?;
+        }
+        Ok(start + length)
+    }
+
+    pub fn finish(mut self) -> cli::Result<()> {
+        self.out.write_all(b"\n]}\n")?;
+        self.out.finish()
+    }
+}

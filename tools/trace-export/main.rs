@@ -1,0 +1,70 @@
+//! `trace-export`: a Chrome trace for DevTools and Perfetto.
+
+mod events;
+mod flame;
+mod timeline;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_analysis::units::{Dimension, Unit};
+use profpipe_cli::{self as cli, Error};
+use profpipe_convert::{Export, Thread, Tracks};
+
+use events::{Events, Lane};
+use flame::Flame;
+use timeline::Timeline;
+
+/// Write a profile as a Chrome trace, for DevTools and Perfetto.
+#[derive(Parser)]
+#[command(
+    name = "trace-export",
+    after_help = "Example:\n  trace-export cpu.pb.gz > cpu.trace.json"
+)]
+struct Args {
+    #[command(flatten)]
+    export: Export,
+    /// Add up a stream that was recorded with --timeline, instead of drawing it over time
+    #[arg(long)]
+    summed: bool,
+}
+
+fn run(Args { export, summed }: Args) -> cli::Result<()> {
+    let (out, profiles, column) = export.report.open()?;
+    let mut tracks: Tracks<Thread> = Tracks::new(column);
+    let mut timeline = Timeline::new(&profiles.profile().header, column).filter(|_| !summed);
+    let profile = profiles.for_each(|profile, sample| {
+        if let Some(timeline) = &mut timeline {
+            timeline.add(profile, sample)?;
+        }
+        tracks.add(export.thread(profile, sample), profile, sample)
+    })?;
+    if let Some(timeline) = timeline.filter(Timeline::has_times) {
+        return timeline.write(&profile, out);
+    }
+
+    let (column, rows) =
+        (&profile.header.sample_types[column], tracks.finish(&profile, "a trace")?);
+    let time = Unit::named(&column.unit).filter(|unit| unit.dimension == Dimension::Time);
+    let nanos = time.map_or(1000, |unit| unit.factor);
+    let flame = Flame::new(tracks.frames(&profile), column);
+    let mut events = Events::open(out, time.is_none().then_some(column), &flame.frameless)?;
+    for (number, track) in rows.iter().enumerate() {
+        let total: i64 = track.stacks.iter().map(|row| row.1).sum();
+        let too_long = || {
+            Error::new(format!("a trace cannot hold {total} {}: that is centuries", column.unit))
+        };
+        let length = total.checked_mul(nanos).ok_or_else(too_long)?;
+        let lane = Lane::of(track.key, number);
+        events.name(
+            lane,
+            Some(&*track.key.name).filter(|name| !name.is_empty()).unwrap_or(&column.name),
+        )?;
+        flame.draw(&mut events, lane, &track.stacks, 0..length)?;
+    }
+    events.finish()
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,163 @@
+//! One event. Its keys come in any order, so what it is shows only at its end.
+
+use profpipe_cli as cli;
+use profpipe_json::{Json, Kind};
+use profpipe_stream::{Profile, limits};
+use profpipe_v8::{CallFrames, CpuProfile, Document, Series};
+
+use crate::spans::{Phase, Span};
+use crate::trace::{ThreadKey, Trace, Word};
+
+/// The parts of `args` that some event needs.
+#[derive(Default)]
+struct Arguments {
+    name: Vec<u8>,
+    chunk: Option<Box<CpuProfile>>,
+    deltas: Series,
+}
+
+/// Its memory is reused from one event to the next.
+#[derive(Default)]
+pub struct Event {
+    name: Vec<u8>,
+    id: Vec<u8>,
+    arguments: Arguments,
+    last_thread: ThreadKey,
+}
+
+impl Event {
+    pub fn read(
+        &mut self,
+        json: &mut Json,
+        trace: &mut Trace,
+        frames: &mut CallFrames,
+        profile: &mut Profile,
+    ) -> cli::Result<()> {
+        let (mut phase, mut time, mut length, mut thread_length) = (None, None, None, None);
+        let mut thread = ThreadKey::default();
+        [&mut self.name, &mut self.id, &mut self.arguments.name].into_iter().for_each(Vec::clear);
+        let micros = |json: &mut Json| json.optional(|json| json.scaled(3));
+        json.object()?;
+        while let Some(key) = json.key()? {
+            match key {
+                b"name" => json.scalar()?.clone_into(&mut self.name),
+                b"ph" => phase = json.scalar()?.first().copied(),
+                b"ts" => time = micros(json)?,
+                b"dur" => length = micros(json)?,
+                b"tdur" if length.is_none() => thread_length = micros(json)?,
+                b"pid" => thread.pid = trace.names.read_again(json, &mut self.last_thread.pid)?,
+                b"tid" => thread.tid = trace.names.read_again(json, &mut self.last_thread.tid)?,
+                b"id" => match json.next_kind()? {
+                    Some(Kind::String | Kind::Number) => json.scalar()?.clone_into(&mut self.id),
+                    _ => json.skip()?,
+                },
+                b"args" => self.arguments.read(json, frames, profile)?,
+                _ => json.skip()?,
+            }
+        }
+        trace.events += u64::from(phase.is_some());
+        let phase = match (phase, &self.name[..]) {
+            (Some(b'B'), _) => Phase::Begin,
+            (Some(b'E'), _) => Phase::End,
+            (Some(b'X'), _) if self.arguments.chunk.is_none() => match length {
+                Some(0..) => Phase::Complete,
+                _ => Phase::Unfinished,
+            },
+            _ => {
+                self.other(trace, phase, thread, time.unwrap_or(0));
+                return Ok(());
+            }
+        };
+        (self.arguments.chunk, self.arguments.deltas) = Default::default();
+        let start = time.ok_or_else(|| json.error("the span that ends here has no `ts`"))?;
+        let length = length.or(thread_length).unwrap_or(0).max(0);
+        let spans = trace.spans.entry(thread).or_default();
+        if spans.len() == limits::THREAD_SPANS {
+            let limit = limits::THREAD_SPANS;
+            return Err(json.error(format!("a thread has more spans than the limit of {limit}")));
+        }
+        let name = trace.names.word(&self.name);
+        spans.push(Span::new(phase, name, start, start.saturating_add(length), spans.len() as u32));
+        Ok(())
+    }
+
+    fn other(&mut self, trace: &mut Trace, phase: Option<u8>, thread: ThreadKey, time: i64) {
+        let (chunk, deltas) =
+            (self.arguments.chunk.take(), std::mem::take(&mut self.arguments.deltas));
+        let names = &mut trace.names;
+        let id: Word = match (phase, &self.name[..]) {
+            (Some(b'M'), b"thread_name") => {
+                let name = names.word(&self.arguments.name);
+                names.threads.insert(thread, name);
+                return;
+            }
+            (Some(b'M'), b"process_name") => {
+                let name = names.word(&self.arguments.name);
+                names.processes.insert(thread.pid, name);
+                return;
+            }
+            (_, b"Profile" | b"ProfileChunk") => names.word(&self.id),
+            // Each is a whole profile, and has no id.
+            (_, b"CpuProfile") => names.word(format!("whole {}", trace.events).as_bytes()),
+            _ => return,
+        };
+        let recording = trace.recordings.entry((thread.pid, id)).or_default();
+        // A chunk has the profiler's thread, not the one that was sampled.
+        if self.name != b"ProfileChunk" {
+            recording.tid = thread.tid;
+        }
+        if let Some(mut chunk) = chunk {
+            if chunk.deltas.is_empty() {
+                chunk.deltas = deltas;
+            }
+            recording.chunks.push((time, chunk));
+        }
+    }
+}
+
+impl Arguments {
+    /// Any event may use these keys for something else, so a value of another kind is skipped.
+    #[inline]
+    fn read(
+        &mut self,
+        json: &mut Json,
+        frames: &mut CallFrames,
+        profile: &mut Profile,
+    ) -> cli::Result<()> {
+        if !json.is_or_skip(Kind::Object)? {
+            return Ok(());
+        }
+        json.object()?;
+        while let Some(key) = json.key()? {
+            let (is_name, is_data) = (key == b"name", key == b"data");
+            match json.next_kind()? {
+                Some(Kind::String) if is_name => json.bytes()?.clone_into(&mut self.name),
+                Some(Kind::Object) if is_data => self.read_data(json, frames, profile)?,
+                _ => json.skip()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read_data(
+        &mut self,
+        json: &mut Json,
+        frames: &mut CallFrames,
+        profile: &mut Profile,
+    ) -> cli::Result<()> {
+        json.object()?;
+        while let Some(key) = json.key()? {
+            let (is_chunk, is_deltas) = (key == b"cpuProfile", key == b"timeDeltas");
+            match json.next_kind()? {
+                Some(Kind::Object) if is_chunk => {
+                    self.chunk = Some(Box::new(Document::read(json, frames, profile)?.0));
+                }
+                Some(Kind::Array) if is_deltas => {
+                    json.each(|json| json.scaled(3).map(|delta| self.deltas.push(delta)))?;
+                }
+                _ => json.skip()?,
+            }
+        }
+        Ok(())
+    }
+}

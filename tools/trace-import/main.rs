@@ -1,0 +1,47 @@
+//! `trace-import`: the samples or the spans of a Chrome trace as a stream.
+
+mod events;
+mod samples;
+mod spans;
+mod trace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_convert::Import;
+use profpipe_v8::{CallFrames, LineFlag};
+
+use spans::Detail;
+use trace::Trace;
+
+/// Turn a Chrome trace into a profile: its samples if it has any, and else its spans.
+#[derive(Parser)]
+#[command(name = "trace-import", after_help = "Example:\n  trace-import trace.json | pprof-top")]
+struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Read the spans even if there are samples, with the length of each for span-stats
+    #[arg(long)]
+    spans: bool,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let mut import = Import::new(args.output.start()?);
+    let mut frames = CallFrames::new(LineFlag::default());
+    profpipe_json::each_document(args.inputs, Format::ChromeTrace, |json| {
+        let trace = Trace::read(json, &mut frames, &mut import.profile)?;
+        match (args.spans, trace.has_samples()) {
+            (false, true) => samples::write(trace, &mut import),
+            (false, false) => spans::write(trace, &mut import, Detail::Totals),
+            (true, _) => spans::write(trace, &mut import, Detail::Lengths),
+        }
+    })?;
+    import.finish()
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,141 @@
+//! The two kinds of samples in a trace: V8's chunks, and the table beside the events.
+
+use profpipe_cli::{self as cli, Error, plural};
+use profpipe_convert::{CallTree, Import};
+use profpipe_json::Json;
+use profpipe_stream::Header;
+use profpipe_v8::{CpuProfile, Gaps, bill_in_time_order, cpu_header};
+
+use crate::trace::{Map, Names, ThreadKey, Trace, Word};
+
+/// One V8 profile.
+#[derive(Default)]
+pub struct Recording {
+    pub tid: Word,
+    /// Each with its time.
+    pub chunks: Vec<(i64, Box<CpuProfile>)>,
+}
+
+impl Recording {
+    pub fn has_samples(&self) -> bool {
+        self.chunks.iter().any(|(_, chunk)| chunk.sample_count() > 0)
+    }
+}
+
+struct TableSample {
+    time: i64,
+    frame: Word,
+    weight: i64,
+}
+
+/// The top-level `stackFrames` and `samples`.
+#[derive(Default)]
+pub struct SampleTable {
+    /// The name and the parent, by id.
+    frames: Map<Word, (Word, Option<Word>)>,
+    samples: Map<ThreadKey, Vec<TableSample>>,
+}
+
+impl SampleTable {
+    pub fn is_empty(&self) -> bool {
+        self.samples.is_empty()
+    }
+
+    pub fn read_frames(&mut self, json: &mut Json, names: &mut Names) -> cli::Result<()> {
+        json.object()?;
+        while let Some(id) = json.key()? {
+            let (id, mut name, mut parent) = (names.word(id), Word::default(), Word::default());
+            json.object()?;
+            while let Some(key) = json.key()? {
+                match key {
+                    b"name" => name = names.word(json.scalar()?),
+                    b"parent" => parent = names.word(json.scalar()?),
+                    _ => json.skip()?,
+                }
+            }
+            self.frames
+                .insert(id, (name, Some(parent).filter(|&parent| parent != Word::default())));
+        }
+        Ok(())
+    }
+
+    pub fn read_sample(&mut self, json: &mut Json, names: &mut Names) -> cli::Result<()> {
+        let mut sample = TableSample { time: 0, frame: Word::default(), weight: 1 };
+        let mut thread = ThreadKey::default();
+        json.object()?;
+        while let Some(key) = json.key()? {
+            match key {
+                b"ts" => sample.time = json.scaled(3)?,
+                b"sf" => sample.frame = names.word(json.scalar()?),
+                b"weight" => sample.weight = json.integer_or(1)?.max(0),
+                b"pid" => thread.pid = names.word(json.scalar()?),
+                b"tid" => thread.tid = names.word(json.scalar()?),
+                _ => json.skip()?,
+            }
+        }
+        self.samples.entry(thread).or_default().push(sample);
+        Ok(())
+    }
+
+    fn write(&self, names: &Names, import: &mut Import) -> cli::Result<()> {
+        let row_of = |id: Word| {
+            let missing = || Error::new(format!("`stackFrames` has no frame '{}'", names.text(id)));
+            self.frames.get_index_of(&id).ok_or_else(missing)
+        };
+        let parents = self.frames.values().map(|&(_, parent)| parent.map(row_of).transpose());
+        let parents: Vec<Option<usize>> = parents.collect::<cli::Result<_>>()?;
+        let mut all = CallTree::new(0);
+        let frame = |row: usize| Some(import.profile.frame(&names.text(self.frames[row].0), "", 0));
+        let calls = all.graft(parents.len(), |row| parents[row], frame)?;
+        for (&thread, samples) in &self.samples {
+            let mut tree = CallTree::new(2);
+            let mut copies = Default::default();
+            let mut nodes = Vec::new();
+            for sample in samples {
+                let is_stackless = sample.frame == Word::default();
+                let call =
+                    if is_stackless { Default::default() } else { calls[row_of(sample.frame)?] };
+                let node = tree.copy(&all, call, &mut copies)?;
+                // Billing counts it once.
+                tree.add(node, 0, sample.weight - 1)?;
+                nodes.push(node);
+            }
+            let first = samples[0].time;
+            let times = samples.iter().map(|sample| sample.time.saturating_sub(first));
+            bill_in_time_order(&mut tree, nodes.into_iter().map(Ok), times)?;
+            let labels = names.thread(thread).labels(&mut import.profile);
+            tree.write(import, labels)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn write(trace: Trace, import: &mut Import) -> cli::Result<()> {
+    let Trace { file, names, recordings, table, spans, .. } = trace;
+    drop(spans);
+    let mut header = cpu_header();
+    let mut profiles: Vec<(ThreadKey, CpuProfile)> = Vec::new();
+    for ((pid, _), Recording { tid, mut chunks }) in recordings {
+        chunks.sort_by_key(|&(time, _)| time);
+        let mut whole = CpuProfile::default();
+        chunks.into_iter().for_each(|(_, chunk)| whole.append(*chunk));
+        // Threads are recorded side by side, so their durations do not add up.
+        let Header { duration_nanos, period, .. } = whole.header();
+        header.duration_nanos = header.duration_nanos.max(duration_nanos);
+        header.period = header.period.max(period);
+        profiles.push((ThreadKey { pid, tid }, whole));
+    }
+    import.begin(header)?;
+    let mut gaps = Gaps::Counted(0);
+    for (thread, profile) in profiles {
+        let labels = names.thread(thread).labels(&mut import.profile);
+        profile.write(import, labels, &mut gaps)?;
+    }
+    if let Gaps::Counted(count @ 1..) = gaps {
+        let references = plural(count, "reference");
+        cli::warn(format!(
+            "{file}: {references} to nodes that the trace has lost; their stacks are cut"
+        ));
+    }
+    table.write(&names, import)
+}

@@ -1,0 +1,198 @@
+//! Nests a thread's spans, and gives each moment to the span that began last.
+
+use std::cmp::Reverse;
+
+use profpipe_cli::{self as cli, plural};
+use profpipe_convert::{CallId, CallTree, Import};
+use profpipe_stream::{Header, IdMap, LocationId, ValueType};
+
+use crate::trace::{Trace, Word};
+
+const WALL: usize = 0;
+const CALLS: usize = 1;
+/// How far an `E` looks for the `B` with its name.
+const SEARCH: usize = 64;
+
+/// What is written about the spans of one stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Totals,
+    Lengths,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Begin,
+    End,
+    Complete,
+    /// An `X` with no `dur`.
+    Unfinished,
+}
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    start: i64,
+    end: i64,
+    name: Word,
+    /// The places of its first and last event among the thread's, which settle equal times.
+    opened: u32,
+    closed: u32,
+    phase: Phase,
+}
+
+impl Span {
+    pub fn new(phase: Phase, name: Word, start: i64, end: i64, place: u32) -> Self {
+        Self { start, end, name, opened: place, closed: u32::MAX, phase }
+    }
+}
+
+/// Events that a cut recording leaves.
+#[derive(Default)]
+struct Loose {
+    unfinished: u64,
+    unopened: u64,
+}
+
+/// Gives each `B` its end, and drops the `E` events.
+fn pair(spans: &mut Vec<Span>, loose: &mut Loose) {
+    spans.sort_unstable_by_key(|span| (span.start, span.opened));
+    let last = spans.iter().map(|span| span.end).max().unwrap_or(0);
+    let mut open: Vec<usize> = Vec::new();
+    for at in 0..spans.len() {
+        let event = spans[at];
+        match event.phase {
+            Phase::Begin if event.closed == u32::MAX => open.push(at),
+            Phase::End => {
+                let is_named =
+                    |span: &Span| span.name == event.name && event.name != Word::default();
+                let by_name = open.iter().rev().take(SEARCH).position(|&at| is_named(&spans[at]));
+                // A span of no length may have its events the wrong way round.
+                let later = || {
+                    let mut same_time =
+                        spans[at..].iter().take(SEARCH).take_while(|s| s.start == event.start);
+                    same_time.position(|s| {
+                        s.phase == Phase::Begin && s.closed == u32::MAX && is_named(s)
+                    })
+                };
+                let begin = match by_name {
+                    Some(depth) => Some(open.remove(open.len() - 1 - depth)),
+                    None => later().map(|distance| at + distance).or_else(|| open.pop()),
+                };
+                match begin.map(|at| &mut spans[at]) {
+                    Some(span) => (span.end, span.closed) = (event.start, event.opened),
+                    None => loose.unopened += 1,
+                }
+            }
+            Phase::Unfinished => loose.unfinished += 1,
+            Phase::Begin | Phase::Complete => {}
+        }
+    }
+    loose.unfinished += open.len() as u64;
+    open.into_iter().for_each(|at| spans[at].end = last);
+    spans.retain(|span| span.phase != Phase::End);
+}
+
+/// Sorts so that a span comes after those that it is inside.
+fn order(spans: &mut Vec<Span>, loose: &mut Loose) {
+    let is_paired = |span: &Span| matches!(span.phase, Phase::Begin | Phase::End);
+    // Of two spans with equal times, the parent is the first, unless the producer writes a span
+    // when it ends, as clang does.
+    let encloses = |a: &Span, b: &Span| a.start < b.start && b.end < a.end;
+    let lead = |pair: &[Span]| {
+        i64::from(encloses(&pair[1], &pair[0])) - i64::from(encloses(&pair[0], &pair[1]))
+    };
+    let children_first =
+        !spans.iter().any(is_paired) && spans.windows(2).map(lead).sum::<i64>() > 0;
+    let all_paired = spans.iter().all(is_paired);
+    pair(spans, loose);
+    if !all_paired {
+        let place = |span: &Span| if children_first { !span.opened } else { span.opened };
+        spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end), place(span)));
+        spans.iter_mut().for_each(|span| (span.opened, span.closed) = (0, 0));
+    }
+}
+
+/// Calls `each` with every span's node and length.
+fn nest(
+    spans: &[Span],
+    tree: &mut CallTree,
+    mut locate: impl FnMut(Word) -> Option<LocationId>,
+    mut each: impl FnMut(CallId, i64),
+) -> cli::Result<()> {
+    // A span that outlasts its parent keeps its time, and takes no children after the parent's end.
+    let mut parents: Vec<((i64, u32), CallId)> = Vec::new();
+    let mut running: Vec<(i64, CallId)> = Vec::new();
+    let mut now = i64::MIN;
+    for span in spans.iter().map(Some).chain([None]) {
+        let until = span.map_or(i64::MAX, |span| span.start);
+        while let Some(&(end, node)) = running.last() {
+            let reached = end.min(until).max(now);
+            tree.add(node, WALL, reached.saturating_sub(now))?;
+            now = reached;
+            if end > until {
+                break;
+            }
+            running.pop();
+        }
+        let Some(span) = span else { break };
+        now = until;
+        while parents.pop_if(|(end, _)| *end <= (span.start, span.opened)).is_some() {}
+        let (limit, parent) =
+            parents.last().copied().unwrap_or(((i64::MAX, u32::MAX), CallId::default()));
+        let node =
+            locate(span.name).map_or(Ok(parent), |location| tree.callee(parent, location))?;
+        parents.push((limit.min((span.end, span.closed)), node));
+        running.push((span.end, node));
+        tree.add(node, CALLS, 1)?;
+        each(node, span.end.saturating_sub(span.start));
+    }
+    Ok(())
+}
+
+pub fn write(trace: Trace, import: &mut Import, _detail: Detail) -> cli::Result<()> {
+    let Trace { file, names, spans: threads, exported, .. } = trace;
+    let frameless = exported.as_ref().and_then(|exported| exported.frameless);
+    let all = || threads.values().flatten();
+    let (first, last) = (all().map(|span| span.start).min(), all().map(|span| span.end).max());
+    let duration_nanos = last.zip(first).map_or(0, |(last, first)| last.saturating_sub(first));
+    import.begin(match &exported {
+        Some(exported) => Header::new([exported.column.clone().unwrap_or_else(ValueType::wall)]),
+        None => Header {
+            default_sample_type: "wall".to_owned(),
+            duration_nanos,
+            ..Header::new([ValueType::wall(), ValueType::calls()])
+        },
+    })?;
+    if threads.is_empty() && exported.is_none() {
+        cli::warn(format!("{file}: it has no B, E or X events, so there are no spans to read"));
+    }
+    let (mut loose, mut locations) = (Loose::default(), IdMap::<Word, LocationId>::default());
+    for (thread, mut spans) in threads {
+        order(&mut spans, &mut loose);
+        let mut tree = CallTree::new(2);
+        let locate = |name: Word| {
+            let frame = || import.profile.frame(&names.text(name), "", 0);
+            (Some(name) != frameless).then(|| locations.memo(name, frame))
+        };
+        nest(&spans, &mut tree, locate, |_, _| {})?;
+        let labels = names.thread(thread).labels(&mut import.profile);
+        match exported.as_ref().map(|exported| exported.column.is_some()) {
+            None => tree.write(import, labels)?,
+            Some(is_count) => {
+                let nanos = if is_count { 1000 } else { 1 };
+                tree.write_as(import, labels, |values, written| {
+                    written.push(values[WALL] / nanos)
+                })?;
+            }
+        }
+    }
+    if loose.unfinished > 0 {
+        let spans = plural(loose.unfinished, "span");
+        cli::note(format!("{file}: {spans} with no end; the recording may be cut"));
+    }
+    if loose.unopened > 0 {
+        let events = plural(loose.unopened, "end event");
+        cli::note(format!("{file}: skipped {events} with no beginning"));
+    }
+    Ok(())
+}

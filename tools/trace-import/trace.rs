@@ -1,0 +1,159 @@
+//! All that a trace holds for a profile. Its events come in any order, so it is read to its end.
+
+use indexmap::IndexMap;
+use profpipe_analysis::SliceSet;
+use profpipe_cli::{self as cli, Error};
+use profpipe_convert::Thread;
+use profpipe_json::{Json, Kind};
+use profpipe_stream::{Profile, ValueType, lossy, typed_id};
+use profpipe_v8::CallFrames;
+
+use crate::events::Event;
+use crate::samples::{Recording, SampleTable};
+use crate::spans::Span;
+
+pub type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
+
+typed_id!(
+    /// A name or an id, as it is written.
+    pub Word
+);
+
+/// A process and one of its threads.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct ThreadKey {
+    pub pid: Word,
+    pub tid: Word,
+}
+
+/// What `trace-export` says of a trace whose spans are no real calls.
+#[derive(Default)]
+pub struct Exported {
+    /// Set when a microsecond stands for 1 of something other than time.
+    pub column: Option<ValueType>,
+    /// The name of the span that stands for samples with no stack.
+    pub frameless: Option<Word>,
+}
+
+#[derive(Default)]
+pub struct Names {
+    words: SliceSet<Word, u8>,
+    pub threads: Map<ThreadKey, Word>,
+    pub processes: Map<Word, Word>,
+}
+
+impl Names {
+    /// The default word is the empty one.
+    fn new() -> Self {
+        let mut names = Self::default();
+        names.words.intern(b"");
+        names
+    }
+
+    #[inline]
+    pub fn word(&mut self, bytes: &[u8]) -> Word {
+        self.words.intern(bytes)
+    }
+
+    #[inline]
+    pub fn bytes(&self, word: Word) -> &[u8] {
+        &self.words[word]
+    }
+
+    /// Reads a value that is likely to be the same as the last time.
+    #[inline]
+    pub fn read_again(&mut self, json: &mut Json, last: &mut Word) -> cli::Result<Word> {
+        let bytes = json.scalar()?;
+        if bytes != self.bytes(*last) {
+            *last = self.word(bytes);
+        }
+        Ok(*last)
+    }
+
+    pub fn text(&self, word: Word) -> String {
+        lossy(self.bytes(word)).into_owned()
+    }
+
+    pub fn thread(&self, key: ThreadKey) -> Thread {
+        let name = self.threads.get(&key).or_else(|| self.processes.get(&key.pid));
+        let name = self.text(name.copied().unwrap_or_default());
+        Thread { pid: self.text(key.pid), tid: self.text(key.tid), name }
+    }
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub file: String,
+    pub names: Names,
+    pub spans: Map<ThreadKey, Vec<Span>>,
+    /// By process and id.
+    pub recordings: Map<(Word, Word), Recording>,
+    pub table: SampleTable,
+    pub exported: Option<Exported>,
+    pub events: u64,
+}
+
+impl Trace {
+    pub fn read(
+        json: &mut Json,
+        frames: &mut CallFrames,
+        profile: &mut Profile,
+    ) -> cli::Result<Self> {
+        let mut trace =
+            Self { file: json.name().to_owned(), names: Names::new(), ..Self::default() };
+        let mut event = Event::default();
+        let mut read_events =
+            |trace: &mut Self, json: &mut Json, next: fn(&mut Json) -> cli::Result<bool>| {
+                let mut elements = 0_u64;
+                json.array()?;
+                while next(json)? {
+                    event.read(json, trace, frames, profile)?;
+                    elements += 1;
+                }
+                // Some producers end the array with `{}`.
+                if trace.events == 0 && elements > 1 {
+                    return Err(Error::new("no event has a `ph`, so it is no Chrome trace"));
+                }
+                Ok(())
+            };
+        if json.next_kind()? == Some(Kind::Array) {
+            return read_events(&mut trace, json, Json::element_of_open_array).map(|()| trace);
+        }
+        let mut has_events = false;
+        json.object()?;
+        while let Some(key) = json.key()? {
+            match key {
+                b"traceEvents" => {
+                    has_events = true;
+                    read_events(&mut trace, json, Json::element)?;
+                }
+                b"stackFrames" => trace.table.read_frames(json, &mut trace.names)?,
+                b"samples" => json.each(|json| trace.table.read_sample(json, &mut trace.names))?,
+                b"profpipe" => trace.exported = Some(read_exported(json, &mut trace.names)?),
+                _ => json.skip()?,
+            }
+        }
+        if !has_events && !trace.has_samples() {
+            return Err(Error::new("it has no `traceEvents`, so it is no Chrome trace"));
+        }
+        Ok(trace)
+    }
+
+    pub fn has_samples(&self) -> bool {
+        !self.table.is_empty() || self.recordings.values().any(Recording::has_samples)
+    }
+}
+
+fn read_exported(json: &mut Json, names: &mut Names) -> cli::Result<Exported> {
+    let mut exported = Exported::default();
+    json.object()?;
+    while let Some(key) = json.key()? {
+        match key {
+            b"sample_type" => exported.column.get_or_insert_default().name = json.text()?,
+            b"unit" => exported.column.get_or_insert_default().unit = json.text()?,
+            b"frameless" => exported.frameless = Some(names.word(json.bytes()?)),
+            _ => json.skip()?,
+        }
+    }
+    Ok(exported)
+}

@@ -1,0 +1,143 @@
+//! One recording. The recorder and `preload.cjs` talk through files in a private folder.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use profpipe_cli::{self as cli, Error, Input, Launch, OutputPath, Stopwatch, StreamOut};
+use profpipe_convert::Import;
+use profpipe_json::Json;
+use profpipe_process::Program;
+use profpipe_stream::{Header, Outcome};
+use profpipe_v8::{CallFrames, Document, WASM_HOST, cpu_header, heap_header};
+
+use crate::Args;
+
+/// The status with which the WebAssembly host says that it cannot run a module.
+const CANNOT_RUN: i32 = 126;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Language {
+    JavaScript,
+    Wasm,
+}
+
+fn language_of(program: &Path) -> io::Result<Language> {
+    let mut magic = Vec::new();
+    File::open(program)?.take(4).read_to_end(&mut magic)?;
+    Ok(if magic == b"\0asm" { Language::Wasm } else { Language::JavaScript })
+}
+
+fn command(args: &Args, folder: &Path, language: Language) -> io::Result<Command> {
+    let plan = serde_json::json!({
+        "interval": args.interval.as_micros().clamp(1, i32::MAX as u128) as u32,
+        "sampleBytes": args.alloc.then_some(args.sample_bytes),
+        "snapshot": args.heap_snapshot.is_some(),
+    });
+    fs::write(folder.join("plan"), plan.to_string())?;
+    fs::write(folder.join("preload.cjs"), include_str!("preload.cjs"))?;
+    let mut node = Command::new(&args.node);
+    node.args(&args.node_arg).arg("--require").arg(folder.join("preload.cjs"));
+    if language == Language::Wasm {
+        fs::write(folder.join("wasm-host.cjs"), WASM_HOST)?;
+        node.arg("--no-warnings").arg(folder.join("wasm-host.cjs"));
+    } else {
+        node.arg("--");
+    }
+    node.arg(&args.program).args(&args.args);
+    Ok(node)
+}
+
+fn wait(program: &mut Program, stopwatch: &Stopwatch, folder: &Path) -> io::Result<Outcome> {
+    let reason = loop {
+        match (program.wait(stopwatch.pause(None))?, stopwatch.reason_to_stop()) {
+            // Ctrl-C reaches the program too, and may end it before we hear of it.
+            (Some(_), Some(Outcome::Interrupted)) => return Ok(Outcome::Interrupted),
+            (Some(outcome), _) => return Ok(outcome),
+            (None, Some(reason)) => break reason,
+            (None, None) => {}
+        }
+    };
+    fs::write(folder.join("stop"), "")?;
+    while !folder.join("done").exists() {
+        if program.wait(stopwatch.pause(None))?.is_some() {
+            return Ok(reason);
+        }
+    }
+    // A program with no handler of its own has not heard of Ctrl-C, so it gets no time to act on it.
+    let told = if folder.join("handles-interrupts").exists() { &reason } else { &Outcome::Stopped };
+    program.stop(told).map(|()| reason)
+}
+
+pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
+    let in_program = |error: Error| error.in_file(args.program.display());
+    let language =
+        language_of(&args.program).map_err(|error| in_program(Error::of_launch(error)))?;
+    let snapshot = args
+        .heap_snapshot
+        .clone()
+        .map(|path| OutputPath { path: Some(path) }.open())
+        .transpose()?;
+    let private = tempfile::Builder::new().prefix("v8-record-").tempdir()?;
+    // Node names scripts by their real paths.
+    let folder: PathBuf = private.path().canonicalize()?;
+
+    let stopwatch = Stopwatch::start(args.duration);
+    let mut program = Program::start(&mut command(args, &folder, language)?).map_err(|error| {
+        error.in_file(args.node.display()).remedy("install Node.js, or name it with --node")
+    })?;
+    let mut outcome = wait(&mut program, &stopwatch, &folder)?;
+    if let Ok(why) = fs::read_to_string(folder.join("failure")) {
+        if outcome == Outcome::Exited(CANNOT_RUN) {
+            return Err(in_program(Error::new(why).launch(Launch::Impossible)));
+        }
+        outcome = Outcome::Trapped(why);
+    }
+    let mut facts = Header::default();
+    stopwatch.close(&mut facts, outcome.clone());
+
+    let mut import = Import::new(out);
+    if folder.join("done").exists() || (snapshot.is_some() && folder.join("snapshot").exists()) {
+        write_profile(args, &folder, language, &mut import)?;
+    } else if outcome.failed() {
+        cli::warn(format!("Node {outcome} before it wrote a profile, so there are no samples"));
+        import.begin(if args.alloc { heap_header() } else { cpu_header() })?;
+    } else {
+        return Err(Error::new("it ended without writing a profile")
+            .in_file(args.node.display())
+            .remedy("it must be Node 18 or later"));
+    }
+    let header = &mut import.profile.header;
+    (header.time_nanos, header.duration_nanos, header.outcome) =
+        (facts.time_nanos, facts.duration_nanos, facts.outcome);
+    match snapshot {
+        Some(mut file) if folder.join("done").exists() => {
+            io::copy(&mut File::open(folder.join("snapshot"))?, &mut file)?;
+            file.finish()?;
+        }
+        Some(_) => cli::warn(format!("Node {outcome} before it wrote a heap snapshot")),
+        None => {}
+    }
+    import.finish().map(|()| outcome)
+}
+
+fn write_profile(
+    args: &Args,
+    folder: &Path,
+    language: Language,
+    import: &mut Import,
+) -> cli::Result<()> {
+    let mut frames = CallFrames::new(args.lines);
+    frames.module = (language == Language::Wasm).then(|| args.program.display().to_string());
+    frames.hidden = Some(folder.display().to_string());
+    let mut json = Json::new(Input::open(&folder.join("profile"))?.verbatim_text()?);
+    let document = Document::read(&mut json, &mut frames, &mut import.profile)?;
+    let (mut header, tree) = document.into_tree(&mut import.profile)?;
+    if args.alloc {
+        header.period_type = Some(profpipe_stream::ValueType::new("space", "bytes"));
+        header.period = args.sample_bytes.cast_signed();
+    }
+    import.begin(header)?;
+    tree.write(import, Vec::new())
+}
