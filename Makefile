@@ -26,7 +26,7 @@ test-peers: need-data
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
 bench: need-data
-	tests/install-peers.sh pprof inferno-collapse-perf moon-pprof node playwright-core
+	tests/install-peers.sh pprof inferno-collapse-perf moon-pprof node playwright-core v8-heap-parser
 	$(CARGO) bench --locked --bench bench -- $(ONLY)
 
 need-data:

@@ -27,6 +27,17 @@ install_mimalloc() {
     cc -O2 -DNDEBUG -DMI_MALLOC_OVERRIDE -fno-builtin-malloc -I"${source%/src/*}/include" -c "$source" -o "$peers/bin/mimalloc.o"
 }
 
+# The crate is a library, so it gets a program that asks it for retained sizes by class.
+install_heap_parser() {
+    local crate=$peers/heap-parser
+    mkdir -p "$crate"
+    printf '%s\n' '[workspace]' '[package]' 'name = "v8-heap-parser-classes"' 'edition = "2024"' '[[bin]]' \
+        'name = "v8-heap-parser"' 'path = "main.rs"' '[dependencies]' 'v8-heap-parser = "=1.1.0"' >"$crate/Cargo.toml"
+    printf '%s\n' 'fn main() {' 'let bytes = std::fs::read(std::env::args().nth(1).unwrap()).unwrap();' \
+        'println!("{}", v8_heap_parser::decode_slice(&bytes).unwrap().get_class_groups(false).len());' '}' >"$crate/main.rs"
+    cargo install --quiet --path "$crate" --root "$peers"
+}
+
 # Node runs wasm-gc from version 22 on.
 install_node() {
     if node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null; then
@@ -50,6 +61,7 @@ for peer in "$@"; do
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
     node) install_node ;;
+    v8-heap-parser) install_heap_parser ;;
     playwright-core | oxlint | speedscope) npm_install "$peer@1" && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
     tsc) npm_install typescript@5 @types/node@22 && ln -sf ../node_modules/.bin/tsc "$peers/bin/" ;;
     devtools) npm_install @paulirish/trace_engine@0.0.71 && ln -sf ../node_modules/@paulirish/trace_engine "$peers/bin/devtools" ;;

@@ -100,6 +100,11 @@ fn native() -> Vec<Case> {
 const CPUPROFILE: &str = "node $TESTS/bench/record-large.cjs cpuprofile large.cpuprofile";
 const TRACE: &str = "node $TESTS/bench/record-large.cjs trace large.trace";
 
+const SHALLOW: &str =
+    "node --max-old-space-size=8000 $DATA/heapsnapshot/make-large.mjs 200 shallow shallow";
+const DEEP: &str = "node --max-old-space-size=8000 $DATA/heapsnapshot/make-large.mjs 200 deep";
+const SMALL: &str = "node $DATA/heapsnapshot/make-large.mjs 20 small shallow";
+
 fn javascript() -> Vec<Case> {
     let target = "3x, under 100 MB";
     vec![
@@ -119,6 +124,30 @@ fn javascript() -> Vec<Case> {
             target,
         )
         .rounds(3),
+        case(
+            "heapsnap-stats, v8-heap-parser",
+            &[SHALLOW],
+            "heapsnap-stats shallow",
+            "v8-heap-parser shallow",
+            "4x, 400 MB",
+        )
+        .rounds(3),
+        case(
+            "heapsnap-stats, deep and shallow",
+            &[SHALLOW, DEEP],
+            "heapsnap-stats deep",
+            "heapsnap-stats shallow",
+            "about 1x",
+        )
+        .cost(),
+        case(
+            "heapsnap-stats, 10x the input",
+            &[SHALLOW, SMALL],
+            "heapsnap-stats shallow",
+            "heapsnap-stats small",
+            "about 10x",
+        )
+        .cost(),
     ]
 }
 

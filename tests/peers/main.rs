@@ -9,6 +9,7 @@ mod corpus;
 mod demanglers;
 mod go_pprof;
 mod go_transforms;
+mod heapsnap;
 mod native;
 mod node;
 mod perf;

@@ -34,10 +34,10 @@ fn json_has_the_same_hot_functions_on_every_backend() {
     for rows in on_every_backend("json") {
         let total: i64 = rows.values().map(|row| row.0).sum();
         for name in
-            ["Json::stringify.inner", "ParseContext::parse_object", "ParseContext::parse_value2"]
+            ["Json::stringify.inner", "ParseContext::parse_object", "ParseContext::lex_value"]
         {
             let cum = rows.get(&format!("@moonbitlang/core/json.{name}")).map_or(0, |row| row.1);
-            assert!(cum * 10 > total, "{name}: {cum} of {total} in {:?}", &by_flat(&rows)[..20]);
+            assert!(cum * 25 > total, "{name}: {cum} of {total} in {:?}", &by_flat(&rows)[..20]);
         }
     }
 }

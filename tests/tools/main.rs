@@ -9,6 +9,7 @@ mod exports;
 mod firefox_import;
 mod folded_export;
 mod folded_import;
+mod heapsnap;
 mod manual;
 mod native_alloc;
 mod perf_import;

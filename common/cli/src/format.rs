@@ -97,7 +97,7 @@ impl Format {
             Self::PerfScript => with("perf script text", "perf-import"),
             Self::Folded => with("folded stacks text", "folded-import"),
             Self::V8Profile => with("a V8 profile", "v8-import"),
-            Self::HeapSnapshot => later("a V8 heap snapshot", "heapsnap-stats or heapsnap-import"),
+            Self::HeapSnapshot => with("a V8 heap snapshot", "heapsnap-stats or heapsnap-import"),
             Self::ChromeTrace => with("a Chrome trace", "trace-import"),
             Self::Speedscope => with("a speedscope file", "speedscope-import"),
             Self::Firefox => with("a Firefox profile", "firefox-import"),

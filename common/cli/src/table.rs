@@ -121,6 +121,16 @@ pub struct Table {
 }
 
 impl Table {
+    /// Writes it as one of several in a report: after a blank line, under `title`.
+    ///
+    /// # Errors
+    /// Those of `out`.
+    pub fn write_titled(&self, out: &mut crate::Output, title: &str) -> io::Result<()> {
+        let screen = out.screen();
+        writeln!(out, "\n{}", Tone::Strong.paint(&escape::printable(title), screen))?;
+        self.write(out, Layout::Text(screen))
+    }
+
     /// A table with these headings.
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
         let heading = |(title, align): (&str, Align)| (Cell(title.to_owned(), Tone::Strong), align);

@@ -17,6 +17,7 @@
 //! # }
 //! ```
 
+mod naturals;
 mod numbers;
 mod strings;
 mod structure;

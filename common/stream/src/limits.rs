@@ -26,3 +26,5 @@ pub const JSON_NESTING: usize = 2 * STACK_DEPTH + 16;
 pub const TREE_FRAMES: u64 = 1 << 30;
 /// Span events on one thread of a trace.
 pub const THREAD_SPANS: usize = 1 << 28;
+/// Nodes, and edges, in one heap snapshot.
+pub const HEAP_ROWS: usize = 1 << 31;

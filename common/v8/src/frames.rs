@@ -155,6 +155,18 @@ impl CallFrames {
     }
 }
 
+/// The location of a function that is known by a name, which may be empty, and a position from 1.
+pub fn script_frame(
+    profile: &mut Profile,
+    name: &str,
+    url: &str,
+    line: i64,
+    column: i64,
+) -> LocationId {
+    let raw = RawFrame { name: name.into(), url: url.into(), script: b"?".into(), line, column };
+    CallFrames::default().intern(profile, &raw)
+}
+
 /// A script's path, where it has one. A `data:` URL is the script's whole text, and names nothing.
 fn path_of(url: &str) -> Cow<'_, str> {
     match url.strip_prefix("file://") {

@@ -8,7 +8,7 @@ mod series;
 
 pub use cpu::{CpuProfile, Gaps, bill_in_time_order, cpu_header};
 pub use document::{Document, heap_header};
-pub use frames::{CallFrames, LineFlag, anonymous, position_of_anonymous};
+pub use frames::{CallFrames, LineFlag, anonymous, position_of_anonymous, script_frame};
 pub use series::Series;
 
 /// A program for Node that runs the WebAssembly module named by its first argument. Save it as a

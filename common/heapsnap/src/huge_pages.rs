@@ -1,0 +1,47 @@
+//! Walking a graph reads large arrays at random, which small pages make slow.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+/// The system's allocator, asking for huge pages for large blocks.
+pub struct HugePages;
+
+#[cfg(target_os = "linux")]
+fn advise(block: *mut u8, size: usize) -> *mut u8 {
+    const PAGE: usize = 4096;
+    if size >= 4 << 20 && !block.is_null() {
+        let before = block.addr() % PAGE;
+        // SAFETY: the range is the pages of a live block, and this advice changes no contents.
+        unsafe {
+            libc::madvise(block.wrapping_sub(before).cast(), size + before, libc::MADV_HUGEPAGE)
+        };
+    }
+    block
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise(block: *mut u8, _: usize) -> *mut u8 {
+    block
+}
+
+// SAFETY: every call goes to `System` unchanged, and its result comes back unchanged.
+unsafe impl GlobalAlloc for HugePages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        advise(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        advise(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        advise(unsafe { System.realloc(block, layout, size) }, size)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(block, layout) }
+    }
+}

@@ -1,0 +1,18 @@
+//! V8 heap snapshots: the graph, the edges that retain, the dominator tree, and classes.
+
+mod classes;
+mod dominators;
+mod graph;
+mod huge_pages;
+mod meta;
+mod read;
+mod retention;
+mod strings;
+mod traces;
+
+pub use classes::{Class, Classes, Tally, WasmNames};
+pub use dominators::Dominators;
+pub use graph::{EdgeKind, Node, NodeKind, Snapshot};
+pub use huge_pages::HugePages;
+pub use retention::Retention;
+pub use traces::{TraceFunction, TraceNode, Traces};

@@ -1,0 +1,111 @@
+//! Which edges keep their targets alive, by the rules of DevTools.
+
+use foldhash::HashMap;
+use profpipe_stream::Id;
+
+use crate::{EdgeKind, Node, Snapshot};
+
+const WEAK_MAP_PAIR: &str = " pair in WeakMap (table @";
+const DOCUMENTS: &str = "(Document DOM trees)";
+
+/// One bit for each index, so that a look-up at random stays in the cache.
+pub(crate) struct Bits(Vec<u64>);
+
+impl Bits {
+    pub fn new(len: usize) -> Self {
+        Self(vec![0; len.div_ceil(64)])
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> bool {
+        self.0[index / 64] >> (index % 64) & 1 == 1
+    }
+
+    /// Gives whether it was clear.
+    #[inline]
+    pub fn set(&mut self, index: usize) -> bool {
+        let was_clear = !self.get(index);
+        if was_clear {
+            self.0[index / 64] |= 1 << (index % 64);
+        }
+        was_clear
+    }
+}
+
+/// The edges that count for retained sizes and retainers. It holds those that do not.
+pub struct Retention(Bits);
+
+/// What the program itself reaches, as opposed to the engine and the debugger.
+fn owned(snapshot: &Snapshot) -> Bits {
+    let mut owned = Bits::new(snapshot.nodes().len());
+    let is_entry = |&edge: &usize| match snapshot.edge_kind(edge) {
+        EdgeKind::Shortcut => true,
+        EdgeKind::Element => snapshot.name(snapshot.target(edge)) == DOCUMENTS,
+        _ => false,
+    };
+    snapshot
+        .edges(Node::default())
+        .filter(is_entry)
+        .for_each(|edge| _ = owned.set(snapshot.target(edge).index()));
+    // A sweep reads the edges in order. Only a node that it has passed is visited out of turn.
+    let mut waiting: Vec<Node> = Vec::new();
+    for swept in snapshot.nodes() {
+        waiting.extend(owned.get(swept.index()).then_some(swept));
+        while let Some(node) = waiting.pop() {
+            for edge in
+                snapshot.edges(node).filter(|&edge| snapshot.edge_kind(edge) != EdgeKind::Weak)
+            {
+                let target = snapshot.target(edge);
+                if owned.set(target.index()) && target < swept {
+                    waiting.push(target);
+                }
+            }
+        }
+    }
+    owned
+}
+
+/// The id of the table, for each string that names an edge to a WeakMap's value.
+fn weak_map_tables(snapshot: &Snapshot) -> HashMap<u32, u64> {
+    let table = |index: u32| {
+        let (_, id) = snapshot.strings.get(index).rsplit_once(WEAK_MAP_PAIR)?;
+        Some((index, id.strip_suffix(')')?.parse().ok()?))
+    };
+    snapshot.strings.with(WEAK_MAP_PAIR).filter_map(table).collect()
+}
+
+impl Retention {
+    /// Applies the rules.
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let (owned, tables) = (owned(snapshot), weak_map_tables(snapshot));
+        let mut is_pair = Bits::new(snapshot.string_count());
+        tables.keys().for_each(|&name| _ = is_pair.set(name as usize));
+        let mut dropped = Bits::new(snapshot.edge_count());
+        for node in snapshot.nodes() {
+            let is_root = node == Node::default();
+            let may_hold_owned = is_root || owned.get(node.index());
+            for edge in snapshot.edges(node) {
+                let (target, name) = (snapshot.target(edge), snapshot.edges.names[edge]);
+                let by_kind = match snapshot.edge_kind(edge) {
+                    EdgeKind::Weak => false,
+                    EdgeKind::Shortcut => is_root,
+                    // A WeakMap's value is held by its key, and not by the table.
+                    EdgeKind::Internal if is_pair.get(name as usize) => {
+                        tables[&name] != snapshot.id(node)
+                    }
+                    _ => true,
+                };
+                if !by_kind || target == node || (!may_hold_owned && owned.get(target.index())) {
+                    dropped.set(edge);
+                }
+            }
+        }
+        Self(dropped)
+    }
+
+    /// Whether an edge keeps its target alive.
+    #[inline]
+    pub fn retains(&self, edge: usize) -> bool {
+        !self.0.get(edge)
+    }
+}

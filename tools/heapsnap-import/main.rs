@@ -1,0 +1,47 @@
+//! `heapsnap-import`: a V8 heap snapshot as a stream.
+
+mod allocations;
+mod holders;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_convert::Import;
+use profpipe_heapsnap::{Classes, Snapshot, WasmNames};
+
+/// Turn a V8 heap snapshot into a profile, in which flat is self size and cum is retained size.
+#[derive(Parser)]
+#[command(
+    name = "heapsnap-import",
+    after_help = "Example:\n  heapsnap-import app.heapsnapshot | pprof-flame > heap.svg"
+)]
+struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Use the stacks that allocated the objects, instead of the classes that hold them
+    #[arg(long)]
+    allocation_stacks: bool,
+    #[command(flatten)]
+    wasm: WasmNames,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let mut import = Import::new(args.output.start()?);
+    let type_names = args.wasm.load()?;
+    let write = if args.allocation_stacks { allocations::write } else { holders::write };
+    profpipe_json::each_document(args.inputs, Format::HeapSnapshot, |json| {
+        let snapshot = Snapshot::read(json)?;
+        write(&snapshot, &Classes::new(&snapshot, &type_names), &mut import)
+    })?;
+    import.finish()
+}
+
+#[global_allocator]
+static ALLOCATOR: profpipe_heapsnap::HugePages = profpipe_heapsnap::HugePages;
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,167 @@
+//! What was added and removed between two snapshots. In one process, an object keeps its id.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use profpipe_cli as cli;
+use profpipe_heapsnap::{Class, Classes, Snapshot};
+use profpipe_stream::Id;
+use serde::Serialize;
+
+/// In one process, an id changes its class only when V8 mistakes a new object for a dead one at the
+/// same address. Two runs of one program differ in about half of their common ids.
+const STRANGERS: f64 = 0.05;
+
+/// All that a comparison needs of a snapshot.
+pub struct Census {
+    file: String,
+    names: Vec<String>,
+    /// The id, the size and the class, sorted.
+    objects: Vec<(u64, u64, Class)>,
+    total: u64,
+}
+
+impl Census {
+    pub fn new(snapshot: &Snapshot, classes: &Classes) -> Self {
+        let object = |node| (snapshot.id(node), snapshot.size(node), classes.of(node));
+        let mut objects: Vec<_> = snapshot.nodes().map(object).collect();
+        objects.sort_unstable();
+        let names = classes.all().map(|(_, name)| name.to_owned()).collect();
+        Self { file: snapshot.file.clone(), names, objects, total: snapshot.total_size }
+    }
+
+    fn last_id(&self) -> u64 {
+        self.objects.iter().rev().map(|object| object.0).find(|id| id % 2 == 1).unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    count: i64,
+    size: i64,
+}
+
+impl Amount {
+    fn add(&mut self, size: u64) {
+        (self.count, self.size) =
+            (self.count + i64::from(size > 0), self.size + size.cast_signed());
+    }
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: String,
+    pub count: i64,
+    pub self_size: i64,
+}
+
+/// Everything about one class.
+#[derive(Default, Serialize)]
+pub struct ClassChange {
+    pub name: String,
+    /// These four are null for different processes.
+    pub added: Option<i64>,
+    pub added_size: Option<i64>,
+    pub removed: Option<i64>,
+    pub removed_size: Option<i64>,
+    pub count_delta: i64,
+    /// Objects that stay may also grow.
+    pub self_size_delta: i64,
+}
+
+#[derive(Serialize)]
+pub struct Changes {
+    pub same_process: bool,
+    pub self_size_delta: i64,
+    pub node_count_delta: i64,
+    top_added: Vec<Row>,
+    top_removed: Vec<Row>,
+    /// By falling bytes added or removed.
+    pub classes: Vec<ClassChange>,
+}
+
+/// For each class of `one`: all of its objects, and those whose ids `other` lacks. Also the share
+/// of the common ids that `other` has in another class.
+fn compare(one: &Census, other: &Census) -> (Vec<(Amount, Amount)>, f64) {
+    let by_name: BTreeMap<&str, usize> = other.names.iter().map(String::as_str).zip(0..).collect();
+    let twins: Vec<Option<&usize>> =
+        one.names.iter().map(|name| by_name.get(name.as_str())).collect();
+    let mut amounts = vec![(Amount::default(), Amount::default()); one.names.len()];
+    let (mut others, mut common, mut strangers) = (other.objects.iter().peekable(), 0_u64, 0_u64);
+    for &(id, size, class) in &one.objects {
+        while others.next_if(|other| other.0 < id).is_some() {}
+        let (all, missing) = &mut amounts[class.index()];
+        all.add(size);
+        match others.peek().filter(|other| other.0 == id) {
+            Some(same) => {
+                common += 1;
+                strangers += u64::from(twins[class.index()] != Some(&same.2.index()));
+            }
+            None => missing.add(size),
+        }
+    }
+    (amounts, strangers as f64 / common.max(1) as f64)
+}
+
+impl Changes {
+    pub fn new(before: &Census, after: &Census, limit: usize) -> Self {
+        let ((old, _), (new, strangers)) = (compare(before, after), compare(after, before));
+        let same_process = strangers <= STRANGERS;
+        if !same_process {
+            cli::warn(format!(
+                "{} and {} are of different processes, so ids mean nothing, and only the totals of classes are compared",
+                before.file, after.file
+            ));
+        } else if before.last_id() > after.last_id() {
+            cli::warn(format!(
+                "{} has newer objects than {}; --base takes the earlier snapshot",
+                before.file, after.file
+            ));
+        }
+        let mut by_name: BTreeMap<&str, [(Amount, Amount); 2]> = BTreeMap::new();
+        for (side, (census, amounts)) in [(before, old), (after, new)].into_iter().enumerate() {
+            census
+                .names
+                .iter()
+                .zip(amounts)
+                .for_each(|(name, pair)| by_name.entry(name).or_default()[side] = pair);
+        }
+        let top = |side: usize| {
+            let row = |(name, sides): (&&str, &[(Amount, Amount); 2])| Row {
+                name: (*name).to_owned(),
+                count: sides[side].1.count,
+                self_size: sides[side].1.size,
+            };
+            let mut rows: Vec<Row> =
+                by_name.iter().map(row).filter(|row| same_process && row.count > 0).collect();
+            rows.sort_by_key(|row| Reverse(row.self_size));
+            rows.truncate(limit);
+            rows
+        };
+        let change =
+            |(name, [(old, removed), (new, added)]): (&&str, &[(Amount, Amount); 2])| ClassChange {
+                name: (*name).to_owned(),
+                added: same_process.then_some(added.count),
+                added_size: same_process.then_some(added.size),
+                removed: same_process.then_some(removed.count),
+                removed_size: same_process.then_some(removed.size),
+                count_delta: new.count - old.count,
+                self_size_delta: new.size - old.size,
+            };
+        let weight = |class: &ClassChange| {
+            class.added_size.max(class.removed_size).unwrap_or(0).max(class.self_size_delta.abs())
+        };
+        let mut classes: Vec<ClassChange> =
+            by_name.iter().map(change).filter(|class| weight(class) > 0).collect();
+        classes.sort_by_key(|class| Reverse(weight(class)));
+        classes.truncate(limit);
+        Self {
+            same_process,
+            self_size_delta: after.total.cast_signed() - before.total.cast_signed(),
+            node_count_delta: after.objects.len() as i64 - before.objects.len() as i64,
+            top_added: top(1),
+            top_removed: top(0),
+            classes,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! `heapsnap-stats`: what fills a V8 heap, who holds it, and what changed.
+
+mod changes;
+mod overview;
+mod render;
+mod retainers;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueHint};
+use profpipe_cli::{self as cli, OutputPath};
+use profpipe_heapsnap::{Classes, Dominators, Retention, Snapshot, WasmNames};
+use serde::Serialize;
+
+use changes::{Census, Changes};
+use overview::Overview;
+use retainers::Retainers;
+
+/// Show what fills a V8 heap snapshot, who holds it, and what has changed.
+#[derive(Parser)]
+#[command(
+    name = "heapsnap-stats",
+    after_help = "Example:\n  heapsnap-stats --base before.heapsnapshot after.heapsnapshot"
+)]
+struct Args {
+    /// The snapshot, gzipped or not; none, or -, is standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    /// Show N rows in each table; 0 is all
+    #[arg(short = 'n', long, value_name = "N", default_value = "10")]
+    rows: usize,
+    #[command(flatten)]
+    wasm: WasmNames,
+    /// Show the shortest paths from the root that keep the objects of CLASS alive
+    #[arg(long, value_name = "CLASS")]
+    retainers: Option<String>,
+    /// Show the objects that were added and removed since the snapshot BEFORE
+    #[arg(long, value_name = "BEFORE", value_hint = ValueHint::FilePath)]
+    base: Option<PathBuf>,
+    /// Write JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    output: OutputPath,
+}
+
+#[derive(Serialize)]
+struct Findings<'a> {
+    #[serde(flatten)]
+    overview: Overview<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff_from_before: Option<Changes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retainers: Option<Retainers>,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let (mut out, type_names) = (args.output.open()?, args.wasm.load()?);
+    let limit = if args.rows == 0 { usize::MAX } else { args.rows };
+    let census = |snapshot: Snapshot| Census::new(&snapshot, &Classes::new(&snapshot, &type_names));
+    let before = args.base.map(|path| Snapshot::open(Some(&path)).map(census)).transpose()?;
+    let snapshot = Snapshot::open(args.file.as_deref())?;
+    let (classes, (dominators, retention)) = std::thread::scope(|scope| {
+        let classes = scope.spawn(|| Classes::new(&snapshot, &type_names));
+        let retention = Retention::new(&snapshot);
+        let tree = (Dominators::new(&snapshot, &retention), retention);
+        (classes.join().expect("a panic ends the process"), tree)
+    });
+    let overview = Overview::new(&snapshot, &classes, &dominators, limit);
+    drop(dominators);
+    let retainers =
+        args.retainers.map(|class| Retainers::new(&snapshot, &classes, &retention, &class, limit));
+    let findings = Findings {
+        overview,
+        retainers: retainers.transpose().map_err(|error| error.in_file(&snapshot.file))?,
+        diff_from_before: before
+            .map(|before| Changes::new(&before, &Census::new(&snapshot, &classes), limit)),
+    };
+    if args.json {
+        cli::write_json(&mut out, &findings)?;
+    } else {
+        render::write(&mut out, &findings, limit)?;
+    }
+    out.finish()?;
+    findings.overview.hint();
+    Ok(())
+}
+
+#[global_allocator]
+static ALLOCATOR: profpipe_heapsnap::HugePages = profpipe_heapsnap::HugePages;
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}
