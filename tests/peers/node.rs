@@ -73,6 +73,12 @@ fn a_failing_program_gives_its_status_and_its_profile() {
     for (ending, status, words) in [
         ("", 0, ""),
         ("process.exit(3)", 3, "exited with status 3"),
+        (
+            "process.once('SIGTERM', () => process.listenerCount('SIGTERM') || process.kill(process.pid));
+            process.kill(process.pid); setTimeout(() => {}, 60000)",
+            143,
+            "signal 15",
+        ),
         ("throw new Error('no')", 1, "exited with status 1"),
         ("process.kill(process.pid, 'SIGTERM'); setTimeout(() => {}, 60000)", 143, "signal 15"),
         ("if (process.argv[2]) require('child_process').fork(__filename, { silent: true })", 0, ""),
@@ -101,6 +107,11 @@ fn a_busy_program_is_stopped_with_its_profile() {
     )]);
     assert!(s.top("v8-record --duration 2s --heap-snapshot heap a.js | pprof-top")["spin"].0 > 0);
     assert!(s.read("heap").starts_with(b"{\"snapshot\""));
+    s.write("blocked.js", "require('fs').readFileSync('pipe')");
+    says(
+        &s.succeeds("mkfifo pipe; v8-record --duration 1s blocked.js | pprof-top").stderr,
+        &["no samples"],
+    );
     s.ok("rm begun");
     let mut job = Job::start(&s, "v8-record a.js | pprof-top > report 2>&1");
     wait_until(|| s.path("begun").exists());

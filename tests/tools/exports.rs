@@ -37,7 +37,7 @@ fn the_column_and_the_threads_come_back() {
     let profile = Pprof::new("inuse_space/bytes").sample("a;b", &[5], "comm=x tid=7").sample(
         "a;b",
         &[6],
-        "comm=y tid=8",
+        "comm=y tid=7",
     );
     let s = Scratch::with(&[("p", &profile.finish())]);
     for format in ["speedscope", "trace"] {

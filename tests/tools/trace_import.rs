@@ -28,6 +28,8 @@ fn spans_give_self_time_and_calls() {
         ("E lost 1, B a 2, X b 3 4", "a 1000\na;b 4000\n", "a 1\na;b 1\n"),
         // A child that outlasts its parent keeps its time, and not the parent's next sibling.
         ("X a 0 10, X b 8 4, X c 11 2", "a 8000\na;b 3000\nc 2000\n", "a 1\na;b 1\nc 1\n"),
+        // Rounded one by one, the first would end after the second begins.
+        ("X a 0.0006 1.0006, X b 1.0012 1", "a 1000\nb 1000\n", "a 1\nb 1\n"),
         // Children before parents, with equal times.
         ("X c 1 1, X b 0 4, X a 0 4", "a;b 3000\na;b;c 1000\n", "a 1\na;b 1\na;b;c 1\n"),
         ("X a 1700000000000000.001 0.002", "a 2\n", "a 1\n"),

@@ -75,11 +75,13 @@ impl Script {
             .filter(|here| position != head && here.file == definition.file)
             .unwrap_or_else(|| definition.clone());
 
-        // V8 points just past a function's name, where a minifier's map has the name that it had.
-        let name_start = (head.0, head.1.saturating_sub(name.encode_utf16().count() as u32));
-        let renamed = map
-            .at_or_before(name_start)
-            .filter(|entry| entry.generated == name_start && !entry.name.is_empty());
+        // V8 points just past a function's name, or past the `=` after it. There a minifier's map has
+        // the name that it had.
+        let renamed = [0, 1].into_iter().find_map(|gap: u32| {
+            let start = (head.0, head.1.checked_sub(name.encode_utf16().count() as u32 + gap)?);
+            map.at_or_before(start)
+                .filter(|entry| entry.generated == start && !entry.name.is_empty())
+        });
         let name = match renamed {
             _ if is_anonymous => {
                 anonymous(&definition.file, definition.line.into(), definition.column.into())

@@ -30,9 +30,13 @@ impl Language {
     }
 }
 
+/// Without a URL's query and fragment. A path may have those characters in it.
+fn path_of(url: &str) -> &str {
+    url.split(['?', '#']).next().filter(|_| url.contains("://")).unwrap_or(url)
+}
+
 fn file_name(url: &str) -> &str {
-    let path = url.split(['?', '#']).next().unwrap_or(url);
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
+    path_of(url).rsplit(['/', '\\']).next().unwrap_or(url)
 }
 
 struct Given {
@@ -87,7 +91,7 @@ impl SourceMaps {
         let mapped = match module {
             Some(module) if module.is_image() || line.line != 0 => None,
             Some(module) => self.mapped(profile, module.file, Language::Wasm),
-            None if line.line == 0 => return None,
+            None if line.line == 0 || location.address != 0 => return None,
             None => {
                 Some(self.mapped(profile, profile[line.function].file, Language::JavaScript)?)
             }
@@ -153,9 +157,10 @@ impl SourceMaps {
 
     /// The given map for `url`: the one named after it, or else an unused one that may be.
     fn given_for(&mut self, url: &str, language: Language) -> Option<&Given> {
-        let path = url.split(['?', '#']).next().unwrap_or(url);
-        let is_named = |given: &Given| {
-            !given.code.is_empty() && (url == given.code || Path::new(path).ends_with(&given.code))
+        let path = path_of(url);
+        let is_named = |given: &Given| match &*given.code {
+            "" => given.path.file_stem().is_some_and(|stem| stem == file_name(url)),
+            code => url == code || Path::new(path).ends_with(code),
         };
         let is_users = Language::of(url).is_some()
             && !url.contains("node_modules")
@@ -178,7 +183,7 @@ impl SourceMaps {
 
     fn find(&mut self, url: &str, language: Language) -> Option<Mapped> {
         let given = self.given_for(url, language);
-        if given.is_none() && Language::of(url).is_none() {
+        if given.is_none() && Language::of(url).is_none() && file_name(url).contains('.') {
             return None;
         }
         // Code from another machine is often kept beside its map.

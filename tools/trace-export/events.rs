@@ -1,5 +1,6 @@
 //! The JSON of a trace.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io::Write;
 use std::ops::Range;
@@ -19,9 +20,18 @@ pub struct Lane {
 impl Lane {
     pub const FIRST: Self = Self { pid: 1, tid: 1 };
 
-    pub fn of(thread: &Thread, number: usize) -> Self {
-        let pid = thread.pid.parse().unwrap_or(1);
-        Self { pid, tid: thread.tid.parse().unwrap_or(number as u32 + 1) }
+    /// One for each thread. Where ids repeat, as after an exec, or are no numbers, a free tid stands in.
+    pub fn of_all<'a>(threads: impl Iterator<Item = &'a Thread>) -> Vec<Self> {
+        let (mut taken, mut spare) = (HashSet::new(), 1..);
+        let mut claim = |pid: u32, tid: u32| taken.insert((pid, tid)).then_some(Self { pid, tid });
+        let ids: Vec<(u32, Option<u32>)> = threads
+            .map(|thread| (thread.pid.parse().unwrap_or(1), thread.tid.parse().ok()))
+            .collect();
+        let own: Vec<Option<Self>> = ids.iter().map(|&(pid, tid)| claim(pid, tid?)).collect();
+        own.into_iter()
+            .zip(ids)
+            .filter_map(|(own, (pid, _))| own.or_else(|| spare.find_map(|tid| claim(pid, tid))))
+            .collect()
     }
 }
 

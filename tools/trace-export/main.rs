@@ -49,13 +49,12 @@ fn run(Args { export, summed }: Args) -> cli::Result<()> {
     let nanos = time.map_or(1000, |unit| unit.factor);
     let flame = Flame::new(tracks.frames(&profile), column);
     let mut events = Events::open(out, time.is_none().then_some(column), &flame.frameless)?;
-    for (number, track) in rows.iter().enumerate() {
+    for (track, lane) in rows.iter().zip(Lane::of_all(rows.iter().map(|track| track.key))) {
         let total: i64 = track.stacks.iter().map(|row| row.1).sum();
         let too_long = || {
             Error::new(format!("a trace cannot hold {total} {}: that is centuries", column.unit))
         };
         let length = total.checked_mul(nanos).ok_or_else(too_long)?;
-        let lane = Lane::of(track.key, number);
         events.name(
             lane,
             Some(&*track.key.name).filter(|name| !name.is_empty()).unwrap_or(&column.name),

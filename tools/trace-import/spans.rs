@@ -12,6 +12,8 @@ const WALL: usize = 0;
 const CALLS: usize = 1;
 /// How far an `E` looks for the `B` with its name.
 const SEARCH: usize = 64;
+/// A span that begins this many nanoseconds before another's end, and lies mostly after it, follows it.
+const ROUNDING: i64 = 1000;
 
 /// What is written about the spans of one stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,7 +138,12 @@ fn nest(
         }
         let Some(span) = span else { break };
         now = until;
-        while parents.pop_if(|(end, _)| *end <= (span.start, span.opened)).is_some() {}
+        let is_over = |&mut (end, _): &mut ((i64, u32), CallId)| {
+            let overlap = end.0.saturating_sub(span.start);
+            end <= (span.start, span.opened)
+                || (overlap <= ROUNDING && span.end.saturating_sub(end.0) > overlap)
+        };
+        while parents.pop_if(is_over).is_some() {}
         let (limit, parent) =
             parents.last().copied().unwrap_or(((i64::MAX, u32::MAX), CallId::default()));
         let node =

@@ -48,6 +48,7 @@ function begin(plan) {
   return () => {
     if (ended) return;
     ended = true;
+    fs.writeFileSync(file("ending"), "");
     let reply = ask(session, plan.sampleBytes ? "HeapProfiler.stopSampling" : "Profiler.stop");
     fs.writeFileSync(file("profile"), JSON.stringify(reply.profile));
     reply = null;
@@ -62,12 +63,21 @@ function record() {
   // Processes that the program forks are not to overwrite its profile.
   process.execArgv.splice(process.execArgv.indexOf(__filename) - 1, 2);
   new threads.Worker(__filename, { execArgv: [], workerData: STOP, trackUnmanagedFds: false }).unref();
-  /** @param {NodeJS.Signals} signal @returns {void} */
+  /**
+   * It steps aside while the program's own listeners run, since some act only when they are alone.
+   * @param {NodeJS.Signals} signal @returns {void}
+   */
   function die(signal) {
-    if (process.listenerCount(signal) > 1) return;
-    end();
-    process.off(signal, die).kill(process.pid, signal);
+    process.off(signal, die);
+    if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
+    else process.nextTick(() => process.prependListener(signal, die));
   }
+  const kill = process.kill;
+  process.kill = (pid, signal = "SIGTERM") => {
+    const isFatal = SIGNALS.some((name) => name === signal && process.listenerCount(name) === 0);
+    if (pid === process.pid && isFatal) end();
+    return kill.call(process, pid, signal);
+  };
   for (const signal of SIGNALS) process.on(signal, die);
   /** @returns {void} */
   function stop() {

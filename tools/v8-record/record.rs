@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use profpipe_cli::{self as cli, Error, Input, Launch, OutputPath, Stopwatch, StreamOut};
 use profpipe_convert::Import;
@@ -16,6 +17,8 @@ use crate::Args;
 
 /// The status with which the WebAssembly host says that it cannot run a module.
 const CANNOT_RUN: i32 = 126;
+/// How long a program gets to begin writing its profile.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Language {
@@ -60,7 +63,11 @@ fn wait(program: &mut Program, stopwatch: &Stopwatch, folder: &Path) -> io::Resu
         }
     };
     fs::write(folder.join("stop"), "")?;
-    while !folder.join("done").exists() {
+    let asked = Instant::now();
+    // A program that is blocked in a system call does not hear.
+    while !folder.join("done").exists()
+        && (folder.join("ending").exists() || asked.elapsed() < PATIENCE)
+    {
         if program.wait(stopwatch.pause(None))?.is_some() {
             return Ok(reason);
         }
@@ -100,13 +107,13 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     let mut import = Import::new(out);
     if folder.join("done").exists() || (snapshot.is_some() && folder.join("snapshot").exists()) {
         write_profile(args, &folder, language, &mut import)?;
-    } else if outcome.failed() {
+    } else if outcome != Outcome::Exited(0) {
         cli::warn(format!("Node {outcome} before it wrote a profile, so there are no samples"));
         import.begin(if args.alloc { heap_header() } else { cpu_header() })?;
     } else {
         return Err(Error::new("it ended without writing a profile")
             .in_file(args.node.display())
-            .remedy("it must be Node 18 or later"));
+            .remedy("it needs Node 18 or later, and a program that leaves the listeners of `exit` in place"));
     }
     let header = &mut import.profile.header;
     (header.time_nanos, header.duration_nanos, header.outcome) =
