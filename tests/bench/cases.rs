@@ -8,6 +8,14 @@ pub enum Reading {
     Cost,
 }
 
+/// What bench-pair demands of the outputs.
+#[derive(Clone, Copy)]
+pub enum Outputs {
+    Equal,
+    /// Each side's is the same in every run.
+    Steady,
+}
+
 pub struct Case {
     pub title: String,
     /// Commands that make the inputs. Each runs once, with `$DATA` set.
@@ -17,6 +25,7 @@ pub struct Case {
     pub reading: Reading,
     pub target: &'static str,
     pub rounds: usize,
+    pub outputs: Outputs,
 }
 
 const TEXT: &str = "zstd -qd $DATA/bench/go-build.perf.zst -o go.perf";
@@ -31,12 +40,25 @@ fn case(
     target: &'static str,
 ) -> Case {
     let (title, ours, peer) = (title.to_owned(), ours.to_owned(), peer.to_owned());
-    Case { title, prepare, ours, peer, reading: Reading::Speedup, target, rounds: 7 }
+    Case {
+        title,
+        prepare,
+        ours,
+        peer,
+        reading: Reading::Speedup,
+        target,
+        rounds: 7,
+        outputs: Outputs::Steady,
+    }
 }
 
 impl Case {
     fn cost(self) -> Self {
         Self { reading: Reading::Cost, ..self }
+    }
+
+    fn equal(self) -> Self {
+        Self { outputs: Outputs::Equal, ..self }
     }
 
     fn rounds(self, rounds: usize) -> Self {
@@ -55,17 +77,20 @@ fn wasm() -> Vec<Case> {
             [("wasm-sample", "1.05x"), ("wasm-alloc", "1.3x"), ("wasm-alloc --retained", "2x")];
         let against = |tool: &str, plain: &str, target: &'static str| {
             let file = format!("{module}.release.wasm");
+            let saved = if tool.starts_with("moon") { "" } else { " -o out" };
             case(
                 &format!("{tool} {module}"),
                 &[MODULES],
-                &format!("{tool} {file}"),
+                &format!("{tool}{saved} {file}"),
                 &format!("{plain} --no-profile {file}"),
                 target,
             )
             .cost()
         };
         for (tool, target) in tools.into_iter().take(if is_linear { 3 } else { 2 }) {
-            cases.push(against(tool, "wasm-sample", if is_linear { target } else { "" }).rounds(9));
+            cases.push(
+                against(tool, "wasm-sample", if is_linear { target } else { "" }).equal().rounds(9),
+            );
         }
         for tool in ["moon-pprof profile", "moon-pprof memprofile"]
             .into_iter()
@@ -85,15 +110,15 @@ fn native() -> Vec<Case> {
         case(
             &format!("native-alloc{flags}, {name}"),
             &[NATIVE],
-            &format!("native-alloc{flags} ./json"),
+            &format!("native-alloc{flags} -o out ./json"),
             peer,
             target,
         )
     };
     vec![
-        against("", "heaptrack", "heaptrack ./json", "2x").rounds(3),
-        against(" --retained", "heaptrack", "heaptrack ./json", "").rounds(3),
-        against(" --sample-bytes 512k", "plain", "./json", "1.25x").cost().rounds(9),
+        against("", "heaptrack", "heaptrack ./json > log", "2x").rounds(3),
+        against(" --retained", "heaptrack", "heaptrack ./json > log", "").rounds(3),
+        against(" --sample-bytes 512k", "plain", "./json", "1.25x").cost().equal().rounds(9),
     ]
 }
 
@@ -151,17 +176,39 @@ fn javascript() -> Vec<Case> {
     ]
 }
 
+/// Ten times as much of one thing, in the files that `generated.rs` writes.
+fn growth() -> Vec<Case> {
+    let pipeline = |file: &str| format!("folded-import {file}.folded | pprof-merge | pprof-top");
+    let grown = |name: &str| {
+        case(&format!("growth, 10x the {name}"), &[], &pipeline(name), &pipeline("plain"), "")
+            .cost()
+    };
+    crate::generated::DIMENSIONS.map(grown).into()
+}
+
 pub fn all() -> Vec<Case> {
-    pipelines().into_iter().chain(wasm()).chain(native()).chain(javascript()).collect()
+    pipelines()
+        .into_iter()
+        .chain(wasm())
+        .chain(native())
+        .chain(javascript())
+        .chain(growth())
+        .collect()
 }
 
 fn pipelines() -> Vec<Case> {
     let pipeline = "perf-import go.perf | demangle | pprof-top";
     let tenfold = format!("cat {}| perf-import | demangle | pprof-top", "go.perf ".repeat(10));
     let copies = |count: usize| "go.pb.gz ".repeat(count);
-    let merge = |count: usize| format!("pprof-merge {}", copies(count));
+    let merge = |count: usize| format!("pprof-merge --no-gzip {}", copies(count));
     vec![
-        case("perf-import, inferno", &[TEXT], "perf-import go.perf", INFERNO, "4x, 64 MB"),
+        case(
+            "perf-import, inferno",
+            &[TEXT],
+            "perf-import --no-gzip go.perf",
+            INFERNO,
+            "4x, 64 MB",
+        ),
         case("main pipeline, inferno", &[TEXT], pipeline, INFERNO, "3x"),
         case("pprof-top, Go", &[TEXT, SAVED], "pprof-top go.pb.gz", "pprof -top go.pb.gz", "8x")
             .rounds(3),
@@ -179,7 +226,7 @@ fn pipelines() -> Vec<Case> {
             "pprof-merge of 20, Go",
             &[TEXT, SAVED],
             &merge(20),
-            &format!("pprof -proto {}", copies(20)),
+            &format!("pprof -proto -output out {}", copies(20)),
             "5x, 150 MB",
         )
         .rounds(1),

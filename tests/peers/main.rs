@@ -5,6 +5,7 @@
 mod support;
 
 mod browser;
+mod comparing;
 mod corpus;
 mod demanglers;
 mod go_pprof;

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bench_pair;
 mod conventions;
 mod demangle;
 mod exports;
@@ -11,8 +12,11 @@ mod folded_export;
 mod folded_import;
 mod heapsnap;
 mod manual;
+#[cfg(feature = "wasm")]
+mod moon_bench;
 mod native_alloc;
 mod perf_import;
+mod pprof_check;
 mod pprof_diff;
 mod pprof_filter;
 mod pprof_flame;

@@ -9,24 +9,32 @@ use std::process::ExitCode;
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, Error, Input, ProfileInput, StreamOutput};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
-use profpipe_stream::{Label, Runs, Sample, Side, ValueType};
+use profpipe_stream::{Label, Runs, Sample, Side, ValueType, keys, limits};
 
 use normalize::Normalizer;
 use pairing::Pairing;
 
-/// Compare two profiles; reports show the result as a change.
+/// Compare two profiles, or two sets of runs; reports show the result as a change.
 #[derive(Parser)]
 #[command(
     name = "pprof-diff",
-    after_help = "Example:\n  pprof-diff before.pb.gz after.pb.gz | pprof-top"
+    after_help = "Example:\n  pprof-diff --base before/*.pb.gz --new after/*.pb.gz | pprof-top"
 )]
 struct Args {
     /// The profile to compare against; - is standard input
-    #[arg(value_name = "BASE", value_hint = ValueHint::FilePath)]
-    base_file: PathBuf,
+    #[arg(value_name = "BASE", value_hint = ValueHint::FilePath, required_unless_present = "base", requires = "new_file")]
+    base_file: Option<PathBuf>,
     /// The profile to compare; - is standard input
     #[arg(value_name = "NEW", value_hint = ValueHint::FilePath)]
-    new_file: PathBuf,
+    new_file: Option<PathBuf>,
+    /// Several runs to compare against, so that reports can tell a change from noise
+    #[arg(long, value_name = "FILE", num_args = 1.., value_hint = ValueHint::FilePath)]
+    #[arg(requires = "new", conflicts_with = "base_file")]
+    base: Vec<PathBuf>,
+    /// The runs to compare
+    #[arg(long, value_name = "FILE", num_args = 1.., value_hint = ValueHint::FilePath)]
+    #[arg(requires = "base", conflicts_with = "base_file")]
+    new: Vec<PathBuf>,
     /// Scale the new profile to the base's total, to compare shares instead of amounts
     #[arg(long)]
     normalize: bool,
@@ -34,29 +42,59 @@ struct Args {
     output: StreamOutput,
 }
 
-fn read(path: &Path, mut sum: Sum, labels: &[Label]) -> cli::Result<(Sum, String)> {
-    let input = ProfileInput::from(Input::open(path)?);
-    let name = input.name.clone();
-    input.add_to(&mut sum, labels)?;
-    if sum.profile.header.diff.is_some() {
-        let error = Error::new("this is a diff already").remedy("compare the plain profiles");
-        return Err(error.in_file(name));
+/// Adds up one side, and gives the name of its last file.
+fn read(paths: &[PathBuf], mut sum: Sum, side: &[Label], runs: Runs) -> cli::Result<(Sum, String)> {
+    let mut name = String::new();
+    for (number, path) in (1_u32..).zip(paths) {
+        let input = ProfileInput::from(Input::open(path)?);
+        name.clone_from(&input.name);
+        let run = (runs != Runs::SINGLE)
+            .then(|| Label::text(keys::RUN, sum.profile.string(&number.to_string())));
+        input.add_to(&mut sum, &[side, run.as_slice()].concat())?;
+        if sum.profile.header.diff.is_some() {
+            let error = Error::new("this is a diff already").remedy("compare the plain profiles");
+            return Err(error.in_file(name));
+        }
     }
     Ok((sum, name))
 }
 
-fn run(args: Args) -> cli::Result<()> {
-    let mut out = args.output.start()?;
-    if args.base_file == Path::new("-") && args.new_file == Path::new("-") {
-        return Err(Error::new("only one side can be standard input"));
+fn count_runs(base: &[PathBuf], new: &[PathBuf]) -> cli::Result<Runs> {
+    if base.iter().chain(new).filter(|path| *path == Path::new("-")).count() > 1 {
+        return Err(Error::new("only one side can be standard input, and only one run of it"));
     }
+    if base.len().max(new.len()) > limits::RUNS as usize {
+        return Err(Error::new(format!("a side has more runs than the limit of {}", limits::RUNS)));
+    }
+    if base.len() != new.len() {
+        cli::note(
+            "the sides have unequal runs; pprof-top and pprof-check compare means, and other tools see sums",
+        );
+    }
+    Ok(Runs { base: base.len() as u32, new: new.len() as u32 })
+}
+
+/// Ours is the last `run` label. One that the input had must not be taken for it.
+fn keep_our_run(labels: &mut Vec<Label>) {
+    let mut runs = labels.iter().filter(|label| label.key == keys::RUN).count();
+    labels.retain(|label| {
+        runs -= usize::from(label.key == keys::RUN);
+        label.key != keys::RUN || runs == 0
+    });
+}
+
+fn run(mut args: Args) -> cli::Result<()> {
+    let mut out = args.output.start()?;
+    args.base.extend(args.base_file);
+    args.new.extend(args.new_file);
+    let runs = count_runs(&args.base, &args.new)?;
     let empty = || Sum::new(ColumnRule::Common, LabelRule::Keep);
-    let (base, base_name) = read(&args.base_file, empty(), &[Label::BASE])?;
+    let (base, base_name) = read(&args.base, empty(), &[Label::BASE], runs)?;
     // As in Go, the new side decides the order of the columns and the default one.
     let new = if args.normalize { empty().keeping_samples_apart() } else { empty() };
-    let (mut sum, _) = read(&args.new_file, new, &[])?;
+    let (mut sum, _) = read(&args.new, new, &[], runs)?;
     sum.absorb(base).map_err(|error| Error::from(error).in_file(&base_name))?;
-    sum.profile.header.diff = Some(Runs::SINGLE);
+    sum.profile.header.diff = Some(runs);
     if !sum.dropped_columns().is_empty() {
         cli::warn(format!(
             "only one side has {}, so that is left out",
@@ -65,11 +103,14 @@ fn run(args: Args) -> cli::Result<()> {
     }
 
     let mut pairing = Pairing::new(&sum);
-    let mut normalizer = args.normalize.then(|| Normalizer::new(&sum)).transpose()?;
+    let mut normalizer = args.normalize.then(|| Normalizer::new(&sum, runs)).transpose()?;
     let overflow = || Error::new("a value overflows 64 bits when negated").in_file(&base_name);
     let mut sample = Sample::default();
     for index in 0..sum.len() {
         sum.get(index, &mut sample);
+        if runs != Runs::SINGLE {
+            keep_our_run(&mut sample.labels);
+        }
         if sample.side() == Side::Base {
             pairing.rename(&mut sum.profile, &mut sample.stack);
             for value in &mut sample.values {

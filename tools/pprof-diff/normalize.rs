@@ -2,7 +2,7 @@
 
 use profpipe_cli::{self as cli, Error};
 use profpipe_merge::Sum;
-use profpipe_stream::{Header, Sample, Side};
+use profpipe_stream::{Header, Runs, Sample, Side};
 
 /// Rounding that moves a total by more than this share is worth a warning.
 const TOLERANCE: f64 = 0.01;
@@ -17,7 +17,7 @@ struct Column {
 pub struct Normalizer(Vec<Column>);
 
 impl Normalizer {
-    pub fn new(sum: &Sum) -> cli::Result<Self> {
+    pub fn new(sum: &Sum, runs: Runs) -> cli::Result<Self> {
         let header = &sum.profile.header;
         let mut columns = vec![Column::default(); header.sample_types.len()];
         let mut sample = Sample::default();
@@ -34,6 +34,10 @@ impl Normalizer {
         {
             return Err(Error::new("the base has no samples to normalize to"));
         }
+        // It is the means per run that become equal.
+        columns.iter_mut().for_each(|column| {
+            column.base = column.base * i128::from(runs.new) / i128::from(runs.base)
+        });
         Ok(Self(columns))
     }
 

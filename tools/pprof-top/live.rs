@@ -45,7 +45,7 @@ pub fn follow(
             let screen = out.screen().filter(|_| matches!(style, Style::Table(Layout::Text(_))));
             view.rows =
                 screen.map_or(rows, |screen| rows.min(screen.height.saturating_sub(OTHER_LINES)));
-            let state = lock(shared);
+            let mut state = lock(shared);
             if std::mem::replace(&mut drawn, state.samples) == state.samples {
                 continue;
             }

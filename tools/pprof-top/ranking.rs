@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::str::FromStr;
 
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{
-    Amount, Frames, Granularity, Inlining, MemoryClassifier, Overflow, Row, Totals,
-};
-use profpipe_cli::{self as cli, Summary};
-use profpipe_stream::{Header, IdMap, LocationId, Profile, Sample};
+use profpipe_analysis::{Amount, Frames, Granularity, Inlining, MemoryClassifier, Row, Totals};
+use profpipe_cli::{self as cli, Error, Summary};
+use profpipe_stats::{Comparison, Estimate, Measure, RunTable};
+use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample};
 
 /// The row of the samples that lack the label.
 const UNLABELLED: &str = "(none)";
+/// Rows with less of both sides, in percent, are not tested, so that the others are tested better.
+const TESTED_SHARE: f64 = 1.0;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grouping {
@@ -52,11 +53,15 @@ pub struct NamedRow {
     pub inlining: Inlining,
     pub flat: Amount,
     pub cum: Amount,
+    /// In a diff of several runs, the change in the value that the rows are ordered by.
+    pub per_run: Option<Estimate>,
 }
 
 /// All that a report shows.
 pub struct Ranking {
     pub summary: Summary,
+    pub runs: Runs,
+    pub comparison: Option<Comparison>,
     pub sort: Sort,
     /// The self time in memory management, for a profile of time.
     pub memory: Option<Amount>,
@@ -89,6 +94,7 @@ pub struct Counter {
     grouping: Grouping,
     column: usize,
     totals: Totals,
+    by_run: Option<RunTable>,
     memory: Option<MemoryTime>,
     label: String,
 }
@@ -120,17 +126,30 @@ impl Counter {
             sum: Amount::default(),
         });
         let totals = Totals::new(Frames::new(granularity), column);
-        Self { grouping, column, totals, memory, label: String::new() }
+        Self { grouping, column, totals, by_run: None, memory, label: String::new() }
     }
 
     #[inline]
-    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<(), Overflow> {
+    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> cli::Result<()> {
+        if profile.header.diff.is_some() && self.by_run.is_none() {
+            self.by_run = RunTable::of(&profile.header, self.column).map_err(Error::new)?;
+        }
         let amount = match &self.grouping {
-            Grouping::Frames(_) => self.totals.add(profile, sample)?,
+            Grouping::Frames(_) => {
+                if let Some(table) = &mut self.by_run {
+                    table.add(&mut self.totals.frames, profile, sample).map_err(Error::new)?;
+                }
+                self.totals.add(profile, sample)?
+            }
             Grouping::Label(key) => {
                 profile.join_labels(sample, key, &mut self.label);
-                self.totals
-                    .add_as(if self.label.is_empty() { UNLABELLED } else { &self.label }, sample)?
+                let name = if self.label.is_empty() { UNLABELLED } else { &self.label };
+                if let Some(table) = &mut self.by_run {
+                    table
+                        .add_as(self.totals.frames.node(name), profile, sample)
+                        .map_err(Error::new)?;
+                }
+                self.totals.add_as(name, sample)?
             }
         };
         if let (Some(memory), Some(&leaf)) = (&mut self.memory, sample.stack.first())
@@ -142,14 +161,30 @@ impl Counter {
     }
 
     /// Orders by the size of the value (in a diff, of the change), and then by name, as Go does.
-    pub fn rank(&self, header: &Header, view: View) -> Ranking {
+    /// Changes beyond noise come first.
+    pub fn rank(&mut self, header: &Header, view: View) -> Ranking {
         let frames = &self.totals.frames;
         let summary = Summary::new(header, self.column, self.totals.total);
         let mut rows: Vec<Row> = self.totals.rows().collect();
-        let size = |amount: Amount| Reverse(amount.net().abs());
+        let runs = header.diff.unwrap_or(Runs::SINGLE);
+        let measure = if view.sort == Sort::Flat { Measure::Flat } else { Measure::Cum };
+        self.by_run.iter_mut().for_each(|table| table.close(header));
+        let comparison =
+            self.by_run.as_ref().map(|table| Comparison::new(table, measure, TESTED_SHARE));
+        let per_run = |node| comparison.as_ref().and_then(|found| found.of(node));
+        let size = |Amount { base, new }: Amount| {
+            Reverse(
+                (i128::from(new) * i128::from(runs.base) - i128::from(base) * i128::from(runs.new))
+                    .abs(),
+            )
+        };
         let key = |row: &Row| {
             let value = if view.sort == Sort::Flat { row.flat } else { row.cum };
-            (size(value), frames.name_bytes(row.node))
+            (
+                !per_run(row.node).is_some_and(|found| found.beyond_noise),
+                size(value),
+                frames.name_bytes(row.node),
+            )
         };
         let row_count = rows.len();
         if view.rows < row_count {
@@ -162,6 +197,7 @@ impl Counter {
             inlining: frames.inlining(node),
             flat,
             cum,
+            per_run: per_run(node),
         };
         Ranking {
             summary,
@@ -169,6 +205,8 @@ impl Counter {
             memory: self.memory.as_ref().map(|memory| memory.sum),
             rows: rows.into_iter().map(named).collect(),
             row_count,
+            runs,
+            comparison,
         }
     }
 

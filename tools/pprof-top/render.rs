@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_analysis::{Amount, Inlining};
-use profpipe_cli::{Cell, Layout, Summary, Table, Tone, escape, write_json};
+use profpipe_cli::{Cell, Layout, Summary, Table, Tone, escape, plural, write_json};
+use profpipe_stats::{Estimate, FUNCTION_CONFIDENCE};
 use serde::Serialize;
 
 use crate::ranking::{NamedRow, Ranking, Sort};
@@ -28,6 +29,7 @@ pub fn write(out: &mut impl Write, ranking: &Ranking, style: Style) -> io::Resul
     }
     let table = match (ranking.summary.is_diff(), layout) {
         (false, _) => plain_table(ranking, layout),
+        (true, _) if ranking.comparison.is_some() => runs_table(ranking, layout),
         (true, _) => diff_table(ranking, layout),
     };
     table.write(out, layout)
@@ -35,7 +37,11 @@ pub fn write(out: &mut impl Write, ranking: &Ranking, style: Style) -> io::Resul
 
 fn heading(ranking: &Ranking) -> Vec<String> {
     let summary = &ranking.summary;
-    let mut lines = vec![summary.headline()];
+    let mut lines =
+        vec![summary.headline_with_noise(
+            ranking.runs,
+            ranking.comparison.as_ref().map(|found| &found.total),
+        )];
     if ranking.rows.len() < ranking.row_count {
         lines[0] += &format!("; top {} of {} rows", ranking.rows.len(), ranking.row_count);
     }
@@ -51,6 +57,10 @@ fn heading(ranking: &Ranking) -> Vec<String> {
             percent(share(memory.net(), summary.whole)),
             scale.format(memory.net()),
         ),
+    }));
+    lines.extend(ranking.comparison.as_ref().map(|found| {
+        let (confidence, rows) = (FUNCTION_CONFIDENCE * 100.0, plural(found.tested as u64, "row"));
+        format!("net% is less each run's common speed; the intervals of {rows} hold together at {confidence}%")
     }));
     lines
 }
@@ -140,12 +150,71 @@ fn diff_table(ranking: &Ranking, layout: Layout) -> Table {
     table
 }
 
+/// A diff of several runs: means per run, and for rows of weight what the test says.
+fn runs_table(ranking: &Ranking, layout: Layout) -> Table {
+    let means = |row: &NamedRow| {
+        let Amount { base, new } = if ranking.sort == Sort::Flat { row.flat } else { row.cum };
+        [(base, ranking.runs.base), (new, ranking.runs.new)]
+            .map(|(sum, runs)| (sum as f64 / f64::from(runs)).round() as i128)
+    };
+    let numbers =
+        Numbers::new(ranking, layout, ranking.rows.iter().map(means).map(|[base, new]| new - base));
+    let mut table =
+        Table::numbers_then(&["base", "new", "change", "net%", "low%", "high%", "status"], "name");
+    for row in &ranking.rows {
+        let [base, new] = means(row);
+        let (status, tone) = match row.per_run {
+            Some(Estimate { beyond_noise: true, change: 0.0.., .. }) => ("worse", Tone::Worse),
+            Some(Estimate { beyond_noise: true, .. }) => ("better", Tone::Better),
+            _ => ("", Tone::Plain),
+        };
+        let percent = |amount: fn(&Estimate) -> f64| {
+            let found = row.per_run.and_then(|found| found.percent(amount(&found)));
+            let written = |percent: f64| {
+                if numbers.0.is_some() {
+                    format!("{percent:+.1}%")
+                } else {
+                    format!("{percent:.2}")
+                }
+            };
+            Cell(found.map(written).unwrap_or_default(), tone)
+        };
+        let change = numbers
+            .0
+            .as_ref()
+            .map_or_else(|| (new - base).to_string(), |scale| scale.format_change(new - base));
+        let status: Vec<&str> =
+            presence(row).into_iter().chain([status]).filter(|word| !word.is_empty()).collect();
+        table.row([
+            numbers.value(base),
+            numbers.value(new),
+            Cell(change, tone),
+            percent(|found| found.change),
+            percent(|found| found.low),
+            percent(|found| found.high),
+            Cell(status.join(", "), tone),
+            numbers.name(row).into(),
+        ]);
+    }
+    table
+}
+
+#[derive(Serialize)]
+struct JsonRuns {
+    base_runs: u32,
+    new_runs: u32,
+    /// Null with one run a side.
+    per_run: Option<Estimate>,
+}
+
 #[derive(Serialize)]
 struct Json<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
     memory_management: Option<i128>,
+    #[serde(flatten)]
+    runs: Option<JsonRuns>,
     rows: Vec<JsonRow<'a>>,
 }
 
@@ -165,6 +234,8 @@ struct JsonSides {
     base_cum: i64,
     new_cum: i64,
     status: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per_run: Option<Estimate>,
 }
 
 impl<'a> From<&'a Ranking> for Json<'a> {
@@ -179,11 +250,17 @@ impl<'a> From<&'a Ranking> for Json<'a> {
                 base_cum: row.cum.base,
                 new_cum: row.cum.new,
                 status: presence(row),
+                per_run: row.per_run,
             }),
         };
         Self {
             summary: &ranking.summary,
             memory_management: ranking.memory.map(Amount::net),
+            runs: ranking.summary.is_diff().then(|| JsonRuns {
+                base_runs: ranking.runs.base,
+                new_runs: ranking.runs.new,
+                per_run: ranking.comparison.as_ref().map(|found| found.total),
+            }),
             rows: ranking.rows.iter().map(row).collect(),
         }
     }

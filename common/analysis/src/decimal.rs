@@ -45,6 +45,12 @@ impl Decimal {
         self.0 < 0
     }
 
+    /// This many percent of `whole`.
+    #[must_use]
+    pub fn percent_of(self, whole: i64) -> Self {
+        Self((self.0 / 100).saturating_mul(whole.into()))
+    }
+
     /// The nearest integer, if that fits in 64 bits.
     pub fn rounded(self) -> Option<i64> {
         Carry::default().round(self)

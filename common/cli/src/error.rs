@@ -50,6 +50,14 @@ impl Error {
         self
     }
 
+    /// Puts `part` first, before any file: the case or step in which it happened.
+    #[must_use]
+    pub fn within(mut self, part: impl fmt::Display) -> Self {
+        self.0.file =
+            Some(self.0.file.take().map_or(part.to_string(), |file| format!("{part}: {file}")));
+        self
+    }
+
     /// Names the place.
     #[must_use]
     pub fn at(mut self, place: Place) -> Self {
@@ -89,6 +97,14 @@ impl Error {
     pub(crate) fn advice(&self) -> Option<&str> {
         self.0.remedy.as_deref()
     }
+}
+
+/// For the output of a check, whose no must not become yes when nobody reads it.
+///
+/// # Errors
+/// Any other error of `written`.
+pub fn despite_closed_pipe(written: Result<()>) -> Result<()> {
+    written.or_else(|error| if error.is_closed_pipe() { Ok(()) } else { Err(error) })
 }
 
 /// Everything but the remedy.

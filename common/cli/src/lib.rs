@@ -44,7 +44,7 @@ mod table;
 mod text;
 mod values;
 
-pub use error::{Error, Launch, Place, Result};
+pub use error::{Error, Launch, Place, Result, despite_closed_pipe};
 pub use format::Format;
 pub use input::{Arrival, Input, Inputs};
 pub use messages::{note, plural, warn};
@@ -55,4 +55,4 @@ pub use report::{Rendering, Report, Summary, hint_mangled, no_function_matches, 
 pub use run::{Status, main, recorder_main};
 pub use table::{Align, Cell, Layout, Screen, Table, Tone};
 pub use text::{Block, Text};
-pub use values::{duration, interval, percentage, size, thread_count};
+pub use values::{duration, increase, interval, percentage, size, thread_count};

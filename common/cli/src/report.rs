@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use profpipe_analysis::units::Scale;
 use profpipe_analysis::{GrandTotal, select_column};
-use profpipe_stream::{Header, Outcome};
+use profpipe_stats::{Estimate, TOTAL_CONFIDENCE};
+use profpipe_stream::{Header, Outcome, Runs};
 use regex::Regex;
 
 use crate::{Cell, Error, Inputs, Output, OutputPath, Profiles, Result, Tone, note, warn};
@@ -107,6 +108,37 @@ impl Summary {
         if let Some(failure) = &self.failure {
             warn(format!("the recorded program {failure}; the profile covers it up to then"));
         }
+    }
+
+    /// As [`headline`](Self::headline), with what is known of a diff's noise. `total` is the change
+    /// per run, if several runs were compared.
+    pub fn headline_with_noise(&self, runs: Runs, total: Option<&Estimate>) -> String {
+        let Some(total) = total else {
+            return match runs {
+                _ if !self.is_diff() => self.headline(),
+                Runs::SINGLE => {
+                    format!("{}; one run a side, so run-to-run noise is unknown", self.headline())
+                }
+                Runs { base, new } => {
+                    format!("{}; summed over {base} and {new} runs", self.headline())
+                }
+            };
+        };
+        let [base, new] = [total.base, total.base + total.change].map(|mean| mean.round() as i64);
+        let per_run = Self {
+            total: i128::from(new) - i128::from(base),
+            base_total: Some(base),
+            new_total: Some(new),
+            ..self.clone()
+        };
+        let verdict = if total.beyond_noise { "beyond noise" } else { "within noise" };
+        let (headline, confidence) = (per_run.headline(), TOTAL_CONFIDENCE * 100.0);
+        format!(
+            "{headline} per run, over {} and {} runs; {verdict} ({confidence}%: {})",
+            runs.base,
+            runs.new,
+            total.interval()
+        )
     }
 
     /// The line that a report for people opens with.

@@ -14,6 +14,17 @@ pub fn percentage(text: &str) -> Result<f64, &'static str> {
     number.filter(|number| (0.0..=100.0).contains(number)).ok_or("use a number from 0 to 100")
 }
 
+/// As [`percentage`], and it may be past 100.
+///
+/// # Errors
+/// When it is not a number from 0.
+pub fn increase(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    number
+        .filter(|number| (0.0..f64::INFINITY).contains(number))
+        .ok_or("use a percentage such as 5%")
+}
+
 /// Reads `500ms` or `1.5s`. A bare number is seconds, as for `timeout`, and `m` is minutes.
 ///
 /// # Errors

@@ -21,6 +21,15 @@ pub fn outcome_of(status: ExitStatus) -> Outcome {
     status.code().map_or_else(|| Outcome::Signaled(status.signal().unwrap_or(0)), Outcome::Exited)
 }
 
+/// Has orphans come to us, so that a daemon which outlives a program is noticed.
+pub fn adopt_orphans() {
+    // SAFETY: the call takes only integers.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+    }
+}
+
 /// A running program. Dropping it kills it, so that our failure leaves no server behind.
 pub struct Program {
     pid: Option<u32>,
@@ -48,12 +57,7 @@ impl Program {
     /// # Errors
     /// When it is not found or cannot be run.
     pub fn start(command: &mut Command) -> cli::Result<Self> {
-        // Orphans come to us, so that a daemon which outlives the program is noticed.
-        // SAFETY: the call takes only integers.
-        #[cfg(target_os = "linux")]
-        unsafe {
-            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1)
-        };
+        adopt_orphans();
         let mut child = command.spawn().map_err(Error::of_launch)?;
         let (pid, (sender, ended)) = (Some(child.id()), channel());
         std::thread::spawn(move || sender.send(child.wait()));

@@ -28,3 +28,5 @@ pub const TREE_FRAMES: u64 = 1 << 30;
 pub const THREAD_SPANS: usize = 1 << 28;
 /// Nodes, and edges, in one heap snapshot.
 pub const HEAP_ROWS: usize = 1 << 31;
+/// Runs on one side of a diff.
+pub const RUNS: u32 = 1000;

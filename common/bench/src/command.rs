@@ -1,0 +1,74 @@
+//! A command, and the executables that it names.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+/// What only a shell understands.
+const SHELL_MARKS: &[char] =
+    &['|', '&', ';', '<', '>', '(', ')', '$', '`', '*', '?', '[', '{', '~', '#', '!', '\n'];
+
+/// A program with its arguments.
+#[derive(Clone, Debug)]
+pub struct Invocation {
+    /// As the user wrote it.
+    pub text: String,
+    /// What is started.
+    pub argv: Vec<String>,
+}
+
+fn executable(word: &str) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    if word.contains('/') {
+        return Some(PathBuf::from(word)).filter(runs);
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(word)).find(runs)
+}
+
+impl Invocation {
+    /// A program that is started as it is.
+    pub fn of_words(argv: Vec<String>) -> Self {
+        Self { text: shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_default(), argv }
+    }
+
+    /// A script for `sh`.
+    pub fn of_script(text: &str) -> Self {
+        Self { text: text.to_owned(), argv: ["sh", "-c", text].map(str::to_owned).into() }
+    }
+
+    /// Commands that are to be compared. A shell takes time too, so all have one or none does.
+    pub fn alike(texts: &[&str]) -> Vec<Self> {
+        let direct = |text: &&str| {
+            let argv = shlex::split(text).filter(|_| !text.contains(SHELL_MARKS))?;
+            // A prepare step may yet build a program that is named by its path.
+            let first = argv.first().filter(|first| !first.contains('='))?;
+            (first.contains('/') || executable(first).is_some())
+                .then(|| Self { text: (*text).to_owned(), argv: argv.clone() })
+        };
+        texts
+            .iter()
+            .map(direct)
+            .collect::<Option<_>>()
+            .unwrap_or_else(|| texts.iter().map(|text| Self::of_script(text)).collect())
+    }
+
+    /// The program of each simple command, and any other executable that is named by its path.
+    pub(crate) fn executables(&self) -> Vec<PathBuf> {
+        let mut found: Vec<PathBuf> = Vec::new();
+        for simple in self.text.split(['|', '&', ';', '(', ')', '`', '\n']) {
+            let simple = simple.split('>').next().unwrap_or(simple);
+            let words = shlex::split(simple)
+                .unwrap_or_else(|| simple.split_whitespace().map(str::to_owned).collect());
+            let words = words.iter().skip_while(|word| word.contains('=')).enumerate();
+            let programs = words
+                .filter(|(at, word)| *at == 0 || word.contains('/'))
+                .filter_map(|(_, word)| executable(word));
+            found.extend(programs);
+        }
+        found.extend(self.argv.first().and_then(|first| executable(first)));
+        found.sort();
+        found.dedup();
+        found
+    }
+}

@@ -1,0 +1,289 @@
+//! Runs cases, and checks each repetition.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use profpipe_cli::{self as cli, Error, Status, Stopwatch};
+use profpipe_stream::Outcome;
+
+use crate::child::{self, Finished, Leftovers};
+use crate::digest::{self, Digests};
+use crate::machine::Machine;
+use crate::{CaseResult, FORMAT_VERSION, Invocation, Results, RunStatus, Sample, Side, SideResult};
+
+/// The flags of a tool that times commands.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Method {
+    /// Time each command N times
+    #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..))]
+    pub samples: u32,
+    /// Run each command N times before that
+    #[arg(long, value_name = "N", default_value = "3")]
+    pub warmups: u32,
+    /// Kill a command that runs longer than this, such as 30s, and fail
+    #[arg(long, value_name = "TIME", value_parser = cli::duration)]
+    pub timeout: Option<Duration>,
+    /// Exit with 1 if a case is slower, and by more than PERCENT
+    #[arg(long, value_name = "PERCENT", value_parser = cli::increase)]
+    pub max_increase: Option<f64>,
+}
+
+/// How much the outputs may differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Difference {
+    /// Between the sides, but not between the repetitions of one
+    Sides,
+    /// In every run
+    Any,
+}
+
+/// One comparison.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "each is bench-pair's flag of that name")]
+pub struct Case {
+    pub name: String,
+    /// The base, and the new one if there is one.
+    pub commands: Vec<Invocation>,
+    pub prepare: Vec<String>,
+    pub check: Vec<String>,
+    pub inputs: Vec<PathBuf>,
+    pub output_files: Vec<PathBuf>,
+    pub exit_status: u8,
+    pub allowed: Option<Difference>,
+    pub quiet_stderr: bool,
+}
+
+/// The results so far.
+pub struct Session {
+    method: Method,
+    /// Its status is a failure until [`close`](Self::close) is told otherwise.
+    pub results: Results,
+}
+
+/// The hashes of standard output and of the output files.
+type Produced = (String, Digests);
+
+impl Session {
+    /// From here on, Ctrl-C ends the current case as a failure.
+    pub fn start(method: Method) -> Self {
+        Stopwatch::start(None);
+        let results = Results {
+            version: FORMAT_VERSION,
+            status: RunStatus::Failed,
+            error: None,
+            arguments: std::env::args_os()
+                .skip(1)
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
+            started_unix_seconds: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            machine: Machine::current(),
+            warmups: method.warmups,
+            cases: Vec::new(),
+        };
+        Self { method, results }
+    }
+
+    /// Notes how the run ended, lets `write` put out the results, and gives the exit status.
+    ///
+    /// # Errors
+    /// That of `ended`, of `write` unless its pipe was closed, or of the gate.
+    pub fn close(
+        mut self,
+        ended: cli::Result<()>,
+        write: impl FnOnce(&Results) -> cli::Result<()>,
+    ) -> cli::Result<Status> {
+        self.results.error = ended.as_ref().err().map(Error::to_string);
+        self.results.status = if ended.is_ok() { RunStatus::Ok } else { RunStatus::Failed };
+        let written = cli::despite_closed_pipe(write(&self.results));
+        ended.and(written)?;
+        self.results.gate(self.method.max_increase)
+    }
+
+    /// Measures a case, and adds it to the results.
+    ///
+    /// # Errors
+    /// When a repetition does not count.
+    pub fn measure(&mut self, case: &Case) -> cli::Result<&CaseResult> {
+        let result = self.repeat(case).map_err(|error| error.within(&case.name))?;
+        self.results.cases.push(result);
+        Ok(&self.results.cases[self.results.cases.len() - 1])
+    }
+
+    fn repeat(&self, case: &Case) -> cli::Result<CaseResult> {
+        let Method { warmups, samples: rounds, .. } = self.method;
+        let mut before: Option<(Digests, Vec<Digests>)> = None;
+        let mut first: Vec<Option<Produced>> = vec![None; case.commands.len()];
+        let mut samples = Vec::new();
+        for round in -i64::from(warmups)..i64::from(rounds) {
+            for turn in 0..case.commands.len() {
+                let side = if round % 2 == 0 { turn } else { case.commands.len() - 1 - turn };
+                case.prepare.iter().try_for_each(|script| self.step("--prepare", script))?;
+                if before.is_none() {
+                    before = Some(fixed_files(case)?);
+                }
+                let (finished, produced) = self.once(case, &case.commands[side])?;
+                case.check.iter().try_for_each(|script| self.step("--check", script))?;
+                compare_outputs(case, side, &produced, &first)?;
+                first[side].get_or_insert(produced);
+                samples.extend(u32::try_from(round).ok().map(|round| Sample {
+                    side: [Side::Base, Side::New][side],
+                    round,
+                    wall_nanos: finished.wall.as_nanos() as u64,
+                    user_nanos: finished.user.as_nanos() as u64,
+                    system_nanos: finished.system.as_nanos() as u64,
+                    peak_memory_bytes: Some(finished.peak_bytes).filter(|&bytes| bytes > 0),
+                }));
+            }
+        }
+        let ((inputs, executables), after) = (before.unwrap_or_default(), fixed_files(case)?);
+        let pairs = || executables.iter().zip(&after.1).chain([(&inputs, &after.0)]);
+        if let Some(path) =
+            pairs().find_map(|(before, after)| digest::first_difference(before, after))
+        {
+            return Err(Error::new(format!("{path} changed while it was measured")));
+        }
+        let mut sides = case.commands.iter().zip(executables).zip(first).map(
+            |((command, executables), produced)| {
+                let (stdout_sha256, output_files) = produced.unwrap_or_default();
+                SideResult {
+                    command: command.text.clone(),
+                    argv: command.argv.clone(),
+                    executables,
+                    stdout_sha256,
+                    output_files,
+                    ..SideResult::default()
+                }
+            },
+        );
+        let (base, new) = (sides.next().unwrap_or_default(), sides.next());
+        let mut result = CaseResult {
+            name: case.name.clone(),
+            base,
+            new,
+            inputs,
+            samples,
+            change: None,
+            verdict: None,
+        };
+        result.summarize();
+        Ok(result)
+    }
+
+    fn run(
+        &self,
+        what: &str,
+        command: &Invocation,
+        status: u8,
+        leftovers: Leftovers,
+    ) -> cli::Result<Finished> {
+        if cli::interrupt::happened() {
+            return Err(Error::new("it was interrupted"));
+        }
+        let mut finished = child::run(command, self.method.timeout, leftovers)?;
+        let how = match &finished.outcome {
+            Outcome::Exited(found) if *found == i32::from(status) => return Ok(finished),
+            Outcome::Stopped => "timed out".to_owned(),
+            Outcome::Exited(found) => format!("exited with status {found}, not {status}"),
+            other => other.to_string(),
+        };
+        let (error, complaint) =
+            (Error::new(format!("{what}`{}` {how}", command.text)), finished.complaint()?);
+        Err(if complaint.is_empty() {
+            error
+        } else {
+            error.remedy(format!("it said: {complaint}"))
+        })
+    }
+
+    fn step(&self, flag: &str, script: &str) -> cli::Result<()> {
+        self.run(&format!("{flag} "), &Invocation::of_script(script), 0, Leftovers::Spared)
+            .map(drop)
+    }
+
+    fn once(&self, case: &Case, command: &Invocation) -> cli::Result<(Finished, Produced)> {
+        // A file that is left from an earlier run must not pass for this one's.
+        let age = |path: &PathBuf, time: SystemTime| {
+            let file = File::open(path).ok()?;
+            let before = file.metadata().ok()?.modified().ok()?;
+            file.set_modified(time).ok().map(|()| before)
+        };
+        let mark = SystemTime::UNIX_EPOCH + Duration::from_secs(86_400 * 3661);
+        let times: Vec<Option<SystemTime>> =
+            case.output_files.iter().map(|path| age(path, mark)).collect();
+        let finished = self.run("", command, case.exit_status, Leftovers::Killed);
+        let is_stale = |path: &PathBuf| {
+            path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time == mark)
+        };
+        let stale: Vec<_> = case
+            .output_files
+            .iter()
+            .zip(times)
+            .filter(|(path, _)| is_stale(path) || !path.exists())
+            .collect();
+        stale.iter().for_each(|&(path, time)| _ = time.map(|time| age(path, time)));
+        let mut finished = finished?;
+        if let Some((path, _)) = stale.first() {
+            return Err(Error::new(format!("`{}` did not write {}", command.text, path.display())));
+        }
+        if case.quiet_stderr && finished.stderr.metadata()?.len() > 0 {
+            let error = Error::new(format!(
+                "`{}` wrote to standard error, against --quiet-stderr",
+                command.text
+            ));
+            return Err(error.remedy(format!("it said: {}", finished.complaint()?)));
+        }
+        let produced =
+            (digest::of_reader(&finished.stdout)?, digest::of_files(&case.output_files)?);
+        Ok((finished, produced))
+    }
+}
+
+/// The hashes of the inputs, and of each command's executables.
+fn fixed_files(case: &Case) -> cli::Result<(Digests, Vec<Digests>)> {
+    let executables = |command: &Invocation| {
+        let mut paths = command.executables();
+        paths.retain(|path| {
+            !case
+                .output_files
+                .iter()
+                .any(|output| output.canonicalize().ok() == path.canonicalize().ok())
+        });
+        digest::of_files(&paths)
+    };
+    Ok((
+        digest::of_files(&case.inputs)?,
+        case.commands.iter().map(executables).collect::<cli::Result<_>>()?,
+    ))
+}
+
+fn compare_outputs(
+    case: &Case,
+    side: usize,
+    produced: &Produced,
+    first: &[Option<Produced>],
+) -> cli::Result<()> {
+    let must_match = |other: usize| {
+        case.allowed.is_none() || (case.allowed == Some(Difference::Sides) && other == side)
+    };
+    let order = [side, 1 - side].into_iter().filter(|&other| must_match(other));
+    for (other, (stdout, files)) in
+        order.filter_map(|other| Some((other, first.get(other)?.as_ref()?)))
+    {
+        let stdout = (*stdout != produced.0).then_some("standard output");
+        if let Some(what) =
+            stdout.or(digest::first_difference(files, &produced.1).map(String::as_str))
+        {
+            let [ours, theirs] = [side, other].map(|side| &case.commands[side].text);
+            let from =
+                if other == side { "its own first run".to_owned() } else { format!("`{theirs}`") };
+            return Err(Error::new(format!(
+                "the output of `{ours}` differs from that of {from}, in {what}"
+            ))
+            .remedy(
+                "times compare only for the same work; --allow-different-output lifts this check",
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! From samples to figures, a verdict and an exit status.
+
+use std::fmt;
+
+use profpipe_analysis::units::Scale;
+use profpipe_cli::{self as cli, Error, Status};
+use profpipe_stats::{MIN_PAIRS, PairedChange, median, percentile};
+use serde::{Deserialize, Serialize};
+
+use crate::{CaseResult, Results, Sample, Side};
+
+/// What the confidence interval says of the new side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    /// It is all below 0.
+    #[serde(rename = "faster")]
+    Faster,
+    /// It is all above 0.
+    #[serde(rename = "slower")]
+    Slower,
+    /// It holds 0.
+    #[serde(rename = "no clear difference")]
+    Unclear,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Faster => "faster",
+            Self::Slower => "slower",
+            Self::Unclear => "no clear difference",
+        })
+    }
+}
+
+/// Nanoseconds, for people.
+pub fn time_text(nanos: u64) -> String {
+    Scale::auto("ns").format(nanos)
+}
+
+/// `+3.1% (+1.0% to +4.2%): slower`, if there are two sides.
+pub fn change_text(case: &CaseResult) -> Option<String> {
+    let PairedChange { median_percent, interval_percent, .. } = case.change?;
+    Some(match interval_percent.zip(case.verdict) {
+        Some(((low, high), verdict)) => {
+            format!("{median_percent:+.1}% ({low:+.1}% to {high:+.1}%): {verdict}")
+        }
+        None => format!("{median_percent:+.1}%: too few samples for a verdict"),
+    })
+}
+
+impl CaseResult {
+    /// Computes the figures from the samples.
+    pub(crate) fn summarize(&mut self) {
+        let of = |side: Side| self.samples.iter().filter(move |sample| sample.side == side);
+        let values = |side: Side, value: fn(&Sample) -> u64| -> Vec<f64> {
+            of(side).map(|sample| value(sample) as f64).collect()
+        };
+        let walls = |side: Side| values(side, |sample| sample.wall_nanos);
+        let whole = |value: Option<f64>| value.unwrap_or(0.0).round() as u64;
+        for (side, result) in [(Side::Base, Some(&mut self.base)), (Side::New, self.new.as_mut())] {
+            let Some(result) = result else { continue };
+            (result.median_nanos, result.p95_nanos) =
+                (whole(median(&walls(side))), whole(percentile(&walls(side), 95)));
+            result.median_cpu_nanos =
+                whole(median(&values(side, |sample| sample.user_nanos + sample.system_nanos)));
+            result.peak_memory_bytes = of(side).filter_map(|sample| sample.peak_memory_bytes).max();
+            result.peak_memory_reason =
+                result.peak_memory_bytes.is_none().then(|| "the kernel reports none".to_owned());
+        }
+        self.change = PairedChange::of(&walls(Side::Base), &walls(Side::New));
+        self.verdict = self.change.and_then(|change| change.interval_percent).map(|(low, high)| {
+            match (low > 0.0, high < 0.0) {
+                (true, _) => Verdict::Slower,
+                (_, true) => Verdict::Faster,
+                _ => Verdict::Unclear,
+            }
+        });
+    }
+}
+
+impl Results {
+    /// Says no if a case is slower, and by more than `max_increase` percent.
+    ///
+    /// # Errors
+    /// When none is, and one has no verdict.
+    pub fn gate(&self, max_increase: Option<f64>) -> cli::Result<Status> {
+        let Some(limit) = max_increase else { return Ok(Status::Success) };
+        let mut status = Status::Success;
+        for case in &self.cases {
+            if let Some(change) = case.change.filter(|change| {
+                case.verdict == Some(Verdict::Slower) && change.median_percent > limit
+            }) {
+                cli::warn(format!(
+                    "{} is {:.1}% slower, and --max-increase is {limit}%",
+                    case.name, change.median_percent
+                ));
+                status = Status::No;
+            }
+        }
+        if status == Status::Success
+            && (self.cases.is_empty() || self.cases.iter().any(|case| case.verdict.is_none()))
+        {
+            return Err(Error::new("--max-increase needs a verdict, and there is none")
+                .remedy(format!("compare two commands, with --samples {MIN_PAIRS} or more")));
+        }
+        Ok(status)
+    }
+}

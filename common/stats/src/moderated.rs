@@ -1,0 +1,164 @@
+//! A moderated t-test of each function of weight, and a plain one of the total.
+//!
+//! A few runs say little about one function's variance, so it is shrunk toward what the functions
+//! together suggest: `quantum * mean` from sampling, plus `phi * mean²` from everything else.
+
+use profpipe_analysis::NodeId;
+use profpipe_stream::IdMap;
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use crate::{RunTable, median, speed};
+
+/// That all the functions' intervals hold together.
+pub const FUNCTION_CONFIDENCE: f64 = 0.95;
+/// That the total's interval holds.
+pub const TOTAL_CONFIDENCE: f64 = 0.99;
+/// What the other functions are worth to one, in degrees of freedom: one each, within these bounds.
+const PRIOR_FREEDOM: (f64, f64) = (2.0, 8.0);
+
+/// Which of a function's values is compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// Its own.
+    Flat,
+    /// With its callees'.
+    Cum,
+}
+
+/// A change per run, in the column's unit. A function's is net of each run's common speed.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    /// The base's mean.
+    pub base: f64,
+    /// The estimate.
+    pub change: f64,
+    /// The lower end of its confidence interval.
+    pub low: f64,
+    /// The upper end.
+    pub high: f64,
+    /// Whether the interval leaves out 0.
+    pub beyond_noise: bool,
+}
+
+impl Estimate {
+    /// An amount in percent of the base, unless that is 0.
+    pub fn percent(&self, amount: f64) -> Option<f64> {
+        (self.base != 0.0).then(|| amount * 100.0 / self.base.abs())
+    }
+
+    /// The interval for people: `+1.0% to +5.2%`, or nothing when the base is 0.
+    pub fn interval(&self) -> String {
+        self.percent(self.low)
+            .zip(self.percent(self.high))
+            .map(|(low, high)| format!("{low:+.1}% to {high:+.1}%"))
+            .unwrap_or_default()
+    }
+}
+
+/// What changed between the sides of a diff.
+pub struct Comparison {
+    /// The total's change.
+    pub total: Estimate,
+    /// How many functions were tested.
+    pub tested: usize,
+    functions: IdMap<NodeId, Estimate>,
+}
+
+struct Moments {
+    base: f64,
+    new: f64,
+    /// The mean of all runs.
+    mean: f64,
+    /// Pooled over the two sides.
+    variance: f64,
+}
+
+fn freedom(table: &RunTable) -> f64 {
+    table.totals.len() as f64 - 2.0
+}
+
+fn moments(table: &RunTable, series: &[f64]) -> Moments {
+    let (base, new) = table.means(series);
+    let square = |(run, value): (usize, &f64)| {
+        (value - if run < table.runs.base as usize { base } else { new }).powi(2)
+    };
+    let variance = series.iter().enumerate().map(square).sum::<f64>() / freedom(table);
+    Moments { base, new, mean: (series.iter().sum::<f64>() / series.len() as f64).abs(), variance }
+}
+
+/// The standard errors on either side of an estimate, for an interval that fails with chance `risk`.
+fn reach(freedom: f64, risk: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, freedom).map_or(f64::MAX, |t| t.inverse_cdf(1.0 - risk / 2.0))
+}
+
+fn estimate(
+    table: &RunTable,
+    &Moments { base, new, .. }: &Moments,
+    variance: f64,
+    reach: f64,
+) -> Estimate {
+    let margin = reach
+        * (variance * (1.0 / f64::from(table.runs.base) + 1.0 / f64::from(table.runs.new))).sqrt();
+    // Dividing by a run's speed leaves a trace of rounding.
+    let change = Some(new - base).filter(|change| change.abs() > base.abs() * 1e-12).unwrap_or(0.0);
+    Estimate {
+        base,
+        change,
+        low: change - margin,
+        high: change + margin,
+        beyond_noise: change.abs() > margin,
+    }
+}
+
+impl Comparison {
+    /// Tests the functions that have `least_share` percent of either side.
+    pub fn new(table: &RunTable, measure: Measure, least_share: f64) -> Self {
+        let (whole, quantum, factors) =
+            (moments(table, &table.totals), table.quantum(), speed::factors(table));
+        // However alike the runs were, each total is rounded to whole samples.
+        let variance = whole.variance.max(quantum * quantum / 6.0);
+        let total =
+            estimate(table, &whole, variance, reach(freedom(table), 1.0 - TOTAL_CONFIDENCE));
+
+        let of_weight = |&node: &NodeId| {
+            let sums = table.sums.get(node)?;
+            let series = if measure == Measure::Flat { &sums.flat } else { &sums.cum };
+            let has_weight = |part: f64, whole: f64| {
+                part != 0.0 && part.abs() * 100.0 >= least_share * whole.abs()
+            };
+            let (base, new) = table.means(series);
+            let net = || {
+                series
+                    .iter()
+                    .zip(&factors)
+                    .map(|(value, factor)| value / factor)
+                    .collect::<Vec<f64>>()
+            };
+            (has_weight(base, whole.base) || has_weight(new, whole.new))
+                .then(|| (node, moments(table, &net())))
+        };
+        let tested: Vec<(NodeId, Moments)> = table.nodes.iter().filter_map(of_weight).collect();
+        // The median of a sample variance is this part of the true one.
+        let bias = (1.0 - 2.0 / (9.0 * freedom(table))).powi(3);
+        let excess = |(_, m): &(NodeId, Moments)| {
+            (m.variance / bias - quantum * m.mean) / m.mean.powi(2).max(f64::MIN_POSITIVE)
+        };
+        let phi = median(&tested.iter().map(excess).collect::<Vec<f64>>()).unwrap_or(0.0).max(0.0);
+        let (own, lent) = (freedom(table), (tested.len() as f64 - 1.0).clamp(0.0, PRIOR_FREEDOM.1));
+        let (weight, risk) =
+            (lent.max(PRIOR_FREEDOM.0), (1.0 - FUNCTION_CONFIDENCE) / tested.len().max(1) as f64);
+        let (reach, mut functions) = (reach(own + lent, risk), IdMap::default());
+        for (node, moments) in &tested {
+            let prior = quantum * moments.mean + phi * moments.mean.powi(2);
+            let variance = (weight * prior + own * moments.variance) / (weight + own);
+            functions.insert(*node, estimate(table, moments, variance, reach));
+        }
+        Self { total, tested: tested.len(), functions }
+    }
+
+    /// A function's change, if it was tested.
+    pub fn of(&self, node: NodeId) -> Option<Estimate> {
+        self.functions.get(node).copied()
+    }
+}

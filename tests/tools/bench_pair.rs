@@ -1,0 +1,92 @@
+use serde_json::{Value, json};
+
+use crate::support::{Job, Scratch, says, wait_until};
+
+const QUICK: &str = "bench-pair --warmups 0 --samples 2";
+
+#[test]
+fn runs_alternate_with_their_steps_around_them() {
+    let s = Scratch::with(&[("in", &"abc")]);
+    let steps = "--prepare 'printf [ >> log' --check 'printf ] >> log' --input in";
+    let cases = "--case one --base 'printf a >> log' --new 'printf b >> log' --case two --base 'printf c >> log; exit 3' --exit-status 3 --prepare 'printf + >> log'";
+    let results = s.json(&format!("bench-pair --warmups 1 --samples 3 --json {steps} {cases}"));
+    assert_eq!(s.read("log"), b"[b][a][a][b][b][a][a][b][+c][+c][+c][+c]");
+    let case = &results["cases"][0];
+    let sides: Vec<&Value> =
+        case["samples"].as_array().unwrap().iter().map(|sample| &sample["side"]).collect();
+    assert_eq!(json!(sides), json!(["base", "new", "new", "base", "base", "new"]));
+    // The SHA-256 of "abc" is FIPS 180's example.
+    assert_eq!(
+        case["inputs"]["in"],
+        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+    );
+    assert_eq!(
+        (&results["version"], &results["status"], &case["verdict"]),
+        (&json!(1), &json!("ok"), &Value::Null)
+    );
+}
+
+#[test]
+fn a_run_that_did_other_work_does_not_count() {
+    let s = Scratch::with(&[("stale", &"x"), ("in", &"x")]);
+    s.ok("printf '#!/bin/sh\\necho >> tool' > tool; chmod +x tool");
+    for (flags, words) in [
+        ("--base 'echo a' --new 'echo b'", "`echo b` differs from that of `echo a`"),
+        ("'date +%N' --allow-different-output=sides", "its own first run"),
+        ("--base 'echo a > o' --new 'echo b > o' --output-file o", "in o"),
+        ("true --output-file stale", "did not write stale"),
+        ("--base true --new 'ls none'", "No such file"),
+        ("'echo hm >&2' --quiet-stderr", "it said: hm"),
+        ("'echo >> in' --input in", "in changed while it was measured"),
+        ("./tool", "./tool changed"),
+        ("true --check false", "--check `false` exited with status 1"),
+        ("./none", "./none: No such file"),
+        ("--base true --new true --max-increase 5%", "needs a verdict"),
+    ] {
+        s.fails(&format!("{QUICK} {flags}"), &[words]);
+    }
+    s.ok(&format!("{QUICK} --base 'date +%N' --new 'echo b' --allow-different-output"));
+}
+
+#[test]
+fn a_timeout_or_ctrl_c_kills_the_group_and_keeps_finished_cases() {
+    let s = Scratch::new();
+    let cases = "--json -o results --case done --base true --case stuck --base 'sleep 600 & echo $! > pid; wait'";
+    let check = |why: &str| {
+        let results: Value = serde_json::from_slice(&s.read("results")).unwrap();
+        assert_eq!(
+            (&results["status"], results["cases"].as_array().unwrap().len()),
+            (&json!("failed"), 1)
+        );
+        says(results["error"].as_str().unwrap(), &["stuck", why]);
+        s.ok("test ! -e /proc/$(cat pid); rm pid results");
+    };
+    s.fails(&format!("{QUICK} --timeout 1s {cases}"), &["timed out"]);
+    check("timed out");
+    let mut job = Job::start(&s, &format!("{QUICK} {cases} 2> errors"));
+    wait_until(|| std::fs::read(s.path("pid")).is_ok_and(|pid| !pid.is_empty()));
+    job.signal(libc::SIGINT);
+    assert_eq!(job.status(), Some(2));
+    check("interrupted");
+}
+
+#[test]
+fn peak_memory_is_the_childs() {
+    let s = Scratch::with(&[(
+        "touch.c",
+        &"#include <stdlib.h>\nint main() { volatile char *p = malloc(32 << 20); for (int i = 0; i < 32 << 20; i += 512) p[i] = 1; }",
+    )]);
+    s.ok("cc touch.c -o touch");
+    let case = &s.json(&format!("{QUICK} --json --base true --new ./touch"))["cases"][0];
+    let mebibytes = |side: &str| case[side]["peak_memory_bytes"].as_u64().unwrap() >> 20;
+    assert!(mebibytes("base") < 16 && (32..48).contains(&mebibytes("new")), "{case}");
+}
+
+#[test]
+fn a_clearly_slower_command_fails_the_gate() {
+    let s = Scratch::new();
+    assert_eq!(s.run("bench-pair --warmups 0 --samples 6 --base true --new 'sleep 0.3' --max-increase 5% --json -o results").status, 1);
+    says(&s.ok("bench-pair --load results --markdown"), &["| base", "slower"]);
+    s.ok("bench-pair --load results --max-increase 100000000%");
+    s.fails("sed 's/\"version\":1/\"version\":2/' results | bench-pair --load -", &["version 2"]);
+}

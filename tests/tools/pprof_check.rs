@@ -1,0 +1,200 @@
+//! `pprof-check`, and the statistics of diffs that it shares with `pprof-top`.
+
+use crate::support::proto::Pprof;
+use crate::support::{Scratch, says};
+
+#[test]
+fn budgets_hold_up_to_their_limits() {
+    let profile = Pprof::new("cpu/nanoseconds alloc_space/bytes")
+        .sample("main;parse;parse", &[1_000_000, 1024], "")
+        .sample("main;emit", &[9_000_000, 3072], "");
+    let s = Scratch::with(&[("p", &profile.finish())]);
+    for (flags, offender) in [
+        ("--max-total 4kB", None),
+        ("--max-total 4095", Some("(total)")),
+        ("--max '^par=25%' --max 'parse|emit=4kB'", None),
+        ("--max '^par=24.9%' --max-total 1MB", Some("^par")),
+        ("--sample-type cpu --max main=10ms", None),
+        ("--sample-type cpu --max main=0.00999s", Some("main")),
+    ] {
+        let ran = s.run(&format!("pprof-check p --json {flags}"));
+        let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+        assert_eq!(
+            (ran.status, report["offenders"][0]["name"].as_str()),
+            (offender.is_some().into(), offender),
+            "{flags}"
+        );
+    }
+    says(
+        &s.run("pprof-check p --markdown --max 'emit|x=1%'").stdout,
+        &["**failed**", "75.00%", "emit\\|x"],
+    );
+    says(&s.succeeds("pprof-check p --max typo=1%").stderr, &["no function matches"]);
+    assert_eq!(
+        s.ok("(sleep 0.1; pprof-check p --max-total 1 || echo $? > status) | true; cat status"),
+        "1\n"
+    );
+    s.fails("pprof-check p --max-total 1s", &["1s is no amount of alloc_space/bytes"]);
+    s.fails("pprof-check p --max-increase 5%", &["needs a diff"]);
+    s.fails("pprof-check p", &["--max-total"]);
+}
+
+#[test]
+fn nothing_is_proved_by_a_broken_empty_or_crashed_recording() {
+    let s = Scratch::with(&[
+        ("p", &Pprof::folded("a 1")),
+        ("crash.c", &"#include <stdlib.h>\nint main() { void *volatile p = malloc(1); abort(); }"),
+    ]);
+    s.ok("cc crash.c -o crash; pprof-filter --focus none p -o empty");
+    for (source, words) in [
+        ("true", "empty"),
+        ("demangle p | head -c 20", "truncated"),
+        ("cat empty", "no samples"),
+        ("pprof-diff p empty", "new side"),
+        ("native-alloc ./crash", "signal 6"),
+    ] {
+        s.fails(&format!("ulimit -c 0; {source} | pprof-check --max-total 1000000"), &[words]);
+    }
+    assert_eq!(
+        s.run("ulimit -c 0; native-alloc ./crash | pprof-check --allow-failed --max-total 1000000")
+            .status,
+        0
+    );
+}
+
+#[test]
+fn exact_counts_have_no_noise_and_runs_are_compared_by_their_means() {
+    let run = |parse: i64, labels: &str| {
+        Pprof::new("alloc_objects/count")
+            .sample("parse", &[parse], labels)
+            .sample("emit", &[900], "")
+            .finish()
+    };
+    let s = Scratch::with(&[
+        ("a", &run(100, "run=9")),
+        ("b", &run(106, "")),
+        ("none", &Pprof::new("alloc_objects/count").finish()),
+    ]);
+    assert_eq!(
+        s.run("pprof-diff --base a a a --new a a | pprof-check --max-increase 0%").status,
+        0
+    );
+    let ran = s.run("pprof-diff --base a a a --new b b | pprof-merge --no-labels | pprof-check --max-increase 5%");
+    assert!(
+        ran.status == 1 && !ran.stdout.contains("emit") && !ran.stdout.contains("(total)"),
+        "{ran:?}"
+    );
+    says(&ran.stdout, &["base 1000, new 1006", "+6.0%", "parse"]);
+    says(&s.ok("pprof-diff --base a a --new b b | pprof-top"), &["2 and 2 runs", "worse  parse"]);
+    says(&s.ok("pprof-diff a b | pprof-top"), &["noise is unknown"]);
+    let report = s.json("pprof-diff --base a a --new b none | pprof-top --json");
+    assert_eq!(
+        (&report["new_runs"], &report["per_run"]["change"], &report["per_run"]["beyond_noise"]),
+        (&2.into(), &(-497.0).into(), &false.into())
+    );
+}
+
+/// Student's t for 4 degrees of freedom is 4.604 at 99%, and the standard error here is 81.65.
+#[test]
+fn the_total_has_the_textbook_interval() {
+    let s = Scratch::new();
+    for (name, value) in
+        [("a", 900), ("b", 1000), ("c", 1100), ("d", 1300), ("e", 1400), ("f", 1500)]
+    {
+        s.write(name, Pprof::new("space/bytes").sample("f", &[value], "").finish());
+    }
+    let total = &s.json("pprof-diff --base a b c --new d e f | pprof-top --json")["per_run"];
+    assert_eq!(
+        ["low", "high"].map(|end| total[end].as_f64().unwrap().round()),
+        [400.0 - 376.0, 400.0 + 376.0]
+    );
+}
+
+fn normal(random: &mut fastrand::Rng) -> f64 {
+    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
+}
+
+/// The number of events of a Poisson process in `time`.
+fn poisson(random: &mut fastrand::Rng, time: f64) -> i64 {
+    std::iter::repeat_with(|| -(1.0 - random.f64()).ln())
+        .scan(0.0, |sum, gap| {
+            *sum += gap;
+            (*sum < time).then_some(())
+        })
+        .count() as i64
+}
+
+/// Of 300 trials, the percentage in which the check says no, and blames `hot` if that was slowed.
+fn alarms(rise: f64, whole_run_noise: f64) -> f64 {
+    let (s, mut random, trials) = (Scratch::new(), fastrand::Rng::with_seed(1), 300);
+    let harmonic: f64 = (3..102).map(|rank| 1.0 / f64::from(rank)).sum();
+    let share =
+        |function: i32| if function == 0 { 0.1 } else { 0.9 / f64::from(function + 2) / harmonic };
+    let mut trial = |_: &i32| {
+        for run in 0..10 {
+            let speed = (whole_run_noise * normal(&mut random)).exp();
+            let mut profile = Pprof::new("samples/count cpu/nanoseconds");
+            for function in 0..100 {
+                let slowed = if function == 0 && run >= 5 { 1.0 + rise } else { 1.0 };
+                let time =
+                    5000.0 * share(function) * speed * slowed * (1.0 + 0.03 * normal(&mut random));
+                let count = poisson(&mut random, time);
+                profile = profile.sample(
+                    &if function == 0 { "hot".to_owned() } else { format!("f{function}") },
+                    &[count, count * 1_000_000],
+                    "",
+                );
+            }
+            s.write(&run.to_string(), profile.finish());
+        }
+        let ran =
+            s.run("pprof-diff --base 0 1 2 3 4 --new 5 6 7 8 9 | pprof-check --max-increase 5%");
+        assert!(ran.status < 2, "{}", ran.stderr);
+        ran.status == 1 && (rise == 0.0 || ran.stdout.contains("hot"))
+    };
+    (0..trials).filter(&mut trial).count() as f64 * 100.0 / f64::from(trials)
+}
+
+#[test]
+fn simulated_runs_raise_few_false_alarms_and_show_a_real_rise() {
+    for whole_run_noise in [0.03, 0.17] {
+        let (false_alarms, found) = (alarms(0.0, whole_run_noise), alarms(0.25, whole_run_noise));
+        println!(
+            "runs vary by {whole_run_noise}: {false_alarms:.1}% false alarms, {found:.1}% found"
+        );
+        assert!(
+            false_alarms <= 5.0 && found >= 90.0,
+            "{false_alarms}% false alarms, {found}% found"
+        );
+    }
+}
+
+#[test]
+fn a_slower_machine_or_a_faster_neighbour_is_not_a_slower_function() {
+    let s = Scratch::new();
+    for (new, blamed) in [
+        ([7000, 3000], ""),
+        ([7000, 1500], ""),
+        ([3500, 3000], ""),
+        ([8400, 3600], "(total)"),
+        ([7000, 4500], "(total) light"),
+        ([10_500, 3000], "(total) heavy"),
+    ] {
+        for (run, wobble) in [0, 9, -7].into_iter().enumerate() {
+            for (side, [heavy, light]) in [("base", [7000, 3000]), ("new", new)] {
+                s.write(
+                    &format!("{side}{run}"),
+                    Pprof::folded(&format!("heavy {}\nlight {}", heavy + wobble, light - wobble)),
+                );
+            }
+        }
+        let report = s.json("pprof-diff --base base? --new new? | { pprof-check --max-increase 5% --json || true; }");
+        let names: Vec<&str> = report["offenders"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|offender| offender["name"].as_str().unwrap())
+            .collect();
+        assert_eq!(names.join(" "), blamed, "{new:?}");
+    }
+}

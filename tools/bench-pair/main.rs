@@ -1,0 +1,70 @@
+//! `bench-pair`: is the new command faster than the base?
+
+mod cases;
+mod table;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_bench::{Method, Results, RunStatus, Session};
+use profpipe_cli::{self as cli, Error, Layout, OutputPath, Status};
+
+use cases::Cases;
+
+/// Time two commands in turn, and say whether one is faster.
+#[derive(Parser)]
+#[command(
+    name = "bench-pair",
+    after_help = "Example:\n  bench-pair --base './old data.json' --new './new data.json' --max-increase 5%"
+)]
+struct Args {
+    #[command(flatten)]
+    cases: Cases,
+    #[command(flatten)]
+    method: Method,
+    /// Run nothing, and report on the results that --json saved in FILE
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["base", "new", "command"])]
+    load: Option<PathBuf>,
+    /// Write JSON, with every sample
+    #[arg(long, conflicts_with = "markdown")]
+    json: bool,
+    /// Write a Markdown table
+    #[arg(long)]
+    markdown: bool,
+    #[command(flatten)]
+    output: OutputPath,
+}
+
+fn run(args: Args) -> cli::Result<Status> {
+    let mut out = args.output.open()?;
+    let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
+    let write = move |results: &Results| {
+        if args.json {
+            cli::write_json(&mut out, results)
+        } else {
+            table::write(&mut out, results, layout)
+        }?;
+        out.finish()
+    };
+    if let Some(path) = args.load {
+        let results = Results::load(&path)?;
+        cli::despite_closed_pipe(write(&results))?;
+        if results.status == RunStatus::Failed {
+            return Err(Error::new(format!(
+                "that run failed: {}",
+                results.error.unwrap_or_default()
+            ))
+            .in_file(path.display()));
+        }
+        return results.gate(args.method.max_increase);
+    }
+    let cases = args.cases.resolve()?;
+    let mut session = Session::start(args.method);
+    let ended = cases.iter().try_for_each(|case| session.measure(case).map(drop));
+    session.close(ended, write)
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,89 @@
+//! The results, for people.
+
+use std::io::{self, Write};
+
+use profpipe_analysis::units::Scale;
+use profpipe_bench::{CaseResult, Results, SideResult, Verdict, change_text, time_text};
+use profpipe_cli::{Align, Cell, Layout, Table, Tone, escape};
+
+const FIGURES: [&str; 4] = ["median", "P95", "CPU", "memory"];
+
+fn figures(side: &SideResult) -> [Cell; 4] {
+    let memory = side
+        .peak_memory_bytes
+        .map_or("unknown".to_owned(), |bytes| Scale::auto("bytes").format(bytes));
+    [
+        time_text(side.median_nanos),
+        time_text(side.p95_nanos),
+        time_text(side.median_cpu_nanos),
+        memory,
+    ]
+    .map(Cell::from)
+}
+
+fn sides(case: &CaseResult) -> impl Iterator<Item = (&'static str, &SideResult)> {
+    [(if case.new.is_some() { "base" } else { "" }, &case.base)]
+        .into_iter()
+        .chain(case.new.iter().map(|new| ("new", new)))
+}
+
+pub fn write(out: &mut impl Write, results: &Results, layout: Layout) -> io::Result<()> {
+    let columns = |first: &[&'static str], last: &'static str| {
+        let left = |name: &&'static str| (*name, Align::Left);
+        Table::new(
+            first
+                .iter()
+                .map(left)
+                .chain(FIGURES.map(|name| (name, Align::Right)))
+                .chain([left(&last)]),
+        )
+    };
+    let Layout::Text(screen) = layout else {
+        let mut table = columns(&["case", "side"], "change (95% interval)");
+        for (case, (name, side)) in
+            results.cases.iter().flat_map(|case| sides(case).map(move |side| (case, side)))
+        {
+            let change = change_text(case).filter(|_| name == "new").unwrap_or_default();
+            table.row(
+                [case.name.as_str().into(), name.into()]
+                    .into_iter()
+                    .chain(figures(side))
+                    .chain([change.into()]),
+            );
+        }
+        table.write(out, layout)?;
+        return results
+            .error
+            .iter()
+            .try_for_each(|error| writeln!(out, "\n**Failed:** {}", escape::markdown(error)));
+    };
+    for (number, case) in results.cases.iter().enumerate() {
+        let (gap, samples) =
+            (if number > 0 { "\n" } else { "" }, case.samples.len() / sides(case).count());
+        writeln!(
+            out,
+            "{gap}{}: {}",
+            escape::printable(&case.name),
+            profpipe_cli::plural(samples as u64, "sample")
+        )?;
+        let mut table = columns(&[""], "command");
+        for (name, side) in sides(case) {
+            table.row(
+                [name.into()]
+                    .into_iter()
+                    .chain(figures(side))
+                    .chain([side.command.as_str().into()]),
+            );
+        }
+        table.write(out, layout)?;
+        let tone = match case.verdict {
+            Some(Verdict::Slower) => Tone::Worse,
+            Some(Verdict::Faster) => Tone::Better,
+            _ => Tone::Plain,
+        };
+        change_text(case)
+            .iter()
+            .try_for_each(|change| writeln!(out, "change {}", tone.paint(change, screen)))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! `moon-bench`: MoonBit workloads under two toolchains, on each backend.
+
+mod backend;
+mod project;
+mod table;
+mod toolchain;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueHint};
+use profpipe_bench::{Case, Method, Session};
+use profpipe_cli::{self as cli, Error, OutputPath, Status};
+
+use backend::{Backend, Runners};
+use project::Project;
+use toolchain::{Build, Toolchain};
+
+/// Build MoonBit workloads with a baseline and a patch, and compare their times on each backend.
+#[derive(Parser)]
+#[command(
+    name = "moon-bench",
+    after_help = "Example:\n  moon-bench --patched-moon ./moon-patched --backends wasm,native bench"
+)]
+struct Args {
+    /// The MoonBit module, whose workloads are the packages in cmd/
+    #[arg(value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
+    module: PathBuf,
+    /// The baseline toolchain [default: $MOON_HOME, or ~/.moon]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    baseline_moon: Option<PathBuf>,
+    /// The patched toolchain [default: the baseline's]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present = "mooncakes_patched")]
+    patched_moon: Option<PathBuf>,
+    /// The baseline's dependencies, in place of .mooncakes
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_patched")]
+    mooncakes_baseline: Option<PathBuf>,
+    /// The patched dependencies
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_baseline")]
+    mooncakes_patched: Option<PathBuf>,
+    /// These packages of cmd/ [default: all but main]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    workloads: Vec<String>,
+    /// These backends
+    #[arg(
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        default_value = "wasm,wasm-gc,js,native"
+    )]
+    backends: Vec<Backend>,
+    #[command(flatten)]
+    runners: Runners,
+    #[command(flatten)]
+    method: Method,
+    /// Write JSON, as bench-pair does
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    output: OutputPath,
+}
+
+fn measure(
+    args: &Args,
+    project: &Project,
+    toolchains: &[Toolchain; 2],
+    session: &mut Session,
+) -> cli::Result<()> {
+    let builds = toolchains
+        .iter()
+        .map(|toolchain| Build::new(project, toolchain))
+        .collect::<cli::Result<Vec<Build<'_>>>>()?;
+    // All is built first, so that a fault shows before the long part.
+    let mut workloads: Vec<Vec<Case>> = Vec::new();
+    for workload in &project.workloads {
+        let case = |&backend: &Backend| {
+            let inputs = builds
+                .iter()
+                .map(|build| build.artifact(workload, backend))
+                .collect::<cli::Result<Vec<PathBuf>>>()?;
+            let commands =
+                inputs.iter().map(|artifact| args.runners.command(backend, artifact)).collect();
+            Ok(Case {
+                name: table::case_name(workload, backend),
+                commands,
+                inputs,
+                ..Case::default()
+            })
+        };
+        workloads.push(args.backends.iter().map(case).collect::<cli::Result<_>>()?);
+    }
+    for cases in workloads {
+        let mut printed: Option<String> = None;
+        for case in &cases {
+            let digest = &session.measure(case)?.base.stdout_sha256;
+            if printed.get_or_insert_with(|| digest.clone()) != digest {
+                session.results.cases.pop();
+                return Err(Error::new(format!(
+                    "{} and {} do not print the same",
+                    cases[0].name, case.name
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn run(args: Args) -> cli::Result<Status> {
+    let mut out = args.output.open()?;
+    let baseline = args.baseline_moon.clone().unwrap_or_else(Toolchain::installed);
+    let toolchains = [
+        Toolchain::new("baseline", &baseline, args.mooncakes_baseline.as_deref())?,
+        Toolchain::new(
+            "patched",
+            args.patched_moon.as_ref().unwrap_or(&baseline),
+            args.mooncakes_patched.as_deref(),
+        )?,
+    ];
+    let project = Project::open(&args.module, &args.workloads)?;
+    let mut session = Session::start(args.method);
+    let ended = measure(&args, &project, &toolchains, &mut session);
+    session.close(ended, |results| {
+        if args.json {
+            cli::write_json(&mut out, results)
+        } else {
+            table::write(&mut out, results, &project.workloads, &args.backends)
+        }?;
+        out.finish()
+    })
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

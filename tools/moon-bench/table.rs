@@ -1,0 +1,42 @@
+//! One Markdown table, of workload by backend.
+
+use std::io::{self, Write};
+
+use profpipe_bench::{CaseResult, Results, change_text, time_text};
+use profpipe_cli::{Align, Cell, Layout, Table, escape};
+
+use crate::backend::Backend;
+
+pub fn case_name(workload: &str, backend: Backend) -> String {
+    format!("{workload} on {}", backend.name())
+}
+
+fn cell(case: &CaseResult) -> Option<String> {
+    let (base, new) =
+        (time_text(case.base.median_nanos), time_text(case.new.as_ref()?.median_nanos));
+    Some(format!("{base} → {new}, {}", change_text(case)?))
+}
+
+pub fn write(
+    out: &mut impl Write,
+    results: &Results,
+    workloads: &[String],
+    backends: &[Backend],
+) -> io::Result<()> {
+    let headings = ["workload"].into_iter().chain(backends.iter().map(|backend| backend.name()));
+    let mut table = Table::new(headings.map(|heading| (heading, Align::Left)));
+    for workload in workloads {
+        let measured = |&backend: &Backend| {
+            let case = results.cases.iter().find(|case| case.name == case_name(workload, backend));
+            Cell::from(case.and_then(cell).unwrap_or_else(|| "not measured".to_owned()))
+        };
+        table.row([workload.as_str().into()].into_iter().chain(backends.iter().map(measured)));
+    }
+    if !results.cases.is_empty() {
+        table.write(out, Layout::Markdown)?;
+    }
+    let failure = results.error.iter().filter(|_| !results.cases.is_empty());
+    failure
+        .into_iter()
+        .try_for_each(|error| writeln!(out, "\n**Failed:** {}", escape::markdown(error)))
+}

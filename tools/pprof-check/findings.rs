@@ -1,0 +1,150 @@
+//! Holds a profile against the budgets.
+
+use profpipe_analysis::Amount;
+use profpipe_cli::{self as cli, Error, Summary};
+use profpipe_stats::{Comparison, Estimate, Measure};
+use profpipe_stream::Runs;
+use serde::Serialize;
+
+use crate::budget::{FunctionBudget, Limit};
+use crate::tally::Tally;
+
+const TOTAL: &str = "(total)";
+
+#[derive(Serialize)]
+pub struct Offender {
+    pub name: String,
+    /// The flag that it breaks.
+    pub budget: String,
+    /// In a diff, the new side's mean per run.
+    pub value: f64,
+    /// In percent of the total.
+    pub share: f64,
+    #[serde(flatten)]
+    pub increase: Option<Increase>,
+}
+
+#[derive(Serialize)]
+pub struct Increase {
+    pub base: f64,
+    /// Null for what the base does not have.
+    pub increase_percent: Option<f64>,
+    /// Null with one run a side.
+    pub per_run: Option<Estimate>,
+}
+
+#[derive(Serialize)]
+pub struct Findings<'a> {
+    #[serde(flatten)]
+    pub summary: &'a Summary,
+    pub passed: bool,
+    pub budgets: Vec<String>,
+    pub offenders: Vec<Offender>,
+    #[serde(skip)]
+    pub runs: Runs,
+    #[serde(skip)]
+    pub comparison: Option<Comparison>,
+    #[serde(skip)]
+    tally: &'a Tally,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(summary: &'a Summary, tally: &'a Tally, runs: Option<Runs>) -> Self {
+        let runs = runs.unwrap_or(Runs::SINGLE);
+        Self {
+            summary,
+            passed: true,
+            budgets: Vec::new(),
+            offenders: Vec::new(),
+            runs,
+            comparison: None,
+            tally,
+        }
+    }
+
+    fn total(&self) -> Amount {
+        self.tally.totals.total.amount()
+    }
+
+    /// Lists an offender against the budget that was named last.
+    fn offend(&mut self, name: &str, sum: i64, increase: Option<Increase>) {
+        let (value, share) = (
+            sum as f64 / f64::from(self.runs.new),
+            profpipe_analysis::units::share(sum, self.total().new),
+        );
+        let budget = self.budgets.last().cloned().unwrap_or_default();
+        self.offenders.push(Offender { name: name.to_owned(), budget, value, share, increase });
+        self.passed = false;
+    }
+
+    fn check_sum(&mut self, name: &str, sum: i64, limit: &Limit) -> cli::Result<()> {
+        if limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary)? {
+            self.offend(name, sum, None);
+        }
+        Ok(())
+    }
+
+    pub fn check_total(&mut self, limit: &Limit) -> cli::Result<()> {
+        if limit.is_share() {
+            return Err(Error::new("--max-total takes an amount, not a share")
+                .remedy("for growth, use --max-increase on a diff"));
+        }
+        self.budgets.push(format!("--max-total {}", limit.text));
+        self.check_sum(TOTAL, self.total().new, limit)
+    }
+
+    pub fn check_functions(
+        &mut self,
+        index: usize,
+        FunctionBudget { pattern, limit }: &FunctionBudget,
+    ) -> cli::Result<()> {
+        let (matching, frames) = (&self.tally.patterns[index], &self.tally.totals.frames);
+        if !matching.found {
+            cli::warn(format!("no function matches '{pattern}', so that budget is kept"));
+            cli::hint_mangled(frames.nodes().map(|node| frames.name(node)));
+        }
+        self.budgets.push(format!("--max {pattern}={}", limit.text));
+        self.check_sum(pattern.as_str(), matching.sum, limit)
+    }
+
+    pub fn check_increase(&mut self, limit: f64, min_share: f64) -> cli::Result<()> {
+        if !self.summary.is_diff() {
+            return Err(
+                Error::new("--max-increase needs a diff").remedy("make one with pprof-diff")
+            );
+        }
+        self.budgets.push(format!("--max-increase {limit}%"));
+        let (tally, total) = (self.tally, self.total());
+        let comparison =
+            tally.by_run.as_ref().map(|table| Comparison::new(table, Measure::Flat, min_share));
+        self.check_growth(TOTAL, total, comparison.as_ref().map(|found| found.total), limit);
+        let has_weight =
+            |part: i64, whole: i64| profpipe_analysis::units::share(part, whole) >= min_share;
+        let mut rows: Vec<_> = tally
+            .totals
+            .rows()
+            .filter(|row| {
+                has_weight(row.flat.base, total.base) || has_weight(row.flat.new, total.new)
+            })
+            .collect();
+        rows.sort_by_key(|row| (-row.flat.net(), tally.totals.frames.name(row.node)));
+        for row in rows {
+            let estimate = comparison.as_ref().and_then(|found| found.of(row.node));
+            if estimate.is_some() == comparison.is_some() {
+                self.check_growth(tally.totals.frames.name(row.node), row.flat, estimate, limit);
+            }
+        }
+        self.comparison = comparison;
+        Ok(())
+    }
+
+    fn check_growth(&mut self, name: &str, amount: Amount, per_run: Option<Estimate>, limit: f64) {
+        let (base, change) = per_run
+            .map_or((amount.base as f64, amount.net() as f64), |found| (found.base, found.change));
+        if change * 100.0 > limit * base.abs() && per_run.is_none_or(|found| found.beyond_noise) {
+            let increase_percent = (base != 0.0).then(|| change * 100.0 / base.abs());
+            let base = amount.base as f64 / f64::from(self.runs.base);
+            self.offend(name, amount.new, Some(Increase { base, increase_percent, per_run }));
+        }
+    }
+}

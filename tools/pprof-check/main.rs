@@ -1,0 +1,85 @@
+//! `pprof-check`: a gate for Makefiles.
+
+mod budget;
+mod findings;
+mod render;
+mod tally;
+
+use std::process::ExitCode;
+
+use clap::{ArgGroup, Parser};
+use profpipe_cli::{self as cli, Error, Layout, Report, Status, Summary};
+
+use budget::{FunctionBudget, Limit};
+use findings::Findings;
+use tally::Tally;
+
+/// Exit with 1 if a profile breaks a budget, and list what does.
+#[derive(Parser)]
+#[command(
+    name = "pprof-check",
+    group(ArgGroup::new("budget").required(true).multiple(true)),
+    after_help = "Example:\n  native-alloc --retained -- ./t | pprof-check --sample-type inuse_space --max-total 4kB"
+)]
+struct Args {
+    #[command(flatten)]
+    report: Report,
+    /// The most that the total may be, such as 50MB, 2s or 1000
+    #[arg(long, value_name = "AMOUNT", group = "budget")]
+    max_total: Option<Limit>,
+    /// The most that the functions which match may cost with their callees: an amount, or 10%
+    #[arg(long, value_name = "REGEX=LIMIT", group = "budget")]
+    max: Vec<FunctionBudget>,
+    /// In a diff, the most that the total and any function of weight may grow
+    #[arg(long, value_name = "PERCENT", value_parser = cli::increase, group = "budget")]
+    max_increase: Option<f64>,
+    /// A function has weight when its own cost is this much of either side
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = cli::percentage)]
+    min_share: f64,
+    /// Check a profile whose program failed or was interrupted
+    #[arg(long)]
+    allow_failed: bool,
+    /// Write JSON, with raw numbers
+    #[arg(long, conflicts_with = "markdown")]
+    json: bool,
+    /// Write Markdown, for a pull request
+    #[arg(long)]
+    markdown: bool,
+}
+
+fn run(args: Args) -> cli::Result<Status> {
+    let (mut out, profiles, column) = args.report.open()?;
+    let mut tally = Tally::new(column, args.max.iter().map(|budget| budget.pattern.clone()));
+    let profile = profiles.for_each(|profile, sample| tally.add(profile, sample))?;
+    let summary = Summary::new(&profile.header, column, tally.totals.total);
+    if let Some(failure) = summary.failure.as_ref().filter(|_| !args.allow_failed) {
+        return Err(Error::new(format!(
+            "the recorded program {failure}, so its profile proves nothing"
+        ))
+        .remedy("--allow-failed checks it all the same"));
+    }
+    tally.close(&profile.header)?;
+
+    let mut findings = Findings::new(&summary, &tally, profile.header.diff);
+    args.max_total.iter().try_for_each(|limit| findings.check_total(limit))?;
+    args.max
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, budget)| findings.check_functions(index, budget))?;
+    args.max_increase
+        .into_iter()
+        .try_for_each(|limit| findings.check_increase(limit, args.min_share))?;
+    let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
+    let written = if args.json {
+        cli::write_json(&mut out, &findings)
+    } else {
+        render::write(&mut out, &findings, layout)
+    };
+    cli::despite_closed_pipe(written.map_err(Error::from).and_then(|()| out.finish()))?;
+    summary.warn_of_failure();
+    Ok(if findings.passed { Status::Success } else { Status::No })
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}
