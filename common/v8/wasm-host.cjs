@@ -140,8 +140,8 @@ function moonbit() {
       stdrng_gen_range: random,
     },
     wasi_snapshot_preview1: { proc_exit: exit },
-    // Only the WebAssembly recorders take note of a guest's spans.
-    profpipe: { span_begin: () => {}, span_end: () => {}, span_name: () => {} },
+    // Only the recorders under wasmtime take note of a guest's spans.
+    profpipe: { span_begin: () => {}, span_end: () => {} },
   };
 }
 

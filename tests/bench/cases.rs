@@ -92,6 +92,10 @@ fn wasm() -> Vec<Case> {
                 against(tool, "wasm-sample", if is_linear { target } else { "" }).equal().rounds(9),
             );
         }
+        if module.starts_with("json") {
+            cases.push(against("wasm-calls --count-only", "wasm-sample", "2x").equal());
+            cases.push(against("wasm-calls", "wasm-sample", "").equal().rounds(1));
+        }
         for tool in ["moon-pprof profile", "moon-pprof memprofile"]
             .into_iter()
             .filter(|_| module.starts_with("alloc"))

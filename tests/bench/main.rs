@@ -7,6 +7,7 @@ mod support;
 
 mod cases;
 mod generated;
+mod spans;
 
 use cases::{Case, Outputs, Reading};
 use serde_json::Value;
@@ -44,6 +45,9 @@ fn main() {
     let mut prepared: Vec<&str> = Vec::new();
     println!("| case | ours | memory | peer | memory | result | 95% interval | target |");
     println!("|---|--:|--:|--:|--:|--:|--:|---|");
+    if wanted.is_empty() || wanted.iter().any(|word| "a span".contains(word)) {
+        println!("{}", spans::row());
+    }
     for case in cases {
         for &step in case.prepare {
             if !prepared.contains(&step) {

@@ -8,6 +8,7 @@ mod browser;
 mod comparing;
 mod corpus;
 mod demanglers;
+mod exact;
 mod go_pprof;
 mod go_transforms;
 mod heapsnap;

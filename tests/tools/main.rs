@@ -12,6 +12,7 @@ mod folded_export;
 mod folded_import;
 mod heapsnap;
 mod manual;
+mod moarvm;
 #[cfg(feature = "wasm")]
 mod moon_bench;
 mod native_alloc;
@@ -25,6 +26,7 @@ mod pprof_merge;
 mod pprof_peek;
 mod pprof_symbolize;
 mod pprof_top;
+mod spans;
 mod speedscope_import;
 mod stream;
 mod stream_laws;
@@ -32,6 +34,8 @@ mod trace_import;
 mod v8_import;
 #[cfg(feature = "wasm")]
 mod wasm_alloc;
+#[cfg(feature = "wasm")]
+mod wasm_calls;
 #[cfg(feature = "wasm")]
 mod wasm_host;
 #[cfg(feature = "wasm")]

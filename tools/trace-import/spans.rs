@@ -1,10 +1,12 @@
 //! Nests a thread's spans, and gives each moment to the span that began last.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use profpipe_cli::{self as cli, plural};
 use profpipe_convert::{CallId, CallTree, Import};
-use profpipe_stream::{Header, IdMap, LocationId, ValueType};
+use profpipe_spans::{Distribution, stream};
+use profpipe_stream::{Header, IdMap, Label, LocationId, Sample, ValueType};
 
 use crate::trace::{Trace, Word};
 
@@ -114,26 +116,27 @@ fn order(spans: &mut Vec<Span>, loose: &mut Loose) {
     }
 }
 
-/// Calls `each` with every span's node and length.
+/// Calls `each` with every span's node, length and own time, as it ends.
 fn nest(
     spans: &[Span],
     tree: &mut CallTree,
     mut locate: impl FnMut(Word) -> Option<LocationId>,
-    mut each: impl FnMut(CallId, i64),
+    mut each: impl FnMut(CallId, u64, u64),
 ) -> cli::Result<()> {
     // A span that outlasts its parent keeps its time, and takes no children after the parent's end.
     let mut parents: Vec<((i64, u32), CallId)> = Vec::new();
-    let mut running: Vec<(i64, CallId)> = Vec::new();
+    let mut running: Vec<(&Span, CallId, u64)> = Vec::new();
     let mut now = i64::MIN;
     for span in spans.iter().map(Some).chain([None]) {
         let until = span.map_or(i64::MAX, |span| span.start);
-        while let Some(&(end, node)) = running.last() {
-            let reached = end.min(until).max(now);
-            tree.add(node, WALL, reached.saturating_sub(now))?;
-            now = reached;
-            if end > until {
+        while let Some((span, node, own)) = running.last_mut() {
+            let reached = span.end.min(until).max(now);
+            tree.add(*node, WALL, reached.saturating_sub(now))?;
+            (*own, now) = (*own + reached.abs_diff(now), reached);
+            if span.end > until {
                 break;
             }
+            each(*node, span.end.abs_diff(span.start), *own);
             running.pop();
         }
         let Some(span) = span else { break };
@@ -149,14 +152,31 @@ fn nest(
         let node =
             locate(span.name).map_or(Ok(parent), |location| tree.callee(parent, location))?;
         parents.push((limit.min((span.end, span.closed)), node));
-        running.push((span.end, node));
+        running.push((span, node, 0));
         tree.add(node, CALLS, 1)?;
-        each(node, span.end.saturating_sub(span.start));
     }
     Ok(())
 }
 
-pub fn write(trace: Trace, import: &mut Import, _detail: Detail) -> cli::Result<()> {
+fn write_lengths(
+    tree: &CallTree,
+    lengths: BTreeMap<(CallId, u32), Distribution>,
+    import: &mut Import,
+    labels: Vec<Label>,
+) -> cli::Result<()> {
+    tree.check_size(lengths.keys().map(|&(node, _)| node))?;
+    let mut sample = Sample { labels, ..Sample::default() };
+    for ((node, _), lengths) in lengths {
+        tree.stack(node, &mut sample.stack);
+        for point in lengths.points() {
+            stream::describe(&mut sample, point);
+            import.sample(&sample)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> cli::Result<()> {
     let Trace { file, names, spans: threads, exported, .. } = trace;
     let frameless = exported.as_ref().and_then(|exported| exported.frameless);
     let all = || threads.values().flatten();
@@ -164,6 +184,7 @@ pub fn write(trace: Trace, import: &mut Import, _detail: Detail) -> cli::Result<
     let duration_nanos = last.zip(first).map_or(0, |(last, first)| last.saturating_sub(first));
     import.begin(match &exported {
         Some(exported) => Header::new([exported.column.clone().unwrap_or_else(ValueType::wall)]),
+        None if detail == Detail::Lengths => Header { duration_nanos, ..stream::header() },
         None => Header {
             default_sample_type: "wall".to_owned(),
             duration_nanos,
@@ -181,9 +202,16 @@ pub fn write(trace: Trace, import: &mut Import, _detail: Detail) -> cli::Result<
             let frame = || import.profile.frame(&names.text(name), "", 0);
             (Some(name) != frameless).then(|| locations.memo(name, frame))
         };
-        nest(&spans, &mut tree, locate, |_, _| {})?;
+        let mut lengths: BTreeMap<(CallId, u32), Distribution> = BTreeMap::new();
+        nest(&spans, &mut tree, locate, |node, nanos, own| {
+            if detail == Detail::Lengths {
+                // A stack may have just two spans, far apart in length, so each power of two is its own.
+                lengths.entry((node, nanos.leading_zeros())).or_default().record(nanos, own);
+            }
+        })?;
         let labels = names.thread(thread).labels(&mut import.profile);
         match exported.as_ref().map(|exported| exported.column.is_some()) {
+            None if detail == Detail::Lengths => write_lengths(&tree, lengths, import, labels)?,
             None => tree.write(import, labels)?,
             Some(is_count) => {
                 let nanos = if is_count { 1000 } else { 1 };

@@ -1,6 +1,6 @@
 //! The host's side of the counting: a stack for each slot, and the reading of the slots.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use profpipe_analysis::SliceSet;
 use profpipe_cli as cli;
 use profpipe_heap::{Counts, Ledger, Tally};
 use profpipe_stream::{Id, IdMap, Label, LocationId, keys, typed_id};
-use profpipe_wasm::{Host, Probe, Symbols};
+use profpipe_wasm::{Host, Probe, SharedMemory, Symbols};
 use wasmtime::{Caller, Func, Instance, Ref, Store, WasmBacktrace, format_err};
 
 use crate::rewrite::{Rewritten, Site, SiteId};
@@ -25,34 +25,21 @@ const MAX_FRAMES: usize = 4 << 20;
 
 typed_id!(pub StackId);
 
-/// The counters' memory of the running instance.
-struct Memory(*mut u8);
-
-// SAFETY: it is only an address, and the lock around it says for how long it is valid.
-unsafe impl Send for Memory {}
-
-impl Memory {
-    fn word(&self, offset: u32) -> &AtomicU64 {
-        // SAFETY: the memory never moves, holds every slot, and outlives this value. The guest
-        // writes it with aligned stores, which are atomic.
-        unsafe { AtomicU64::from_ptr(self.0.add(offset as usize).cast()) }
-    }
-
-    /// The guest stores a pair at once, so it is whole when its first half stays the same.
-    fn tally(&self, offset: u32) -> Tally {
-        loop {
-            let [objects, bytes, again] =
-                [0, 8, 0].map(|half| self.word(offset + half).load(Ordering::Acquire));
-            if objects == again {
-                return Tally { objects: objects.cast_signed(), bytes: bytes.cast_signed() };
-            }
+/// The guest stores a pair at once, so it is whole when its first half stays the same.
+fn tally(memory: &SharedMemory, offset: u32) -> Tally {
+    loop {
+        let [objects, bytes, again] =
+            [0, 8, 0].map(|half| memory.word(offset + half).load(Ordering::Acquire));
+        if objects == again {
+            return Tally { objects: objects.cast_signed(), bytes: bytes.cast_signed() };
         }
     }
 }
 
 #[derive(Default)]
 struct State {
-    memory: Option<Memory>,
+    /// The counters of the running instance.
+    memory: Option<SharedMemory>,
     /// Sites, leaf first.
     stacks: SliceSet<StackId, SiteId>,
     /// The slots of the running instance.
@@ -84,8 +71,8 @@ impl State {
             self.memory.iter().flat_map(|memory| self.slots.iter().map(move |slot| (memory, slot)))
         {
             // Frees are read first, so that a running guest never seems to have freed too much.
-            totals[stack.index()].freed += memory.tally(slot + FREED);
-            totals[stack.index()].allocated += memory.tally(slot + ALLOCATED);
+            totals[stack.index()].freed += tally(memory, slot + FREED);
+            totals[stack.index()].allocated += tally(memory, slot + ALLOCATED);
         }
         totals
     }
@@ -203,7 +190,8 @@ impl Probe for Counters {
         }
 
         let state = &mut *self.lock();
-        state.memory = Some(Memory(memory.data_ptr(&*store)));
+        // SAFETY: it is an added memory, and `detach` drops this before the store goes.
+        state.memory = Some(unsafe { SharedMemory::new(memory, store) });
         // An earlier instance's blocks went with it.
         state.banked.iter_mut().for_each(|counts| counts.freed = counts.allocated);
         for &(site, tally) in &self.module.at_instantiation {

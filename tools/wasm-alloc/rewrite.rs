@@ -6,9 +6,9 @@
 
 use profpipe_heap::{Tally, is_wrapper};
 use profpipe_stream::{Id, IdMap, typed_id};
-use profpipe_wasm::{Additions, FuncIndex, Guest};
-use wasm_encoder::{Encode, InstructionSink, ValType};
-use wasmparser::{Operator, Result};
+use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return};
+use wasm_encoder::{InstructionSink, ValType};
+use wasmparser::Result;
 
 use crate::allocators::{Allocators, Role, signature};
 use crate::objects::{self, Size};
@@ -38,57 +38,6 @@ pub struct Rewritten {
     pub allocates_objects: bool,
 }
 
-enum Callee {
-    Direct(FuncIndex),
-    Indirect,
-}
-
-enum Return {
-    ToCaller,
-    Tail,
-}
-
-fn call(operator: &Operator<'_>) -> Option<(Callee, Return)> {
-    let direct = |index: u32| Callee::Direct(FuncIndex::from_index(index as usize));
-    Some(match *operator {
-        Operator::Call { function_index } => (direct(function_index), Return::ToCaller),
-        Operator::ReturnCall { function_index } => (direct(function_index), Return::Tail),
-        Operator::CallIndirect { .. } | Operator::CallRef { .. } => {
-            (Callee::Indirect, Return::ToCaller)
-        }
-        Operator::ReturnCallIndirect { .. } | Operator::ReturnCallRef { .. } => {
-            (Callee::Indirect, Return::Tail)
-        }
-        _ => return None,
-    })
-}
-
-/// The functions that can reach an allocation. Any indirect call might.
-fn reaching(guest: &Guest, allocators: &Allocators) -> Result<IdMap<FuncIndex, ()>> {
-    let mut callers: foldhash::HashMap<FuncIndex, Vec<FuncIndex>> = foldhash::HashMap::default();
-    let allocates = |(_, role): &(&FuncIndex, &Role)| !matches!(role, Role::Free { .. });
-    let mut pending: Vec<FuncIndex> =
-        allocators.0.iter().filter(allocates).map(|(&function, _)| function).collect();
-    for function in guest.defined() {
-        for operator in guest.body(function).get_operators_reader()? {
-            let operator = operator?;
-            match call(&operator) {
-                Some((Callee::Direct(callee), _)) => {
-                    callers.entry(callee).or_default().push(function)
-                }
-                Some((Callee::Indirect, _)) => pending.push(function),
-                None => pending.extend(objects::made_by(guest, &operator).map(|_| function)),
-            }
-        }
-    }
-    let mut reaching = IdMap::default();
-    while let Some(function) = pending.pop() {
-        reaching.insert(function, ());
-        pending.extend(callers.remove(&function).into_iter().flatten());
-    }
-    Ok(reaching)
-}
-
 /// A well-spread constant for a site.
 fn salt(site: SiteId) -> i64 {
     xxhash_rust::xxh3::xxh3_64(&site.index().to_le_bytes()).cast_signed()
@@ -113,38 +62,19 @@ impl Rewriter<'_> {
     }
 
     fn body(&mut self, function: FuncIndex) -> Result<Body> {
-        let (guest, original) = (self.guest, self.guest.body(function));
+        let (guest, mut calls) = (self.guest, Vec::new());
         let params = signature(guest, function).params();
-        let mut locals = original.get_locals_reader()?;
-        let (groups, groups_start) = (locals.get_count(), locals.original_position());
-        let mut first = params.len() as u32;
-        for _ in 0..groups {
-            first = first.saturating_add(locals.read()?.0);
-        }
-        let [given, mixed, given_site, length] =
-            [0, 1, 2, 3].map(|local| first.saturating_add(local));
-        let mut operators = original.get_operators_reader()?;
-        let mut copied = operators.original_position();
-
-        let (mut out, mut calls) = (Vec::new(), Vec::new());
-        (groups + 2).encode(&mut out);
-        out.extend_from_slice(&guest.bytes[groups_start..copied]);
-        for ty in [ValType::I64, ValType::I32] {
-            2_u32.encode(&mut out);
-            ty.encode(&mut out);
-        }
+        let locals = [ValType::I64, ValType::I64, ValType::I32, ValType::I32];
+        let (mut edit, [given, mixed, given_site, length]) = Edit::new(guest, function, locals)?;
+        let mut operators = guest.body(function).get_operators_reader()?;
         if let Some(&Role::Free { pointer }) = self.allocators.0.get(&function) {
-            self.runtime.on_free(
-                &mut InstructionSink::new(&mut out),
-                pointer,
-                integer(params[pointer as usize]),
-            );
+            self.runtime.on_free(&mut edit.code(), pointer, integer(params[pointer as usize]));
         }
         let Runtime { context, site: site_global, record, .. } = self.runtime;
         let (reaches, wraps) =
             (self.reaching.get(function).is_some(), self.wrappers.get(function).is_some());
         if reaches {
-            let mut code = InstructionSink::new(&mut out);
+            let mut code = edit.code();
             code.global_get(context)
                 .local_tee(given)
                 .i64_const(0x9e37_79b9_7f4a_7c15_u64.cast_signed())
@@ -158,8 +88,8 @@ impl Rewriter<'_> {
 
         while reaches && !operators.eof() {
             let (operator, offset) = operators.read_with_offset()?;
-            let (called, object) = (call(&operator), objects::made_by(guest, &operator));
-            let reaches = |(callee, _): &(Callee, Return)| !matches!(callee, Callee::Direct(f) if self.reaching.get(*f).is_none());
+            let (called, object) = (Call::of(&operator), objects::made_by(guest, &operator));
+            let reaches = |Call { callee, .. }: &Call| !matches!(callee, Callee::Direct(f) if self.reaching.get(*f).is_none());
             if object.is_none() && !called.as_ref().is_some_and(reaches) {
                 continue;
             }
@@ -176,27 +106,25 @@ impl Rewriter<'_> {
                     code.i32_const(site.index() as i32)
                 }
             };
-            out.extend_from_slice(&guest.bytes[copied..offset]);
-            copied = offset;
+            edit.copy_to(offset);
             if let Some(Size::PerElement(_)) = size {
                 // An array is counted after it is made, since too large a length traps.
-                InstructionSink::new(&mut out).local_tee(length);
-                copied = operators.original_position();
-                out.extend_from_slice(&guest.bytes[offset..copied]);
+                edit.code().local_tee(length);
+                edit.copy_to(operators.original_position());
             }
 
-            let code = &mut InstructionSink::new(&mut out);
+            let code = &mut edit.code();
             match &called {
-                Some((_, Return::Tail)) => code.local_get(given),
+                Some(Call { returns: Return::Tail, .. }) => code.local_get(given),
                 _ => code.local_get(mixed).i64_const(salt(site)).i64_add(),
             };
-            if let Some((callee, _)) = called {
+            if let Some(Call { callee, .. }) = called {
                 code.global_set(context);
                 if !matches!(callee, Callee::Direct(f) if self.wrappers.get(f).is_none()) {
                     leaf(code);
                     code.global_set(site_global);
                 }
-                calls.push((out.len(), site));
+                calls.push((edit.position(), site));
             } else if let Some(size) = size {
                 leaf(code);
                 match size {
@@ -205,12 +133,11 @@ impl Rewriter<'_> {
                         code.local_get(length).i64_extend_i32_u().i64_const(bytes).i64_mul()
                     }
                 };
-                calls.push((out.len(), site));
-                InstructionSink::new(&mut out).call(record).drop();
+                calls.push((edit.position(), site));
+                edit.code().call(record).drop();
             }
         }
-        out.extend_from_slice(&guest.bytes[copied..original.range().end]);
-        Ok((out, calls))
+        Ok((edit.finish(), calls))
     }
 }
 
@@ -220,9 +147,7 @@ fn integer(ty: wasmparser::ValType) -> ValType {
 }
 
 pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Result<Rewritten> {
-    // A fault in the code should be reported at its place in the user's module, not in ours.
-    wasmparser::Validator::new_with_features(wasmparser::WasmFeatures::all())
-        .validate_all(&guest.bytes)?;
+    guest.validate()?;
     let mut additions = Additions::new(guest);
     let runtime = Runtime::add(&mut additions, frees);
     let mut wrappers = IdMap::default();
@@ -233,14 +158,13 @@ pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Resul
             wrappers.insert(function, ());
         }
     }
-    let reaching = reaching(guest, allocators)?;
+    let allocating = allocators.0.iter().filter(|(_, role)| !matches!(role, Role::Free { .. }));
+    let makes_object =
+        |operator: &wasmparser::Operator<'_>| objects::made_by(guest, operator).is_some();
+    let reaching = guest.reaching(allocating.map(|(&function, _)| function), makes_object)?;
     let mut rewriter =
         Rewriter { guest, allocators, runtime, reaching, wrappers, sites: vec![Site::Outside] };
-    let unwinding = if guest.types.as_ref().tag_count() > 0 {
-        Unwinding::Possible
-    } else {
-        Unwinding::Impossible
-    };
+    let unwinding = if guest.can_throw() { Unwinding::Possible } else { Unwinding::Impossible };
 
     let (mut bodies, mut moved): (Vec<Body>, Vec<Body>) = Default::default();
     for (function, ty) in additions.signatures()? {

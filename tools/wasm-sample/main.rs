@@ -7,6 +7,7 @@ mod code;
 mod ring;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod sampler;
+mod spans;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod walk;
 
@@ -16,11 +17,12 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_analysis::units::Scale;
 use profpipe_cli::{self as cli, StreamOutput};
-use profpipe_stream::{Header, Outcome, Profile, Sample, ValueType};
+use profpipe_stream::{Header, IdMap, Outcome, Profile, Sample, ValueType};
 use profpipe_wasm::{Guest, HostFlags, Runner, engine_config};
 
 use code::Code;
 use ring::Ring;
+use spans::{Names, WithSpans};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
 
@@ -85,17 +87,20 @@ fn run(args: Args) -> cli::Result<Outcome> {
     });
     let (ring, mut code) = (Ring::new(), Code::new(&guest, &runner.module));
     let (mut sample, mut frames) = (Sample::default(), Vec::new());
+    let (names, mut labels) = (Names::default(), IdMap::default());
     let mut drain = |_: Duration| {
-        while let Some(cpu_nanos) = ring.pop(&mut frames) {
+        while let Some((cpu_nanos, span)) = ring.pop(&mut frames) {
             sample.clear();
             sample.values.extend([1, cpu_nanos.into()]);
+            sample.labels.extend(span.map(|span| names.label(&mut profile, &mut labels, span)));
             code.stack(&mut profile, &frames, &mut sample.stack);
             out.sample(&profile, &sample)?;
         }
         out.idle()
     };
+    let sampler = sampler::prepare(&runner.module, ring, args.interval)?;
     let (outcome, stopwatch) =
-        runner.run(sampler::prepare(&runner.module, ring, args.interval)?, None, &mut drain)?;
+        runner.run(WithSpans { sampler, ring, names: names.clone() }, None, &mut drain)?;
     ring.close();
     drain(stopwatch.elapsed())?;
     stopwatch.close(&mut profile.header, outcome.clone());

@@ -83,9 +83,6 @@ impl Format {
 
     fn describe(self) -> (&'static str, String) {
         let with = |what: &'static str, tool: &str| (what, format!("read it with {tool}"));
-        let later = |what: &'static str, tool: &str| {
-            (what, format!("it is for {tool}, which this release does not have yet"))
-        };
         match self {
             Self::Pprof => with("a pprof profile already", "pprof-top, or any other pprof- tool"),
             Self::LegacyPprof => {
@@ -101,10 +98,11 @@ impl Format {
             Self::ChromeTrace => with("a Chrome trace", "trace-import"),
             Self::Speedscope => with("a speedscope file", "speedscope-import"),
             Self::Firefox => with("a Firefox profile", "firefox-import"),
-            Self::MoarVm => later("a MoarVM profile", "moarvm-import or moarvm-stats"),
-            Self::Wasm => {
-                ("a WebAssembly module", "run it with wasm-sample or wasm-alloc".to_owned())
-            }
+            Self::MoarVm => with("a MoarVM profile", "moarvm-import or moarvm-stats"),
+            Self::Wasm => (
+                "a WebAssembly module",
+                "run it with wasm-sample, wasm-alloc or wasm-calls".to_owned(),
+            ),
             Self::Executable => {
                 ("a program, not a profile", "record it with perf or native-alloc".to_owned())
             }

@@ -51,7 +51,9 @@ pub use messages::{note, plural, warn};
 pub use output::{Output, OutputPath, StreamOut, StreamOutput};
 pub use profiles::{Fate, ProfileInput, Profiles};
 pub use recording::{Stopwatch, nanos};
-pub use report::{Rendering, Report, Summary, hint_mangled, no_function_matches, write_json};
+pub use report::{
+    Rendering, Report, Summary, hint_mangled, no_function_matches, warn_of_outcome, write_json,
+};
 pub use run::{Status, main, recorder_main};
 pub use table::{Align, Cell, Layout, Screen, Table, Tone};
 pub use text::{Block, Text};

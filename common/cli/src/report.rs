@@ -105,9 +105,7 @@ impl Summary {
 
     /// Warns if the recorded program failed.
     pub fn warn_of_failure(&self) {
-        if let Some(failure) = &self.failure {
-            warn(format!("the recorded program {failure}; the profile covers it up to then"));
-        }
+        self.failure.iter().for_each(warn_of);
     }
 
     /// As [`headline`](Self::headline), with what is known of a diff's noise. `total` is the change
@@ -162,6 +160,15 @@ impl Summary {
         }
         line
     }
+}
+
+fn warn_of(failure: impl std::fmt::Display) {
+    warn(format!("the recorded program {failure}; the profile covers it up to then"));
+}
+
+/// Warns if the recorded program failed, in a report that has no [`Summary`].
+pub fn warn_of_outcome(header: &Header) {
+    header.outcome.iter().filter(|outcome| outcome.failed()).for_each(warn_of);
 }
 
 /// Writes `value` as one line of JSON.

@@ -1,7 +1,7 @@
 //! The values of a sum, by column, and how the columns of another profile fit them.
 
 use profpipe_analysis::units::Unit;
-use profpipe_stream::ValueType;
+use profpipe_stream::{Sample, ValueType, keys};
 
 use crate::Error;
 
@@ -93,19 +93,24 @@ impl Columns {
         Ok(routes)
     }
 
-    /// Adds a sample's values to `entry`, which may be the next new one.
+    /// Adds a sample's values to `entry`, which may be the next new one. The sums of spans saturate.
     #[inline]
-    pub fn add(&mut self, entry: usize, values: &[i64], routes: &[Route]) -> Result<(), Error> {
+    pub fn add(&mut self, entry: usize, sample: &Sample, routes: &[Route]) -> Result<(), Error> {
         if entry == self.entries {
             self.entries += 1;
             self.kept.iter_mut().for_each(|column| column.values.push(0));
         }
         for route in routes {
             let column = &mut self.kept[route.to];
-            let sum = values[route.from]
+            let sum = sample.values[route.from]
                 .checked_mul(route.factor)
                 .and_then(|v| v.checked_add(column.values[entry]));
-            column.values[entry] = sum.ok_or_else(|| Error::Overflow(column.kind.name.clone()))?;
+            let saturated = || {
+                let is_span = sample.labels.iter().any(|label| label.key == keys::DURATION);
+                (is_span && sample.values[route.from] > 0).then_some(i64::MAX)
+            };
+            column.values[entry] =
+                sum.or_else(saturated).ok_or_else(|| Error::Overflow(column.kind.name.clone()))?;
         }
         Ok(())
     }

@@ -163,7 +163,7 @@ impl Sum {
         source
             .key
             .extend(sample.stack.iter().map(|&id| copier.location(from, to, id).index() as u32));
-        self.columns.add(self.entries.intern(&source.key).index(), &sample.values, &source.routes)
+        self.columns.add(self.entries.intern(&source.key).index(), sample, &source.routes)
     }
 
     #[inline]

@@ -30,3 +30,7 @@ pub const THREAD_SPANS: usize = 1 << 28;
 pub const HEAP_ROWS: usize = 1 << 31;
 /// Runs on one side of a diff.
 pub const RUNS: u32 = 1000;
+/// Distinct labels of spans.
+pub const SPAN_LABELS: usize = 1 << 20;
+/// Bytes of a SQLite database, which is copied to be read.
+pub const DATABASE_BYTES: u64 = 4 << 30;

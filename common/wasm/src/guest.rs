@@ -159,6 +159,12 @@ impl Guest {
         self.names.get(&index).or(self.exports.get(&index)).map(String::as_str)
     }
 
+    /// A function's name, or else its number as engines write it.
+    pub fn label(&self, function: FuncIndex) -> String {
+        self.name(function)
+            .map_or_else(|| format!("wasm-function[{}]", function.index()), str::to_owned)
+    }
+
     /// Whether the names of its functions were stripped.
     pub fn is_stripped(&self) -> bool {
         self.names.is_empty()

@@ -1,18 +1,19 @@
-//! What a guest's imports reach: WASI preview 1, and MoonBit's imports.
+//! What a guest's imports reach: WASI preview 1, MoonBit's imports, and ours for spans.
 
 use profpipe_cli::{self as cli, Error};
 use wasmtime::{Engine, ExternType, Linker, Module, Result, Store, Tag, Val, ValType, format_err};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
-use crate::HostFlags;
 use crate::files::Grants;
 use crate::moonbit::{self, Call, Reply};
+use crate::{HostFlags, spans};
 
 /// The state of one instance's host.
 pub struct Host {
     wasi: WasiP1Ctx,
     pub(crate) moonbit: moonbit::State,
+    pub(crate) span_listener: Option<spans::Listener>,
 }
 
 impl Host {
@@ -26,7 +27,7 @@ impl Host {
                 .map_err(|error| Error::new(error.root_cause()).in_file(folder))?;
         }
         let moonbit = moonbit::State::new(argv, variables, Grants::open(flags.folders())?);
-        Ok(Store::new(engine, Self { wasi: wasi.build_p1(), moonbit }))
+        Ok(Store::new(engine, Self { wasi: wasi.build_p1(), moonbit, span_listener: None }))
     }
 }
 
@@ -37,7 +38,7 @@ pub(crate) fn link(store: &mut Store<Host>, module: &Module) -> Result<Linker<Ho
     p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
     for import in module.imports() {
         let (from, name) = (import.module(), import.name());
-        match (import.ty(), moonbit::find(from, name)) {
+        match (import.ty(), moonbit::find(from, name).or_else(|| spans::find(from, name))) {
             (ExternType::Func(ty), Some(run)) => {
                 let result = ty.results().next();
                 linker.func_new(from, name, ty, move |mut caller, params, results| {

@@ -95,7 +95,7 @@ impl Call<'_, '_> {
             .ok_or_else(misuse)
     }
 
-    fn text(&mut self, index: usize) -> Result<String> {
+    pub fn text(&mut self, index: usize) -> Result<String> {
         let Handle::Text(units) = self.handle(index)? else { return Err(misuse()) };
         Ok(String::from_utf16_lossy(units.make_contiguous()))
     }

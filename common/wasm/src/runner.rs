@@ -47,6 +47,11 @@ pub trait Probe: Send + 'static {
         Ok(())
     }
 
+    /// The host is about to call one of its exports.
+    fn before_call(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
+        Ok(())
+    }
+
     /// That instance has done its work, and is about to be dropped.
     fn detach(&mut self) {}
 }
@@ -166,6 +171,7 @@ impl Runner {
 
         for setup in [START_EXPORT, "_initialize"].into_iter().filter(|&name| name != entry) {
             if let Some(function) = instance.get_func(&mut *store, setup) {
+                probe.before_call(store, instance).map_err(trouble)?;
                 call(store, function, &[])?;
             }
         }
@@ -173,6 +179,7 @@ impl Runner {
             .get_func(&mut *store, entry)
             .ok_or_else(|| trouble(wasmtime::format_err!("no {entry}")))?;
         for _ in 0..calls {
+            probe.before_call(store, instance).map_err(trouble)?;
             let results = call(store, function, &params)?;
             for result in results.iter().filter(|_| self.flags.invoke.is_some()).filter_map(number)
             {

@@ -2,7 +2,7 @@
 //! frames from its DWARF or its source map.
 
 use profpipe_cli as cli;
-use profpipe_stream::{Id, Location, LocationId, Mapping, Profile, Symbolized};
+use profpipe_stream::{Location, LocationId, Mapping, Profile, Symbolized};
 use profpipe_symbols::{Dwarf, SourceMap, intern_lines, name_outermost};
 
 use crate::{FuncIndex, Guest};
@@ -62,7 +62,7 @@ impl<'a> Symbols<'a> {
         match self.guest.name(function) {
             Some(name) => name_outermost(&mut frames, name),
             None if frames.last().is_some_and(|frame| !frame.name.is_empty()) => {}
-            None => name_outermost(&mut frames, &format!("wasm-function[{}]", function.index())),
+            None => name_outermost(&mut frames, &self.guest.label(function)),
         }
         let file = profile.string(&self.guest.path.to_string_lossy());
         let symbolized = Symbolized { functions: true, ..Symbolized::default() };

@@ -1,0 +1,136 @@
+//! SQLite databases with MoarVM's tables: those that `sqlite3` makes from its SQL, and our own.
+
+use std::io::{self, Read, Write};
+
+use profpipe_cli::{self as cli, Error, Text};
+use profpipe_stream::{limits, lossy};
+use rusqlite::types::{Value as Stored, ValueRef};
+use rusqlite::{Connection, OpenFlags, params_from_iter};
+use tempfile::NamedTempFile;
+
+use crate::tables::{Rows, Tables, Value};
+
+pub(crate) const MAGIC: &[u8] = b"SQLite format 3\0";
+/// The `user_version` of the databases that we write. Those of `sqlite3` have 0.
+pub const DATABASE_VERSION: i64 = 1;
+
+fn trouble(error: rusqlite::Error) -> Error {
+    Error::new(format!("SQLite: {error}"))
+}
+
+fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> cli::Result<()> {
+    // A view, a virtual table or a generated column would have the file's own SQL run.
+    let stored = "SELECT count(*) FROM pragma_table_list WHERE name = ?1 AND type = 'table'
+        AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE hidden)";
+    if database.query_row(stored, [name], |row| row.get::<_, i64>(0)).map_err(trouble)? == 0 {
+        let is_optional = name == "deallocations";
+        return if is_optional {
+            Ok(())
+        } else {
+            Err(Error::new(format!(
+                "the database has no plain table `{name}`, so it is no MoarVM profile"
+            )))
+        };
+    }
+    let mut query = database.prepare(&format!("SELECT * FROM {name}")).map_err(trouble)?;
+    let columns: Vec<Option<usize>> =
+        query.column_names().iter().map(|name| rows.column(name.as_bytes())).collect();
+    let mut found = query.query([]).map_err(trouble)?;
+    while let Some(stored) = found.next().map_err(trouble)? {
+        let row = rows.add()?;
+        for (place, column) in
+            columns.iter().enumerate().filter_map(|(place, column)| Some((place, (*column)?)))
+        {
+            let value = match stored.get_ref(place).map_err(trouble)? {
+                ValueRef::Null => Value::Null,
+                ValueRef::Integer(number) => Value::Integer(number),
+                ValueRef::Real(number) => Value::Integer(number.round() as i64),
+                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+                    Value::Text(lossy(bytes).into_owned())
+                }
+            };
+            rows.set(row, column, value).ok_or_else(|| {
+                Error::new(format!(
+                    "`{name}.{}` is no number in row {row}",
+                    rows.columns()[column].0
+                ))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// SQLite needs a file, and the input may be a pipe or gzipped.
+pub(crate) fn read(text: Text) -> cli::Result<Tables> {
+    let mut copy = NamedTempFile::new()?;
+    cli::interrupt::remove_if_killed(copy.path());
+    if io::copy(&mut text.take(limits::DATABASE_BYTES + 1), &mut copy)? > limits::DATABASE_BYTES {
+        return Err(Error::new(format!(
+            "the database is larger than the limit of {} GiB",
+            limits::DATABASE_BYTES >> 30
+        )));
+    }
+    let database = Connection::open_with_flags(copy.path(), OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .map_err(trouble)?;
+    let version: i64 =
+        database.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(trouble)?;
+    if version > DATABASE_VERSION {
+        return Err(Error::new(format!(
+            "the database has version {version}, and this release reads up to {DATABASE_VERSION}"
+        )));
+    }
+    let mut tables = Tables::default();
+    for name in tables.all().map(|(name, _)| name) {
+        tables.named(name).map_or(Ok(()), |rows| read_table(&database, name, rows))?;
+    }
+    Ok(tables)
+}
+
+fn write_table(database: &Connection, name: &str, rows: &dyn Rows) -> rusqlite::Result<()> {
+    let column = |&(name, kind): &(&str, &str)| {
+        if name == "id" {
+            "id INTEGER PRIMARY KEY".to_owned()
+        } else {
+            format!("\"{name}\" {kind}")
+        }
+    };
+    let columns: Vec<String> = rows.columns().iter().map(column).collect();
+    database.execute(&format!("CREATE TABLE {name}({})", columns.join(", ")), [])?;
+    let mut insert = database
+        .prepare(&format!("INSERT INTO {name} VALUES ({})", vec!["?"; columns.len()].join(", ")))?;
+    for row in 0..rows.len() {
+        let stored = |(value, (column, _)): (Value, &(&str, &str))| match value {
+            Value::Integer(number) => Stored::Integer(number),
+            // An empty text would be no JSON.
+            Value::Text(text) if !text.is_empty() || ["name", "file"].contains(column) => {
+                Stored::Text(text)
+            }
+            Value::Null | Value::Text(_) => Stored::Null,
+        };
+        insert.execute(params_from_iter(
+            rows.values(row).into_iter().zip(rows.columns()).map(stored),
+        ))?;
+    }
+    Ok(())
+}
+
+impl Tables {
+    /// Writes them as a SQLite database.
+    ///
+    /// # Errors
+    /// Those of `out`, and of the temporary file in which it is built.
+    pub fn write_database(&self, out: &mut impl Write) -> cli::Result<()> {
+        let mut file = NamedTempFile::new()?;
+        cli::interrupt::remove_if_killed(file.path());
+        let build = || {
+            let database = Connection::open(file.path())?;
+            database.execute_batch(&format!("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {DATABASE_VERSION}; BEGIN"))?;
+            self.all()
+                .into_iter()
+                .try_for_each(|(name, rows)| write_table(&database, name, rows))?;
+            database.execute_batch("COMMIT")
+        };
+        build().map_err(trouble)?;
+        Ok(io::copy(&mut file, out).map(drop)?)
+    }
+}

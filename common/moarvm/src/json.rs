@@ -1,0 +1,146 @@
+//! The JSON form: the names by id, and then each thread with its nested call graph.
+
+use profpipe_cli::{self as cli, Error, Text};
+use profpipe_json::{Json, Kind};
+use profpipe_stream::{limits, lossy};
+
+use crate::tables::{Rows, Tables, Value};
+
+/// Stores the next value under `column`, or skips it if the table has none such.
+fn set(json: &mut Json, rows: &mut dyn Rows, row: usize, column: Option<usize>) -> cli::Result<()> {
+    let Some(column) = column else { return json.skip() };
+    let value = if rows.columns()[column].1 == "TEXT" {
+        Value::Text(json.text()?)
+    } else {
+        Value::Integer(json.integer_or(0)?)
+    };
+    rows.set(row, column, value).ok_or_else(|| json.error("expected a number"))
+}
+
+/// Reads a flat object as a new row. Its key `id` goes in the column `id_column`.
+fn read_row(json: &mut Json, rows: &mut dyn Rows, id_column: &[u8]) -> cli::Result<usize> {
+    let row = rows.add()?;
+    json.object()?;
+    while let Some(key) = json.key()? {
+        let column = rows.column(if key == b"id" { id_column } else { key });
+        set(json, rows, row, column)?;
+    }
+    Ok(row)
+}
+
+fn read_names(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
+    json.object()?;
+    while let Some(key) = json.key()? {
+        let id = lossy(key)
+            .parse()
+            .map_err(|_| json.error("a key here is no id, so it is no MoarVM profile"))?;
+        if json.next_kind()? == Some(Kind::Object) {
+            let row = read_row(json, &mut tables.routines, b"id")?;
+            tables.routines[row].id = id;
+        } else {
+            let row = tables.types.add()?;
+            (tables.types[row].id, tables.types[row].name) = (id, json.text()?);
+        }
+    }
+    Ok(())
+}
+
+/// Gives the id of the root. Calls are numbered in preorder, as in the SQL form.
+fn read_call_graph(json: &mut Json, tables: &mut Tables) -> cli::Result<i64> {
+    let (root, mut path) = (tables.calls.len() as i64, Vec::<usize>::new());
+    loop {
+        if path.len() > limits::STACK_DEPTH {
+            return Err(json.too_deep());
+        }
+        let mut row = tables.calls.add()?;
+        (tables.calls[row].id, tables.calls[row].parent_id) =
+            (row as i64, Some(*path.last().unwrap_or(&row) as i64));
+        json.object()?;
+        // The keys of this call, and then those that are left of its callers, up to a next callee.
+        loop {
+            match json.key()? {
+                Some(b"callees") => json.array()?,
+                Some(b"allocations") => {
+                    json.each(|json| {
+                        read_row(json, &mut tables.allocations, b"type_id")
+                            .map(|added| tables.allocations[added].call_id = row as i64)
+                    })?;
+                    continue;
+                }
+                Some(key) => {
+                    let column =
+                        tables.calls.column(if key == b"id" { b"routine_id" } else { key });
+                    set(json, &mut tables.calls, row, column)?;
+                    continue;
+                }
+                None => {
+                    let Some(caller) = path.pop() else { return Ok(root) };
+                    row = caller;
+                }
+            }
+            if json.element()? {
+                break path.push(row);
+            }
+        }
+    }
+}
+
+fn read_gc(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
+    let (row, first) = (tables.gcs.add()?, tables.deallocations.len());
+    json.object()?;
+    while let Some(key) = json.key()? {
+        if key == b"deallocs" {
+            json.each(|json| read_row(json, &mut tables.deallocations, b"type_id").map(drop))?;
+        } else {
+            let column = tables.gcs.column(if key == b"sequence" { b"sequence_num" } else { key });
+            set(json, &mut tables.gcs, row, column)?;
+        }
+    }
+    tables.deallocations[first..]
+        .iter_mut()
+        .for_each(|freed| freed.gc_seq_num = tables.gcs[row].sequence_num);
+    Ok(())
+}
+
+fn read_thread(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
+    let (row, first_gc, first_freed) =
+        (tables.profile.add()?, tables.gcs.len(), tables.deallocations.len());
+    json.object()?;
+    while let Some(key) = json.key()? {
+        match key {
+            b"total_time" => tables.profile[row].total_time = json.integer()?,
+            b"spesh_time" => tables.profile[row].spesh_time = json.integer()?,
+            b"thread" => tables.profile[row].thread_id = json.integer()?,
+            b"parent" => tables.profile[row].parent_thread_id = json.integer()?,
+            b"start_time" => tables.profile[row].first_entry_time = json.integer()?,
+            b"gcs" => json.each(|json| read_gc(json, tables))?,
+            b"call_graph" => {
+                tables.profile[row].root_node =
+                    json.optional(|json| read_call_graph(json, tables))?
+            }
+            _ => json.skip()?,
+        }
+    }
+    let id = tables.profile[row].thread_id;
+    tables.gcs[first_gc..].iter_mut().for_each(|gc| gc.thread_id = id);
+    tables.deallocations[first_freed..].iter_mut().for_each(|freed| freed.gc_thread_id = id);
+    Ok(())
+}
+
+pub(crate) fn read(text: Text) -> cli::Result<Tables> {
+    let (mut json, mut tables) = (Json::new(text), Tables::default());
+    json.array()?;
+    if !json.element()? {
+        return Err(Error::new("the array is empty, so it is no MoarVM profile"));
+    }
+    read_names(&mut json, &mut tables)?;
+    while json.element()? {
+        read_thread(&mut json, &mut tables)?;
+    }
+    match json.next_kind()? {
+        Some(_) => Err(json
+            .error("there is more after the profile")
+            .remedy("give each profile as a file of its own")),
+        None => Ok(tables),
+    }
+}

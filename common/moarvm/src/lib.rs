@@ -1,0 +1,51 @@
+//! MoarVM's instrumented profiles: SQL, JSON, HTML, and a SQLite database made from one.
+//!
+//! Every form is read into the same [`Tables`], and [`Run`] joins them. All times are microseconds.
+
+mod database;
+mod html;
+mod json;
+mod run;
+mod sql;
+mod tables;
+
+use std::path::Path;
+
+use profpipe_cli::{self as cli, Error, Format, Input, Inputs, Text};
+
+pub use database::DATABASE_VERSION;
+pub use run::{CallRow, RoutineRow, Run, TypeRow};
+pub use tables::{Allocation, Call, Deallocation, Gc, Routine, Tables, Thread, Type};
+
+impl Tables {
+    /// Reads the one profile of a file, or of standard input, and joins its tables.
+    ///
+    /// # Errors
+    /// When it is no whole profile.
+    pub fn open(path: Option<&Path>) -> cli::Result<Run> {
+        let mut inputs = Inputs { files: path.into_iter().map(Path::to_owned).collect() }.open();
+        Self::read(inputs.next().ok_or_else(|| Error::new("there is no input"))??)
+    }
+
+    /// Reads a profile of any form, and joins its tables.
+    ///
+    /// # Errors
+    /// When it is no whole profile.
+    pub fn read(input: Input) -> cli::Result<Run> {
+        let text: Text = input.verbatim_text()?;
+        let (name, found) = (text.name.clone(), Format::detect(text.head()));
+        let tables = match text.head().trim_ascii_start() {
+            [] => Err(Error::new("it is empty")),
+            [b'[' | b'{', ..] => json::read(text),
+            [b'<', ..] => html::payload(text).and_then(json::read),
+            head if head.starts_with(database::MAGIC) => database::read(text),
+            _ => sql::read(text),
+        };
+        tables.and_then(Run::new).map_err(|error| {
+            found
+                .filter(|&found| found != Format::MoarVm)
+                .map_or(error, Format::misplaced)
+                .in_file(name)
+        })
+    }
+}

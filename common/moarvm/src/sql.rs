@@ -1,0 +1,324 @@
+//! The SQL form, read as data. MoarVM quotes in three ways, and SQLite accepts only one of them.
+
+use std::fmt::Display;
+use std::io::Read;
+
+use foldhash::HashMap;
+use profpipe_cli::{self as cli, Error, Place, Text, plural};
+use profpipe_stream::{limits, lossy};
+
+use crate::tables::{Tables, Value};
+
+/// Enough to see what follows a quote.
+const LOOKAHEAD: usize = 64;
+const READ_BYTES: u64 = 128 << 10;
+
+/// How a string's quotes are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Quoting {
+    Doubled,
+    /// Inside `json_object`.
+    Backslash,
+    /// A routine's file, which ends its row.
+    Unescaped,
+}
+
+struct Parser {
+    text: Text,
+    window: Vec<u8>,
+    at: usize,
+    line: u64,
+    is_drained: bool,
+}
+
+impl Parser {
+    fn error(&self, what: impl Display) -> Error {
+        Error::new(what).at(Place::Line(self.line))
+    }
+
+    fn expected(&self, wanted: &str) -> Error {
+        match &self.window[self.at..] {
+            [] => self.error("the SQL ends too early").remedy("the file may be cut short"),
+            rest => self.error(format!(
+                "expected {wanted}, found `{}`",
+                lossy(&rest[..rest.len().min(16)]).lines().next().unwrap_or("")
+            )),
+        }
+    }
+
+    /// What comes next: at least [`LOOKAHEAD`] bytes, unless the input ends.
+    #[inline]
+    fn rest(&mut self) -> cli::Result<&[u8]> {
+        if self.window.len() - self.at < LOOKAHEAD && !self.is_drained {
+            self.window.drain(..std::mem::take(&mut self.at));
+            self.is_drained = (&mut self.text).take(READ_BYTES).read_to_end(&mut self.window)?
+                < READ_BYTES as usize;
+        }
+        Ok(&self.window[self.at..])
+    }
+
+    #[inline]
+    fn next(&mut self) -> cli::Result<u8> {
+        let Some(&byte) = self.rest()?.first() else { return Err(self.expected("more")) };
+        (self.at, self.line) = (self.at + 1, self.line + u64::from(byte == b'\n'));
+        Ok(byte)
+    }
+
+    /// The next byte that is not white space or in a comment.
+    #[inline]
+    fn peek(&mut self) -> cli::Result<Option<u8>> {
+        loop {
+            match self.rest()? {
+                [byte, ..] if byte.is_ascii_whitespace() => _ = self.next()?,
+                [b'-', b'-', ..] => while !self.rest()?.is_empty() && self.next()? != b'\n' {},
+                rest => return Ok(rest.first().copied()),
+            }
+        }
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> cli::Result<bool> {
+        let is_there = self.peek()? == Some(byte);
+        self.at += usize::from(is_there);
+        Ok(is_there)
+    }
+
+    fn take(&mut self, byte: u8) -> cli::Result<()> {
+        if self.eat(byte)? {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{}`", char::from(byte))))
+        }
+    }
+
+    /// A keyword, a name or a number.
+    #[inline]
+    fn raw_word(&mut self) -> cli::Result<&[u8]> {
+        self.peek()?;
+        let len = self
+            .rest()?
+            .iter()
+            .take(LOOKAHEAD)
+            .take_while(|&&byte| byte.is_ascii_alphanumeric() || b"_-\"".contains(&byte))
+            .count();
+        if len == 0 {
+            return Err(self.expected("a name or a value"));
+        }
+        self.at += len;
+        Ok(&self.window[self.at - len..self.at])
+    }
+
+    fn word(&mut self) -> cli::Result<String> {
+        Ok(lossy(self.raw_word()?).trim_matches('"').to_lowercase())
+    }
+
+    /// Whether what follows a quote is the end of a row, and then another row or none.
+    fn ends_row(rest: &[u8]) -> bool {
+        let Some(rest) = rest.trim_ascii_start().strip_prefix(b")") else { return false };
+        match rest.trim_ascii_start() {
+            [b',', rest @ ..] => matches!(
+                rest.trim_ascii_start(),
+                [b'(', b'\'', b'0'..=b'9', ..] | [b'(', b'0'..=b'9', ..]
+            ),
+            [b';', rest @ ..] => rest.first().is_none_or(u8::is_ascii_whitespace),
+            _ => false,
+        }
+    }
+
+    /// The rest of a string whose quote has been taken.
+    fn string(&mut self, quoting: Quoting) -> cli::Result<String> {
+        let mut bytes = Vec::new();
+        loop {
+            let byte = match (self.next()?, quoting) {
+                (b'\\', Quoting::Backslash) => match self.next()? {
+                    b'n' => b'\n',
+                    b't' => b'\t',
+                    escaped => escaped,
+                },
+                (b'\'', Quoting::Unescaped) if Self::ends_row(self.rest()?) => break,
+                (b'\'', Quoting::Unescaped) => b'\'',
+                (b'\'', _) if self.rest()?.first() == Some(&b'\'') => self.next()?,
+                (b'\'', _) => break,
+                (byte, _) => byte,
+            };
+            if bytes.len() == limits::LINE_BYTES {
+                return Err(self.error(format!(
+                    "a string is longer than the limit of {} MiB",
+                    limits::LINE_BYTES >> 20
+                )));
+            }
+            bytes.push(byte);
+        }
+        let text = lossy(&bytes);
+        // SQLite's own dump does double the quotes of a file.
+        let is_doubled = quoting == Quoting::Unescaped && !text.replace("''", "").contains('\'');
+        Ok(if is_doubled { text.replace("''", "'") } else { text.into_owned() })
+    }
+
+    /// Passes over all up to a `,` or `)` that is not nested, or up to a `;`.
+    fn skip_until(&mut self, ends: &[u8]) -> cli::Result<()> {
+        let mut depth = 0_u64;
+        while !self.peek()?.is_some_and(|byte| depth == 0 && ends.contains(&byte)) {
+            match self.next()? {
+                b'\'' => _ = self.string(Quoting::Doubled)?,
+                b'(' => depth += 1,
+                b')' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The arguments of `json_object`, as JSON text. A nested call gives null.
+    fn json_object(&mut self) -> cli::Result<String> {
+        let (mut object, mut key) = (serde_json::Map::new(), None);
+        while !self.eat(b')')? {
+            let value = match self.eat(b'\'')? {
+                true => self.string(Quoting::Backslash)?.into(),
+                false => self.word()?.parse::<i64>().ok().into(),
+            };
+            let mut depth = u64::from(self.eat(b'(')?);
+            while depth > 0 {
+                match self.next()? {
+                    b'\'' => _ = self.string(Quoting::Backslash)?,
+                    byte => depth = depth + u64::from(byte == b'(') - u64::from(byte == b')'),
+                }
+            }
+            match key.take() {
+                Some(serde_json::Value::String(key)) if object.len() < LOOKAHEAD => {
+                    _ = object.insert(key, value)
+                }
+                Some(_) => {}
+                None => key = Some(value),
+            }
+            self.eat(b',')?;
+        }
+        Ok(serde_json::Value::from(object).to_string())
+    }
+
+    #[inline]
+    fn value(&mut self, quoting: Quoting) -> cli::Result<Value> {
+        if self.eat(b'\'')? {
+            return self.string(quoting).map(Value::Text);
+        }
+        let word = self.raw_word()?;
+        if let Some(number) = str::from_utf8(word).ok().and_then(|digits| digits.parse().ok()) {
+            return Ok(Value::Integer(number));
+        }
+        match &*lossy(word).to_lowercase() {
+            "null" => Ok(Value::Null),
+            "json_object" => self.take(b'(').and_then(|()| self.json_object()).map(Value::Text),
+            other => Err(self.error(format!("`{other}` is no value that a profile has"))),
+        }
+    }
+
+    /// The names of a parenthesised list, without table constraints.
+    fn columns(&mut self) -> cli::Result<Vec<String>> {
+        let mut columns = Vec::new();
+        while columns.len() < limits::SAMPLE_TYPES {
+            columns.push(self.word()?);
+            columns.pop_if(|name| {
+                ["primary", "foreign", "unique", "check", "constraint"].contains(&name.as_str())
+            });
+            self.skip_until(b",)")?;
+            if self.next()? == b')' {
+                return Ok(columns);
+            }
+        }
+        Err(self.error("a table has too many columns"))
+    }
+
+    fn insert(
+        &mut self,
+        tables: &mut Tables,
+        schema: &HashMap<String, Vec<String>>,
+    ) -> cli::Result<Option<()>> {
+        let (_into, table) = (self.word()?, self.word()?);
+        let listed = if self.eat(b'(')? { Some(self.columns()?) } else { None };
+        let Some(rows) = tables.named(&table) else { return Ok(None) };
+        let names = listed
+            .as_ref()
+            .or(schema.get(&table))
+            .ok_or_else(|| self.error(format!("there is no CREATE TABLE for `{table}`")))?;
+        let quoting = |name: &String| {
+            if table == "routines" && name == "file" && names.last() == Some(name) {
+                Quoting::Unescaped
+            } else {
+                Quoting::Doubled
+            }
+        };
+        let columns: Vec<(Option<usize>, Quoting)> =
+            names.iter().map(|name| (rows.column(name.as_bytes()), quoting(name))).collect();
+        self.word()?;
+        loop {
+            let row = rows.add()?;
+            for (number, &(column, quoting)) in columns.iter().enumerate() {
+                if !self.eat(if number == 0 { b'(' } else { b',' })? {
+                    return Err(self.expected(&format!(
+                        "`{table}.{}`, of {} values in a row",
+                        names[number],
+                        names.len()
+                    )));
+                }
+                let value = self.value(quoting)?;
+                let is_set = column.is_none_or(|column| rows.set(row, column, value).is_some());
+                if !is_set {
+                    return Err(self
+                        .error(format!("`{table}.{}` is no number in row {row}", names[number])));
+                }
+            }
+            self.take(b')')?;
+            if !self.eat(b',')? {
+                return self.take(b';').map(Some);
+            }
+        }
+    }
+}
+
+pub(crate) fn read(text: Text) -> cli::Result<Tables> {
+    let mut sql = Parser { text, window: Vec::new(), at: 0, line: 1, is_drained: false };
+    let (mut tables, mut schema) = (Tables::default(), HashMap::default());
+    let (mut open, mut ignored) = (0, 0);
+    while sql.peek()?.is_some() {
+        match &*sql.word()? {
+            "insert" if sql.insert(&mut tables, &schema)?.is_some() => continue,
+            "create" if sql.word()? == "table" => {
+                let mut name = sql.word()?;
+                while sql.peek()? != Some(b'(') {
+                    name = sql.word()?;
+                }
+                sql.take(b'(')?;
+                let columns = sql.columns()?;
+                if tables.named(&name).is_some() && schema.insert(name, columns).is_some() {
+                    return Err(sql
+                        .error("a table is created twice")
+                        .remedy("give each profile as a file of its own"));
+                }
+            }
+            "begin" => open += 1,
+            "end" | "commit" => open -= 1,
+            "pragma" | "create" => {}
+            _ if schema.is_empty() && open == 0 => {
+                return Err(sql
+                    .error("it is no MoarVM profile")
+                    .remedy("record one with: raku --profile=out.sql"));
+            }
+            _ => ignored += 1,
+        }
+        sql.skip_until(b";")?;
+        sql.take(b';')?;
+    }
+    if open > 0 {
+        return Err(sql
+            .error("the SQL has a BEGIN and no END")
+            .remedy("the file may be cut short"));
+    }
+    if ignored > 0 {
+        cli::warn(format!(
+            "{}: ignored {} that no profile has",
+            sql.text.name,
+            plural(ignored, "statement")
+        ));
+    }
+    Ok(tables)
+}

@@ -1,0 +1,45 @@
+//! A recorder's view of a memory that it has added, from any thread and while the guest runs.
+
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use wasmtime::{Memory, Store};
+
+use crate::Host;
+
+/// The guest writes it with aligned stores, which are atomic.
+pub struct SharedMemory {
+    start: *mut u8,
+    len: usize,
+}
+
+// SAFETY: it is only an address, and its maker vouches for how long that is valid.
+unsafe impl Send for SharedMemory {}
+
+impl SharedMemory {
+    /// # Safety
+    /// `memory` must come from [`Additions::memory`](crate::Additions::memory), so that it never
+    /// moves, and this value must not be used once `store` is dropped.
+    pub unsafe fn new(memory: Memory, store: &Store<Host>) -> Self {
+        Self { start: memory.data_ptr(store), len: memory.data_size(store) }
+    }
+
+    fn at<T>(&self, offset: u32) -> *mut T {
+        let offset = offset as usize;
+        assert!(offset + size_of::<T>() <= self.len && offset.is_multiple_of(size_of::<T>()));
+        self.start.wrapping_add(offset).cast()
+    }
+
+    /// The 64 bits at `offset`.
+    #[inline]
+    pub fn word(&self, offset: u32) -> &AtomicU64 {
+        // SAFETY: the address is aligned and inside the memory, which outlives this value.
+        unsafe { AtomicU64::from_ptr(self.at(offset)) }
+    }
+
+    /// The 32 bits at `offset`.
+    #[inline]
+    pub fn half_word(&self, offset: u32) -> &AtomicU32 {
+        // SAFETY: the address is aligned and inside the memory, which outlives this value.
+        unsafe { AtomicU32::from_ptr(self.at(offset)) }
+    }
+}

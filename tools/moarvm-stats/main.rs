@@ -1,0 +1,155 @@
+//! `moarvm-stats`: what a Raku profile says of the optimizer, the collector and the heap.
+
+mod memory;
+mod render;
+mod routines;
+mod totals;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueHint};
+use profpipe_cli::{self as cli, OutputPath};
+use profpipe_moarvm::{Routine, Run, Tables};
+use regex::Regex;
+use serde::Serialize;
+
+use memory::{Collections, Deallocations, TypeFigures};
+use routines::{RoutineFigures, Sort};
+use totals::Totals;
+
+/// Show what the profile of a Raku program says: routines, the optimizer, allocations and collections.
+#[derive(Parser)]
+#[command(
+    name = "moarvm-stats",
+    after_help = "Example:\n  raku --profile=app.sql app.raku && moarvm-stats --user app.sql"
+)]
+struct Args {
+    /// The profile or database, gzipped or not; none, or -, is standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    profile: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Order routines by this
+    #[arg(long, value_enum, default_value_t = Sort::Exclusive)]
+    sort: Sort,
+    #[command(flatten)]
+    limits: Limits,
+    /// Also write the tables to FILE, as a SQLite database
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    db: Option<PathBuf>,
+    /// Write JSON, with raw integers
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    output: OutputPath,
+}
+
+#[derive(clap::Args)]
+struct Selection {
+    /// Only the routines that are not Rakudo's own, and what they allocate
+    #[arg(long)]
+    user: bool,
+    /// Only the routines whose names match
+    #[arg(long, value_name = "REGEX")]
+    name: Option<Regex>,
+    /// Only the routines whose files match
+    #[arg(long, value_name = "REGEX")]
+    file: Option<Regex>,
+}
+
+impl Selection {
+    fn has(&self, routine: &Routine) -> bool {
+        let matches = |pattern: &Option<Regex>, text: &str| {
+            pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
+        };
+        (!self.user || routine.is_users())
+            && matches(&self.name, &routine.name)
+            && matches(&self.file, &routine.file)
+    }
+}
+
+#[derive(clap::Args)]
+struct Limits {
+    /// Show N rows in each table; 0 is all
+    #[arg(short = 'n', long, value_name = "N")]
+    rows: Option<usize>,
+    /// Show N routines [default: 10]
+    #[arg(long, value_name = "N")]
+    routines: Option<usize>,
+    /// Show N allocated types [default: 5]
+    #[arg(long, value_name = "N")]
+    types: Option<usize>,
+    /// Show N allocating routines for a type, and N callers for a routine [default: 3]
+    #[arg(long, value_name = "N")]
+    sites: Option<usize>,
+    /// Show the N slowest collections [default: 5]
+    #[arg(long, value_name = "N")]
+    collections: Option<usize>,
+    /// Show N deallocated types [default: 3]
+    #[arg(long, value_name = "N")]
+    deallocations: Option<usize>,
+}
+
+impl Limits {
+    fn of(&self, own: Option<usize>, default: usize) -> usize {
+        Some(own.or(self.rows).unwrap_or(default)).filter(|&rows| rows > 0).unwrap_or(usize::MAX)
+    }
+}
+
+#[derive(Serialize)]
+struct Findings<'a> {
+    #[serde(flatten)]
+    totals: Totals,
+    gc: Collections,
+    deallocations: Deallocations<'a>,
+    top_routines: Vec<RoutineFigures<'a>>,
+    program_routines: Vec<RoutineFigures<'a>>,
+    top_types: Vec<TypeFigures<'a>>,
+}
+
+fn findings<'a>(run: &'a Run, Args { selection, sort, limits, .. }: &Args) -> Findings<'a> {
+    let sites = limits.sites.map_or(3, |sites| limits.of(Some(sites), 3));
+    let routines = routines::all(run, |routine| selection.has(routine), *sort, sites);
+    Findings {
+        totals: Totals::new(run),
+        gc: Collections::new(run, limits.of(limits.collections, 5)),
+        deallocations: Deallocations::new(run, limits.of(limits.deallocations, 3)),
+        program_routines: routines
+            .iter()
+            .filter(|figures| figures.routine.is_users())
+            .cloned()
+            .collect(),
+        top_routines: routines.into_iter().take(limits.of(limits.routines, 10)).collect(),
+        top_types: memory::top_types(
+            run,
+            |routine| selection.has(routine),
+            limits.of(limits.types, 5),
+            sites,
+        ),
+    }
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let mut out = args.output.open()?;
+    let run = Tables::open(args.profile.as_deref())?;
+    if let Some(path) = &args.db {
+        let mut database = OutputPath { path: Some(path.clone()) }.open()?;
+        run.tables.write_database(&mut database)?;
+        database.finish()?;
+    }
+    let findings = findings(&run, &args);
+    if args.json {
+        cli::write_json(&mut out, &findings)
+    } else {
+        render::write(&mut out, &findings)
+    }?;
+    if findings.top_routines.is_empty() {
+        cli::warn("no routine that ran is selected");
+    }
+    out.finish()
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,150 @@
+//! Tab-separated lines and JSON lines.
+
+use profpipe_analysis::Decimal;
+use profpipe_analysis::units::{Dimension, Unit};
+use profpipe_cli::{self as cli, Block, Error, Format, Place, Text};
+use profpipe_stream::lossy;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::hotpath::Report;
+use crate::spans::Spans;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum TimeUnit {
+    Ms = 1_000_000,
+    Us = 1_000,
+    Ns = 1,
+}
+
+/// Numbers stay text, since a float cannot hold every count of nanoseconds.
+#[derive(Deserialize)]
+struct JsonSpan<'a> {
+    #[serde(alias = "name")]
+    label: String,
+    #[serde(borrow)]
+    duration: Option<&'a RawValue>,
+    #[serde(borrow)]
+    duration_ms: Option<&'a RawValue>,
+    #[serde(borrow)]
+    duration_us: Option<&'a RawValue>,
+    #[serde(borrow)]
+    duration_ns: Option<&'a RawValue>,
+}
+
+struct Reader<'a> {
+    spans: &'a mut Spans,
+    unit: Option<TimeUnit>,
+    accepted: u64,
+    /// Durations that were taken for nanoseconds, with nothing to say so.
+    assumed: u64,
+}
+
+impl Reader<'_> {
+    fn duration(&mut self, label: &str, text: &str, unit: Option<TimeUnit>) -> cli::Result<()> {
+        let text = text.trim();
+        let (number, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+        let factor = match suffix {
+            "" => Some(unit.unwrap_or(TimeUnit::Ns) as i64),
+            suffix => Unit::named(suffix)
+                .filter(|unit| unit.dimension == Dimension::Time)
+                .map(|unit| unit.factor),
+        };
+        let not_one = || {
+            Error::new(format!("'{text:.40}' is no duration"))
+                .remedy("write a number such as 12.5, with no separators of thousands")
+        };
+        let (number, factor) =
+            Decimal::parse(number.trim_end().as_bytes()).zip(factor).ok_or_else(not_one)?;
+        let nanos = (number * factor).rounded().ok_or_else(|| {
+            Error::new(format!("{text:.40} is more nanoseconds than 63 bits hold"))
+        })?;
+        self.assumed += u64::from(suffix.is_empty() && unit.is_none());
+        self.accepted += 1;
+        self.spans.add(label, nanos, factor)
+    }
+
+    fn line(&mut self, line: &str) -> cli::Result<()> {
+        let as_json =
+            line.trim_start().starts_with('{') && (line.ends_with('}') || !line.contains('\t'));
+        if !as_json {
+            let no_tab = || {
+                Error::new("the line has no tab").remedy(
+                    "write a label, a tab and a duration, and keep other output out of the pipe",
+                )
+            };
+            let (label, duration) = line.rsplit_once('\t').ok_or_else(no_tab)?;
+            if label.contains('\t') {
+                return Err(Error::new("the line has more than one tab")
+                    .remedy("write a tab in a label as \\t"));
+            }
+            if self.accepted == 0 && duration.to_lowercase().starts_with("duration") {
+                return Ok(());
+            }
+            return match label.contains('\\') {
+                true => self.duration(&profpipe_spans::unescape(label), duration, self.unit),
+                false => self.duration(label, duration, self.unit),
+            };
+        }
+        let bad = |why: &str| {
+            Error::new(format!("it is no span: {why}"))
+                .remedy(r#"write {"label": "parse", "duration_ns": 1200}"#)
+        };
+        let span: JsonSpan<'_> = serde_json::from_str(line)
+            .map_err(|error| bad(&error.to_string().replace("line 1 ", "")))?;
+        let given = [
+            (span.duration_ns, Some(TimeUnit::Ns)),
+            (span.duration_us, Some(TimeUnit::Us)),
+            (span.duration_ms, Some(TimeUnit::Ms)),
+            (span.duration, self.unit),
+        ];
+        let (duration, unit) = given
+            .into_iter()
+            .find_map(|(value, unit)| Some((value?, unit)))
+            .ok_or_else(|| bad("it has no duration"))?;
+        self.duration(&span.label, duration.get().trim_matches('"'), unit)
+    }
+}
+
+pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> cli::Result<()> {
+    let mut reader = Reader { spans, unit, accepted: 0, assumed: 0 };
+    let (mut block, mut report) = (Block::default(), None::<Report>);
+    // A program may print some prose before its report, so that is an error only if none follows.
+    let mut prose: Option<Error> = None;
+    let (name, other) = (text.name.clone(), Format::certain(text.head()));
+    let fail = |error: Error| other.map_or(error, Format::misplaced).in_file(&name);
+    while let Some(block) = text.read_block(&mut block)? {
+        for (number, line) in block.lines().filter(|(_, line)| !line.is_empty()) {
+            let line = lossy(line);
+            let result = match (Report::titled(&line), &mut report) {
+                (Some(titled), _) => {
+                    (report, prose) = (Some(titled), None);
+                    continue;
+                }
+                (None, Some(report)) => report.line(&line, reader.spans),
+                (None, None) if line.starts_with('#') && !line.contains('\t') => continue,
+                (None, None) => reader.line(&line),
+            };
+            match result.map_err(|error| error.at(Place::Line(number))) {
+                Err(error)
+                    if reader.accepted == 0
+                        && report.is_none()
+                        && number <= Report::PROSE_LINES =>
+                {
+                    _ = prose.get_or_insert(error)
+                }
+                Err(error) => return Err(fail(prose.unwrap_or(error))),
+                Ok(()) if report.is_none() && prose.is_some() => {
+                    return prose.map_or(Ok(()), |error| Err(fail(error)));
+                }
+                Ok(()) => {}
+            }
+        }
+    }
+    if reader.assumed > 0 && prose.is_none() {
+        cli::note(format!(
+            "{name}: durations with no unit are taken for nanoseconds; --unit says otherwise"
+        ));
+    }
+    prose.map_or(Ok(()), |error| Err(fail(error)))
+}

@@ -1,0 +1,42 @@
+//! `span-import`: lines of labels and durations as a stream.
+
+mod hotpath;
+mod lines;
+mod spans;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
+
+use lines::TimeUnit;
+use spans::Spans;
+
+/// Turn lines of a label and a duration into a profile, for span-stats.
+#[derive(Parser)]
+#[command(
+    name = "span-import",
+    after_help = "Example:\n  ./app | span-import --unit us | span-stats"
+)]
+struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The unit of durations that have none [default: ns]
+    #[arg(long, value_enum, value_name = "UNIT")]
+    unit: Option<TimeUnit>,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+fn run(args: Args) -> cli::Result<()> {
+    let out = args.output.start()?;
+    let mut spans = Spans::default();
+    for input in args.inputs.open() {
+        lines::read(input?.text()?, args.unit, &mut spans)?;
+    }
+    spans.write(out)
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("manual.roff"), run)
+}

@@ -1,0 +1,129 @@
+//! The spans so far, by label.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use profpipe_cli::{self as cli, Error, StreamOut, plural};
+use profpipe_spans::{Distribution, Point, stream};
+use profpipe_stream::{Label, Profile, ValueType, keys, limits};
+
+const MILLISECOND: i64 = 1_000_000;
+
+#[derive(Clone, Copy)]
+pub struct Totals {
+    pub calls: u64,
+    pub total: u64,
+    pub min: u64,
+    pub max: u64,
+}
+
+#[derive(Default)]
+struct Durations {
+    /// Whole milliseconds are kept apart by their bit length, which hotpath.mbt's percentiles go by.
+    parts: BTreeMap<u32, Distribution>,
+    /// The calls and the total of which a report tells no more.
+    between: (u64, u64),
+}
+
+#[derive(Default)]
+pub struct Spans {
+    labels: IndexMap<String, Durations, foldhash::fast::RandomState>,
+    /// Durations that are not whole milliseconds, or not written as such.
+    finer: u64,
+    omitted: u64,
+    zeroed: u64,
+}
+
+impl Spans {
+    fn of(&mut self, label: &str) -> cli::Result<&mut Durations> {
+        if self.labels.len() == limits::SPAN_LABELS && !self.labels.contains_key(label) {
+            return Err(Error::new(format!(
+                "there are more labels than the limit of {}",
+                limits::SPAN_LABELS
+            ))
+            .remedy("keep ids out of labels"));
+        }
+        let known = self.labels.get_index_of(label);
+        let index = known
+            .unwrap_or_else(|| self.labels.insert_full(label.to_owned(), Durations::default()).0);
+        Ok(&mut self.labels[index])
+    }
+
+    /// `unit` is the nanoseconds in the unit that it was written in.
+    pub fn add(&mut self, label: &str, nanos: i64, unit: i64) -> cli::Result<()> {
+        let is_milliseconds = unit == MILLISECOND && nanos % MILLISECOND == 0;
+        self.finer += u64::from(!is_milliseconds);
+        // These are the rules of hotpath.mbt's two profilers.
+        match (nanos, unit) {
+            (..0, MILLISECOND) => self.zeroed += 1,
+            (..0, _) => {
+                self.omitted += 1;
+                return Ok(());
+            }
+            _ => {}
+        }
+        let (nanos, part) = (
+            nanos.max(0),
+            if is_milliseconds { (nanos.max(0) / MILLISECOND).leading_zeros() } else { 0 },
+        );
+        self.of(label)?
+            .parts
+            .entry(part)
+            .or_default()
+            .record(nanos.cast_unsigned(), nanos.cast_unsigned());
+        Ok(())
+    }
+
+    pub fn add_totals(
+        &mut self,
+        label: &str,
+        Totals { calls, total, min, max }: Totals,
+        unit: u64,
+    ) -> cli::Result<()> {
+        self.finer += u64::from(unit != MILLISECOND as u64);
+        let (durations, mut rest) = (self.of(label)?, (calls, total));
+        for nanos in [max, min].into_iter().take(calls.min(2) as usize) {
+            durations.parts.entry(0).or_default().record(nanos, nanos);
+            rest = (rest.0 - 1, rest.1.saturating_sub(nanos));
+        }
+        durations.between = (
+            durations.between.0.saturating_add(rest.0),
+            durations.between.1.saturating_add(rest.1),
+        );
+        Ok(())
+    }
+
+    pub fn write(self, mut out: StreamOut) -> cli::Result<()> {
+        let mut profile = Profile::new(stream::header_with_omitted());
+        (profile.header.period_type, profile.header.period) =
+            (Some(ValueType::wall()), if self.finer == 0 { MILLISECOND } else { 1 });
+        let between = Label::text(profile.string(stream::BETWEEN), keys::TRUE);
+        for (label, Durations { parts, between: (calls, total) }) in self.labels {
+            let mut sample = stream::omitted(0);
+            sample.stack.push(profile.frame(&label, "", 0));
+            for point in parts.values().flat_map(Distribution::points) {
+                stream::describe(&mut sample, point);
+                out.sample(&profile, &sample)?;
+            }
+            if calls > 0 || total > 0 {
+                stream::describe(&mut sample, Point { nanos: 0, calls, total, own: total });
+                sample.labels = vec![between];
+                out.sample(&profile, &sample)?;
+            }
+        }
+        if self.omitted > 0 {
+            out.sample(&profile, &stream::omitted(self.omitted))?;
+            cli::warn(format!(
+                "left out {}; the clock went back",
+                plural(self.omitted, "negative duration")
+            ));
+        }
+        if self.zeroed > 0 {
+            cli::warn(format!(
+                "counted {} as 0; the clock went back",
+                plural(self.zeroed, "negative duration")
+            ));
+        }
+        out.finish(&profile)
+    }
+}

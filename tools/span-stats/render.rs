@@ -1,0 +1,142 @@
+//! The three forms of the report.
+
+use std::io::{self, Write};
+
+use profpipe_analysis::units::Scale;
+use profpipe_cli::{self as cli, Cell, Error, Table, Tone};
+use profpipe_spans::ReportUnit;
+use profpipe_stream::Header;
+use serde::Serialize;
+
+use crate::HotpathUnit;
+use crate::tally::{Figures, Labelled};
+
+impl Figures {
+    fn all(&self) -> [Option<u64>; 8] {
+        [
+            Some(self.calls),
+            Some(self.total),
+            Some(self.average),
+            self.min,
+            self.max,
+            self.p50,
+            self.p95,
+            self.p99,
+        ]
+    }
+
+    fn cells(&self) -> Vec<Cell> {
+        let time = Scale::auto("ns");
+        let mut texts =
+            self.all().map(|figure| figure.map_or("-".to_owned(), |nanos| time.format(nanos)));
+        texts[0] = self.calls.to_string();
+        texts[1].insert_str(0, if self.total_saturated { ">" } else { "" });
+        texts.map(Cell::from).into()
+    }
+
+    fn changes_from(&self, base: &Self) -> Vec<Cell> {
+        let change = |(base, new): (Option<u64>, Option<u64>)| match base.zip(new) {
+            Some((base @ 1.., new)) => {
+                let change = i128::from(new) - i128::from(base);
+                Cell(
+                    format!("{:+.1}%", change as f64 * 100.0 / base as f64),
+                    Tone::of_change(change),
+                )
+            }
+            _ => "-".into(),
+        };
+        base.all().into_iter().zip(self.all()).map(change).collect()
+    }
+}
+
+pub fn table(labels: &[Labelled<'_>], header: &Header) -> Table {
+    let headings = ["side", "calls", "total", "average", "min", "max", "p50", "p95", "p99"];
+    let mut table = Table::numbers_then(&headings[usize::from(header.diff.is_none())..], "label");
+    for row in labels {
+        let (base, new) = (row.base.figures(), row.new.figures());
+        let change = base.as_ref().zip(new.as_ref()).map(|(base, new)| new.changes_from(base));
+        for (side, cells) in [
+            ("base", base.map(|base| base.cells())),
+            ("new", new.map(|new| new.cells())),
+            ("change", change),
+        ] {
+            if let Some(cells) = cells {
+                table.row(
+                    header
+                        .diff
+                        .map(|_| side.into())
+                        .into_iter()
+                        .chain(cells)
+                        .chain([row.label.into()]),
+                );
+            }
+        }
+    }
+    table
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum JsonRow<'a> {
+    Plain {
+        label: &'a str,
+        #[serde(flatten)]
+        figures: Option<Figures>,
+    },
+    Diff {
+        label: &'a str,
+        base: Option<Figures>,
+        new: Option<Figures>,
+    },
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    unit: &'static str,
+    invalid_clock_samples: u64,
+    rows: Vec<JsonRow<'a>>,
+}
+
+pub fn json(
+    out: &mut impl Write,
+    labels: &[Labelled<'_>],
+    header: &Header,
+    omitted: u64,
+) -> io::Result<()> {
+    let rows = labels.iter().map(|&Labelled { label, base, new }| match header.diff {
+        Some(_) => JsonRow::Diff { label, base: base.figures(), new: new.figures() },
+        None => JsonRow::Plain { label, figures: new.figures() },
+    });
+    cli::write_json(
+        out,
+        &Json { unit: "nanoseconds", invalid_clock_samples: omitted, rows: rows.collect() },
+    )
+}
+
+pub fn hotpath(labels: &[Labelled<'_>], header: &Header, unit: HotpathUnit) -> cli::Result<String> {
+    if header.diff.is_some() {
+        return Err(Error::new("the report of hotpath.mbt has no place for a diff")
+            .remedy("leave out --hotpath"));
+    }
+    let is_whole = |row: &Labelled<'_>| {
+        row.new.figures().is_some_and(|figures| figures.total.is_multiple_of(1_000_000))
+    };
+    let unit = match unit {
+        HotpathUnit::Auto if header.period == 1_000_000 && labels.iter().all(is_whole) => {
+            ReportUnit::Milliseconds
+        }
+        HotpathUnit::Ms => ReportUnit::Milliseconds,
+        HotpathUnit::Auto | HotpathUnit::Ns => ReportUnit::Nanoseconds,
+    };
+    let line = |row: &Labelled<'_>| {
+        let missing = || {
+            Error::new(format!(
+                "the profile has no percentiles for '{}', as when it comes from a report",
+                row.label
+            ))
+            .remedy("leave out --hotpath")
+        };
+        Ok(row.new.report_line(unit).ok_or_else(missing)?.text(row.label))
+    };
+    [Ok(unit.heading())].into_iter().chain(labels.iter().map(line)).collect()
+}

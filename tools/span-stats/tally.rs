@@ -1,0 +1,188 @@
+//! Puts the distributions together again, by the name of each sample's leaf.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use profpipe_analysis::{Frames, Granularity, NodeId};
+use profpipe_cli::{self as cli, Error, plural};
+use profpipe_spans::{Distribution, Point, ReportLine, ReportUnit, stream};
+use profpipe_stream::{Header, LabelValue, Profile, Sample, Side, ValueType, keys};
+use serde::Serialize;
+
+const LARGEST: u64 = i64::MAX as u64;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sort {
+    /// As the profile first has them
+    Seen,
+    Total,
+    Calls,
+    Label,
+}
+
+/// One label on one side.
+#[derive(Default)]
+pub struct Spans {
+    timed: Distribution,
+    /// For hotpath.mbt's report in milliseconds, whose powers of two fall inside our buckets.
+    milliseconds: Option<Box<ReportLine>>,
+    /// The calls and the total of those with no duration.
+    untimed: (u64, u64),
+    /// How many of them may lie outside the timed ones.
+    unbounded: u64,
+}
+
+/// In nanoseconds. What the profile does not tell is null.
+#[derive(Serialize)]
+pub struct Figures {
+    pub calls: u64,
+    pub total: u64,
+    pub average: u64,
+    pub min: Option<u64>,
+    pub max: Option<u64>,
+    pub p50: Option<u64>,
+    pub p95: Option<u64>,
+    pub p99: Option<u64>,
+    pub total_saturated: bool,
+}
+
+impl Spans {
+    /// `None` unless every call has a duration.
+    pub fn report_line(&self, unit: ReportUnit) -> Option<ReportLine> {
+        let milliseconds = self.milliseconds.as_deref().filter(|_| self.untimed == (0, 0))?;
+        let mut nanoseconds = ReportLine::new(unit);
+        self.timed.points().into_iter().for_each(|point| nanoseconds.add(point));
+        Some(if unit == ReportUnit::Milliseconds { milliseconds.clone() } else { nanoseconds })
+    }
+
+    pub fn figures(&self) -> Option<Figures> {
+        let (calls, total) = (
+            self.timed.calls().saturating_add(self.untimed.0),
+            self.timed.total().saturating_add(self.untimed.1),
+        );
+        let (min, max) = self.timed.range().filter(|_| self.unbounded == 0).unzip();
+        let [p50, p95, p99] = [50, 95, 99]
+            .map(|percent| self.timed.percentile(percent).filter(|_| self.untimed.0 == 0));
+        let (total, total_saturated) =
+            (total.min(LARGEST), total > LARGEST || self.timed.is_saturated());
+        Some(Figures {
+            calls,
+            total,
+            average: total.checked_div(calls)?,
+            min,
+            max,
+            p50,
+            p95,
+            p99,
+            total_saturated,
+        })
+    }
+}
+
+pub struct Labelled<'a> {
+    pub label: &'a str,
+    pub base: &'a Spans,
+    pub new: &'a Spans,
+}
+
+pub struct Tally {
+    calls: usize,
+    inclusive: usize,
+    omitted_column: Option<usize>,
+    pub omitted: u64,
+    frames: Frames,
+    /// The base, and the new side.
+    labels: IndexMap<NodeId, [Spans; 2], foldhash::fast::RandomState>,
+}
+
+impl Tally {
+    pub fn new(header: &Header) -> cli::Result<Self> {
+        let find = |name: &str, unit: &str| {
+            header.sample_types.iter().position(|column| *column == ValueType::new(name, unit))
+        };
+        let Some((calls, inclusive)) =
+            find("calls", "count").zip(find(stream::INCLUSIVE, "nanoseconds"))
+        else {
+            return Err(Error::new(format!("it has {}, and no lengths of spans", ValueType::list(&header.sample_types)))
+                .remedy("they come from span-import, trace-import --spans, and wasm-calls with --only or --spans"));
+        };
+        let frames = Frames::new(Granularity::Function).keeping_empty_names();
+        Ok(Self {
+            calls,
+            inclusive,
+            omitted_column: find(stream::OMITTED, "count"),
+            omitted: 0,
+            frames,
+            labels: IndexMap::default(),
+        })
+    }
+
+    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> cli::Result<()> {
+        let is_base = sample.side() == Side::Base;
+        let value = |column: usize| match sample.values[column] {
+            value if value == 0 || (value < 0) == is_base => Ok(value.unsigned_abs()),
+            _ => Err(Error::new("a sample has negative calls or time, so it is not of spans")),
+        };
+        self.omitted = self.omitted.saturating_add(self.omitted_column.map_or(Ok(0), value)?);
+        let (calls, total) = (value(self.calls)?, value(self.inclusive)?);
+        let Some(&leaf) = sample.stack.first().filter(|_| calls > 0 || total > 0) else {
+            return Ok(());
+        };
+        // A sample's sum stops at the largest value, which only one call can reach honestly.
+        let total = total + u64::from(total == LARGEST && calls != 1);
+        let spans = &mut self.labels.entry(self.frames.of(profile, leaf)[0]).or_default()
+            [usize::from(!is_base)];
+        match sample
+            .labels
+            .iter()
+            .find(|label| label.key == keys::DURATION)
+            .map(|label| label.value)
+        {
+            Some(LabelValue::Number { value: nanos @ 0.., .. }) => {
+                let point = Point { nanos: nanos.cast_unsigned(), calls, total, own: 0 };
+                spans.timed.add(point);
+                spans
+                    .milliseconds
+                    .get_or_insert_with(|| ReportLine::new(ReportUnit::Milliseconds).into())
+                    .add(point);
+            }
+            _ => {
+                spans.untimed =
+                    (spans.untimed.0.saturating_add(calls), spans.untimed.1.saturating_add(total));
+                spans.unbounded += u64::from(
+                    !sample.labels.iter().any(|label| &profile[label.key] == stream::BETWEEN),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub fn sorted(&self, sort: Sort) -> Vec<Labelled<'_>> {
+        let mut labels: Vec<Labelled<'_>> = self
+            .labels
+            .iter()
+            .map(|(&node, [base, new])| Labelled { label: self.frames.name(node), base, new })
+            .collect();
+        let most = |row: &Labelled<'_>, figure: fn(Figures) -> u64| {
+            Reverse(row.new.figures().map(figure).max(row.base.figures().map(figure)))
+        };
+        match sort {
+            Sort::Seen => {}
+            Sort::Total => labels.sort_by_cached_key(|row| most(row, |figures| figures.total)),
+            Sort::Calls => labels.sort_by_cached_key(|row| most(row, |figures| figures.calls)),
+            Sort::Label => labels.sort_by_key(|row| row.label),
+        }
+        labels
+    }
+
+    pub fn warn(&self, header: &Header) {
+        cli::warn_of_outcome(header);
+        if self.omitted > 0 {
+            cli::note(format!(
+                "{} left out, since the clock went back",
+                plural(self.omitted, "span")
+            ));
+        }
+        cli::hint_mangled(self.frames.nodes().map(|node| self.frames.name(node)));
+    }
+}

@@ -1,0 +1,100 @@
+//! `wasm-calls`: every call of a WebAssembly program, by call stack.
+//!
+//! To count, the guest walks a tree in a second memory by itself, and calls the host only for a
+//! stack that it does not find (`counting`). To time, it tells the host of every entry and exit
+//! (`timing`). Either way the host has the tree (`tree`).
+
+mod counting;
+mod recorder;
+mod timing;
+mod tree;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, Error, StreamOutput};
+use profpipe_convert::Import;
+use profpipe_demangle::Demangler;
+use profpipe_stream::{IdMap, Outcome};
+use profpipe_wasm::{FuncIndex, Guest, HostFlags, Runner, Symbols, engine_config};
+use regex::Regex;
+
+use recorder::{Mode, Recorder};
+
+/// Run a WebAssembly module, and count and time every call.
+#[derive(Parser)]
+#[command(
+    name = "wasm-calls",
+    after_help = "Example:\n  wasm-calls --only parse app.wasm | demangle | span-stats"
+)]
+struct Args {
+    #[command(flatten)]
+    host: HostFlags,
+    /// Record only the functions that match, with the length of each call for span-stats
+    #[arg(long, value_name = "REGEX")]
+    only: Option<Regex>,
+    /// Read no clock
+    #[arg(long)]
+    count_only: bool,
+    /// Record the spans that the program marks itself, instead of its functions
+    #[arg(long, conflicts_with_all = ["only", "count_only"])]
+    spans: bool,
+    #[command(flatten)]
+    output: StreamOutput,
+}
+
+/// The functions to record. A pattern may match a name as it is, or demangled.
+fn choose(guest: &Guest, only: Option<&Regex>) -> cli::Result<IdMap<FuncIndex, ()>> {
+    let demangler = Demangler::default();
+    let is_wanted = |&function: &FuncIndex| {
+        let name = guest.label(function);
+        only.is_none_or(|only| {
+            only.is_match(&name) || demangler.name(&name).is_some_and(|name| only.is_match(&name))
+        })
+    };
+    let mut chosen = IdMap::default();
+    let count =
+        guest.defined().filter(is_wanted).map(|function| chosen.insert(function, ())).count();
+    match only {
+        Some(only) if count == 0 => {
+            let remedy = if guest.is_stripped() {
+                Symbols::KEEP_NAMES
+            } else {
+                "`wasm-calls --count-only` lists those that run; one may have been inlined"
+            };
+            Err(Error::new(format!("no function matches '{only}'")).remedy(remedy))
+        }
+        _ => Ok(chosen),
+    }
+}
+
+fn run(args: Args) -> cli::Result<Outcome> {
+    let mut import = Import::new(args.output.start_recording()?);
+    let guest = Guest::load(&args.host.module)?;
+    let in_module = |error: Error| error.in_file(guest.path.display());
+    let chosen = choose(&guest, args.only.as_ref()).map_err(in_module)?;
+    let rewritten = match &args {
+        Args { spans: true, .. } => Ok((guest.bytes.clone(), Mode::Spans)),
+        Args { count_only: true, .. } => counting::instrument(&guest, &chosen)
+            .map(|(bytes, layout)| (bytes, Mode::Counts(layout))),
+        Args { only: Some(_), .. } => {
+            timing::instrument(&guest, &chosen).map(|bytes| (bytes, Mode::Lengths))
+        }
+        Args { only: None, .. } => {
+            timing::instrument(&guest, &chosen).map(|bytes| (bytes, Mode::Times))
+        }
+    };
+    let (bytes, mode) = rewritten.map_err(|error| in_module(Guest::invalid(error)))?;
+    let runner = Runner::compile(&args.host, &engine_config(), &bytes)?;
+    let (symbols, recorder) = (Symbols::new(&guest), Recorder::new(mode));
+    let (outcome, stopwatch) = runner.run(recorder.clone(), None, |_| Ok(()))?;
+    let recording = recorder.stop();
+    import.begin(recording.header())?;
+    stopwatch.close(&mut import.profile.header, outcome.clone());
+    recording.write(&mut import, &symbols)?;
+    import.finish().map(|()| outcome)
+}
+
+fn main() -> ExitCode {
+    cli::recorder_main(include_str!("manual.roff"), run)
+}
