@@ -20,7 +20,7 @@ pub fn row() -> String {
     let clock = nanos_each(|| _ = black_box([Instant::now(), Instant::now()]));
     assert_eq!(profiler.snapshot()[0].durations.calls(), 9_000_000);
     format!(
-        "| a span, two readings of the clock | {ours:.0} ns | | {clock:.0} ns | | {:.2}x as long | | 60 ns |",
+        "| a span, two readings of the system's clock | {ours:.0} ns | | {clock:.0} ns | | {:.2}x as long | | 60 ns |",
         ours / clock
     )
 }

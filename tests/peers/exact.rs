@@ -29,6 +29,10 @@ fn holds(ours: &Value, expected: &Value, place: &str) {
                 .enumerate()
                 .for_each(|(row, value)| holds(&ours[row], value, &format!("{place}[{row}]")));
         }
+        // MoarVM quotes some sizes, and sqlite3 passes that on.
+        Value::String(digits) if ours.is_number() => {
+            assert_eq!(ours.to_string(), *digits, "{place}")
+        }
         _ => assert_eq!(ours, expected, "{place}"),
     }
 }

@@ -5,12 +5,15 @@
 //! Before a call, the caller puts the address of the slot in a global. Nothing is undone after a
 //! call, so traps and exceptions need no care. A tail call, and a function that is not recorded,
 //! pass on the slot that they were given.
+//!
+//! Most calls are of small functions that call nothing. Their caller counts them in the slot itself,
+//! and calls a copy with no instrumentation.
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use profpipe_stream::{Id, IdMap};
 use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return};
 use wasm_encoder::ValType::I32;
-use wasm_encoder::{BlockType, MemArg};
+use wasm_encoder::{BlockType, InstructionSink, MemArg};
 
 pub const MEMORY_EXPORT: &str = "profpipe:records";
 pub const HOST_EXPORT: &str = "profpipe:host";
@@ -26,8 +29,44 @@ pub const SLOT_BYTES: u32 = 8;
 /// The offset in a slot.
 pub const OWNER: u32 = 4;
 
-/// The number of slots of each function, by index.
-pub type Layout = Vec<u32>;
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Record,
+    /// The count of the calls of this function.
+    Leaf(FuncIndex),
+}
+
+/// The slots of each function, by index.
+pub type Layout = Vec<Vec<Slot>>;
+
+/// Whether a function calls nothing that can reach a recorded one.
+fn is_leaf(
+    guest: &Guest,
+    function: FuncIndex,
+    reaching: &IdMap<FuncIndex, ()>,
+) -> wasmparser::Result<bool> {
+    for operator in guest.body(function).get_operators_reader()? {
+        match Call::of(&operator?).map(|call| call.callee) {
+            Some(Callee::Direct(callee)) if reaching.get(callee).is_none() => {}
+            Some(_) => return Ok(false),
+            None => {}
+        }
+    }
+    Ok(true)
+}
+
+fn count<'s, 'c>(
+    code: &'s mut InstructionSink<'c>,
+    record: u32,
+    counter: MemArg,
+) -> &'s mut InstructionSink<'c> {
+    code.local_get(record)
+        .local_get(record)
+        .i64_load(counter)
+        .i64_const(1)
+        .i64_add()
+        .i64_store(counter)
+}
 
 pub fn instrument(
     guest: &Guest,
@@ -42,6 +81,14 @@ pub fn instrument(
     let at = |offset: u32| MemArg { offset: offset.into(), align: 2, memory_index };
     let reaching = guest
         .reaching(guest.defined().filter(|&function| chosen.get(function).is_some()), |_| false)?;
+
+    let (mut copies, mut copied) = (IdMap::<FuncIndex, u32>::default(), Vec::new());
+    for (function, ty) in additions.signatures()? {
+        if chosen.get(function).is_some() && is_leaf(guest, function, &reaching)? {
+            copies.insert(function, additions.function(ty));
+            copied.push(Edit::new(guest, function, [])?.0.finish());
+        }
+    }
 
     let (mut bodies, mut layout) = (Vec::new(), Layout::new());
     for function in guest.defined() {
@@ -63,17 +110,13 @@ pub fn instrument(
                 .call_indirect(host, find)
                 .local_set(record)
                 .end();
-            code.local_get(record)
-                .local_get(record)
-                .i64_load(at(COUNT))
-                .i64_const(1)
-                .i64_add()
-                .i64_store(at(COUNT));
+            count(code, record, at(COUNT));
         }
         // Direct calls of one function share a slot, and each indirect call has its own.
-        let mut slots: HashMap<Result<FuncIndex, usize>, u32> = HashMap::default();
-        for operator in guest.body(function).get_operators_reader()?.into_iter_with_offsets() {
-            let (operator, offset) = operator?;
+        let mut slots: IndexMap<Result<FuncIndex, usize>, Slot> = IndexMap::new();
+        let mut operators = guest.body(function).get_operators_reader()?;
+        while !operators.eof() {
+            let (operator, offset) = operators.read_with_offset()?;
             let Some(Call { callee, returns }) = Call::of(&operator) else { continue };
             let target = match callee {
                 Callee::Direct(callee) if reaching.get(callee).is_none() => continue,
@@ -81,20 +124,24 @@ pub fn instrument(
                 Callee::Indirect => Err(offset),
             };
             edit.copy_to(offset);
-            if is_chosen && returns == Return::ToCaller {
-                let next = slots.len() as u32;
-                edit.code()
-                    .local_get(record)
-                    .i32_const((SLOTS + *slots.entry(target).or_insert(next) * SLOT_BYTES) as i32)
-                    .i32_add();
-            } else {
-                edit.code().local_get(given);
+            if !is_chosen || returns == Return::Tail {
+                edit.code().local_get(given).global_set(slot);
+                continue;
             }
-            edit.code().global_set(slot);
+            let leaf = target.ok().and_then(|callee| Some((callee, *copies.get(callee)?)));
+            let kind = leaf.map_or(Slot::Record, |(callee, _)| Slot::Leaf(callee));
+            let place = SLOTS + slots.insert_full(target, kind).0 as u32 * SLOT_BYTES;
+            if let Some((_, copy)) = leaf {
+                count(&mut edit.code(), record, at(place)).call(copy);
+                edit.skip_to(operators.original_position());
+            } else {
+                edit.code().local_get(record).i32_const(place as i32).i32_add().global_set(slot);
+            }
         }
-        layout.resize(function.index(), 0);
-        layout.push(slots.len() as u32);
+        layout.resize(function.index(), Vec::new());
+        layout.push(slots.into_values().collect());
         bodies.push(edit.finish());
     }
+    bodies.extend(copied);
     Ok((additions.finish(&bodies)?.0, layout))
 }

@@ -2,18 +2,17 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
 use indexmap::IndexSet;
 use profpipe_analysis::units::{percent, share};
 use profpipe_cli::{self as cli, plural};
 use profpipe_convert::{CallId, CallTree, Import};
-use profpipe_spans::stream;
+use profpipe_spans::{Clock, Monotonic, stream};
 use profpipe_stream::{Header, Id, IdMap, LocationId, Sample, ValueType, limits};
 use profpipe_wasm::{FuncIndex, Host, Probe, SharedMemory, SpanEvent, Symbols};
 use wasmtime::{Func, Instance, Ref, Store, Val, format_err};
 
-use crate::counting::{self, FUNCTION, Layout, NODE, OWNER, SLOT_BYTES, SLOTS};
+use crate::counting::{self, FUNCTION, Layout, NODE, OWNER, SLOT_BYTES, SLOTS, Slot};
 use crate::timing::{ENTER, EXIT};
 use crate::tree::{Key, Lengths, NodeId, Tree};
 
@@ -44,47 +43,62 @@ pub struct Recording {
 pub struct Recorder {
     /// `None` once it has stopped, though the guest may run on.
     recording: Arc<Mutex<Option<Recording>>>,
-    started: Instant,
+    clock: Monotonic,
+}
+
+fn addresses(record: u32, slots: &[Slot]) -> impl Iterator<Item = (u32, Slot)> {
+    (record + SLOTS..).step_by(SLOT_BYTES as usize).zip(slots.iter().copied())
 }
 
 impl Recording {
-    /// Lays out a record with `slots` slots. `None` if the memory is full.
-    fn lay_out(&mut self, node: NodeId, function: u32, slots: u32) -> Option<u32> {
-        let (memory, record) = (self.memory.as_ref()?, self.used);
+    /// Lays out the record of a function, or of the empty stack. `None` if the memory is full.
+    fn lay_out(&mut self, node: NodeId, function: Option<Key>) -> Option<u32> {
+        let (Mode::Counts(layout), Some(memory), record) = (&self.mode, &self.memory, self.used)
+        else {
+            return None;
+        };
+        let slots = function.map_or(&[Slot::Record][..], |function| &layout[function.0 as usize]);
         self.used = record
-            .checked_add(SLOTS + slots * SLOT_BYTES)
+            .checked_add(SLOTS + slots.len() as u32 * SLOT_BYTES)
             .filter(|&end| end <= counting::MEMORY_BYTES)?;
-        memory.half_word(record + FUNCTION).store(function.wrapping_add(1), Relaxed);
+        memory
+            .half_word(record + FUNCTION)
+            .store(function.map_or(0, |function| function.0 + 1), Relaxed);
         memory.half_word(record + NODE).store(node.index() as u32, Relaxed);
-        (0..slots).for_each(|slot| {
-            memory.half_word(record + SLOTS + slot * SLOT_BYTES + OWNER).store(record, Relaxed)
-        });
+        for (slot, _) in addresses(record, slots).filter(|(_, kind)| matches!(kind, Slot::Record)) {
+            memory.half_word(slot + OWNER).store(record, Relaxed);
+        }
         self.records.insert(node, record);
         Some(record)
     }
 
     /// The record for a call of `function` through `slot`, which then remembers it.
     fn find(&mut self, slot: u32, function: u32) -> Option<u32> {
-        let (Mode::Counts(layout), Some(memory)) = (&self.mode, &self.memory) else { return None };
+        let memory = self.memory.as_ref()?;
         let owner =
             memory.half_word(memory.half_word(slot + OWNER).load(Relaxed) + NODE).load(Relaxed);
-        let (node, slots) = (
-            self.tree.child(NodeId::from_index(owner as usize), Key(function)),
-            layout[function as usize],
-        );
+        let node = self.tree.child(NodeId::from_index(owner as usize), Key(function));
         let record =
-            self.records.get(node).copied().or_else(|| self.lay_out(node, function, slots))?;
+            self.records.get(node).copied().or_else(|| self.lay_out(node, Some(Key(function))))?;
         self.memory.as_ref()?.half_word(slot).store(record, Relaxed);
         Some(record)
     }
 
     fn end_instance(&mut self, now: u64) {
         self.tree.exit_all(now);
-        let Some(memory) = self.memory.take() else { return };
-        for (index, node) in self.tree.nodes.iter_mut().enumerate() {
-            let record = self.records.get(NodeId::from_index(index));
-            node.calls +=
-                record.map_or(0, |record| memory.word(record + counting::COUNT).load(Relaxed));
+        let (Mode::Counts(layout), Some(memory)) = (&self.mode, self.memory.take()) else { return };
+        for node in (1..self.tree.nodes.len()).map(NodeId::from_index) {
+            let Some(&record) = self.records.get(node) else { continue };
+            self.tree.nodes[node.index()].calls +=
+                memory.word(record + counting::COUNT).load(Relaxed);
+            for (slot, kind) in
+                addresses(record, &layout[self.tree.nodes[node.index()].key.0 as usize])
+            {
+                if let (Slot::Leaf(callee), calls @ 1..) = (kind, memory.word(slot).load(Relaxed)) {
+                    let leaf = self.tree.child(node, Key(callee.index() as u32));
+                    self.tree.nodes[leaf.index()].calls += calls;
+                }
+            }
         }
         self.records.clear();
     }
@@ -201,7 +215,7 @@ impl Recorder {
             records: IdMap::default(),
             used: 0,
         };
-        Self { recording: Arc::new(Mutex::new(Some(recording))), started: Instant::now() }
+        Self { recording: Arc::new(Mutex::new(Some(recording))), clock: Monotonic::default() }
     }
 
     #[inline]
@@ -211,7 +225,7 @@ impl Recorder {
 
     #[inline]
     fn now(&self) -> u64 {
-        self.started.elapsed().as_nanos() as u64
+        self.clock.now().cast_unsigned()
     }
 
     #[inline]
@@ -277,7 +291,7 @@ impl Probe for Recorder {
                 // SAFETY: it is an added memory, and `detach` drops this before the store goes.
                 (recording.memory, recording.used) =
                     (Some(unsafe { SharedMemory::new(memory, store) }), ROOT_RECORD);
-                recording.lay_out(NodeId::default(), u32::MAX, 1).ok_or_else(missing)?;
+                recording.lay_out(NodeId::default(), None).ok_or_else(missing)?;
                 let find = move |slot: u32, function: u32| match &mut *first.lock() {
                     Some(recording) => recording
                         .find(slot, function)

@@ -170,9 +170,8 @@ tables! {
 impl Type {
     /// The bytes of one object, without what it points to. The JSON form does not have it.
     pub fn managed_size(&self) -> Option<i64> {
-        serde_json::from_str::<serde_json::Value>(&self.extra_info)
-            .ok()?
-            .get("managed_size")?
-            .as_i64()
+        let info: serde_json::Value = serde_json::from_str(&self.extra_info).ok()?;
+        // The writer quotes it now and then.
+        info["managed_size"].as_i64().or_else(|| info["managed_size"].as_str()?.parse().ok())
     }
 }

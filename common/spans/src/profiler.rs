@@ -1,7 +1,7 @@
 //! Measures spans as they open and close.
 
 use std::cell::RefCell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -24,20 +24,25 @@ impl<F: Fn() -> i64> Clock for F {
     }
 }
 
-/// The system's monotonic clock.
-#[derive(Clone, Copy, Debug)]
-pub struct Monotonic(Instant);
+/// The processor's cycle counter where that is steady, and else the system's monotonic clock, which
+/// takes twice as long to read. The first one in a process takes up to 200 ms to calibrate.
+#[derive(Clone, Debug)]
+pub struct Monotonic {
+    source: quanta::Clock,
+    start: u64,
+}
 
 impl Default for Monotonic {
     fn default() -> Self {
-        Self(Instant::now())
+        let source = quanta::Clock::new();
+        Self { start: source.raw(), source }
     }
 }
 
 impl Clock for Monotonic {
     #[inline]
     fn now(&self) -> i64 {
-        self.0.elapsed().as_nanos() as i64
+        self.source.delta_as_nanos(self.start, self.source.raw()) as i64
     }
 }
 
@@ -154,7 +159,7 @@ impl Default for Profiler {
 }
 
 impl Profiler {
-    /// One with the system's monotonic clock.
+    /// One with the [`Monotonic`] clock.
     pub fn new() -> Self {
         Self::with_clock(Monotonic::default())
     }

@@ -144,6 +144,11 @@ impl<'a> Edit<'a> {
         self.copied = offset;
     }
 
+    /// Leaves out the original instructions up to this offset.
+    pub fn skip_to(&mut self, offset: usize) {
+        self.copied = offset;
+    }
+
     /// Where new instructions go.
     pub fn code(&mut self) -> InstructionSink<'_> {
         InstructionSink::new(&mut self.out)
