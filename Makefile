@@ -2,27 +2,38 @@
 CARGO ?= cargo
 PREFIX ?= $(HOME)/.local
 BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/release
-TOOLS := $(notdir $(wildcard tools/*))
+# `make WASM=no` leaves out the tools that need wasmtime, which is most of the time of a first build.
+FEATURES := $(if $(filter no,$(WASM)),--no-default-features -p profpipe)
+TOOLS := $(filter-out $(if $(FEATURES),wasm-%),$(notdir $(wildcard tools/*)))
 PRELOAD := tools/native-alloc/preload/lib.rs
-SCRIPTS := .ci/run fixtures/moonbit/moon $(wildcard tests/*.sh)
+SCRIPTS := .ci/run fixtures/moonbit/moon .ci/licences $(wildcard tests/*.sh tests/*/*.sh)
 export PATH := $(BIN):$(PATH)
 SHELL := bash
 .SHELLFLAGS := -eo pipefail -c
 
-.PHONY: build demo test test-peers lint man bench install uninstall need-data
+.PHONY: build demo test test-peers test-spark fuzz lint man bench install uninstall dist need-data
 
 build:
-	$(CARGO) build --release --locked
+	$(CARGO) build --release --locked $(FEATURES)
 
 demo: build
 	perf-import fixtures/perf/json.perf.gz | demangle | pprof-top -n 10
 
 test:
-	$(CARGO) test --release --locked
+	$(CARGO) test --release --locked $(FEATURES)
 
 test-peers: need-data
 	tests/install-peers.sh pprof playwright-core mimalloc.o node speedscope devtools tsc
 	$(CARGO) test --release --locked --test peers -- --show-output
+
+test-spark:
+	tests/install-peers.sh spark-submit
+	$(CARGO) test --release --locked --test spark
+
+# Each target runs for this long. `make fuzz ONLY=trace` runs one.
+FUZZ_SECONDS ?= 120
+fuzz:
+	tests/fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
 bench: need-data
@@ -34,14 +45,14 @@ need-data:
 
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets --test peers -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-targets --test peers --test spark -- -D warnings
 	$(CARGO) check --locked --no-default-features -p profpipe
 	rustfmt --edition 2024 --check $(PRELOAD)
 	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
 	    --out-dir $(BIN)/../lint -D warnings -D clippy::undocumented_unsafe_blocks
 	shellcheck $(SCRIPTS)
 	tests/install-peers.sh oxlint tsc
-	target/peers/bin/oxlint --deny-warnings common tools tests
+	target/peers/bin/oxlint --deny-warnings common fixtures tools tests
 	target/peers/bin/tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2022 --module node16 \
 	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*.cjs tools/*/*.cjs)
 	mandoc -Tlint -Werror man/*.[157]
@@ -55,17 +66,29 @@ man: build
 	done
 
 ROOT = $(DESTDIR)$(PREFIX)
+DOC := share/doc/profpipe
 # Each installed file, as source:destination.
 INSTALLED = $(foreach tool,$(TOOLS),$(BIN)/$(tool):bin/$(tool) \
 	man/completions/$(tool).bash:share/bash-completion/completions/$(tool) \
 	man/completions/_$(tool):share/zsh/site-functions/_$(tool) \
 	man/completions/$(tool).fish:share/fish/vendor_completions.d/$(tool).fish) \
-	$(foreach page,$(wildcard man/*.[157]),$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page)))
+	$(foreach page,$(wildcard man/*.[157]),$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
+	$(foreach file,README.md LICENSE-APACHE LICENSE-MIT $(BIN)/LICENSES-OF-DEPENDENCIES,$(file):$(DOC)/$(notdir $(file)))
 
 install: build
+	CARGO="$(CARGO)" .ci/licences $(FEATURES) > $(BIN)/LICENSES-OF-DEPENDENCIES
 	@for pair in $(INSTALLED); do \
 	    to="$(ROOT)/$${pair#*:}"; mkdir -p "$${to%/*}"; rm -f "$$to"; cp "$${pair%:*}" "$$to"; \
 	done
 
 uninstall:
 	@for pair in $(INSTALLED); do rm -f "$(ROOT)/$${pair#*:}"; done
+	@rmdir "$(ROOT)/$(DOC)" 2>/dev/null || true
+
+# A tarball with the layout of PREFIX. Unpack it anywhere, and put its bin/ on the path.
+DIST = profpipe-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
+dist:
+	rm -rf $(BIN)/../dist
+	$(MAKE) install DESTDIR= PREFIX=$(BIN)/../dist/$(DIST)
+	tar -C $(BIN)/../dist -czf $(BIN)/../dist/$(DIST).tar.gz $(DIST)
+	@echo $(abspath $(BIN)/../dist/$(DIST).tar.gz)

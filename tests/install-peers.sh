@@ -61,6 +61,10 @@ for peer in "$@"; do
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
     node) install_node ;;
+    spark-submit) # needs Java 17
+        python3 -m venv "$peers/spark" && "$peers/spark/bin/pip" install -q 'pyspark==4.*'
+        ln -sf ../spark/bin/spark-submit "$peers/bin/"
+        ;;
     v8-heap-parser) install_heap_parser ;;
     playwright-core | oxlint | speedscope) npm_install "$peer@1" && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
     tsc) npm_install typescript@5 @types/node@22 && ln -sf ../node_modules/.bin/tsc "$peers/bin/" ;;

@@ -4,7 +4,7 @@ complete -c pprof-check -l max-total -d 'The most that the total may be, such as
 complete -c pprof-check -l max -d 'The most that the functions which match may cost with their callees: an amount, or 10%' -r
 complete -c pprof-check -l max-increase -d 'In a diff, the most that the total and any function of weight may grow' -r
 complete -c pprof-check -l min-share -d 'A function has weight when its own cost is this much of either side' -r
-complete -c pprof-check -l allow-failed -d 'Check a profile whose program failed or was interrupted'
+complete -c pprof-check -l allow-failed -d 'Check a profile whose program failed or was interrupted, or a diff with an empty run'
 complete -c pprof-check -l json -d 'Write JSON, with raw numbers'
 complete -c pprof-check -l markdown -d 'Write Markdown, for a pull request'
 complete -c pprof-check -s h -l help -d 'Print help'

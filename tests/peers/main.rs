@@ -9,6 +9,7 @@ mod comparing;
 mod corpus;
 mod demanglers;
 mod exact;
+mod examples;
 mod go_pprof;
 mod go_transforms;
 mod heapsnap;

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_input;
 mod bench_pair;
 mod conventions;
 mod demangle;
@@ -26,6 +27,7 @@ mod pprof_merge;
 mod pprof_peek;
 mod pprof_symbolize;
 mod pprof_top;
+mod released;
 mod spans;
 mod speedscope_import;
 mod stream;

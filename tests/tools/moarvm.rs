@@ -4,12 +4,7 @@ use serde_json::json;
 
 use crate::support::{Scratch, says};
 
-const JSON: &str = r#"[{"0":{"name":"","line":1,"file":"it's.raku"},"1":{"name":"don't),(;","line":3,"file":"it's.raku"},
-"2":{"name":"push","line":9,"file":"SETTING::src/core.c/Array.rakumod"},"3":"O'Bri\u0065n"},
-{"thread":1,"total_time":110,"spesh_time":5,"gcs":[{"time":10,"start_time":20,"sequence":1}],"call_graph":{"callees":[{"id":"1","entries":2,"inclusive_time":90,"exclusive_time":20,
-"callees":[{"callees":[{"id":"2","entries":8,"jit_entries":8,"inclusive_time":40,"exclusive_time":40,"callees":[],"allocations":[{"id":"3","count":3,"replaced":1}]}],
-"id":"1","entries":4,"jit_entries":3,"inclusive_time":70,"exclusive_time":30,"allocations":[{"id":"3","count":6,"replaced":2}]}]}],"id":"0","entries":1,"inclusive_time":100,"exclusive_time":10}},
-{"thread":3,"total_time":90,"gcs":[{"time":12,"start_time":23,"sequence":1}]}]"#;
+const JSON: &str = include_str!("../../fixtures/formats/moarvm.json");
 
 fn scratch() -> Scratch {
     let page = format!(
@@ -17,7 +12,7 @@ fn scratch() -> Scratch {
         JSON.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "")
     );
     let s = Scratch::with(&[("json", &JSON), ("html", &page)]);
-    s.ok("cp $FIXTURES/programs/small.sql sql; sed 's/$/\\r/' sql > windows; moarvm-stats --db db sql; gzip -k db");
+    s.ok("cp $FIXTURES/formats/moarvm.sql sql; sed 's/$/\\r/' sql > windows; moarvm-stats --db db sql; gzip -k db");
     s
 }
 

@@ -51,6 +51,7 @@ fn nothing_is_proved_by_a_broken_empty_or_crashed_recording() {
         ("demangle p | head -c 20", "truncated"),
         ("cat empty", "no samples"),
         ("pprof-diff p empty", "new side"),
+        ("pprof-diff --base p p --new p empty", "a run of the diff was empty"),
         ("native-alloc ./crash", "signal 6"),
     ] {
         s.fails(&format!("ulimit -c 0; {source} | pprof-check --max-total 1000000"), &[words]);
@@ -196,5 +197,33 @@ fn a_slower_machine_or_a_faster_neighbour_is_not_a_slower_function() {
             .map(|offender| offender["name"].as_str().unwrap())
             .collect();
         assert_eq!(names.join(" "), blamed, "{new:?}");
+    }
+}
+
+#[test]
+fn a_function_that_stays_as_it_was_is_not_blamed_when_most_others_change() {
+    let s = Scratch::new();
+    for (changed, blamed) in [(1000, ""), (6000, "(total) lex parse")] {
+        for (run, wobble) in [0, 9, -7].into_iter().enumerate() {
+            for (side, cost) in [("base", 2000), ("new", changed)] {
+                s.write(
+                    &format!("{side}{run}"),
+                    Pprof::folded(&format!(
+                        "parse {}\nlex {}\nemit {}",
+                        cost + wobble,
+                        cost + wobble,
+                        1000 - wobble
+                    )),
+                );
+            }
+        }
+        let report = s.json("pprof-diff --base base? --new new? | { pprof-check --max-increase 5% --json || true; }");
+        let names: Vec<&str> = report["offenders"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|offender| offender["name"].as_str().unwrap())
+            .collect();
+        assert_eq!(names.join(" "), blamed);
     }
 }

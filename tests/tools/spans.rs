@@ -97,6 +97,7 @@ fn every_form_of_line_gives_the_same_spans() {
     let s = Scratch::new();
     for (text, flags) in [
         ("a b\t1.5\na b\t3\n", "--unit ms"),
+        ("name\ttime (ms)\na b\t1.5\n# old\t9\na b\t3\n", ""),
         ("\u{feff}label\tduration\r\n# note\r\n\r\na b\t1500us \r\na b\t0.003 s", ""),
         (
             "{\"label\":\"a b\",\"duration\":1500,\"x\":[]}\n {\"name\":\"a b\",\"duration_ms\":\"3\"}\n",

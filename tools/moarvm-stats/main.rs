@@ -64,7 +64,7 @@ impl Selection {
             pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
         };
         (!self.user || routine.is_users())
-            && matches(&self.name, &routine.name)
+            && matches(&self.name, &routine.label())
             && matches(&self.file, &routine.file)
     }
 }

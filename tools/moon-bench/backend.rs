@@ -51,7 +51,10 @@ fn wasm_sample() -> PathBuf {
 }
 
 impl Runners {
-    pub fn command(&self, backend: Backend, artifact: &Path) -> Invocation {
+    pub fn command(&self, backend: Backend, artifact: &Path, folder: &Path) -> Invocation {
+        let by_path =
+            std::path::absolute(&self.node).ok().filter(|_| self.node.components().count() > 1);
+        let node = by_path.unwrap_or_else(|| self.node.clone());
         let runner: Vec<PathBuf> = match backend {
             Backend::WasmGc if self.wasm_gc_via_node => vec![
                 self.node.clone(),
@@ -59,10 +62,13 @@ impl Runners {
                 artifact.with_file_name(HOST_SCRIPT),
             ],
             Backend::Wasm | Backend::WasmGc => vec![wasm_sample(), "--no-profile".into()],
-            Backend::Js => vec![self.node.clone()],
+            Backend::Js => vec![node],
             Backend::Native => Vec::new(),
         };
         let words = runner.iter().map(PathBuf::as_path).chain([artifact]);
-        Invocation::of_words(words.map(|word| word.display().to_string()).collect())
+        Invocation::of_words(
+            words.map(|word| word.display().to_string()).collect(),
+            folder.to_owned(),
+        )
     }
 }

@@ -78,8 +78,10 @@ fn measure(
                 .iter()
                 .map(|build| build.artifact(workload, backend))
                 .collect::<cli::Result<Vec<PathBuf>>>()?;
-            let commands =
-                inputs.iter().map(|artifact| args.runners.command(backend, artifact)).collect();
+            let command = |(artifact, build): (&PathBuf, &Build<'_>)| {
+                args.runners.command(backend, artifact, build.folder())
+            };
+            let commands = inputs.iter().zip(&builds).map(command).collect();
             Ok(Case {
                 name: table::case_name(workload, backend),
                 commands,

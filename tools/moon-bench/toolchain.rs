@@ -59,8 +59,15 @@ impl<'a> Build<'a> {
         Ok(Self { project, toolchain, copy })
     }
 
+    pub fn folder(&self) -> &Path {
+        self.copy.path()
+    }
+
     /// Builds a workload, and gives the file to run.
     pub fn artifact(&self, workload: &str, backend: Backend) -> cli::Result<PathBuf> {
+        if cli::interrupt::happened() {
+            return Err(Error::new("it was interrupted"));
+        }
         let Toolchain { side, root, snapshot } = self.toolchain;
         let (bin, inherited) = (root.join("bin"), std::env::var_os("PATH").unwrap_or_default());
         let path = std::env::join_paths(

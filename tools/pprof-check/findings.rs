@@ -134,6 +134,15 @@ impl<'a> Findings<'a> {
                 self.check_growth(tally.totals.frames.name(row.node), row.flat, estimate, limit);
             }
         }
+        let doubtful =
+            comparison.as_ref().map(|found| found.total).filter(|total| !total.beyond_noise);
+        if let Some(rise) =
+            doubtful.and_then(|total| total.percent(total.change)).filter(|&rise| rise > limit)
+        {
+            cli::warn(format!(
+                "the total rose by {rise:.1}%, and the runs vary too much to tell that from noise; record more"
+            ));
+        }
         self.comparison = comparison;
         Ok(())
     }

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use clap::{ArgGroup, Parser};
 use profpipe_cli::{self as cli, Error, Layout, Report, Status, Summary};
+use profpipe_stream::Runs;
 
 use budget::{FunctionBudget, Limit};
 use findings::Findings;
@@ -36,7 +37,7 @@ struct Args {
     /// A function has weight when its own cost is this much of either side
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = cli::percentage)]
     min_share: f64,
-    /// Check a profile whose program failed or was interrupted
+    /// Check a profile whose program failed or was interrupted, or a diff with an empty run
     #[arg(long)]
     allow_failed: bool,
     /// Write JSON, with raw numbers
@@ -57,6 +58,12 @@ fn run(args: Args) -> cli::Result<Status> {
             "the recorded program {failure}, so its profile proves nothing"
         ))
         .remedy("--allow-failed checks it all the same"));
+    }
+    if !args.allow_failed
+        && profile.header.comments.iter().any(|comment| comment == Runs::EMPTY_RUN)
+    {
+        return Err(Error::new("a run of the diff was empty, which could hide any increase")
+            .remedy("record it again, filter after pprof-diff, or use --allow-failed"));
     }
     tally.close(&profile.header)?;
 

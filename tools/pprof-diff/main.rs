@@ -50,7 +50,12 @@ fn read(paths: &[PathBuf], mut sum: Sum, side: &[Label], runs: Runs) -> cli::Res
         name.clone_from(&input.name);
         let run = (runs != Runs::SINGLE)
             .then(|| Label::text(keys::RUN, sum.profile.string(&number.to_string())));
+        let before = sum.len();
         input.add_to(&mut sum, &[side, run.as_slice()].concat())?;
+        if run.is_some() && sum.len() == before {
+            cli::warn(format!("{name}: it has no samples, and counts as a run that cost nothing"));
+            sum.profile.header.comments.push(Runs::EMPTY_RUN.to_owned());
+        }
         if sum.profile.header.diff.is_some() {
             let error = Error::new("this is a diff already").remedy("compare the plain profiles");
             return Err(error.in_file(name));

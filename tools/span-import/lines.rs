@@ -78,7 +78,12 @@ impl Reader<'_> {
                 return Err(Error::new("the line has more than one tab")
                     .remedy("write a tab in a label as \\t"));
             }
-            if self.accepted == 0 && duration.to_lowercase().starts_with("duration") {
+            if self.accepted == 0 && !duration.contains(|c: char| c.is_ascii_digit()) {
+                // A header, which may name the unit.
+                let named = duration
+                    .rsplit(|c: char| !c.is_alphabetic())
+                    .find_map(|word| clap::ValueEnum::from_str(word, true).ok());
+                self.unit = self.unit.or(named);
                 return Ok(());
             }
             return match label.contains('\\') {
@@ -122,7 +127,12 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> cli::R
                     continue;
                 }
                 (None, Some(report)) => report.line(&line, reader.spans),
-                (None, None) if line.starts_with('#') && !line.contains('\t') => continue,
+                (None, None)
+                    if line.starts_with("# ")
+                        || (line.starts_with('#') && !line.contains('\t')) =>
+                {
+                    continue;
+                }
                 (None, None) => reader.line(&line),
             };
             match result.map_err(|error| error.at(Place::Line(number))) {

@@ -90,6 +90,8 @@ pub struct Tally {
     inclusive: usize,
     omitted_column: Option<usize>,
     pub omitted: u64,
+    /// Samples whose totals do not fit their durations.
+    scaled: u64,
     frames: Frames,
     /// The base, and the new side.
     labels: IndexMap<NodeId, [Spans; 2], foldhash::fast::RandomState>,
@@ -112,6 +114,7 @@ impl Tally {
             inclusive,
             omitted_column: find(stream::OMITTED, "count"),
             omitted: 0,
+            scaled: 0,
             frames,
             labels: IndexMap::default(),
         })
@@ -139,6 +142,12 @@ impl Tally {
             .map(|label| label.value)
         {
             Some(LabelValue::Number { value: nanos @ 0.., .. }) => {
+                if (u128::from(calls) * nanos as u128).abs_diff(total.into())
+                    > u128::from(total / 50 + 1)
+                    && total < LARGEST
+                {
+                    self.scaled += 1;
+                }
                 let point = Point { nanos: nanos.cast_unsigned(), calls, total, own: 0 };
                 spans.timed.add(point);
                 spans
@@ -177,6 +186,11 @@ impl Tally {
 
     pub fn warn(&self, header: &Header) {
         cli::warn_of_outcome(header);
+        if self.scaled > 0 {
+            cli::warn(
+                "calls and totals have been scaled, as by pprof-diff --normalize, so they no longer fit the other figures",
+            );
+        }
         if self.omitted > 0 {
             cli::note(format!(
                 "{} left out, since the clock went back",

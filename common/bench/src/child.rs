@@ -108,6 +108,7 @@ pub fn run(
     let mut command = Command::new(&invocation.argv[0]);
     command.args(&invocation.argv[1..]).process_group(0).stdin(Stdio::null());
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    invocation.folder.iter().for_each(|folder| _ = command.current_dir(folder));
     profpipe_process::adopt_orphans();
 
     let started = Instant::now();

@@ -14,6 +14,8 @@ pub struct Invocation {
     pub text: String,
     /// What is started.
     pub argv: Vec<String>,
+    /// Where it runs, if not here.
+    pub folder: Option<PathBuf>,
 }
 
 fn executable(word: &str) -> Option<PathBuf> {
@@ -27,14 +29,22 @@ fn executable(word: &str) -> Option<PathBuf> {
 }
 
 impl Invocation {
-    /// A program that is started as it is.
-    pub fn of_words(argv: Vec<String>) -> Self {
-        Self { text: shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_default(), argv }
+    /// A program that is started as it is, in `folder`.
+    pub fn of_words(argv: Vec<String>, folder: PathBuf) -> Self {
+        Self {
+            text: shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_default(),
+            argv,
+            folder: Some(folder),
+        }
     }
 
     /// A script for `sh`.
     pub fn of_script(text: &str) -> Self {
-        Self { text: text.to_owned(), argv: ["sh", "-c", text].map(str::to_owned).into() }
+        Self {
+            text: text.to_owned(),
+            argv: ["sh", "-c", text].map(str::to_owned).into(),
+            folder: None,
+        }
     }
 
     /// Commands that are to be compared. A shell takes time too, so all have one or none does.
@@ -43,8 +53,11 @@ impl Invocation {
             let argv = shlex::split(text).filter(|_| !text.contains(SHELL_MARKS))?;
             // A prepare step may yet build a program that is named by its path.
             let first = argv.first().filter(|first| !first.contains('='))?;
-            (first.contains('/') || executable(first).is_some())
-                .then(|| Self { text: (*text).to_owned(), argv: argv.clone() })
+            (first.contains('/') || executable(first).is_some()).then(|| Self {
+                text: (*text).to_owned(),
+                argv: argv.clone(),
+                folder: None,
+            })
         };
         texts
             .iter()

@@ -1,6 +1,6 @@
 //! Runs cases, and checks each repetition.
 
-use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -11,6 +11,9 @@ use crate::child::{self, Finished, Leftovers};
 use crate::digest::{self, Digests};
 use crate::machine::Machine;
 use crate::{CaseResult, FORMAT_VERSION, Invocation, Results, RunStatus, Sample, Side, SideResult};
+
+/// Files get their times from a clock that moves at least this often.
+const CLOCK_TICK: Duration = Duration::from_millis(11);
 
 /// The flags of a tool that times commands.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -203,27 +206,17 @@ impl Session {
 
     fn once(&self, case: &Case, command: &Invocation) -> cli::Result<(Finished, Produced)> {
         // A file that is left from an earlier run must not pass for this one's.
-        let age = |path: &PathBuf, time: SystemTime| {
-            let file = File::open(path).ok()?;
-            let before = file.metadata().ok()?.modified().ok()?;
-            file.set_modified(time).ok().map(|()| before)
+        let changed =
+            |path: &PathBuf| path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()));
+        let before: Vec<Option<(i64, i64)>> = case.output_files.iter().map(changed).collect();
+        if before.iter().any(Option::is_some) {
+            std::thread::sleep(CLOCK_TICK);
+        }
+        let mut finished = self.run("", command, case.exit_status, Leftovers::Killed)?;
+        let is_stale = |(path, before): &(&PathBuf, Option<(i64, i64)>)| {
+            changed(path).is_none_or(|after| Some(after) == *before)
         };
-        let mark = SystemTime::UNIX_EPOCH + Duration::from_secs(86_400 * 3661);
-        let times: Vec<Option<SystemTime>> =
-            case.output_files.iter().map(|path| age(path, mark)).collect();
-        let finished = self.run("", command, case.exit_status, Leftovers::Killed);
-        let is_stale = |path: &PathBuf| {
-            path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time == mark)
-        };
-        let stale: Vec<_> = case
-            .output_files
-            .iter()
-            .zip(times)
-            .filter(|(path, _)| is_stale(path) || !path.exists())
-            .collect();
-        stale.iter().for_each(|&(path, time)| _ = time.map(|time| age(path, time)));
-        let mut finished = finished?;
-        if let Some((path, _)) = stale.first() {
+        if let Some((path, _)) = case.output_files.iter().zip(before).find(is_stale) {
             return Err(Error::new(format!("`{}` did not write {}", command.text, path.display())));
         }
         if case.quiet_stderr && finished.stderr.metadata()?.len() > 0 {

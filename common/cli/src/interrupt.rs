@@ -46,6 +46,14 @@ pub(crate) fn remove_unfinished_files() {
     }
 }
 
+/// Has a failed allocation end the process as any other trouble does, instead of as a crash.
+pub(crate) fn explain_exhaustion(status: u8) {
+    #[cfg(unix)]
+    unix::explain_exhaustion(status);
+    #[cfg(not(unix))]
+    let _ = status;
+}
+
 fn watch() {
     static WATCHING: Once = Once::new();
     WATCHING.call_once(|| {
@@ -70,6 +78,27 @@ mod unix {
             libc::sigaction(signal, std::ptr::null(), &raw mut current) == 0
                 && current.sa_sigaction == libc::SIG_IGN
         }
+    }
+
+    /// The standard library aborts when an allocation fails, with `errno` still saying why.
+    pub(super) fn explain_exhaustion(status: u8) {
+        let tool = crate::messages::tool();
+        let message = format!("{tool}: the input needs more memory than there is\n");
+        let explain = move || {
+            if std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM) {
+                // SAFETY: the buffer is live, and the call is async-signal-safe.
+                unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
+                super::UNFINISHED
+                    .try_lock()
+                    .iter()
+                    .flat_map(|paths| paths.iter())
+                    .for_each(|path| _ = std::fs::remove_file(path));
+                signal_hook::low_level::exit(status.into());
+            }
+            let _ = signal_hook::low_level::emulate_default_handler(libc::SIGABRT);
+        };
+        // SAFETY: the handler waits for no lock, and allocates only for a path of hundreds of bytes.
+        let _ = unsafe { signal_hook::low_level::register(libc::SIGABRT, explain) };
     }
 
     pub(super) fn watch() {

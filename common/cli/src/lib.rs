@@ -30,6 +30,8 @@
 mod error;
 pub mod escape;
 mod format;
+#[cfg(fuzzing)]
+mod fuzz;
 mod input;
 pub mod interrupt;
 mod manual;

@@ -74,6 +74,10 @@ fn launch<Args: Parser, Done: Into<Status>>(
     run: fn(Args) -> Result<Done>,
     trouble: u8,
 ) -> ExitCode {
+    #[cfg(fuzzing)]
+    if std::env::var_os("PROFPIPE_FUZZ").is_some() {
+        return crate::fuzz::drive(&|args| drop(run(args)));
+    }
     let mut command = Args::command().version(env!("CARGO_PKG_VERSION")).max_term_width(100);
     let _ = messages::TOOL.set(command.get_name().to_owned());
     std::panic::set_hook(Box::new(move |panic| {
@@ -83,6 +87,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
         interrupt::remove_unfinished_files();
         std::process::exit(trouble.into());
     }));
+    interrupt::explain_exhaustion(trouble);
 
     let words: Vec<OsString> = std::env::args_os().collect();
     let result = match &words[..] {

@@ -41,7 +41,7 @@ fn bad(array: Array, row: usize, width: usize, field: usize, what: impl Display)
 fn rows(
     source: Source<'_>,
     name: &str,
-    width: usize,
+    (width, declared): (usize, Option<i64>),
     mut each: impl FnMut(usize, &[u64]) -> cli::Result<()>,
 ) -> cli::Result<()> {
     let mut count = 0;
@@ -50,6 +50,13 @@ fn rows(
             return Err(Error::new(format!(
                 "it has more {name} than the limit of {}",
                 limits::HEAP_ROWS
+            )));
+        }
+        if let Some(declared) =
+            declared.filter(|&declared| (count + numbers.len() / width) as i64 > declared)
+        {
+            return Err(Error::new(format!(
+                "`{name}` has more than the {declared} that `snapshot` counts"
             )));
         }
         for row in numbers.chunks_exact(width) {
@@ -153,7 +160,7 @@ impl Snapshot {
         let (width, types, nodes) =
             (meta.nodes.len(), self.node_types.len() as u64, &mut self.nodes);
         let (mut edge_end, mut total) = (0_u64, 0_u64);
-        rows(source, "nodes", width, |index, row| {
+        rows(source, "nodes", (width, meta.node_count), |index, row| {
             let bad = |field: usize, what: &str| {
                 bad(Array::Nodes, index, width, field, format!("{} {what}", row[field]))
             };
@@ -190,7 +197,7 @@ impl Snapshot {
         meta.nodes.require(["type"])?;
         let (width, node_width, kinds, edges) =
             (meta.edges.len(), meta.nodes.len() as u64, meta.edge_kinds(), &mut self.edges);
-        rows(source, "edges", width, |index, row| {
+        rows(source, "edges", (width, meta.edge_count), |index, row| {
             let bad = |field: usize, what: &str| {
                 bad(Array::Edges, index, width, field, format!("{} {what}", row[field]))
             };

@@ -97,6 +97,7 @@ impl Json {
 
     #[inline]
     pub(crate) fn skip_string(&mut self) -> Result<()> {
+        let start = self.offset();
         self.at += 1;
         loop {
             match find_mark(&self.window[self.at..]) {
@@ -108,6 +109,7 @@ impl Json {
                 b'\\' => drop(self.next_byte()?),
                 _ => {}
             }
+            self.check_skipped(start, "a string", limits::SKIPPED_BYTES)?;
         }
     }
 

@@ -158,10 +158,12 @@ impl Json {
 
     fn skip_container(&mut self) -> Result<()> {
         self.scratch.clear();
+        let start = self.offset();
         loop {
             let is_mark = |byte: &u8| matches!(byte | 0x20, b'{' | b'}') || *byte == b'"';
             let Some(distance) = self.window[self.at..].iter().position(is_mark) else {
                 self.at = self.window.len();
+                self.check_skipped(start, "a value that is skipped", limits::SKIPPED_VALUE_BYTES)?;
                 if self.refill()? == 0 {
                     return Err(self.expected("more"));
                 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Read;
 
 use profpipe_cli::{Error, Place, Result, Text};
+use profpipe_stream::limits;
 
 const READ_BYTES: usize = 128 << 10;
 /// On a line longer than this, a byte says more than a line number.
@@ -48,7 +49,7 @@ impl Json {
         let recent = &before[before.len().saturating_sub(SHORT_LINE)..];
         let place = match memchr::memchr(b'\n', recent) {
             Some(_) => Place::Line(self.passed.1 + line_ends(before) + 1),
-            None => Place::Byte(self.passed.0 + self.at as u64),
+            None => Place::Byte(self.offset()),
         };
         Error::new(what).at(place).in_file(self.name())
     }
@@ -61,6 +62,20 @@ impl Json {
         }
         let found = String::from_utf8_lossy(&rest[..rest.len().min(16)]);
         self.error(format!("expected {wanted}, found `{}`", found.lines().next().unwrap_or("")))
+    }
+
+    #[inline]
+    pub(crate) fn offset(&self) -> u64 {
+        self.passed.0 + self.at as u64
+    }
+
+    /// Refuses `what`, which began at `start`, if it has gone on for too long.
+    #[inline]
+    pub(crate) fn check_skipped(&self, start: u64, what: &str, limit: u64) -> Result<()> {
+        if self.offset() - start > limit {
+            return Err(self.error(format!("{what} goes on past the limit of {} MiB", limit >> 20)));
+        }
+        Ok(())
     }
 
     /// Drops what has been read and appends more. Gives how much; 0 is the end.
@@ -89,6 +104,7 @@ impl Json {
     }
 
     fn peek_past_space(&mut self) -> Result<Option<u8>> {
+        let start = self.offset();
         loop {
             while let Some(&byte) = self.window.get(self.at) {
                 if !byte.is_ascii_whitespace() {
@@ -96,6 +112,7 @@ impl Json {
                 }
                 self.at += 1;
             }
+            self.check_skipped(start, "white space", limits::SKIPPED_BYTES)?;
             if self.refill()? == 0 {
                 return Ok(None);
             }

@@ -43,7 +43,7 @@ impl Read for Unquoted {
 pub(crate) fn payload(text: Text) -> cli::Result<Text> {
     let (name, arrival, mut page) = (text.name.clone(), text.arrival, BufReader::new(text));
     let mut matched = 0;
-    for byte in (&mut page).bytes() {
+    for byte in (&mut page).take(profpipe_stream::limits::SKIPPED_BYTES).bytes() {
         let byte = byte?;
         matched =
             if byte == OPENING[matched] { matched + 1 } else { usize::from(byte == OPENING[0]) };

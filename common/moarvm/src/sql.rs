@@ -29,6 +29,8 @@ struct Parser {
     at: usize,
     line: u64,
     is_drained: bool,
+    /// The bytes that were read since the last row.
+    idle: u64,
 }
 
 impl Parser {
@@ -50,6 +52,13 @@ impl Parser {
     #[inline]
     fn rest(&mut self) -> cli::Result<&[u8]> {
         if self.window.len() - self.at < LOOKAHEAD && !self.is_drained {
+            self.idle += READ_BYTES;
+            if self.idle > 4 * limits::LINE_BYTES as u64 {
+                return Err(self.error(format!(
+                    "there is no row in the limit of {} MiB",
+                    limits::LINE_BYTES >> 18
+                )));
+            }
             self.window.drain(..std::mem::take(&mut self.at));
             self.is_drained = (&mut self.text).take(READ_BYTES).read_to_end(&mut self.window)?
                 < READ_BYTES as usize;
@@ -252,6 +261,7 @@ impl Parser {
         self.word()?;
         loop {
             let row = rows.add()?;
+            self.idle = 0;
             for (number, &(column, quoting)) in columns.iter().enumerate() {
                 if !self.eat(if number == 0 { b'(' } else { b',' })? {
                     return Err(self.expected(&format!(
@@ -276,7 +286,7 @@ impl Parser {
 }
 
 pub(crate) fn read(text: Text) -> cli::Result<Tables> {
-    let mut sql = Parser { text, window: Vec::new(), at: 0, line: 1, is_drained: false };
+    let mut sql = Parser { text, window: Vec::new(), at: 0, line: 1, is_drained: false, idle: 0 };
     let (mut tables, mut schema) = (Tables::default(), HashMap::default());
     let (mut open, mut ignored) = (0, 0);
     while sql.peek()?.is_some() {

@@ -14,6 +14,8 @@ use crate::{RunTable, median, speed};
 pub const FUNCTION_CONFIDENCE: f64 = 0.95;
 /// That the total's interval holds.
 pub const TOTAL_CONFIDENCE: f64 = 0.99;
+/// A function with more than this of both sides is itself the run's speed, and is tested as it is.
+const DOMINANT_SHARE: f64 = 0.8;
 /// What the other functions are worth to one, in degrees of freedom: one each, within these bounds.
 const PRIOR_FREEDOM: (f64, f64) = (2.0, 8.0);
 
@@ -92,14 +94,18 @@ fn reach(freedom: f64, risk: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom).map_or(f64::MAX, |t| t.inverse_cdf(1.0 - risk / 2.0))
 }
 
+/// Of the difference between the sides' means.
+fn standard_error(table: &RunTable, variance: f64) -> f64 {
+    (variance * (1.0 / f64::from(table.runs.base) + 1.0 / f64::from(table.runs.new))).sqrt()
+}
+
 fn estimate(
     table: &RunTable,
     &Moments { base, new, .. }: &Moments,
     variance: f64,
     reach: f64,
 ) -> Estimate {
-    let margin = reach
-        * (variance * (1.0 / f64::from(table.runs.base) + 1.0 / f64::from(table.runs.new))).sqrt();
+    let margin = reach * standard_error(table, variance);
     // Dividing by a run's speed leaves a trace of rounding.
     let change = Some(new - base).filter(|change| change.abs() > base.abs() * 1e-12).unwrap_or(0.0);
     Estimate {
@@ -114,12 +120,15 @@ fn estimate(
 impl Comparison {
     /// Tests the functions that have `least_share` percent of either side.
     pub fn new(table: &RunTable, measure: Measure, least_share: f64) -> Self {
-        let (whole, quantum, factors) =
-            (moments(table, &table.totals), table.quantum(), speed::factors(table));
+        let (whole, quantum) = (moments(table, &table.totals), table.quantum());
         // However alike the runs were, each total is rounded to whole samples.
         let variance = whole.variance.max(quantum * quantum / 6.0);
         let total =
             estimate(table, &whole, variance, reach(freedom(table), 1.0 - TOTAL_CONFIDENCE));
+        let factors = speed::factors(
+            table,
+            standard_error(table, variance) / whole.mean.max(f64::MIN_POSITIVE),
+        );
 
         let of_weight = |&node: &NodeId| {
             let sums = table.sums.get(node)?;
@@ -128,20 +137,19 @@ impl Comparison {
                 part != 0.0 && part.abs() * 100.0 >= least_share * whole.abs()
             };
             let (base, new) = table.means(series);
-            let net = || {
-                series
-                    .iter()
-                    .zip(&factors)
-                    .map(|(value, factor)| value / factor)
-                    .collect::<Vec<f64>>()
-            };
+            let is_dominant =
+                base > DOMINANT_SHARE * whole.base && new > DOMINANT_SHARE * whole.new;
+            let net =
+                |(value, factor): (&f64, &f64)| if is_dominant { *value } else { value / factor };
+            let net = || series.iter().zip(&factors).map(net).collect::<Vec<f64>>();
             (has_weight(base, whole.base) || has_weight(new, whole.new))
-                .then(|| (node, moments(table, &net())))
+                .then(|| (node, moments(table, &net()), moments(table, series)))
         };
-        let tested: Vec<(NodeId, Moments)> = table.nodes.iter().filter_map(of_weight).collect();
+        let tested: Vec<(NodeId, Moments, Moments)> =
+            table.nodes.iter().filter_map(of_weight).collect();
         // The median of a sample variance is this part of the true one.
         let bias = (1.0 - 2.0 / (9.0 * freedom(table))).powi(3);
-        let excess = |(_, m): &(NodeId, Moments)| {
+        let excess = |(_, m, _): &(NodeId, Moments, Moments)| {
             (m.variance / bias - quantum * m.mean) / m.mean.powi(2).max(f64::MIN_POSITIVE)
         };
         let phi = median(&tested.iter().map(excess).collect::<Vec<f64>>()).unwrap_or(0.0).max(0.0);
@@ -149,10 +157,21 @@ impl Comparison {
         let (weight, risk) =
             (lent.max(PRIOR_FREEDOM.0), (1.0 - FUNCTION_CONFIDENCE) / tested.len().max(1) as f64);
         let (reach, mut functions) = (reach(own + lent, risk), IdMap::default());
-        for (node, moments) in &tested {
+        for (node, moments, raw) in &tested {
             let prior = quantum * moments.mean + phi * moments.mean.powi(2);
             let variance = (weight * prior + own * moments.variance) / (weight + own);
-            functions.insert(*node, estimate(table, moments, variance, reach));
+            // Whatever the speed was, a function has not changed by more than its raw values allow.
+            let raw = estimate(table, raw, raw.variance.max(variance), reach / 2.0);
+            let change = (moments.new - moments.base).max(raw.low.min(0.0)).min(raw.high.max(0.0));
+            functions.insert(
+                *node,
+                estimate(
+                    table,
+                    &Moments { new: moments.base + change, ..*moments },
+                    variance,
+                    reach,
+                ),
+            );
         }
         Self { total, tested: tested.len(), functions }
     }

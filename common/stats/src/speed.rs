@@ -6,8 +6,11 @@ use crate::RunTable;
 const LEAST_SHARE: f64 = 0.01;
 /// A function's vote grows with its share, up to this. "The speed is as it was" has one full vote.
 const FULL_VOTE: f64 = 0.1;
-/// Beside a function with more than this, too little is left to judge by.
-const DOMINANT_SHARE: f64 = 0.8;
+/// Functions with this share of the votes, if they took as long as before, show that the machine
+/// was as fast as before, whatever the others say.
+const WITNESSES: f64 = 0.15;
+/// "As long as before" is within this, and three standard errors of the total.
+const SLACK: f64 = 0.03;
 
 struct Voter<'a> {
     series: &'a [f64],
@@ -33,8 +36,9 @@ fn common_change(voters: &[Voter<'_>]) -> f64 {
     0.0_f64.max(low).min(high)
 }
 
-/// For each run, how long its unchanged work took, as a multiple of the base's mean.
-pub(crate) fn factors(table: &RunTable) -> Vec<f64> {
+/// For each run, how long its unchanged work took, as a multiple of the base's mean. `error` is the
+/// relative standard error of the total's change.
+pub(crate) fn factors(table: &RunTable, error: f64) -> Vec<f64> {
     let unchanged = vec![1.0; table.totals.len()];
     let (base_total, new_total) = table.means(&table.totals);
     let shares = |series: &[f64]| {
@@ -43,8 +47,7 @@ pub(crate) fn factors(table: &RunTable) -> Vec<f64> {
     };
     let all =
         || table.nodes.iter().filter_map(|&node| table.sums.get(node)).map(|sums| &*sums.flat);
-    let is_dominant = |series: &[f64]| shares(series).0.min(shares(series).1) > DOMINANT_SHARE;
-    if !table.follows_speed || base_total <= 0.0 || new_total <= 0.0 || all().any(is_dominant) {
+    if !table.follows_speed || base_total <= 0.0 || new_total <= 0.0 {
         return unchanged;
     }
     let heavy: Vec<&[f64]> =
@@ -65,15 +68,30 @@ pub(crate) fn factors(table: &RunTable) -> Vec<f64> {
         })
     };
     let mut voters: Vec<Voter<'_>> = heavy.into_iter().chain([&*rest]).filter_map(voter).collect();
-    let common = common_change(&voters);
+    let mut common = common_change(&voters);
+    let is_steady = |change: f64| change.abs() <= SLACK + 3.0 * error;
+    let steady: f64 =
+        voters.iter().filter(|voter| is_steady(voter.change)).map(|voter| voter.weight).sum();
+    if !is_steady(common)
+        && steady >= WITNESSES * voters.iter().map(|voter| voter.weight).sum::<f64>()
+    {
+        voters.retain(|voter| is_steady(voter.change));
+        common = 0.0;
+    }
     voters.sort_by(|a, b| (a.change - common).abs().total_cmp(&(b.change - common).abs()));
 
-    // The half of the votes that is nearest to the common change.
+    // The half of the votes that is nearest to the common change, without any that clearly differ.
     let (mut wanted, mut work) = (
         voters.iter().map(|voter| voter.weight).sum::<f64>() / 2.0 - 1e-9,
         vec![0.0; unchanged.len()],
     );
-    for voter in &voters {
+    let (quantum, inverse_runs) =
+        (table.quantum(), 1.0 / f64::from(table.runs.base) + 1.0 / f64::from(table.runs.new));
+    let agrees = |voter: &&Voter<'_>| {
+        let sampling_error = (quantum / table.means(voter.series).0 * inverse_runs).sqrt();
+        (voter.change - voters[0].change).abs() <= 3.0 * (SLACK + sampling_error)
+    };
+    for voter in voters.iter().filter(agrees) {
         work.iter_mut().zip(voter.series).for_each(|(sum, value)| *sum += value);
         wanted -= voter.weight;
         if wanted <= 0.0 {

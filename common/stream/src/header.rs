@@ -107,6 +107,9 @@ impl Runs {
     /// One run a side.
     pub const SINGLE: Self = Self { base: 1, new: 1 };
 
+    /// The comment of a diff for which some run had no samples to begin with.
+    pub const EMPTY_RUN: &'static str = "profpipe diff: a run was empty";
+
     pub(crate) fn to_comment(self) -> String {
         format!("profpipe diff: base_runs={} new_runs={}", self.base, self.new)
     }

@@ -18,7 +18,11 @@ pub const GZIP_LAYERS: usize = 4;
 pub const DEMANGLED_BYTES: usize = 256 << 10;
 /// Levels of nesting in a mangled name. A deeper name stays mangled.
 pub const NAME_NESTING: usize = 128;
-/// Bytes in one JSON string that is used. Those that are skipped may be longer.
+/// Bytes in a JSON string that is skipped, or in a stretch of white space or of a web page.
+pub const SKIPPED_BYTES: u64 = 256 << 20;
+/// Bytes in a JSON array or object that is skipped.
+pub const SKIPPED_VALUE_BYTES: u64 = 2 << 30;
+/// Bytes in one JSON string that is used.
 pub const JSON_STRING_BYTES: usize = 16 << 20;
 /// Levels of nesting in JSON: enough for a call tree as deep as the deepest stack.
 pub const JSON_NESTING: usize = 2 * STACK_DEPTH + 16;

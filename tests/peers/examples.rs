@@ -1,0 +1,88 @@
+//! Runs the examples of the cookbook, the overview and the README, on programs that fit them.
+
+use crate::support::manual::{self, Example};
+use crate::support::{Job, ROOT, Scratch, says};
+
+const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
+    build() { cc -O2 -g -fno-omit-frame-pointer app.c \"$@\"; }
+    build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=900000 -DLEAK -o worse; build -DSERVER -DWORK=100 -o server";
+
+/// Standard output is a file, since perf would send its data down a pipe. Nothing waits 30 seconds.
+#[track_caller]
+fn run(s: &Scratch, commands: &str) -> String {
+    let commands = commands.replace("30s", "1s").replace("sleep 30", "sleep 1");
+    s.ok(&format!("SERVER_PID=$(cat pid); {{ {commands}\n}} > printed; cat printed"))
+}
+
+#[test]
+fn the_examples_run() {
+    let s = Scratch::with(&[
+        ("app.raku", &"sub square($n) { $n * $n }\nsay square(7);\n"),
+        ("offcpu.folded", &"main;read 1200\n"),
+    ]);
+    s.ok(&format!("{PROGRAMS}; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json; cd $FIXTURES/moonbit
+        cp spans.wasm.release.wasm $OLDPWD/app.wasm; cp spans.wasm-gc.release.wasm $OLDPWD/app.gc.wasm; cp timed.js.release.js $OLDPWD/app.js
+        cd $OLDPWD; mkdir runs; folded-import offcpu.folded -o runs/1.pb.gz"));
+    let mut printed = String::new();
+    for example in manual::cookbook() {
+        match example {
+            Example::Commands(commands) => {
+                let _server = commands
+                    .contains("SERVER_PID")
+                    .then(|| Job::start(&s, "echo $$ > pid; exec ./server"));
+                s.ok("sleep 0.1; touch pid");
+                printed += &run(&s, &commands);
+            }
+            // What is shown of a MoonBit file is from the source of a program that the commands run.
+            Example::File { name, text } if name.ends_with(".mbt") => {
+                let source =
+                    std::fs::read_to_string(format!("{ROOT}/fixtures/moonbit/{name}")).unwrap();
+                says(&source, &text.lines().skip(1).collect::<Vec<_>>());
+            }
+            Example::File { .. } => {}
+        }
+    }
+    says(&printed, &["buffer[i % 64]", "+3000", ".recent -> Array", "render", "faster", "square"]);
+
+    let overview = manual::page("profpipe.7");
+    let answers = overview
+        .split(".SH")
+        .nth(2)
+        .unwrap()
+        .split(".TP\n")
+        .skip(1)
+        .map(|row| row.lines().nth(1).unwrap());
+    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+    let blocks = readme.split("```").skip(1).step_by(2).flat_map(|block| {
+        let (language, text) = block.split_once('\n').unwrap();
+        text.lines().filter_map(
+            move |line| if language == "sh" { Some(line) } else { line.strip_prefix("$ ") },
+        )
+    });
+    // `make` and `cargo` are what runs this test.
+    let commands: Vec<&str> = answers
+        .chain(blocks)
+        .filter(|line| !line.starts_with("make") && !line.starts_with("cargo"))
+        .collect();
+    assert!(commands.len() > 25);
+    commands.into_iter().for_each(|command| _ = run(&s, command));
+}
+
+#[test]
+fn the_readme_shows_what_the_demo_prints() {
+    let printed =
+        Scratch::new().ok("perf-import $FIXTURES/perf/json.perf.gz | demangle | pprof-top -n 4");
+    says(&std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap(), &[&printed]);
+}
+
+#[test]
+fn the_makefile_gates_pass_a_better_build_and_stop_a_worse_one() {
+    let s = Scratch::with(&[("Makefile", &manual::cookbook_file("Makefile"))]);
+    s.ok(&format!("{PROGRAMS}; make time-gate regression-gate leak-gate; mv worse new"));
+    for (gate, words) in
+        [("time-gate", "slower"), ("regression-gate", "parse"), ("leak-gate", "25kB")]
+    {
+        let ran = s.run(&format!("make {gate} 2>&1"));
+        says(&ran.stdout, &[words, "Error 1"]);
+    }
+}
