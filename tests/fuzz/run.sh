@@ -17,6 +17,11 @@ done
 RUSTFLAGS="$flags -Clink-arg=$runtime -Clink-arg=-lstdc++ -Clink-arg=-lc" \
     cargo build --release --locked --no-default-features -p profpipe --target "$host" --target-dir target/fuzz/build
 
+# Each input is written to a file, and each run allocates large buffers. Both should stay in memory.
+inputs=$(mktemp -d -p /dev/shm 2>/dev/null || mktemp -d)
+trap 'rm -rf "$inputs"' EXIT
+export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
+
 cd fixtures
 status=0
 while IFS=$'\t' read -r name command seeds; do
@@ -24,7 +29,7 @@ while IFS=$'\t' read -r name command seeds; do
     work=$root/target/fuzz/$name
     mkdir -p "$work/corpus"
     for seed in $seeds; do gzip -dcf "$seed" >"$work/corpus/${seed##*/}"; done
-    if TMPDIR=$work PROFPIPE_FUZZ="$command" "$root/target/fuzz/build/$host/release/${command%% *}" "$work/corpus" \
+    if TMPDIR=$inputs PROFPIPE_FUZZ="$command" "$root/target/fuzz/build/$host/release/${command%% *}" "$work/corpus" \
         -max_total_time="$seconds" -timeout=10 -rss_limit_mb=1024 -close_fd_mask=3 -artifact_prefix="$work/" \
         2>"$work/log" </dev/null; then
         echo "$name: $(tail -n 1 "$work/log")"

@@ -97,6 +97,7 @@ fn every_form_of_line_gives_the_same_spans() {
     let s = Scratch::new();
     for (text, flags) in [
         ("a b\t1.5\na b\t3\n", "--unit ms"),
+        ("\"a b\"\t\"1.5\"\n\"a b\"\t\"3\"\n", "--unit ms"),
         ("name\ttime (ms)\na b\t1.5\n# old\t9\na b\t3\n", ""),
         ("\u{feff}label\tduration\r\n# note\r\n\r\na b\t1500us \r\na b\t0.003 s", ""),
         (
@@ -114,6 +115,7 @@ fn every_form_of_line_gives_the_same_spans() {
     }
     for (text, words) in [
         ("a\t1\nhello\n", "line 2: the line has no tab"),
+        ("a\tNaN\na\t1\n", "line 1: 'NaN' is no duration"),
         ("hello\na\t1\n", "line 1:"),
         ("a\t1,5\n", "'1,5' is no duration"),
         ("{\"label\":\"a\"}", "no duration"),

@@ -100,7 +100,8 @@ fn locate(
         let file = profile.string(file.map_or(Ok(""), |index| view.string(index))?);
         let (name, start_line) = (profile.string(name), number(Column::FunctionLine, function));
         let function = profile.function(Function { name, file, start_line, ..Function::default() });
-        let (line, column) = (number(Column::FrameLine, frame), number(Column::FrameColumn, frame));
+        let (line, column) =
+            (number(Column::FrameLine, frame), number(Column::FramePosition, frame));
         location.lines.push(Line {
             function,
             line: if line > 0 { line } else { start_line },

@@ -14,7 +14,8 @@ pub enum Column {
     FrameFunction,
     FrameAddress,
     FrameLine,
-    FrameColumn,
+    /// The column in its line.
+    FramePosition,
     FrameInlineDepth,
     FrameLibrary,
     FunctionName,
@@ -33,7 +34,7 @@ const COLUMNS: [(&str, &str, Column); 16] = [
     ("frameTable", "func", Column::FrameFunction),
     ("frameTable", "address", Column::FrameAddress),
     ("frameTable", "line", Column::FrameLine),
-    ("frameTable", "column", Column::FrameColumn),
+    ("frameTable", "column", Column::FramePosition),
     ("frameTable", "inlineDepth", Column::FrameInlineDepth),
     ("frameTable", "lib", Column::FrameLibrary),
     ("funcTable", "name", Column::FunctionName),

@@ -20,7 +20,7 @@ struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// What the counts are of
-    #[arg(long = "type", value_name = "NAME", default_value = "samples")]
+    #[arg(long = "type", alias = "sample-type", value_name = "NAME", default_value = "samples")]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     kind: String,
     /// Their unit, such as nanoseconds or bytes

@@ -38,7 +38,7 @@ struct Args {
     /// Show the objects that were added and removed since the snapshot BEFORE
     #[arg(long, value_name = "BEFORE", value_hint = ValueHint::FilePath)]
     base: Option<PathBuf>,
-    /// Write JSON
+    /// Write JSON, with raw integers
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -57,7 +57,7 @@ struct Findings<'a> {
 
 fn run(args: Args) -> cli::Result<()> {
     let (mut out, type_names) = (args.output.open()?, args.wasm.load()?);
-    let limit = if args.rows == 0 { usize::MAX } else { args.rows };
+    let limit = cli::row_limit(args.rows);
     let census = |snapshot: Snapshot| Census::new(&snapshot, &Classes::new(&snapshot, &type_names));
     let before = args.base.map(|path| Snapshot::open(Some(&path)).map(census)).transpose()?;
     let snapshot = Snapshot::open(args.file.as_deref())?;

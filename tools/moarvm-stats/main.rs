@@ -93,7 +93,7 @@ struct Limits {
 
 impl Limits {
     fn of(&self, own: Option<usize>, default: usize) -> usize {
-        Some(own.or(self.rows).unwrap_or(default)).filter(|&rows| rows > 0).unwrap_or(usize::MAX)
+        cli::row_limit(own.or(self.rows).unwrap_or(default))
     }
 }
 
@@ -109,7 +109,7 @@ struct Findings<'a> {
 }
 
 fn findings<'a>(run: &'a Run, Args { selection, sort, limits, .. }: &Args) -> Findings<'a> {
-    let sites = limits.sites.map_or(3, |sites| limits.of(Some(sites), 3));
+    let sites = cli::row_limit(limits.sites.unwrap_or(3));
     let routines = routines::all(run, |routine| selection.has(routine), *sort, sites);
     Findings {
         totals: Totals::new(run),

@@ -43,7 +43,7 @@ struct Args {
     duration: Option<Duration>,
     #[command(flatten)]
     output: StreamOutput,
-    /// The program and its arguments
+    /// The program and its arguments; our own flags go before it
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,

@@ -132,6 +132,10 @@ impl<'a> Reporter<'a> {
             cli::note(
                 "no allocation was seen; an allocator that is inlined or stripped escapes the hooks",
             );
+        } else if shared.stack_count.load(Relaxed) == 1 {
+            cli::note(
+                "no allocation was sampled; lower --sample-bytes, or leave it out to count all",
+            );
         }
     }
 }

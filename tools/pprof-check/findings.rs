@@ -10,6 +10,8 @@ use crate::budget::{FunctionBudget, Limit};
 use crate::tally::Tally;
 
 const TOTAL: &str = "(total)";
+/// Of many functions some always pass a limit by chance, so a warning takes this many points more.
+const NOTABLE_RISE: f64 = 50.0;
 
 #[derive(Serialize)]
 pub struct Offender {
@@ -107,7 +109,7 @@ impl<'a> Findings<'a> {
         self.check_sum(pattern.as_str(), matching.sum, limit)
     }
 
-    pub fn check_increase(&mut self, limit: f64, min_share: f64) -> cli::Result<()> {
+    pub fn check_increase(&mut self, limit: f64, min_percent: f64) -> cli::Result<()> {
         if !self.summary.is_diff() {
             return Err(
                 Error::new("--max-increase needs a diff").remedy("make one with pprof-diff")
@@ -116,10 +118,10 @@ impl<'a> Findings<'a> {
         self.budgets.push(format!("--max-increase {limit}%"));
         let (tally, total) = (self.tally, self.total());
         let comparison =
-            tally.by_run.as_ref().map(|table| Comparison::new(table, Measure::Flat, min_share));
+            tally.by_run.as_ref().map(|table| Comparison::new(table, Measure::Flat, min_percent));
         self.check_growth(TOTAL, total, comparison.as_ref().map(|found| found.total), limit);
         let has_weight =
-            |part: i64, whole: i64| profpipe_analysis::units::share(part, whole) >= min_share;
+            |part: i64, whole: i64| profpipe_analysis::units::share(part, whole) >= min_percent;
         let mut rows: Vec<_> = tally
             .totals
             .rows()
@@ -134,15 +136,6 @@ impl<'a> Findings<'a> {
                 self.check_growth(tally.totals.frames.name(row.node), row.flat, estimate, limit);
             }
         }
-        let doubtful =
-            comparison.as_ref().map(|found| found.total).filter(|total| !total.beyond_noise);
-        if let Some(rise) =
-            doubtful.and_then(|total| total.percent(total.change)).filter(|&rise| rise > limit)
-        {
-            cli::warn(format!(
-                "the total rose by {rise:.1}%, and the runs vary too much to tell that from noise; record more"
-            ));
-        }
         self.comparison = comparison;
         Ok(())
     }
@@ -150,6 +143,16 @@ impl<'a> Findings<'a> {
     fn check_growth(&mut self, name: &str, amount: Amount, per_run: Option<Estimate>, limit: f64) {
         let (base, change) = per_run
             .map_or((amount.base as f64, amount.net() as f64), |found| (found.base, found.change));
+        let doubtful = per_run
+            .filter(|found| !found.beyond_noise)
+            .and_then(|found| found.percent(found.change));
+        if let Some(rise) =
+            doubtful.filter(|&rise| rise > limit + if name == TOTAL { 0.0 } else { NOTABLE_RISE })
+        {
+            cli::warn(format!(
+                "{name} rose by {rise:.1}%, and the runs vary too much to tell that from noise; record more"
+            ));
+        }
         if change * 100.0 > limit * base.abs() && per_run.is_none_or(|found| found.beyond_noise) {
             let increase_percent = (base != 0.0).then(|| change * 100.0 / base.abs());
             let base = amount.base as f64 / f64::from(self.runs.base);

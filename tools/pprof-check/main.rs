@@ -36,14 +36,14 @@ struct Args {
     max_increase: Option<f64>,
     /// A function has weight when its own cost is this much of either side
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = cli::percentage)]
-    min_share: f64,
+    min_percent: f64,
     /// Check a profile whose program failed or was interrupted, or a diff with an empty run
     #[arg(long)]
     allow_failed: bool,
     /// Write JSON, with raw numbers
     #[arg(long, conflicts_with = "markdown")]
     json: bool,
-    /// Write Markdown, for a pull request
+    /// Write a Markdown table, for a pull request
     #[arg(long)]
     markdown: bool,
 }
@@ -75,7 +75,7 @@ fn run(args: Args) -> cli::Result<Status> {
         .try_for_each(|(index, budget)| findings.check_functions(index, budget))?;
     args.max_increase
         .into_iter()
-        .try_for_each(|limit| findings.check_increase(limit, args.min_share))?;
+        .try_for_each(|limit| findings.check_increase(limit, args.min_percent))?;
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
     let written = if args.json {
         cli::write_json(&mut out, &findings)

@@ -30,7 +30,7 @@ struct Args {
     #[arg(long)]
     icicle: bool,
     /// Merge the stacks from their leaves, to see who calls the hot functions
-    #[arg(long, alias = "reversed")]
+    #[arg(long, aliases = ["reversed", "inverted"])]
     reverse: bool,
     /// Leave out frames narrower than this share of the whole
     #[arg(long, value_name = "PERCENT", default_value = "0.01", value_parser = cli::percentage)]
@@ -63,6 +63,7 @@ fn run(args: Args) -> cli::Result<()> {
         Stacks::new(Frames::new(Granularity::Function).spelled(escape::printable), column);
     let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, stacks.total);
+    cli::note_of_runs(&profile.header);
     let direction = if args.reverse { Direction::BottomUp } else { Direction::TopDown };
     let layout = Layout::new(&mut stacks, &summary, direction, args.min_percent)?;
     let orientation = if args.icicle { Orientation::Icicle } else { Orientation::Flame };

@@ -42,6 +42,7 @@ fn run(args: Args) -> cli::Result<()> {
     let mut costs = Costs::new(&args.pattern, column);
     let profile = profiles.for_each(|profile, sample| costs.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, costs.total);
+    cli::note_of_runs(&profile.header);
     let mut listings = costs.listings(&profile)?;
 
     let mut sources =

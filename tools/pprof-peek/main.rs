@@ -26,13 +26,13 @@ struct Args {
     /// Print the call tree, from the roots down
     #[arg(long)]
     tree: bool,
-    /// Grow the tree from the leaves up to their callers
+    /// With --tree, grow it from the leaves up to their callers
     #[arg(long, requires = "tree", aliases = ["invert", "reverse"])]
     inverted: bool,
-    /// Leave out branches under this share of the tree [default: 0.5, or 0 with --json]
+    /// With --tree, leave out branches under this share [default: 0.5, or 0 with --json]
     #[arg(long, requires = "tree", value_name = "PERCENT", value_parser = cli::percentage)]
     min_percent: Option<f64>,
-    /// Print N levels of the tree at most
+    /// With --tree, print N levels at most
     #[arg(long, requires = "tree", value_name = "N")]
     depth: Option<usize>,
     /// Write JSON, with raw integers
@@ -58,6 +58,14 @@ fn is_profile(word: &OsString) -> bool {
 fn run(mut args: Args) -> cli::Result<()> {
     if let Some(file) = args.pattern.take_if(|word| args.tree && is_profile(word)) {
         args.report.inputs.files.insert(0, file.into());
+    }
+    if let Some(file) = args.pattern.as_ref().filter(|word| {
+        args.report.inputs.files.is_empty() && Path::new(word).is_file() && is_profile(word)
+    }) {
+        cli::note(format!(
+            "'{}' is taken for the pattern; put a pattern before it, or use --tree",
+            file.display()
+        ));
     }
     let pattern = args.pattern.map(|word| Regex::new(&word.to_string_lossy())).transpose();
     let pattern = pattern.map_err(|error| {

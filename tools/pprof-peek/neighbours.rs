@@ -104,6 +104,7 @@ pub fn report(
     });
 
     let summary = Summary::new(&profile.header, column, totals.total);
+    cli::note_of_runs(&profile.header);
     match rendering {
         Rendering::Json => {
             cli::write_json(out, &Json { summary: &summary, functions: &functions })?

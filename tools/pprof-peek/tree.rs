@@ -72,6 +72,7 @@ pub fn report(
     let mut stacks = Stacks::new(Frames::new(Granularity::Function), column);
     let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, stacks.total);
+    cli::note_of_runs(&profile.header);
 
     let mut rows = starting_at_matches(&stacks, view)?;
     let width = |amount: Amount| amount.net().unsigned_abs() as u64;

@@ -60,7 +60,7 @@ fn run(args: Args) -> cli::Result<()> {
         _ => Style::Table(Layout::Text(out.screen())),
     };
     let rows = args.rows.unwrap_or(if args.json || args.tsv { 0 } else { ROWS_FOR_PEOPLE });
-    let view = View { sort: args.sort, rows: if rows == 0 { usize::MAX } else { rows } };
+    let view = View { sort: args.sort, rows: cli::row_limit(rows) };
     let memory =
         args.mem_pattern.map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching);
     let mut counter = Counter::new(args.by, memory, &profiles.profile().header, column);

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::str::FromStr;
 
-use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{Amount, Frames, Granularity, Inlining, MemoryClassifier, Row, Totals};
+use profpipe_analysis::{
+    Amount, Frames, Granularity, Inlining, MemoryClassifier, Row, Totals, measures_time,
+};
 use profpipe_cli::{self as cli, Error, Summary};
 use profpipe_stats::{Comparison, Estimate, Measure, RunTable};
 use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample};
@@ -99,14 +100,6 @@ pub struct Counter {
     label: String,
 }
 
-/// Whether a column is time, or a count of samples or cycles that stands for it.
-fn measures_time(header: &Header, column: usize) -> bool {
-    let column = &header.sample_types[column];
-    let stands_for_time = column.name == "samples" || column.name.contains("cycles");
-    stands_for_time
-        || Unit::named(&column.unit).is_some_and(|unit| unit.dimension == Dimension::Time)
-}
-
 impl Counter {
     pub fn new(
         grouping: Grouping,
@@ -118,7 +111,7 @@ impl Counter {
             Grouping::Frames(granularity) => granularity,
             Grouping::Label(_) => Granularity::Function,
         };
-        let memory = measures_time(header, column).then(|| MemoryTime {
+        let memory = measures_time(&header.sample_types[column]).then(|| MemoryTime {
             classifier,
             functions: Frames::new(Granularity::Function),
             by_function: IdMap::default(),

@@ -1,5 +1,7 @@
 //! Tab-separated lines and JSON lines.
 
+use std::borrow::Cow;
+
 use profpipe_analysis::Decimal;
 use profpipe_analysis::units::{Dimension, Unit};
 use profpipe_cli::{self as cli, Block, Error, Format, Place, Text};
@@ -12,8 +14,11 @@ use crate::spans::Spans;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum TimeUnit {
+    #[value(alias = "milliseconds")]
     Ms = 1_000_000,
+    #[value(alias = "microseconds")]
     Us = 1_000,
+    #[value(alias = "nanoseconds")]
     Ns = 1,
 }
 
@@ -40,6 +45,11 @@ struct Reader<'a> {
     assumed: u64,
 }
 
+/// A spreadsheet may put every field in quotes.
+fn unquoted(field: &str) -> Option<&str> {
+    field.strip_prefix('"')?.strip_suffix('"')
+}
+
 impl Reader<'_> {
     fn duration(&mut self, label: &str, text: &str, unit: Option<TimeUnit>) -> cli::Result<()> {
         let text = text.trim();
@@ -64,6 +74,19 @@ impl Reader<'_> {
         self.spans.add(label, nanos, factor)
     }
 
+    /// Whether this is the heading of a column of durations. It may name their unit.
+    fn header(&mut self, heading: &str) -> bool {
+        let heading = heading.to_lowercase();
+        let named = heading
+            .rsplit(|c: char| !c.is_alphabetic())
+            .find_map(|word| clap::ValueEnum::from_str(word, true).ok());
+        let is_known = named.is_some()
+            || ["duration", "time", "elapsed", "latency"].iter().any(|word| heading.contains(word));
+        let is_header = is_known && !heading.contains(|c: char| c.is_ascii_digit());
+        self.unit = self.unit.or(named.filter(|_| is_header));
+        is_header
+    }
+
     fn line(&mut self, line: &str) -> cli::Result<()> {
         let as_json =
             line.trim_start().starts_with('{') && (line.ends_with('}') || !line.contains('\t'));
@@ -78,17 +101,16 @@ impl Reader<'_> {
                 return Err(Error::new("the line has more than one tab")
                     .remedy("write a tab in a label as \\t"));
             }
-            if self.accepted == 0 && !duration.contains(|c: char| c.is_ascii_digit()) {
-                // A header, which may name the unit.
-                let named = duration
-                    .rsplit(|c: char| !c.is_alphabetic())
-                    .find_map(|word| clap::ValueEnum::from_str(word, true).ok());
-                self.unit = self.unit.or(named);
+            let (label, duration) = match (unquoted(label), unquoted(duration)) {
+                (Some(label), Some(duration)) => (label.replace("\"\"", "\"").into(), duration),
+                _ => (Cow::Borrowed(label), duration),
+            };
+            if self.accepted == 0 && self.header(duration) {
                 return Ok(());
             }
             return match label.contains('\\') {
-                true => self.duration(&profpipe_spans::unescape(label), duration, self.unit),
-                false => self.duration(label, duration, self.unit),
+                true => self.duration(&profpipe_spans::unescape(&label), duration, self.unit),
+                false => self.duration(&label, duration, self.unit),
             };
         }
         let bad = |why: &str| {

@@ -30,7 +30,7 @@ struct Args {
     /// Show N rows; 0 is all
     #[arg(short = 'n', long, value_name = "N", default_value = "0")]
     rows: usize,
-    /// Order by this
+    /// Order the labels by this
     #[arg(long, value_enum, default_value_t = Sort::Seen)]
     sort: Sort,
     /// Write JSON, with raw integers
@@ -53,7 +53,7 @@ fn run(args: Args) -> cli::Result<()> {
         Tally::new(&profiles.profile().header).map_err(|error| profiles.blame(error))?;
     let header = profiles.for_each(|profile, sample| tally.add(profile, sample))?.header;
     let mut labels = tally.sorted(args.sort);
-    labels.truncate(if args.rows == 0 { usize::MAX } else { args.rows });
+    labels.truncate(cli::row_limit(args.rows));
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
     match args.hotpath {
         Some(unit) => out.write_all(render::hotpath(&labels, &header, unit)?.as_bytes())?,

@@ -79,8 +79,10 @@ fn wait(program: &mut Program, stopwatch: &Stopwatch, folder: &Path) -> io::Resu
 
 pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     let in_program = |error: Error| error.in_file(args.program.display());
-    let language =
-        language_of(&args.program).map_err(|error| in_program(Error::of_launch(error)))?;
+    let language = language_of(&args.program).map_err(|error| {
+        in_program(Error::of_launch(error))
+            .remedy("name the script or module itself, as in: v8-record app.js")
+    })?;
     let snapshot = args
         .heap_snapshot
         .clone()
@@ -144,6 +146,14 @@ fn write_profile(
     if args.alloc {
         header.period_type = Some(profpipe_stream::ValueType::new("space", "bytes"));
         header.period = args.sample_bytes.cast_signed();
+    }
+    let idle = import.profile.frame("(idle)", "", 0);
+    let (all, waiting) = (tree.sum(0, |_| true), tree.sum(0, |leaf| leaf == idle));
+    if waiting * 5 > all && !args.alloc {
+        cli::note(format!(
+            "{}% of the time is (idle); leave that out with: pprof-filter --ignore '^\\(idle'",
+            waiting * 100 / all
+        ));
     }
     import.begin(header)?;
     tree.write(import, Vec::new())

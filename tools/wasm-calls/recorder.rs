@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use indexmap::IndexSet;
 use profpipe_analysis::units::{percent, share};
 use profpipe_cli::{self as cli, plural};
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_spans::{Clock, Monotonic, stream};
-use profpipe_stream::{Header, Id, IdMap, LocationId, Sample, ValueType, limits};
-use profpipe_wasm::{FuncIndex, Host, Probe, SharedMemory, SpanEvent, Symbols};
+use profpipe_stream::{Header, Id, IdMap, LocationId, Sample, ValueType};
+use profpipe_wasm::{
+    FuncIndex, Host, Probe, SharedMemory, SpanEvent, SpanName, SpanNames, Symbols,
+};
 use wasmtime::{Func, Instance, Ref, Store, Val, format_err};
 
 use crate::counting::{self, FUNCTION, Layout, NODE, OWNER, SLOT_BYTES, SLOTS, Slot};
@@ -31,7 +32,7 @@ pub enum Mode {
 pub struct Recording {
     mode: Mode,
     tree: Tree,
-    names: IndexSet<String>,
+    names: SpanNames,
     unmatched_ends: u64,
     /// The running instance's records, the address of each node's, and where they end.
     memory: Option<SharedMemory>,
@@ -124,7 +125,7 @@ impl Recording {
         for node in &self.tree.nodes[calls.len()..] {
             let (index, profile) = (node.key.0 as usize, &mut import.profile);
             let location = match self.mode {
-                Mode::Spans => profile.frame(&self.names[index], "", 0),
+                Mode::Spans => profile.frame(&self.names.text(SpanName::from_index(index)), "", 0),
                 _ => locations.memo(FuncIndex::from_index(index), || {
                     symbols.location(profile, FuncIndex::from_index(index), None)
                 }),
@@ -209,7 +210,7 @@ impl Recorder {
         let recording = Recording {
             mode,
             tree,
-            names: IndexSet::new(),
+            names: SpanNames::default(),
             unmatched_ends: 0,
             memory: None,
             records: IdMap::default(),
@@ -243,23 +244,6 @@ impl Recorder {
         });
     }
 
-    fn on_span(&self, event: SpanEvent<'_>) -> wasmtime::Result<()> {
-        let SpanEvent::Begin(name) = event else {
-            self.exit();
-            return Ok(());
-        };
-        let Some(recording) = &mut *self.lock() else { return Ok(()) };
-        let index = recording
-            .names
-            .get_index_of(name)
-            .unwrap_or_else(|| recording.names.insert_full(name.to_owned()).0);
-        if index >= limits::SPAN_LABELS || recording.tree.depth() >= limits::STACK_DEPTH {
-            return Err(format_err!("it has too many names of spans, or too many spans open"));
-        }
-        recording.tree.enter(Key(index as u32), || self.now());
-        Ok(())
-    }
-
     /// Takes what there is.
     pub fn stop(self) -> Recording {
         // The lock is held, so that the instance cannot be dropped while its memory is read.
@@ -277,7 +261,13 @@ impl Probe for Recorder {
         let Some(recording) = &mut *self.lock() else { return Ok(()) };
         let functions = match recording.mode {
             Mode::Spans => {
-                store.data_mut().listen_to_spans(move |event| first.on_span(event));
+                store.data_mut().listen_to_spans(
+                    recording.names.clone(),
+                    move |event| match event {
+                        SpanEvent::Begin(name) => first.enter(name.index() as u32),
+                        SpanEvent::End => first.exit(),
+                    },
+                );
                 return Ok(());
             }
             Mode::Times | Mode::Lengths => vec![

@@ -117,10 +117,6 @@ impl Tree {
         Some(())
     }
 
-    pub fn depth(&self) -> usize {
-        self.open.len()
-    }
-
     /// Ends the calls that a trap, an exit or a stop has left open.
     pub fn exit_all(&mut self, now: u64) {
         while self.exit(now).is_some() {}

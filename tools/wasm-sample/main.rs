@@ -17,12 +17,12 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_analysis::units::Scale;
 use profpipe_cli::{self as cli, StreamOutput};
-use profpipe_stream::{Header, IdMap, Outcome, Profile, Sample, ValueType};
-use profpipe_wasm::{Guest, HostFlags, Runner, engine_config};
+use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
+use profpipe_wasm::{Guest, HostFlags, Runner, SpanNames, engine_config};
 
 use code::Code;
 use ring::Ring;
-use spans::{Names, WithSpans};
+use spans::WithSpans;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
 
@@ -87,12 +87,13 @@ fn run(args: Args) -> cli::Result<Outcome> {
     });
     let (ring, mut code) = (Ring::new(), Code::new(&guest, &runner.module));
     let (mut sample, mut frames) = (Sample::default(), Vec::new());
-    let (names, mut labels) = (Names::default(), IdMap::default());
+    let (names, mut labels) = (SpanNames::default(), IdMap::default());
     let mut drain = |_: Duration| {
         while let Some((cpu_nanos, span)) = ring.pop(&mut frames) {
             sample.clear();
             sample.values.extend([1, cpu_nanos.into()]);
-            sample.labels.extend(span.map(|span| names.label(&mut profile, &mut labels, span)));
+            let mut label = |span| Label::text(keys::SPAN, profile.string(&names.text(span)));
+            sample.labels.extend(span.map(|span| labels.memo(span, || label(span))));
             code.stack(&mut profile, &frames, &mut sample.stack);
             out.sample(&profile, &sample)?;
         }

@@ -4,8 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use profpipe_stream::Id;
-
-use crate::spans::SpanName;
+use profpipe_wasm::SpanName;
 
 const WORDS: usize = 1 << 20;
 

@@ -4,6 +4,8 @@ use std::fmt;
 
 use profpipe_stream::{Header, ValueType};
 
+use crate::units::{Dimension, Unit};
+
 /// No column, or more than one, answers to a name.
 #[derive(Debug)]
 pub struct UnknownColumn {
@@ -37,4 +39,11 @@ pub fn select_column(header: &Header, wanted: Option<&str>) -> Result<usize, Unk
         .or_else(|| types.iter().position(|t| wanted.strip_prefix("inuse_") == Some(&t.name)))
         .or(first_modified.filter(|&first| types.iter().rposition(has_modifiers) == Some(first)))
         .ok_or_else(|| UnknownColumn { wanted: wanted.to_owned(), present: ValueType::list(types) })
+}
+
+/// Whether a column is time, or a count of samples or cycles that stands for it.
+pub fn measures_time(column: &ValueType) -> bool {
+    let stands_for_time = column.name == "samples" || column.name.contains("cycles");
+    stands_for_time
+        || Unit::named(&column.unit).is_some_and(|unit| unit.dimension == Dimension::Time)
 }

@@ -10,7 +10,7 @@ mod totals;
 mod tree;
 pub mod units;
 
-pub use columns::{UnknownColumn, select_column};
+pub use columns::{UnknownColumn, measures_time, select_column};
 pub use decimal::{Carry, Decimal};
 pub use frames::{Frames, Granularity, Inlining, NodeId};
 pub use memory::MemoryClassifier;

@@ -54,9 +54,10 @@ pub use output::{Output, OutputPath, StreamOut, StreamOutput};
 pub use profiles::{Fate, ProfileInput, Profiles};
 pub use recording::{Stopwatch, nanos};
 pub use report::{
-    Rendering, Report, Summary, hint_mangled, no_function_matches, warn_of_outcome, write_json,
+    Rendering, Report, Summary, hint_mangled, no_function_matches, note_of_runs, warn_of_outcome,
+    write_json,
 };
 pub use run::{Status, main, recorder_main};
 pub use table::{Align, Cell, Layout, Screen, Table, Tone};
 pub use text::{Block, Text};
-pub use values::{duration, increase, interval, percentage, size, thread_count};
+pub use values::{duration, increase, interval, percentage, row_limit, size, thread_count};

@@ -19,7 +19,7 @@ const GZIP_LEVEL: Compression = Compression::new(2);
 /// The `-o` flag.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct OutputPath {
-    /// Write to FILE, which is replaced only on success
+    /// Write to FILE, which is replaced only by a whole result
     #[arg(short = 'o', long = "output", value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     pub path: Option<PathBuf>,
 }

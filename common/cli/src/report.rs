@@ -32,7 +32,12 @@ impl Report {
         let output = self.output.open()?;
         let profiles = self.inputs.clone().profiles()?;
         let column = select_column(&profiles.profile().header, self.sample_type.as_deref());
-        let column = column.map_err(|error| profiles.blame(error))?;
+        let column = column.map_err(|error| match self.sample_type.as_deref() {
+            Some(name) if name.starts_with("inuse_") => profiles
+                .blame(error)
+                .remedy("record with --retained, or for JavaScript take a heap snapshot"),
+            _ => profiles.blame(error),
+        })?;
         Ok((output, profiles, column))
     }
 }
@@ -169,6 +174,15 @@ fn warn_of(failure: impl std::fmt::Display) {
 /// Warns if the recorded program failed, in a report that has no [`Summary`].
 pub fn warn_of_outcome(header: &Header) {
     header.outcome.iter().filter(|outcome| outcome.failed()).for_each(warn_of);
+}
+
+/// Says that a report which knows nothing of runs shows their sums, if there are several.
+pub fn note_of_runs(header: &Header) {
+    if let Some(Runs { base, new }) = header.diff.filter(|&runs| runs != Runs::SINGLE) {
+        note(format!(
+            "these are sums over {base} and {new} runs; pprof-top has the means, and says what is beyond noise"
+        ));
+    }
 }
 
 /// Writes `value` as one line of JSON.

@@ -56,6 +56,11 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
     bytes.filter(|&bytes| bytes > 0).ok_or("use a size such as 4096, 512k or 2MB")
 }
 
+/// The value of `-n`, where 0 is all.
+pub fn row_limit(rows: usize) -> usize {
+    if rows == 0 { usize::MAX } else { rows }
+}
+
 /// The value of `--threads`: as given, or one for each core up to `default_max`.
 pub fn thread_count(given: Option<NonZeroUsize>, default_max: usize) -> usize {
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);

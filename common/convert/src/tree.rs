@@ -140,6 +140,15 @@ impl CallTree {
         &self.values[node.index() * self.columns..][..self.columns]
     }
 
+    /// The sum of a column over the stacks whose leaves are wanted.
+    pub fn sum(&self, column: usize, is_wanted: impl Fn(LocationId) -> bool) -> i128 {
+        let nodes = self.calls.iter().zip(self.values.chunks(self.columns)).skip(1);
+        nodes
+            .filter(|(call, _)| is_wanted(call.location))
+            .map(|(_, values)| i128::from(values[column]))
+            .sum()
+    }
+
     /// Adds to one of a node's own values.
     ///
     /// # Errors

@@ -13,8 +13,8 @@ pub struct HeapFlags {
     /// Also record what is still allocated at the end: inuse_objects and inuse_space
     #[arg(long)]
     pub retained: bool,
-    /// Write samples for each INTERVAL, such as 100ms, with a time label
-    #[arg(long, value_name = "INTERVAL", value_parser = cli::interval)]
+    /// Write samples for each interval of TIME, such as 100ms, with a time label
+    #[arg(long, value_name = "TIME", value_parser = cli::interval)]
     pub timeline: Option<Duration>,
 }
 

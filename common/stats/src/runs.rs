@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{Frames, NodeId};
+use profpipe_analysis::{Frames, NodeId, measures_time};
 use profpipe_stream::{Header, IdMap, LabelValue, Profile, Runs, Sample, Side, keys, limits};
 
 /// A sample of a diff of several runs cannot be given to one of them.
@@ -69,15 +68,13 @@ impl RunTable {
         if runs.base.max(runs.new) > limits::RUNS {
             return Err(BadRun(runs));
         }
-        let kind = &header.sample_types[column];
-        let is_time = Unit::named(&kind.unit).is_some_and(|unit| unit.dimension == Dimension::Time);
         Ok(Some(Self {
             runs,
             column,
             totals: vec![0.0; (runs.base + runs.new) as usize].into(),
             nodes: Vec::new(),
             sums: IdMap::default(),
-            follows_speed: is_time || kind.name == "samples" || kind.name.contains("cycles"),
+            follows_speed: measures_time(&header.sample_types[column]),
             counted: header
                 .sample_types
                 .iter()

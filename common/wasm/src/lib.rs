@@ -19,6 +19,6 @@ pub use guest::{FuncIndex, Guest};
 pub use host::Host;
 pub use runner::{Probe, Runner, engine_config};
 pub use shared_memory::SharedMemory;
-pub use spans::SpanEvent;
+pub use spans::{SpanEvent, SpanName, SpanNames};
 pub use splice::Additions;
 pub use symbols::Symbols;

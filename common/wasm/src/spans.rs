@@ -1,5 +1,9 @@
 //! The imports `profpipe.span_begin` and `profpipe.span_end`, with which a guest marks its spans.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use indexmap::IndexSet;
+use profpipe_stream::{Id, limits, typed_id};
 use wasmtime::{Extern, Result, Val, format_err};
 
 use crate::Host;
@@ -8,24 +12,49 @@ use crate::moonbit::{Call, Import, Reply};
 /// A longer name is cut.
 const NAME_BYTES: usize = 1024;
 
+typed_id!(
+    /// An entry of [`SpanNames`].
+    pub SpanName
+);
+
+/// The names of a guest's spans. Its clones share them, so any thread can look one up.
+#[derive(Clone, Default)]
+pub struct SpanNames(Arc<Mutex<IndexSet<String>>>);
+
+impl SpanNames {
+    fn lock(&self) -> MutexGuard<'_, IndexSet<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The text of a name.
+    pub fn text(&self, name: SpanName) -> String {
+        self.lock()[name.index()].clone()
+    }
+}
+
 /// What a guest says about its spans.
 #[derive(Clone, Copy, Debug)]
-pub enum SpanEvent<'a> {
-    /// One with this name begins, inside the one that is open.
-    Begin(&'a str),
-    /// The innermost one ends.
+pub enum SpanEvent {
+    /// One begins, inside the one that is open.
+    Begin(SpanName),
+    /// The innermost one ends, if there is one.
     End,
 }
 
-pub(crate) type Listener = Box<dyn FnMut(SpanEvent<'_>) -> Result<()> + Send>;
+pub(crate) struct Listener {
+    names: SpanNames,
+    open: usize,
+    hear: Box<dyn FnMut(SpanEvent) + Send>,
+}
 
 impl Host {
-    /// Has `listener` hear of this instance's spans. Its error is a trap.
+    /// Tells `hear` of this instance's spans, whose names go into `names`.
     pub fn listen_to_spans(
         &mut self,
-        listener: impl FnMut(SpanEvent<'_>) -> Result<()> + Send + 'static,
+        names: SpanNames,
+        hear: impl FnMut(SpanEvent) + Send + 'static,
     ) {
-        self.span_listener = Some(Box::new(listener));
+        self.span_listener = Some(Listener { names, open: 0, hear: Box::new(hear) });
     }
 }
 
@@ -49,21 +78,31 @@ fn name(call: &mut Call<'_, '_>) -> Result<String> {
     }
 }
 
-fn tell(call: &mut Call<'_, '_>, event: SpanEvent<'_>) -> Result<Reply> {
-    call.caller
-        .data_mut()
-        .span_listener
-        .iter_mut()
-        .try_for_each(|listener| listener(event))
-        .map(|()| Reply::Nothing)
+fn begin(call: &mut Call<'_, '_>) -> Result<Reply> {
+    let name = name(call)?;
+    if let Some(Listener { names, open, hear }) = &mut call.caller.data_mut().span_listener {
+        let (index, _) = names.lock().insert_full(name);
+        if index >= limits::SPAN_LABELS || *open >= limits::STACK_DEPTH {
+            return Err(format_err!("it has too many names of spans, or too many spans open"));
+        }
+        *open += 1;
+        hear(SpanEvent::Begin(SpanName::from_index(index)));
+    }
+    Ok(Reply::Nothing)
+}
+
+fn end(call: &mut Call<'_, '_>) -> Result<Reply> {
+    if let Some(Listener { open, hear, .. }) = &mut call.caller.data_mut().span_listener {
+        *open = open.saturating_sub(1);
+        hear(SpanEvent::End);
+    }
+    Ok(Reply::Nothing)
 }
 
 pub(crate) fn find(module: &str, import: &str) -> Option<Import> {
-    Some(match (module, import) {
-        ("profpipe", "span_begin") => {
-            |call| name(call).and_then(|name| tell(call, SpanEvent::Begin(&name)))
-        }
-        ("profpipe", "span_end") => |call| tell(call, SpanEvent::End),
-        _ => return None,
-    })
+    match (module, import) {
+        ("profpipe", "span_begin") => Some(begin),
+        ("profpipe", "span_end") => Some(end),
+        _ => None,
+    }
 }
