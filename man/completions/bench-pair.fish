@@ -13,7 +13,7 @@ complete -c bench-pair -l warmups -d 'Run each command N times before that' -r
 complete -c bench-pair -l timeout -d 'Kill a command that runs longer than this, such as 30s, and fail' -r
 complete -c bench-pair -l max-increase -d 'Exit with 1 if a case is slower, and by more than PERCENT' -r
 complete -c bench-pair -l load -d 'Run nothing, and report on the results that --json saved in FILE' -r -F
-complete -c bench-pair -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c bench-pair -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c bench-pair -l quiet-stderr -d 'Count no run that writes to standard error'
 complete -c bench-pair -l json -d 'Write JSON, with every sample'
 complete -c bench-pair -l markdown -d 'Write a Markdown table'

@@ -1,7 +1,7 @@
 complete -c demangle -l language -d 'Demangle this language only' -r -f -a "moonbit\t''
 rust\t''
 cpp\t''"
-complete -c demangle -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c demangle -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c demangle -l full -d 'Keep what changes between builds: hashes, serial numbers and clone suffixes'
 complete -c demangle -s p -l no-params -d 'Leave out the parameter and return types of C++ functions'
 complete -c demangle -l text -d 'Filter plain text instead of a profile, as c++filt does'

@@ -10,7 +10,7 @@ complete -c moarvm-stats -l sites -d 'Show N allocating routines for a type, and
 complete -c moarvm-stats -l collections -d 'Show the N slowest collections [default: 5]' -r
 complete -c moarvm-stats -l deallocations -d 'Show N deallocated types [default: 3]' -r
 complete -c moarvm-stats -l db -d 'Also write the tables to FILE, as a SQLite database' -r -F
-complete -c moarvm-stats -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c moarvm-stats -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c moarvm-stats -l user -d 'Only the routines that are not Rakudo\'s own, and what they allocate'
 complete -c moarvm-stats -l json -d 'Write JSON, with raw integers'
 complete -c moarvm-stats -s h -l help -d 'Print help'

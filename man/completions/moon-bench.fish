@@ -12,7 +12,7 @@ complete -c moon-bench -l samples -d 'Time each command N times' -r
 complete -c moon-bench -l warmups -d 'Run each command N times before that' -r
 complete -c moon-bench -l timeout -d 'Kill a command that runs longer than this, such as 30s, and fail' -r
 complete -c moon-bench -l max-increase -d 'Exit with 1 if a case is slower, and by more than PERCENT' -r
-complete -c moon-bench -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c moon-bench -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c moon-bench -l wasm-gc-via-node -d 'Run wasm-gc under Node, instead of wasm-sample --no-profile'
 complete -c moon-bench -l json -d 'Write JSON, as bench-pair does'
 complete -c moon-bench -s h -l help -d 'Print help'

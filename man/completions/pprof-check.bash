@@ -23,7 +23,7 @@ _pprof__check() {
 
     case "${cmd}" in
         pprof__check)
-            opts="-o -h -V --sample-type --output --max-total --max --max-increase --min-share --allow-failed --json --markdown --help --version"
+            opts="-o -h -V --sample-type --output --max-total --max --max-increase --min-percent --allow-failed --json --markdown --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -75,7 +75,7 @@ _pprof__check() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --min-share)
+                --min-percent)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

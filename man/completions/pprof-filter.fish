@@ -12,7 +12,7 @@ complete -c pprof-filter -l tag-root -d 'Add this label\'s value as a root frame
 complete -c pprof-filter -l tag-leaf -d 'Add this label\'s value as a leaf frame' -r
 complete -c pprof-filter -l rename -d 'Replace each match in a function\'s name; $1 or ${1} is a group' -r
 complete -c pprof-filter -l sample-type -d 'Keep only these columns, in this order; repeat it, or use commas' -r
-complete -c pprof-filter -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c pprof-filter -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c pprof-filter -l collapse-recursion -d 'Make one frame of a function that calls itself'
 complete -c pprof-filter -l gzip -d 'Compress the stream, as is the default for a regular file'
 complete -c pprof-filter -l no-gzip -d 'Do not compress the stream, as is the default for a pipe'

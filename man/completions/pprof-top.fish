@@ -1,5 +1,5 @@
 complete -c pprof-top -l sample-type -d 'The column to use, such as cpu or alloc_space [default: the profile\'s own]' -r
-complete -c pprof-top -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c pprof-top -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c pprof-top -s n -l rows -d 'Show N rows; 0 is all [default: 20, or all with --json and --tsv]' -r
 complete -c pprof-top -l sort -d 'Order by a function\'s own value, or by that with its callees\'' -r -f -a "flat\t''
 cum\t''"

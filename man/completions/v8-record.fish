@@ -4,7 +4,7 @@ complete -c v8-record -l heap-snapshot -d 'Also write a heap snapshot at the end
 complete -c v8-record -l duration -d 'Stop it after this long, such as 30s' -r
 complete -c v8-record -l node -d 'The Node to use' -r -f -a "(__fish_complete_command)"
 complete -c v8-record -l node-arg -d 'Give Node this flag; repeat for more' -r
-complete -c v8-record -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c v8-record -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c v8-record -l lines -d 'Share each function\'s own time among its lines, for pprof-list'
 complete -c v8-record -l alloc -d 'Sample allocations instead of CPU time, those of collected objects too'
 complete -c v8-record -l gzip -d 'Compress the stream, as is the default for a regular file'

@@ -4,7 +4,7 @@ complete -c wasm-calls -l invoke -d 'Call this export instead of _start, with AR
 complete -c wasm-calls -l iterations -d 'Run it N times: _start in a fresh instance each time, --invoke in one' -r
 complete -c wasm-calls -l duration -d 'Stop it after this long, such as 30s' -r
 complete -c wasm-calls -l only -d 'Record only the functions that match, with the length of each call for span-stats' -r
-complete -c wasm-calls -s o -l output -d 'Write to FILE, which is replaced only on success' -r -F
+complete -c wasm-calls -s o -l output -d 'Write to FILE, which is replaced only by a whole result' -r -F
 complete -c wasm-calls -l count-only -d 'Read no clock'
 complete -c wasm-calls -l spans -d 'Record the spans that the program marks itself, instead of its functions'
 complete -c wasm-calls -l gzip -d 'Compress the stream, as is the default for a regular file'

@@ -73,6 +73,9 @@ fn another_format_names_its_tool() {
         (br#"{"nodes":[{"id":1,"callFrame":{}}]}"#, "v8-import"),
         (br#"[{"ph":"X","ts":1}]"#, "trace-import"),
         (br#"{"snapshot":{"meta":{}}}"#, "heapsnap-stats"),
+        (br#"[{"args":{"snapshot":"x"},"ph":"O"}]"#, "trace-import"),
+        (br#"[{"99":{"name":"a"}}]"#, "moarvm-import"),
+        (b"hotpath.mbt\nlabel\tcalls\n", "span-import"),
         (b"\0asm\x01\0\0\0", "wasm-sample"),
     ] {
         s.write("f", content);

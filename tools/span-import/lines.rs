@@ -138,7 +138,8 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> cli::R
     let (mut block, mut report) = (Block::default(), None::<Report>);
     // A program may print some prose before its report, so that is an error only if none follows.
     let mut prose: Option<Error> = None;
-    let (name, other) = (text.name.clone(), Format::certain(text.head()));
+    let (name, other) =
+        (text.name.clone(), Format::certain(text.head()).filter(|&format| format != Format::Spans));
     let fail = |error: Error| other.map_or(error, Format::misplaced).in_file(&name);
     while let Some(block) = text.read_block(&mut block)? {
         for (number, line) in block.lines().filter(|(_, line)| !line.is_empty()) {

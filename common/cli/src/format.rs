@@ -25,9 +25,10 @@ pub enum Format {
     Executable,
     /// Compressed with something other than gzip, which this command undoes.
     Compressed(&'static str),
+    Spans,
 }
 
-const MAGIC: [(&[u8], Format); 14] = [
+const MAGIC: [(&[u8], Format); 16] = [
     (&START_TAG, Format::Pprof),
     (b"PERFILE2", Format::PerfData),
     (b"2ELIFREP", Format::PerfData),
@@ -41,15 +42,17 @@ const MAGIC: [(&[u8], Format); 14] = [
     (b"--- contention", Format::LegacyPprof),
     (b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0", Format::LegacyPprof),
     (b"BEGIN;\n", Format::MoarVm),
+    (b"BEGIN;\r", Format::MoarVm),
+    (b"hotpath.mbt", Format::Spans),
     (b"SQLite format 3\0", Format::MoarVm),
 ];
 
-/// In order: a trace can hold a V8 profile, and a Firefox profile has keys of the others.
+/// In order: a trace can hold a V8 profile or a screenshot, and a Firefox profile has keys of the others.
 const JSON_KEYS: [(&str, Format); 15] = [
-    ("\"snapshot\"", Format::HeapSnapshot),
     ("speedscope.app/file-format", Format::Speedscope),
     ("\"traceEvents\"", Format::ChromeTrace),
     ("\"ph\"", Format::ChromeTrace),
+    ("\"snapshot\"", Format::HeapSnapshot),
     ("\"preprocessedProfileVersion\"", Format::Firefox),
     ("\"stackTable\"", Format::Firefox),
     ("\"meta\"", Format::Firefox),
@@ -99,6 +102,7 @@ impl Format {
             Self::Speedscope => with("a speedscope file", "speedscope-import"),
             Self::Firefox => with("a Firefox profile", "firefox-import"),
             Self::MoarVm => with("a MoarVM profile", "moarvm-import or moarvm-stats"),
+            Self::Spans => with("a list of spans", "span-import"),
             Self::Wasm => (
                 "a WebAssembly module",
                 "run it with wasm-sample, wasm-alloc or wasm-calls".to_owned(),
@@ -117,6 +121,10 @@ fn json(head: &[u8]) -> Option<Format> {
     let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
     let opens = matches!((marks.next()?, marks.next()?), (b'{', b'"') | (b'[', b'{' | b'['));
     let has = |key: &str| memmem::find(head, key.as_bytes()).is_some();
+    // MoarVM's opens with a long table of names by id.
+    if matches!(head, [b'[', b'{', b'"', b'0'..=b'9', ..]) {
+        return Some(Format::MoarVm);
+    }
     JSON_KEYS.iter().find(|(key, _)| opens && has(key)).map(|&(_, format)| format)
 }
 
@@ -157,6 +165,10 @@ fn lines(head: &[u8]) -> Option<Format> {
         Some(Format::PerfScript)
     } else if text.contains("MoarVM") && text.contains("<html") {
         Some(Format::MoarVm)
+    } else if most(&|line| {
+        line.rsplit_once('\t').is_some_and(|(label, n)| !label.contains(';') && is_decimal(n))
+    }) {
+        Some(Format::Spans)
     } else {
         most(&is_folded).then_some(Format::Folded)
     }

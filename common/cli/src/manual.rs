@@ -31,7 +31,8 @@ pub(crate) fn generate(mut command: clap::Command, prose: &str, kind: &OsStr) ->
     out.extend(rest.bytes());
 
     // Each generated section repeats the definition of an apostrophe, which plain text replaces.
-    let text = String::from_utf8_lossy(&out).replace("\\*(Aq", "\\(aq");
+    let text =
+        String::from_utf8_lossy(&out).replace("\\*(Aq", "\\(aq").replace(".br\n\n.br\n", ".sp\n");
     let lines = text.lines().filter(|line| !line.contains(".ds Aq")).map(str::trim_end);
     Ok(lines.flat_map(|line| line.bytes().chain([b'\n'])).collect())
 }
