@@ -28,7 +28,7 @@ pub enum Format {
     Spans,
 }
 
-const MAGIC: [(&[u8], Format); 16] = [
+const MAGIC: [(&[u8], Format); 17] = [
     (&START_TAG, Format::Pprof),
     (b"PERFILE2", Format::PerfData),
     (b"2ELIFREP", Format::PerfData),
@@ -43,7 +43,8 @@ const MAGIC: [(&[u8], Format); 16] = [
     (b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0", Format::LegacyPprof),
     (b"BEGIN;\n", Format::MoarVm),
     (b"BEGIN;\r", Format::MoarVm),
-    (b"hotpath.mbt", Format::Spans),
+    (b"hotpath.mbt\nlabel\t", Format::Spans),
+    (b"hotpath.mbt ns\nlabel\t", Format::Spans),
     (b"SQLite format 3\0", Format::MoarVm),
 ];
 
