@@ -63,10 +63,11 @@ fn main() {
         };
         let word = if matches!(case.reading, Reading::Speedup) { "faster" } else { "as long" };
         let ends = result["change"]["interval_percent"].as_array().into_iter().flatten();
-        let (median, interval) = (
-            ratio(&result["change"]["median_percent"]),
-            ends.map(ratio).collect::<Vec<_>>().join(" to "),
-        );
+        let mut ends: Vec<String> = ends.map(ratio).collect();
+        if matches!(case.reading, Reading::Speedup) {
+            ends.reverse();
+        }
+        let (median, interval) = (ratio(&result["change"]["median_percent"]), ends.join(" to "));
         let (ours, peer) = (cost(&result["new"]), cost(&result["base"]));
         println!(
             "| {} | {ours} | {peer} | {median}x {word} | {interval} | {} |",

@@ -5,7 +5,7 @@ use crate::support::{Job, ROOT, Scratch, says};
 
 const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
     build() { cc -O2 -g -fno-omit-frame-pointer app.c \"$@\"; }
-    build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=900000 -DLEAK -o worse; build -DSERVER -DWORK=100 -o server";
+    build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=1500000 -DLEAK -o worse; build -DSERVER -DWORK=100 -o server";
 
 /// Standard output is a file, since perf would send its data down a pipe. Nothing waits 30 seconds.
 #[track_caller]
