@@ -66,7 +66,7 @@ fn damaged_input_is_read_or_refused() {
             s.write(&format!("in/{trial}"), mutated(&seeds[trial % seeds.len()], &mut random))
         });
         let trials = format!("for input in in/*; do timeout 10 {command} > out 2> said; status=$?
-            if [ $status -gt 2 ] || grep -q 'internal error' said || {{ [ $status = 2 ] && [ ! -s said ]; }}; then echo $input $status; cat said; fi; done");
+            if [ $status -gt 2 ] || grep -qE 'internal error|aborted' said || {{ [ $status = 2 ] && [ ! -s said ]; }}; then echo $input $status; cat said; fi; done");
         assert_eq!(s.run(&trials).stdout, "", "{command}");
     }
 }
@@ -100,7 +100,7 @@ fn endless_input_and_gzip_bombs_are_refused() {
     ] {
         let member = gzip(filler.repeat((4 << 20) / filler.len()).as_bytes());
         s.write("bomb", [gzip(opening.as_bytes()), member.repeat(1000)].concat());
-        s.fails(&format!("{CAPPED}; {tool} -o kept < bomb"), &[words]);
+        s.fails(&format!("{CAPPED}; RUST_BACKTRACE=1 {tool} -o kept < bomb"), &[words]);
         assert_eq!(s.ok("ls -A"), "bomb\n", "{tool}");
     }
 }

@@ -80,22 +80,17 @@ mod unix {
         }
     }
 
-    /// The standard library aborts when an allocation fails, with `errno` still saying why.
+    /// The standard library says that an allocation has failed, and then aborts.
     pub(super) fn explain_exhaustion(status: u8) {
         let tool = crate::messages::tool();
-        let message = format!("{tool}: the input needs more memory than there is\n");
+        let message = format!("{tool}: aborted; the input may need more memory than there is\n");
         let explain = move || {
-            if std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM) {
-                // SAFETY: the buffer is live, and the call is async-signal-safe.
-                unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
-                super::UNFINISHED
-                    .try_lock()
-                    .iter()
-                    .flat_map(|paths| paths.iter())
-                    .for_each(|path| _ = std::fs::remove_file(path));
-                signal_hook::low_level::exit(status.into());
+            // SAFETY: the buffer is live, and the call is async-signal-safe.
+            unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
+            if let Ok(paths) = super::UNFINISHED.try_lock() {
+                paths.iter().for_each(|path| _ = std::fs::remove_file(path));
             }
-            let _ = signal_hook::low_level::emulate_default_handler(libc::SIGABRT);
+            signal_hook::low_level::exit(status.into())
         };
         // SAFETY: the handler waits for no lock, and allocates only for a path of hundreds of bytes.
         let _ = unsafe { signal_hook::low_level::register(libc::SIGABRT, explain) };
