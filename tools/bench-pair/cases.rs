@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgMatches, Command, FromArgMatches, ValueHint};
 use profpipe_bench::{Case, Difference, Invocation};
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 
 #[derive(clap::Args)]
 struct Flags {
@@ -83,7 +83,7 @@ impl Cases {
         [self.after(0, id, values), self.after(number, id, values)].concat()
     }
 
-    fn one<T: Clone>(&self, number: usize, id: &str, values: &[T]) -> cli::Result<Option<T>> {
+    fn one<T: Clone>(&self, number: usize, id: &str, values: &[T]) -> Result<Option<T>> {
         if [0, number].iter().any(|&cases| self.after(cases, id, values).len() > 1) {
             let flag = id.replace('_', "-");
             return Err(Error::new(format!("--{flag} is given twice for one case"))
@@ -92,7 +92,7 @@ impl Cases {
         Ok(self.all(number, id, values).pop())
     }
 
-    pub fn resolve(&self) -> cli::Result<Vec<Case>> {
+    pub fn resolve(&self) -> Result<Vec<Case>> {
         let flags = &self.0;
         let case = |number: usize| {
             let (base, new) =

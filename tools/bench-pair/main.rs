@@ -8,7 +8,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_bench::{Method, Results, RunStatus, Session};
-use profpipe_cli::{self as cli, Error, Layout, OutputPath, Status};
+use profpipe_cli::{self as cli, Layout, OutputPath};
+use profpipe_io::{Error, Result, Status, despite_closed_pipe};
 
 use cases::Cases;
 
@@ -36,7 +37,7 @@ struct Args {
     output: OutputPath,
 }
 
-fn run(args: Args) -> cli::Result<Status> {
+fn run(args: Args) -> Result<Status> {
     let mut out = args.output.open()?;
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
     let write = move |results: &Results| {
@@ -49,7 +50,7 @@ fn run(args: Args) -> cli::Result<Status> {
     };
     if let Some(path) = args.load {
         let results = Results::load(&path)?;
-        cli::despite_closed_pipe(write(&results))?;
+        despite_closed_pipe(write(&results))?;
         if results.status == RunStatus::Failed {
             return Err(Error::new(format!(
                 "that run failed: {}",

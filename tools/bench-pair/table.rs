@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use profpipe_analysis::units::Scale;
 use profpipe_bench::{CaseResult, Results, SideResult, Verdict, change_text, time_text};
-use profpipe_cli::{Align, Cell, Layout, Table, Tone, escape};
+use profpipe_cli::{Align, Cell, Layout, Table, Tone};
+use profpipe_io::{escape, plural};
 
 const FIGURES: [&str; 4] = ["median", "P95", "CPU", "memory"];
 
@@ -64,7 +65,7 @@ pub fn write(out: &mut impl Write, results: &Results, layout: Layout) -> io::Res
             out,
             "{gap}{}: {}",
             escape::printable(&case.name),
-            profpipe_cli::plural(samples as u64, "sample")
+            plural(samples as u64, "sample")
         )?;
         let mut table = columns(&[""], "command");
         for (name, side) in sides(case) {

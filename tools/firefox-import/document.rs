@@ -1,9 +1,8 @@
 //! A whole profile, as it is written.
 
-use profpipe_analysis::Decimal;
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_cli::{self as cli, Error};
-use profpipe_convert::Thread;
+use profpipe_analysis::{Decimal, Thread};
+use profpipe_io::{Error, Result, warn};
 use profpipe_json::Json;
 
 use crate::tables::Tables;
@@ -49,7 +48,7 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn read(json: &mut Json) -> cli::Result<Self> {
+    pub fn read(json: &mut Json) -> Result<Self> {
         let mut document = Self { file: json.name().to_owned(), ..Self::default() };
         json.object()?;
         while let Some(key) = json.key()?.map(<[u8]>::to_vec) {
@@ -71,7 +70,7 @@ impl Document {
                 return Err(Error::new("it has no `meta.preprocessedProfileVersion`, so it is no processed Firefox profile")
                     .remedy("open a raw Gecko profile in the Firefox Profiler, and download it from there"));
             }
-            Some(version) if version > NEWEST_VERSION => cli::warn(format!(
+            Some(version) if version > NEWEST_VERSION => warn(format!(
                 "{}: version {version} is newer than {NEWEST_VERSION}, and is read as that",
                 document.file
             )),
@@ -80,7 +79,7 @@ impl Document {
         Ok(document)
     }
 
-    fn read_meta(&mut self, json: &mut Json) -> cli::Result<()> {
+    fn read_meta(&mut self, json: &mut Json) -> Result<()> {
         let nanos = |json: &mut Json| {
             Ok::<i64, Error>(json.optional(|json| json.scaled(6))?.unwrap_or(0).max(0))
         };
@@ -113,7 +112,7 @@ impl Document {
     }
 }
 
-fn read_thread(json: &mut Json) -> cli::Result<ThreadData> {
+fn read_thread(json: &mut Json) -> Result<ThreadData> {
     let mut data = ThreadData::default();
     json.object()?;
     while let Some(key) = json.key()?.map(<[u8]>::to_vec) {
@@ -128,7 +127,7 @@ fn read_thread(json: &mut Json) -> cli::Result<ThreadData> {
     Ok(data)
 }
 
-fn read_samples(json: &mut Json) -> cli::Result<Samples> {
+fn read_samples(json: &mut Json) -> Result<Samples> {
     let mut samples = Samples::default();
     let weight = |json: &mut Json| Ok(json.optional(Json::decimal)?.unwrap_or(1.into()));
     json.object()?;

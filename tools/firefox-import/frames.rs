@@ -1,8 +1,8 @@
 //! The stack table as a call tree.
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error};
 use profpipe_convert::{CallId, CallTree};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Function, Line, Location, LocationId, Mapping, Profile};
 use profpipe_symbols::intern_lines;
 
@@ -21,7 +21,7 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn new(view: View<'_>, sidecar: &Sidecar, profile: &mut Profile) -> cli::Result<Self> {
+    pub fn new(view: View<'_>, sidecar: &Sidecar, profile: &mut Profile) -> Result<Self> {
         let mut stacks = Self { tree: CallTree::new(0), nodes: Vec::new(), nameless: 0 };
         let mut locations: HashMap<usize, LocationId> = HashMap::default();
         for row in 0..view.column(Column::StackFrame).len() {
@@ -65,7 +65,7 @@ fn locate(
     frame: usize,
     sidecar: &Sidecar,
     profile: &mut Profile,
-) -> cli::Result<LocationId> {
+) -> Result<LocationId> {
     let function = view.required(Column::FrameFunction, frame)?;
     let name = view.string(view.required(Column::FunctionName, function)?)?;
     let number = |column: Column, row: usize| view.optional(column, row).unwrap_or(0) as i64;

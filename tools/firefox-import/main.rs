@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::Import;
+use profpipe_io::{Format, Result};
 
 use document::Document;
 use sidecar::Sidecar;
@@ -32,7 +33,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
     let sidecar = Sidecar::read(args.syms)?;
     profpipe_json::each_document(args.inputs, Format::Firefox, |json| {

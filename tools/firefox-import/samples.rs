@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use profpipe_analysis::{Carry, Decimal, Overflow};
-use profpipe_cli::{self as cli, Error, plural};
 use profpipe_convert::{CallId, Import};
+use profpipe_io::{Error, Result, note, plural};
 use profpipe_stream::{Header, Sample, ValueType};
 
 use crate::document::{Document, ThreadData, WeightType};
@@ -52,7 +52,7 @@ impl Measure {
     }
 }
 
-pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> cli::Result<()> {
+pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Result<()> {
     let threads = || document.threads.iter().filter(|data| !data.samples.stacks.is_empty());
     let zero = Decimal::default();
     let is_used =
@@ -99,7 +99,7 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> cli
     if nameless > 0 {
         let also = if sidecar.is_empty() { "use --syms, or " } else { "" };
         let frames = plural(nameless, "native frame");
-        cli::note(format!(
+        note(format!(
             "{}: no name for {frames}; {also}put pprof-symbolize next in the pipeline",
             document.file
         ));
@@ -111,7 +111,7 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> cli
 fn sum_by_stack(
     data: &ThreadData,
     stacks: &Stacks,
-) -> cli::Result<BTreeMap<CallId, (Decimal, Decimal)>> {
+) -> Result<BTreeMap<CallId, (Decimal, Decimal)>> {
     let samples = &data.samples;
     let mut sums: BTreeMap<CallId, (Decimal, Decimal)> = BTreeMap::new();
     for (row, &stack) in samples.stacks.iter().enumerate() {

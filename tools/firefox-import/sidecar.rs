@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error, Format, Inputs};
+use profpipe_cli::Inputs;
+use profpipe_io::{Error, Format, Result};
 use profpipe_json::Json;
 use profpipe_symbols::{SourceFrame, name_outermost};
 
@@ -47,7 +48,7 @@ fn digits(id: &str) -> String {
 }
 
 impl Sidecar {
-    pub fn read(files: Vec<PathBuf>) -> cli::Result<Self> {
+    pub fn read(files: Vec<PathBuf>) -> Result<Self> {
         let mut sidecar = Self::default();
         if files.is_empty() {
             return Ok(sidecar);
@@ -115,7 +116,7 @@ impl Sidecar {
     }
 }
 
-fn read_object(json: &mut Json, strings: usize) -> cli::Result<Object> {
+fn read_object(json: &mut Json, strings: usize) -> Result<Object> {
     let mut object = Object { strings, ..Object::default() };
     let mut known: Vec<(i64, i64)> = Vec::new();
     json.object()?;
@@ -147,7 +148,7 @@ fn read_object(json: &mut Json, strings: usize) -> cli::Result<Object> {
     Ok(object)
 }
 
-fn read_symbol(json: &mut Json) -> cli::Result<Symbol> {
+fn read_symbol(json: &mut Json) -> Result<Symbol> {
     let mut symbol = Symbol { name: -1, ..Symbol::default() };
     json.object()?;
     while let Some(key) = json.key()? {
@@ -162,7 +163,7 @@ fn read_symbol(json: &mut Json) -> cli::Result<Symbol> {
     Ok(symbol)
 }
 
-fn read_position(json: &mut Json) -> cli::Result<Position> {
+fn read_position(json: &mut Json) -> Result<Position> {
     let mut position = (-1, -1, 0);
     json.object()?;
     while let Some(key) = json.key()? {

@@ -2,7 +2,7 @@
 //! each is looked for in both places.
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_json::Json;
 
 /// The columns that are used.
@@ -62,7 +62,7 @@ pub struct Tables {
     libraries: Option<Vec<Library>>,
 }
 
-fn read_library(json: &mut Json) -> cli::Result<Library> {
+fn read_library(json: &mut Json) -> Result<Library> {
     let mut library = Library::default();
     json.object()?;
     while let Some(key) = json.key()? {
@@ -79,7 +79,7 @@ fn read_library(json: &mut Json) -> cli::Result<Library> {
 
 impl Tables {
     /// Reads the value of `key` if it is a table, and else skips it.
-    pub fn read(&mut self, json: &mut Json, key: &[u8]) -> cli::Result<()> {
+    pub fn read(&mut self, json: &mut Json, key: &[u8]) -> Result<()> {
         let of_table = || COLUMNS.iter().filter(|(table, ..)| table.as_bytes() == key);
         match key {
             b"stringArray" => self.strings = Some(json.list(Json::text)?),
@@ -131,12 +131,12 @@ impl<'a> View<'a> {
         self.column(column).get(row).and_then(|&cell| cell.try_into().ok())
     }
 
-    pub fn required(self, column: Column, row: usize) -> cli::Result<usize> {
+    pub fn required(self, column: Column, row: usize) -> Result<usize> {
         let missing = || Error::new(format!("`{}` has no value in row {row}", name_of(column)));
         self.optional(column, row).ok_or_else(missing)
     }
 
-    pub fn string(self, index: usize) -> cli::Result<&'a str> {
+    pub fn string(self, index: usize) -> Result<&'a str> {
         let strings = self.own.strings.as_ref().or(self.shared.strings.as_ref());
         let missing = || Error::new(format!("`stringArray` has no string {index}"));
         strings.and_then(|strings| strings.get(index)).map(String::as_str).ok_or_else(missing)

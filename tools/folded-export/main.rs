@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_analysis::{Amount, Frames, Granularity, NodeId, Stacks};
-use profpipe_cli::{self as cli, Error, Report, Summary, escape};
+use profpipe_cli::{self as cli, Report, Summary};
+use profpipe_io::{Error, Result, escape};
 
 /// Write a profile as folded stacks, sorted and summed.
 #[derive(Parser)]
@@ -22,7 +23,7 @@ struct Args {
     diff: bool,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let (mut out, profiles, column) = args.report.open()?;
     let mut stacks = Stacks::new(
         Frames::new(Granularity::Function).spelled(escape::folded).keeping_empty_names(),

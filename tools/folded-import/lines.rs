@@ -2,7 +2,7 @@
 
 use profpipe_analysis::SliceSet;
 use profpipe_analysis::{Carry, Decimal};
-use profpipe_cli::{self as cli, Block, Error, Format, Place, StreamOut, Text, plural};
+use profpipe_io::{Block, Error, Format, Place, Result, StreamOut, Text, note, plural, warn};
 use profpipe_stream::{IdMap, Label, LocationId, Profile, Sample, Side, limits, lossy, typed_id};
 
 typed_id!(NameId);
@@ -48,7 +48,7 @@ impl Importer {
         Self { profile, out, names, frames, sample, carries, tally }
     }
 
-    pub fn read(&mut self, mut text: Text) -> cli::Result<()> {
+    pub fn read(&mut self, mut text: Text) -> Result<()> {
         let other = Format::detect(text.head()).filter(|&format| format != Format::Folded);
         if let Some(format) = Format::certain(text.head()) {
             return Err(format.misplaced().in_file(&text.name));
@@ -75,28 +75,28 @@ impl Importer {
             return Err(Error::new("no stacks: the input is empty, or all comments").in_file(name));
         }
         if self.profile.header.diff.is_none() && 2 * two_counts > *stacks {
-            cli::note(format!(
+            note(format!(
                 "{name}: most lines end in two numbers; if they are before and after, use --diff"
             ));
         }
         if self.profile.header.diff.is_some() && *two_counts == 0 {
-            cli::warn(format!("{name}: no line has two counts, so --diff finds no base"));
+            warn(format!("{name}: no line has two counts, so --diff finds no base"));
         }
         if *fractional > 0 {
             let lines = plural(*fractional, "line");
-            cli::note(format!(
+            note(format!(
                 "{name}: fractions on {lines} are rounded, with the remainders carried on"
             ));
         }
         Ok(())
     }
 
-    pub fn finish(self) -> cli::Result<()> {
+    pub fn finish(self) -> Result<()> {
         self.out.finish(&self.profile)
     }
 
     /// Fills the sample's stack, and returns the values before and after.
-    fn parse(&mut self, line: &[u8]) -> cli::Result<(i64, i64)> {
+    fn parse(&mut self, line: &[u8]) -> Result<(i64, i64)> {
         let Some((mut stack, after)) = split_count(line) else {
             let end = lossy(&line[line.len().saturating_sub(QUOTED_BYTES)..]).into_owned();
             let error = Error::new(format!("the line does not end in a count: '{end}'"));
@@ -133,7 +133,7 @@ impl Importer {
             .ok_or_else(|| Error::new("the count overflows 64 bits"))
     }
 
-    fn write(&mut self, (before, after): (i64, i64)) -> cli::Result<()> {
+    fn write(&mut self, (before, after): (i64, i64)) -> Result<()> {
         for (side, value) in [(Side::Base, before), (Side::New, after)] {
             if value != 0 {
                 self.sample.labels.clear();

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_io::Result;
 use profpipe_stream::{Header, Profile, Runs, ValueType};
 
 use lines::Importer;
@@ -36,7 +37,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
     let column = if args.off_cpu {
         ValueType::new("delay", "microseconds")

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use profpipe_analysis::units::Scale;
-use profpipe_cli::{self as cli, Error, plural};
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_heapsnap::{Class, Classes, Snapshot};
+use profpipe_io::{Error, Result, note, plural};
 use profpipe_stream::{Header, Label, Sample, ValueType, keys};
 use profpipe_v8::script_frame;
 
-pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> cli::Result<()> {
+pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Result<()> {
     let (functions, nodes) = (&snapshot.traces.functions, &snapshot.traces.nodes);
     if nodes.is_empty() {
         return Err(Error::new("it has no allocation stacks")
@@ -78,10 +78,7 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> cli
     if untracked > 0 {
         let (objects, size) =
             (plural(untracked, "object"), Scale::auto("bytes").format(untracked_size));
-        cli::note(format!(
-            "{}: left out {objects} of {size} with no recorded stack",
-            snapshot.file
-        ));
+        note(format!("{}: left out {objects} of {size} with no recorded stack", snapshot.file));
     }
     Ok(())
 }

@@ -3,12 +3,12 @@
 //! A stack names each dominating class once, and then the object's own. A class is thus on the
 //! stack of all that its members retain, and a chain of a million links makes a stack of one.
 
-use profpipe_cli as cli;
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_heapsnap::{Class, Classes, Dominators, NodeKind, Retention, Snapshot};
+use profpipe_io::Result;
 use profpipe_stream::{Header, Id, IdMap, LocationId, ValueType};
 
-pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> cli::Result<()> {
+pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Result<()> {
     let columns =
         [ValueType::new("inuse_objects", "count"), ValueType::new("inuse_space", "bytes")];
     import

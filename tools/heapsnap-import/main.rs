@@ -6,9 +6,10 @@ mod holders;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::Import;
-use profpipe_heapsnap::{Classes, Snapshot, WasmNames};
+use profpipe_heapsnap::{Classes, Snapshot, wasm_type_names};
+use profpipe_io::{Format, Result};
 
 /// Turn a V8 heap snapshot into a profile, in which flat is self size and cum is retained size.
 #[derive(Parser)]
@@ -22,15 +23,16 @@ struct Args {
     /// Use the stacks that allocated the objects, instead of the classes that hold them
     #[arg(long)]
     allocation_stacks: bool,
-    #[command(flatten)]
-    wasm: WasmNames,
+    /// Name $typeN types from MODULE, a build of the same module that has its names
+    #[arg(long, value_name = "MODULE", value_hint = clap::ValueHint::FilePath)]
+    wasm: Option<std::path::PathBuf>,
     #[command(flatten)]
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
-    let type_names = args.wasm.load()?;
+    let type_names = wasm_type_names(args.wasm.as_deref())?;
     let write = if args.allocation_stacks { allocations::write } else { holders::write };
     profpipe_json::each_document(args.inputs, Format::HeapSnapshot, |json| {
         let snapshot = Snapshot::read(json)?;

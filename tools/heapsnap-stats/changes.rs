@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use profpipe_cli as cli;
 use profpipe_heapsnap::{Class, Classes, Snapshot};
+use profpipe_io::warn;
 use profpipe_stream::Id;
 use serde::Serialize;
 
@@ -108,12 +108,12 @@ impl Changes {
         let ((old, _), (new, strangers)) = (compare(before, after), compare(after, before));
         let same_process = strangers <= STRANGERS;
         if !same_process {
-            cli::warn(format!(
+            warn(format!(
                 "{} and {} are of different processes, so ids mean nothing, and only the totals of classes are compared",
                 before.file, after.file
             ));
         } else if before.last_id() > after.last_id() {
-            cli::warn(format!(
+            warn(format!(
                 "{} has newer objects than {}; --base takes the earlier snapshot",
                 before.file, after.file
             ));

@@ -10,7 +10,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, OutputPath};
-use profpipe_heapsnap::{Classes, Dominators, Retention, Snapshot, WasmNames};
+use profpipe_heapsnap::{Classes, Dominators, Retention, Snapshot, wasm_type_names};
+use profpipe_io::Result;
 use serde::Serialize;
 
 use changes::{Census, Changes};
@@ -30,8 +31,9 @@ struct Args {
     /// Show N rows in each table; 0 is all
     #[arg(short = 'n', long, value_name = "N", default_value = "10")]
     rows: usize,
-    #[command(flatten)]
-    wasm: WasmNames,
+    /// Name $typeN types from MODULE, a build of the same module that has its names
+    #[arg(long, value_name = "MODULE", value_hint = clap::ValueHint::FilePath)]
+    wasm: Option<std::path::PathBuf>,
     /// Show the shortest paths from the root that keep the objects of CLASS alive
     #[arg(long, value_name = "CLASS")]
     retainers: Option<String>,
@@ -55,8 +57,8 @@ struct Findings<'a> {
     retainers: Option<Retainers>,
 }
 
-fn run(args: Args) -> cli::Result<()> {
-    let (mut out, type_names) = (args.output.open()?, args.wasm.load()?);
+fn run(args: Args) -> Result<()> {
+    let (mut out, type_names) = (args.output.open()?, wasm_type_names(args.wasm.as_deref())?);
     let limit = cli::row_limit(args.rows);
     let census = |snapshot: Snapshot| Census::new(&snapshot, &Classes::new(&snapshot, &type_names));
     let before = args.base.map(|path| Snapshot::open(Some(&path)).map(census)).transpose()?;

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use profpipe_cli as cli;
 use profpipe_heapsnap::{Classes, Dominators, Snapshot, Tally};
+use profpipe_io::note;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Serialize)]
@@ -116,15 +116,15 @@ impl<'a> Overview<'a> {
             self.wasm.types.iter().any(is_numbered)
         };
         if any("$canon") {
-            cli::note(
+            note(
                 "$canonN numbers belong to the process, so no module can name them; record a build that keeps its name section",
             );
         } else if any("$type") {
-            cli::note(
+            note(
                 "to name the $typeN types, give --wasm a build of the module that keeps its name section",
             );
         } else if self.wasm.types.iter().any(|row| row.name.contains("$_M0")) {
-            cli::note("some names look mangled; put `demangle --text` after this in the pipeline");
+            note("some names look mangled; put `demangle --text` after this in the pipeline");
         }
     }
 }

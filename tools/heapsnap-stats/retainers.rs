@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error};
 use profpipe_heapsnap::{Classes, EdgeKind, Node, NodeKind, Retention, Snapshot};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, typed_id};
 use serde::Serialize;
 
@@ -167,7 +167,7 @@ impl Retainers {
         retention: &Retention,
         wanted: &str,
         limit: usize,
-    ) -> cli::Result<Self> {
+    ) -> Result<Self> {
         let named: Vec<bool> = classes.all().map(|(_, name)| is_named(name, wanted)).collect();
         let type_or_class =
             |node: Node| classes.wasm_type(snapshot, node).unwrap_or(classes.of(node));

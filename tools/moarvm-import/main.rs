@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::{CallTree, Import};
+use profpipe_io::Result;
 use profpipe_moarvm::{Routine, Run, Tables};
 use profpipe_stream::{
     Function, Header, Id, Label, Line, Location, LocationId, Profile, Sample, ValueType, keys,
@@ -33,7 +34,7 @@ fn frame(profile: &mut Profile, routine: &Routine) -> LocationId {
     })
 }
 
-fn write(run: &Run, import: &mut Import) -> cli::Result<()> {
+fn write(run: &Run, import: &mut Import) -> Result<()> {
     let columns = [ValueType::calls(), ValueType::wall(), ValueType::new("alloc_objects", "count")];
     let duration_nanos = run.tables.profile[0].total_time.max(0) * 1000;
     import.begin(Header {
@@ -76,7 +77,7 @@ fn write(run: &Run, import: &mut Import) -> cli::Result<()> {
     Ok(())
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
     for input in args.inputs.open() {
         let input = input?;

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, OutputPath};
+use profpipe_io::{Result, warn};
 use profpipe_moarvm::{Routine, Run, Tables};
 use regex::Regex;
 use serde::Serialize;
@@ -130,7 +131,7 @@ fn findings<'a>(run: &'a Run, Args { selection, sort, limits, .. }: &Args) -> Fi
     }
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut out = args.output.open()?;
     let run = Tables::open(args.profile.as_deref())?;
     if let Some(path) = &args.db {
@@ -145,7 +146,7 @@ fn run(args: Args) -> cli::Result<()> {
         render::write(&mut out, &findings)
     }?;
     if findings.top_routines.is_empty() {
-        cli::warn("no routine that ran is selected");
+        warn("no routine that ran is selected");
     }
     out.finish()
 }

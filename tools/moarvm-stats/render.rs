@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use profpipe_analysis::units::{Scale, percent, share};
-use profpipe_cli::{Cell, Output, Table, Tone, plural};
+use profpipe_cli::{Cell, Table, Tone};
+use profpipe_io::{Output, plural};
 use profpipe_moarvm::Routine;
 
 use crate::Findings;

@@ -10,7 +10,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
 use profpipe_bench::{Case, Method, Session};
-use profpipe_cli::{self as cli, Error, OutputPath, Status};
+use profpipe_cli::{self as cli, OutputPath};
+use profpipe_io::{Error, Result, Status};
 
 use backend::{Backend, Runners};
 use project::Project;
@@ -65,11 +66,11 @@ fn measure(
     project: &Project,
     toolchains: &[Toolchain; 2],
     session: &mut Session,
-) -> cli::Result<()> {
+) -> Result<()> {
     let builds = toolchains
         .iter()
         .map(|toolchain| Build::new(project, toolchain))
-        .collect::<cli::Result<Vec<Build<'_>>>>()?;
+        .collect::<Result<Vec<Build<'_>>>>()?;
     // All is built first, so that a fault shows before the long part.
     let mut workloads: Vec<Vec<Case>> = Vec::new();
     for workload in &project.workloads {
@@ -77,7 +78,7 @@ fn measure(
             let inputs = builds
                 .iter()
                 .map(|build| build.artifact(workload, backend))
-                .collect::<cli::Result<Vec<PathBuf>>>()?;
+                .collect::<Result<Vec<PathBuf>>>()?;
             let command = |(artifact, build): (&PathBuf, &Build<'_>)| {
                 args.runners.command(backend, artifact, build.folder())
             };
@@ -89,7 +90,7 @@ fn measure(
                 ..Case::default()
             })
         };
-        workloads.push(args.backends.iter().map(case).collect::<cli::Result<_>>()?);
+        workloads.push(args.backends.iter().map(case).collect::<Result<_>>()?);
     }
     for cases in workloads {
         let mut printed: Option<String> = None;
@@ -107,7 +108,7 @@ fn measure(
     Ok(())
 }
 
-fn run(args: Args) -> cli::Result<Status> {
+fn run(args: Args) -> Result<Status> {
     let mut out = args.output.open()?;
     let baseline = args.baseline_moon.clone().unwrap_or_else(Toolchain::installed);
     let toolchains = [

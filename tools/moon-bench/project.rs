@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use serde_json::Value;
 use walkdir::WalkDir;
 
@@ -18,7 +18,7 @@ pub struct Project {
 }
 
 /// Copies what links point to, so that nothing can be written through one.
-pub fn copy_tree(from: &Path, to: &Path, skipped: &[&str]) -> cli::Result<()> {
+pub fn copy_tree(from: &Path, to: &Path, skipped: &[&str]) -> Result<()> {
     let is_wanted = |entry: &walkdir::DirEntry| {
         entry.depth() != 1 || !skipped.iter().any(|name| entry.file_name() == *name)
     };
@@ -49,7 +49,7 @@ pub fn copy_tree(from: &Path, to: &Path, skipped: &[&str]) -> cli::Result<()> {
 }
 
 impl Project {
-    pub fn open(folder: &Path, wanted: &[String]) -> cli::Result<Self> {
+    pub fn open(folder: &Path, wanted: &[String]) -> Result<Self> {
         let root =
             folder.canonicalize().map_err(|error| Error::from(error).in_file(folder.display()))?;
         if !root.join(MANIFEST).is_file() && !root.join("moon.mod").is_file() {
@@ -97,7 +97,7 @@ impl Project {
     }
 
     /// Copies it without what was built. Dependencies by relative path are pointed back to their places.
-    pub fn copy_to(&self, copy: &Path, also_skipped: Option<&str>) -> cli::Result<()> {
+    pub fn copy_to(&self, copy: &Path, also_skipped: Option<&str>) -> Result<()> {
         let skipped: Vec<&str> =
             ["_build", "target", ".git"].into_iter().chain(also_skipped).collect();
         copy_tree(&self.root, copy, &skipped)?;

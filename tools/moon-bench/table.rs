@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use profpipe_bench::{CaseResult, Results, change_text, time_text};
-use profpipe_cli::{Align, Cell, Layout, Table, escape};
+use profpipe_cli::{Align, Cell, Layout, Table};
+use profpipe_io::escape;
 
 use crate::backend::Backend;
 

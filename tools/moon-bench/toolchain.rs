@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result, interrupt, note};
 use tempfile::TempDir;
 
 use crate::backend::{Backend, HOST_SCRIPT};
@@ -24,7 +24,7 @@ impl Toolchain {
             .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".moon"), PathBuf::from)
     }
 
-    pub fn new(side: &'static str, root: &Path, snapshot: Option<&Path>) -> cli::Result<Self> {
+    pub fn new(side: &'static str, root: &Path, snapshot: Option<&Path>) -> Result<Self> {
         if !root.join("bin/moon").is_file() {
             return Err(Error::new(format!(
                 "the {side} toolchain is missing: there is no bin/moon"
@@ -49,7 +49,7 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub fn new(project: &'a Project, toolchain: &'a Toolchain) -> cli::Result<Self> {
+    pub fn new(project: &'a Project, toolchain: &'a Toolchain) -> Result<Self> {
         // The two sides' paths are equally long, since that can move a program's stack.
         let copy = tempfile::Builder::new().prefix("moon-bench-").tempdir()?;
         project.copy_to(copy.path(), toolchain.snapshot.as_ref().map(|_| DEPENDENCIES))?;
@@ -64,8 +64,8 @@ impl<'a> Build<'a> {
     }
 
     /// Builds a workload, and gives the file to run.
-    pub fn artifact(&self, workload: &str, backend: Backend) -> cli::Result<PathBuf> {
-        if cli::interrupt::happened() {
+    pub fn artifact(&self, workload: &str, backend: Backend) -> Result<PathBuf> {
+        if interrupt::happened() {
             return Err(Error::new("it was interrupted"));
         }
         let Toolchain { side, root, snapshot } = self.toolchain;
@@ -91,7 +91,7 @@ impl<'a> Build<'a> {
         if !built.status.success() {
             String::from_utf8_lossy(&[built.stdout, built.stderr].concat())
                 .lines()
-                .for_each(|line| cli::note(format!("moon: {line}")));
+                .for_each(|line| note(format!("moon: {line}")));
             return Err(Error::new(format!("{what} failed")));
         }
         let file = format!(

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use profpipe_cli::{self as cli, StreamOut, plural};
+use profpipe_io::{Result, StreamOut, note, plural, warn};
 use profpipe_stream::{Id, Label, LocationId, Profile, Sample, ValueType, keys, lossy, typed_id};
 
 use crate::stacks::Chain;
@@ -126,12 +126,7 @@ impl Columns {
     }
 
     #[inline]
-    pub fn add(
-        &mut self,
-        profile: &mut Profile,
-        record: Record,
-        chain: &mut Chain,
-    ) -> cli::Result<()> {
+    pub fn add(&mut self, profile: &mut Profile, record: Record, chain: &mut Chain) -> Result<()> {
         let id = self.sources[record.source.index()].0;
         let event = &mut self.events[id.index()];
         let is_first = event.with_period + event.without_period == 0;
@@ -159,7 +154,7 @@ impl Columns {
         }
     }
 
-    pub fn idle(&mut self, profile: &mut Profile) -> cli::Result<()> {
+    pub fn idle(&mut self, profile: &mut Profile) -> Result<()> {
         let since = self.held.as_ref().and_then(|held| held.since);
         if since.is_some_and(|since| since.elapsed() >= LOOK_AHEAD_TIME) {
             self.release(profile)?;
@@ -167,14 +162,14 @@ impl Columns {
         self.out.idle()
     }
 
-    pub fn finish(mut self, profile: &mut Profile) -> cli::Result<()> {
+    pub fn finish(mut self, profile: &mut Profile) -> Result<()> {
         self.release(profile)?;
         self.explain(profile);
         self.out.finish(profile)
     }
 
     #[inline]
-    fn write(&mut self, profile: &Profile, record: Record) -> cli::Result<()> {
+    fn write(&mut self, profile: &Profile, record: Record) -> Result<()> {
         let (event, labels) = &self.sources[record.source.index()];
         let event = event.index();
         if self.events[event].column.is_none() && self.events[event].with_period == 1 {
@@ -203,7 +198,7 @@ impl Columns {
 
     /// Fixes the columns and writes what was held back. Afterwards `announced` names the event of
     /// each column but `samples`.
-    fn release(&mut self, profile: &mut Profile) -> cli::Result<()> {
+    fn release(&mut self, profile: &mut Profile) -> Result<()> {
         let Some(held) = self.held.take() else { return Ok(()) };
         let name_of = |id: EventId| self.events.get_index(id.index()).map_or("", |(name, _)| name);
         let has_periods = |id: EventId| self.events[id.index()].with_period > 0;
@@ -254,7 +249,7 @@ impl Columns {
 
     fn explain(&self, profile: &Profile) {
         if self.events.values().all(|event| event.with_period == 0) {
-            cli::note(
+            note(
                 "no periods are printed, so samples are only counted; \
                  to weigh them, use: perf script -F +period",
             );
@@ -270,13 +265,11 @@ impl Columns {
             };
             let uncounted = event.without_period + event.column.map_or(event.with_period, |_| 0);
             let records = plural(uncounted, "record");
-            cli::warn(format!("only `samples` counts {records} of event {shown}, which {why}"));
+            warn(format!("only `samples` counts {records} of event {shown}, which {why}"));
         }
         for (column, name) in (1..).zip(&self.announced).take(self.from_flags) {
             if !self.events.values().any(|event| event.column == Some(column)) {
-                cli::warn(format!(
-                    "no record of event {name} has a period, so its column is empty"
-                ));
+                warn(format!("no record of event {name} has a period, so its column is empty"));
             }
         }
     }

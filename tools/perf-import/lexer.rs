@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use profpipe_cli::{Block, interrupt};
+use profpipe_io::{Block, interrupt};
 use profpipe_stream::{Id, typed_id};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 

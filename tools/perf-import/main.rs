@@ -18,7 +18,8 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_io::{Format, Result};
 use profpipe_stream::Profile;
 
 use events::Columns;
@@ -44,7 +45,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut columns = Columns::new(args.output.start()?, args.event);
     let mut profile = Profile::default();
     for input in args.inputs.open() {

@@ -1,7 +1,7 @@
 //! Groups the tokens of one input into records, and counts what belongs to none.
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error, Format, Place, Text, plural};
+use profpipe_io::{Error, Format, Place, Result, Text, plural, warn};
 use profpipe_stream::{Id, IdMap, LocationId, Profile, limits, lossy};
 
 use crate::events::{Columns, Record, SourceId};
@@ -98,7 +98,7 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    pub fn take(&mut self, batch: Batch) -> cli::Result<()> {
+    pub fn take(&mut self, batch: Batch) -> Result<()> {
         let mut words =
             std::mem::take(self.vocabularies.get_or_insert_with(batch.lexer, Vocabulary::default));
         let (mut headers, mut rare) = (batch.headers.into_iter(), batch.rare.into_iter());
@@ -120,11 +120,11 @@ impl<'a> Assembler<'a> {
         Ok(())
     }
 
-    pub fn idle(&mut self) -> cli::Result<()> {
+    pub fn idle(&mut self) -> Result<()> {
         self.columns.idle(self.profile)
     }
 
-    pub fn finish(mut self) -> cli::Result<()> {
+    pub fn finish(mut self) -> Result<()> {
         self.close()?;
         if self.samples == 0 {
             return Err(self.no_samples());
@@ -132,13 +132,11 @@ impl<'a> Assembler<'a> {
         let (name, (count, first)) = (&self.name, self.stray);
         if count > 0 {
             let lines = plural(count, "line");
-            cli::warn(format!(
-                "{name}: skipped {lines} outside any sample; the first is line {first}"
-            ));
+            warn(format!("{name}: skipped {lines} outside any sample; the first is line {first}"));
         }
         if self.lost > 0 {
             let events = plural(self.lost, "event");
-            cli::warn(format!("{name}: perf lost {events}; record with a larger -m or a lower -F"));
+            warn(format!("{name}: perf lost {events}; record with a larger -m or a lower -F"));
         }
         let nanos = self.times.map_or(0, |(first, last)| last - first);
         let duration = &mut self.profile.header.duration_nanos;
@@ -168,7 +166,7 @@ impl<'a> Assembler<'a> {
         Error::new(what).in_file(&self.name).at(Place::Line(self.line))
     }
 
-    fn check_depth(&self) -> cli::Result<()> {
+    fn check_depth(&self) -> Result<()> {
         let limit = limits::STACK_DEPTH;
         if self.chain.len() > limit {
             return Err(
@@ -184,7 +182,7 @@ impl<'a> Assembler<'a> {
     }
 
     #[inline(always)]
-    fn known(&mut self, meaning: Meaning) -> cli::Result<()> {
+    fn known(&mut self, meaning: Meaning) -> Result<()> {
         match (meaning, &self.open) {
             (
                 Meaning::Frame(location, call, indent),
@@ -202,7 +200,7 @@ impl<'a> Assembler<'a> {
     }
 
     #[inline(never)]
-    fn bare_frame(&mut self, location: LocationId, call: Call, indent: Indent) -> cli::Result<()> {
+    fn bare_frame(&mut self, location: LocationId, call: Call, indent: Indent) -> Result<()> {
         if self.headers > 0 || indent == Indent::Odd {
             self.skip(self.line, 1);
             return Ok(());
@@ -236,7 +234,7 @@ impl<'a> Assembler<'a> {
         self.chain.place_last(self.profile, source, call);
     }
 
-    fn blank(&mut self) -> cli::Result<()> {
+    fn blank(&mut self) -> Result<()> {
         self.blank_lines += 1;
         if self.open.is_some_and(|open| open.kind == Opening::BareAtTop) {
             Ok(())
@@ -252,7 +250,7 @@ impl<'a> Assembler<'a> {
         }))
     }
 
-    fn rare(&mut self, rare: Rare, words: &mut Vocabulary) -> cli::Result<()> {
+    fn rare(&mut self, rare: Rare, words: &mut Vocabulary) -> Result<()> {
         match rare {
             Rare::Frame(fresh, indent) => {
                 let meaning = self.learn_frame(&fresh, indent, words);
@@ -289,7 +287,7 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    fn header(&mut self, header: HeaderToken, words: &mut Vocabulary) -> cli::Result<()> {
+    fn header(&mut self, header: HeaderToken, words: &mut Vocabulary) -> Result<()> {
         let source = match header.origin {
             Sent::Known(id) => words.origins[id.index()],
             Sent::New(fresh) => {
@@ -336,7 +334,7 @@ impl<'a> Assembler<'a> {
         Ok(())
     }
 
-    fn close(&mut self) -> cli::Result<()> {
+    fn close(&mut self) -> Result<()> {
         let Some(open) = self.open.take() else { return Ok(()) };
         if self.chain.len() == 0 {
             // Prose can pass for a likely header, so among sure ones it needs frames.

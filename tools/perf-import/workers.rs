@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use profpipe_cli::{self as cli, Arrival, Block, Text};
+use profpipe_cli as cli;
+use profpipe_io::{Arrival, Block, Error, Result, Text};
 use profpipe_stream::Id;
 
 use crate::lexer::{Batch, Lexer, LexerId};
@@ -19,7 +20,7 @@ const QUEUE: usize = 64;
 /// A live input that is silent for this long is idle.
 const PAUSE: Duration = Duration::from_millis(20);
 
-type Ticket = Receiver<cli::Result<Batch>>;
+type Ticket = Receiver<Result<Batch>>;
 
 pub enum Delivery {
     Batch(Batch),
@@ -66,7 +67,7 @@ fn work(mut lexer: Lexer, text: &Mutex<Option<Text>>, queue: &SyncSender<Ticket>
 }
 
 impl Iterator for Workers {
-    type Item = cli::Result<Delivery>;
+    type Item = Result<Delivery>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let ticket = match self.arrival {
@@ -81,7 +82,7 @@ impl Iterator for Workers {
             }
         };
         self.busy = true;
-        let lost = |_| Err(cli::Error::new("a parsing thread stopped"));
+        let lost = |_| Err(Error::new("a parsing thread stopped"));
         Some(ticket.recv().unwrap_or_else(lost).map(Delivery::Batch))
     }
 }

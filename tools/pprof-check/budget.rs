@@ -4,7 +4,8 @@ use std::str::FromStr;
 
 use profpipe_analysis::Decimal;
 use profpipe_analysis::units::Unit;
-use profpipe_cli::{self as cli, Error, Summary};
+use profpipe_cli::Summary;
+use profpipe_io::{Error, Result};
 use regex::Regex;
 
 #[derive(Clone, Copy)]
@@ -48,13 +49,7 @@ impl Limit {
     }
 
     /// Whether `sum` is too much for `runs` runs whose total is `total`. The arithmetic is exact.
-    pub fn is_passed_by(
-        &self,
-        sum: i64,
-        total: i64,
-        runs: u32,
-        summary: &Summary,
-    ) -> cli::Result<bool> {
+    pub fn is_passed_by(&self, sum: i64, total: i64, runs: u32, summary: &Summary) -> Result<bool> {
         let (sum, number) = (Decimal::from(sum), self.number);
         match (self.scale, Unit::named(&summary.unit)) {
             (Scale::Bare, _) => Ok(sum > number * runs.into()),

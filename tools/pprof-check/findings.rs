@@ -1,13 +1,15 @@
 //! Holds a profile against the budgets.
 
 use profpipe_analysis::Amount;
-use profpipe_cli::{self as cli, Error, Summary};
+use profpipe_cli::Summary;
+use profpipe_io::{Error, Result, warn};
+use profpipe_query::hint_mangled;
 use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::Runs;
 use serde::Serialize;
 
 use crate::budget::{FunctionBudget, Limit};
-use crate::tally::Tally;
+use crate::sums::BudgetSums;
 
 const TOTAL: &str = "(total)";
 /// Of many functions some always pass a limit by chance, so a warning takes this many points more.
@@ -47,11 +49,11 @@ pub struct Findings<'a> {
     #[serde(skip)]
     pub comparison: Option<Comparison>,
     #[serde(skip)]
-    tally: &'a Tally,
+    sums: &'a BudgetSums,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(summary: &'a Summary, tally: &'a Tally, runs: Option<Runs>) -> Self {
+    pub fn new(summary: &'a Summary, sums: &'a BudgetSums, runs: Option<Runs>) -> Self {
         let runs = runs.unwrap_or(Runs::SINGLE);
         Self {
             summary,
@@ -60,12 +62,12 @@ impl<'a> Findings<'a> {
             offenders: Vec::new(),
             runs,
             comparison: None,
-            tally,
+            sums,
         }
     }
 
     fn total(&self) -> Amount {
-        self.tally.totals.total.amount()
+        self.sums.runs.totals.total.amount()
     }
 
     /// Lists an offender against the budget that was named last.
@@ -79,14 +81,14 @@ impl<'a> Findings<'a> {
         self.passed = false;
     }
 
-    fn check_sum(&mut self, name: &str, sum: i64, limit: &Limit) -> cli::Result<()> {
+    fn check_sum(&mut self, name: &str, sum: i64, limit: &Limit) -> Result<()> {
         if limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary)? {
             self.offend(name, sum, None);
         }
         Ok(())
     }
 
-    pub fn check_total(&mut self, limit: &Limit) -> cli::Result<()> {
+    pub fn check_total(&mut self, limit: &Limit) -> Result<()> {
         if limit.is_share() {
             return Err(Error::new("--max-total takes an amount, not a share")
                 .remedy("for growth, use --max-increase on a diff"));
@@ -99,41 +101,46 @@ impl<'a> Findings<'a> {
         &mut self,
         index: usize,
         FunctionBudget { pattern, limit }: &FunctionBudget,
-    ) -> cli::Result<()> {
-        let (matching, frames) = (&self.tally.patterns[index], &self.tally.totals.frames);
+    ) -> Result<()> {
+        let (matching, frames) = (&self.sums.patterns[index], &self.sums.runs.totals.frames);
         if !matching.found {
-            cli::warn(format!("no function matches '{pattern}', so that budget is kept"));
-            cli::hint_mangled(frames.nodes().map(|node| frames.name(node)));
+            warn(format!("no function matches '{pattern}', so that budget is kept"));
+            hint_mangled(frames.nodes().map(|node| frames.name(node)));
         }
         self.budgets.push(format!("--max {pattern}={}", limit.text));
         self.check_sum(pattern.as_str(), matching.sum, limit)
     }
 
-    pub fn check_increase(&mut self, limit: f64, min_percent: f64) -> cli::Result<()> {
+    pub fn check_increase(&mut self, limit: f64, min_percent: f64) -> Result<()> {
         if !self.summary.is_diff() {
             return Err(
                 Error::new("--max-increase needs a diff").remedy("make one with pprof-diff")
             );
         }
         self.budgets.push(format!("--max-increase {limit}%"));
-        let (tally, total) = (self.tally, self.total());
-        let comparison =
-            tally.by_run.as_ref().map(|table| Comparison::new(table, Measure::Flat, min_percent));
+        let (sums, total) = (self.sums, self.total());
+        let comparison = sums.runs.compare(Measure::Flat, min_percent);
         self.check_growth(TOTAL, total, comparison.as_ref().map(|found| found.total), limit);
         let has_weight =
             |part: i64, whole: i64| profpipe_analysis::units::share(part, whole) >= min_percent;
-        let mut rows: Vec<_> = tally
+        let mut rows: Vec<_> = sums
+            .runs
             .totals
             .rows()
             .filter(|row| {
                 has_weight(row.flat.base, total.base) || has_weight(row.flat.new, total.new)
             })
             .collect();
-        rows.sort_by_key(|row| (-row.flat.net(), tally.totals.frames.name(row.node)));
+        rows.sort_by_key(|row| (-row.flat.net(), sums.runs.totals.frames.name(row.node)));
         for row in rows {
             let estimate = comparison.as_ref().and_then(|found| found.of(row.node));
             if estimate.is_some() == comparison.is_some() {
-                self.check_growth(tally.totals.frames.name(row.node), row.flat, estimate, limit);
+                self.check_growth(
+                    sums.runs.totals.frames.name(row.node),
+                    row.flat,
+                    estimate,
+                    limit,
+                );
             }
         }
         self.comparison = comparison;
@@ -149,7 +156,7 @@ impl<'a> Findings<'a> {
         if let Some(rise) =
             doubtful.filter(|&rise| rise > limit + if name == TOTAL { 0.0 } else { NOTABLE_RISE })
         {
-            cli::warn(format!(
+            warn(format!(
                 "{name} rose by {rise:.1}%, and the runs vary too much to tell that from noise; record more"
             ));
         }

@@ -3,17 +3,18 @@
 mod budget;
 mod findings;
 mod render;
-mod tally;
+mod sums;
 
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Parser};
-use profpipe_cli::{self as cli, Error, Layout, Report, Status, Summary};
+use profpipe_cli::{self as cli, Layout, Report, Summary};
+use profpipe_io::{Error, Result, Status, despite_closed_pipe};
 use profpipe_stream::Runs;
 
 use budget::{FunctionBudget, Limit};
 use findings::Findings;
-use tally::Tally;
+use sums::BudgetSums;
 
 /// Exit with 1 if a profile breaks a budget, and list what does.
 #[derive(Parser)]
@@ -48,11 +49,11 @@ struct Args {
     markdown: bool,
 }
 
-fn run(args: Args) -> cli::Result<Status> {
+fn run(args: Args) -> Result<Status> {
     let (mut out, profiles, column) = args.report.open()?;
-    let mut tally = Tally::new(column, args.max.iter().map(|budget| budget.pattern.clone()));
-    let profile = profiles.for_each(|profile, sample| tally.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, tally.totals.total);
+    let mut sums = BudgetSums::new(column, args.max.iter().map(|budget| budget.pattern.clone()));
+    let profile = profiles.for_each(|profile, sample| sums.add(profile, sample))?;
+    let summary = Summary::new(&profile.header, column, sums.runs.totals.total);
     if let Some(failure) = summary.failure.as_ref().filter(|_| !args.allow_failed) {
         return Err(Error::new(format!(
             "the recorded program {failure}, so its profile proves nothing"
@@ -65,9 +66,9 @@ fn run(args: Args) -> cli::Result<Status> {
         return Err(Error::new("a run of the diff was empty, which could hide any increase")
             .remedy("record it again, filter after pprof-diff, or use --allow-failed"));
     }
-    tally.close(&profile.header)?;
+    sums.close(&profile.header)?;
 
-    let mut findings = Findings::new(&summary, &tally, profile.header.diff);
+    let mut findings = Findings::new(&summary, &sums, profile.header.diff);
     args.max_total.iter().try_for_each(|limit| findings.check_total(limit))?;
     args.max
         .iter()
@@ -82,7 +83,7 @@ fn run(args: Args) -> cli::Result<Status> {
     } else {
         render::write(&mut out, &findings, layout)
     };
-    cli::despite_closed_pipe(written.map_err(Error::from).and_then(|()| out.finish()))?;
+    despite_closed_pipe(written.map_err(Error::from).and_then(|()| out.finish()))?;
     summary.warn_of_failure();
     Ok(if findings.passed { Status::Success } else { Status::No })
 }

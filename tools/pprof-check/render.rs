@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use profpipe_analysis::units::{Scale, percent};
-use profpipe_cli::{Align, Cell, Layout, Table, Tone, escape, plural};
+use profpipe_cli::{Align, Cell, Layout, Table, Tone};
+use profpipe_io::{escape, plural};
 
 use crate::findings::{Findings, Increase, Offender};
 

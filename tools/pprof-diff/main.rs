@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
-use profpipe_cli::{self as cli, Error, Input, ProfileInput, StreamOutput};
+use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_io::{Error, Input, Result, note, warn};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
+use profpipe_query::ProfileInput;
 use profpipe_stream::{Label, Runs, Sample, Side, ValueType, keys, limits};
 
 use normalize::Normalizer;
@@ -43,7 +45,7 @@ struct Args {
 }
 
 /// Adds up one side, and gives the name of its last file.
-fn read(paths: &[PathBuf], mut sum: Sum, side: &[Label], runs: Runs) -> cli::Result<(Sum, String)> {
+fn read(paths: &[PathBuf], mut sum: Sum, side: &[Label], runs: Runs) -> Result<(Sum, String)> {
     let mut name = String::new();
     for (number, path) in (1_u32..).zip(paths) {
         let input = ProfileInput::from(Input::open(path)?);
@@ -53,7 +55,7 @@ fn read(paths: &[PathBuf], mut sum: Sum, side: &[Label], runs: Runs) -> cli::Res
         let before = sum.len();
         input.add_to(&mut sum, &[side, run.as_slice()].concat())?;
         if run.is_some() && sum.len() == before {
-            cli::warn(format!("{name}: it has no samples, and counts as a run that cost nothing"));
+            warn(format!("{name}: it has no samples, and counts as a run that cost nothing"));
             sum.profile.header.comments.push(Runs::EMPTY_RUN.to_owned());
         }
         if sum.profile.header.diff.is_some() {
@@ -64,7 +66,7 @@ fn read(paths: &[PathBuf], mut sum: Sum, side: &[Label], runs: Runs) -> cli::Res
     Ok((sum, name))
 }
 
-fn count_runs(base: &[PathBuf], new: &[PathBuf]) -> cli::Result<Runs> {
+fn count_runs(base: &[PathBuf], new: &[PathBuf]) -> Result<Runs> {
     if base.iter().chain(new).filter(|path| *path == Path::new("-")).count() > 1 {
         return Err(Error::new("only one side can be standard input, and only one run of it"));
     }
@@ -72,7 +74,7 @@ fn count_runs(base: &[PathBuf], new: &[PathBuf]) -> cli::Result<Runs> {
         return Err(Error::new(format!("a side has more runs than the limit of {}", limits::RUNS)));
     }
     if base.len() != new.len() {
-        cli::note(
+        note(
             "the sides have unequal runs; pprof-top and pprof-check compare means, and other tools see sums",
         );
     }
@@ -88,7 +90,7 @@ fn keep_our_run(labels: &mut Vec<Label>) {
     });
 }
 
-fn run(mut args: Args) -> cli::Result<()> {
+fn run(mut args: Args) -> Result<()> {
     let mut out = args.output.start()?;
     args.base.extend(args.base_file);
     args.new.extend(args.new_file);
@@ -101,7 +103,7 @@ fn run(mut args: Args) -> cli::Result<()> {
     sum.absorb(base).map_err(|error| Error::from(error).in_file(&base_name))?;
     sum.profile.header.diff = Some(runs);
     if !sum.dropped_columns().is_empty() {
-        cli::warn(format!(
+        warn(format!(
             "only one side has {}, so that is left out",
             ValueType::list(sum.dropped_columns())
         ));

@@ -1,6 +1,6 @@
 //! `--normalize`: scales each column of the new side to the base's total, rounding each sample.
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result, warn};
 use profpipe_merge::Sum;
 use profpipe_stream::{Header, Runs, Sample, Side};
 
@@ -17,7 +17,7 @@ struct Column {
 pub struct Normalizer(Vec<Column>);
 
 impl Normalizer {
-    pub fn new(sum: &Sum, runs: Runs) -> cli::Result<Self> {
+    pub fn new(sum: &Sum, runs: Runs) -> Result<Self> {
         let header = &sum.profile.header;
         let mut columns = vec![Column::default(); header.sample_types.len()];
         let mut sample = Sample::default();
@@ -41,7 +41,7 @@ impl Normalizer {
         Ok(Self(columns))
     }
 
-    pub fn scale(&mut self, values: &mut [i64]) -> cli::Result<()> {
+    pub fn scale(&mut self, values: &mut [i64]) -> Result<()> {
         for (column, value) in self.0.iter_mut().zip(values) {
             if column.base != 0 && column.new != 0 && column.new != column.base {
                 let scaled = (*value as f64 * (column.base as f64 / column.new as f64)).round();
@@ -61,10 +61,10 @@ impl Normalizer {
         for (kind, column) in header.sample_types.iter().zip(&self.0).filter(|(_, c)| is_off(c)) {
             let (name, Column { base, scaled, .. }) = (&kind.name, column);
             if *base == 0 {
-                cli::warn(format!("the base has no {name}, so that column is not normalized"));
+                warn(format!("the base has no {name}, so that column is not normalized"));
                 continue;
             }
-            cli::warn(format!(
+            warn(format!(
                 "rounding small values made the new total of {name} {scaled}, not {base}; \
                  compare a column with larger values"
             ));

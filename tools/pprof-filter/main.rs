@@ -1,20 +1,17 @@
 //! `pprof-filter`: keeps, drops and reshapes samples as they pass.
 
-mod frames;
-mod labels;
-mod pattern;
-mod reshape;
+mod flags;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_analysis::select_column;
-use profpipe_cli::{self as cli, Fate, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_io::Result;
+use profpipe_query::filter::{Filter, Rules};
 use profpipe_stream::{FrameRules, Header};
 
-use frames::{FrameFilter, FrameFlags};
-use labels::{LabelFilter, LabelFlags};
-use reshape::{ReshapeFlags, Reshaper};
+use flags::RuleFlags;
 
 /// Keep, drop and reshape the samples of a profile.
 #[derive(Parser)]
@@ -26,11 +23,7 @@ struct Args {
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
-    frames: FrameFlags,
-    #[command(flatten)]
-    labels: LabelFlags,
-    #[command(flatten)]
-    reshape: ReshapeFlags,
+    rules: RuleFlags,
     /// Keep only these columns, in this order; repeat it, or use commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', alias = "sample-types")]
     sample_type: Vec<String>,
@@ -39,7 +32,7 @@ struct Args {
 }
 
 /// Narrows the header to the named columns, and returns where they were.
-fn keep_columns(header: &mut Header, names: &[String]) -> cli::Result<Vec<usize>> {
+fn keep_columns(header: &mut Header, names: &[String]) -> Result<Vec<usize>> {
     let mut kept: Vec<usize> = Vec::new();
     for name in names {
         let column = select_column(header, Some(name))?;
@@ -54,38 +47,28 @@ fn keep_columns(header: &mut Header, names: &[String]) -> cli::Result<Vec<usize>
     Ok(kept)
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
     let mut input = args.inputs.profiles()?;
     let columns = keep_columns(&mut input.reader.profile.header, &args.sample_type);
     let columns = columns.map_err(|error| input.blame(error))?;
-    // The profile's own rules have been applied. Again, they would take new frames for the program's.
-    if args.labels.adds_frames() || args.reshape.renames() {
+    let rules = Rules::from(args.rules);
+    // The profile's `drop_frames` has been applied. The next tool would apply it to our new names.
+    if rules.invents_names() {
         input.reader.profile.header.frame_rules = FrameRules::default();
     }
-    let mut frames = FrameFilter::new(args.frames);
-    let mut labels = LabelFilter::new(args.labels);
-    let mut reshaper = Reshaper::new(args.reshape);
+    let mut filter = Filter::new(&rules);
     let mut values: Vec<i64> = Vec::new();
-
-    // The order is that of Go's pprof. Every filter sees every sample, so that each can tell
-    // whether its pattern matches anything.
     input.transform(out, |profile, sample| {
-        labels.add_frames(profile, sample);
-        let by_frames = frames.select(profile, &mut sample.stack);
-        let by_labels = labels.select(profile, sample);
-        frames.prune(profile, &mut sample.stack);
-        reshaper.apply(profile, &mut sample.stack);
+        let fate = filter.apply(profile, sample);
         if !columns.is_empty() {
             std::mem::swap(&mut values, &mut sample.values);
             sample.values.clear();
             sample.values.extend(columns.iter().map(|&column| values[column]));
         }
-        Ok(if by_frames == Fate::Keep { by_labels } else { Fate::Drop })
+        Ok(fate)
     })?;
-    frames.warn();
-    labels.warn();
-    reshaper.warn();
+    filter.warn_of_unmatched();
     Ok(())
 }
 

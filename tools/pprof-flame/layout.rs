@@ -6,7 +6,8 @@
 use std::fmt::Write;
 
 use profpipe_analysis::{Amount, Branch, Direction, NodeId, Siblings, Stacks, TreeShape};
-use profpipe_cli::{self as cli, Error, Summary};
+use profpipe_cli::Summary;
+use profpipe_io::{Error, Result};
 
 /// Names hold no control characters, so these can stand in them until the picture is drawn. One is
 /// for a semicolon. The other goes around a name, so that inferno takes no part of it for a count,
@@ -34,7 +35,7 @@ impl Layout {
         summary: &Summary,
         direction: Direction,
         min_percent: f64,
-    ) -> cli::Result<Self> {
+    ) -> Result<Self> {
         let no_frames = [stacks.frames.node("[no stack]")];
         let mut rows: Vec<(&[NodeId], Amount)> = stacks
             .iter()

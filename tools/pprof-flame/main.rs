@@ -8,7 +8,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_analysis::{Branch, Direction, Frames, Granularity, Stacks};
-use profpipe_cli::{self as cli, Report, Summary, escape};
+use profpipe_cli::{self as cli, Report, Summary};
+use profpipe_io::{Result, escape};
+use profpipe_query::hint_mangled;
 use serde::Serialize;
 
 use layout::Layout;
@@ -57,7 +59,7 @@ struct JsonFrame<'a> {
     cum: i128,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let (mut out, profiles, column) = args.report.open()?;
     let mut stacks =
         Stacks::new(Frames::new(Granularity::Function).spelled(escape::printable), column);
@@ -83,7 +85,7 @@ fn run(args: Args) -> cli::Result<()> {
     }
     out.finish()?;
     summary.warn_of_failure();
-    cli::hint_mangled(stacks.frames.nodes().map(|node| stacks.frames.name(node)));
+    hint_mangled(stacks.frames.nodes().map(|node| stacks.frames.name(node)));
     Ok(())
 }
 

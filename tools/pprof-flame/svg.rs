@@ -6,7 +6,8 @@
 use inferno::flamegraph::{self, Direction, Options};
 use profpipe_analysis::Amount;
 use profpipe_analysis::units::{Scale, share};
-use profpipe_cli::{self as cli, Error, Summary, escape};
+use profpipe_cli::Summary;
+use profpipe_io::{Error, Result, escape};
 
 use crate::layout::{GUARD, Layout, SEMICOLON};
 
@@ -22,7 +23,7 @@ pub struct Look {
     pub width: Option<u32>,
 }
 
-pub fn draw(layout: &Layout, summary: &Summary, look: Look) -> cli::Result<String> {
+pub fn draw(layout: &Layout, summary: &Summary, look: Look) -> Result<String> {
     let (direction, kind) = match look.orientation {
         Orientation::Flame => (Direction::Straight, "Flame Graph"),
         Orientation::Icicle => (Direction::Inverted, "Icicle Graph"),

@@ -1,18 +1,17 @@
 //! `pprof-list`: source code, with the cost of each line.
 
-mod costs;
 mod render;
-mod source;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Report, Summary};
+use profpipe_io::Result;
+use profpipe_query::hint_mangled;
+use profpipe_query::listing::Costs;
+use profpipe_query::sources::Sources;
 use regex::Regex;
-
-use costs::Costs;
-use source::Sources;
 
 /// Show the source of functions, with flat and cum for each line.
 #[derive(Parser)]
@@ -37,7 +36,7 @@ struct Args {
     json: bool,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let (mut out, profiles, column) = args.report.open()?;
     let mut costs = Costs::new(&args.pattern, column);
     let profile = profiles.for_each(|profile, sample| costs.add(profile, sample))?;
@@ -58,7 +57,7 @@ fn run(args: Args) -> cli::Result<()> {
     out.finish()?;
     sources.warn();
     summary.warn_of_failure();
-    cli::hint_mangled(listings.iter().map(|listing| listing.name));
+    hint_mangled(listings.iter().map(|listing| listing.name));
     Ok(())
 }
 

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use profpipe_analysis::units::{Scale, percent, share};
-use profpipe_cli::{Cell, Layout, Output, Screen, Summary, Table, Tone, escape};
+use profpipe_cli::{Cell, Layout, Summary, Table, Tone};
+use profpipe_io::{Output, Screen, escape};
+use profpipe_query::listing::Listing;
 use serde::Serialize;
-
-use crate::costs::Listing;
 
 #[derive(Serialize)]
 pub struct Json<'a> {

@@ -4,14 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use profpipe_cli::{self as cli, Block, Error, Input, Inputs, ProfileInput};
+use profpipe_cli::{self as cli, Inputs};
+use profpipe_io::{Block, Error, Input, Result};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
+use profpipe_query::ProfileInput;
 
 /// Each thread holds the distinct stacks again, so by default memory goes before speed.
 const DEFAULT_MAX_THREADS: usize = 2;
 
 /// The paths in a list file.
-pub fn listed(list: &Path) -> cli::Result<Vec<PathBuf>> {
+pub fn listed(list: &Path) -> Result<Vec<PathBuf>> {
     let (mut text, mut block) = (Input::open(list)?.text()?, Block::default());
     let mut paths = Vec::new();
     while let Some(lines) = text.read_block(&mut block)? {
@@ -48,7 +50,7 @@ pub struct Plan {
 type Part = (Sum, Vec<Error>);
 
 impl Plan {
-    pub fn add_up(self, files: &[PathBuf], threads: Option<NonZeroUsize>) -> cli::Result<Part> {
+    pub fn add_up(self, files: &[PathBuf], threads: Option<NonZeroUsize>) -> Result<Part> {
         let threads = cli::thread_count(threads, DEFAULT_MAX_THREADS);
         let mut runs = files.chunks(files.len().div_ceil(threads).max(1));
         let first = runs.next().unwrap_or_default();
@@ -77,7 +79,7 @@ impl Plan {
         })
     }
 
-    fn add_run(self, files: &[PathBuf]) -> cli::Result<Part> {
+    fn add_run(self, files: &[PathBuf]) -> Result<Part> {
         let (mut sum, mut skipped) = (Sum::new(self.columns, self.labels), Vec::new());
         for input in (Inputs { files: files.to_vec() }).open() {
             if self.bad_inputs == BadInputs::Fail {

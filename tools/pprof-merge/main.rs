@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Error, Inputs, StreamOutput, plural};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_io::{Error, Result, plural, warn};
 use profpipe_merge::{ColumnRule, LabelRule};
 use profpipe_stream::{Sample, ValueType};
 
@@ -44,7 +45,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(mut args: Args) -> cli::Result<()> {
+fn run(mut args: Args) -> Result<()> {
     let mut out = args.output.start()?;
     if let Some(list) = &args.files_from {
         args.inputs.files.extend(inputs::listed(list)?);
@@ -59,9 +60,9 @@ fn run(mut args: Args) -> cli::Result<()> {
     };
     let (sum, skipped) = plan.add_up(&args.inputs.files, args.threads)?;
 
-    skipped.iter().take(NAMED_SKIPS).for_each(|error| cli::warn(format!("skipped {error}")));
+    skipped.iter().take(NAMED_SKIPS).for_each(|error| warn(format!("skipped {error}")));
     if skipped.len() > NAMED_SKIPS {
-        cli::warn(format!("skipped {} in all", plural(skipped.len() as u64, "input")));
+        warn(format!("skipped {} in all", plural(skipped.len() as u64, "input")));
     }
     if sum.profiles() == 0 {
         return Err(Error::new("no input could be read"));
@@ -69,9 +70,7 @@ fn run(mut args: Args) -> cli::Result<()> {
     if !sum.dropped_columns().is_empty() {
         let dropped = ValueType::list(sum.dropped_columns());
         let kept = ValueType::list(&sum.profile.header.sample_types);
-        cli::warn(format!(
-            "not every input has {dropped}, so only {kept} is kept; --union keeps all"
-        ));
+        warn(format!("not every input has {dropped}, so only {kept} is kept; --union keeps all"));
     }
 
     let mut sample = Sample::default();

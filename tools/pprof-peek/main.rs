@@ -9,7 +9,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_analysis::Direction;
-use profpipe_cli::{self as cli, Error, Format, Input, Rendering, Report};
+use profpipe_cli::{self as cli, Rendering, Report};
+use profpipe_io::{Error, Format, Input, Result, Text, note};
 use regex::Regex;
 
 use tree::TreeView;
@@ -43,9 +44,8 @@ struct Args {
 /// A tree needs no pattern, so its first argument may be a profile instead.
 fn is_profile(word: &OsString) -> bool {
     let path = Path::new(word);
-    let holds_profile = |text: cli::Text| {
-        Format::detect(text.head()).is_some_and(|format| format != Format::Executable)
-    };
+    let holds_profile =
+        |text: Text| Format::detect(text.head()).is_some_and(|format| format != Format::Executable);
     match path.metadata() {
         Ok(found) if found.is_file() => {
             Input::open(path).and_then(Input::text).is_ok_and(holds_profile)
@@ -55,14 +55,14 @@ fn is_profile(word: &OsString) -> bool {
     }
 }
 
-fn run(mut args: Args) -> cli::Result<()> {
+fn run(mut args: Args) -> Result<()> {
     if let Some(file) = args.pattern.take_if(|word| args.tree && is_profile(word)) {
         args.report.inputs.files.insert(0, file.into());
     }
     if let Some(file) = args.pattern.as_ref().filter(|word| {
         args.report.inputs.files.is_empty() && Path::new(word).is_file() && is_profile(word)
     }) {
-        cli::note(format!(
+        note(format!(
             "'{}' is taken for the pattern; put a pattern before it, or use --tree",
             file.display()
         ));

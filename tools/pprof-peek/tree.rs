@@ -6,9 +6,9 @@ use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_analysis::{
     Amount, Branch, Direction, Frames, Granularity, NodeId, Siblings, Stacks, TreeShape,
 };
-use profpipe_cli::{
-    self as cli, Cell, Layout, Output, Profiles, Rendering, Summary, Table, Tone, escape,
-};
+use profpipe_cli::{self as cli, Cell, Layout, Rendering, Summary, Table, Tone};
+use profpipe_io::{Output, Result, Screen, escape};
+use profpipe_query::{Profiles, hint_mangled, no_function_matches};
 use profpipe_stream::IdMap;
 use regex::Regex;
 use serde::Serialize;
@@ -43,7 +43,7 @@ struct Json<'a> {
 fn starting_at_matches<'a>(
     stacks: &'a Stacks,
     view: &TreeView,
-) -> cli::Result<Vec<(&'a [NodeId], Amount)>> {
+) -> Result<Vec<(&'a [NodeId], Amount)>> {
     let Some(pattern) = &view.pattern else { return Ok(stacks.iter().collect()) };
     let frames = &stacks.frames;
     let mut matching: IdMap<NodeId, bool> = IdMap::default();
@@ -54,10 +54,7 @@ fn starting_at_matches<'a>(
     };
     let rows: Vec<(&[NodeId], Amount)> = stacks.iter().filter_map(cut).collect();
     if rows.is_empty() {
-        return Err(cli::no_function_matches(
-            pattern,
-            frames.nodes().map(|node| frames.name(node)),
-        ));
+        return Err(no_function_matches(pattern, frames.nodes().map(|node| frames.name(node))));
     }
     Ok(rows)
 }
@@ -68,7 +65,7 @@ pub fn report(
     view: &TreeView,
     rendering: Rendering,
     out: &mut Output,
-) -> cli::Result<Summary> {
+) -> Result<Summary> {
     let mut stacks = Stacks::new(Frames::new(Granularity::Function), column);
     let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, stacks.total);
@@ -94,7 +91,7 @@ pub fn report(
         cum: b.cum.net(),
     };
     let tree: Vec<Row<'_>> = shape.build(&stacks.frames, &mut rows).iter().map(row).collect();
-    cli::hint_mangled(tree.iter().map(|row| row.name));
+    hint_mangled(tree.iter().map(|row| row.name));
     if rendering == Rendering::Json {
         cli::write_json(out, &Json { summary: &summary, tree: &tree })?;
         return Ok(summary);
@@ -124,7 +121,7 @@ pub fn report(
     };
     writeln!(out, "{}{hidden}", escape::printable(&summary.headline()))?;
     // A cut name would hide the deep end of the tree, so long lines wrap instead.
-    let layout = Layout::Text(out.screen().map(cli::Screen::unbounded));
+    let layout = Layout::Text(out.screen().map(Screen::unbounded));
     table.write(out, layout)?;
     Ok(summary)
 }

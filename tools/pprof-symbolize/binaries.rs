@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result, warn};
 use profpipe_stream::{Mapping, Profile, StringId};
 use profpipe_symbols::{Binary, ElfSymbols};
 
@@ -43,7 +43,7 @@ fn is_program(path: &str) -> bool {
 }
 
 impl Binaries {
-    pub fn new(given: &[PathBuf], mut roots: Vec<PathBuf>) -> cli::Result<Self> {
+    pub fn new(given: &[PathBuf], mut roots: Vec<PathBuf>) -> Result<Self> {
         let open = |path: &PathBuf| match Binary::open(path) {
             Ok(binary) => Ok(Given { binary: Rc::new(binary), used: false }),
             Err(error) => Err(Error::from(error).in_file(path.display())),
@@ -53,7 +53,7 @@ impl Binaries {
         }
         roots.push("/".into());
         Ok(Self {
-            given: given.iter().map(open).collect::<cli::Result<_>>()?,
+            given: given.iter().map(open).collect::<Result<_>>()?,
             roots,
             has_build_ids: false,
             loaded: HashMap::default(),
@@ -61,7 +61,7 @@ impl Binaries {
         })
     }
 
-    pub fn of(&mut self, profile: &Profile, mapping: Mapping) -> cli::Result<Option<Rc<Loaded>>> {
+    pub fn of(&mut self, profile: &Profile, mapping: Mapping) -> Result<Option<Rc<Loaded>>> {
         let key = (mapping.file, mapping.build_id);
         if !self.loaded.contains_key(&key) {
             let (path, build_id) =
@@ -88,7 +88,7 @@ impl Binaries {
         path: &str,
         build_id: &str,
         in_place: Option<&Binary>,
-    ) -> cli::Result<Option<Rc<Binary>>> {
+    ) -> Result<Option<Rc<Binary>>> {
         let likely_id =
             in_place.filter(|_| build_id.is_empty()).map_or(build_id, |found| &found.build_id);
         self.has_build_ids |= !build_id.is_empty();
@@ -155,7 +155,7 @@ impl Binaries {
     }
 
     /// Refuses a given binary that turned out to be no build of the profile.
-    pub fn check(&self) -> cli::Result<()> {
+    pub fn check(&self) -> Result<()> {
         let Some(Given { binary, .. }) =
             self.given.iter().find(|given| !given.used && self.has_build_ids)
         else {
@@ -172,7 +172,7 @@ impl Binaries {
 
     pub fn warn(&self) {
         for given in self.given.iter().filter(|given| !given.used) {
-            cli::warn(format!(
+            warn(format!(
                 "{}: no frame of the profile needs this binary",
                 given.binary.path.display()
             ));
@@ -184,7 +184,7 @@ impl Binaries {
                 String::new()
             };
             let named = self.unusable[..self.unusable.len().min(3)].join(", ");
-            cli::warn(format!("left as they were: {named}{more}; see --binary and --symfs"));
+            warn(format!("left as they were: {named}{more}; see --binary and --symfs"));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Decides what an address means in its binary, and rewrites its location.
 
-use profpipe_cli::{self as cli, plural};
 use profpipe_demangle::{Demangler, Signatures};
+use profpipe_io::{Result, note, plural, warn};
 use profpipe_stream::{IdMap, Location, LocationId, Mapping, Profile};
 use profpipe_symbols::{SourceFrame, intern_lines};
 
@@ -59,7 +59,7 @@ impl Symbolizer {
         Self { binaries, maps, done: Default::default(), unresolved: 0, contradicted: 0 }
     }
 
-    pub fn stack(&mut self, profile: &mut Profile, stack: &mut [LocationId]) -> cli::Result<()> {
+    pub fn stack(&mut self, profile: &mut Profile, stack: &mut [LocationId]) -> Result<()> {
         for (depth, id) in stack.iter_mut().enumerate() {
             let role = if depth == 0 { Role::Leaf } else { Role::Caller };
             if self.done[role as usize].get(*id).is_none() {
@@ -76,7 +76,7 @@ impl Symbolizer {
         profile: &mut Profile,
         id: LocationId,
         role: Role,
-    ) -> cli::Result<LocationId> {
+    ) -> Result<LocationId> {
         if let Some(mapped) = self.maps.apply(profile, id) {
             return Ok(mapped);
         }
@@ -118,13 +118,13 @@ impl Symbolizer {
         self.binaries.warn();
         self.maps.warn();
         if self.unresolved > 0 {
-            cli::warn(format!(
+            warn(format!(
                 "no symbol for {}; install debug files, and without call graphs use perf script --show-mmap-events",
                 plural(self.unresolved, "frame")
             ));
         }
         if self.contradicted > 0 {
-            cli::note(format!(
+            note(format!(
                 "{} kept, for which the binary has another name",
                 plural(self.contradicted, "named frame")
             ));

@@ -9,7 +9,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
-use profpipe_cli::{self as cli, Fate, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_io::Result;
+use profpipe_query::Fate;
 
 use binaries::Binaries;
 use locations::Symbolizer;
@@ -37,7 +39,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
     let mut symbolizer = Symbolizer::new(
         Binaries::new(&args.binary, args.symfs)?,

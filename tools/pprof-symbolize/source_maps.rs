@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error, plural};
+use profpipe_io::{Error, Result, note, plural, warn};
 use profpipe_stream::{Function, Line, Location, LocationId, Profile, StringId};
 use profpipe_symbols::{Module, SourceMap};
 
@@ -67,7 +67,7 @@ pub struct SourceMaps {
 }
 
 impl SourceMaps {
-    pub fn new(flags: &[String]) -> cli::Result<Self> {
+    pub fn new(flags: &[String]) -> Result<Self> {
         let open = |flag: &String| {
             let pair = flag.rsplit_once('=').filter(|_| !Path::new(flag).exists());
             let path = pair.map_or(flag.as_str(), |(_, path)| path);
@@ -78,7 +78,7 @@ impl SourceMaps {
             let code = pair.map(|(code, _)| code).or(by_name).unwrap_or("").to_owned();
             Ok(Given { path: path.into(), code, map: Rc::new(map), used: false })
         };
-        Ok(Self { given: flags.iter().map(open).collect::<cli::Result<_>>()?, ..Self::default() })
+        Ok(Self { given: flags.iter().map(open).collect::<Result<_>>()?, ..Self::default() })
     }
 
     /// `None` unless the location is in a script that has a map, or in a module.
@@ -192,7 +192,7 @@ impl SourceMaps {
         let (code, map_url) = if language == Language::Wasm {
             let module = path.as_ref().and_then(|path| Module::open(path).ok());
             if let Some(given) = given.filter(|_| module.is_none()) {
-                cli::note(format!(
+                note(format!(
                     "{}: its module is not beside it, so a function with no entry may take the next one's line",
                     given.path.display()
                 ));
@@ -221,16 +221,16 @@ impl SourceMaps {
     }
 
     pub fn warn(&self) {
-        self.unusable.iter().for_each(cli::warn);
+        self.unusable.iter().for_each(warn);
         for given in self.given.iter().filter(|given| !given.used) {
             let path = given.path.display();
-            cli::warn(format!(
+            warn(format!(
                 "{path}: no frame of the profile needs this map; name its script with --source-map SCRIPT={path}"
             ));
         }
         if self.contradicted > 0 {
             let frames = plural(self.contradicted, "WebAssembly frame");
-            cli::warn(format!(
+            warn(format!(
                 "{frames} left alone, since the module has another function there; use the build that was profiled"
             ));
         }

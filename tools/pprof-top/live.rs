@@ -5,10 +5,12 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use profpipe_cli::{self as cli, Layout, Output, Profiles};
+use profpipe_cli::{Layout, Summary};
+use profpipe_io::{Error, Output, Result};
+use profpipe_query::Profiles;
+use profpipe_query::ranking::{Counter, View};
 use profpipe_stream::{Profile, Step};
 
-use crate::ranking::{Counter, View};
 use crate::render::{self, Style};
 
 const REDRAW: Duration = Duration::from_millis(250);
@@ -20,7 +22,7 @@ struct Shared<'a> {
     counter: &'a mut Counter,
     samples: u64,
     /// Why drawing stopped. The reader stops too.
-    failure: Option<cli::Error>,
+    failure: Option<Error>,
 }
 
 fn lock<'m, 'a>(shared: &'m Mutex<Shared<'a>>) -> MutexGuard<'m, Shared<'a>> {
@@ -30,32 +32,35 @@ fn lock<'m, 'a>(shared: &'m Mutex<Shared<'a>>) -> MutexGuard<'m, Shared<'a>> {
 /// Reads to the end, drawing as it goes, and leaves `out` ready for the final report.
 pub fn follow(
     mut profiles: Profiles,
+    column: usize,
     counter: &mut Counter,
     mut view: View,
     style: Style,
     out: &mut Output,
-) -> cli::Result<Profile> {
+) -> Result<Profile> {
     let header = profiles.profile().header.clone();
     let shared = &Mutex::new(Shared { counter, samples: 0, failure: None });
     let (done, wait) = channel::<()>();
     let rows = view.rows;
-    let draw = move || -> cli::Result<()> {
+    let draw = move || -> Result<()> {
         let mut drawn = 0;
         while wait.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
             let screen = out.screen().filter(|_| matches!(style, Style::Table(Layout::Text(_))));
             view.rows =
                 screen.map_or(rows, |screen| rows.min(screen.height.saturating_sub(OTHER_LINES)));
             let mut state = lock(shared);
-            if std::mem::replace(&mut drawn, state.samples) == state.samples {
+            if drawn == state.samples {
                 continue;
             }
+            drawn = state.samples;
             let ranking = state.counter.rank(&header, view);
             drop(state);
+            let summary = Summary::new(&header, column, ranking.total);
             if screen.is_some() {
                 out.write_all(CLEAR_SCREEN)?;
-                render::write(out, &ranking, Style::Table(Layout::Text(screen)))?;
+                render::write(out, &summary, &ranking, Style::Table(Layout::Text(screen)))?;
             } else {
-                render::write(out, &ranking, style)?;
+                render::write(out, &summary, &ranking, style)?;
                 out.write_all(if style == Style::Json { b"" } else { b"\n" })?;
             }
             out.flush()?;

@@ -1,20 +1,28 @@
 //! `pprof-top`: the functions that cost the most.
 
 mod live;
-mod ranking;
 mod render;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_analysis::MemoryClassifier;
-use profpipe_cli::{self as cli, Layout, Report};
+use profpipe_cli::{self as cli, Layout, Report, Summary};
+use profpipe_io::Result;
+use profpipe_query::hint_mangled;
+use profpipe_query::ranking::{Counter, Grouping, View};
+use profpipe_stats::Measure;
 use regex::Regex;
 
-use ranking::{Counter, Grouping, Sort, View};
 use render::Style;
 
 const ROWS_FOR_PEOPLE: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Sort {
+    Flat,
+    Cum,
+}
 
 /// List the functions that cost the most.
 #[derive(Parser)]
@@ -51,7 +59,7 @@ struct Args {
     markdown: bool,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let (mut out, profiles, column) = args.report.open()?;
     let style = match args {
         Args { json: true, .. } => Style::Json,
@@ -60,22 +68,24 @@ fn run(args: Args) -> cli::Result<()> {
         _ => Style::Table(Layout::Text(out.screen())),
     };
     let rows = args.rows.unwrap_or(if args.json || args.tsv { 0 } else { ROWS_FOR_PEOPLE });
-    let view = View { sort: args.sort, rows: cli::row_limit(rows) };
+    let sort = if args.sort == Sort::Flat { Measure::Flat } else { Measure::Cum };
+    let view = View { sort, rows: cli::row_limit(rows) };
     let memory =
         args.mem_pattern.map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching);
     let mut counter = Counter::new(args.by, memory, &profiles.profile().header, column);
 
     let profile = if args.live {
-        live::follow(profiles, &mut counter, view, style, &mut out)?
+        live::follow(profiles, column, &mut counter, view, style, &mut out)?
     } else {
         profiles.for_each(|profile, sample| counter.add(profile, sample))?
     };
     let ranking = counter.rank(&profile.header, view);
-    render::write(&mut out, &ranking, style)?;
+    let summary = Summary::new(&profile.header, column, ranking.total);
+    render::write(&mut out, &summary, &ranking, style)?;
     out.finish()?;
-    ranking.summary.warn_of_failure();
+    summary.warn_of_failure();
     counter.warn_of_missing_label();
-    cli::hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));
+    hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));
     Ok(())
 }
 

@@ -4,11 +4,12 @@ use std::io::{self, Write};
 
 use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_analysis::{Amount, Inlining};
-use profpipe_cli::{Cell, Layout, Summary, Table, Tone, escape, plural, write_json};
+use profpipe_cli::{Cell, Layout, Summary, Table, Tone, write_json};
+use profpipe_io::{escape, plural};
+use profpipe_query::ranking::{NamedRow, Ranking};
+use profpipe_stats::Measure;
 use profpipe_stats::{Estimate, FUNCTION_CONFIDENCE};
 use serde::Serialize;
-
-use crate::ranking::{NamedRow, Ranking, Sort};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
@@ -16,27 +17,31 @@ pub enum Style {
     Json,
 }
 
-pub fn write(out: &mut impl Write, ranking: &Ranking, style: Style) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    summary: &Summary,
+    ranking: &Ranking,
+    style: Style,
+) -> io::Result<()> {
     let Style::Table(layout) = style else {
-        return write_json(out, &Json::from(ranking));
+        return write_json(out, &Json::new(summary, ranking));
     };
-    for line in heading(ranking) {
+    for line in heading(summary, ranking) {
         match layout {
             Layout::Text(_) => writeln!(out, "{}", escape::printable(&line))?,
             Layout::Markdown => writeln!(out, "{}\n", escape::markdown(&line))?,
             Layout::Tsv => {}
         }
     }
-    let table = match (ranking.summary.is_diff(), layout) {
-        (false, _) => plain_table(ranking, layout),
-        (true, _) if ranking.comparison.is_some() => runs_table(ranking, layout),
-        (true, _) => diff_table(ranking, layout),
+    let table = match (summary.is_diff(), layout) {
+        (false, _) => plain_table(summary, ranking, layout),
+        (true, _) if ranking.comparison.is_some() => runs_table(summary, ranking, layout),
+        (true, _) => diff_table(summary, ranking, layout),
     };
     table.write(out, layout)
 }
 
-fn heading(ranking: &Ranking) -> Vec<String> {
-    let summary = &ranking.summary;
+fn heading(summary: &Summary, ranking: &Ranking) -> Vec<String> {
     let mut lines =
         vec![summary.headline_with_noise(
             ranking.runs,
@@ -69,8 +74,8 @@ fn heading(ranking: &Ranking) -> Vec<String> {
 struct Numbers(Option<Scale>);
 
 impl Numbers {
-    fn new(ranking: &Ranking, layout: Layout, values: impl Iterator<Item = i128>) -> Self {
-        let Summary { unit, whole, .. } = &ranking.summary;
+    fn new(summary: &Summary, layout: Layout, values: impl Iterator<Item = i128>) -> Self {
+        let Summary { unit, whole, .. } = summary;
         Self((layout != Layout::Tsv).then(|| Scale::for_table(unit, *whole, values)))
     }
 
@@ -93,10 +98,10 @@ impl Numbers {
     }
 }
 
-fn plain_table(ranking: &Ranking, layout: Layout) -> Table {
+fn plain_table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
     let values = ranking.rows.iter().map(|row| if row.flat.is_zero() { row.cum } else { row.flat });
-    let numbers = Numbers::new(ranking, layout, values.map(Amount::net));
-    let whole = ranking.summary.whole;
+    let numbers = Numbers::new(summary, layout, values.map(Amount::net));
+    let whole = summary.whole;
     let mut table = Table::numbers_then(&["flat", "flat%", "sum%", "cum", "cum%"], "name");
     let mut sum = 0;
     for row in &ranking.rows {
@@ -124,9 +129,9 @@ fn presence(row: &NamedRow) -> Option<&'static str> {
 }
 
 /// Shows the value that the rows are ordered by: flat, or cum.
-fn diff_table(ranking: &Ranking, layout: Layout) -> Table {
-    let shown = |row: &NamedRow| if ranking.sort == Sort::Flat { row.flat } else { row.cum };
-    let numbers = Numbers::new(ranking, layout, ranking.rows.iter().map(|row| shown(row).net()));
+fn diff_table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
+    let shown = |row: &NamedRow| if ranking.sort == Measure::Flat { row.flat } else { row.cum };
+    let numbers = Numbers::new(summary, layout, ranking.rows.iter().map(|row| shown(row).net()));
     let mut table = Table::numbers_then(&["base", "new", "change", "change%", "status"], "name");
     for row in &ranking.rows {
         let amount = shown(row);
@@ -151,14 +156,14 @@ fn diff_table(ranking: &Ranking, layout: Layout) -> Table {
 }
 
 /// A diff of several runs: means per run, and for rows of weight what the test says.
-fn runs_table(ranking: &Ranking, layout: Layout) -> Table {
+fn runs_table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
     let means = |row: &NamedRow| {
-        let Amount { base, new } = if ranking.sort == Sort::Flat { row.flat } else { row.cum };
+        let Amount { base, new } = if ranking.sort == Measure::Flat { row.flat } else { row.cum };
         [(base, ranking.runs.base), (new, ranking.runs.new)]
             .map(|(sum, runs)| (sum as f64 / f64::from(runs)).round() as i128)
     };
     let numbers =
-        Numbers::new(ranking, layout, ranking.rows.iter().map(means).map(|[base, new]| new - base));
+        Numbers::new(summary, layout, ranking.rows.iter().map(means).map(|[base, new]| new - base));
     let mut table =
         Table::numbers_then(&["base", "new", "change", "net%", "low%", "high%", "status"], "name");
     for row in &ranking.rows {
@@ -238,13 +243,13 @@ struct JsonSides {
     per_run: Option<Estimate>,
 }
 
-impl<'a> From<&'a Ranking> for Json<'a> {
-    fn from(ranking: &'a Ranking) -> Self {
+impl<'a> Json<'a> {
+    fn new(summary: &'a Summary, ranking: &'a Ranking) -> Self {
         let row = |row: &'a NamedRow| JsonRow {
             name: &row.name,
             flat: row.flat.net(),
             cum: row.cum.net(),
-            sides: ranking.summary.is_diff().then(|| JsonSides {
+            sides: summary.is_diff().then(|| JsonSides {
                 base_flat: row.flat.base,
                 new_flat: row.flat.new,
                 base_cum: row.cum.base,
@@ -254,9 +259,9 @@ impl<'a> From<&'a Ranking> for Json<'a> {
             }),
         };
         Self {
-            summary: &ranking.summary,
+            summary,
             memory_management: ranking.memory.map(Amount::net),
-            runs: ranking.summary.is_diff().then(|| JsonRuns {
+            runs: summary.is_diff().then(|| JsonRuns {
                 base_runs: ranking.runs.base,
                 new_runs: ranking.runs.new,
                 per_run: ranking.comparison.as_ref().map(|found| found.total),

@@ -1,6 +1,6 @@
 //! The text report of hotpath.mbt. It has calls, totals and extremes, and no distribution.
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 
 use crate::spans::{Spans, Totals};
 
@@ -24,7 +24,7 @@ impl Report {
         Some(Self { nanos, suffix, columns: Vec::new() })
     }
 
-    pub fn line(&mut self, line: &str, spans: &mut Spans) -> cli::Result<()> {
+    pub fn line(&mut self, line: &str, spans: &mut Spans) -> Result<()> {
         let fields: Vec<&str> = line.split('\t').collect();
         if self.columns.is_empty() {
             self.columns =

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use profpipe_analysis::Decimal;
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_cli::{self as cli, Block, Error, Format, Place, Text};
+use profpipe_io::{Block, Error, Format, Place, Result, Text, note};
 use profpipe_stream::lossy;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -51,7 +51,7 @@ fn unquoted(field: &str) -> Option<&str> {
 }
 
 impl Reader<'_> {
-    fn duration(&mut self, label: &str, text: &str, unit: Option<TimeUnit>) -> cli::Result<()> {
+    fn duration(&mut self, label: &str, text: &str, unit: Option<TimeUnit>) -> Result<()> {
         let text = text.trim();
         let (number, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
         let factor = match suffix {
@@ -87,7 +87,7 @@ impl Reader<'_> {
         is_header
     }
 
-    fn line(&mut self, line: &str) -> cli::Result<()> {
+    fn line(&mut self, line: &str) -> Result<()> {
         let as_json =
             line.trim_start().starts_with('{') && (line.ends_with('}') || !line.contains('\t'));
         if !as_json {
@@ -133,7 +133,7 @@ impl Reader<'_> {
     }
 }
 
-pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> cli::Result<()> {
+pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> Result<()> {
     let mut reader = Reader { spans, unit, accepted: 0, assumed: 0 };
     let (mut block, mut report) = (Block::default(), None::<Report>);
     // A program may print some prose before its report, so that is an error only if none follows.
@@ -175,7 +175,7 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> cli::R
         }
     }
     if reader.assumed > 0 && prose.is_none() {
-        cli::note(format!(
+        note(format!(
             "{name}: durations with no unit are taken for nanoseconds; --unit says otherwise"
         ));
     }

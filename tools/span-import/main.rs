@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_io::Result;
 
 use lines::TimeUnit;
 use spans::Spans;
@@ -28,7 +29,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
     let mut spans = Spans::default();
     for input in args.inputs.open() {

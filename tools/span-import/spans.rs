@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use profpipe_cli::{self as cli, Error, StreamOut, plural};
+use profpipe_io::{Error, Result, StreamOut, plural, warn};
 use profpipe_spans::{Distribution, Point, stream};
 use profpipe_stream::{Label, Profile, ValueType, keys, limits};
 
@@ -35,7 +35,7 @@ pub struct Spans {
 }
 
 impl Spans {
-    fn of(&mut self, label: &str) -> cli::Result<&mut Durations> {
+    fn of(&mut self, label: &str) -> Result<&mut Durations> {
         if self.labels.len() == limits::SPAN_LABELS && !self.labels.contains_key(label) {
             return Err(Error::new(format!(
                 "there are more labels than the limit of {}",
@@ -50,7 +50,7 @@ impl Spans {
     }
 
     /// `unit` is the nanoseconds in the unit that it was written in.
-    pub fn add(&mut self, label: &str, nanos: i64, unit: i64) -> cli::Result<()> {
+    pub fn add(&mut self, label: &str, nanos: i64, unit: i64) -> Result<()> {
         let is_milliseconds = unit == MILLISECOND && nanos % MILLISECOND == 0;
         self.finer += u64::from(!is_milliseconds);
         // These are the rules of hotpath.mbt's two profilers.
@@ -79,7 +79,7 @@ impl Spans {
         label: &str,
         Totals { calls, total, min, max }: Totals,
         unit: u64,
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         self.finer += u64::from(unit != MILLISECOND as u64);
         let (durations, mut rest) = (self.of(label)?, (calls, total));
         for nanos in [max, min].into_iter().take(calls.min(2) as usize) {
@@ -93,7 +93,7 @@ impl Spans {
         Ok(())
     }
 
-    pub fn write(self, mut out: StreamOut) -> cli::Result<()> {
+    pub fn write(self, mut out: StreamOut) -> Result<()> {
         let mut profile = Profile::new(stream::header_with_omitted());
         (profile.header.period_type, profile.header.period) =
             (Some(ValueType::wall()), if self.finer == 0 { MILLISECOND } else { 1 });
@@ -113,13 +113,13 @@ impl Spans {
         }
         if self.omitted > 0 {
             out.sample(&profile, &stream::omitted(self.omitted))?;
-            cli::warn(format!(
+            warn(format!(
                 "left out {}; the clock went back",
                 plural(self.omitted, "negative duration")
             ));
         }
         if self.zeroed > 0 {
-            cli::warn(format!(
+            warn(format!(
                 "counted {} as 0; the clock went back",
                 plural(self.zeroed, "negative duration")
             ));

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, Layout, OutputPath};
+use profpipe_io::Result;
 
 use tally::{Sort, Tally};
 
@@ -46,7 +47,7 @@ struct Args {
     output: OutputPath,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut out = args.output.open()?;
     let profiles = args.inputs.profiles()?;
     let mut tally =

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use profpipe_analysis::units::Scale;
-use profpipe_cli::{self as cli, Cell, Error, Table, Tone};
+use profpipe_cli::{self as cli, Cell, Table, Tone};
+use profpipe_io::{Error, Result};
 use profpipe_spans::ReportUnit;
 use profpipe_stream::Header;
 use serde::Serialize;
@@ -113,7 +114,7 @@ pub fn json(
     )
 }
 
-pub fn hotpath(labels: &[Labelled<'_>], header: &Header, unit: HotpathUnit) -> cli::Result<String> {
+pub fn hotpath(labels: &[Labelled<'_>], header: &Header, unit: HotpathUnit) -> Result<String> {
     if header.diff.is_some() {
         return Err(Error::new("the report of hotpath.mbt has no place for a diff")
             .remedy("leave out --hotpath"));

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use profpipe_analysis::{Frames, Granularity, NodeId};
-use profpipe_cli::{self as cli, Error, plural};
+use profpipe_io::{Error, Result, note, plural, warn};
+use profpipe_query::{hint_mangled, warn_of_outcome};
 use profpipe_spans::{Distribution, Point, ReportLine, ReportUnit, stream};
 use profpipe_stream::{Header, LabelValue, Profile, Sample, Side, ValueType, keys};
 use serde::Serialize;
@@ -98,7 +99,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(header: &Header) -> cli::Result<Self> {
+    pub fn new(header: &Header) -> Result<Self> {
         let find = |name: &str, unit: &str| {
             header.sample_types.iter().position(|column| *column == ValueType::new(name, unit))
         };
@@ -120,7 +121,7 @@ impl Tally {
         })
     }
 
-    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> cli::Result<()> {
+    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
         let is_base = sample.side() == Side::Base;
         let value = |column: usize| match sample.values[column] {
             value if value == 0 || (value < 0) == is_base => Ok(value.unsigned_abs()),
@@ -185,18 +186,15 @@ impl Tally {
     }
 
     pub fn warn(&self, header: &Header) {
-        cli::warn_of_outcome(header);
+        warn_of_outcome(header);
         if self.scaled > 0 {
-            cli::warn(
+            warn(
                 "calls and totals have been scaled, as by pprof-diff --normalize, so they no longer fit the other figures",
             );
         }
         if self.omitted > 0 {
-            cli::note(format!(
-                "{} left out, since the clock went back",
-                plural(self.omitted, "span")
-            ));
+            note(format!("{} left out, since the clock went back", plural(self.omitted, "span")));
         }
-        cli::hint_mangled(self.frames.nodes().map(|node| self.frames.name(node)));
+        hint_mangled(self.frames.nodes().map(|node| self.frames.name(node)));
     }
 }

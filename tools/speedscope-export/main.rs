@@ -3,9 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use profpipe_analysis::Thread;
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_cli::{self as cli, Error};
-use profpipe_convert::{Export, FrameId, Thread, Track, Tracks};
+use profpipe_cli::{self as cli, Export};
+use profpipe_io::{Error, Result};
+use profpipe_query::tracks::{FrameId, Track, Tracks};
 use profpipe_stream::{Id, ValueType};
 use serde::Serialize;
 
@@ -66,7 +68,7 @@ impl Serialize for Stack<'_> {
     }
 }
 
-fn sampled<'a>(track: &Track<'a, Thread>, column: &'a ValueType) -> cli::Result<Sampled<'a>> {
+fn sampled<'a>(track: &Track<'a, Thread>, column: &'a ValueType) -> Result<Sampled<'a>> {
     let (unit, factor) = match Unit::named(&column.unit).map(|unit| (unit.dimension, unit.factor)) {
         Some((Dimension::Time, 1)) => ("nanoseconds", 1),
         Some((Dimension::Time, 1_000)) => ("microseconds", 1),
@@ -96,7 +98,7 @@ fn sampled<'a>(track: &Track<'a, Thread>, column: &'a ValueType) -> cli::Result<
     })
 }
 
-fn run(Args { export }: Args) -> cli::Result<()> {
+fn run(Args { export }: Args) -> Result<()> {
     let (mut out, profiles, column) = export.report.open()?;
     let mut tracks = Tracks::new(column);
     let profile = profiles
@@ -113,7 +115,7 @@ fn run(Args { export }: Args) -> cli::Result<()> {
         exporter: concat!("profpipe@", env!("CARGO_PKG_VERSION")),
         name: &column.name,
         shared: Shared { frames: frames.collect() },
-        profiles: rows.iter().map(|track| sampled(track, column)).collect::<cli::Result<_>>()?,
+        profiles: rows.iter().map(|track| sampled(track, column)).collect::<Result<_>>()?,
     };
     cli::write_json(&mut out, &file)?;
     out.finish()

@@ -1,9 +1,9 @@
 //! A whole file: the frames, and the profiles that share them.
 
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{Carry, Overflow};
-use profpipe_cli::{self as cli, Error};
-use profpipe_convert::{CallId, CallTree, Import, Thread};
+use profpipe_analysis::{Carry, Overflow, Thread};
+use profpipe_convert::{CallId, CallTree, Import};
+use profpipe_io::{Error, Result};
 use profpipe_json::Json;
 use profpipe_stream::{Function, Header, Id, Line, Location, LocationId, Profile, ValueType};
 
@@ -14,7 +14,7 @@ pub struct Document {
     profiles: Vec<Weights>,
 }
 
-fn read_frame(json: &mut Json, profile: &mut Profile) -> cli::Result<LocationId> {
+fn read_frame(json: &mut Json, profile: &mut Profile) -> Result<LocationId> {
     let (mut name, mut file, mut line, mut column) = (String::new(), String::new(), 0, 0);
     json.object()?;
     while let Some(key) = json.key()? {
@@ -33,7 +33,7 @@ fn read_frame(json: &mut Json, profile: &mut Profile) -> cli::Result<LocationId>
 }
 
 /// The column that a profile's weights go in, and what they are multiplied by.
-fn column_of(profile: &Weights) -> cli::Result<(ValueType, i64)> {
+fn column_of(profile: &Weights) -> Result<(ValueType, i64)> {
     Ok(match (Unit::named(&profile.unit), &profile.exported) {
         (Some(Unit { dimension: Dimension::Time, factor, .. }), _) => (ValueType::wall(), factor),
         (_, Some(exported)) => (exported.clone(), 1),
@@ -46,7 +46,7 @@ fn column_of(profile: &Weights) -> cli::Result<(ValueType, i64)> {
 }
 
 impl Document {
-    pub fn read(json: &mut Json, profile: &mut Profile) -> cli::Result<Self> {
+    pub fn read(json: &mut Json, profile: &mut Profile) -> Result<Self> {
         let (mut frames, mut profiles) = (Vec::new(), None);
         json.object()?;
         while let Some(key) = json.key()? {
@@ -68,7 +68,7 @@ impl Document {
         Ok(Self { frames, profiles: profiles.ok_or_else(missing)? })
     }
 
-    pub fn write(self, import: &mut Import) -> cli::Result<()> {
+    pub fn write(self, import: &mut Import) -> Result<()> {
         let mut columns: Vec<ValueType> = Vec::new();
         for profile in &self.profiles {
             let (column, _) = column_of(profile)?;

@@ -6,8 +6,9 @@ mod weights;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::Import;
+use profpipe_io::{Format, Result};
 
 use document::Document;
 
@@ -24,7 +25,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
     profpipe_json::each_document(args.inputs, Format::Speedscope, |json| {
         Document::read(json, &mut import.profile)?.write(&mut import)

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use profpipe_analysis::Decimal;
-use profpipe_cli as cli;
+use profpipe_io::{Result, note};
 use profpipe_json::Json;
 use profpipe_stream::{Id, ValueType, limits, typed_id};
 
@@ -29,13 +29,13 @@ pub struct Weights {
     callees: HashMap<(Stack, u32), Stack>,
 }
 
-fn frame_index(json: &mut Json) -> cli::Result<u32> {
+fn frame_index(json: &mut Json) -> Result<u32> {
     let index = json.integer()?;
     u32::try_from(index).map_err(|_| json.error(format!("there is no frame {index}")))
 }
 
 impl Weights {
-    pub fn read(json: &mut Json) -> cli::Result<Self> {
+    pub fn read(json: &mut Json) -> Result<Self> {
         let root = Node { caller: Stack::default(), frame: 0, weight: Decimal::default() };
         let mut profile = Self { nodes: vec![root], ..Self::default() };
         let (mut samples, mut weights) = (Vec::new(), None);
@@ -69,7 +69,7 @@ impl Weights {
         *sum = *sum + weight;
     }
 
-    fn callee(&mut self, json: &Json, caller: Stack, frame: u32) -> cli::Result<Stack> {
+    fn callee(&mut self, json: &Json, caller: Stack, frame: u32) -> Result<Stack> {
         if self.nodes.len() == limits::TABLE_ENTRIES {
             let limit = limits::TABLE_ENTRIES;
             return Err(
@@ -82,7 +82,7 @@ impl Weights {
         }))
     }
 
-    fn read_samples(&mut self, json: &mut Json) -> cli::Result<Vec<Stack>> {
+    fn read_samples(&mut self, json: &mut Json) -> Result<Vec<Stack>> {
         // A stack mostly begins as the one before it.
         let mut path: Vec<(u32, Stack)> = Vec::new();
         json.list(|json| {
@@ -104,7 +104,7 @@ impl Weights {
         })
     }
 
-    fn read_events(&mut self, json: &mut Json) -> cli::Result<()> {
+    fn read_events(&mut self, json: &mut Json) -> Result<()> {
         let (mut open, mut since) = (Stack::default(), None);
         json.each(|json| {
             let (mut kind, mut frame, mut at) = (None, None, None);
@@ -143,7 +143,7 @@ impl Weights {
             Ok(())
         })?;
         if open != Stack::default() {
-            cli::note(format!(
+            note(format!(
                 "{}: frames are still open at the last event, and end there",
                 json.name()
             ));

@@ -5,8 +5,8 @@ use std::fmt;
 use std::io::Write;
 use std::ops::Range;
 
-use profpipe_cli::{self as cli, Output};
-use profpipe_convert::Thread;
+use profpipe_analysis::Thread;
+use profpipe_io::{Output, Result};
 use profpipe_stream::ValueType;
 use serde_json::json;
 
@@ -61,11 +61,7 @@ pub struct Events {
 
 impl Events {
     /// `counted` is the column that a microsecond stands for 1 of, unless it is time.
-    pub fn open(
-        mut out: Output,
-        counted: Option<&ValueType>,
-        frameless: &str,
-    ) -> cli::Result<Self> {
+    pub fn open(mut out: Output, counted: Option<&ValueType>, frameless: &str) -> Result<Self> {
         let ours = match counted {
             Some(ValueType { name, unit }) => {
                 json!({"sample_type": name, "unit": unit, "frameless": frameless})
@@ -77,7 +73,7 @@ impl Events {
     }
 
     /// Opens an event. `name` is JSON.
-    fn begin(&mut self, lane: Lane, phase: char, name: &str, time: i64) -> cli::Result<()> {
+    fn begin(&mut self, lane: Lane, phase: char, name: &str, time: i64) -> Result<()> {
         let (separator, Lane { pid, tid }) = (std::mem::replace(&mut self.separator, ",\n"), lane);
         let (category, time) = (if phase == 'M' { "__metadata" } else { "profpipe" }, Micros(time));
         Ok(write!(
@@ -86,17 +82,12 @@ impl Events {
         )?)
     }
 
-    pub fn name(&mut self, lane: Lane, name: &str) -> cli::Result<()> {
+    pub fn name(&mut self, lane: Lane, name: &str) -> Result<()> {
         self.begin(lane, 'M', r#""thread_name""#, 0)?;
         Ok(write!(self.out, r#","args":{}}}"#, json!({"name": name}))?)
     }
 
-    pub fn counter(
-        &mut self,
-        name: &str,
-        time: i64,
-        series: &impl serde::Serialize,
-    ) -> cli::Result<()> {
+    pub fn counter(&mut self, name: &str, time: i64, series: &impl serde::Serialize) -> Result<()> {
         self.begin(Lane::FIRST, 'C', &json!(name).to_string(), time)?;
         Ok(write!(self.out, r#","args":{}}}"#, json!(series))?)
     }
@@ -112,7 +103,7 @@ impl Events {
         time: Range<i64>,
         limit: f64,
         arguments: fmt::Arguments<'_>,
-    ) -> cli::Result<f64> {
+    ) -> Result<f64> {
         self.begin(lane, 'X', name, time.start)?;
         let (start, exact) = (Micros(time.start).float(), Micros(time.end - time.start));
         let limit = limit.min(Micros(time.end).float());
@@ -131,7 +122,7 @@ impl Events {
         Ok(start + length)
     }
 
-    pub fn finish(mut self) -> cli::Result<()> {
+    pub fn finish(mut self) -> Result<()> {
         self.out.write_all(b"\n]}\n")?;
         self.out.finish()
     }

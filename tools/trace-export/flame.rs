@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use profpipe_cli as cli;
-use profpipe_convert::{Frame, FrameId};
+use profpipe_io::Result;
+use profpipe_query::tracks::{Frame, FrameId};
 use profpipe_stream::{Id, ValueType};
 use serde_json::json;
 
@@ -73,7 +73,7 @@ impl Flame {
         lane: Lane,
         stacks: &[(&[FrameId], i64)],
         time: Range<i64>,
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         let total: i128 = stacks.iter().map(|row| i128::from(row.1)).sum();
         let moment = |value: i64| {
             time.start + (i128::from(value) * i128::from(time.end - time.start) / total) as i64

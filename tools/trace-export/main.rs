@@ -7,9 +7,11 @@ mod timeline;
 use std::process::ExitCode;
 
 use clap::Parser;
+use profpipe_analysis::Thread;
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_cli::{self as cli, Error};
-use profpipe_convert::{Export, Thread, Tracks};
+use profpipe_cli::{self as cli, Export};
+use profpipe_io::{Error, Result};
+use profpipe_query::tracks::Tracks;
 
 use events::{Events, Lane};
 use flame::Flame;
@@ -29,7 +31,7 @@ struct Args {
     summed: bool,
 }
 
-fn run(Args { export, summed }: Args) -> cli::Result<()> {
+fn run(Args { export, summed }: Args) -> Result<()> {
     let (out, profiles, column) = export.report.open()?;
     let mut tracks: Tracks<Thread> = Tracks::new(column);
     let mut timeline = Timeline::new(&profiles.profile().header, column).filter(|_| !summed);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use profpipe_analysis::{Frames, Granularity, NodeId, Overflow};
-use profpipe_cli::{self as cli, Error, Output};
-use profpipe_convert::Tracks;
+use profpipe_io::{Error, Output, Result};
+use profpipe_query::tracks::Tracks;
 use profpipe_stream::{Header, LabelValue, Profile, Sample, keys};
 
 use crate::events::{Events, Lane};
@@ -55,7 +55,7 @@ impl Timeline {
         })
     }
 
-    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> cli::Result<()> {
+    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
         let label = sample.labels.iter().find(|label| label.key == keys::TIME);
         let Some(LabelValue::Number { value: time @ 0.., .. }) = label.map(|label| label.value)
         else {
@@ -97,7 +97,7 @@ impl Timeline {
         leaders
     }
 
-    pub fn write(self, profile: &Profile, out: Output) -> cli::Result<()> {
+    pub fn write(self, profile: &Profile, out: Output) -> Result<()> {
         if self.untimed > 0 {
             return Err(Error::new("only some of the samples have a time")
                 .remedy("add them up with --summed"));

@@ -1,6 +1,6 @@
 //! One event. Its keys come in any order, so what it is shows only at its end.
 
-use profpipe_cli as cli;
+use profpipe_io::Result;
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{Profile, limits};
 use profpipe_v8::{CallFrames, CpuProfile, Document, Series};
@@ -32,7 +32,7 @@ impl Event {
         trace: &mut Trace,
         frames: &mut CallFrames,
         profile: &mut Profile,
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         let (mut phase, mut time, mut length, mut thread_length) = (None, None, None, None);
         let mut thread = ThreadKey::default();
         [&mut self.name, &mut self.id, &mut self.arguments.name].into_iter().for_each(Vec::clear);
@@ -123,7 +123,7 @@ impl Arguments {
         json: &mut Json,
         frames: &mut CallFrames,
         profile: &mut Profile,
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         if !json.is_or_skip(Kind::Object)? {
             return Ok(());
         }
@@ -144,7 +144,7 @@ impl Arguments {
         json: &mut Json,
         frames: &mut CallFrames,
         profile: &mut Profile,
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         json.object()?;
         while let Some(key) = json.key()? {
             let (is_chunk, is_deltas) = (key == b"cpuProfile", key == b"timeDeltas");

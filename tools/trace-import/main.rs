@@ -8,9 +8,10 @@ mod trace;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::Import;
-use profpipe_v8::{CallFrames, LineFlag};
+use profpipe_io::{Format, Result};
+use profpipe_v8::{CallFrames, SelfTime};
 
 use spans::Detail;
 use trace::Trace;
@@ -28,9 +29,9 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
-    let mut frames = CallFrames::new(LineFlag::default());
+    let mut frames = CallFrames::new(SelfTime::ByFunction);
     profpipe_json::each_document(args.inputs, Format::ChromeTrace, |json| {
         let trace = Trace::read(json, &mut frames, &mut import.profile)?;
         match (args.spans, trace.has_samples()) {

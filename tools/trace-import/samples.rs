@@ -1,7 +1,7 @@
 //! The two kinds of samples in a trace: V8's chunks, and the table beside the events.
 
-use profpipe_cli::{self as cli, Error, plural};
 use profpipe_convert::{CallTree, Import};
+use profpipe_io::{Error, Result, plural, warn};
 use profpipe_json::Json;
 use profpipe_stream::Header;
 use profpipe_v8::{CpuProfile, Gaps, bill_in_time_order, cpu_header};
@@ -41,7 +41,7 @@ impl SampleTable {
         self.samples.is_empty()
     }
 
-    pub fn read_frames(&mut self, json: &mut Json, names: &mut Names) -> cli::Result<()> {
+    pub fn read_frames(&mut self, json: &mut Json, names: &mut Names) -> Result<()> {
         json.object()?;
         while let Some(id) = json.key()? {
             let (id, mut name, mut parent) = (names.word(id), Word::default(), Word::default());
@@ -59,7 +59,7 @@ impl SampleTable {
         Ok(())
     }
 
-    pub fn read_sample(&mut self, json: &mut Json, names: &mut Names) -> cli::Result<()> {
+    pub fn read_sample(&mut self, json: &mut Json, names: &mut Names) -> Result<()> {
         let mut sample = TableSample { time: 0, frame: Word::default(), weight: 1 };
         let mut thread = ThreadKey::default();
         json.object()?;
@@ -77,13 +77,13 @@ impl SampleTable {
         Ok(())
     }
 
-    fn write(&self, names: &Names, import: &mut Import) -> cli::Result<()> {
+    fn write(&self, names: &Names, import: &mut Import) -> Result<()> {
         let row_of = |id: Word| {
             let missing = || Error::new(format!("`stackFrames` has no frame '{}'", names.text(id)));
             self.frames.get_index_of(&id).ok_or_else(missing)
         };
         let parents = self.frames.values().map(|&(_, parent)| parent.map(row_of).transpose());
-        let parents: Vec<Option<usize>> = parents.collect::<cli::Result<_>>()?;
+        let parents: Vec<Option<usize>> = parents.collect::<Result<_>>()?;
         let mut all = CallTree::new(0);
         let frame = |row: usize| Some(import.profile.frame(&names.text(self.frames[row].0), "", 0));
         let calls = all.graft(parents.len(), |row| parents[row], frame)?;
@@ -110,7 +110,7 @@ impl SampleTable {
     }
 }
 
-pub fn write(trace: Trace, import: &mut Import) -> cli::Result<()> {
+pub fn write(trace: Trace, import: &mut Import) -> Result<()> {
     let Trace { file, names, recordings, table, spans, .. } = trace;
     drop(spans);
     let mut header = cpu_header();
@@ -133,7 +133,7 @@ pub fn write(trace: Trace, import: &mut Import) -> cli::Result<()> {
     }
     if let Gaps::Counted(count @ 1..) = gaps {
         let references = plural(count, "reference");
-        cli::warn(format!(
+        warn(format!(
             "{file}: {references} to nodes that the trace has lost; their stacks are cut"
         ));
     }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use profpipe_cli::{self as cli, plural};
 use profpipe_convert::{CallId, CallTree, Import};
+use profpipe_io::{Result, note, plural, warn};
 use profpipe_spans::{Distribution, stream};
 use profpipe_stream::{Header, IdMap, Label, LocationId, Sample, ValueType};
 
@@ -122,7 +122,7 @@ fn nest(
     tree: &mut CallTree,
     mut locate: impl FnMut(Word) -> Option<LocationId>,
     mut each: impl FnMut(CallId, u64, u64),
-) -> cli::Result<()> {
+) -> Result<()> {
     // A span that outlasts its parent keeps its time, and takes no children after the parent's end.
     let mut parents: Vec<((i64, u32), CallId)> = Vec::new();
     let mut running: Vec<(&Span, CallId, u64)> = Vec::new();
@@ -163,7 +163,7 @@ fn write_lengths(
     lengths: BTreeMap<(CallId, u32), Distribution>,
     import: &mut Import,
     labels: Vec<Label>,
-) -> cli::Result<()> {
+) -> Result<()> {
     tree.check_size(lengths.keys().map(|&(node, _)| node))?;
     let mut sample = Sample { labels, ..Sample::default() };
     for ((node, _), lengths) in lengths {
@@ -176,7 +176,7 @@ fn write_lengths(
     Ok(())
 }
 
-pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> cli::Result<()> {
+pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
     let Trace { file, names, spans: threads, exported, .. } = trace;
     let frameless = exported.as_ref().and_then(|exported| exported.frameless);
     let all = || threads.values().flatten();
@@ -192,7 +192,7 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> cli::Result<(
         },
     })?;
     if threads.is_empty() && exported.is_none() {
-        cli::warn(format!("{file}: it has no B, E or X events, so there are no spans to read"));
+        warn(format!("{file}: it has no B, E or X events, so there are no spans to read"));
     }
     let (mut loose, mut locations) = (Loose::default(), IdMap::<Word, LocationId>::default());
     for (thread, mut spans) in threads {
@@ -223,11 +223,11 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> cli::Result<(
     }
     if loose.unfinished > 0 {
         let spans = plural(loose.unfinished, "span");
-        cli::note(format!("{file}: {spans} with no end; the recording may be cut"));
+        note(format!("{file}: {spans} with no end; the recording may be cut"));
     }
     if loose.unopened > 0 {
         let events = plural(loose.unopened, "end event");
-        cli::note(format!("{file}: skipped {events} with no beginning"));
+        note(format!("{file}: skipped {events} with no beginning"));
     }
     Ok(())
 }

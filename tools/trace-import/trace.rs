@@ -1,9 +1,8 @@
 //! All that a trace holds for a profile. Its events come in any order, so it is read to its end.
 
 use indexmap::IndexMap;
-use profpipe_analysis::SliceSet;
-use profpipe_cli::{self as cli, Error};
-use profpipe_convert::Thread;
+use profpipe_analysis::{SliceSet, Thread};
+use profpipe_io::{Error, Result};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{Profile, ValueType, lossy, typed_id};
 use profpipe_v8::CallFrames;
@@ -62,7 +61,7 @@ impl Names {
 
     /// Reads a value that is likely to be the same as the last time.
     #[inline]
-    pub fn read_again(&mut self, json: &mut Json, last: &mut Word) -> cli::Result<Word> {
+    pub fn read_again(&mut self, json: &mut Json, last: &mut Word) -> Result<Word> {
         let bytes = json.scalar()?;
         if bytes != self.bytes(*last) {
             *last = self.word(bytes);
@@ -94,16 +93,12 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn read(
-        json: &mut Json,
-        frames: &mut CallFrames,
-        profile: &mut Profile,
-    ) -> cli::Result<Self> {
+    pub fn read(json: &mut Json, frames: &mut CallFrames, profile: &mut Profile) -> Result<Self> {
         let mut trace =
             Self { file: json.name().to_owned(), names: Names::new(), ..Self::default() };
         let mut event = Event::default();
         let mut read_events =
-            |trace: &mut Self, json: &mut Json, next: fn(&mut Json) -> cli::Result<bool>| {
+            |trace: &mut Self, json: &mut Json, next: fn(&mut Json) -> Result<bool>| {
                 let mut elements = 0_u64;
                 json.array()?;
                 while next(json)? {
@@ -144,7 +139,7 @@ impl Trace {
     }
 }
 
-fn read_exported(json: &mut Json, names: &mut Names) -> cli::Result<Exported> {
+fn read_exported(json: &mut Json, names: &mut Names) -> Result<Exported> {
     let mut exported = Exported::default();
     json.object()?;
     while let Some(key) = json.key()? {

@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Format, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::Import;
-use profpipe_v8::{CallFrames, Document, LineFlag};
+use profpipe_io::{Format, Result};
+use profpipe_v8::{CallFrames, Document, SelfTime};
 
 /// Turn a .cpuprofile or .heapprofile from Node, Chrome, Deno or Bun into a profile.
 #[derive(Parser)]
@@ -13,15 +14,17 @@ use profpipe_v8::{CallFrames, Document, LineFlag};
 struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    #[command(flatten)]
-    lines: LineFlag,
+    /// Share each function's own time among its lines, for pprof-list
+    #[arg(long)]
+    lines: bool,
     #[command(flatten)]
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
-    let mut frames = CallFrames::new(args.lines);
+    let mut frames =
+        CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
     profpipe_json::each_document(args.inputs, Format::V8Profile, |json| {
         let document = Document::read(json, &mut frames, &mut import.profile)?;
         let (header, tree) = document.into_tree(&mut import.profile)?;

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_io::Result;
 use profpipe_stream::Outcome;
-use profpipe_v8::LineFlag;
 
 /// Run a JavaScript program or a WebAssembly module under Node, and sample it.
 #[derive(Parser)]
@@ -29,8 +29,9 @@ struct Args {
     /// The time between samples
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
     interval: Duration,
-    #[command(flatten)]
-    lines: LineFlag,
+    /// Share each function's own time among its lines, for pprof-list
+    #[arg(long)]
+    lines: bool,
     /// Sample allocations instead of CPU time, those of collected objects too
     #[arg(long, conflicts_with_all = ["interval", "lines"])]
     alloc: bool,
@@ -53,11 +54,11 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> cli::Result<Outcome> {
+fn run(args: Args) -> Result<Outcome> {
     let out = args.output.start_recording()?;
     cfg_select! {
         unix => { record::record(&args, out) }
-        _ => { Err(cli::Error::new("it needs a Unix")) }
+        _ => { Err(profpipe_io::Error::new("it needs a Unix")) }
     }
 }
 

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use profpipe_cli::{self as cli, Error, Input, Launch, OutputPath, Stopwatch, StreamOut};
+use profpipe_cli::OutputPath;
 use profpipe_convert::Import;
+use profpipe_io::{Error, Input, Launch, Result, StreamOut, note, warn};
 use profpipe_json::Json;
-use profpipe_process::Program;
+use profpipe_process::{Program, Stopwatch};
 use profpipe_stream::{Header, Outcome};
-use profpipe_v8::{CallFrames, Document, WASM_HOST, cpu_header, heap_header};
+use profpipe_v8::{CallFrames, Document, SelfTime, WASM_HOST, cpu_header, heap_header};
 
 use crate::Args;
 
@@ -77,7 +78,7 @@ fn wait(program: &mut Program, stopwatch: &Stopwatch, folder: &Path) -> io::Resu
     program.stop(told).map(|()| reason)
 }
 
-pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
+pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let in_program = |error: Error| error.in_file(args.program.display());
     let language = language_of(&args.program).map_err(|error| {
         in_program(Error::of_launch(error))
@@ -110,7 +111,7 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     if folder.join("done").exists() || (snapshot.is_some() && folder.join("snapshot").exists()) {
         write_profile(args, &folder, language, &mut import)?;
     } else if outcome != Outcome::Exited(0) {
-        cli::warn(format!("Node {outcome} before it wrote a profile, so there are no samples"));
+        warn(format!("Node {outcome} before it wrote a profile, so there are no samples"));
         import.begin(if args.alloc { heap_header() } else { cpu_header() })?;
     } else {
         return Err(Error::new("it ended without writing a profile")
@@ -125,7 +126,7 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
             io::copy(&mut File::open(folder.join("snapshot"))?, &mut file)?;
             file.finish()?;
         }
-        Some(_) => cli::warn(format!("Node {outcome} before it wrote a heap snapshot")),
+        Some(_) => warn(format!("Node {outcome} before it wrote a heap snapshot")),
         None => {}
     }
     import.finish().map(|()| outcome)
@@ -136,8 +137,9 @@ fn write_profile(
     folder: &Path,
     language: Language,
     import: &mut Import,
-) -> cli::Result<()> {
-    let mut frames = CallFrames::new(args.lines);
+) -> Result<()> {
+    let mut frames =
+        CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
     frames.module = (language == Language::Wasm).then(|| args.program.display().to_string());
     frames.hidden = Some(folder.display().to_string());
     let mut json = Json::new(Input::open(&folder.join("profile"))?.verbatim_text()?);
@@ -150,7 +152,7 @@ fn write_profile(
     let idle = import.profile.frame("(idle)", "", 0);
     let (all, waiting) = (tree.sum(0, |_| true), tree.sum(0, |leaf| leaf == idle));
     if waiting * 5 > all && !args.alloc {
-        cli::note(format!(
+        note(format!(
             "{}% of the time is (idle); leave that out with: pprof-filter --ignore '^\\(idle'",
             waiting * 100 / all
         ));

@@ -21,6 +21,12 @@ impl fmt::Display for UnknownColumn {
 
 impl std::error::Error for UnknownColumn {}
 
+impl From<UnknownColumn> for profpipe_io::Error {
+    fn from(error: UnknownColumn) -> Self {
+        Self::new(error)
+    }
+}
+
 /// The index of the column that `wanted` means, or of the default column.
 ///
 /// As in Go's pprof, it is a name or a number from 0, and `inuse_x` also finds `x`. It may also be
@@ -46,4 +52,28 @@ pub fn measures_time(column: &ValueType) -> bool {
     let stands_for_time = column.name == "samples" || column.name.contains("cycles");
     stands_for_time
         || Unit::named(&column.unit).is_some_and(|unit| unit.dimension == Dimension::Time)
+}
+
+#[cfg(test)]
+mod tests {
+    use profpipe_stream::{Header, ValueType};
+
+    use super::select_column;
+
+    #[test]
+    fn a_column_answers_to_each_of_its_names() {
+        let names = ["samples", "space", "cycles:u", "faults:u", "faults:k"];
+        let header = Header::new(names.map(|name| ValueType::new(name, "count")));
+        for (wanted, column) in [
+            (None, Some(4)),
+            (Some("samples/count"), Some(0)),
+            (Some("3"), Some(3)),
+            (Some("inuse_space"), Some(1)),
+            (Some("cycles"), Some(2)),
+            (Some("faults"), None),
+            (Some("5"), None),
+        ] {
+            assert_eq!(select_column(&header, wanted).ok(), column, "{wanted:?}");
+        }
+    }
 }

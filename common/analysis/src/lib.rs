@@ -4,8 +4,11 @@ mod columns;
 mod decimal;
 mod frames;
 mod memory;
+#[doc(hidden)]
+pub mod parse;
 mod slices;
 mod stacks;
+mod thread;
 mod totals;
 mod tree;
 pub mod units;
@@ -16,5 +19,6 @@ pub use frames::{Frames, Granularity, Inlining, NodeId};
 pub use memory::MemoryClassifier;
 pub use slices::SliceSet;
 pub use stacks::{StackId, Stacks};
+pub use thread::Thread;
 pub use totals::{Amount, GrandTotal, Overflow, Row, Totals};
 pub use tree::{Branch, Direction, Siblings, TreeShape};

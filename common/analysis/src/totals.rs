@@ -18,6 +18,12 @@ impl fmt::Display for Overflow {
 
 impl std::error::Error for Overflow {}
 
+impl From<Overflow> for profpipe_io::Error {
+    fn from(error: Overflow) -> Self {
+        Self::new(error)
+    }
+}
+
 /// A sum, with the two sides of a diff kept apart. A plain profile has only `new`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amount {
@@ -153,7 +159,8 @@ impl Totals {
         for &location in &sample.stack {
             for &node in self.frames.of(profile, location) {
                 let cum = slot(&mut self.cum, node);
-                let is_first = std::mem::replace(&mut cum.serial, self.serial) != self.serial;
+                let is_first = cum.serial != self.serial;
+                cum.serial = self.serial;
                 cum.sum += std::hint::select_unpredictable(is_first, amount, Amount::default());
             }
         }
@@ -183,5 +190,35 @@ impl Totals {
     pub fn rows(&self) -> impl Iterator<Item = Row> {
         let rows = self.frames.nodes().map(|node| self.row(node));
         rows.filter(|row| !(row.flat.is_zero() && row.cum.is_zero()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use profpipe_stream::{Label, Sample};
+
+    use super::{Amount, GrandTotal};
+
+    fn sample(value: i64, labels: &[Label]) -> Sample {
+        Sample { stack: Vec::new(), values: vec![value], labels: labels.to_vec() }
+    }
+
+    #[test]
+    fn shares_are_of_the_base_in_a_diff_and_ignore_signs() {
+        for (samples, amount, whole) in [
+            ([sample(5, &[]), sample(-2, &[])], Amount { base: 0, new: 3 }, 7),
+            ([sample(5, &[]), sample(-2, &[Label::BASE])], Amount { base: 2, new: 5 }, 2),
+        ] {
+            let mut total = GrandTotal::default();
+            samples.iter().for_each(|sample| _ = total.admit(sample, 0).unwrap());
+            assert_eq!((total.amount(), total.whole()), (amount, whole));
+        }
+    }
+
+    #[test]
+    fn values_that_cancel_still_count_towards_overflow() {
+        let mut total = GrandTotal::default();
+        assert!(total.admit(&sample(i64::MAX, &[]), 0).is_ok());
+        assert!(total.admit(&sample(-1, &[]), 0).is_err());
     }
 }

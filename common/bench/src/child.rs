@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use profpipe_cli::{self as cli, Error, interrupt};
+use profpipe_io::{Error, Result, interrupt};
 use profpipe_stream::Outcome;
 
 use crate::Invocation;
@@ -103,7 +103,7 @@ pub fn run(
     invocation: &Invocation,
     timeout: Option<Duration>,
     leftovers: Leftovers,
-) -> cli::Result<Finished> {
+) -> Result<Finished> {
     let (mut stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new(&invocation.argv[0]);
     command.args(&invocation.argv[1..]).process_group(0).stdin(Stdio::null());

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use sha2::{Digest, Sha256};
 
 /// Hashes by path.
@@ -21,7 +21,7 @@ pub fn of_reader(mut reader: impl Read) -> io::Result<String> {
     }
 }
 
-pub fn of_files(paths: &[PathBuf]) -> cli::Result<Digests> {
+pub fn of_files(paths: &[PathBuf]) -> Result<Digests> {
     let entry = |path: &PathBuf| match File::open(path).and_then(of_reader) {
         Ok(digest) => Ok((path.display().to_string(), digest)),
         Err(error) => Err(Error::from(error).in_file(path.display())),

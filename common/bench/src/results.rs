@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use profpipe_cli::{self as cli, Error, Input};
+use profpipe_io::{Error, Input, Result};
 use profpipe_stats::PairedChange;
 use profpipe_stream::limits;
 use serde::{Deserialize, Serialize};
@@ -81,7 +81,7 @@ impl Results {
     ///
     /// # Errors
     /// When it is something else, or of a newer version.
-    pub fn load(path: &Path) -> cli::Result<Self> {
+    pub fn load(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,

@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use profpipe_cli::{self as cli, Error, Status, Stopwatch};
+use profpipe_io::{Error, Result, Status, despite_closed_pipe, interrupt};
+use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
 
 use crate::child::{self, Finished, Leftovers};
@@ -25,10 +26,10 @@ pub struct Method {
     #[arg(long, value_name = "N", default_value = "3")]
     pub warmups: u32,
     /// Kill a command that runs longer than this, such as 30s, and fail
-    #[arg(long, value_name = "TIME", value_parser = cli::duration)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_analysis::parse::duration)]
     pub timeout: Option<Duration>,
     /// Exit with 1 if a case is slower, and by more than PERCENT
-    #[arg(long, value_name = "PERCENT", value_parser = cli::increase)]
+    #[arg(long, value_name = "PERCENT", value_parser = profpipe_analysis::parse::increase)]
     pub max_increase: Option<f64>,
 }
 
@@ -93,12 +94,12 @@ impl Session {
     /// That of `ended`, of `write` unless its pipe was closed, or of the gate.
     pub fn close(
         mut self,
-        ended: cli::Result<()>,
-        write: impl FnOnce(&Results) -> cli::Result<()>,
-    ) -> cli::Result<Status> {
+        ended: Result<()>,
+        write: impl FnOnce(&Results) -> Result<()>,
+    ) -> Result<Status> {
         self.results.error = ended.as_ref().err().map(Error::to_string);
         self.results.status = if ended.is_ok() { RunStatus::Ok } else { RunStatus::Failed };
-        let written = cli::despite_closed_pipe(write(&self.results));
+        let written = despite_closed_pipe(write(&self.results));
         ended.and(written)?;
         self.results.gate(self.method.max_increase)
     }
@@ -107,13 +108,13 @@ impl Session {
     ///
     /// # Errors
     /// When a repetition does not count.
-    pub fn measure(&mut self, case: &Case) -> cli::Result<&CaseResult> {
+    pub fn measure(&mut self, case: &Case) -> Result<&CaseResult> {
         let result = self.repeat(case).map_err(|error| error.within(&case.name))?;
         self.results.cases.push(result);
         Ok(&self.results.cases[self.results.cases.len() - 1])
     }
 
-    fn repeat(&self, case: &Case) -> cli::Result<CaseResult> {
+    fn repeat(&self, case: &Case) -> Result<CaseResult> {
         let Method { warmups, samples: rounds, .. } = self.method;
         let mut before: Option<(Digests, Vec<Digests>)> = None;
         let mut first: Vec<Option<Produced>> = vec![None; case.commands.len()];
@@ -179,8 +180,8 @@ impl Session {
         command: &Invocation,
         status: u8,
         leftovers: Leftovers,
-    ) -> cli::Result<Finished> {
-        if cli::interrupt::happened() {
+    ) -> Result<Finished> {
+        if interrupt::happened() {
             return Err(Error::new("it was interrupted"));
         }
         let mut finished = child::run(command, self.method.timeout, leftovers)?;
@@ -199,12 +200,12 @@ impl Session {
         })
     }
 
-    fn step(&self, flag: &str, script: &str) -> cli::Result<()> {
+    fn step(&self, flag: &str, script: &str) -> Result<()> {
         self.run(&format!("{flag} "), &Invocation::of_script(script), 0, Leftovers::Spared)
             .map(drop)
     }
 
-    fn once(&self, case: &Case, command: &Invocation) -> cli::Result<(Finished, Produced)> {
+    fn once(&self, case: &Case, command: &Invocation) -> Result<(Finished, Produced)> {
         // A file that is left from an earlier run must not pass for this one's.
         let changed =
             |path: &PathBuf| path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()));
@@ -233,7 +234,7 @@ impl Session {
 }
 
 /// The hashes of the inputs, and of each command's executables.
-fn fixed_files(case: &Case) -> cli::Result<(Digests, Vec<Digests>)> {
+fn fixed_files(case: &Case) -> Result<(Digests, Vec<Digests>)> {
     let executables = |command: &Invocation| {
         let mut paths = command.executables();
         paths.retain(|path| {
@@ -246,7 +247,7 @@ fn fixed_files(case: &Case) -> cli::Result<(Digests, Vec<Digests>)> {
     };
     Ok((
         digest::of_files(&case.inputs)?,
-        case.commands.iter().map(executables).collect::<cli::Result<_>>()?,
+        case.commands.iter().map(executables).collect::<Result<_>>()?,
     ))
 }
 
@@ -255,7 +256,7 @@ fn compare_outputs(
     side: usize,
     produced: &Produced,
     first: &[Option<Produced>],
-) -> cli::Result<()> {
+) -> Result<()> {
     let must_match = |other: usize| {
         case.allowed.is_none() || (case.allowed == Some(Difference::Sides) && other == side)
     };

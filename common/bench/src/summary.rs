@@ -3,7 +3,7 @@
 use std::fmt;
 
 use profpipe_analysis::units::Scale;
-use profpipe_cli::{self as cli, Error, Status};
+use profpipe_io::{Error, Result, Status, warn};
 use profpipe_stats::{MIN_PAIRS, PairedChange, median, percentile};
 use serde::{Deserialize, Serialize};
 
@@ -84,14 +84,14 @@ impl Results {
     ///
     /// # Errors
     /// When none is, and one has no verdict.
-    pub fn gate(&self, max_increase: Option<f64>) -> cli::Result<Status> {
+    pub fn gate(&self, max_increase: Option<f64>) -> Result<Status> {
         let Some(limit) = max_increase else { return Ok(Status::Success) };
         let mut status = Status::Success;
         for case in &self.cases {
             if let Some(change) = case.change.filter(|change| {
                 case.verdict == Some(Verdict::Slower) && change.median_percent > limit
             }) {
-                cli::warn(format!(
+                warn(format!(
                     "{} is {:.1}% slower, and --max-increase is {limit}%",
                     case.name, change.median_percent
                 ));

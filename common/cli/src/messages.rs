@@ -1,43 +1,45 @@
-//! What a tool says on standard error.
+//! Prints errors, warnings and notes on standard error.
 
-use std::fmt::Display;
-use std::io::Write;
-use std::sync::OnceLock;
+use std::io::{Read, Write};
 
-use crate::{Error, escape, progress};
+use profpipe_io::{Error, Severity, Sink, escape, tool_name};
 
-pub(crate) static TOOL: OnceLock<String> = OnceLock::new();
+use crate::progress;
 
-pub(crate) fn tool() -> &'static str {
-    TOOL.get().map_or("profpipe", String::as_str)
+/// The sink of a command-line tool.
+pub(crate) struct Terminal {
+    pub tool: String,
+}
+
+impl Sink for Terminal {
+    fn tool_name(&self) -> &str {
+        &self.tool
+    }
+
+    fn message(&self, severity: Severity, text: &str) {
+        print_lines(&[&format!("{}: {severity}: {text}", self.tool)]);
+    }
+
+    fn track(&self, name: &str, len: u64, file: Box<dyn Read + Send>) -> Box<dyn Read + Send> {
+        progress::watch(file, name, len)
+    }
+
+    fn clear_progress(&self) {
+        progress::clear();
+    }
 }
 
 /// Writes whole lines at once, since the tools of a pipeline share one terminal.
-fn say(lines: &[&str]) {
+fn print_lines(lines: &[&str]) {
     progress::clear();
     let text: String = lines.iter().map(|line| escape::printable(line) + "\n").collect();
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
-/// Says that the result may not be what the user expects.
-pub fn warn(message: impl Display) {
-    say(&[&format!("{}: warning: {message}", tool())]);
-}
-
-/// Says how to get a better result.
-pub fn note(message: impl Display) {
-    say(&[&format!("{}: note: {message}", tool())]);
-}
-
 pub(crate) fn report(error: &Error) {
-    let cause = format!("{}: {error}", tool());
+    let cause = format!("{}: {error}", tool_name());
     match error.advice() {
-        Some(remedy) => say(&[&cause, &format!("  {remedy}")]),
-        None => say(&[&cause]),
+        Some(remedy) => print_lines(&[&cause, &format!("  {remedy}")]),
+        None => print_lines(&[&cause]),
     }
-}
-
-/// `1 line`, `2 lines`.
-pub fn plural(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

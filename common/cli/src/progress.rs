@@ -1,13 +1,13 @@
 //! A line on the terminal that says how much of a file is read, once that takes a while. Only a
 //! file shows it, so in a pipeline only the first tool does.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::{escape, messages};
+use profpipe_io::{escape, tool_name};
 
+/// A file that is read within this time shows no progress.
 const QUIET: Duration = Duration::from_millis(700);
 const REDRAW: Duration = Duration::from_millis(200);
 const NAME_CHARS: usize = 40;
@@ -21,16 +21,16 @@ pub(crate) fn clear() {
 }
 
 struct Progress {
-    file: File,
+    file: Box<dyn Read + Send>,
     name: String,
     len: u64,
     read: u64,
     next_draw: Instant,
 }
 
-pub(crate) fn watch(file: File, name: &str, len: u64) -> Box<dyn Read + Send> {
+pub(crate) fn watch(file: Box<dyn Read + Send>, name: &str, len: u64) -> Box<dyn Read + Send> {
     if !io::stderr().is_terminal() {
-        return Box::new(file);
+        return file;
     }
     let name = name.rsplit('/').next().unwrap_or(name);
     let name = escape::printable(name).chars().take(NAME_CHARS).collect();
@@ -47,7 +47,7 @@ impl Read for Progress {
             self.next_draw = Instant::now() + REDRAW;
             SHOWN.store(true, Ordering::Relaxed);
             let percent = self.read * 100 / self.len;
-            let line = format!("\r{}: {}: {percent}%\x1b[K", messages::tool(), self.name);
+            let line = format!("\r{}: {}: {percent}%\x1b[K", tool_name(), self.name);
             let _ = io::stderr().write_all(line.as_bytes());
         }
         Ok(read)

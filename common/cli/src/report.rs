@@ -1,46 +1,14 @@
-//! What all reports have in common: the choice of column, the opening of their JSON, and hints.
+//! What all reports have in common: their headline, and the opening of their JSON.
 
 use std::io::{self, Write};
 
+use profpipe_analysis::GrandTotal;
 use profpipe_analysis::units::Scale;
-use profpipe_analysis::{GrandTotal, select_column};
+use profpipe_io::note;
 use profpipe_stats::{Estimate, TOTAL_CONFIDENCE};
 use profpipe_stream::{Header, Outcome, Runs};
-use regex::Regex;
 
-use crate::{Cell, Error, Inputs, Output, OutputPath, Profiles, Result, Tone, note, warn};
-
-/// The flags of a tool that reads profiles and shows one column.
-#[derive(Clone, Debug, clap::Args)]
-pub struct Report {
-    #[command(flatten)]
-    #[allow(missing_docs, reason = "clap would show it")]
-    pub inputs: Inputs,
-    /// The column to use, such as cpu or alloc_space [default: the profile's own]
-    #[arg(long, value_name = "NAME")]
-    sample_type: Option<String>,
-    #[command(flatten)]
-    output: OutputPath,
-}
-
-impl Report {
-    /// Opens the output and the inputs, and finds the column.
-    ///
-    /// # Errors
-    /// When one cannot be opened, or there is no such column.
-    pub fn open(&self) -> Result<(Output, Profiles, usize)> {
-        let output = self.output.open()?;
-        let profiles = self.inputs.clone().profiles()?;
-        let column = select_column(&profiles.profile().header, self.sample_type.as_deref());
-        let column = column.map_err(|error| match self.sample_type.as_deref() {
-            Some(name) if name.starts_with("inuse_") => profiles
-                .blame(error)
-                .remedy("record with --retained, or for JavaScript take a heap snapshot"),
-            _ => profiles.blame(error),
-        })?;
-        Ok((output, profiles, column))
-    }
-}
+use crate::{Cell, Tone};
 
 /// Whom a report is written for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +78,7 @@ impl Summary {
 
     /// Warns if the recorded program failed.
     pub fn warn_of_failure(&self) {
-        self.failure.iter().for_each(warn_of);
+        self.failure.iter().for_each(profpipe_query::warn_of_failure);
     }
 
     /// As [`headline`](Self::headline), with what is known of a diff's noise. `total` is the change
@@ -167,16 +135,7 @@ impl Summary {
     }
 }
 
-fn warn_of(failure: impl std::fmt::Display) {
-    warn(format!("the recorded program {failure}; the profile covers it up to then"));
-}
-
-/// Warns if the recorded program failed, in a report that has no [`Summary`].
-pub fn warn_of_outcome(header: &Header) {
-    header.outcome.iter().filter(|outcome| outcome.failed()).for_each(warn_of);
-}
-
-/// Says that a report which knows nothing of runs shows their sums, if there are several.
+/// For a diff of several runs, notes that this report shows their sums and not their means.
 pub fn note_of_runs(header: &Header) {
     if let Some(Runs { base, new }) = header.diff.filter(|&runs| runs != Runs::SINGLE) {
         note(format!(
@@ -188,26 +147,8 @@ pub fn note_of_runs(header: &Header) {
 /// Writes `value` as one line of JSON.
 ///
 /// # Errors
-/// Those of `out`.
+/// Fails if the output cannot be written.
 pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     writeln!(out)
-}
-
-/// The error of a report whose pattern finds nothing to show.
-pub fn no_function_matches<'a>(pattern: &Regex, mut names: impl Iterator<Item = &'a str>) -> Error {
-    Error::new(format!("no function with samples matches '{pattern}'")).remedy(
-        if names.any(profpipe_demangle::looks_mangled) {
-            "some names look mangled; put `demangle` before this in the pipeline"
-        } else {
-            "`pprof-top -n 0` lists the functions"
-        },
-    )
-}
-
-/// Suggests `demangle` if one of `names` needs it.
-pub fn hint_mangled<'a>(mut names: impl Iterator<Item = &'a str>) {
-    if names.any(|name| profpipe_demangle::looks_mangled(name.split(' ').next().unwrap_or(name))) {
-        note("some names look mangled; put `demangle` before this in the pipeline");
-    }
 }

@@ -1,34 +1,21 @@
-//! The one way in and out of a tool.
+//! A tool's `main`: it parses the flags, calls `run`, and turns the result into an exit status.
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use profpipe_flags::StreamOutput;
+use profpipe_io::{Error, Launch, Result, Status, interrupt};
 use profpipe_stream::Outcome;
 
-use crate::{Error, Launch, Result, StreamOutput, interrupt, manual, messages, progress};
-
-/// How a tool ends when it has done its work. Trouble is an [`Error`], and exits with 2.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    /// Exits with 0.
-    Success,
-    /// A check said no. Exits with 1.
-    No,
-    /// A recorder exits as its program did.
-    OfProgram(u8),
-}
-
-impl From<()> for Status {
-    fn from((): ()) -> Self {
-        Self::Success
-    }
-}
+use crate::{abort, manual, messages, progress};
 
 const TROUBLE: u8 = 2;
 /// A recorder leaves the low statuses to its program, as `timeout` does.
 const RECORDER_TROUBLE: u8 = 125;
+const PROGRAM_CANNOT_RUN: u8 = 126;
+const PROGRAM_NOT_FOUND: u8 = 127;
 
 /// Parses the flags, runs the tool, reports its error and gives the exit status.
 ///
@@ -46,7 +33,23 @@ pub fn recorder_main<Args: Parser>(manual: &str, run: fn(Args) -> Result<Outcome
     launch(manual, run, RECORDER_TROUBLE)
 }
 
-/// A tool that was to write a stream leaves a start with no end, so that the next one fails too.
+/// Whether the command line, which could not be parsed, would have sent a stream to standard output.
+fn would_write_stream(command: &clap::Command, words: &[OsString]) -> bool {
+    let is_gzip_flag = |arg: &clap::Arg| arg.get_id() == "no_gzip";
+    // A flag that cannot be used with `--no-gzip` makes its tool write something else.
+    let other_outputs = command
+        .get_arguments()
+        .filter(|arg| command.get_arg_conflicts_with(arg).into_iter().any(is_gzip_flag))
+        .filter_map(|arg| Some(format!("--{}", arg.get_long()?)));
+    let redirections: Vec<String> =
+        other_outputs.chain(["-o".to_owned(), "--output".to_owned()]).collect();
+    let redirects =
+        |word: &OsString| redirections.iter().any(|flag| word.to_string_lossy().starts_with(flag));
+    command.get_arguments().any(is_gzip_flag) && !words.iter().any(redirects)
+}
+
+/// Prints the help or a usage error. After an error, a tool that was to write a stream leaves a
+/// start with no end, so that the next tool of the pipeline fails too.
 fn refuse(
     error: &clap::Error,
     command: &clap::Command,
@@ -57,13 +60,7 @@ fn refuse(
     if !error.use_stderr() {
         return ExitCode::SUCCESS;
     }
-    let writes_streams = command.get_arguments().any(|arg| arg.get_id() == "no_gzip");
-    let elsewhere = |word: &OsString| {
-        ["-o", "--output", "--text", "--no-profile"]
-            .iter()
-            .any(|flag| word.to_string_lossy().starts_with(flag))
-    };
-    if writes_streams && !words.iter().any(elsewhere) {
+    if would_write_stream(command, words) {
         let _ = StreamOutput::default().start();
     }
     ExitCode::from(trouble)
@@ -79,7 +76,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
         return crate::fuzz::drive(&|args| drop(run(args)));
     }
     let mut command = Args::command().version(env!("CARGO_PKG_VERSION")).max_term_width(100);
-    let _ = messages::TOOL.set(command.get_name().to_owned());
+    profpipe_io::set_sink(messages::Terminal { tool: command.get_name().to_owned() });
     std::panic::set_hook(Box::new(move |panic| {
         messages::report(
             &Error::new(format!("internal error: {panic}")).remedy("please report it"),
@@ -87,7 +84,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
         interrupt::remove_unfinished_files();
         std::process::exit(trouble.into());
     }));
-    interrupt::explain_exhaustion(trouble);
+    abort::explain_exhaustion(trouble);
 
     let words: Vec<OsString> = std::env::args_os().collect();
     let result = match &words[..] {
@@ -112,8 +109,8 @@ fn launch<Args: Parser, Done: Into<Status>>(
             messages::report(&error);
             ExitCode::from(match error.launch_failure() {
                 None => trouble,
-                Some(Launch::Impossible) => 126,
-                Some(Launch::NotFound) => 127,
+                Some(Launch::Impossible) => PROGRAM_CANNOT_RUN,
+                Some(Launch::NotFound) => PROGRAM_NOT_FOUND,
             })
         }
     }

@@ -1,46 +1,17 @@
 //! Tables for terminals, for Markdown and for scripts.
 
-use std::fs::File;
 use std::io::{self, Write};
 
+use profpipe_io::{Output, Screen, escape};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-
-use crate::escape;
 
 /// The last column is never cut shorter than this.
 const MIN_NAME_WIDTH: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Colour {
-    On,
-    Off,
-}
-
-/// A terminal that output goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Screen {
-    /// Its columns.
-    pub width: usize,
-    /// Its rows.
-    pub height: usize,
-    colour: Colour,
-}
-
-impl Screen {
-    /// The same screen, for tables whose lines should wrap instead of being cut.
-    #[must_use]
-    pub fn unbounded(self) -> Self {
-        Self { width: usize::MAX, ..self }
-    }
-
-    pub(crate) fn of(terminal: &File) -> Self {
-        let (width, height) = terminal_size::terminal_size_of(terminal)
-            .map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()));
-        let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        Self { width, height, colour: if refused { Colour::Off } else { Colour::On } }
-    }
-}
+const ANSI_BOLD: u8 = 1;
+const ANSI_FAINT: u8 = 2;
+const ANSI_RED: u8 = 31;
+const ANSI_GREEN: u8 = 32;
 
 /// How a table is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,14 +62,14 @@ impl Tone {
     /// `text` in this tone, if `screen` shows colour.
     pub fn paint(self, text: &str, screen: Option<Screen>) -> String {
         let code = match self {
-            _ if screen.is_none_or(|screen| screen.colour == Colour::Off) => {
+            _ if !screen.is_some_and(Screen::has_colour) => {
                 return text.to_owned();
             }
             Self::Plain => return text.to_owned(),
-            Self::Strong => 1,
-            Self::Faint => 2,
-            Self::Worse => 31,
-            Self::Better => 32,
+            Self::Strong => ANSI_BOLD,
+            Self::Faint => ANSI_FAINT,
+            Self::Worse => ANSI_RED,
+            Self::Better => ANSI_GREEN,
         };
         format!("\x1b[{code}m{text}\x1b[0m")
     }
@@ -124,8 +95,8 @@ impl Table {
     /// Writes it as one of several in a report: after a blank line, under `title`.
     ///
     /// # Errors
-    /// Those of `out`.
-    pub fn write_titled(&self, out: &mut crate::Output, title: &str) -> io::Result<()> {
+    /// Fails if the output cannot be written.
+    pub fn write_titled(&self, out: &mut Output, title: &str) -> io::Result<()> {
         let screen = out.screen();
         writeln!(out, "\n{}", Tone::Strong.paint(&escape::printable(title), screen))?;
         self.write(out, Layout::Text(screen))
@@ -153,7 +124,7 @@ impl Table {
     /// Writes the table.
     ///
     /// # Errors
-    /// Those of `out`.
+    /// Fails if the output cannot be written.
     pub fn write(&self, out: &mut impl Write, layout: Layout) -> io::Result<()> {
         match layout {
             Layout::Text(screen) => self.write_text(out, screen),
@@ -218,12 +189,43 @@ impl Table {
 
 /// Cuts the middle out of `text`: a long name has its package at one end and its method at the other.
 fn shorten(text: &str, room: usize) -> String {
+    /// The length in bytes of the first `chars` that fit in `room` columns.
     fn fitting(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
-        let fits =
-            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
-        chars.take_while(fits).map(char::len_utf8).sum()
+        let mut bytes = 0;
+        for c in chars {
+            let Some(left) = room.checked_sub(c.width().unwrap_or(0)) else { break };
+            room = left;
+            bytes += c.len_utf8();
+        }
+        bytes
     }
     let front = fitting(text.chars(), room / 2);
     let back = fitting(text[front..].chars().rev(), room - room / 2 - 1);
     format!("{}…{}", &text[..front], &text[text.len() - back..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Layout, Table, shorten};
+
+    #[test]
+    fn each_layout_keeps_its_columns_apart() {
+        let mut table = Table::numbers_then(&["n"], "name");
+        table.row(["100".into(), "a|b\tc".into()]);
+        for (layout, text) in [
+            (Layout::Text(None), "  n  name\n100  a|b\\tc\n"),
+            (Layout::Tsv, "n\tname\n100\ta|b\\tc\n"),
+            (Layout::Markdown, "| n | name |\n| ---: | :--- |\n| 100 | a\\|b\\\\tc |\n"),
+        ] {
+            let mut out = Vec::new();
+            table.write(&mut out, layout).unwrap();
+            assert_eq!(String::from_utf8(out).unwrap(), text);
+        }
+    }
+
+    #[test]
+    fn a_long_name_loses_its_middle_by_columns_and_not_by_bytes() {
+        assert_eq!(shorten("package::method", 9), "pack…thod");
+        assert_eq!(shorten("日本語の関数名です", 9), "日本…です");
+    }
 }

@@ -1,29 +1,7 @@
 //! The stream that an importer writes.
 
-use profpipe_cli::{self as cli, Error, StreamOut};
-use profpipe_stream::{Header, Label, Profile, Sample, ValueType, keys};
-
-/// A process and thread, as far as the input tells. An empty text is unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Thread {
-    /// The process id.
-    pub pid: String,
-    /// The thread id.
-    pub tid: String,
-    /// The thread's name, or else the process's.
-    pub name: String,
-}
-
-impl Thread {
-    /// Its labels.
-    pub fn labels(&self, profile: &mut Profile) -> Vec<Label> {
-        [(keys::COMM, &self.name), (keys::PID, &self.pid), (keys::TID, &self.tid)]
-            .into_iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(key, text)| Label::text(key, profile.string(text)))
-            .collect()
-    }
-}
+use profpipe_io::{Error, Result, StreamOut};
+use profpipe_stream::{Header, Profile, Sample, ValueType};
 
 /// One stream for all the documents that an importer reads.
 pub struct Import {
@@ -42,7 +20,7 @@ impl Import {
     ///
     /// # Errors
     /// When it has other columns than those before it.
-    pub fn begin(&mut self, header: Header) -> cli::Result<()> {
+    pub fn begin(&mut self, header: Header) -> Result<()> {
         let ours = &mut self.profile.header;
         if ours.sample_types.is_empty() {
             *ours = header;
@@ -60,25 +38,25 @@ impl Import {
     /// Writes a sample.
     ///
     /// # Errors
-    /// Those of the output.
+    /// Fails if the output cannot be written.
     #[inline]
-    pub fn sample(&mut self, sample: &Sample) -> cli::Result<()> {
+    pub fn sample(&mut self, sample: &Sample) -> Result<()> {
         self.out.sample(&self.profile, sample)
     }
 
     /// Call it before waiting for input.
     ///
     /// # Errors
-    /// Those of the output.
-    pub fn idle(&mut self) -> cli::Result<()> {
+    /// Fails if the output cannot be written.
+    pub fn idle(&mut self) -> Result<()> {
         self.out.idle()
     }
 
     /// Ends the stream.
     ///
     /// # Errors
-    /// Those of the output.
-    pub fn finish(self) -> cli::Result<()> {
+    /// Fails if the output cannot be written.
+    pub fn finish(self) -> Result<()> {
         self.out.finish(&self.profile)
     }
 }

@@ -1,9 +1,11 @@
-//! What importers and exporters share: the stream being written, call trees, and stacks by thread.
+//! What importers share: the stream being written, and call trees.
 
+#[cfg(feature = "compat")]
+mod compat;
 mod import;
-mod tracks;
 mod tree;
 
-pub use import::{Import, Thread};
-pub use tracks::{Export, Frame, FrameId, Track, Tracks};
+#[cfg(feature = "compat")]
+pub use compat::*;
+pub use import::Import;
 pub use tree::{CallId, CallTree};

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, Label, LocationId, Sample, limits, typed_id};
 
 use crate::Import;
@@ -44,7 +44,7 @@ impl CallTree {
     /// # Errors
     /// When the stack would be too deep.
     #[inline]
-    pub fn push(&mut self, caller: CallId, location: LocationId) -> cli::Result<CallId> {
+    pub fn push(&mut self, caller: CallId, location: LocationId) -> Result<CallId> {
         let depth = self.calls[caller.index()].depth + 1;
         if depth as usize > limits::STACK_DEPTH {
             let limit = limits::STACK_DEPTH;
@@ -58,9 +58,9 @@ impl CallTree {
     /// The node for `location` under `caller`, which is added if this method has not made it yet.
     ///
     /// # Errors
-    /// Those of [`push`](Self::push).
+    /// When the stack would be too deep.
     #[inline]
-    pub fn callee(&mut self, caller: CallId, location: LocationId) -> cli::Result<CallId> {
+    pub fn callee(&mut self, caller: CallId, location: LocationId) -> Result<CallId> {
         match self.callees.entry((caller, location)) {
             Entry::Occupied(known) => Ok(*known.get()),
             Entry::Vacant(fresh) => {
@@ -74,13 +74,13 @@ impl CallTree {
     /// the node of each row. A row without a location stands for its parent.
     ///
     /// # Errors
-    /// When the rows form a cycle, and those of [`push`](Self::push).
+    /// When the rows form a cycle, or a stack would be too deep.
     pub fn graft(
         &mut self,
         rows: usize,
         parent: impl Fn(usize) -> Option<usize>,
         mut location: impl FnMut(usize) -> Option<LocationId>,
-    ) -> cli::Result<Vec<CallId>> {
+    ) -> Result<Vec<CallId>> {
         let mut nodes: Vec<Option<CallId>> = vec![None; rows];
         let mut path: Vec<usize> = Vec::new();
         for start in 0..rows {
@@ -106,13 +106,13 @@ impl CallTree {
     /// The node here with the stack that `node` has in `other`. `copies` remembers earlier answers.
     ///
     /// # Errors
-    /// Those of [`push`](Self::push).
+    /// When the stack would be too deep.
     pub fn copy(
         &mut self,
         other: &Self,
         mut node: CallId,
         copies: &mut HashMap<CallId, CallId>,
-    ) -> cli::Result<CallId> {
+    ) -> Result<CallId> {
         let mut path: Vec<(CallId, LocationId)> = Vec::new();
         while let Some((caller, location)) =
             other.call(node).filter(|_| !copies.contains_key(&node))
@@ -154,7 +154,7 @@ impl CallTree {
     /// # Errors
     /// When the sum overflows.
     #[inline]
-    pub fn add(&mut self, node: CallId, column: usize, value: i64) -> cli::Result<()> {
+    pub fn add(&mut self, node: CallId, column: usize, value: i64) -> Result<()> {
         let sum = &mut self.values[node.index() * self.columns + column];
         *sum = sum.checked_add(value).ok_or_else(overflow)?;
         Ok(())
@@ -176,7 +176,7 @@ impl CallTree {
     ///
     /// # Errors
     /// When they are not.
-    pub fn check_size(&self, nodes: impl Iterator<Item = CallId>) -> cli::Result<()> {
+    pub fn check_size(&self, nodes: impl Iterator<Item = CallId>) -> Result<()> {
         let frames: u64 = nodes.map(|node| u64::from(self.calls[node.index()].depth)).sum();
         if frames > limits::TREE_FRAMES {
             let limit = limits::TREE_FRAMES;
@@ -190,21 +190,21 @@ impl CallTree {
     /// Writes each node that has a value, with `labels`.
     ///
     /// # Errors
-    /// Those of [`check_size`](Self::check_size) and of the output.
-    pub fn write(&self, import: &mut Import, labels: Vec<Label>) -> cli::Result<()> {
+    /// When the stacks are too many to write, or the output cannot be written.
+    pub fn write(&self, import: &mut Import, labels: Vec<Label>) -> Result<()> {
         self.write_as(import, labels, |values, written| written.extend_from_slice(values))
     }
 
     /// As [`write`](Self::write), where `convert` makes a sample's values from a node's.
     ///
     /// # Errors
-    /// The same.
+    /// When the stacks are too many to write, or the output cannot be written.
     pub fn write_as(
         &self,
         import: &mut Import,
         labels: Vec<Label>,
         mut convert: impl FnMut(&[i64], &mut Vec<i64>),
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         let has_value = |node: &CallId| self.values(*node).iter().any(|&value| value != 0);
         let nodes = || (0..self.calls.len()).map(CallId::from_index).filter(has_value);
         self.check_size(nodes())?;
@@ -218,5 +218,35 @@ impl CallTree {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use profpipe_stream::{Id, LocationId};
+
+    use super::{CallId, CallTree};
+
+    fn stack_of(tree: &CallTree, node: CallId) -> Vec<usize> {
+        let mut stack = Vec::new();
+        tree.stack(node, &mut stack);
+        stack.into_iter().map(LocationId::index).collect()
+    }
+
+    #[test]
+    fn rows_are_grafted_in_any_order_and_one_without_a_location_is_its_parent() {
+        let (mut tree, parents) = (CallTree::new(1), [Some(2), None, Some(1), Some(0)]);
+        let location = |row: usize| (row != 2).then(|| LocationId::from_index(row));
+        let nodes = tree.graft(4, |row| parents[row], location).unwrap();
+        let stacks: Vec<_> = nodes.into_iter().map(|node| stack_of(&tree, node)).collect();
+        assert_eq!(stacks, [vec![0, 1], vec![1], vec![1], vec![3, 0, 1]]);
+    }
+
+    #[test]
+    fn a_cycle_and_an_overflow_are_errors() {
+        let mut tree = CallTree::new(1);
+        assert!(tree.graft(2, |row| Some(1 - row), |_| None).is_err());
+        assert!(tree.add(CallId::default(), 0, i64::MAX).is_ok());
+        assert!(tree.add(CallId::default(), 0, 1).is_err());
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use profpipe_cli::{self as cli, StreamOut};
+use profpipe_io::{Result, StreamOut};
+use profpipe_process::nanos;
 use profpipe_stream::{Header, Id, IdMap, Label, LocationId, Profile, Sample, ValueType, keys};
 
 use crate::trim_wrappers;
@@ -14,7 +15,7 @@ pub struct HeapFlags {
     #[arg(long)]
     pub retained: bool,
     /// Write samples for each interval of TIME, such as 100ms, with a time label
-    #[arg(long, value_name = "TIME", value_parser = cli::interval)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_analysis::parse::interval)]
     pub timeline: Option<Duration>,
 }
 
@@ -115,7 +116,7 @@ impl<K: Id> Ledger<K> {
         now: Duration,
         counts: impl IntoIterator<Item = (K, Counts)>,
         mut describe: impl FnMut(&mut Profile, K, &mut Sample),
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         let profile = &mut self.profile;
         let columns = profile.header.sample_types.len();
         for (key, counts) in counts.into_iter().filter(|(_, counts)| counts.allocated.objects > 0) {
@@ -130,8 +131,7 @@ impl<K: Id> Ledger<K> {
                 (0..columns).map(|index| after[index].saturating_sub(before[index])).collect();
             sample.labels.retain(|label| label.key != keys::TIME);
             sample.labels.extend(
-                self.timeline
-                    .map(|_| Label::number(keys::TIME, cli::nanos(now), keys::NANOSECONDS)),
+                self.timeline.map(|_| Label::number(keys::TIME, nanos(now), keys::NANOSECONDS)),
             );
             if sample.values.iter().any(|&value| value != 0) {
                 self.out.sample(profile, sample)?;
@@ -147,7 +147,7 @@ impl<K: Id> Ledger<K> {
     ///
     /// # Errors
     /// Those of the output.
-    pub fn finish(self) -> cli::Result<()> {
+    pub fn finish(self) -> Result<()> {
         self.out.finish(&self.profile)
     }
 }

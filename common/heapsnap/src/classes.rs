@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
 
 use indexmap::IndexSet;
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, typed_id};
 use profpipe_symbols::Module;
 
@@ -18,31 +18,21 @@ typed_id!(
     pub Class
 );
 
-/// The `--wasm` flag.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct WasmNames {
-    /// Name $typeN types from MODULE, a build of the same module that has its names
-    #[arg(long = "wasm", value_name = "MODULE", value_hint = clap::ValueHint::FilePath)]
-    pub module: Option<PathBuf>,
-}
-
-impl WasmNames {
-    /// The module's type names by index, or none without the flag.
-    ///
-    /// # Errors
-    /// When it is no module, or names no types.
-    pub fn load(&self) -> cli::Result<BTreeMap<u32, String>> {
-        let Some(path) = &self.module else { return Ok(BTreeMap::new()) };
-        let names = Module::open(path)
-            .map_err(|error| Error::from(error).in_file(path.display()))?
-            .type_names;
-        if names.is_empty() {
-            return Err(Error::new("it has no names for its types")
-                .in_file(path.display())
-                .remedy("use a build that is not stripped"));
-        }
-        Ok(names)
+/// The names of a WebAssembly module's types by index, or none if no module is given.
+///
+/// # Errors
+/// When it is no module, or names no types.
+#[doc(hidden)]
+pub fn wasm_type_names(module: Option<&Path>) -> Result<BTreeMap<u32, String>> {
+    let Some(path) = module else { return Ok(BTreeMap::new()) };
+    let names =
+        Module::open(path).map_err(|error| Error::from(error).in_file(path.display()))?.type_names;
+    if names.is_empty() {
+        return Err(Error::new("it has no names for its types")
+            .in_file(path.display())
+            .remedy("use a build that is not stripped"));
     }
+    Ok(names)
 }
 
 /// The members of a class that have a size.
@@ -83,7 +73,7 @@ fn wasm_type<'a>(name: &'a str, type_names: &BTreeMap<u32, String>) -> Cow<'a, s
 }
 
 impl Classes {
-    /// `type_names` are those of [`WasmNames::load`].
+    /// `type_names` are those of [`wasm_type_names`].
     pub fn new(snapshot: &Snapshot, type_names: &BTreeMap<u32, String>) -> Self {
         let mut names = IndexSet::default();
         let mut intern =

@@ -1,6 +1,8 @@
 //! V8 heap snapshots: the graph, the edges that retain, the dominator tree, and classes.
 
 mod classes;
+#[cfg(feature = "compat")]
+mod compat;
 mod dominators;
 mod graph;
 mod huge_pages;
@@ -10,7 +12,9 @@ mod retention;
 mod strings;
 mod traces;
 
-pub use classes::{Class, Classes, Tally, WasmNames};
+pub use classes::{Class, Classes, Tally, wasm_type_names};
+#[cfg(feature = "compat")]
+pub use compat::*;
 pub use dominators::Dominators;
 pub use graph::{EdgeKind, Node, NodeKind, Snapshot};
 pub use huge_pages::HugePages;

@@ -1,6 +1,6 @@
 //! The `snapshot` object, which says what the numbers of the arrays are.
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_json::{Json, Kind};
 
 use crate::{EdgeKind, NodeKind};
@@ -23,7 +23,7 @@ impl Fields {
         self.names.iter().position(|field| field == name)
     }
 
-    pub fn require<const N: usize>(&self, names: [&str; N]) -> cli::Result<[usize; N]> {
+    pub fn require<const N: usize>(&self, names: [&str; N]) -> Result<[usize; N]> {
         match names.iter().find(|name| self.find(name).is_none()) {
             Some(name) => {
                 Err(Error::new(format!("`snapshot.meta.{}` has no field '{name}'", self.key)))
@@ -52,7 +52,7 @@ pub(crate) struct Meta {
 }
 
 impl Meta {
-    pub fn read(json: &mut Json) -> cli::Result<Self> {
+    pub fn read(json: &mut Json) -> Result<Self> {
         let mut meta = Self::default();
         (meta.nodes.key, meta.edges.key) = ("node_fields", "edge_fields");
         (meta.trace_functions.key, meta.trace_nodes.key) =
@@ -72,7 +72,7 @@ impl Meta {
         Ok(meta)
     }
 
-    fn read_fields(&mut self, json: &mut Json) -> cli::Result<()> {
+    fn read_fields(&mut self, json: &mut Json) -> Result<()> {
         let values = |json: &mut Json| {
             if json.is_or_skip(Kind::Array)? { json.list(Json::text) } else { Ok(Vec::new()) }
         };

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use profpipe_cli::{self as cli, Error, Format, Inputs};
+use profpipe_io::{Error, Format, Result, open_all};
 use profpipe_json::Json;
 use profpipe_stream::{Id, limits};
 
@@ -42,8 +42,8 @@ fn rows(
     source: Source<'_>,
     name: &str,
     (width, declared): (usize, Option<i64>),
-    mut each: impl FnMut(usize, &[u64]) -> cli::Result<()>,
-) -> cli::Result<()> {
+    mut each: impl FnMut(usize, &[u64]) -> Result<()>,
+) -> Result<()> {
     let mut count = 0;
     let mut take = move |numbers: &[u64]| {
         if count + numbers.len() / width > limits::HEAP_ROWS {
@@ -82,9 +82,9 @@ impl Snapshot {
     ///
     /// # Errors
     /// When it is no whole snapshot.
-    pub fn open(path: Option<&Path>) -> cli::Result<Self> {
+    pub fn open(path: Option<&Path>) -> Result<Self> {
         let mut only = None;
-        let inputs = Inputs { files: path.into_iter().map(Path::to_owned).collect() };
+        let inputs = open_all(path.into_iter().map(Path::to_owned).collect());
         profpipe_json::each_document(inputs, Format::HeapSnapshot, |json| {
             if only.is_some() {
                 return Err(json.error("there is more after the snapshot"));
@@ -98,7 +98,7 @@ impl Snapshot {
     ///
     /// # Errors
     /// When it is no whole snapshot.
-    pub fn read(json: &mut Json) -> cli::Result<Self> {
+    pub fn read(json: &mut Json) -> Result<Self> {
         let mut snapshot = Self { file: json.name().to_owned(), ..Self::default() };
         let (mut meta, mut traces) = (None::<Meta>, RawTraces::default());
         let mut held: Vec<(Array, Vec<u64>)> = Vec::new();
@@ -143,7 +143,7 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    fn decode(&mut self, meta: &Meta, array: Array, source: Source<'_>) -> cli::Result<()> {
+    fn decode(&mut self, meta: &Meta, array: Array, source: Source<'_>) -> Result<()> {
         match array {
             Array::Nodes if self.nodes.ids.is_empty() => self.decode_nodes(meta, source),
             Array::Edges if self.edges.kinds.is_empty() => self.decode_edges(meta, source),
@@ -151,7 +151,7 @@ impl Snapshot {
         }
     }
 
-    fn decode_nodes(&mut self, meta: &Meta, source: Source<'_>) -> cli::Result<()> {
+    fn decode_nodes(&mut self, meta: &Meta, source: Source<'_>) -> Result<()> {
         let [kind, name, id, size, edges] =
             meta.nodes.require(["type", "name", "id", "self_size", "edge_count"])?;
         let (trace, detachedness) =
@@ -192,7 +192,7 @@ impl Snapshot {
         Ok(())
     }
 
-    fn decode_edges(&mut self, meta: &Meta, source: Source<'_>) -> cli::Result<()> {
+    fn decode_edges(&mut self, meta: &Meta, source: Source<'_>) -> Result<()> {
         let [kind, name, target] = meta.edges.require(["type", "name_or_index", "to_node"])?;
         meta.nodes.require(["type"])?;
         let (width, node_width, kinds, edges) =
@@ -220,7 +220,7 @@ impl Snapshot {
         })
     }
 
-    fn check(&self, meta: &Meta) -> cli::Result<()> {
+    fn check(&self, meta: &Meta) -> Result<()> {
         let (nodes, edges, strings) = (self.nodes.ids.len(), self.edge_count(), self.strings.len());
         for (name, declared, found) in
             [("node", meta.node_count, nodes), ("edge", meta.edge_count, edges)]

@@ -1,6 +1,6 @@
 //! The allocation stacks that `--track-heap-objects` and DevTools' timeline record.
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::limits;
 
@@ -55,7 +55,7 @@ pub(crate) struct RawTraces {
 }
 
 impl RawTraces {
-    pub fn read_tree(&mut self, json: &mut Json) -> cli::Result<()> {
+    pub fn read_tree(&mut self, json: &mut Json) -> Result<()> {
         let mut depth = 0;
         json.array()?;
         loop {
@@ -78,7 +78,7 @@ impl RawTraces {
         }
     }
 
-    pub fn decode(self, meta: &Meta, strings: &Strings) -> cli::Result<Traces> {
+    pub fn decode(self, meta: &Meta, strings: &Strings) -> Result<Traces> {
         if self.tree.is_empty() {
             return Ok(Traces::default());
         }
@@ -125,7 +125,7 @@ impl RawTraces {
         Ok(Traces { functions, nodes })
     }
 
-    fn decode_functions(&self, meta: &Meta, strings: &Strings) -> cli::Result<Vec<TraceFunction>> {
+    fn decode_functions(&self, meta: &Meta, strings: &Strings) -> Result<Vec<TraceFunction>> {
         let [name, url, line, column] =
             meta.trace_functions.require(["name", "script_name", "line", "column"])?;
         let (len, width) = (self.functions.len(), meta.trace_functions.len());

@@ -4,7 +4,7 @@
 //! recurses. serde_json recurses on nested call trees, and reads from a pipe a byte at a time.
 //!
 //! ```no_run
-//! # fn read(json: &mut profpipe_json::Json) -> profpipe_cli::Result<()> {
+//! # fn read(json: &mut profpipe_json::Json) -> profpipe_io::Result<()> {
 //! json.object()?;
 //! while let Some(key) = json.key()? {
 //!     match key {
@@ -23,7 +23,7 @@ mod strings;
 mod structure;
 mod window;
 
-use profpipe_cli::{Error, Format, Inputs, Result};
+use profpipe_io::{Error, Format, Input, Result};
 
 pub use structure::Kind;
 pub use window::Json;
@@ -33,11 +33,11 @@ pub use window::Json;
 /// # Errors
 /// Those of `read`, with the file named. A file of another known format is called that instead.
 pub fn each_document(
-    inputs: Inputs,
+    inputs: impl IntoIterator<Item = Result<Input>>,
     format: Format,
     mut read: impl FnMut(&mut Json) -> Result<()>,
 ) -> Result<()> {
-    for input in inputs.open() {
+    for input in inputs {
         let text = input?.verbatim_text()?;
         let (name, found) = (text.name.clone(), Format::detect(text.head()));
         let mut json = Json::new(text);

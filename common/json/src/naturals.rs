@@ -1,6 +1,6 @@
 //! Long arrays of small integers, which are nearly all of a heap snapshot.
 
-use profpipe_cli::Result;
+use profpipe_io::Result;
 use wide::u8x16;
 
 use crate::Json;

@@ -1,7 +1,7 @@
 //! Numbers, read as decimals and never as floats. Each may also be written as a string.
 
 use profpipe_analysis::Decimal;
-use profpipe_cli::Result;
+use profpipe_io::Result;
 
 use crate::Json;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use profpipe_cli::Result;
+use profpipe_io::Result;
 use profpipe_stream::{limits, lossy};
 
 use crate::{Json, Kind};

@@ -1,6 +1,6 @@
 //! Objects, arrays, and values that are not wanted.
 
-use profpipe_cli::Result;
+use profpipe_io::{Error, Result};
 use profpipe_stream::limits;
 
 use crate::Json;
@@ -191,7 +191,7 @@ impl Json {
     }
 
     /// The error for nesting past [`limits::JSON_NESTING`].
-    pub fn too_deep(&self) -> profpipe_cli::Error {
+    pub fn too_deep(&self) -> Error {
         self.error(format!("it nests deeper than the limit of {} levels", limits::JSON_NESTING))
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Read;
 
-use profpipe_cli::{Error, Place, Result, Text};
+use profpipe_io::{Error, Place, Result, Text};
 use profpipe_stream::limits;
 
 const READ_BYTES: usize = 128 << 10;

@@ -60,3 +60,13 @@ impl From<profpipe_stream::Error> for Error {
         Self::Read(error)
     }
 }
+
+impl From<Error> for profpipe_io::Error {
+    fn from(error: Error) -> Self {
+        match (error.remedy(), error) {
+            (_, Error::Read(error)) => error.into(),
+            (Some(remedy), error) => Self::new(error).remedy(remedy),
+            (None, error) => Self::new(error),
+        }
+    }
+}

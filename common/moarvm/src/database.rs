@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use profpipe_cli::{self as cli, Error, Text};
+use profpipe_io::{Error, Result, Text, interrupt};
 use profpipe_stream::{limits, lossy};
 use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
@@ -18,7 +18,7 @@ fn trouble(error: rusqlite::Error) -> Error {
     Error::new(format!("SQLite: {error}"))
 }
 
-fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> cli::Result<()> {
+fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<()> {
     // A view, a virtual table or a generated column would have the file's own SQL run.
     let stored = "SELECT count(*) FROM pragma_table_list WHERE name = ?1 AND type = 'table'
         AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE hidden)";
@@ -61,9 +61,9 @@ fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> cli::Re
 }
 
 /// SQLite needs a file, and the input may be a pipe or gzipped.
-pub(crate) fn read(text: Text) -> cli::Result<Tables> {
+pub(crate) fn read(text: Text) -> Result<Tables> {
     let mut copy = NamedTempFile::new()?;
-    cli::interrupt::remove_if_killed(copy.path());
+    interrupt::remove_if_killed(copy.path());
     if io::copy(&mut text.take(limits::DATABASE_BYTES + 1), &mut copy)? > limits::DATABASE_BYTES {
         return Err(Error::new(format!(
             "the database is larger than the limit of {} GiB",
@@ -119,9 +119,9 @@ impl Tables {
     ///
     /// # Errors
     /// Those of `out`, and of the temporary file in which it is built.
-    pub fn write_database(&self, out: &mut impl Write) -> cli::Result<()> {
+    pub fn write_database(&self, out: &mut impl Write) -> Result<()> {
         let mut file = NamedTempFile::new()?;
-        cli::interrupt::remove_if_killed(file.path());
+        interrupt::remove_if_killed(file.path());
         let build = || {
             let database = Connection::open(file.path())?;
             database.execute_batch(&format!("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {DATABASE_VERSION}; BEGIN"))?;

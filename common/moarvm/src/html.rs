@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use profpipe_cli::{self as cli, Error, Input, Text};
+use profpipe_io::{Error, Input, Result, Text};
 
 const OPENING: &[u8] = b"rawData = JSON.parse('";
 
@@ -40,7 +40,7 @@ impl Read for Unquoted {
     }
 }
 
-pub(crate) fn payload(text: Text) -> cli::Result<Text> {
+pub(crate) fn payload(text: Text) -> Result<Text> {
     let (name, arrival, mut page) = (text.name.clone(), text.arrival, BufReader::new(text));
     let mut matched = 0;
     for byte in (&mut page).take(profpipe_stream::limits::SKIPPED_BYTES).bytes() {

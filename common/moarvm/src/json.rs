@@ -1,13 +1,13 @@
 //! The JSON form: the names by id, and then each thread with its nested call graph.
 
-use profpipe_cli::{self as cli, Error, Text};
+use profpipe_io::{Error, Result, Text};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{limits, lossy};
 
 use crate::tables::{Rows, Tables, Value};
 
 /// Stores the next value under `column`, or skips it if the table has none such.
-fn set(json: &mut Json, rows: &mut dyn Rows, row: usize, column: Option<usize>) -> cli::Result<()> {
+fn set(json: &mut Json, rows: &mut dyn Rows, row: usize, column: Option<usize>) -> Result<()> {
     let Some(column) = column else { return json.skip() };
     let value = if rows.columns()[column].1 == "TEXT" {
         Value::Text(json.text()?)
@@ -18,7 +18,7 @@ fn set(json: &mut Json, rows: &mut dyn Rows, row: usize, column: Option<usize>) 
 }
 
 /// Reads a flat object as a new row. Its key `id` goes in the column `id_column`.
-fn read_row(json: &mut Json, rows: &mut dyn Rows, id_column: &[u8]) -> cli::Result<usize> {
+fn read_row(json: &mut Json, rows: &mut dyn Rows, id_column: &[u8]) -> Result<usize> {
     let row = rows.add()?;
     json.object()?;
     while let Some(key) = json.key()? {
@@ -28,7 +28,7 @@ fn read_row(json: &mut Json, rows: &mut dyn Rows, id_column: &[u8]) -> cli::Resu
     Ok(row)
 }
 
-fn read_names(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
+fn read_names(json: &mut Json, tables: &mut Tables) -> Result<()> {
     json.object()?;
     while let Some(key) = json.key()? {
         let id = lossy(key)
@@ -46,7 +46,7 @@ fn read_names(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
 }
 
 /// Gives the id of the root. Calls are numbered in preorder, as in the SQL form.
-fn read_call_graph(json: &mut Json, tables: &mut Tables) -> cli::Result<i64> {
+fn read_call_graph(json: &mut Json, tables: &mut Tables) -> Result<i64> {
     let (root, mut path) = (tables.calls.len() as i64, Vec::<usize>::new());
     loop {
         if path.len() > limits::STACK_DEPTH {
@@ -85,7 +85,7 @@ fn read_call_graph(json: &mut Json, tables: &mut Tables) -> cli::Result<i64> {
     }
 }
 
-fn read_gc(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
+fn read_gc(json: &mut Json, tables: &mut Tables) -> Result<()> {
     let (row, first) = (tables.gcs.add()?, tables.deallocations.len());
     json.object()?;
     while let Some(key) = json.key()? {
@@ -102,7 +102,7 @@ fn read_gc(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
     Ok(())
 }
 
-fn read_thread(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
+fn read_thread(json: &mut Json, tables: &mut Tables) -> Result<()> {
     let (row, first_gc, first_freed) =
         (tables.profile.add()?, tables.gcs.len(), tables.deallocations.len());
     json.object()?;
@@ -127,7 +127,7 @@ fn read_thread(json: &mut Json, tables: &mut Tables) -> cli::Result<()> {
     Ok(())
 }
 
-pub(crate) fn read(text: Text) -> cli::Result<Tables> {
+pub(crate) fn read(text: Text) -> Result<Tables> {
     let (mut json, mut tables) = (Json::new(text), Tables::default());
     json.array()?;
     if !json.element()? {

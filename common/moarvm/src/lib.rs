@@ -11,7 +11,7 @@ mod tables;
 
 use std::path::Path;
 
-use profpipe_cli::{self as cli, Error, Format, Input, Inputs, Text};
+use profpipe_io::{Error, Format, Input, Result, Text, open_all};
 
 pub use database::DATABASE_VERSION;
 pub use run::{CallRow, RoutineRow, Run, TypeRow};
@@ -22,8 +22,8 @@ impl Tables {
     ///
     /// # Errors
     /// When it is no whole profile.
-    pub fn open(path: Option<&Path>) -> cli::Result<Run> {
-        let mut inputs = Inputs { files: path.into_iter().map(Path::to_owned).collect() }.open();
+    pub fn open(path: Option<&Path>) -> Result<Run> {
+        let mut inputs = open_all(path.into_iter().map(Path::to_owned).collect());
         Self::read(inputs.next().ok_or_else(|| Error::new("there is no input"))??)
     }
 
@@ -31,7 +31,7 @@ impl Tables {
     ///
     /// # Errors
     /// When it is no whole profile.
-    pub fn read(input: Input) -> cli::Result<Run> {
+    pub fn read(input: Input) -> Result<Run> {
         let text: Text = input.verbatim_text()?;
         let (name, found) = (text.name.clone(), Format::detect(text.head()));
         let tables = match text.head().trim_ascii_start() {

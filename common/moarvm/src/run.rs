@@ -1,7 +1,7 @@
 //! The tables, joined and checked.
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, typed_id};
 
 use crate::tables::{Tables, Value};
@@ -67,7 +67,7 @@ impl Routine {
     }
 }
 
-fn index<R: Id>(table: &str, ids: impl Iterator<Item = i64>) -> cli::Result<HashMap<i64, R>> {
+fn index<R: Id>(table: &str, ids: impl Iterator<Item = i64>) -> Result<HashMap<i64, R>> {
     let mut rows = HashMap::default();
     for (row, id) in ids.enumerate() {
         if rows.insert(id, R::from_index(row)).is_some() {
@@ -77,14 +77,14 @@ fn index<R: Id>(table: &str, ids: impl Iterator<Item = i64>) -> cli::Result<Hash
     Ok(rows)
 }
 
-fn find<R: Copy>(rows: &HashMap<i64, R>, column: &str, id: i64) -> cli::Result<R> {
+fn find<R: Copy>(rows: &HashMap<i64, R>, column: &str, id: i64) -> Result<R> {
     rows.get(&id)
         .copied()
         .ok_or_else(|| Error::new(format!("`{column}` is {id} in a row, and nothing has that id")))
 }
 
 /// With room to spare for nanoseconds, and for adding a few columns.
-fn check_sums(tables: &Tables) -> cli::Result<()> {
+fn check_sums(tables: &Tables) -> Result<()> {
     for (name, rows) in tables.all() {
         let mut sums = vec![0_u64; rows.columns().len()];
         for (column, value) in
@@ -104,7 +104,7 @@ fn check_sums(tables: &Tables) -> cli::Result<()> {
 }
 
 impl Run {
-    pub(crate) fn new(mut tables: Tables) -> cli::Result<Self> {
+    pub(crate) fn new(mut tables: Tables) -> Result<Self> {
         if tables.profile.is_empty() {
             return Err(Error::new("it has no thread, so it is no whole MoarVM profile"));
         }
@@ -134,8 +134,8 @@ impl Run {
                 find(&types, "allocations.type_id", row.type_id)?,
             ))
         };
-        let links = tables.calls.iter().map(link).collect::<cli::Result<_>>()?;
-        let allocated = tables.allocations.iter().map(allocated).collect::<cli::Result<_>>()?;
+        let links = tables.calls.iter().map(link).collect::<Result<_>>()?;
+        let allocated = tables.allocations.iter().map(allocated).collect::<Result<_>>()?;
         tables
             .profile
             .iter()
@@ -151,7 +151,7 @@ impl Run {
     }
 
     /// Gives each call the number of its callers that are of its own routine.
-    fn count_recursion(&mut self) -> cli::Result<()> {
+    fn count_recursion(&mut self) -> Result<()> {
         let (mut open, mut path) = (vec![0; self.tables.routines.len()], Vec::<CallRow>::new());
         for (row, &(parent, routine)) in self.links.iter().enumerate() {
             while let Some(done) = path.pop_if(|last| Some(*last) != parent) {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Read;
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error, Place, Text, plural};
+use profpipe_io::{Error, Place, Result, Text, plural, warn};
 use profpipe_stream::{limits, lossy};
 
 use crate::tables::{Tables, Value};
@@ -50,7 +50,7 @@ impl Parser {
 
     /// What comes next: at least [`LOOKAHEAD`] bytes, unless the input ends.
     #[inline]
-    fn rest(&mut self) -> cli::Result<&[u8]> {
+    fn rest(&mut self) -> Result<&[u8]> {
         if self.window.len() - self.at < LOOKAHEAD && !self.is_drained {
             self.idle += READ_BYTES;
             if self.idle > 4 * limits::LINE_BYTES as u64 {
@@ -67,7 +67,7 @@ impl Parser {
     }
 
     #[inline]
-    fn next(&mut self) -> cli::Result<u8> {
+    fn next(&mut self) -> Result<u8> {
         let Some(&byte) = self.rest()?.first() else { return Err(self.expected("more")) };
         (self.at, self.line) = (self.at + 1, self.line + u64::from(byte == b'\n'));
         Ok(byte)
@@ -75,7 +75,7 @@ impl Parser {
 
     /// The next byte that is not white space or in a comment.
     #[inline]
-    fn peek(&mut self) -> cli::Result<Option<u8>> {
+    fn peek(&mut self) -> Result<Option<u8>> {
         loop {
             match self.rest()? {
                 [byte, ..] if byte.is_ascii_whitespace() => _ = self.next()?,
@@ -86,13 +86,13 @@ impl Parser {
     }
 
     #[inline]
-    fn eat(&mut self, byte: u8) -> cli::Result<bool> {
+    fn eat(&mut self, byte: u8) -> Result<bool> {
         let is_there = self.peek()? == Some(byte);
         self.at += usize::from(is_there);
         Ok(is_there)
     }
 
-    fn take(&mut self, byte: u8) -> cli::Result<()> {
+    fn take(&mut self, byte: u8) -> Result<()> {
         if self.eat(byte)? {
             Ok(())
         } else {
@@ -102,7 +102,7 @@ impl Parser {
 
     /// A keyword, a name or a number.
     #[inline]
-    fn raw_word(&mut self) -> cli::Result<&[u8]> {
+    fn raw_word(&mut self) -> Result<&[u8]> {
         self.peek()?;
         let len = self
             .rest()?
@@ -117,7 +117,7 @@ impl Parser {
         Ok(&self.window[self.at - len..self.at])
     }
 
-    fn word(&mut self) -> cli::Result<String> {
+    fn word(&mut self) -> Result<String> {
         Ok(lossy(self.raw_word()?).trim_matches('"').to_lowercase())
     }
 
@@ -135,7 +135,7 @@ impl Parser {
     }
 
     /// The rest of a string whose quote has been taken.
-    fn string(&mut self, quoting: Quoting) -> cli::Result<String> {
+    fn string(&mut self, quoting: Quoting) -> Result<String> {
         let mut bytes = Vec::new();
         loop {
             let byte = match (self.next()?, quoting) {
@@ -165,7 +165,7 @@ impl Parser {
     }
 
     /// Passes over all up to a `,` or `)` that is not nested, or up to a `;`.
-    fn skip_until(&mut self, ends: &[u8]) -> cli::Result<()> {
+    fn skip_until(&mut self, ends: &[u8]) -> Result<()> {
         let mut depth = 0_u64;
         while !self.peek()?.is_some_and(|byte| depth == 0 && ends.contains(&byte)) {
             match self.next()? {
@@ -179,7 +179,7 @@ impl Parser {
     }
 
     /// The arguments of `json_object`, as JSON text. A nested call gives null.
-    fn json_object(&mut self) -> cli::Result<String> {
+    fn json_object(&mut self) -> Result<String> {
         let (mut object, mut key) = (serde_json::Map::new(), None);
         while !self.eat(b')')? {
             let value = match self.eat(b'\'')? {
@@ -206,7 +206,7 @@ impl Parser {
     }
 
     #[inline]
-    fn value(&mut self, quoting: Quoting) -> cli::Result<Value> {
+    fn value(&mut self, quoting: Quoting) -> Result<Value> {
         if self.eat(b'\'')? {
             return self.string(quoting).map(Value::Text);
         }
@@ -222,7 +222,7 @@ impl Parser {
     }
 
     /// The names of a parenthesised list, without table constraints.
-    fn columns(&mut self) -> cli::Result<Vec<String>> {
+    fn columns(&mut self) -> Result<Vec<String>> {
         let mut columns = Vec::new();
         while columns.len() < limits::SAMPLE_TYPES {
             columns.push(self.word()?);
@@ -241,7 +241,7 @@ impl Parser {
         &mut self,
         tables: &mut Tables,
         schema: &HashMap<String, Vec<String>>,
-    ) -> cli::Result<Option<()>> {
+    ) -> Result<Option<()>> {
         let (_into, table) = (self.word()?, self.word()?);
         let listed = if self.eat(b'(')? { Some(self.columns()?) } else { None };
         let Some(rows) = tables.named(&table) else { return Ok(None) };
@@ -285,7 +285,7 @@ impl Parser {
     }
 }
 
-pub(crate) fn read(text: Text) -> cli::Result<Tables> {
+pub(crate) fn read(text: Text) -> Result<Tables> {
     let mut sql = Parser { text, window: Vec::new(), at: 0, line: 1, is_drained: false, idle: 0 };
     let (mut tables, mut schema) = (Tables::default(), HashMap::default());
     let (mut open, mut ignored) = (0, 0);
@@ -324,7 +324,7 @@ pub(crate) fn read(text: Text) -> cli::Result<Tables> {
             .remedy("the file may be cut short"));
     }
     if ignored > 0 {
-        cli::warn(format!(
+        warn(format!(
             "{}: ignored {} that no profile has",
             sql.text.name,
             plural(ignored, "statement")

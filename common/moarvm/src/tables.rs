@@ -1,7 +1,7 @@
 //! The seven tables, with the names that MoarVM's SQL gives their columns.
 #![allow(missing_docs, reason = "moarvm-stats(1) describes the columns")]
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_stream::limits;
 
 /// One cell, in any form of profile.
@@ -79,7 +79,7 @@ pub(crate) trait Rows {
     }
 
     /// Adds an empty row, and gives its index.
-    fn add(&mut self) -> cli::Result<usize> {
+    fn add(&mut self) -> Result<usize> {
         if self.len() == limits::TABLE_ENTRIES {
             return Err(Error::new(format!(
                 "a table has more rows than the limit of {}",

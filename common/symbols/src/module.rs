@@ -1,24 +1,43 @@
-//! What a WebAssembly module says about itself, for tools that do not run it.
+//! What the sections of a WebAssembly module say about its functions.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use wasmparser::{BinaryReader, KnownCustom, Name, NameMap, Parser, Payload, TypeRef};
+use wasmparser::{
+    BinaryReader, ExternalKind, KnownCustom, Name, NameMap, Parser, Payload, TypeRef,
+};
 
-/// The layout and the names of a module.
+/// The layout and the names of a module. Functions are known by their index, where imports come
+/// first, and places by their offset in the file.
 #[derive(Debug, Default)]
 pub struct Module {
-    imported_functions: u32,
-    bodies: Vec<Range<u32>>,
-    function_names: BTreeMap<u32, String>,
+    /// The imported functions, as `module.name`.
+    #[doc(hidden)]
+    pub imports: Vec<String>,
+    /// The code of each function that is not imported.
+    #[doc(hidden)]
+    pub bodies: Vec<Range<usize>>,
+    /// The start of the code section, from which DWARF counts its addresses.
+    #[doc(hidden)]
+    pub code_start: usize,
+    /// The start function.
+    #[doc(hidden)]
+    pub start: Option<u32>,
+    /// By global index.
+    #[doc(hidden)]
+    pub global_names: BTreeMap<u32, String>,
     /// By type index.
     pub type_names: BTreeMap<u32, String>,
     /// Its `sourceMappingURL` section.
     pub source_map_url: Option<String>,
+    function_names: BTreeMap<u32, String>,
+    export_names: BTreeMap<u32, String>,
+    custom_sections: BTreeMap<String, Range<usize>>,
 }
 
+/// A module runs without its names, so a damaged section gives those before the damage.
 fn names(map: NameMap<'_>) -> BTreeMap<u32, String> {
     map.into_iter()
         .map_while(Result::ok)
@@ -39,47 +58,86 @@ impl Module {
         if !bytes.starts_with(b"\0asm") {
             return Err(io::Error::other("not a WebAssembly module"));
         }
-        Self::parse(&bytes).map_err(io::Error::other)
-    }
-
-    fn parse(bytes: &[u8]) -> wasmparser::Result<Self> {
         let mut module = Self::default();
-        for payload in Parser::new(0).parse_all(bytes) {
-            match payload? {
-                Payload::ImportSection(imports) => {
-                    for import in imports.into_imports() {
-                        module.imported_functions +=
-                            u32::from(matches!(import?.ty, TypeRef::Func(_)));
-                    }
-                }
-                Payload::CodeSectionEntry(body) => {
-                    module.bodies.push(body.range().start as u32..body.range().end as u32);
-                }
-                Payload::CustomSection(section) if section.name() == "sourceMappingURL" => {
-                    let url = BinaryReader::new(section.data(), 0).read_unlimited_string();
-                    module.source_map_url = url.ok().map(str::to_owned);
-                }
-                Payload::CustomSection(section) => {
-                    let KnownCustom::Name(parts) = section.as_known() else { continue };
-                    for part in parts.into_iter().map_while(Result::ok) {
-                        match part {
-                            Name::Function(map) => module.function_names = names(map),
-                            Name::Type(map) => module.type_names = names(map),
-                            _ => {}
-                        }
-                    }
-                }
-                _ => {}
-            }
-        }
+        Parser::new(0)
+            .parse_all(&bytes)
+            .try_for_each(|payload| module.read_section(payload?))
+            .map_err(io::Error::other)?;
         Ok(module)
     }
 
-    /// The body that holds the byte at `offset` of the file, and its function's name if it has one.
+    /// Learns from the next section. A caller that also validates the module feeds them one by one.
+    ///
+    /// # Errors
+    /// When the section is damaged.
+    #[doc(hidden)]
+    pub fn read_section(&mut self, payload: Payload<'_>) -> wasmparser::Result<()> {
+        match payload {
+            Payload::ImportSection(imports) => {
+                for import in imports.into_imports() {
+                    let import = import?;
+                    if matches!(import.ty, TypeRef::Func(_) | TypeRef::FuncExact(_)) {
+                        self.imports.push(format!("{}.{}", import.module, import.name));
+                    }
+                }
+            }
+            Payload::ExportSection(exports) => {
+                for export in exports.into_iter().flatten() {
+                    if export.kind == ExternalKind::Func {
+                        self.export_names.entry(export.index).or_insert(export.name.to_owned());
+                    }
+                }
+            }
+            Payload::StartSection { func, .. } => self.start = Some(func),
+            Payload::CodeSectionStart { range, .. } => self.code_start = range.start,
+            Payload::CodeSectionEntry(body) => self.bodies.push(body.range()),
+            Payload::CustomSection(section) => {
+                let (start, data) = (section.data_offset(), section.data());
+                self.custom_sections.insert(section.name().to_owned(), start..start + data.len());
+                if section.name() == "sourceMappingURL" {
+                    let url = BinaryReader::new(data, 0).read_unlimited_string();
+                    self.source_map_url = url.ok().map(str::to_owned);
+                }
+                let KnownCustom::Name(parts) = section.as_known() else { return Ok(()) };
+                for part in parts.into_iter().map_while(Result::ok) {
+                    match part {
+                        Name::Function(map) => self.function_names = names(map),
+                        Name::Type(map) => self.type_names = names(map),
+                        Name::Global(map) => self.global_names = names(map),
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A function's name from the name section, or else from its first export.
+    #[doc(hidden)]
+    pub fn function_name(&self, index: u32) -> Option<&str> {
+        self.function_names.get(&index).or(self.export_names.get(&index)).map(String::as_str)
+    }
+
+    /// Whether the names of its functions were stripped.
+    #[doc(hidden)]
+    pub fn is_stripped(&self) -> bool {
+        self.function_names.is_empty()
+    }
+
+    /// Where the contents of the custom section `name` are.
+    #[doc(hidden)]
+    pub fn custom_section(&self, name: &str) -> Option<Range<usize>> {
+        self.custom_sections.get(name).cloned()
+    }
+
+    /// The body that holds the byte at `offset` of the file, and its function's name if the name
+    /// section has one.
     pub fn function_at(&self, offset: u32) -> Option<(Range<u32>, Option<&str>)> {
-        let index = self.bodies.partition_point(|body| body.end <= offset);
-        let body = self.bodies.get(index).filter(|body| body.contains(&offset))?;
-        let name = self.function_names.get(&self.imported_functions.saturating_add(index as u32));
-        Some((body.clone(), name.map(String::as_str)))
+        let offset = offset as usize;
+        let position = self.bodies.partition_point(|body| body.end <= offset);
+        let body = self.bodies.get(position).filter(|body| body.contains(&offset))?;
+        let name = self.function_names.get(&u32::try_from(self.imports.len() + position).ok()?);
+        Some((body.start as u32..body.end as u32, name.map(String::as_str)))
     }
 }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use profpipe_cli::{self as cli, Error};
 use profpipe_convert::{CallId, CallTree, Import};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Header, Id, Label, Line, Location, Profile, ValueType};
 
 use crate::Series;
@@ -31,7 +31,7 @@ pub enum Gaps {
 
 impl Gaps {
     #[cold]
-    pub(crate) fn note(&mut self, what: impl FnOnce() -> String) -> cli::Result<()> {
+    pub(crate) fn note(&mut self, what: impl FnOnce() -> String) -> Result<()> {
         match self {
             Self::Refused => return Err(Error::new(what())),
             Self::Counted(count) => *count += 1,
@@ -90,16 +90,11 @@ impl CpuProfile {
     ///
     /// # Errors
     /// When its nodes form no tree, and those of `gaps` and of the output.
-    pub fn write(
-        self,
-        import: &mut Import,
-        labels: Vec<Label>,
-        gaps: &mut Gaps,
-    ) -> cli::Result<()> {
+    pub fn write(self, import: &mut Import, labels: Vec<Label>, gaps: &mut Gaps) -> Result<()> {
         self.tree(&mut import.profile, gaps)?.write(import, labels)
     }
 
-    pub(crate) fn tree(mut self, profile: &mut Profile, gaps: &mut Gaps) -> cli::Result<CallTree> {
+    pub(crate) fn tree(mut self, profile: &mut Profile, gaps: &mut Gaps) -> Result<CallTree> {
         let mut tree = CallTree::new(2);
         let (index, calls) = self.nodes.graft(&mut tree, gaps)?;
         match &self.samples {
@@ -144,10 +139,10 @@ impl CpuProfile {
 /// Gives every hit an equal part of `duration`.
 fn spread(
     tree: &mut CallTree,
-    hits: impl Iterator<Item = cli::Result<(CallId, i64)>>,
+    hits: impl Iterator<Item = Result<(CallId, i64)>>,
     total: i128,
     duration: i64,
-) -> cli::Result<()> {
+) -> Result<()> {
     let (mut counted, mut given) = (0_i128, 0_i64);
     for hit in hits {
         let (node, count) = hit?;
@@ -163,9 +158,9 @@ fn spread(
 /// Times go back now and then but never far, so a small buffer sorts them.
 pub fn bill_in_time_order(
     tree: &mut CallTree,
-    nodes: impl Iterator<Item = cli::Result<CallId>>,
+    nodes: impl Iterator<Item = Result<CallId>>,
     times: impl Iterator<Item = i64> + Clone,
-) -> cli::Result<()> {
+) -> Result<()> {
     let (mut earliest, mut latest, mut count) = (i64::MAX, i64::MIN, 0_i64);
     // The lowest time of each block, and then of all blocks from there on.
     const BLOCK: usize = 16;
@@ -217,7 +212,7 @@ fn share_among_lines(
     profile: &mut Profile,
     node: CallId,
     ticks: &[Ticks],
-) -> cli::Result<()> {
+) -> Result<()> {
     let total: i64 = ticks.iter().map(|ticks| ticks.count).sum();
     let Some((caller, location)) = tree.call(node).filter(|_| total > 0) else { return Ok(()) };
     let Some(&start) = profile[location].lines.first().filter(|start| start.line > 0) else {

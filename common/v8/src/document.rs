@@ -1,7 +1,7 @@
 //! The object that a `.cpuprofile` or `.heapprofile` is, and that a trace's chunk holds.
 
-use profpipe_cli::{self as cli, Error};
 use profpipe_convert::CallTree;
+use profpipe_io::{Error, Result};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{Header, Profile, ValueType};
 
@@ -23,11 +23,7 @@ impl Document {
     ///
     /// # Errors
     /// When it is not such an object.
-    pub fn read(
-        json: &mut Json,
-        frames: &mut CallFrames,
-        profile: &mut Profile,
-    ) -> cli::Result<Self> {
+    pub fn read(json: &mut Json, frames: &mut CallFrames, profile: &mut Profile) -> Result<Self> {
         let (mut cpu, mut raw) = (CpuProfile::default(), RawFrame::default());
         let (mut start, mut end, mut nanos_per_unit) = (None, None, 1000);
         let (mut timestamps, mut wrappers) = (Series::default(), 0_usize);
@@ -85,7 +81,7 @@ impl Document {
     ///
     /// # Errors
     /// When it has no nodes, or they form no tree.
-    pub fn into_tree(self, profile: &mut Profile) -> cli::Result<(Header, CallTree)> {
+    pub fn into_tree(self, profile: &mut Profile) -> Result<(Header, CallTree)> {
         let Self(mut cpu) = self;
         if cpu.nodes.rows.is_empty() {
             return Err(Error::new("it has neither `nodes` nor `head`, so it is no V8 profile"));

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use profpipe_cli as cli;
+use profpipe_io::Result;
 use profpipe_json::Json;
 use profpipe_stream::{
     Function, Line, Location, LocationId, Mapping, Profile, StringId, Symbolized, lossy,
@@ -11,12 +11,14 @@ use profpipe_stream::{
 
 const WASM_URL: &str = "wasm://";
 
-/// The flag of a tool that reads V8's CPU profiles.
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
-pub struct LineFlag {
-    /// Share each function's own time among its lines, for pprof-list
-    #[arg(long)]
-    pub lines: bool,
+/// Where the time that a function spends in itself is charged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SelfTime {
+    /// To the line on which the function begins.
+    #[default]
+    ByFunction,
+    /// To its lines, in proportion to V8's `positionTicks`.
+    ByLine,
 }
 
 /// The name of the anonymous function at a position. Reports go by name, so it must be unique.
@@ -71,8 +73,8 @@ pub(crate) struct RawFrame {
 impl RawFrame {
     /// `first` is the number that the file gives to the first line and column.
     #[inline]
-    pub(crate) fn read(&mut self, json: &mut Json, field: Field, first: i64) -> cli::Result<()> {
-        let position = |json: &mut Json| -> cli::Result<i64> {
+    pub(crate) fn read(&mut self, json: &mut Json, field: Field, first: i64) -> Result<()> {
+        let position = |json: &mut Json| -> Result<i64> {
             Ok(json.integer_or(-1)?.saturating_add(1 - first).max(0))
         };
         match field {
@@ -98,14 +100,14 @@ pub struct CallFrames {
     pub module: Option<String>,
     /// The folder of a recorder's own scripts. Its name changes from run to run, so it is left out.
     pub hidden: Option<String>,
-    pub(crate) lines: LineFlag,
+    pub(crate) self_time: SelfTime,
     known: HashMap<RawFrame, Option<LocationId>>,
 }
 
 impl CallFrames {
     /// None is known yet.
-    pub fn new(lines: LineFlag) -> Self {
-        Self { lines, ..Self::default() }
+    pub fn new(self_time: impl Into<SelfTime>) -> Self {
+        Self { self_time: self_time.into(), ..Self::default() }
     }
 
     /// `None` for `(root)`, which is no frame.

@@ -1,8 +1,8 @@
 //! The call tree of a profile, whether it is a flat list or nested.
 
 use foldhash::HashMap;
-use profpipe_cli::{self as cli, Error};
 use profpipe_convert::{CallId, CallTree};
+use profpipe_io::{Error, Result};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{Id, LocationId, Profile, limits, typed_id};
 
@@ -78,7 +78,7 @@ impl RowIndex {
 }
 
 impl Nodes {
-    fn open(&mut self, json: &mut Json, parent: Option<Row>) -> cli::Result<Row> {
+    fn open(&mut self, json: &mut Json, parent: Option<Row>) -> Result<Row> {
         if self.rows.len() == limits::TABLE_ENTRIES {
             let limit = limits::TABLE_ENTRIES;
             return Err(json.error(format!("it has more nodes than the limit of {limit}")));
@@ -94,7 +94,7 @@ impl Nodes {
         frames: &mut CallFrames,
         profile: &mut Profile,
         raw: &mut RawFrame,
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         let mut ancestors: Vec<(Row, RawFrame)> = Vec::new();
         let mut row = self.open(json, None)?;
         raw.clear();
@@ -122,7 +122,7 @@ impl Nodes {
         frames: &CallFrames,
         row: Row,
         raw: &mut RawFrame,
-    ) -> cli::Result<Stop> {
+    ) -> Result<Stop> {
         while let Some(key) = json.key()? {
             let node = &mut self.rows[row.index()];
             match key {
@@ -151,7 +151,7 @@ impl Nodes {
                         self.children.push((row, json.integer()?));
                     }
                 }
-                b"positionTicks" if frames.lines.lines => {
+                b"positionTicks" if frames.self_time == crate::SelfTime::ByLine => {
                     json.each(|json| read_ticks(json, row).map(|ticks| self.ticks.push(ticks)))?;
                 }
                 // The old form has the frame's keys in the node, and counts from 1.
@@ -179,7 +179,7 @@ impl Nodes {
         &mut self,
         tree: &mut CallTree,
         gaps: &mut Gaps,
-    ) -> cli::Result<(RowIndex, Vec<CallId>)> {
+    ) -> Result<(RowIndex, Vec<CallId>)> {
         let dense = vec![None; 2 * self.rows.len() + 1];
         let mut index = RowIndex { dense, sparse: HashMap::default() };
         for (row, node) in self.rows.iter().enumerate() {
@@ -219,7 +219,7 @@ impl Nodes {
     }
 }
 
-fn read_ticks(json: &mut Json, row: Row) -> cli::Result<Ticks> {
+fn read_ticks(json: &mut Json, row: Row) -> Result<Ticks> {
     let mut ticks = Ticks { row, line: 0, count: 0 };
     json.object()?;
     while let Some(key) = json.key()? {

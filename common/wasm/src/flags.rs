@@ -26,7 +26,7 @@ pub struct HostFlags {
     #[arg(long, value_name = "N", default_value = "1")]
     pub iterations: NonZeroU32,
     /// Stop it after this long, such as 30s
-    #[arg(long, value_name = "TIME", value_parser = profpipe_cli::duration)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_analysis::parse::duration)]
     pub duration: Option<Duration>,
 }
 

@@ -1,6 +1,6 @@
 //! What a guest's imports reach: WASI preview 1, MoonBit's imports, and ours for spans.
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::Error;
 use wasmtime::{Engine, ExternType, Linker, Module, Result, Store, Tag, Val, ValType, format_err};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
@@ -17,7 +17,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub(crate) fn store(engine: &Engine, flags: &HostFlags) -> cli::Result<Store<Self>> {
+    pub(crate) fn store(engine: &Engine, flags: &HostFlags) -> profpipe_io::Result<Store<Self>> {
         let (argv, variables) = (flags.argv(), flags.variables());
         let mut wasi = WasiCtxBuilder::new();
         // Work on the guest's own thread is work that a sampler sees.

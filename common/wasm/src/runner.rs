@@ -7,7 +7,8 @@ use std::io::Write;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use profpipe_cli::{self as cli, Error, Launch, Stopwatch};
+use profpipe_io::{Error, Launch, Result, warn};
+use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
 use wasmtime::{Collector, Config, Engine, Func, Instance, Module, Store, Trap, Val, ValType};
 use wasmtime_wasi::I32Exit;
@@ -38,7 +39,7 @@ pub trait Probe: Send + 'static {
     ///
     /// # Errors
     /// When recording is impossible, as for every method.
-    fn begin(&mut self) -> cli::Result<()> {
+    fn begin(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -87,7 +88,7 @@ impl Runner {
     ///
     /// # Errors
     /// When it is not valid.
-    pub fn compile(flags: &HostFlags, config: &Config, bytes: &[u8]) -> cli::Result<Self> {
+    pub fn compile(flags: &HostFlags, config: &Config, bytes: &[u8]) -> Result<Self> {
         let module = Engine::new(config).and_then(|engine| Module::from_binary(&engine, bytes));
         let module = module.map_err(|error| cannot_run(flags, format!("{error:#}")))?;
         Ok(Self { flags: flags.clone(), module })
@@ -102,8 +103,8 @@ impl Runner {
         &self,
         mut probe: impl Probe,
         interval: Option<Duration>,
-        mut tick: impl FnMut(Duration) -> cli::Result<()>,
-    ) -> cli::Result<(Outcome, Stopwatch)> {
+        mut tick: impl FnMut(Duration) -> Result<()>,
+    ) -> Result<(Outcome, Stopwatch)> {
         let (runner, (sender, ended)) = (self.clone(), channel());
         let stopwatch = Stopwatch::start(self.flags.duration);
         std::thread::Builder::new().stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES).spawn(
@@ -132,7 +133,7 @@ impl Runner {
         };
         let _ = std::io::stdout().flush();
         if let Outcome::Trapped(reason) = &outcome {
-            cli::warn(format!("{}: trapped: {reason}", self.flags.module.display()));
+            warn(format!("{}: trapped: {reason}", self.flags.module.display()));
         }
         Ok((outcome, stopwatch))
     }
@@ -189,7 +190,7 @@ impl Runner {
         Ok(())
     }
 
-    fn parameters(&self, entry: &str) -> cli::Result<Vec<Val>> {
+    fn parameters(&self, entry: &str) -> Result<Vec<Val>> {
         let Some(ty) = self.module.get_export(entry).and_then(|ty| ty.func().cloned()) else {
             let functions = self
                 .module

@@ -1,7 +1,7 @@
 //! Names a place in a module: the function from its name section, and the file, line and inlined
 //! frames from its DWARF or its source map.
 
-use profpipe_cli as cli;
+use profpipe_io::note;
 use profpipe_stream::{Location, LocationId, Mapping, Profile, Symbolized};
 use profpipe_symbols::{Dwarf, SourceMap, intern_lines, name_outermost};
 
@@ -23,17 +23,14 @@ impl<'a> Symbols<'a> {
     pub fn new(guest: &'a Guest) -> Self {
         let path = guest.path.display();
         if guest.is_stripped() {
-            cli::note(format!(
+            note(format!(
                 "{path}: it is stripped, so functions are numbered; {}",
                 Self::KEEP_NAMES
             ));
         }
-        let section = guest.custom_section("sourceMappingURL");
-        let url = section
-            .and_then(|bytes| wasmparser::BinaryReader::new(bytes, 0).read_unlimited_string().ok());
-        let source_map = url.and_then(|url| {
+        let source_map = guest.sections.source_map_url.as_deref().and_then(|url| {
             let failed = |why: &String| {
-                cli::note(format!("{path}: no lines from its source map {url:.80}: {why}"))
+                note(format!("{path}: no lines from its source map {url:.80}: {why}"))
             };
             SourceMap::load(url, &guest.path).inspect_err(failed).ok()
         });
@@ -54,7 +51,7 @@ impl<'a> Symbols<'a> {
     ) -> LocationId {
         let body = self.guest.body(function).range();
         let offset = offset.filter(|offset| body.contains(offset)).unwrap_or(body.start);
-        let address = (offset - self.guest.code_start()) as u64;
+        let address = (offset - self.guest.sections.code_start) as u64;
         let mut frames = self.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
         if let Some(map) = self.source_map.as_ref().filter(|_| frames.is_empty()) {
             frames.extend(map.in_wasm(offset as u32, body.start as u32..body.end as u32));

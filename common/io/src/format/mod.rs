@@ -1,0 +1,168 @@
+//! Tells formats by their first bytes, so that a tool given the wrong one can name the right tool.
+//!
+//! A format is one row of the table below: what it is called, what to do with it, and its signs.
+
+mod shapes;
+
+use memchr::memmem;
+use profpipe_stream::START_TAG;
+
+use crate::Error;
+use shapes::Lines;
+
+/// Something in a file's first bytes that tells its format. Signs are tried kind by kind in this
+/// order, and within a kind in the order of the table's rows.
+enum Sign {
+    /// The file opens with these bytes.
+    Magic(&'static [u8]),
+    /// The file opens in a way that takes code to recognise.
+    Opening(fn(&[u8]) -> bool),
+    /// The file is JSON and has this text.
+    JsonKey(&'static str),
+    /// The same, for a text that other formats may have too.
+    CommonJsonKey(&'static str),
+    /// Its lines look like this format. That is a guess, never a certainty.
+    LooksLike(fn(&Lines<'_>) -> bool),
+}
+
+struct Row {
+    format: Format,
+    what: &'static str,
+    remedy: &'static str,
+    signs: &'static [Sign],
+}
+
+/// Declares [`Format`] and its table from one list of rows.
+macro_rules! formats {
+    ($($name:ident: $what:literal, $remedy:literal, $signs:expr;)*) => {
+        /// A format that users have at hand.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Format {
+            $(#[doc = concat!("The file is ", $what, ".")] $name,)*
+            /// Compressed with something other than gzip, which this command undoes.
+            Compressed(&'static str),
+        }
+
+        const TABLE: &[Row] = {
+            use Sign::*;
+            &[$(Row { format: Format::$name, what: $what, remedy: $remedy, signs: &$signs },)*]
+        };
+    };
+}
+
+// The order matters: a trace can hold a V8 profile or a snapshot, and a Firefox profile has keys
+// that V8's have too.
+formats! {
+    Pprof: "a pprof profile already", "read it with pprof-top, or any other pprof- tool",
+        [Magic(&START_TAG), Opening(shapes::is_protobuf)];
+    LegacyPprof: "a legacy pprof profile", "convert it with: go tool pprof -proto",
+        [Magic(b"heap profile: "), Magic(b"--- contention"),
+         Magic(b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0")];
+    PerfData: "a binary perf.data file", "use: perf script -i FILE | perf-import",
+        [Magic(b"PERFILE2"), Magic(b"2ELIFREP")];
+    PerfScript: "perf script text", "read it with perf-import",
+        [LooksLike(shapes::is_perf_script)];
+    Speedscope: "a speedscope file", "read it with speedscope-import",
+        [JsonKey("speedscope.app/file-format"), CommonJsonKey("\"profiles\""),
+         CommonJsonKey("\"shared\"")];
+    ChromeTrace: "a Chrome trace", "read it with trace-import",
+        [JsonKey("\"traceEvents\""), JsonKey("\"ph\"")];
+    HeapSnapshot: "a V8 heap snapshot", "read it with heapsnap-stats or heapsnap-import",
+        [JsonKey("\"snapshot\"")];
+    Firefox: "a Firefox profile", "read it with firefox-import",
+        [JsonKey("\"preprocessedProfileVersion\""), JsonKey("\"stackTable\""), JsonKey("\"meta\""),
+         JsonKey("\"libs\"")];
+    V8Profile: "a V8 profile", "read it with v8-import",
+        [JsonKey("\"callFrame\""), JsonKey("\"functionName\""), JsonKey("\"timeDeltas\"")];
+    MoarVm: "a MoarVM profile", "read it with moarvm-import or moarvm-stats",
+        [Magic(b"BEGIN;\n"), Magic(b"BEGIN;\r"), Magic(b"SQLite format 3\0"),
+         Opening(shapes::is_moarvm_json), CommonJsonKey("\"call_graph\""),
+         CommonJsonKey("\"managed_size\""), LooksLike(shapes::is_moarvm_html)];
+    Spans: "a list of spans", "read it with span-import",
+        [Magic(b"hotpath.mbt\nlabel\t"), Magic(b"hotpath.mbt ns\nlabel\t"),
+         LooksLike(shapes::is_span_list)];
+    Folded: "folded stacks text", "read it with folded-import",
+        [LooksLike(shapes::is_folded)];
+    Wasm: "a WebAssembly module", "run it with wasm-sample, wasm-alloc or wasm-calls",
+        [Magic(b"\0asm")];
+    Executable: "a program, not a profile", "record it with perf or native-alloc",
+        [Magic(b"\x7fELF")];
+}
+
+/// The magic bytes of each compression that we do not read, and the command that undoes it.
+const COMPRESSIONS: [(&[u8], &str); 4] = [
+    (b"\x28\xb5\x2f\xfd", "zstd -dc"),
+    (b"\xfd7zXZ\0", "xz -dc"),
+    (b"BZh91AY", "bzip2 -dc"),
+    (b"PK\x03\x04", "unzip -p"),
+];
+
+/// The first format with a sign that passes `test`.
+fn first_with(test: impl Fn(&Sign) -> bool) -> Option<Format> {
+    TABLE.iter().find(|row| row.signs.iter().any(&test)).map(|row| row.format)
+}
+
+impl Format {
+    /// The format that `head`, the first inflated bytes of a file, belongs to beyond doubt.
+    pub fn certain(head: &[u8]) -> Option<Self> {
+        if let Some((_, command)) = COMPRESSIONS.iter().find(|(magic, _)| head.starts_with(magic)) {
+            return Some(Self::Compressed(command));
+        }
+        let has = |key: &str| shapes::is_json(head) && memmem::find(head, key.as_bytes()).is_some();
+        first_with(|sign| matches!(sign, Sign::Magic(magic) if head.starts_with(magic)))
+            .or_else(|| first_with(|sign| matches!(sign, Sign::Opening(test) if test(head))))
+            .or_else(|| first_with(|sign| matches!(sign, Sign::JsonKey(key) if has(key))))
+            .or_else(|| first_with(|sign| matches!(sign, Sign::CommonJsonKey(key) if has(key))))
+    }
+
+    /// As [`certain`](Self::certain), or else the text format that it looks most like.
+    pub fn detect(head: &[u8]) -> Option<Self> {
+        Self::certain(head).or_else(|| {
+            let text = shapes::ascii_of(head);
+            let lines = Lines::of(&text);
+            first_with(|sign| matches!(sign, Sign::LooksLike(test) if test(&lines)))
+        })
+    }
+
+    /// The error for a file of this format that was given to a tool for another.
+    pub fn misplaced(self) -> Error {
+        if let Self::Compressed(command) = self {
+            return Error::new("this is compressed, and not with gzip")
+                .remedy(format!("pipe it in from: {command} FILE"));
+        }
+        let row = TABLE.iter().find(|row| row.format == self).expect("each format has a row");
+        Error::new(format!("this is {}", row.what)).remedy(row.remedy)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Format;
+
+    #[test]
+    fn formats_are_told_by_their_first_bytes() {
+        let cases: [(&[u8], Option<Format>); 12] = [
+            (b"PERFILE2\x68\0", Some(Format::PerfData)),
+            (b"\x28\xb5\x2f\xfd\0", Some(Format::Compressed("zstd -dc"))),
+            (b"\x0a\x04\x08\x01\x10\x02\x0a\x04\x08\x03", Some(Format::Pprof)),
+            (br#"{"nodes":[{"callFrame":{}}]}"#, Some(Format::V8Profile)),
+            (br#"{"traceEvents":[{"args":{"callFrame":{}}}]}"#, Some(Format::ChromeTrace)),
+            (br#"{"shared":{},"meta":{}}"#, Some(Format::Firefox)),
+            (br#"{"shared":{},"profiles":[]}"#, Some(Format::Speedscope)),
+            (br#"[{"12":{"name":"meta"}}]"#, Some(Format::MoarVm)),
+            (b"app 7 1.000001: 1 cycles:\n\t4010 main (/app)\n", Some(Format::PerfScript)),
+            (b"main;parse 3\nmain 1\n", Some(Format::Folded)),
+            (b"parse\t1200\nlex\t300\n", Some(Format::Spans)),
+            (b"The word \"meta\" is in this prose.\n", None),
+        ];
+        for (head, format) in cases {
+            assert_eq!(Format::detect(head), format, "{}", head.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn the_look_of_lines_is_never_certain() {
+        assert_eq!(Format::certain(b"main;parse 3\n"), None);
+    }
+}

@@ -1,0 +1,28 @@
+//! What every other crate needs to read, write and fail: errors with their place, text and binary
+//! inputs, outputs, telling formats apart, and a sink for warnings.
+//!
+//! This crate is internal. Its items are stable only where `profpipe-cli` re-exports them.
+
+mod binary;
+mod error;
+pub mod escape;
+mod format;
+mod input;
+pub mod interrupt;
+mod messages;
+mod output;
+mod screen;
+mod status;
+mod stream_out;
+mod text;
+
+pub use binary::Bytes;
+pub use error::{Error, Launch, Place, Result, despite_closed_pipe};
+pub use format::Format;
+pub use input::{Arrival, Input, open_all};
+pub use messages::{Severity, Sink, note, plural, set_sink, tool_name, warn};
+pub use output::{Output, divert_stdout};
+pub use screen::Screen;
+pub use status::Status;
+pub use stream_out::{Compression, StreamOut};
+pub use text::{Block, Text};

@@ -1,0 +1,88 @@
+//! The sink for warnings and progress. Libraries never print: they call [`warn`] or [`note`], and
+//! the program decides where that goes. A tool prints it, and a viewer can put it on its screen.
+
+use std::fmt::Display;
+use std::io::{Read, Write};
+use std::sync::OnceLock;
+
+use crate::escape;
+
+/// How much a message matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// The result may not be what the user expects.
+    Warning,
+    /// There is a way to get a better result.
+    Note,
+}
+
+impl Display for Severity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Warning => "warning",
+            Self::Note => "note",
+        })
+    }
+}
+
+/// Receives what libraries have to tell the user. Any thread may call it.
+pub trait Sink: Send + Sync {
+    /// The name of the program, for remedies that mention it.
+    fn tool_name(&self) -> &str;
+
+    /// Takes one message.
+    fn message(&self, severity: Severity, text: &str);
+
+    /// Wraps the reader of a file of `len` bytes, to show how much of it has been read.
+    fn track(&self, _name: &str, _len: u64, file: Box<dyn Read + Send>) -> Box<dyn Read + Send> {
+        file
+    }
+
+    /// Removes any sign of progress, because something else is about to use the terminal.
+    fn clear_progress(&self) {}
+}
+
+/// The sink of a program that has set none, so that no warning is lost.
+struct StandardError;
+
+impl Sink for StandardError {
+    fn tool_name(&self) -> &str {
+        "profpipe"
+    }
+
+    fn message(&self, severity: Severity, text: &str) {
+        let line = format!("{}: {severity}: {}\n", self.tool_name(), escape::printable(text));
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+}
+
+static SINK: OnceLock<Box<dyn Sink>> = OnceLock::new();
+
+/// Sends all later messages to `sink`. Only the first call has an effect.
+pub fn set_sink(sink: impl Sink + 'static) {
+    let _ = SINK.set(Box::new(sink));
+}
+
+pub(crate) fn sink() -> &'static dyn Sink {
+    SINK.get().map_or(&StandardError, Box::as_ref)
+}
+
+/// The name of the running tool.
+pub fn tool_name() -> &'static str {
+    sink().tool_name()
+}
+
+/// Says that the result may not be what the user expects.
+pub fn warn(message: impl Display) {
+    sink().message(Severity::Warning, &message.to_string());
+}
+
+/// Says how to get a better result.
+pub fn note(message: impl Display) {
+    sink().message(Severity::Note, &message.to_string());
+}
+
+/// A count with its noun: `1 line`, `2 lines`.
+pub fn plural(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

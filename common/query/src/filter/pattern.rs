@@ -1,0 +1,44 @@
+//! The patterns of one flag, which remember whether they ever matched.
+
+use std::cell::Cell;
+use std::fmt::Display;
+
+use regex::Regex;
+
+pub fn warn_unmatched(flag: &str, pattern: impl Display) {
+    profpipe_io::warn(format!("--{flag} '{pattern}' matched nothing"));
+}
+
+pub struct Patterns {
+    flag: &'static str,
+    patterns: Vec<(Regex, Cell<bool>)>,
+}
+
+impl Patterns {
+    pub fn new(flag: &'static str, patterns: Vec<Regex>) -> Self {
+        Self {
+            flag,
+            patterns: patterns.into_iter().map(|regex| (regex, Cell::new(false))).collect(),
+        }
+    }
+
+    pub fn is_set(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
+    /// Whether any pattern finds a match in `text`.
+    pub fn matches(&self, text: &str) -> bool {
+        let mut any = false;
+        for (_, matched) in self.patterns.iter().filter(|(regex, _)| regex.is_match(text)) {
+            matched.set(true);
+            any = true;
+        }
+        any
+    }
+
+    pub fn warn(&self) {
+        for (regex, _) in self.patterns.iter().filter(|(_, matched)| !matched.get()) {
+            warn_unmatched(self.flag, regex);
+        }
+    }
+}

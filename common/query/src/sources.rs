@@ -1,0 +1,119 @@
+//! Finds source files, which are rarely where they were when the program was built.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use profpipe_io::{Block, Input, plural, warn};
+use profpipe_stream::lossy;
+
+use crate::listing::{Line, Listing};
+
+/// A profile can name any file. One larger than this is not source code.
+const MAX_SOURCE_BYTES: u64 = 256 << 20;
+
+struct Source {
+    path: PathBuf,
+    lines: Vec<String>,
+}
+
+/// The source files that have been looked for, and what was wrong with them.
+#[derive(Default)]
+pub struct Sources {
+    folders: Vec<PathBuf>,
+    files: HashMap<String, Option<Source>>,
+    missing: BTreeSet<String>,
+    /// Files that end before a line that the profile names.
+    short: BTreeSet<String>,
+    without_lines: u64,
+}
+
+fn read(path: PathBuf) -> Option<Source> {
+    path.metadata()
+        .ok()
+        .filter(|metadata| metadata.is_file() && metadata.len() <= MAX_SOURCE_BYTES)?;
+    let (mut text, mut block) = (Input::open(&path).and_then(Input::text).ok()?, Block::default());
+    let mut lines = Vec::new();
+    while let Some(block) = text.read_block(&mut block).ok()? {
+        lines.extend(block.lines().map(|(_, line)| lossy(line).into_owned()));
+    }
+    Some(Source { path, lines })
+}
+
+/// Tries each tail of the path, longest first, under the given folders; then the path itself; then
+/// the tails under the current folder.
+fn find(folders: &[PathBuf], file: &str) -> Option<Source> {
+    let file = file.strip_prefix("file://").unwrap_or(file);
+    let parts: Vec<&str> = file.split(['/', '\\']).filter(|part| !part.is_empty()).collect();
+    let tails = || (0..parts.len()).map(|skipped| parts[skipped..].iter().collect::<PathBuf>());
+    let given = tails().flat_map(|tail| folders.iter().map(move |folder| folder.join(&tail)));
+    given
+        .chain([Path::new(file).to_owned()])
+        .chain(tails())
+        .filter(|path| path != Path::new("-"))
+        .find_map(read)
+}
+
+impl Sources {
+    /// Looks for files under `folders` first.
+    pub fn new(folders: Vec<PathBuf>) -> Self {
+        Self { folders, ..Self::default() }
+    }
+
+    /// Gives a listing its text, and `context` lines around each of its lines.
+    pub fn fill(&mut self, listing: &mut Listing<'_>, context: u32) {
+        if listing.file.is_empty() || listing.lines.iter().all(|line| line.line == 0) {
+            self.without_lines += 1;
+            return;
+        }
+        let found = self
+            .files
+            .entry(listing.file.to_owned())
+            .or_insert_with(|| find(&self.folders, listing.file));
+        let Some(source) = found else {
+            self.missing.insert(listing.file.to_owned());
+            return;
+        };
+        let (last, context) = (source.lines.len() as i64, i64::from(context));
+        let mut lines: BTreeMap<i64, Line> =
+            listing.lines.drain(..).map(|line| (line.line, line)).collect();
+        for number in lines.keys().copied().filter(|&number| number > 0).collect::<Vec<i64>>() {
+            if number > last {
+                self.short.insert(source.path.display().to_string());
+            }
+            for line in (number - context).max(1)..=number.saturating_add(context).min(last) {
+                let text = Some(source.lines[line as usize - 1].clone());
+                lines.entry(line).or_insert(Line { line, flat: 0, cum: 0, source: None }).source =
+                    text;
+            }
+        }
+        listing.lines = lines.into_values().collect();
+        listing.path = Some(source.path.display().to_string());
+    }
+
+    /// Warns of the files that were missing or too short, and of functions without lines.
+    pub fn warn(&self) {
+        let name = |files: &BTreeSet<String>| {
+            let more = if files.len() > 1 {
+                format!(" and {} more", files.len() - 1)
+            } else {
+                String::new()
+            };
+            files.first().map(|first| format!("{first}{more}"))
+        };
+        if let Some(files) = name(&self.missing) {
+            warn(format!("cannot find {files}; say where the source is with --source-path"));
+        }
+        if let Some(files) = name(&self.short) {
+            warn(format!(
+                "the profile names lines past the end of {files}; is it another version?"
+            ));
+        }
+        if self.without_lines > 0 {
+            let functions = plural(self.without_lines, "function");
+            warn(format!(
+                "the profile has no source lines for {functions}; with perf, use perf script -F +srcline"
+            ));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! All that the budgets need from the samples.
+
+use profpipe_analysis::{Granularity, NodeId};
+use profpipe_io::{Error, Result};
+use profpipe_query::RunTotals;
+use profpipe_stream::{Header, IdMap, Profile, Sample, Side};
+use regex::Regex;
+
+/// The samples of the new side that have a matching function anywhere on their stacks.
+pub struct Matching {
+    pattern: Regex,
+    matches: IdMap<NodeId, bool>,
+    pub sum: i64,
+    /// Whether any function matched, in any column or side.
+    pub found: bool,
+}
+
+pub struct BudgetSums {
+    pub runs: RunTotals,
+    pub patterns: Vec<Matching>,
+    /// The number of samples of the base and of the new side.
+    samples: [u64; 2],
+}
+
+impl BudgetSums {
+    pub fn new(column: usize, patterns: impl Iterator<Item = Regex>) -> Self {
+        let patterns = patterns
+            .map(|pattern| Matching { pattern, matches: IdMap::default(), sum: 0, found: false })
+            .collect();
+        Self { runs: RunTotals::new(Granularity::Function, column), patterns, samples: [0; 2] }
+    }
+
+    pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
+        self.samples[usize::from(sample.side() == Side::New)] += 1;
+        let amount = self.runs.add(profile, sample)?;
+        let frames = &mut self.runs.totals.frames;
+        let mut nodes: Vec<NodeId> = Vec::new();
+        if !self.patterns.is_empty() {
+            frames.root_first(profile, &sample.stack, &mut nodes);
+        }
+        for Matching { pattern, matches, sum, found } in &mut self.patterns {
+            if nodes.iter().any(|&node| matches.memo(node, || pattern.is_match(frames.name(node))))
+            {
+                (*sum, *found) = (*sum + amount.new, true);
+            }
+        }
+        Ok(())
+    }
+
+    /// A profile with nothing in it keeps any budget, which is more often a broken recording.
+    pub fn close(&mut self, header: &Header) -> Result<()> {
+        self.runs.close(header);
+        let empty = match self.samples {
+            [0, 0] => "the profile",
+            [_, 0] => "the new side of the diff",
+            [0, _] if header.diff.is_some() => "the base of the diff",
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!("{empty} has no samples, so there is nothing to check"))
+            .remedy("see that the recording worked, and that no filter took everything"))
+    }
+}
