@@ -1,4 +1,4 @@
-# Everything is built once, with optimization, and tests and benchmarks share that build.
+# The dependencies are built once, with optimization, for the tools, the tests and the benchmarks.
 CARGO ?= cargo
 PREFIX ?= $(HOME)/.local
 BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/release
@@ -11,16 +11,26 @@ export PATH := $(BIN):$(PATH)
 SHELL := bash
 .SHELLFLAGS := -eo pipefail -c
 
-.PHONY: build demo test test-peers test-spark fuzz lint man bench install uninstall dist need-data
+.PHONY: build demo test test-compat test-peers test-spark fuzz lint man bench install uninstall dist need-data
 
 build:
 	$(CARGO) build --release --locked $(FEATURES)
 
-demo: build
+# Only three tools, and without optimization, so that a first run takes about a minute.
+demo: PATH := $(BIN)/../demo:$(PATH)
+demo:
+	$(CARGO) build --profile demo --locked --no-default-features -p profpipe \
+	    --bin perf-import --bin demangle --bin pprof-top
 	perf-import fixtures/perf/json.perf.gz | demangle | pprof-top -n 10
 
+# Our own crates are tested with overflow checks. The dependencies are those of `make build`.
+test test-peers test-compat: export CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS = true
+
 test:
-	$(CARGO) test --release --locked $(FEATURES)
+	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
+
+test-compat: build
+	CARGO="$(CARGO)" tests/compat/run.sh $(BIN)
 
 test-peers: need-data
 	tests/install-peers.sh pprof playwright-core mimalloc.o node speedscope devtools tsc
