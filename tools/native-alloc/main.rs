@@ -1,12 +1,17 @@
 //! `native-alloc`: the allocations of an unmodified native program, by call stack.
 //!
-//! A preloaded library (`preload/`) counts by stack in shared memory. It asks the recorder
-//! (`server`) how to unwind each new return address (`unwind`), and how to divert an allocator that
-//! is linked into the executable (`patch`). Names are looked up afterwards (`report`).
+//! A preloaded library counts allocations by stack in shared memory. This process, the recorder,
+//! answers its requests (`server`): how to unwind each new return address (`unwind`), and how to hook
+//! an allocator that is linked into the executable (`patch`). It then reads the counts and names their
+//! frames (`report`).
+//!
+//! Start with `preload/lib.rs`, which explains the whole with an example. The protocol between the
+//! two sides is in `preload/shared.rs`.
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 #[path = "."]
 mod linux {
+    pub mod maps;
     pub mod patch;
     pub mod process;
     pub mod record;

@@ -1,39 +1,57 @@
-//! Plans the diversion of an allocator that is linked into the executable, where preloading does
-//! not reach.
+//! Answers `Register`: prepares inline hooks for an allocator that is linked into the executable,
+//! which preloading cannot shadow. The library applies them (`preload/patch.rs`).
 //!
-//! Each entry point gets a jump to a stub, which pushes its hook and goes to the library. The
-//! instructions that the jump covers are moved next to the stub, and are the way to the original.
+//! The first five bytes of each entry point become a jump to a stub. The instructions that the jump
+//! covers move into the stub, where they serve as the start of the original function:
+//!
+//! ```text
+//! malloc:    jmp stub              stub:      push &hook
+//!            ...the rest...                   jmp trampoline     ; in the library
+//!                                  hook:      { Malloc, original }
+//!                                  original:  ...the moved instructions...
+//!                                             jmp ...the rest...
+//! ```
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use iced_x86::{
-    BlockEncoder, BlockEncoderOptions, Code as Opcode, Decoder, Instruction, InstructionBlock,
+    BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, Instruction, InstructionBlock,
 };
 use object::{Object, ObjectSymbol, SymbolKind};
 use profpipe_symbols::Binary;
 
-use super::shared::{Kind, MAX_PATCHES, Mailbox, PATCH_PAGE, Shared};
-use super::unwind::{Code, Region, regions};
+use super::maps::{self, Region};
+use super::shared::{JUMP_BYTES, MAX_PATCHES, RpcSlot, STUB_AREA_BYTES, Shared, Signature};
+use super::unwind::Objects;
 
-const JUMP_BYTES: u64 = 5;
+const BITNESS: u32 = 64;
+/// The instruction that pads stubs. It traps if it is ever run.
+const INT3: u8 = 0xcc;
+const STUB_ALIGNMENT: usize = 16;
+/// Where a stub has its `Hook`, and the moved instructions. See [`stub_header`].
+const HOOK_OFFSET: u64 = 32;
+const ORIGINAL_OFFSET: u64 = 48;
 
-/// The whole family, since in a fast allocator none of them goes through `malloc`.
-fn kind_of(name: &str) -> Option<Kind> {
+/// The signature of the allocator function with this symbol, or `None` if it is not one. The whole
+/// family is listed, since in a fast allocator none of them goes through `malloc`.
+fn signature_of(name: &str) -> Option<Signature> {
+    // A part or a copy that the compiler made, such as `malloc.cold`, is not an entry point.
     if name.contains('.') {
         return None;
     }
+    // C++'s `operator new` and `delete`, but not the placement forms, which take another pointer.
     let global_operator = |verbs: [&str; 2], plain: &str| {
         let rest = verbs.iter().find_map(|verb| name.strip_prefix(verb)?.strip_prefix(plain));
         rest.is_some_and(|rest| !rest.contains('P'))
     };
     if global_operator(["_Znw", "_Zna"], "m") {
-        return Some(Kind::Malloc);
+        return Some(Signature::Malloc);
     }
     if global_operator(["_Zdl", "_Zda"], "Pv") {
-        return Some(Kind::Free);
+        return Some(Signature::Free);
     }
-    let (own, verb) = match ["mi_", "je_", "_rjem_", "tc_", "__libc_"]
+    let (has_prefix, verb) = match ["mi_", "je_", "_rjem_", "tc_", "__libc_"]
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix))
     {
@@ -41,55 +59,54 @@ fn kind_of(name: &str) -> Option<Kind> {
         None => (false, name),
     };
     Some(match verb {
-        "malloc" | "valloc" | "pvalloc" | "mallocx" => Kind::Malloc,
-        "calloc" => Kind::Calloc,
-        "realloc" | "rallocx" => Kind::Realloc,
-        "reallocarray" => Kind::ReallocArray,
-        "memalign" | "aligned_alloc" => Kind::Aligned,
-        "posix_memalign" => Kind::PosixMemalign,
-        "strdup" | "strndup" => Kind::Strdup,
-        "free" | "cfree" | "free_sized" | "dallocx" | "sdallocx" => Kind::Free,
-        _ if !own => return None,
+        "malloc" | "valloc" | "pvalloc" | "mallocx" => Signature::Malloc,
+        "calloc" => Signature::Calloc,
+        "realloc" | "rallocx" => Signature::Realloc,
+        "reallocarray" => Signature::ReallocArray,
+        "memalign" | "aligned_alloc" => Signature::Aligned,
+        "posix_memalign" => Signature::PosixMemalign,
+        "strdup" | "strndup" => Signature::Strdup,
+        "free" | "cfree" | "free_sized" | "dallocx" | "sdallocx" => Signature::Free,
+        // Without an allocator's prefix, the names below could be any function's.
+        _ if !has_prefix => return None,
         "zalloc" | "malloc_small" | "zalloc_small" | "malloc_aligned" | "zalloc_aligned"
-        | "new" | "new_aligned" | "new_nothrow" => Kind::Malloc,
-        "mallocn" | "calloc_aligned" | "new_n" => Kind::Calloc,
-        "rezalloc" | "realloc_aligned" | "rezalloc_aligned" => Kind::Realloc,
-        "reallocn" | "recalloc" => Kind::ReallocArray,
-        "free_size" | "free_aligned" | "free_size_aligned" | "free_small" => Kind::Free,
+        | "new" | "new_aligned" | "new_nothrow" => Signature::Malloc,
+        "mallocn" | "calloc_aligned" | "new_n" => Signature::Calloc,
+        "rezalloc" | "realloc_aligned" | "rezalloc_aligned" => Signature::Realloc,
+        "reallocn" | "recalloc" => Signature::ReallocArray,
+        "free_size" | "free_aligned" | "free_size_aligned" | "free_small" => Signature::Free,
         _ => return None,
     })
 }
 
-struct Entry {
+struct EntryPoint {
     name: String,
-    kind: Kind,
+    signature: Signature,
     size: u64,
-    /// The distance to the next function.
-    room: u64,
+    bytes_to_next_function: u64,
 }
 
-/// By the linker's address, so that aliases are one entry. Empty if it has no allocator.
-fn entries(binary: &Binary) -> BTreeMap<u64, Entry> {
+/// The allocator's entry points by the linker's address, so that aliases are patched once. There
+/// are none if the executable has no allocator of its own.
+fn entry_points(binary: &Binary) -> BTreeMap<u64, EntryPoint> {
     let file = binary.parsed();
     let functions = || {
         file.symbols()
             .chain(file.dynamic_symbols())
-            .filter(|s| s.kind() == SymbolKind::Text && s.is_definition())
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
     };
-    let mut entries: BTreeMap<u64, Entry> = BTreeMap::new();
+    let mut entries: BTreeMap<u64, EntryPoint> = BTreeMap::new();
     let mut has_allocator = false;
     for symbol in functions() {
-        let Some((name, kind)) = symbol.name().ok().and_then(|name| Some((name, kind_of(name)?)))
-        else {
-            continue;
-        };
-        // Its own `operator new` or `strdup` alone just calls the C library.
+        let Ok(name) = symbol.name() else { continue };
+        let Some(signature) = signature_of(name) else { continue };
+        // An `operator new` or `strdup` without a `malloc` beside it just calls the C library.
         has_allocator |= name.contains("malloc");
-        entries.entry(symbol.address()).or_insert(Entry {
+        entries.entry(symbol.address()).or_insert(EntryPoint {
             name: name.to_owned(),
-            kind,
+            signature,
             size: symbol.size(),
-            room: u64::MAX,
+            bytes_to_next_function: u64::MAX,
         });
     }
     if !has_allocator {
@@ -97,97 +114,120 @@ fn entries(binary: &Binary) -> BTreeMap<u64, Entry> {
     }
     for next in functions().map(|symbol| symbol.address()) {
         if let Some((address, entry)) = entries.range_mut(..next).next_back() {
-            entry.room = entry.room.min(next - address);
+            entry.bytes_to_next_function = entry.bytes_to_next_function.min(next - address);
         }
     }
     entries
 }
 
-/// The instructions that a jump at `at` covers, and a jump back after them, encoded for `to`.
-fn relocate(code: &[u8], entry: &Entry, at: u64, to: u64) -> Option<Vec<u8>> {
-    let decode =
-        |len: u64| Decoder::with_ip(64, &code[..code.len().min(len as usize)], at, 0).into_iter();
-    let mut moved: Vec<Instruction> =
-        decode(32).take_while(|instruction| instruction.ip() < at + JUMP_BYTES).collect();
-    let end = moved.last()?.next_ip();
-    let lands_inside = |instruction: Instruction| {
-        (at + 1..at + JUMP_BYTES).contains(&instruction.near_branch_target())
+/// Re-encodes the instructions that a jump at `from` would cover, so that they run at `to`, and adds
+/// a jump back. Returns `None` if the entry point cannot be patched safely.
+fn relocate(code: &[u8], entry: &EntryPoint, from: u64, to: u64) -> Option<Vec<u8>> {
+    /// This is enough for any instruction that begins under the jump.
+    const PROLOGUE_BYTES: u64 = 32;
+    let decode = |len: u64| {
+        let code = &code[..code.len().min(len as usize)];
+        Decoder::with_ip(BITNESS, code, from, DecoderOptions::NONE).into_iter()
     };
-    if entry.room < JUMP_BYTES
+    let jump_end = from + JUMP_BYTES;
+    let mut moved: Vec<Instruction> =
+        decode(PROLOGUE_BYTES).take_while(|instruction| instruction.ip() < jump_end).collect();
+    let resume_at = moved.last()?.next_ip();
+    let branches_into_jump =
+        |instruction: Instruction| (from + 1..jump_end).contains(&instruction.near_branch_target());
+    if entry.bytes_to_next_function < JUMP_BYTES
         || moved.iter().any(Instruction::is_invalid)
-        || decode(entry.size).any(lands_inside)
+        || decode(entry.size).any(branches_into_jump)
     {
         return None;
     }
-    moved.push(Instruction::with_branch(Opcode::Jmp_rel32_64, end).ok()?);
-    Some(
-        BlockEncoder::encode(64, InstructionBlock::new(&moved, to), BlockEncoderOptions::NONE)
-            .ok()?
-            .code_buffer,
-    )
+    moved.push(Instruction::with_branch(Code::Jmp_rel32_64, resume_at).ok()?);
+    let block = InstructionBlock::new(&moved, to);
+    Some(BlockEncoder::encode(BITNESS, block, BlockEncoderOptions::NONE).ok()?.code_buffer)
 }
 
-/// A free place for the stubs just below the executable, within reach of a 32-bit jump.
-fn free_page(regions: &[Region], below: u64) -> Option<u64> {
-    let is_free = |&page: &u64| {
-        regions
-            .iter()
-            .all(|r| r.addresses.end <= page || r.addresses.start >= page + PATCH_PAGE as u64)
+/// The part of the stub at `address` that comes before the moved instructions. It changes no
+/// register, so its operands are data that follows the code.
+fn stub_header(address: u64, trampoline: u64, signature: Signature) -> Vec<u8> {
+    let mut stub = Vec::new();
+    stub.extend([0xff, 0x35, 10, 0, 0, 0]); //  0: push [rip + 10], the word at 16
+    stub.extend([0xff, 0x25, 12, 0, 0, 0]); //  6: jmp [rip + 12], the word at 24
+    stub.extend([INT3; 4]); // 12: padding
+    stub.extend((address + HOOK_OFFSET).to_le_bytes()); // 16: the address of the Hook
+    stub.extend(trampoline.to_le_bytes()); // 24: the address of the trampoline
+    stub.extend((signature as u64).to_le_bytes()); // 32: Hook::signature
+    stub.extend((address + ORIGINAL_OFFSET).to_le_bytes()); // 40: Hook::original
+    stub
+}
+
+/// Finds unmapped addresses for the stubs just below the executable, where a 32-bit jump reaches.
+fn find_stub_area(regions: &[Region], executable_start: u64) -> Option<u64> {
+    const STEP_BYTES: u64 = 64 << 10;
+    const MAX_STEPS: u64 = 4096;
+    let is_unmapped = |&start: &u64| {
+        let end = start + STUB_AREA_BYTES as u64;
+        regions.iter().all(|region| region.addresses.end <= start || region.addresses.start >= end)
     };
-    (1..4096).map_while(|step| below.checked_sub(step << 16)).find(is_free)
+    (1..MAX_STEPS)
+        .map_while(|step| executable_start.checked_sub(step * STEP_BYTES))
+        .find(is_unmapped)
 }
 
-/// Fills the mailbox for the process of `thread`, and returns the address of its stubs, or 0.
-pub fn plan(
-    code: &mut Code,
-    thread: u32,
-    handler: u64,
+/// Writes the stubs and patches for the process of `thread_id` into `reply`. Returns the address at
+/// which to map the stubs, or 0 if there is nothing to patch. An error is a reason for the user.
+pub fn prepare(
+    objects: &mut Objects,
+    thread_id: u32,
+    trampoline: u64,
     shared: &Shared,
-    mailbox: &Mailbox,
+    reply: &RpcSlot,
 ) -> Result<u64, String> {
-    let (regions, path) =
-        (regions(thread), std::fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default());
-    let Some(first) = regions.iter().find(|region| region.inode != 0 && region.path == path) else {
-        return Ok(0);
+    const NOTHING_TO_PATCH: u64 = 0;
+    let regions = maps::regions(thread_id);
+    let path = maps::executable(thread_id);
+    let Some(executable) = regions.iter().find(|region| region.inode != 0 && region.path == path)
+    else {
+        return Ok(NOTHING_TO_PATCH);
     };
-    let id = code.object(first);
-    let (_, Some(binary)) = code.get(id) else { return Ok(0) };
-    let mut entries = entries(binary);
-    entries.retain(|_, entry| entry.kind != Kind::Free || shared.retained.load(Relaxed) != 0);
+    let id = objects.intern(executable);
+    let (_, Some(binary)) = objects.get(id) else { return Ok(NOTHING_TO_PATCH) };
+    let mut entries = entry_points(binary);
+    if shared.retained.load(Relaxed) == 0 {
+        entries.retain(|_, entry| entry.signature != Signature::Free);
+    }
     if entries.is_empty() {
-        return Ok(0);
+        return Ok(NOTHING_TO_PATCH);
     }
-    let bias = first
-        .addresses
-        .start
-        .wrapping_sub(binary.address_of(first.offset).ok_or("it is not loaded as linked")?);
-    let page = free_page(&regions, first.addresses.start).ok_or("there is no room below it")?;
+    let linked_at = (binary.address_of(executable.offset))
+        .ok_or("its mapping does not match its program headers")?;
+    let load_bias = executable.addresses.start.wrapping_sub(linked_at);
+    let stub_area = find_stub_area(&regions, executable.addresses.start)
+        .ok_or("there is no free memory near the executable")?;
 
-    let (mut bytes, mut patches) = (Vec::<u8>::new(), Vec::new());
+    let mut stubs = Vec::<u8>::new();
+    let mut patches = Vec::new();
     for (&address, entry) in &entries {
-        let (at, stub) = (address.wrapping_add(bias), page + bytes.len() as u64);
-        // push [rip + 10], the address of the hook; jmp [rip + 12], the library; padding.
-        bytes.extend([0xff, 0x35, 10, 0, 0, 0, 0xff, 0x25, 12, 0, 0, 0, 0xcc, 0xcc, 0xcc, 0xcc]);
-        bytes.extend(
-            [stub + 32, handler, entry.kind as u64, stub + 48]
-                .into_iter()
-                .flat_map(u64::to_le_bytes),
-        );
-        let moved = binary.bytes_at(address).and_then(|code| relocate(code, entry, at, stub + 48));
-        bytes.extend(moved.ok_or_else(|| format!("no jump fits at the start of {}", entry.name))?);
-        bytes.resize(bytes.len().next_multiple_of(16), 0xcc);
-        patches.push([at, stub]);
+        let entry_point = address.wrapping_add(load_bias);
+        let stub = stub_area + stubs.len() as u64;
+        let moved = (binary.bytes_at(address))
+            .and_then(|code| relocate(code, entry, entry_point, stub + ORIGINAL_OFFSET))
+            .ok_or_else(|| format!("no jump fits at the start of {}", entry.name))?;
+        stubs.extend(stub_header(stub, trampoline, entry.signature));
+        stubs.extend(moved);
+        stubs.resize(stubs.len().next_multiple_of(STUB_ALIGNMENT), INT3);
+        patches.push((entry_point, stub));
     }
-    if bytes.len() > PATCH_PAGE || patches.len() >= MAX_PATCHES {
+    // Zeros end the list.
+    patches.push((0, 0));
+    if stubs.len() > STUB_AREA_BYTES || patches.len() > MAX_PATCHES {
         return Err("it has too many entry points".to_owned());
     }
-    patches.push([0, 0]);
-    mailbox.page.iter().zip(bytes).for_each(|(shared, byte)| shared.store(byte, Relaxed));
-    mailbox
-        .patches
-        .as_flattened()
-        .iter()
-        .zip(patches.concat())
-        .for_each(|(shared, word)| shared.store(word, Relaxed));
-    Ok(page)
+    for (place, byte) in reply.stubs.iter().zip(stubs) {
+        place.store(byte, Relaxed);
+    }
+    for (place, (entry_point, stub)) in reply.patches.iter().zip(patches) {
+        place.entry_point.store(entry_point, Relaxed);
+        place.stub.store(stub, Relaxed);
+    }
+    Ok(stub_area)
 }

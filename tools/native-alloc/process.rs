@@ -35,20 +35,24 @@ pub fn path_of(file: &File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }
 
-/// Refuses before a long run what would only be found out after it.
+/// Finds a bare program name in the folders of `PATH`.
+fn find_on_path(program: &OsStr) -> Option<PathBuf> {
+    if program.as_encoded_bytes().contains(&b'/') {
+        return None;
+    }
+    let folders = std::env::var_os("PATH")?;
+    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// Fails if the library cannot be preloaded into `program`, so that the user learns it before a
+/// long run. A file that cannot be read passes, and fails when it is started.
 pub fn check_preloadable(program: &OsStr) -> cli::Result<()> {
-    let folders = std::env::var_os("PATH").filter(|_| !program.as_encoded_bytes().contains(&b'/'));
-    let found = folders.and_then(|folders| {
-        std::env::split_paths(&folders)
-            .map(|folder| folder.join(program))
-            .find(|path| path.is_file())
-    });
-    let path = found.unwrap_or_else(|| PathBuf::from(program));
+    let path = find_on_path(program).unwrap_or_else(|| PathBuf::from(program));
     let (Ok(binary), Ok(metadata)) = (Binary::open(&path), path.metadata()) else { return Ok(()) };
     let file = binary.parsed();
     // SAFETY: the call has no arguments and cannot fail.
-    let why = if metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != unsafe { libc::getuid() }
-    {
+    let user = unsafe { libc::getuid() };
+    let why = if metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != user {
         "it is setuid"
     } else if file.section_by_name(".interp").is_none() && file.section_by_name(".text").is_some() {
         "it is linked statically"
@@ -58,13 +62,15 @@ pub fn check_preloadable(program: &OsStr) -> cli::Result<()> {
     Err(Error::new(format!("{why}, so no hook can be preloaded")).remedy(PRELOAD_REMEDY))
 }
 
-/// Gives the program, and the library, which must stay open while it runs.
+/// Starts the program. Also returns the library's file, which must stay open while the program runs.
 pub fn start(command: &[OsString], shared: &str) -> cli::Result<(Program, File)> {
     let mut library = memory_file(c"native-alloc.so")?;
     library.write_all(LIBRARY)?;
     let mut preload = OsString::from(path_of(&library));
-    preload
-        .extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]));
+    if let Some(others) = std::env::var_os("LD_PRELOAD") {
+        preload.push(":");
+        preload.push(others);
+    }
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).env("LD_PRELOAD", preload).env(PATH_VARIABLE, shared);
     Ok((Program::start(&mut program)?, library))

@@ -18,7 +18,8 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     let server = Server::start()?;
     server.shared.retained.store(args.heap.retained.into(), Relaxed);
     server.shared.sample_bytes.store(args.sample_bytes.unwrap_or(0), Relaxed);
-    let (mut ledger, mut reporter) = (Ledger::new(args.heap, out), Reporter::new(&server));
+    let mut ledger = Ledger::new(args.heap, out);
+    let mut reporter = Reporter::new(&server);
     ledger.profile.header.period = args.sample_bytes.map_or(1, u64::cast_signed);
 
     let stopwatch = Stopwatch::start(args.duration);
@@ -27,23 +28,23 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     let outcome = loop {
         if let Some(outcome) = program.wait(stopwatch.pause(args.heap.timeline))? {
             // Ctrl-C reaches the program too, and may end it before we hear of it.
-            break stopwatch
-                .reason_to_stop()
-                .filter(|why| *why == Outcome::Interrupted)
-                .unwrap_or(outcome);
+            break match stopwatch.reason_to_stop() {
+                Some(Outcome::Interrupted) => Outcome::Interrupted,
+                _ => outcome,
+            };
         }
         server.check()?;
         if let Some(reason) = stopwatch.reason_to_stop() {
             program.stop(&reason)?;
             break reason;
         }
-        reporter.prepare(&mut ledger.profile);
+        reporter.symbolize_new_frames(&mut ledger.profile);
         if ledger.is_due(stopwatch.elapsed()) {
             reporter.write(&mut ledger, stopwatch.elapsed())?;
         }
     };
     server.check()?;
-    if server.processes() == 0 {
+    if server.registered_processes() == 0 {
         return Err(in_program(
             Error::new("the hook was never loaded, so nothing was recorded")
                 .remedy(process::PRELOAD_REMEDY),

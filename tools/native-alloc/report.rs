@@ -1,7 +1,6 @@
 //! Reads the shared counts, and gives their frames names, files and lines.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
@@ -14,128 +13,145 @@ use profpipe_stream::{
 use profpipe_symbols::{Binary, ElfSymbols, intern_lines};
 
 use super::server::Server;
-use super::shared::{OBJECT_UNIT, Stack};
+use super::shared::{Counters, ONE_OBJECT, Stack, UNKNOWN_STACK};
 use super::unwind::ObjectId;
 
 typed_id!(pub StackId);
 
-struct Named {
+/// A mapping starts at 0 and covers any file, since our addresses are offsets in the file.
+const MAPPING_LIMIT: u64 = 1 << 40;
+
+struct ObjectSymbols {
     mapping: MappingId,
+    /// `None` if the file could not be read.
     symbols: Option<(Arc<Binary>, ElfSymbols)>,
 }
 
 pub struct Reporter<'a> {
     server: &'a Server,
-    objects: IdMap<ObjectId, Named>,
+    objects: IdMap<ObjectId, ObjectSymbols>,
+    /// By frame id.
     locations: HashMap<u32, LocationId>,
-    prepared: u32,
+    /// The last frame id that `symbolize_new_frames` has reached.
+    last_symbolized: u32,
 }
 
-/// Sampled objects are fractional. `dither` differs from stack to stack, so that rounding many
-/// small stacks does not bend the total.
-fn tally(pair: &[AtomicU64; 2], dither: u64) -> Tally {
-    let [objects, bytes] = pair.each_ref().map(|word| word.load(Acquire));
-    Tally {
-        objects: (objects.saturating_add(dither) / OBJECT_UNIT).cast_signed(),
-        bytes: bytes.cast_signed(),
-    }
+/// Reads a stack's counts, with the fractional objects of sampling rounded to whole ones.
+fn read_counts(stack: &Stack) -> Counts {
+    // Each stack rounds at a different point, so that many small stacks do not bias the total.
+    let dither = (stack.hash.load(Relaxed) >> 32) % ONE_OBJECT;
+    let read = |counters: &Counters| Tally {
+        objects: (counters.objects.load(Acquire).saturating_add(dither) / ONE_OBJECT).cast_signed(),
+        bytes: counters.bytes.load(Acquire).cast_signed(),
+    };
+    // Frees are read first, so that a running program never seems to have freed too much.
+    let freed = read(&stack.freed);
+    Counts { allocated: read(&stack.allocated), freed }
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(server: &'a Server) -> Self {
-        Self { server, objects: IdMap::default(), locations: HashMap::default(), prepared: 0 }
-    }
-
-    /// Names the frames that are known so far. Loading debug information takes a while, and the
-    /// recorder is idle as long as the program runs.
-    pub fn prepare(&mut self, profile: &mut Profile) {
-        while self.server.state().code.frame(self.prepared + 1).is_some() {
-            self.prepared += 1;
-            let location = self.location(profile, self.prepared);
-            self.locations.insert(self.prepared, location);
+        Self {
+            server,
+            objects: IdMap::default(),
+            locations: HashMap::default(),
+            last_symbolized: 0,
         }
     }
 
-    /// Writes what has been counted since the last time.
+    /// Names the frames that have appeared since the last call. Loading debug information takes a
+    /// while, so it is best done while the program runs and the recorder is idle.
+    pub fn symbolize_new_frames(&mut self, profile: &mut Profile) {
+        while self.server.state().objects.frame(self.last_symbolized + 1).is_some() {
+            self.last_symbolized += 1;
+            self.location(profile, self.last_symbolized);
+        }
+    }
+
+    /// Writes what has been counted since the last call.
     pub fn write(&mut self, ledger: &mut Ledger<StackId>, now: Duration) -> cli::Result<()> {
         let shared = self.server.shared;
-        let counts = |(index, stack): (usize, &Stack)| {
-            let dither = (stack.hash.load(Relaxed) >> 32) % OBJECT_UNIT;
-            // Frees are read first, so that a running program never seems to have freed too much.
-            let freed = tally(&stack.freed, dither);
-            (
-                StackId::from_index(index),
-                Counts { allocated: tally(&stack.allocated, dither), freed },
-            )
-        };
         let stacks = shared.stacks.iter().take(shared.stack_count.load(Acquire) as usize);
-        let counts: Vec<(StackId, Counts)> = stacks.enumerate().map(counts).collect();
+        let counts: Vec<(StackId, Counts)> = (stacks.enumerate())
+            .map(|(index, stack)| (StackId::from_index(index), read_counts(stack)))
+            .collect();
         ledger.write(now, counts, |profile, id, sample| {
             let stack = &shared.stacks[id.index()];
-            let (len, start) =
-                (stack.len.load(Acquire) as usize, stack.start.load(Relaxed) as usize);
-            for number in shared.arena.iter().skip(start).take(len).map(|word| word.load(Relaxed)) {
-                let location = self
-                    .locations
-                    .get(&number)
-                    .copied()
-                    .unwrap_or_else(|| self.location(profile, number));
-                sample.stack.push(*self.locations.entry(number).or_insert(location));
+            let depth = stack.depth.load(Acquire) as usize;
+            let first_frame = stack.first_frame.load(Relaxed) as usize;
+            for frame_id in shared.frames.iter().skip(first_frame).take(depth) {
+                sample.stack.push(self.location(profile, frame_id.load(Relaxed)));
             }
         })
     }
 
+    fn location(&mut self, profile: &mut Profile, frame_id: u32) -> LocationId {
+        if let Some(&location) = self.locations.get(&frame_id) {
+            return location;
+        }
+        let location = self.symbolize(profile, frame_id);
+        self.locations.insert(frame_id, location);
+        location
+    }
+
     /// Addresses are offsets in the file, so they are the same in every process and every run.
-    fn location(&mut self, profile: &mut Profile, number: u32) -> LocationId {
-        let Some((id, offset)) = self.server.state().code.frame(number) else {
+    fn symbolize(&mut self, profile: &mut Profile, frame_id: u32) -> LocationId {
+        let Some((id, offset)) = self.server.state().objects.frame(frame_id) else {
             return profile.frame("(unknown callers)", "", 0);
         };
-        let named = self.objects.get_or_insert_with(id, || {
-            let state = self.server.state();
-            let (path, binary) = state.code.get(id);
-            let (file, binary) = (profile.string(&path.to_string_lossy()), binary.cloned());
-            drop(state);
-            let build_id = profile.string(binary.as_ref().map_or("", |binary| &binary.build_id));
-            let symbolized = Symbolized { functions: true, ..Symbolized::default() };
-            let mapping = profile.mapping(Mapping {
-                limit: 1 << 40,
-                file,
-                build_id,
-                symbolized,
-                ..Mapping::default()
-            });
-            let load = |binary: Arc<Binary>| {
-                (Arc::clone(&binary), ElfSymbols::load(&binary, &["/".into()]))
-            };
-            Named { mapping, symbols: binary.map(load) }
-        });
-        let frames = named
-            .symbols
-            .as_ref()
+        let object = self.objects.get_or_insert_with(id, || load_symbols(self.server, profile, id));
+        let frames = (object.symbols.as_ref())
             .and_then(|(binary, symbols)| Some(symbols.frames(binary.address_of(offset)?)));
         let lines = intern_lines(profile, &frames.unwrap_or_default());
         profile.location(Location {
-            mapping: Some(named.mapping),
+            mapping: Some(object.mapping),
             address: offset,
             lines,
             ..Location::default()
         })
     }
 
+    /// Tells the user if the table of stacks overflowed, or stayed empty.
     pub fn warn(&self) {
         let shared = self.server.shared;
-        if shared.stacks[0].allocated[0].load(Relaxed) > 0 {
+        let overflowed = shared.stacks[UNKNOWN_STACK as usize].allocated.objects.load(Relaxed) > 0;
+        // The unknown stack is always there.
+        let is_empty = shared.stack_count.load(Relaxed) == 1;
+        if overflowed {
             cli::warn(
                 "the limit on distinct stacks was reached; totals are exact, and later stacks are (unknown callers)",
             );
-        } else if shared.stack_count.load(Relaxed) == 1 && shared.sample_bytes.load(Relaxed) == 0 {
+        } else if is_empty && shared.sample_bytes.load(Relaxed) == 0 {
             cli::note(
                 "no allocation was seen; an allocator that is inlined or stripped escapes the hooks",
             );
-        } else if shared.stack_count.load(Relaxed) == 1 {
+        } else if is_empty {
             cli::note(
                 "no allocation was sampled; lower --sample-bytes, or leave it out to count all",
             );
         }
     }
+}
+
+/// Adds an object's mapping to the profile, and loads its symbols.
+fn load_symbols(server: &Server, profile: &mut Profile, id: ObjectId) -> ObjectSymbols {
+    // The lock is released before the slow part, so that the program's requests are still answered.
+    let (file, binary) = {
+        let state = server.state();
+        let (path, binary) = state.objects.get(id);
+        (profile.string(&path.to_string_lossy()), binary.cloned())
+    };
+    let build_id = profile.string(binary.as_ref().map_or("", |binary| &binary.build_id));
+    let mapping = profile.mapping(Mapping {
+        limit: MAPPING_LIMIT,
+        file,
+        build_id,
+        symbolized: Symbolized { functions: true, ..Symbolized::default() },
+        ..Mapping::default()
+    });
+    let symbols = binary.map(|binary| {
+        let symbols = ElfSymbols::load(&binary, &["/".into()]);
+        (binary, symbols)
+    });
+    ObjectSymbols { mapping, symbols }
 }

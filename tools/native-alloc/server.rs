@@ -1,4 +1,4 @@
-//! Owns the shared memory, and answers the program's questions on a thread of its own.
+//! Owns the shared memory, and answers the library's requests on a thread of its own.
 
 use std::fs::File;
 use std::sync::atomic::AtomicU32;
@@ -7,14 +7,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use profpipe_cli::{self as cli, Error};
 
-use super::shared::{Mailbox, Shared, mail};
-use super::unwind::Code;
-use super::{patch, process};
+use super::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, slot_state};
+use super::unwind::Objects;
+use super::{maps, patch, process};
 
 #[derive(Default)]
 pub struct State {
-    pub code: Code,
-    processes: u64,
+    pub objects: Objects,
+    registered_processes: u64,
+    /// The first failure to hook an allocator.
     failure: Option<Error>,
 }
 
@@ -24,6 +25,7 @@ pub struct Server {
     state: Arc<Mutex<State>>,
 }
 
+/// A wait ends after a second at the latest.
 fn futex(word: &AtomicU32, operation: i32, value: u32) {
     let timeout = libc::timespec { tv_sec: 1, tv_nsec: 0 };
     // SAFETY: the kernel only reads the word and the timeout.
@@ -41,27 +43,19 @@ impl Server {
         let mapping = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file)?));
         // SAFETY: the mapping has that size, is never removed, and zeros are valid for its atomics.
         let shared = unsafe { &*mapping.as_ptr().cast::<Shared>() };
-        shared.recorder.store(std::process::id(), Relaxed);
-        // Stack 0 is the frame 0 alone.
-        [&shared.stack_count, &shared.arena_len, &shared.stacks[0].len]
-            .iter()
-            .for_each(|word| word.store(1, Relaxed));
+        shared.recorder_pid.store(std::process::id(), Relaxed);
+        // Reserve the unknown stack. Its one frame, the unknown frame, is 0 already.
+        shared.stack_count.store(1, Relaxed);
+        shared.frame_count.store(1, Relaxed);
+        shared.stacks[UNKNOWN_STACK as usize].depth.store(1, Relaxed);
 
         let state = Arc::new(Mutex::new(State::default()));
-        let serving = Arc::clone(&state);
-        std::thread::spawn(move || {
-            loop {
-                let rung = shared.doorbell.load(Acquire);
-                shared.mailboxes.iter().for_each(|mailbox| answer(shared, mailbox, &serving));
-                futex(&shared.doorbell, libc::FUTEX_WAIT, rung);
-                if shared.doorbell.load(Relaxed) == rung {
-                    shared.mailboxes.iter().for_each(reclaim);
-                }
-            }
-        });
+        let thread_state = Arc::clone(&state);
+        std::thread::spawn(move || serve(shared, &thread_state));
         Ok(Self { shared, file, state })
     }
 
+    /// The path by which the library opens the shared memory.
     pub fn path(&self) -> String {
         process::path_of(&self.file)
     }
@@ -70,12 +64,12 @@ impl Server {
         lock(&self.state)
     }
 
-    /// How many have reported in.
-    pub fn processes(&self) -> u64 {
-        self.state().processes
+    /// How many processes have loaded the library.
+    pub fn registered_processes(&self) -> u64 {
+        self.state().registered_processes
     }
 
-    /// Fails if a process has an allocator that could not be diverted.
+    /// Fails if a process has an allocator that could not be hooked.
     pub fn check(&self) -> cli::Result<()> {
         self.state().failure.take().map_or(Ok(()), Err)
     }
@@ -87,39 +81,52 @@ impl Drop for Server {
     }
 }
 
-/// Frees the mailbox of a thread that was killed while it waited.
-fn reclaim(mailbox: &Mailbox) {
-    let thread = format!("/proc/{}", mailbox.thread.load(Relaxed));
-    if mailbox.state.load(Acquire) == mail::ANSWERED && !std::path::Path::new(&thread).exists() {
-        let _ = mailbox.state.compare_exchange(mail::ANSWERED, mail::FREE, Release, Relaxed);
+fn serve(shared: &Shared, state: &Mutex<State>) -> ! {
+    loop {
+        let requests_seen = shared.request_count.load(Acquire);
+        for slot in &shared.rpc_slots {
+            answer(shared, slot, state);
+        }
+        futex(&shared.request_count, libc::FUTEX_WAIT, requests_seen);
+        let is_idle = shared.request_count.load(Relaxed) == requests_seen;
+        if is_idle {
+            shared.rpc_slots.iter().for_each(free_if_abandoned);
+        }
     }
 }
 
-fn answer(shared: &Shared, mailbox: &Mailbox, state: &Mutex<State>) {
-    let question = mailbox.state.load(Acquire);
-    if ![mail::ASK_RULE, mail::HELLO, mail::CANNOT_PATCH].contains(&question) {
-        return;
+/// Frees the slot of a thread that was killed while it waited for its reply.
+fn free_if_abandoned(slot: &RpcSlot) {
+    use slot_state::{FREE, REPLIED};
+    let thread = format!("/proc/{}", slot.thread_id.load(Relaxed));
+    if slot.state.load(Acquire) == REPLIED && !std::path::Path::new(&thread).exists() {
+        let _ = slot.state.compare_exchange(REPLIED, FREE, Release, Relaxed);
     }
-    let (thread, word, state) =
-        (mailbox.thread.load(Relaxed), mailbox.word.load(Relaxed), &mut *lock(state));
-    let reply = match question {
-        mail::ASK_RULE => Ok(state.code.rule(thread, word).0),
-        mail::HELLO => {
-            state.processes += 1;
-            patch::plan(&mut state.code, thread, word, shared, mailbox)
+}
+
+/// Replies to the request in `slot`, if there is one.
+fn answer(shared: &Shared, slot: &RpcSlot, state: &Mutex<State>) {
+    let Some(request) = Request::from_state(slot.state.load(Acquire)) else { return };
+    let thread_id = slot.thread_id.load(Relaxed);
+    let argument = slot.value.load(Relaxed);
+    let state = &mut *lock(state);
+    let result = match request {
+        Request::GetUnwindRule => Ok(state.objects.unwind_rule(thread_id, argument).0),
+        Request::Register => {
+            state.registered_processes += 1;
+            patch::prepare(&mut state.objects, thread_id, argument, shared, slot)
         }
-        _ => Err(std::io::Error::from_raw_os_error(word as i32).to_string()),
+        Request::ReportPatchFailure => {
+            Err(std::io::Error::from_raw_os_error(argument as i32).to_string())
+        }
     };
-    let reply = reply.unwrap_or_else(|why| {
-        let program = std::fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default();
-        let error = Error::new(format!("its own allocator cannot be diverted: {why}"))
-            .in_file(program.display());
-        state.failure.get_or_insert(
-            error.remedy("link it with the C library's malloc; for MoonBit, set MOON_CC=cc"),
-        );
-        0
-    });
-    mailbox.word.store(reply, Relaxed);
-    mailbox.state.store(mail::ANSWERED, Release);
-    futex(&mailbox.state, libc::FUTEX_WAKE, 1);
+    if let Err(reason) = &result {
+        let error = Error::new(format!("its own allocator cannot be hooked: {reason}"))
+            .in_file(maps::executable(thread_id).display())
+            .remedy("link it with the C library's malloc; for MoonBit, set MOON_CC=cc");
+        state.failure.get_or_insert(error);
+    }
+    slot.value.store(result.unwrap_or(0), Relaxed);
+    slot.state.store(slot_state::REPLIED, Release);
+    futex(&slot.state, libc::FUTEX_WAKE, 1);
 }

@@ -1,11 +1,12 @@
-//! What is at an address of a process: which object, and how its frame is unwound.
+//! Answers `GetUnwindRule`: finds the file at a return address, and reads its unwind tables.
 //!
-//! Each address is looked up while the process waits, so libraries that come and go, forks and
-//! execs need no bookkeeping. A frame is a place in a file, and has one number in all processes.
+//! Each address is looked up in `/proc/PID/maps` while the process waits, so libraries that come and
+//! go, forks and execs need no bookkeeping. A frame is an offset in a file, and so has the same id in
+//! all processes, wherever they load that file.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindContext,
@@ -16,156 +17,155 @@ use object::{Object, ObjectSection};
 use profpipe_stream::{Id, typed_id};
 use profpipe_symbols::Binary;
 
-use super::shared::{Base, Rule};
+use super::maps::{self, Region};
+use super::shared::{CfaBase, UnwindRule};
 
-typed_id!(pub ObjectId);
+const ADDRESS_BYTES: u8 = 8;
 
-/// One line of `/proc/PID/maps`.
-pub struct Region {
-    pub addresses: Range<u64>,
-    pub offset: u64,
-    pub inode: u64,
-    pub path: PathBuf,
+typed_id!(
+    /// An executable or a shared library.
+    pub ObjectId
+);
+
+/// What tells one object from another.
+#[derive(PartialEq, Eq, Hash)]
+struct FileIdentity {
+    path: PathBuf,
+    inode: u64,
+    /// A plugin may be overwritten in place. This is `None` once the file is deleted.
+    modified: Option<SystemTime>,
 }
 
-fn region(line: &str) -> Option<Region> {
-    let mut fields = line.splitn(6, ' ');
-    let (hex, (start, end)) =
-        (|text: &str| u64::from_str_radix(text, 16).ok(), fields.next()?.split_once('-')?);
-    let (offset, inode) = (hex(fields.nth(1)?)?, fields.nth(1)?.parse().ok()?);
-    Some(Region {
-        addresses: hex(start)?..hex(end)?,
-        offset,
-        inode,
-        path: fields.next().unwrap_or("").trim_start().into(),
-    })
-}
-
-fn maps(thread: u32) -> String {
-    String::from_utf8_lossy(&std::fs::read(format!("/proc/{thread}/maps")).unwrap_or_default())
-        .into_owned()
-}
-
-pub fn regions(thread: u32) -> Vec<Region> {
-    maps(thread).lines().filter_map(region).collect()
-}
-
-/// A path and an inode, and the time of the last change, since a plugin may be overwritten in place.
-type Identity = (PathBuf, u64, Option<std::time::SystemTime>);
-
-/// A file that a process has mapped.
-struct Mapped {
+struct LoadedObject {
     binary: Option<Arc<Binary>>,
-    tables: Option<Tables>,
+    unwind_tables: Option<UnwindTables>,
 }
 
-/// The linker's addresses of the unwind tables and their index.
-#[derive(Clone, Copy)]
-struct Tables {
-    frames: u64,
-    frames_len: usize,
-    index: Option<u64>,
-}
-
+/// Every object and frame that the program's processes have asked about.
 #[derive(Default)]
-pub struct Code {
-    objects: IndexMap<Identity, Mapped>,
-    /// An object and the offset of a call in its file. Frame numbers count from 1.
+pub struct Objects {
+    objects: IndexMap<FileIdentity, LoadedObject>,
+    /// The object and file offset of each frame. A frame's id is its index plus 1.
     frames: IndexSet<(ObjectId, u64)>,
 }
 
-impl Code {
-    pub fn object(&mut self, region: &Region) -> ObjectId {
-        let changed = region.path.metadata().and_then(|metadata| metadata.modified()).ok();
-        // A file that has been deleted is still the one that was read before.
-        let is_same = |(_, inode, _): &Identity| {
-            changed.is_none() && region.inode != 0 && *inode == region.inode
-        };
-        if let Some(index) = self.objects.keys().rposition(is_same) {
+impl Objects {
+    /// Returns the id of the file that is mapped at `region`, and opens it if it is new.
+    pub fn intern(&mut self, region: &Region) -> ObjectId {
+        let modified = region.path.metadata().and_then(|metadata| metadata.modified()).ok();
+        let is_file = region.inode != 0;
+        // A file that has been deleted is the last one that was read with its inode.
+        if is_file
+            && modified.is_none()
+            && let Some(index) = self.objects.keys().rposition(|known| known.inode == region.inode)
+        {
             return ObjectId::from_index(index);
         }
-        let entry = self.objects.entry((region.path.clone(), region.inode, changed));
+        let identity = FileIdentity { path: region.path.clone(), inode: region.inode, modified };
+        let entry = self.objects.entry(identity);
         let id = ObjectId::from_index(entry.index());
         entry.or_insert_with(|| {
-            let binary = Binary::open(&region.path).ok().filter(|_| region.inode != 0);
-            let tables = binary.as_ref().and_then(|binary| {
-                let file = binary.parsed();
-                let (frames, index) =
-                    (file.section_by_name(".eh_frame")?, file.section_by_name(".eh_frame_hdr"));
-                Some(Tables {
-                    frames: frames.address(),
-                    frames_len: frames.size() as usize,
-                    index: index.map(|index| index.address()),
-                })
-            });
-            Mapped { binary: binary.map(Arc::new), tables }
+            let binary = if is_file { Binary::open(&region.path).ok() } else { None };
+            let unwind_tables = binary.as_ref().and_then(UnwindTables::locate);
+            LoadedObject { binary: binary.map(Arc::new), unwind_tables }
         });
         id
     }
 
+    /// An object's path, and its contents if they could be read.
     pub fn get(&self, id: ObjectId) -> (&Path, Option<&Arc<Binary>>) {
-        let ((path, ..), object) =
+        let (identity, object) =
             self.objects.get_index(id.index()).expect("ids come from this table");
-        (path, object.binary.as_ref())
+        (&identity.path, object.binary.as_ref())
     }
 
-    pub fn frame(&self, number: u32) -> Option<(ObjectId, u64)> {
-        self.frames.get_index((number as usize).checked_sub(1)?).copied()
+    /// The object and file offset of a frame, or `None` if no frame has this id.
+    pub fn frame(&self, frame_id: u32) -> Option<(ObjectId, u64)> {
+        self.frames.get_index((frame_id as usize).checked_sub(1)?).copied()
     }
 
-    pub fn rule(&mut self, thread: u32, return_address: u64) -> Rule {
+    /// The rule for the frame that `return_address` returns into, in the process of `thread_id`.
+    pub fn unwind_rule(&mut self, thread_id: u32, return_address: u64) -> UnwindRule {
+        // The return address may belong to the next line or function, but the byte before it is
+        // always part of the call.
         let call = return_address.wrapping_sub(1);
-        let Some(region) =
-            maps(thread).lines().filter_map(region).find(|region| region.addresses.contains(&call))
-        else {
-            return Rule::LOST;
+        let Some(region) = maps::region_at(thread_id, call) else { return UnwindRule::UNKNOWN };
+        let object_id = self.intern(&region);
+        let offset = call - region.addresses.start + region.offset;
+        let (index, _) = self.frames.insert_full((object_id, offset));
+        let frame_id = index as u32 + 1;
+
+        let rule = match &self.objects[object_id.index()] {
+            LoadedObject { binary: Some(binary), unwind_tables: Some(tables) } => {
+                tables.rule(binary, offset, frame_id)
+            }
+            _ => None,
         };
-        let (id, offset) = (self.object(&region), call - region.addresses.start + region.offset);
-        let frame = self.frames.insert_full((id, offset)).0 as u32 + 1;
-        let Mapped { binary, tables } = &self.objects[id.index()];
-        let found = binary
-            .as_ref()
-            .zip(*tables)
-            .and_then(|(binary, tables)| tables.rule(binary, offset, frame));
-        found.unwrap_or(Rule::new(frame, Base::Lost, 0, 0))
+        rule.unwrap_or(UnwindRule::last(frame_id, CfaBase::Unknown))
     }
 }
 
-impl Tables {
-    /// Only the rules that compilers write for ordinary functions are followed.
-    fn rule(self, binary: &Binary, offset: u64, frame: u32) -> Option<Rule> {
+/// Where an object has its unwind tables, by the linker's addresses.
+struct UnwindTables {
+    eh_frame: u64,
+    eh_frame_len: usize,
+    /// The sorted index of `.eh_frame`. Without it, a lookup is a linear search.
+    eh_frame_hdr: Option<u64>,
+}
+
+impl UnwindTables {
+    fn locate(binary: &Binary) -> Option<Self> {
+        let file = binary.parsed();
+        let eh_frame = file.section_by_name(".eh_frame")?;
+        Some(Self {
+            eh_frame: eh_frame.address(),
+            eh_frame_len: eh_frame.size() as usize,
+            eh_frame_hdr: file.section_by_name(".eh_frame_hdr").map(|section| section.address()),
+        })
+    }
+
+    /// Converts the table's row for the file offset `offset`. Returns `None` unless it is the kind
+    /// of row that compilers write for ordinary functions; DWARF expressions are not followed.
+    fn rule(&self, binary: &Binary, offset: u64, frame_id: u32) -> Option<UnwindRule> {
         let address = binary.address_of(offset)?;
-        let frames =
-            EhFrame::new(binary.bytes_at(self.frames)?.get(..self.frames_len)?, LittleEndian);
+        let bytes = binary.bytes_at(self.eh_frame)?.get(..self.eh_frame_len)?;
+        let eh_frame = EhFrame::new(bytes, LittleEndian);
         let bases = BaseAddresses::default()
-            .set_eh_frame(self.frames)
-            .set_eh_frame_hdr(self.index.unwrap_or(0));
-        let index = self.index.and_then(|at| {
-            EhFrameHdr::new(binary.bytes_at(at)?, LittleEndian).parse(&bases, 8).ok()
+            .set_eh_frame(self.eh_frame)
+            .set_eh_frame_hdr(self.eh_frame_hdr.unwrap_or(0));
+        let header = self.eh_frame_hdr.and_then(|at| {
+            EhFrameHdr::new(binary.bytes_at(at)?, LittleEndian).parse(&bases, ADDRESS_BYTES).ok()
         });
-        let entry = match index.as_ref().and_then(|index| index.table()) {
-            Some(table) => {
-                table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset)
+        let function = match header.as_ref().and_then(|header| header.table()) {
+            Some(index) => {
+                index.fde_for_address(&eh_frame, &bases, address, EhFrame::cie_from_offset)
             }
-            None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
+            None => eh_frame.fde_for_address(&bases, address, EhFrame::cie_from_offset),
         };
         let mut context = UnwindContext::new();
-        let row =
-            entry.ok()?.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
-        if matches!(row.register(X86_64::RA), None | Some(RegisterRule::Undefined)) {
-            return Some(Rule::new(frame, Base::None, 0, 0));
+        let row = function
+            .ok()?
+            .unwind_info_for_address(&eh_frame, &bases, &mut context, address)
+            .ok()?;
+
+        match row.register(X86_64::RA) {
+            None | Some(RegisterRule::Undefined) => {
+                return Some(UnwindRule::last(frame_id, CfaBase::Outermost));
+            }
+            // The library always reads the return address from the word below the CFA.
+            Some(RegisterRule::Offset(offset)) if offset == -i64::from(ADDRESS_BYTES) => {}
+            Some(_) => return None,
         }
-        let (base, offset) = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (Base::Sp, offset),
-            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (Base::Bp, offset),
+        let (base, cfa_offset) = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (CfaBase::Rsp, offset),
+            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (CfaBase::Rbp, offset),
             _ => return None,
         };
-        let bp_depth = match row.register(X86_64::RBP) {
+        let saved_rbp_offset = match row.register(X86_64::RBP) {
             Some(RegisterRule::Offset(offset)) => -offset,
             None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => 0,
             _ => return None,
         };
-        (row.register(X86_64::RA) == Some(RegisterRule::Offset(-8)))
-            .then(|| Rule::new(frame, base, offset, bp_depth))
+        Some(UnwindRule::new(frame_id, base, cfa_offset, saved_rbp_offset))
     }
 }

@@ -1,139 +1,79 @@
-//! Walks the stack by rules that are cached by address, and finds its place in the shared table.
+//! Interns call stacks in the shared table, without a lock.
+//!
+//! Stacks are told apart by a 64-bit hash of their frame ids alone. So the usual case, a stack that
+//! is already known, needs no buffer for its frames. A new stack is walked again to store them.
 
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::mail;
-use crate::shared::{ARENA_LEN, Base, INDEX_LEN, MAX_DEPTH, MAX_STACKS, Rule, Shared, UNKNOWN};
+use crate::shared::{MAX_FRAMES, MAX_STACKS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK};
+use crate::unwind::{EntryFrame, walk};
 
-const CACHE_BITS: u32 = 18;
-const MAX_PROBES: usize = 256;
-/// No frame is larger. A rule that says so was given a register that means something else.
-const MAX_FRAME_BYTES: u64 = 1 << 28;
-
-/// The top of the stack at an entry point, once `rbp` is pushed.
-#[repr(C)]
-pub struct Frame {
-    bp: u64,
-    pub return_address: u64,
-}
-
-/// Return addresses with their rules. A rule of 0 must be asked for.
-static RULES: [[AtomicU64; 2]; 1 << CACHE_BITS] =
-    [const { [AtomicU64::new(0), AtomicU64::new(0)] }; _];
-
-pub fn forget_rules() {
-    RULES
-        .iter()
-        .filter(|[_, rule]| rule.load(Relaxed) != 0)
-        .for_each(|[_, rule]| rule.store(0, Relaxed));
-}
-
-/// Neighbours in the code stay neighbours here, and the mixing is off the walk's critical path.
-#[inline(always)]
-fn home(address: u64) -> usize {
-    (address ^ address >> CACHE_BITS) as usize % RULES.len()
-}
+const EMPTY_BUCKET: u32 = 0;
 
 #[inline(always)]
-fn rule(shared: &Shared, address: u64) -> Rule {
-    let [key, rule] = &RULES[home(address)];
-    match (key.load(Relaxed) == address, rule.load(Relaxed)) {
-        (true, rule @ 1..) => Rule(rule),
-        _ => rule_elsewhere(shared, address),
-    }
+fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
+    /// 2^64 divided by the golden ratio, as in Fibonacci hashing.
+    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    /// Brings the well-mixed high bits down, where the next id goes in.
+    const ROTATION: u32 = 29;
+    // The 1 is added so that frame 0 changes the hash too.
+    (hash.rotate_left(ROTATION) ^ (u64::from(frame_id) + 1)).wrapping_mul(MULTIPLIER)
 }
 
-#[cold]
-fn rule_elsewhere(shared: &Shared, address: u64) -> Rule {
-    let ask = || mail::rule(shared, address);
-    for probe in 0..MAX_PROBES {
-        let [key, rule] = &RULES[(home(address) + probe * probe) % RULES.len()];
-        if key.load(Relaxed) == 0 {
-            let _ = key.compare_exchange(0, address, Relaxed, Relaxed);
-        }
-        if key.load(Relaxed) == address {
-            let known =
-                Some(rule.load(Relaxed)).filter(|&known| known != 0).unwrap_or_else(|| ask().0);
-            rule.store(known, Relaxed);
-            return Rule(known);
-        }
-    }
-    ask()
-}
-
-/// Calls `visit` with each frame's number, leaf first.
+/// Returns the id of the stack that called the entry point, or [`UNKNOWN_STACK`] if it is new and
+/// the table is full.
 #[inline(always)]
-fn walk(shared: &Shared, frame: *const Frame, mut visit: impl FnMut(u32)) {
-    // SAFETY: it is called with words of the entry point's frame, and with those where the
-    // compilers' unwind tables say that a live frame keeps a return address or `rbp`.
-    let read = |address: u64| unsafe { (address as *const u64).read_unaligned() };
-    let (mut bp, mut address, mut sp) =
-        (read(frame as u64), read(frame as u64 + 8), frame as u64 + 16);
-    for _ in 1..MAX_DEPTH {
-        let rule = rule(shared, address);
-        visit(rule.frame());
-        let caller_sp = if rule.is(Base::Sp) { sp } else { bp }.wrapping_add(rule.offset());
-        if rule.is(Base::None) {
-            return;
-        }
-        if rule.is(Base::Lost) || !(8..MAX_FRAME_BYTES).contains(&caller_sp.wrapping_sub(sp)) {
-            break;
-        }
-        if rule.bp_depth() != 0 {
-            bp = read(caller_sp - rule.bp_depth());
-        }
-        (sp, address) = (caller_sp, read(caller_sp - 8));
-        if address == 0 {
-            return;
-        }
-    }
-    visit(UNKNOWN);
-}
-
-/// The number of the stack that called the entry point. Stacks are told apart by a 64-bit hash.
-#[inline(always)]
-pub fn current(shared: &Shared, frame: *const Frame) -> u32 {
-    let (mut hash, mut len) = (0_u64, 0);
-    walk(shared, frame, |number| {
-        hash = (hash.rotate_left(29) ^ (u64::from(number) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        len += 1;
+pub fn intern_current(shared: &Shared, entry: *const EntryFrame) -> u32 {
+    let mut hash = 0;
+    let mut depth = 0;
+    walk(shared, entry, |frame_id| {
+        hash = add_to_hash(hash, frame_id);
+        depth += 1;
     });
-    let mut fresh: Option<u32> = None;
-    let mut at = (hash >> 32) as usize;
+
+    // If another thread takes the empty bucket first, the stored stack is kept for the next one.
+    let mut stored: Option<u32> = None;
+    let mut position = (hash >> 32) as usize;
     loop {
-        let slot = &shared.index[at % INDEX_LEN];
-        match slot.load(Acquire) {
-            0 => {
-                let number = *fresh.get_or_insert_with(|| add(shared, frame, hash, len));
-                if number == UNKNOWN || slot.compare_exchange(0, number, Release, Relaxed).is_ok() {
-                    return number;
+        let bucket = &shared.stack_index[position % STACK_INDEX_LEN];
+        match bucket.load(Acquire) {
+            EMPTY_BUCKET => {
+                let id = *stored.get_or_insert_with(|| store(shared, entry, hash, depth));
+                if id == UNKNOWN_STACK
+                    || bucket.compare_exchange(EMPTY_BUCKET, id, Release, Relaxed).is_ok()
+                {
+                    return id;
                 }
             }
-            number if shared.stacks[number as usize % MAX_STACKS].hash.load(Relaxed) == hash => {
-                return number;
-            }
-            _ => at += 1,
+            id if shared.stacks[id as usize % MAX_STACKS].hash.load(Relaxed) == hash => return id,
+            _ => position += 1,
         }
     }
 }
 
+/// Stores the current stack under a new id, or returns [`UNKNOWN_STACK`] if there is no room.
 #[cold]
-fn add(shared: &Shared, frame: *const Frame, hash: u64, len: u32) -> u32 {
-    let reserve = |counter: &core::sync::atomic::AtomicU32, count: u32, limit: usize| {
-        counter
-            .fetch_update(Relaxed, Relaxed, |used| {
-                Some(used + count).filter(|&end| end as usize <= limit)
-            })
-            .ok()
+fn store(shared: &Shared, entry: *const EntryFrame, hash: u64, depth: u32) -> u32 {
+    let Some(first_frame) = reserve(&shared.frame_count, depth, MAX_FRAMES) else {
+        return UNKNOWN_STACK;
     };
-    let Some(start) = reserve(&shared.arena_len, len, ARENA_LEN) else { return UNKNOWN };
-    let Some(number) = reserve(&shared.stack_count, 1, MAX_STACKS - 1) else { return UNKNOWN };
-    let mut words = shared.arena[start as usize..][..len as usize].iter();
-    walk(shared, frame, |frame| _ = words.next().map(|word| word.store(frame, Relaxed)));
-    let stack = &shared.stacks[number as usize];
+    let Some(id) = reserve(&shared.stack_count, 1, MAX_STACKS - 1) else { return UNKNOWN_STACK };
+    let mut places = shared.frames[first_frame as usize..][..depth as usize].iter();
+    walk(shared, entry, |frame_id| {
+        if let Some(place) = places.next() {
+            place.store(frame_id, Relaxed);
+        }
+    });
+    let stack = &shared.stacks[id as usize];
     stack.hash.store(hash, Relaxed);
-    stack.start.store(start, Relaxed);
-    stack.len.store(len, Release);
-    number
+    stack.first_frame.store(first_frame, Relaxed);
+    stack.depth.store(depth, Release);
+    id
+}
+
+/// Takes `count` more items of an array of which `used` are taken, and returns the first's index.
+fn reserve(used: &AtomicU32, count: u32, capacity: usize) -> Option<u32> {
+    let grow = |used: u32| ((used + count) as usize <= capacity).then_some(used + count);
+    used.fetch_update(Relaxed, Relaxed, grow).ok()
 }

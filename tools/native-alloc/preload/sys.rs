@@ -1,12 +1,11 @@
-//! System calls and thread-local state, without the C library: it may not be ready yet, and the
-//! program's `errno` must stay as it is.
+//! System calls without the C library, which may not be initialized yet, and whose `errno` belongs
+//! to the program. The numbers are those of Linux on x86-64.
 
-use core::arch::{asm, global_asm};
-use core::cell::Cell;
+use core::arch::asm;
 use core::sync::atomic::AtomicU32;
 
 #[derive(Clone, Copy)]
-pub enum Call {
+pub enum Syscall {
     Open = 2,
     Close = 3,
     Mmap = 9,
@@ -18,72 +17,83 @@ pub enum Call {
     Futex = 202,
 }
 
-pub const READ_WRITE: u64 = 3;
-pub const READ_EXECUTE: u64 = 5;
-/// Private, anonymous, and not counted against swap.
-pub const ANONYMOUS: u64 = 0x4022;
+pub const PAGE_BYTES: u64 = 4096;
+pub const O_RDWR: u64 = 2;
 
-/// Gives the result, or the error number.
+const PROT_READ: u64 = 1;
+const PROT_WRITE: u64 = 2;
+const PROT_EXEC: u64 = 4;
+pub const PROT_READ_WRITE: u64 = PROT_READ | PROT_WRITE;
+pub const PROT_READ_EXEC: u64 = PROT_READ | PROT_EXEC;
+
+pub const MAP_SHARED: u64 = 0x1;
+const MAP_PRIVATE: u64 = 0x2;
+const MAP_ANONYMOUS: u64 = 0x20;
+const MAP_NORESERVE: u64 = 0x4000;
+pub const MAP_FIXED_NOREPLACE: u64 = 0x10_0000;
+/// Fresh memory that costs nothing until it is touched.
+pub const MAP_PRIVATE_ZEROS: u64 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+/// The descriptor -1, for an anonymous mapping.
+pub const NO_FILE: u64 = u64::MAX;
+
+pub const MADV_NOHUGEPAGE: u64 = 15;
+pub const MADV_DONTDUMP: u64 = 16;
+pub const MADV_WIPEONFORK: u64 = 18;
+
+const FUTEX_WAIT: u64 = 0;
+const FUTEX_WAKE: u64 = 1;
+
+pub type Errno = u64;
+pub const ESRCH: Errno = 3;
+pub const EEXIST: Errno = 17;
+const MAX_ERRNO: Errno = 4095;
+
+/// Makes a system call. Arguments that are left out are 0.
 ///
 /// # Safety
 /// The call must be sound with these arguments.
-pub unsafe fn syscall<const N: usize>(call: Call, given: [u64; N]) -> Result<u64, u64> {
-    let (arg, result): (_, u64);
-    arg = |index: usize| given.get(index).copied().unwrap_or(0);
+pub unsafe fn syscall<const N: usize>(call: Syscall, args: [u64; N]) -> Result<u64, Errno> {
+    let arg = |index: usize| args.get(index).copied().unwrap_or(0);
+    let result: u64;
     // SAFETY: the kernel changes only these registers, and the caller answers for the rest.
     unsafe {
-        asm!("syscall", inlateout("rax") call as u64 => result, in("rdi") arg(0), in("rsi") arg(1), in("rdx") arg(2),
-            in("r10") arg(3), in("r8") arg(4), in("r9") arg(5), lateout("rcx") _, lateout("r11") _, options(nostack));
+        asm!(
+            "syscall",
+            inlateout("rax") call as u64 => result,
+            in("rdi") arg(0),
+            in("rsi") arg(1),
+            in("rdx") arg(2),
+            in("r10") arg(3),
+            in("r8") arg(4),
+            in("r9") arg(5),
+            lateout("rcx") _,
+            lateout("r11") _,
+            options(nostack),
+        );
     }
-    if result.wrapping_neg() < 4096 && result != 0 {
-        Err(result.wrapping_neg())
-    } else {
-        Ok(result)
+    // The kernel returns an error as its negated number.
+    match result.wrapping_neg() {
+        errno @ 1..=MAX_ERRNO => Err(errno),
+        _ => Ok(result),
     }
 }
 
-pub fn wake(word: &AtomicU32) {
+pub fn thread_id() -> u32 {
+    // SAFETY: the call has no arguments and no effect.
+    unsafe { syscall(Syscall::Gettid, []) }.unwrap_or(0) as u32
+}
+
+/// Wakes one thread that waits on `word`, in any process.
+pub fn futex_wake(word: &AtomicU32) {
     // SAFETY: the kernel only looks the address up.
-    let _ = unsafe { syscall(Call::Futex, [word.as_ptr() as u64, 1, 1]) };
+    let _ = unsafe { syscall(Syscall::Futex, [word.as_ptr() as u64, FUTEX_WAKE, 1]) };
 }
 
-/// Waits while `word` is `value`, for a twentieth of a second at most.
-pub fn wait(word: &AtomicU32, value: u32) {
-    let timeout: [u64; 2] = [0, 50_000_000];
+/// Sleeps while `word` is `value`, for 50 ms at most.
+pub fn futex_wait(word: &AtomicU32, value: u32) {
+    const TIMEOUT_NANOS: u64 = 50_000_000;
+    let timespec: [u64; 2] = [0, TIMEOUT_NANOS];
+    let args = [word.as_ptr() as u64, FUTEX_WAIT, value.into(), timespec.as_ptr() as u64];
     // SAFETY: the kernel only reads the word and the timeout.
-    let _ = unsafe {
-        syscall(Call::Futex, [word.as_ptr() as u64, 0, value.into(), timeout.as_ptr() as u64])
-    };
-}
-
-/// The state of one thread. It starts as zeros.
-#[repr(C)]
-pub struct Thread {
-    /// Bytes until the next sample. It is first, where the shortcut in `malloc` expects it.
-    pub countdown: Cell<u64>,
-    /// The frame and return address of the allocator call under way, whose own calls do not count.
-    pub nested: Cell<u64>,
-    pub outer_return: Cell<u64>,
-    pub random: Cell<u64>,
-}
-
-// Stable Rust has thread-locals only in `std`, whose kind may allocate on first use.
-global_asm!(
-    ".pushsection .tbss,\"awT\",@nobits",
-    ".balign 8",
-    ".globl profpipe_thread",
-    ".hidden profpipe_thread",
-    "profpipe_thread: .zero 32",
-    ".popsection"
-);
-
-#[inline(always)]
-pub fn thread() -> &'static Thread {
-    let address: *const Thread;
-    // SAFETY: this is the initial-exec sequence for the block above, which lives as long as the
-    // thread. `Thread` is not `Sync`, so the reference stays on it.
-    unsafe {
-        asm!("mov {0}, fs:0", "add {0}, [rip + profpipe_thread@GOTTPOFF]", out(reg) address, options(nostack, pure, nomem));
-        &*address
-    }
+    let _ = unsafe { syscall(Syscall::Futex, args) };
 }

@@ -1,0 +1,190 @@
+//! The `malloc` family that shadows the C library's.
+//!
+//! Functions that the C library builds on these, such as `strdup`, are counted through them.
+
+use core::arch::naked_asm;
+use core::ffi::{CStr, c_char};
+use core::mem::transmute;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::RETAINED;
+use crate::shared::{Hook, Signature};
+use crate::thread::{self, IN_DLSYM};
+use crate::track::track_call;
+use crate::unwind::{self, EntryFrame};
+
+#[link(name = "dl")]
+unsafe extern "C" {
+    fn dlsym(handle: isize, name: *const c_char) -> u64;
+}
+
+/// The address of the definition of `name` that the program would have used without us, or 0.
+#[cold]
+fn next_definition(name: &CStr) -> u64 {
+    const RTLD_NEXT: isize = -1;
+    // SAFETY: the name ends with a zero.
+    unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }
+}
+
+/// A function that we shadow.
+#[repr(C)]
+struct Interposed {
+    hook: Hook,
+    name: &'static CStr,
+}
+
+impl Interposed {
+    #[inline(always)]
+    fn original(&self) -> u64 {
+        self.hook.original.load(Relaxed)
+    }
+
+    /// Looks up the original function, and returns whether it was found. An old `dlsym` allocates
+    /// and so comes back here. That inner lookup fails, which `dlsym` copes with.
+    #[cold]
+    fn resolve(&self) -> bool {
+        let outer_frame = &thread::current().outer_frame;
+        let saved = outer_frame.replace(IN_DLSYM);
+        if saved == IN_DLSYM {
+            return false;
+        }
+        self.hook.original.store(next_definition(self.name), Relaxed);
+        outer_frame.set(saved);
+        self.original() != 0
+    }
+}
+
+/// The originals that the fast paths jump to. A fast path is off while its address is 0.
+static FAST_MALLOC: AtomicU64 = AtomicU64::new(0);
+static FAST_FREE: AtomicU64 = AtomicU64::new(0);
+
+/// Lets calls that need no counting jump straight to the original.
+pub fn enable_fast_paths() {
+    // A fast path does not note that the thread is inside the allocator. So it needs a `malloc`
+    // that calls no other entry point, and only glibc's is known to be one.
+    let malloc = malloc::FUNCTION.original();
+    if malloc == next_definition(c"__libc_malloc") {
+        FAST_MALLOC.store(malloc, Relaxed);
+    }
+    if !RETAINED.load(Relaxed) {
+        FAST_FREE.store(free::FUNCTION.original(), Relaxed);
+    }
+}
+
+/// Exports each function. Its optional fast path is assembly that either jumps to the original or
+/// goes on to the label `2`, where the call is tracked.
+///
+/// The entry point is assembly because the unwinder must start from the caller's exact registers.
+/// It builds an [`EntryFrame`] on the stack:
+///
+/// ```text
+///          | the caller's frame |
+/// rsp + 8  | return address     |
+/// rsp      | the caller's rbp   |  <- the EntryFrame
+/// ```
+macro_rules! interpose {
+    ($($name:ident($symbol:literal, $signature:ident) $(fast($target:ident) [$($fast:literal,)*])?;)*) => {
+        /// Looks up every original now. Doing so on first use could change the program, because
+        /// `dlsym` clears the message that `dlerror` has pending.
+        pub fn resolve_all() {
+            $($name::FUNCTION.resolve();)*
+        }
+    $(
+        mod $name {
+            use super::*;
+            pub(super) static FUNCTION: Interposed = Interposed {
+                hook: Hook { signature: Signature::$signature, original: AtomicU64::new(0) },
+                name: $symbol,
+            };
+        }
+
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $name() {
+            extern "C" fn handler(
+                arg0: u64,
+                arg1: u64,
+                arg2: u64,
+                arg3: u64,
+                function: &Interposed,
+                frame: *const EntryFrame,
+            ) -> u64 {
+                if function.original() == 0 && !function.resolve() {
+                    return 0;
+                }
+                let args = [arg0, arg1, arg2, arg3];
+                track_call(Signature::$signature, function.original(), args, frame)
+            }
+            naked_asm!(
+                ".cfi_startproc",
+                $($($fast,)*)?
+                "2:",
+                // Complete the EntryFrame. This also aligns the stack for the call.
+                "push rbp",
+                ".cfi_def_cfa_offset 16",
+                // The caller's arguments stay in their registers. Add a fifth and a sixth.
+                "lea r8, [rip + {function}]",
+                "mov r9, rsp",
+                "call {handler}",
+                // Return the handler's result, which is in rax.
+                "pop rbp",
+                ".cfi_def_cfa_offset 8",
+                "ret",
+                ".cfi_endproc",
+                $(original = sym $target,)?
+                function = sym $name::FUNCTION,
+                handler = sym handler,
+            )
+        }
+    )*};
+}
+
+interpose! {
+    // When sampling, most calls only count down to the next sample. The size is in rdi.
+    malloc(c"malloc", Malloc) fast(FAST_MALLOC) [
+        // Track the call if the fast path is off,
+        "mov r11, [rip + {original}]",
+        "test r11, r11",
+        "jz 2f",
+        // (from here on, fs:[rax] is this thread's `bytes_until_sample`)
+        "mov rax, [rip + profpipe_thread@GOTTPOFF]",
+        // or if the size is 0, which must count as one byte,
+        "test rdi, rdi",
+        "jz 2f",
+        // or if the countdown ends in this block. Without sampling it is always 0.
+        "cmp fs:[rax], rdi",
+        "jbe 2f",
+        // Otherwise count down, and let the original return to our caller.
+        "sub fs:[rax], rdi",
+        "jmp r11",
+    ];
+    valloc(c"valloc", Malloc);
+    pvalloc(c"pvalloc", Malloc);
+    calloc(c"calloc", Calloc);
+    realloc(c"realloc", Realloc);
+    memalign(c"memalign", Aligned);
+    aligned_alloc(c"aligned_alloc", Aligned);
+    posix_memalign(c"posix_memalign", PosixMemalign);
+    free(c"free", Free) fast(FAST_FREE) [
+        // Track the call if the fast path is off, and otherwise go straight to the original.
+        "mov r11, [rip + {original}]",
+        "test r11, r11",
+        "jz 2f",
+        "jmp r11",
+    ];
+}
+
+/// Closes a library and clears the unwind rules, since another library may be loaded in its place.
+///
+/// # Safety
+/// `handle` must be valid for the C library's `dlclose`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlclose(handle: u64) -> i32 {
+    // SAFETY: that is the type of `dlclose`.
+    let original =
+        unsafe { transmute::<u64, extern "C" fn(u64) -> i32>(next_definition(c"dlclose")) };
+    let status = original(handle);
+    unwind::clear_cache();
+    status
+}

@@ -1,0 +1,51 @@
+//! Thread-local state. It is declared in assembly, because stable Rust has thread-locals only in
+//! `std`, and those may allocate on first use.
+
+use core::arch::{asm, global_asm};
+use core::cell::Cell;
+
+/// The two values of [`ThreadState::outer_frame`] that are not addresses.
+pub const OUTSIDE_ALLOCATOR: u64 = 0;
+pub const IN_DLSYM: u64 = 2;
+
+/// The state of one thread. It starts as zeros.
+#[repr(C)]
+pub struct ThreadState {
+    /// This must be the first field, where the fast path of `malloc` expects it.
+    pub bytes_until_sample: Cell<u64>,
+    /// The `EntryFrame` of the allocator call under way. Calls nested in it do not count.
+    pub outer_frame: Cell<u64>,
+    /// The return address that was in that frame when the call began.
+    pub outer_return_address: Cell<u64>,
+    pub random_state: Cell<u64>,
+}
+
+global_asm!(
+    // Reserve the state in .tbss, of which the loader gives each thread a zeroed copy.
+    ".pushsection .tbss,\"awT\",@nobits",
+    ".balign {align}",
+    // The symbol is visible in all of this library, and not outside it.
+    ".globl profpipe_thread",
+    ".hidden profpipe_thread",
+    "profpipe_thread: .zero {size}",
+    ".popsection",
+    align = const align_of::<ThreadState>(),
+    size = const size_of::<ThreadState>(),
+);
+
+#[inline(always)]
+pub fn current() -> &'static ThreadState {
+    let state: *const ThreadState;
+    // SAFETY: this is the initial-exec sequence for the block above, which lives as long as the
+    // thread. `ThreadState` is not `Sync`, so the reference cannot leave the thread.
+    unsafe {
+        asm!(
+            // Take the thread pointer, and add the offset that the loader chose for our block.
+            "mov {0}, fs:0",
+            "add {0}, [rip + profpipe_thread@GOTTPOFF]",
+            out(reg) state,
+            options(nostack, pure, nomem),
+        );
+        &*state
+    }
+}

@@ -1,0 +1,127 @@
+//! Walks the stack, with a cache of the unwind rules that the recorder has sent.
+//!
+//! The walk follows three registers: the return address, `rsp` and `rbp`. One step, with the stack
+//! growing downwards:
+//!
+//! ```text
+//!                          | the caller's frame |
+//! CFA ->                   +--------------------+   the next rsp: rsp or rbp, plus cfa_offset
+//! CFA - 8                  | return address     |   selects the next rule
+//! CFA - saved_rbp_offset   | the caller's rbp   |   the next rbp, if this function saved it
+//!                          | locals             |
+//! rsp ->                   +--------------------+
+//! ```
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::rpc;
+use crate::shared::{CfaBase, MAX_DEPTH, Shared, UNKNOWN_FRAME, UnwindRule};
+
+const CACHE_BITS: u32 = 18;
+const MAX_PROBES: usize = 256;
+const RETURN_ADDRESS_BYTES: u64 = 8;
+/// No real frame is larger. A larger one means that the base register held something else.
+const MAX_FRAME_BYTES: u64 = 1 << 28;
+
+/// The top of the stack in one of our entry points, where the walk starts.
+#[repr(C)]
+pub struct EntryFrame {
+    caller_rbp: u64,
+    pub return_address: u64,
+}
+
+/// Calls `visit` with the id of each frame, from the caller of the entry point outwards.
+#[inline(always)]
+pub fn walk(shared: &Shared, entry: *const EntryFrame, mut visit: impl FnMut(u32)) {
+    // SAFETY: it is called only with addresses where the compiler's unwind tables say that a live
+    // frame keeps a return address or `rbp`.
+    let read = |address: u64| unsafe { (address as *const u64).read_unaligned() };
+    // SAFETY: it is the entry point's live frame.
+    let EntryFrame { caller_rbp: mut rbp, mut return_address } = unsafe { entry.read_unaligned() };
+    let mut rsp = entry as u64 + size_of::<EntryFrame>() as u64;
+
+    // The last of the MAX_DEPTH places is kept for UNKNOWN_FRAME.
+    for _ in 1..MAX_DEPTH {
+        let rule = rule_for(shared, return_address);
+        visit(rule.frame_id());
+        let base = if rule.has_base(CfaBase::Rsp) { rsp } else { rbp };
+        let cfa = base.wrapping_add(rule.cfa_offset());
+        if rule.has_base(CfaBase::Outermost) {
+            return;
+        }
+        let frame_bytes = cfa.wrapping_sub(rsp);
+        if rule.has_base(CfaBase::Unknown)
+            || !(RETURN_ADDRESS_BYTES..MAX_FRAME_BYTES).contains(&frame_bytes)
+        {
+            break;
+        }
+        if rule.saved_rbp_offset() != 0 {
+            rbp = read(cfa - rule.saved_rbp_offset());
+        }
+        rsp = cfa;
+        return_address = read(cfa - RETURN_ADDRESS_BYTES);
+        if return_address == 0 {
+            return;
+        }
+    }
+    visit(UNKNOWN_FRAME);
+}
+
+#[repr(C)]
+struct CacheEntry {
+    /// 0 while the entry is unused. Once set, it never changes.
+    return_address: AtomicU64,
+    /// 0 until the recorder has been asked.
+    rule: AtomicU64,
+}
+
+/// This process's rules by return address: a hash table with quadratic probing.
+static CACHE: [CacheEntry; 1 << CACHE_BITS] =
+    [const { CacheEntry { return_address: AtomicU64::new(0), rule: AtomicU64::new(0) } }; _];
+
+/// Makes the library ask for every rule again.
+pub fn clear_cache() {
+    for entry in &CACHE {
+        // A needless store would make the kernel allocate the page.
+        if entry.rule.load(Relaxed) != 0 {
+            entry.rule.store(0, Relaxed);
+        }
+    }
+}
+
+/// The hash is cheap because each step of the walk waits for it. It also keeps nearby addresses
+/// in nearby entries.
+#[inline(always)]
+fn first_bucket(return_address: u64) -> usize {
+    (return_address ^ (return_address >> CACHE_BITS)) as usize % CACHE.len()
+}
+
+#[inline(always)]
+fn rule_for(shared: &Shared, return_address: u64) -> UnwindRule {
+    let entry = &CACHE[first_bucket(return_address)];
+    let is_match = entry.return_address.load(Relaxed) == return_address;
+    let rule = entry.rule.load(Relaxed);
+    if is_match && rule != 0 { UnwindRule(rule) } else { probe_or_ask(shared, return_address) }
+}
+
+/// Looks in the other buckets, and asks the recorder if the rule is in none of them.
+#[cold]
+fn probe_or_ask(shared: &Shared, return_address: u64) -> UnwindRule {
+    for probe in 0..MAX_PROBES {
+        let entry = &CACHE[(first_bucket(return_address) + probe * probe) % CACHE.len()];
+        if entry.return_address.load(Relaxed) == 0 {
+            // Another thread may claim it first, for this address or another.
+            let _ = entry.return_address.compare_exchange(0, return_address, Relaxed, Relaxed);
+        }
+        if entry.return_address.load(Relaxed) == return_address {
+            let rule = match entry.rule.load(Relaxed) {
+                0 => rpc::get_unwind_rule(shared, return_address),
+                cached => UnwindRule(cached),
+            };
+            entry.rule.store(rule.0, Relaxed);
+            return rule;
+        }
+    }
+    rpc::get_unwind_rule(shared, return_address)
+}
