@@ -9,7 +9,7 @@ use profpipe_stream::Id;
 use profpipe_wasm::{FuncIndex, Guest, Symbols};
 use wasmparser::{FuncType, ValType};
 
-/// A parameter, from 0.
+/// The index of a parameter, from 0.
 pub type Param = u32;
 
 /// What a function does with its parameters. An allocator returns the pointer, unless noted.
@@ -31,14 +31,20 @@ pub enum Role {
     },
 }
 
-/// A function from the command line.
+impl Role {
+    pub fn is_free(self) -> bool {
+        matches!(self, Self::Free { .. })
+    }
+}
+
+/// The `NAME[:N]` of `--alloc-fn` or `--free-fn`.
 #[derive(Clone)]
-pub struct Named {
+pub struct FunctionArg {
     name: String,
     param: Param,
 }
 
-impl FromStr for Named {
+impl FromStr for FunctionArg {
     type Err = std::convert::Infallible;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -50,7 +56,7 @@ impl FromStr for Named {
 }
 
 /// The role of a well-known name, and how many parameters it has.
-fn known(name: &str) -> Option<(Role, usize)> {
+fn well_known_role(name: &str) -> Option<(Role, usize)> {
     let name = name.trim_start_matches("__rustc::");
     if let Some(verb) =
         ["__rust_", "__rdl_", "__rg_"].iter().find_map(|prefix| name.strip_prefix(prefix))
@@ -82,10 +88,16 @@ fn is_integer(ty: &ValType) -> bool {
     matches!(ty, ValType::I32 | ValType::I64)
 }
 
+fn returns_pointer(ty: &FuncType) -> bool {
+    matches!(ty.results(), [result] if is_integer(result))
+}
+
+/// The functions that allocate or free, with the role of each.
 pub struct Allocators(pub BTreeMap<FuncIndex, Role>);
 
 impl Allocators {
-    pub fn find(guest: &Guest, alloc: &[Named], free: &[Named]) -> cli::Result<Self> {
+    /// Finds the well-known allocators, and those that the user has named.
+    pub fn find(guest: &Guest, alloc: &[FunctionArg], free: &[FunctionArg]) -> cli::Result<Self> {
         let names: Vec<(FuncIndex, &str, Option<String>)> = (guest.defined())
             .filter_map(|function| {
                 guest.name(function).map(|name| (function, name, Demangler::default().name(name)))
@@ -94,11 +106,12 @@ impl Allocators {
         let has_memory = guest.types.as_ref().memory_count() > 0;
         let mut roles = BTreeMap::new();
         for (function, name, readable) in &names {
-            let Some((role, params)) = known(readable.as_deref().unwrap_or(name)) else { continue };
+            let Some((role, params)) = well_known_role(readable.as_deref().unwrap_or(name)) else {
+                continue;
+            };
             let ty = signature(guest, *function);
-            let returns = matches!(role, Role::Free { .. })
-                || matches!(ty.results(), [result] if is_integer(result));
-            if returns
+            // A function with another signature only shares the name.
+            if (role.is_free() || returns_pointer(ty))
                 && ty.params().len() == params
                 && ty.params().iter().all(is_integer)
                 && (has_memory || role != Role::PosixMemalign)
@@ -108,9 +121,8 @@ impl Allocators {
         }
 
         let allocs = alloc.iter().map(|named| (named, Role::Alloc { size: named.param }));
-        for (Named { name: wanted, param }, role) in
-            allocs.chain(free.iter().map(|named| (named, Role::Free { pointer: named.param })))
-        {
+        let frees = free.iter().map(|named| (named, Role::Free { pointer: named.param }));
+        for (FunctionArg { name: wanted, param }, role) in allocs.chain(frees) {
             let mut found = names
                 .iter()
                 .filter(|(_, name, readable)| name == wanted || readable.as_ref() == Some(wanted))
@@ -129,9 +141,7 @@ impl Allocators {
                     return Err(Error::new(format!("{wanted} has no integer parameter {param}"))
                         .remedy("write it as NAME:N"));
                 }
-                if matches!(role, Role::Alloc { .. })
-                    && !matches!(ty.results(), [result] if is_integer(result))
-                {
+                if !role.is_free() && !returns_pointer(ty) {
                     return Err(Error::new(format!("{wanted} does not return a pointer")));
                 }
                 roles.insert(function, role);
@@ -140,16 +150,18 @@ impl Allocators {
         Ok(Self(roles))
     }
 
+    /// Whether no function allocates.
     pub fn is_empty(&self) -> bool {
-        self.0.values().all(|role| matches!(role, Role::Free { .. }))
+        self.0.values().all(|role| role.is_free())
     }
 
+    /// Whether `--retained` has any blocks of linear memory to follow.
     pub fn can_follow_frees(&self, guest: &Guest) -> cli::Result<bool> {
         let types = guest.types.as_ref();
         if types.memory_count() > 0 && types.memory_at(0).memory64 {
             return Err(Error::new("--retained does not support 64-bit memories"));
         }
-        if !self.is_empty() && !self.0.values().any(|role| matches!(role, Role::Free { .. })) {
+        if !self.is_empty() && !self.0.values().any(|role| role.is_free()) {
             cli::warn(
                 "no function that frees was found, so everything counts as retained; see --free-fn",
             );
@@ -157,6 +169,7 @@ impl Allocators {
         Ok(!self.is_empty())
     }
 
+    /// The error for a module in which nothing allocates.
     pub fn none_found(guest: &Guest) -> Error {
         if guest.is_stripped() {
             Error::new("it is stripped, so its allocator cannot be found by name")

@@ -1,4 +1,4 @@
-//! The host's side of the counting: a stack for each slot, and the reading of the slots.
+//! The host's side of the counting. It takes a backtrace for each new slot, and reads the slots.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,8 +14,8 @@ use wasmtime::{Caller, Func, Instance, Ref, Store, WasmBacktrace, format_err};
 
 use crate::rewrite::{Rewritten, Site, SiteId};
 use crate::runtime::{
-    ALLOCATED, COUNTERS_EXPORT, FREED, FULL_FLAG, HOST_EXPORT, HostCall, MAX_CONTEXTS, SITE_SLOTS,
-    SLOT_BYTES,
+    ALLOCATED, BYTES, COUNTERS_EXPORT, FREED, FULL_FLAG, HOST_EXPORT, HostCall, MAX_STACKS,
+    SITE_SLOTS, SLOT_BYTES,
 };
 
 /// A deeper stack keeps its innermost frames.
@@ -25,12 +25,14 @@ const MAX_FRAMES: usize = 4 << 20;
 
 typed_id!(pub StackId);
 
-/// The guest stores a pair at once, so it is whole when its first half stays the same.
-fn tally(memory: &SharedMemory, offset: u32) -> Tally {
+/// Reads a pair of counters while the guest runs. The guest stores both at once, so the two belong
+/// together if the objects have not changed meanwhile.
+fn read_pair(memory: &SharedMemory, pair: u32) -> Tally {
+    let read = |offset: u32| memory.word(offset).load(Ordering::Acquire);
     loop {
-        let [objects, bytes, again] =
-            [0, 8, 0].map(|half| memory.word(offset + half).load(Ordering::Acquire));
-        if objects == again {
+        let objects = read(pair);
+        let bytes = read(pair + BYTES);
+        if objects == read(pair) {
             return Tally { objects: objects.cast_signed(), bytes: bytes.cast_signed() };
         }
     }
@@ -40,15 +42,16 @@ fn tally(memory: &SharedMemory, offset: u32) -> Tally {
 struct State {
     /// The counters of the running instance.
     memory: Option<SharedMemory>,
-    /// Sites, leaf first.
+    /// The sites of each stack, leaf first.
     stacks: SliceSet<StackId, SiteId>,
-    /// The slots of the running instance.
+    /// The address and stack of each slot that the running instance uses.
     slots: Vec<(u32, StackId)>,
+    /// The frames in all backtraces of the running instance.
     frames_taken: usize,
-    /// The slot and size of live blocks that the guest's shadow has no room for.
+    /// By pointer: the slot and size of each live block that is not in the shadow memory.
     unaligned: HashMap<u32, (u32, u32)>,
-    /// By stack: what earlier instances counted, and constant expressions.
-    banked: Vec<Counts>,
+    /// By stack: the counts that are in no slot, from earlier instances and constant expressions.
+    settled: Vec<Counts>,
     locations: IdMap<SiteId, LocationId>,
     was_full: bool,
 }
@@ -59,29 +62,33 @@ pub struct Counters {
     state: Arc<Mutex<State>>,
 }
 
+/// The first site of every module is [`Site::UnknownCallers`].
+fn unknown_callers() -> SiteId {
+    SiteId::from_index(0)
+}
+
 fn site_slot(site: usize) -> u32 {
     SITE_SLOTS + site as u32 * SLOT_BYTES
 }
 
 impl State {
     fn totals(&self) -> Vec<Counts> {
-        let mut totals = self.banked.clone();
+        let mut totals = self.settled.clone();
         totals.resize(self.stacks.len(), Counts::default());
-        for (memory, &(slot, stack)) in
-            self.memory.iter().flat_map(|memory| self.slots.iter().map(move |slot| (memory, slot)))
-        {
+        let Some(memory) = &self.memory else { return totals };
+        for &(slot, stack) in &self.slots {
             // Frees are read first, so that a running guest never seems to have freed too much.
-            totals[stack.index()].freed += tally(memory, slot + FREED);
-            totals[stack.index()].allocated += tally(memory, slot + ALLOCATED);
+            totals[stack.index()].freed += read_pair(memory, slot + FREED);
+            totals[stack.index()].allocated += read_pair(memory, slot + ALLOCATED);
         }
         totals
     }
 
-    fn forget_unaligned(&mut self, pointer: u32) {
+    fn free_unaligned(&mut self, pointer: u32) {
         if let (Some((slot, size)), Some(memory)) = (self.unaligned.remove(&pointer), &self.memory)
         {
             memory.word(slot + FREED).fetch_add(1, Ordering::Relaxed);
-            memory.word(slot + FREED + 8).fetch_add(size.into(), Ordering::Relaxed);
+            memory.word(slot + FREED + BYTES).fetch_add(size.into(), Ordering::Relaxed);
         }
     }
 }
@@ -95,22 +102,30 @@ impl Counters {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives `slot` to the context that is on the stack now, and returns the slot to count in.
-    fn new_context(&self, caller: &Caller<'_, Host>, hash: u64, leaf: u32, slot: u32) -> u32 {
-        let (calls, outside) = (&self.module.calls, SiteId::default());
+    /// The sites on the guest's stack, leaf first. Frames of the added functions have none.
+    fn backtrace(&self, caller: &Caller<'_, Host>) -> Vec<SiteId> {
+        let calls = &self.module.calls;
+        let site_at = |offset: usize| {
+            let index = calls.binary_search_by_key(&offset, |&(offset, _)| offset).ok()?;
+            Some(calls[index].1)
+        };
         let backtrace = WasmBacktrace::force_capture(caller);
-        let site_at =
-            |offset: usize| Some(calls[calls.binary_search_by_key(&offset, |call| call.0).ok()?].1);
         let mut stack: Vec<SiteId> =
             backtrace.frames().iter().filter_map(|frame| site_at(frame.module_offset()?)).collect();
         if stack.is_empty() || backtrace.frames().len() >= MAX_DEPTH {
-            stack.push(outside);
+            stack.push(unknown_callers());
         }
+        stack
+    }
 
+    /// Gives the empty `slot` to the guest's current stack, and returns the slot to count in. Once
+    /// a limit is reached, that is the slot of the site `leaf`.
+    fn new_stack(&self, caller: &Caller<'_, Host>, hash: u64, leaf: u32, slot: u32) -> u32 {
+        let stack = self.backtrace(caller);
         let state = &mut *self.lock();
         let Some(memory) = &state.memory else { return slot };
         state.frames_taken += stack.len();
-        if state.slots.len() < MAX_CONTEXTS && state.frames_taken <= MAX_FRAMES {
+        if state.slots.len() < MAX_STACKS && state.frames_taken <= MAX_FRAMES {
             memory.word(slot).store(hash, Ordering::Relaxed);
             state.slots.push((slot, state.stacks.intern(&stack)));
             return slot;
@@ -118,9 +133,8 @@ impl Counters {
         memory.word(FULL_FLAG).store(1, Ordering::Relaxed);
         state.was_full = true;
         for site in 0..self.module.sites.len() {
-            state
-                .slots
-                .push((site_slot(site), state.stacks.intern(&[SiteId::from_index(site), outside])));
+            let stack = state.stacks.intern(&[SiteId::from_index(site), unknown_callers()]);
+            state.slots.push((site_slot(site), stack));
         }
         site_slot(leaf as usize)
     }
@@ -143,7 +157,7 @@ impl Counters {
                             symbols.location(profile, function, Some(offset))
                         }
                         Site::Instantiation { .. } => profile.frame("(global initializers)", "", 0),
-                        Site::Outside => profile.frame("(unknown callers)", "", 0),
+                        Site::UnknownCallers => profile.frame("(unknown callers)", "", 0),
                     }
                 }));
             }
@@ -154,7 +168,7 @@ impl Counters {
         })
     }
 
-    /// What the user should know about the stacks.
+    /// A warning for the user, if some stacks were cut down to their leaves.
     pub fn caveat(&self) -> Option<String> {
         self.lock().was_full.then(|| {
             "the limit on distinct stacks was reached; totals and leaves are exact, and later stacks \
@@ -169,22 +183,22 @@ impl Probe for Counters {
         let missing = || format_err!("the instrumentation is missing");
         let memory = instance.get_memory(&mut *store, COUNTERS_EXPORT).ok_or_else(missing)?;
         let table = instance.get_table(&mut *store, HOST_EXPORT).ok_or_else(missing)?;
-        let [first, second, third] = [self.clone(), self.clone(), self.clone()];
-        let new_context = move |caller: Caller<'_, Host>, hash: u64, leaf: u32, slot: u32| {
-            first.new_context(&caller, hash, leaf, slot)
+        let counters = self.clone();
+        let new_stack = move |caller: Caller<'_, Host>, hash: u64, leaf: u32, slot: u32| {
+            counters.new_stack(&caller, hash, leaf, slot)
         };
-        let keep = move |pointer: u32, slot: u32, size: u32| {
-            let mut state = second.lock();
-            state.forget_unaligned(pointer);
+        let counters = self.clone();
+        let track_unaligned = move |pointer: u32, slot: u32, size: u32| {
+            let mut state = counters.lock();
+            state.free_unaligned(pointer);
             state.unaligned.insert(pointer, (slot, size));
         };
+        let counters = self.clone();
+        let free_unaligned = move |pointer: u32| counters.lock().free_unaligned(pointer);
         for (call, function) in [
-            (HostCall::NewContext, Func::wrap(&mut *store, new_context)),
-            (HostCall::KeepUnaligned, Func::wrap(&mut *store, keep)),
-            (
-                HostCall::ForgetUnaligned,
-                Func::wrap(&mut *store, move |pointer: u32| third.lock().forget_unaligned(pointer)),
-            ),
+            (HostCall::NewStack, Func::wrap(&mut *store, new_stack)),
+            (HostCall::TrackUnaligned, Func::wrap(&mut *store, track_unaligned)),
+            (HostCall::FreeUnaligned, Func::wrap(&mut *store, free_unaligned)),
         ] {
             table.set(&mut *store, call as u64, Ref::Func(Some(function)))?;
         }
@@ -192,20 +206,23 @@ impl Probe for Counters {
         let state = &mut *self.lock();
         // SAFETY: it is an added memory, and `detach` drops this before the store goes.
         state.memory = Some(unsafe { SharedMemory::new(memory, store) });
-        // An earlier instance's blocks went with it.
-        state.banked.iter_mut().for_each(|counts| counts.freed = counts.allocated);
-        for &(site, tally) in &self.module.at_instantiation {
+        // The blocks of an earlier instance were freed with its memory.
+        for counts in &mut state.settled {
+            counts.freed = counts.allocated;
+        }
+        for &(site, allocated) in &self.module.at_instantiation {
             let stack = state.stacks.intern(&[site]);
-            state.banked.resize(state.stacks.len(), Counts::default());
-            state.banked[stack.index()].allocated += tally;
+            state.settled.resize(state.stacks.len(), Counts::default());
+            state.settled[stack.index()].allocated += allocated;
         }
         Ok(())
     }
 
     fn detach(&mut self) {
         let state = &mut *self.lock();
-        state.banked = state.totals();
-        (state.memory, state.frames_taken) = (None, 0);
+        state.settled = state.totals();
+        state.memory = None;
+        state.frames_taken = 0;
         state.slots.clear();
         state.unaligned.clear();
     }

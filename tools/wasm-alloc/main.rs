@@ -1,12 +1,13 @@
 //! `wasm-alloc`: every allocation of a WebAssembly program, by call stack.
 //!
-//! Counting stays inside the guest. Each function that can reach an allocation mixes a hash of its
-//! calling context and hands it on at its calls (`rewrite`). An allocation adds to counters in a
-//! second memory, keyed by that hash (`runtime`). Only a new hash calls the host, which then takes
-//! a backtrace (`counters`).
+//! A backtrace for each allocation would be far too slow, so the module is rewritten to count by
+//! itself. Its functions keep a hash of the current call stack (`rewrite`, which explains the whole
+//! with an example). An allocation adds to counters in a second memory, keyed by that hash
+//! (`runtime`). Only a new hash calls the host, which takes one backtrace for it (`counters`).
 
 mod allocators;
 mod counters;
+mod hook;
 mod objects;
 mod rewrite;
 mod runtime;
@@ -21,7 +22,7 @@ use profpipe_heap::{HeapFlags, Ledger};
 use profpipe_stream::Outcome;
 use profpipe_wasm::{Guest, HostFlags, Runner, Symbols, engine_config};
 
-use allocators::{Allocators, Named};
+use allocators::{Allocators, FunctionArg};
 use counters::{Counters, MAX_DEPTH};
 use runtime::Frees;
 
@@ -38,10 +39,10 @@ struct Args {
     heap: HeapFlags,
     /// This function allocates too; parameter N, from 0, is the size [default N: 0]
     #[arg(long, value_name = "NAME[:N]")]
-    alloc_fn: Vec<Named>,
+    alloc_fn: Vec<FunctionArg>,
     /// This function frees too; parameter N is the pointer
     #[arg(long, value_name = "NAME[:N]")]
-    free_fn: Vec<Named>,
+    free_fn: Vec<FunctionArg>,
     #[command(flatten)]
     output: StreamOutput,
 }
@@ -71,7 +72,8 @@ fn run(mut args: Args) -> cli::Result<Outcome> {
     let mut config = engine_config();
     config.wasm_backtrace_max_frames(NonZeroUsize::new(MAX_DEPTH));
     let runner = Runner::compile(&args.host, &config, &rewritten.bytes)?;
-    let (symbols, counters) = (Symbols::new(&guest), Counters::new(rewritten));
+    let symbols = Symbols::new(&guest);
+    let counters = Counters::new(rewritten);
     let mut ledger = Ledger::new(args.heap, out);
     let tick = |now: Duration| {
         if ledger.is_due(now) { counters.report(&mut ledger, now, &symbols) } else { Ok(()) }

@@ -9,8 +9,9 @@ use wasmparser::{
 
 #[derive(Clone, Copy)]
 pub enum Size {
+    /// The bytes of the whole object.
     Fixed(i64),
-    /// For each element. The length is the instruction's last operand.
+    /// The bytes of each element. The length is the instruction's last operand.
     PerElement(i64),
 }
 
@@ -19,6 +20,7 @@ pub enum Size {
 pub struct Object {
     pub type_name: String,
     pub size: Size,
+    /// How many values the instruction pops.
     operands: usize,
 }
 
@@ -32,6 +34,7 @@ fn field_bytes(field: &FieldType) -> i64 {
     }
 }
 
+/// The object that `operator` allocates, if it allocates one.
 pub fn made_by(guest: &Guest, operator: &Operator<'_>) -> Option<Object> {
     use Operator::*;
     let (StructNew { struct_type_index: index }
@@ -45,8 +48,10 @@ pub fn made_by(guest: &Guest, operator: &Operator<'_>) -> Option<Object> {
         return None;
     };
     let types = guest.types.as_ref();
-    let ty = (index < types.core_type_count_in_module())
-        .then(|| &guest.types[types.core_type_at_in_module(index)])?;
+    if index >= types.core_type_count_in_module() {
+        return None;
+    }
+    let ty = &guest.types[types.core_type_at_in_module(index)];
     let (bytes, fields) = match &ty.composite_type.inner {
         CompositeInnerType::Struct(ty) => {
             (ty.fields.iter().map(field_bytes).sum(), ty.fields.len())
@@ -115,7 +120,8 @@ pub fn made_at_instantiation(guest: &Guest) -> wasmparser::Result<Vec<(String, T
     Ok(made)
 }
 
-/// Follows an expression as far as lengths need: every value that is not an `i32` is 0.
+/// Evaluates a constant expression, and adds the objects that it allocates to `made`. Only array
+/// lengths matter, so every value that is not an `i32` is taken as 0.
 fn evaluate(
     guest: &Guest,
     expression: &ConstExpr<'_>,
@@ -128,7 +134,9 @@ fn evaluate(
         let mut pop = || stack.pop().unwrap_or(0);
         let value = match (made_by(guest, &operator), operator) {
             (Some(Object { type_name, size, operands }), _) => {
-                let length = (0..operands).map(|_| pop()).reduce(|last, _| last).unwrap_or(0);
+                // An array's length is the last operand, which is on top.
+                let popped: Vec<i32> = (0..operands).map(|_| pop()).collect();
+                let length = popped.first().copied().unwrap_or(0);
                 let bytes = match size {
                     Size::Fixed(bytes) => bytes,
                     Size::PerElement(bytes) => bytes * i64::from(length.cast_unsigned()),
@@ -141,7 +149,10 @@ fn evaluate(
                 globals.get(global_index as usize).copied().unwrap_or(0)
             }
             (_, Operator::I32Add | Operator::I64Add) => pop().wrapping_add(pop()),
-            (_, Operator::I32Sub | Operator::I64Sub) => pop().wrapping_neg().wrapping_add(pop()),
+            (_, Operator::I32Sub | Operator::I64Sub) => {
+                let right = pop();
+                pop().wrapping_sub(right)
+            }
             (_, Operator::I32Mul | Operator::I64Mul) => pop().wrapping_mul(pop()),
             (
                 _,

@@ -1,8 +1,30 @@
-//! Threads the hash of the calling context through the module's functions.
+//! Rewrites a module so that it knows a hash of its call stack at every allocation.
 //!
-//! A function reads the hash on entry, mixes it into a local, and before each call sets the global
-//! to that plus a constant of the call site. Nothing is undone after a call, so traps and
-//! exceptions need no care. A tail call passes on the hash that it was given, as its frame is gone.
+//! A *site* is a call that can lead to an allocation, or an instruction that makes a GC object. Each
+//! has a random constant. A function with sites reads its caller's hash from the global `context` on
+//! entry, and scrambles it. Before each such call, it sets the global to that plus the constant:
+//!
+//! ```text
+//! fn parse() {             fn parse() {
+//!                              let hash = scramble(context);
+//!                              context = hash + CONSTANT_1;
+//!     lex();                   lex();
+//!                              context = hash + CONSTANT_2;  leaf_site = 2;
+//!     malloc(16);              malloc(16);
+//! }                        }
+//! ```
+//!
+//! So `context` depends on every call site on the stack, in order. Nothing is undone after a call, so
+//! traps and exceptions need no care. A tail call passes on the caller's hash, as its own frame is
+//! gone. Functions that cannot reach an allocation are left as they are.
+//!
+//! `malloc` itself moves to a new index, and a hook takes its place (`hook`). The hook calls the real
+//! one and then `record(context, leaf_site, 16)`, which adds to the counters for that hash
+//! (`runtime`). After a GC instruction, `record` is called directly. The first time that a hash is
+//! seen, the host takes a backtrace, and [`Rewritten::calls`] maps its offsets back to sites.
+//!
+//! The global `leaf_site` is the fallback for when the table of stacks is full: it holds the innermost
+//! site that is outside the allocator's wrappers, so that the leaf function is still exact.
 
 use profpipe_heap::{Tally, is_wrapper};
 use profpipe_stream::{Id, IdMap, typed_id};
@@ -11,8 +33,9 @@ use wasm_encoder::{InstructionSink, ValType};
 use wasmparser::Result;
 
 use crate::allocators::{Allocators, Role, signature};
+use crate::hook::{self, Unwinding};
 use crate::objects::{self, Size};
-use crate::runtime::{Frees, Runtime, Unwinding};
+use crate::runtime::{Frees, Runtime};
 
 typed_id!(
     /// A call that can reach an allocation, or an instruction that makes an object.
@@ -25,21 +48,27 @@ pub enum Site {
     Code { function: FuncIndex, offset: usize, type_name: Option<String> },
     /// The constant expressions that make objects of a type.
     Instantiation { type_name: String },
-    /// The host, which calls an allocator itself or has a stack too deep to keep.
-    Outside,
+    /// Stands for frames that are missing: the host called the allocator, or the stack was cut.
+    UnknownCallers,
 }
 
 pub struct Rewritten {
     pub bytes: Vec<u8>,
     pub sites: Vec<Site>,
-    /// The offset in `bytes` of each site's call, rising.
+    /// The offset in `bytes` of each site's call, in ascending order.
     pub calls: Vec<(usize, SiteId)>,
+    /// The objects that constant expressions make at each instantiation.
     pub at_instantiation: Vec<(SiteId, Tally)>,
     pub allocates_objects: bool,
 }
 
-/// A well-spread constant for a site.
-fn salt(site: SiteId) -> i64 {
+/// The constants that scramble a hash: 2^64 over the golden ratio, and a rotation that brings the
+/// well-mixed high bits of the product down.
+const HASH_MULTIPLIER: i64 = 0x9e37_79b9_7f4a_7c15_u64.cast_signed();
+const HASH_ROTATION: i64 = 29;
+
+/// The random constant of a site.
+fn site_constant(site: SiteId) -> i64 {
     xxhash_rust::xxh3::xxh3_64(&site.index().to_le_bytes()).cast_signed()
 }
 
@@ -47,109 +76,167 @@ struct Rewriter<'a> {
     guest: &'a Guest,
     allocators: &'a Allocators,
     runtime: Runtime,
-    reaching: IdMap<FuncIndex, ()>,
+    /// The functions that can reach an allocation.
+    may_allocate: IdMap<FuncIndex, ()>,
+    /// The allocators, and the functions that only allocate on their caller's behalf.
     wrappers: IdMap<FuncIndex, ()>,
     sites: Vec<Site>,
 }
 
-/// A function's new code, and the offsets in it of its sites' calls.
-type Body = (Vec<u8>, Vec<(usize, SiteId)>);
+/// A function's new code.
+struct Body {
+    code: Vec<u8>,
+    /// The offset in `code` of each site's call.
+    calls: Vec<(usize, SiteId)>,
+}
+
+impl Body {
+    fn without_sites(code: Vec<u8>) -> Self {
+        Self { code, calls: Vec::new() }
+    }
+}
+
+/// The indexes of the locals that are added to each function.
+#[derive(Clone, Copy)]
+struct Locals {
+    /// The global `context` on entry.
+    caller_hash: u32,
+    /// That hash, scrambled.
+    hash: u32,
+    /// The global `leaf_site` on entry.
+    caller_leaf_site: u32,
+    array_length: u32,
+}
+
+/// Whether `callee` may be one of `functions`. An indirect call may call anything.
+fn may_be_in(callee: Callee, functions: &IdMap<FuncIndex, ()>) -> bool {
+    match callee {
+        Callee::Direct(function) => functions.get(function).is_some(),
+        Callee::Indirect => true,
+    }
+}
+
+/// Pushes the hash of the stack that ends in `site`.
+fn push_hash(code: &mut InstructionSink<'_>, locals: Locals, site: SiteId) {
+    code.local_get(locals.hash).i64_const(site_constant(site)).i64_add();
+}
 
 impl Rewriter<'_> {
-    fn site(&mut self, site: Site) -> SiteId {
+    fn add_site(&mut self, site: Site) -> SiteId {
         self.sites.push(site);
         SiteId::from_index(self.sites.len() - 1)
     }
 
-    fn body(&mut self, function: FuncIndex) -> Result<Body> {
-        let (guest, mut calls) = (self.guest, Vec::new());
-        let params = signature(guest, function).params();
-        let locals = [ValType::I64, ValType::I64, ValType::I32, ValType::I32];
-        let (mut edit, [given, mixed, given_site, length]) = Edit::new(guest, function, locals)?;
-        let mut operators = guest.body(function).get_operators_reader()?;
+    fn rewrite_function(&mut self, function: FuncIndex) -> Result<Body> {
+        let guest = self.guest;
+        let types = [ValType::I64, ValType::I64, ValType::I32, ValType::I32];
+        let (mut edit, [caller_hash, hash, caller_leaf_site, array_length]) =
+            Edit::new(guest, function, types)?;
+        let locals = Locals { caller_hash, hash, caller_leaf_site, array_length };
         if let Some(&Role::Free { pointer }) = self.allocators.0.get(&function) {
-            self.runtime.on_free(&mut edit.code(), pointer, integer(params[pointer as usize]));
+            let ty = integer_type(signature(guest, function).params()[pointer as usize]);
+            self.runtime.emit_free(&mut edit.code(), pointer, ty);
         }
-        let Runtime { context, site: site_global, record, .. } = self.runtime;
-        let (reaches, wraps) =
-            (self.reaching.get(function).is_some(), self.wrappers.get(function).is_some());
-        if reaches {
-            let mut code = edit.code();
-            code.global_get(context)
-                .local_tee(given)
-                .i64_const(0x9e37_79b9_7f4a_7c15_u64.cast_signed())
-                .i64_mul();
-            code.i64_const(29)
-                .i64_rotl()
-                .local_set(mixed)
-                .global_get(site_global)
-                .local_set(given_site);
+        if self.may_allocate.get(function).is_none() {
+            return Ok(Body::without_sites(edit.finish()));
         }
+        self.emit_prologue(&mut edit.code(), locals);
 
-        while reaches && !operators.eof() {
+        let mut calls = Vec::new();
+        let mut operators = guest.body(function).get_operators_reader()?;
+        while !operators.eof() {
             let (operator, offset) = operators.read_with_offset()?;
-            let (called, object) = (Call::of(&operator), objects::made_by(guest, &operator));
-            let reaches = |Call { callee, .. }: &Call| !matches!(callee, Callee::Direct(f) if self.reaching.get(*f).is_none());
-            if object.is_none() && !called.as_ref().is_some_and(reaches) {
-                continue;
-            }
-            let size = object.as_ref().map(|object| object.size);
-            let site = self.site(Site::Code {
-                function,
-                offset,
-                type_name: object.map(|object| object.type_name),
-            });
-            let leaf = |code: &mut InstructionSink<'_>| {
-                _ = if wraps {
-                    code.local_get(given_site)
-                } else {
-                    code.i32_const(site.index() as i32)
-                }
-            };
-            edit.copy_to(offset);
-            if let Some(Size::PerElement(_)) = size {
-                // An array is counted after it is made, since too large a length traps.
-                edit.code().local_tee(length);
-                edit.copy_to(operators.original_position());
-            }
-
-            let code = &mut edit.code();
-            match &called {
-                Some(Call { returns: Return::Tail, .. }) => code.local_get(given),
-                _ => code.local_get(mixed).i64_const(salt(site)).i64_add(),
-            };
-            if let Some(Call { callee, .. }) = called {
-                code.global_set(context);
-                if !matches!(callee, Callee::Direct(f) if self.wrappers.get(f).is_none()) {
-                    leaf(code);
-                    code.global_set(site_global);
-                }
+            if let Some(call) = Call::of(&operator)
+                && may_be_in(call.callee, &self.may_allocate)
+            {
+                let site = self.add_site(Site::Code { function, offset, type_name: None });
+                edit.copy_to(offset);
+                self.emit_before_call(&mut edit.code(), function, locals, site, call);
                 calls.push((edit.position(), site));
-            } else if let Some(size) = size {
-                leaf(code);
-                match size {
-                    Size::Fixed(bytes) => code.i64_const(bytes),
-                    Size::PerElement(bytes) => {
-                        code.local_get(length).i64_extend_i32_u().i64_const(bytes).i64_mul()
-                    }
-                };
+            } else if let Some(object) = objects::made_by(guest, &operator) {
+                let type_name = Some(object.type_name);
+                let site = self.add_site(Site::Code { function, offset, type_name });
+                edit.copy_to(offset);
+                if let Size::PerElement(_) = object.size {
+                    // An array is counted after it is made, since too large a length traps.
+                    edit.code().local_tee(array_length);
+                    edit.copy_to(operators.original_position());
+                }
+                // record(hash, leaf site, size)
+                push_hash(&mut edit.code(), locals, site);
+                self.push_leaf_site(&mut edit.code(), function, locals, site);
+                push_size(&mut edit.code(), locals, object.size);
                 calls.push((edit.position(), site));
-                edit.code().call(record).drop();
+                edit.code().call(self.runtime.record).drop();
             }
         }
-        Ok((edit.finish(), calls))
+        Ok(Body { code: edit.finish(), calls })
+    }
+
+    fn emit_prologue(&self, code: &mut InstructionSink<'_>, locals: Locals) {
+        // caller_hash = context; hash = rotate_left(caller_hash * MULTIPLIER, ROTATION)
+        code.global_get(self.runtime.context).local_tee(locals.caller_hash);
+        code.i64_const(HASH_MULTIPLIER).i64_mul();
+        code.i64_const(HASH_ROTATION).i64_rotl().local_set(locals.hash);
+        // caller_leaf_site = leaf_site
+        code.global_get(self.runtime.leaf_site).local_set(locals.caller_leaf_site);
+    }
+
+    /// Sets the globals that the callee reads.
+    fn emit_before_call(
+        &self,
+        code: &mut InstructionSink<'_>,
+        function: FuncIndex,
+        locals: Locals,
+        site: SiteId,
+        call: Call,
+    ) {
+        if call.returns == Return::Tail {
+            code.local_get(locals.caller_hash);
+        } else {
+            push_hash(code, locals, site);
+        }
+        code.global_set(self.runtime.context);
+        // Any other callee has leaf sites of its own.
+        if may_be_in(call.callee, &self.wrappers) {
+            self.push_leaf_site(code, function, locals, site);
+            code.global_set(self.runtime.leaf_site);
+        }
+    }
+
+    /// Pushes `site`, or in a wrapper the site that called the wrapper.
+    fn push_leaf_site(
+        &self,
+        code: &mut InstructionSink<'_>,
+        function: FuncIndex,
+        locals: Locals,
+        site: SiteId,
+    ) {
+        if self.wrappers.get(function).is_some() {
+            code.local_get(locals.caller_leaf_site);
+        } else {
+            code.i32_const(site.index() as i32);
+        }
     }
 }
 
-/// Only integers are ever looked at; any other type is just passed on.
-fn integer(ty: wasmparser::ValType) -> ValType {
+/// Pushes the size of a GC object in bytes.
+fn push_size(code: &mut InstructionSink<'_>, locals: Locals, size: Size) {
+    match size {
+        Size::Fixed(bytes) => code.i64_const(bytes),
+        Size::PerElement(bytes) => {
+            code.local_get(locals.array_length).i64_extend_i32_u().i64_const(bytes).i64_mul()
+        }
+    };
+}
+
+/// Converts an integer type. The added code passes a value of any other type on without using it,
+/// so the result for such a type does not matter.
+fn integer_type(ty: wasmparser::ValType) -> ValType {
     if ty == wasmparser::ValType::I64 { ValType::I64 } else { ValType::I32 }
 }
 
-pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Result<Rewritten> {
-    guest.validate()?;
-    let mut additions = Additions::new(guest);
-    let runtime = Runtime::add(&mut additions, frees);
+fn find_wrappers(guest: &Guest, allocators: &Allocators) -> IdMap<FuncIndex, ()> {
     let mut wrappers = IdMap::default();
     for function in guest.defined() {
         if allocators.0.contains_key(&function)
@@ -158,44 +245,62 @@ pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Resul
             wrappers.insert(function, ());
         }
     }
-    let allocating = allocators.0.iter().filter(|(_, role)| !matches!(role, Role::Free { .. }));
+    wrappers
+}
+
+pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Result<Rewritten> {
+    guest.validate()?;
+    let mut additions = Additions::new(guest);
+    let allocating = allocators.0.iter().filter(|(_, role)| !role.is_free());
     let makes_object =
         |operator: &wasmparser::Operator<'_>| objects::made_by(guest, operator).is_some();
-    let reaching = guest.reaching(allocating.map(|(&function, _)| function), makes_object)?;
-    let mut rewriter =
-        Rewriter { guest, allocators, runtime, reaching, wrappers, sites: vec![Site::Outside] };
+    let mut rewriter = Rewriter {
+        guest,
+        allocators,
+        runtime: Runtime::add(&mut additions, frees),
+        may_allocate: guest.reaching(allocating.map(|(&function, _)| function), makes_object)?,
+        wrappers: find_wrappers(guest, allocators),
+        sites: vec![Site::UnknownCallers],
+    };
     let unwinding = if guest.can_throw() { Unwinding::Possible } else { Unwinding::Impossible };
 
-    let (mut bodies, mut moved): (Vec<Body>, Vec<Body>) = Default::default();
+    // Bodies go in the order of their indexes: the module's own functions, then the runtime's, then
+    // the allocators that have made way for their hooks.
+    let mut bodies = Vec::new();
+    let mut moved_allocators = Vec::new();
     for (function, ty) in additions.signatures()? {
-        let body = rewriter.body(function)?;
+        let body = rewriter.rewrite_function(function)?;
         match allocators.0.get(&function) {
             None | Some(Role::Free { .. }) => bodies.push(body),
             Some(&role) => {
                 let signature = signature(guest, function);
-                let params: Vec<ValType> =
-                    signature.params().iter().copied().map(integer).collect();
-                let (result, original) = (integer(signature.results()[0]), additions.function(ty));
-                bodies.push((
-                    rewriter.runtime.hook(role, &params, result, original, unwinding),
-                    Vec::new(),
-                ));
-                moved.push(body);
+                let allocator = hook::Allocator {
+                    role,
+                    params: signature.params().iter().copied().map(integer_type).collect(),
+                    result: integer_type(signature.results()[0]),
+                    moved_to: additions.function(ty),
+                };
+                let hook = hook::body(&rewriter.runtime, &allocator, unwinding);
+                bodies.push(Body::without_sites(hook));
+                moved_allocators.push(body);
             }
         }
     }
-    bodies.extend(rewriter.runtime.bodies().map(|body| (body, Vec::new())));
-    let (bodies, calls): (Vec<Vec<u8>>, Vec<_>) = bodies.into_iter().chain(moved).unzip();
-    let (bytes, starts) = additions.finish(&bodies)?;
-    let calls = starts.into_iter().zip(calls);
-    let calls = calls
-        .flat_map(|(start, calls)| calls.into_iter().map(move |(at, site)| (start + at, site)))
-        .collect();
+    bodies.extend(rewriter.runtime.bodies().map(Body::without_sites));
+    bodies.extend(moved_allocators);
 
-    let made = objects::made_at_instantiation(guest)?.into_iter();
-    let at_instantiation: Vec<(SiteId, Tally)> = made
-        .map(|(type_name, tally)| (rewriter.site(Site::Instantiation { type_name }), tally))
-        .collect();
+    let (code, calls_by_body): (Vec<_>, Vec<_>) =
+        bodies.into_iter().map(|body| (body.code, body.calls)).unzip();
+    let (bytes, body_starts) = additions.finish(&code)?;
+    let mut calls = Vec::new();
+    for (start, body_calls) in body_starts.into_iter().zip(calls_by_body) {
+        calls.extend(body_calls.into_iter().map(|(offset, site)| (start + offset, site)));
+    }
+
+    let mut at_instantiation = Vec::new();
+    for (type_name, allocated) in objects::made_at_instantiation(guest)? {
+        at_instantiation.push((rewriter.add_site(Site::Instantiation { type_name }), allocated));
+    }
     let allocates_objects = rewriter.sites.iter().any(|site| site.type_name().is_some());
     Ok(Rewritten { bytes, sites: rewriter.sites, calls, at_instantiation, allocates_objects })
 }
@@ -205,7 +310,7 @@ impl Site {
         match self {
             Self::Code { type_name, .. } => type_name.as_deref(),
             Self::Instantiation { type_name } => Some(type_name),
-            Self::Outside => None,
+            Self::UnknownCallers => None,
         }
     }
 }
