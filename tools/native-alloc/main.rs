@@ -29,6 +29,7 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_cli::{self as cli, StreamOutput};
 use profpipe_heap::HeapFlags;
+use profpipe_io::Result;
 use profpipe_stream::Outcome;
 
 /// Run a native program, and count its allocations by call stack.
@@ -54,11 +55,11 @@ struct Args {
     command: Vec<OsString>,
 }
 
-fn run(args: Args) -> cli::Result<Outcome> {
+fn run(args: Args) -> Result<Outcome> {
     let out = args.output.start_recording()?;
     cfg_select! {
         all(target_os = "linux", target_arch = "x86_64", target_env = "gnu") => { linux::record::record(&args, out) }
-        _ => { Err(cli::Error::new("it needs Linux on x86-64, with glibc")) }
+        _ => { Err(profpipe_io::Error::new("it needs Linux on x86-64, with glibc")) }
     }
 }
 

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use object::Object;
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_process::Program;
 use profpipe_symbols::Binary;
 
@@ -46,7 +46,7 @@ fn find_on_path(program: &OsStr) -> Option<PathBuf> {
 
 /// Fails if the library cannot be preloaded into `program`, so that the user learns it before a
 /// long run. A file that cannot be read passes, and fails when it is started.
-pub fn check_preloadable(program: &OsStr) -> cli::Result<()> {
+pub fn check_preloadable(program: &OsStr) -> Result<()> {
     let path = find_on_path(program).unwrap_or_else(|| PathBuf::from(program));
     let (Ok(binary), Ok(metadata)) = (Binary::open(&path), path.metadata()) else { return Ok(()) };
     let file = binary.parsed();
@@ -63,7 +63,7 @@ pub fn check_preloadable(program: &OsStr) -> cli::Result<()> {
 }
 
 /// Starts the program. Also returns the library's file, which must stay open while the program runs.
-pub fn start(command: &[OsString], shared: &str) -> cli::Result<(Program, File)> {
+pub fn start(command: &[OsString], shared: &str) -> Result<(Program, File)> {
     let mut library = memory_file(c"native-alloc.so")?;
     library.write_all(LIBRARY)?;
     let mut preload = OsString::from(path_of(&library));

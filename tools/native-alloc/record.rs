@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use profpipe_cli::{self as cli, Error, Stopwatch, StreamOut};
 use profpipe_heap::Ledger;
+use profpipe_io::{Error, Result, StreamOut, warn};
+use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
 
 use super::process;
@@ -11,7 +12,7 @@ use super::report::Reporter;
 use super::server::Server;
 use crate::Args;
 
-pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
+pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let name = args.command[0].to_string_lossy();
     let in_program = |error: Error| error.in_file(&name);
     process::check_preloadable(&args.command[0]).map_err(in_program)?;
@@ -54,7 +55,7 @@ pub fn record(args: &Args, out: StreamOut) -> cli::Result<Outcome> {
     reporter.write(&mut ledger, stopwatch.elapsed())?;
     reporter.warn();
     if profpipe_process::survivors() > 0 {
-        cli::warn(format!(
+        warn(format!(
             "{name} left processes running, which are recorded no further; run a server in the foreground"
         ));
     }

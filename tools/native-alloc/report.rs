@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profpipe_cli as cli;
 use profpipe_heap::{Counts, Ledger, Tally};
+use profpipe_io::{Result, note, warn};
 use profpipe_stream::{
     Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
 };
@@ -69,7 +69,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Writes what has been counted since the last call.
-    pub fn write(&mut self, ledger: &mut Ledger<StackId>, now: Duration) -> cli::Result<()> {
+    pub fn write(&mut self, ledger: &mut Ledger<StackId>, now: Duration) -> Result<()> {
         let shared = self.server.shared;
         let stacks = shared.stacks.iter().take(shared.stack_count.load(Acquire) as usize);
         let counts: Vec<(StackId, Counts)> = (stacks.enumerate())
@@ -118,17 +118,15 @@ impl<'a> Reporter<'a> {
         // The unknown stack is always there.
         let is_empty = shared.stack_count.load(Relaxed) == 1;
         if overflowed {
-            cli::warn(
+            warn(
                 "the limit on distinct stacks was reached; totals are exact, and later stacks are (unknown callers)",
             );
         } else if is_empty && shared.sample_bytes.load(Relaxed) == 0 {
-            cli::note(
+            note(
                 "no allocation was seen; an allocator that is inlined or stripped escapes the hooks",
             );
         } else if is_empty {
-            cli::note(
-                "no allocation was sampled; lower --sample-bytes, or leave it out to count all",
-            );
+            note("no allocation was sampled; lower --sample-bytes, or leave it out to count all");
         }
     }
 }

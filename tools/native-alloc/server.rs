@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 
 use super::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, slot_state};
 use super::unwind::Objects;
@@ -37,7 +37,7 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 }
 
 impl Server {
-    pub fn start() -> cli::Result<Self> {
+    pub fn start() -> Result<Self> {
         let file = process::memory_file(c"native-alloc")?;
         file.set_len(size_of::<Shared>() as u64)?;
         let mapping = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file)?));
@@ -70,7 +70,7 @@ impl Server {
     }
 
     /// Fails if a process has an allocator that could not be hooked.
-    pub fn check(&self) -> cli::Result<()> {
+    pub fn check(&self) -> Result<()> {
         self.state().failure.take().map_or(Ok(()), Err)
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use profpipe_cli::{self as cli, Error};
 use profpipe_demangle::Demangler;
+use profpipe_io::{Error, warn};
 use profpipe_stream::Id;
 use profpipe_wasm::{FuncIndex, Guest, Symbols};
 use wasmparser::{FuncType, ValType};
@@ -97,7 +97,11 @@ pub struct Allocators(pub BTreeMap<FuncIndex, Role>);
 
 impl Allocators {
     /// Finds the well-known allocators, and those that the user has named.
-    pub fn find(guest: &Guest, alloc: &[FunctionArg], free: &[FunctionArg]) -> cli::Result<Self> {
+    pub fn find(
+        guest: &Guest,
+        alloc: &[FunctionArg],
+        free: &[FunctionArg],
+    ) -> profpipe_io::Result<Self> {
         let names: Vec<(FuncIndex, &str, Option<String>)> = (guest.defined())
             .filter_map(|function| {
                 guest.name(function).map(|name| (function, name, Demangler::default().name(name)))
@@ -156,13 +160,13 @@ impl Allocators {
     }
 
     /// Whether `--retained` has any blocks of linear memory to follow.
-    pub fn can_follow_frees(&self, guest: &Guest) -> cli::Result<bool> {
+    pub fn can_follow_frees(&self, guest: &Guest) -> profpipe_io::Result<bool> {
         let types = guest.types.as_ref();
         if types.memory_count() > 0 && types.memory_at(0).memory64 {
             return Err(Error::new("--retained does not support 64-bit memories"));
         }
         if !self.is_empty() && !self.0.values().any(|role| role.is_free()) {
-            cli::warn(
+            warn(
                 "no function that frees was found, so everything counts as retained; see --free-fn",
             );
         }

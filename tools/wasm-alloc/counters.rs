@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_analysis::SliceSet;
-use profpipe_cli as cli;
 use profpipe_heap::{Counts, Ledger, Tally};
+use profpipe_io::Result;
 use profpipe_stream::{Id, IdMap, Label, LocationId, keys, typed_id};
 use profpipe_wasm::{Host, Probe, SharedMemory, Symbols};
 use wasmtime::{Caller, Func, Instance, Ref, Store, WasmBacktrace, format_err};
@@ -145,7 +145,7 @@ impl Counters {
         ledger: &mut Ledger<StackId>,
         now: Duration,
         symbols: &Symbols<'_>,
-    ) -> cli::Result<()> {
+    ) -> Result<()> {
         let state = &mut *self.lock();
         let counts = state.stacks.keys().zip(state.totals());
         ledger.write(now, counts, |profile, stack, sample| {

@@ -17,8 +17,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Error, StreamOutput};
+use profpipe_cli::{self as cli, StreamOutput};
 use profpipe_heap::{HeapFlags, Ledger};
+use profpipe_io::{Error, Result, warn};
 use profpipe_stream::Outcome;
 use profpipe_wasm::{Guest, HostFlags, Runner, Symbols, engine_config};
 
@@ -47,7 +48,7 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(mut args: Args) -> cli::Result<Outcome> {
+fn run(mut args: Args) -> Result<Outcome> {
     let out = args.output.start_recording()?;
     let guest = Guest::load(&args.host.module)?;
     let in_module = |error: Error| error.in_file(guest.path.display());
@@ -63,7 +64,7 @@ fn run(mut args: Args) -> cli::Result<Outcome> {
         return Err(in_module(Allocators::none_found(&guest)));
     }
     if args.heap.retained && rewritten.allocates_objects {
-        cli::warn(
+        warn(
             "--retained follows linear memory only; what the garbage collector keeps is not known",
         );
     }
@@ -82,7 +83,7 @@ fn run(mut args: Args) -> cli::Result<Outcome> {
 
     counters.report(&mut ledger, stopwatch.elapsed(), &symbols)?;
     if let Some(caveat) = counters.caveat() {
-        cli::warn(&caveat);
+        warn(&caveat);
         ledger.profile.header.comments.push(caveat);
     }
     stopwatch.close(&mut ledger.profile.header, outcome.clone());

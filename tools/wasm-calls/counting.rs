@@ -1,13 +1,27 @@
-//! The rewrite for `--count-only`, and the layout of its memory.
+//! The rewrite for `--count-only`, and the layout of the memory that it adds.
 //!
-//! Each stack is a record: its count, its function, and a slot for each function that this one
-//! calls. A slot has the record that was found through it last, and the record that owns it.
-//! Before a call, the caller puts the address of the slot in a global. Nothing is undone after a
-//! call, so traps and exceptions need no care. A tail call, and a function that is not recorded,
-//! pass on the slot that they were given.
+//! That memory holds a call tree. Each node, a *record*, has a count and a *slot* for each callee of
+//! its function. A slot is an inline cache: it points to the record of the callee that last came
+//! through it. Before a call, the caller puts the slot's address in the global `current_slot`:
 //!
-//! Most calls are of small functions that call nothing. Their caller counts them in the slot itself,
-//! and calls a copy with no instrumentation.
+//! ```text
+//! fn parse() {         fn parse() {
+//!                          let record = current_slot.target;
+//!                          if record.function != parse { record = host_find(current_slot, parse) }
+//!                          record.count += 1;
+//!                          current_slot = &record.slots[0];
+//!     expression();        expression();
+//!                          record.slots[1] += 1;
+//!     peek();              uninstrumented_peek();
+//! }                    }
+//! ```
+//!
+//! The host is called only when the cache misses. Nothing is undone after a call, so traps and
+//! exceptions need no care. A tail call, and a function that is not recorded, pass on the slot that
+//! they were given.
+//!
+//! Most calls are of *leaf functions* such as `peek`, which call nothing that is recorded. They need
+//! no record: the caller uses the slot itself as their counter, and calls an unchanged copy.
 
 use indexmap::IndexMap;
 use profpipe_stream::{Id, IdMap};
@@ -20,20 +34,42 @@ pub const HOST_EXPORT: &str = "profpipe:host";
 pub const SLOT_EXPORT: &str = "profpipe:slot";
 pub const MEMORY_BYTES: u32 = 1 << 31;
 
-/// The offsets in a record. Its function is stored plus 1, so the zeros at address 0 are no one's.
+/// The offsets in a record. This one is of its 64-bit count.
 pub const COUNT: u32 = 0;
+/// The [`function_tag`] of its function.
 pub const FUNCTION: u32 = 8;
+/// The host's id for the same node.
 pub const NODE: u32 = 12;
 pub const SLOTS: u32 = 16;
+
 pub const SLOT_BYTES: u32 = 8;
-/// The offset in a slot.
+/// The offsets in a slot of the record that it points to, and of the record that it is part of.
+pub const TARGET: u32 = 0;
 pub const OWNER: u32 = 4;
 
+/// The index of `find(slot, function) -> record` in the table of host functions.
+pub const FIND: u32 = 0;
+
+/// An unused slot points to address 0, which holds zeros. No function has the tag 0, so the first
+/// call through a slot misses without a test of its own.
+pub fn function_tag(function_index: u32) -> u32 {
+    function_index + 1
+}
+
+/// What a slot holds.
 #[derive(Clone, Copy)]
 pub enum Slot {
+    /// The addresses [`TARGET`] and [`OWNER`].
     Record,
-    /// The count of the calls of this function.
+    /// The 64-bit count of the calls of this leaf function.
     Leaf(FuncIndex),
+}
+
+/// All direct calls of one function share a slot, and each indirect call has its own.
+#[derive(PartialEq, Eq, Hash)]
+enum SlotKey {
+    Direct(FuncIndex),
+    Indirect { offset: usize },
 }
 
 /// The slots of each function, by index.
@@ -55,93 +91,136 @@ fn is_leaf(
     Ok(true)
 }
 
-fn count<'s, 'c>(
-    code: &'s mut InstructionSink<'c>,
-    record: u32,
-    counter: MemArg,
-) -> &'s mut InstructionSink<'c> {
-    code.local_get(record)
-        .local_get(record)
-        .i64_load(counter)
-        .i64_const(1)
-        .i64_add()
-        .i64_store(counter)
+struct Rewriter<'a> {
+    guest: &'a Guest,
+    /// The functions to record.
+    chosen: &'a IdMap<FuncIndex, ()>,
+    /// The functions that can reach one of those.
+    reaching: IdMap<FuncIndex, ()>,
+    /// The index of the unchanged copy of each leaf function.
+    leaf_copies: IdMap<FuncIndex, u32>,
+    // The indexes of what is added to the module.
+    current_slot: u32,
+    memory: u32,
+    host_table: u32,
+    find_type: u32,
 }
 
+impl Rewriter<'_> {
+    /// The operand of a load or a store in the added memory.
+    fn at(&self, offset: u32) -> MemArg {
+        const LOG2_ALIGNMENT: u32 = 2;
+        MemArg { offset: offset.into(), align: LOG2_ALIGNMENT, memory_index: self.memory }
+    }
+
+    /// Adds 1 to the counter at the local `record` plus `offset`.
+    fn emit_increment(&self, code: &mut InstructionSink<'_>, record: u32, offset: u32) {
+        code.local_get(record);
+        code.local_get(record).i64_load(self.at(offset)).i64_const(1).i64_add();
+        code.i64_store(self.at(offset));
+    }
+
+    /// Finds the record of `function` through the local `caller_slot`, and leaves it in `record`.
+    fn emit_find_record(
+        &self,
+        code: &mut InstructionSink<'_>,
+        function: FuncIndex,
+        caller_slot: u32,
+        record: u32,
+    ) {
+        let index = function.index() as u32;
+        // record = caller_slot.target
+        code.local_get(caller_slot).i32_load(self.at(TARGET)).local_tee(record);
+        // if record.function != function { record = find(caller_slot, function) }
+        code.i32_load(self.at(FUNCTION)).i32_const(function_tag(index) as i32).i32_ne();
+        code.if_(BlockType::Empty).local_get(caller_slot).i32_const(index as i32);
+        code.i32_const(FIND as i32).call_indirect(self.host_table, self.find_type);
+        code.local_set(record).end();
+    }
+
+    /// Returns a function's new body, and the slots that its records have.
+    fn rewrite_function(&self, function: FuncIndex) -> wasmparser::Result<(Vec<u8>, Vec<Slot>)> {
+        let (mut edit, [caller_slot, record]) = Edit::new(self.guest, function, [I32, I32])?;
+        let is_chosen = self.chosen.get(function).is_some();
+        edit.code().global_get(self.current_slot).local_set(caller_slot);
+        if is_chosen {
+            self.emit_find_record(&mut edit.code(), function, caller_slot, record);
+            self.emit_increment(&mut edit.code(), record, COUNT);
+        }
+
+        let mut slots: IndexMap<SlotKey, Slot> = IndexMap::new();
+        let mut operators = self.guest.body(function).get_operators_reader()?;
+        while !operators.eof() {
+            let (operator, offset) = operators.read_with_offset()?;
+            let Some(Call { callee, returns }) = Call::of(&operator) else { continue };
+            let (key, leaf) = match callee {
+                Callee::Direct(callee) if self.reaching.get(callee).is_none() => continue,
+                Callee::Direct(callee) => {
+                    let copy = self.leaf_copies.get(callee);
+                    (SlotKey::Direct(callee), copy.map(|&copy| (callee, copy)))
+                }
+                Callee::Indirect => (SlotKey::Indirect { offset }, None),
+            };
+            edit.copy_to(offset);
+            if !is_chosen || returns == Return::Tail {
+                edit.code().local_get(caller_slot).global_set(self.current_slot);
+                continue;
+            }
+            let kind = leaf.map_or(Slot::Record, |(callee, _)| Slot::Leaf(callee));
+            let (index, _) = slots.insert_full(key, kind);
+            let slot_offset = SLOTS + index as u32 * SLOT_BYTES;
+            if let Some((_, copy)) = leaf {
+                // Count here, and replace the call with one of the copy.
+                self.emit_increment(&mut edit.code(), record, slot_offset);
+                edit.code().call(copy);
+                edit.skip_to(operators.original_position());
+            } else {
+                edit.code().local_get(record).i32_const(slot_offset as i32).i32_add();
+                edit.code().global_set(self.current_slot);
+            }
+        }
+        Ok((edit.finish(), slots.into_values().collect()))
+    }
+}
+
+/// Returns a module that counts the calls of the `chosen` functions, and the layout of its records.
 pub fn instrument(
     guest: &Guest,
     chosen: &IdMap<FuncIndex, ()>,
 ) -> wasmparser::Result<(Vec<u8>, Layout)> {
     guest.validate()?;
+    let is_chosen = |&function: &FuncIndex| chosen.get(function).is_some();
     let mut additions = Additions::new(guest);
-    let (slot, find) =
-        (additions.global(SLOT_EXPORT, I32), additions.signature(&[I32, I32], &[I32]));
-    let (memory_index, host) =
-        (additions.memory(MEMORY_EXPORT, MEMORY_BYTES.into()), additions.table(HOST_EXPORT, 1));
-    let at = |offset: u32| MemArg { offset: offset.into(), align: 2, memory_index };
-    let reaching = guest
-        .reaching(guest.defined().filter(|&function| chosen.get(function).is_some()), |_| false)?;
+    let mut rewriter = Rewriter {
+        guest,
+        chosen,
+        reaching: guest.reaching(guest.defined().filter(is_chosen), |_| false)?,
+        leaf_copies: IdMap::default(),
+        current_slot: additions.global(SLOT_EXPORT, I32),
+        memory: additions.memory(MEMORY_EXPORT, MEMORY_BYTES.into()),
+        host_table: additions.table(HOST_EXPORT, 1),
+        find_type: additions.signature(&[I32, I32], &[I32]),
+    };
 
-    let (mut copies, mut copied) = (IdMap::<FuncIndex, u32>::default(), Vec::new());
+    let mut copied_bodies = Vec::new();
     for (function, ty) in additions.signatures()? {
-        if chosen.get(function).is_some() && is_leaf(guest, function, &reaching)? {
-            copies.insert(function, additions.function(ty));
-            copied.push(Edit::new(guest, function, [])?.0.finish());
+        if is_chosen(&function) && is_leaf(guest, function, &rewriter.reaching)? {
+            rewriter.leaf_copies.insert(function, additions.function(ty));
+            let (unchanged, []) = Edit::new(guest, function, [])?;
+            copied_bodies.push(unchanged.finish());
         }
     }
 
-    let (mut bodies, mut layout) = (Vec::new(), Layout::new());
+    let mut bodies = Vec::new();
+    let mut layout = Layout::new();
     for function in guest.defined() {
-        let (mut edit, [given, record]) = Edit::new(guest, function, [I32, I32])?;
-        let is_chosen = chosen.get(function).is_some();
-        edit.code().global_get(slot).local_set(given);
-        if is_chosen {
-            let (code, tag) = (&mut edit.code(), function.index() as i32 + 1);
-            code.local_get(given)
-                .i32_load(at(0))
-                .local_tee(record)
-                .i32_load(at(FUNCTION))
-                .i32_const(tag)
-                .i32_ne();
-            code.if_(BlockType::Empty)
-                .local_get(given)
-                .i32_const(tag - 1)
-                .i32_const(0)
-                .call_indirect(host, find)
-                .local_set(record)
-                .end();
-            count(code, record, at(COUNT));
-        }
-        // Direct calls of one function share a slot, and each indirect call has its own.
-        let mut slots: IndexMap<Result<FuncIndex, usize>, Slot> = IndexMap::new();
-        let mut operators = guest.body(function).get_operators_reader()?;
-        while !operators.eof() {
-            let (operator, offset) = operators.read_with_offset()?;
-            let Some(Call { callee, returns }) = Call::of(&operator) else { continue };
-            let target = match callee {
-                Callee::Direct(callee) if reaching.get(callee).is_none() => continue,
-                Callee::Direct(callee) => Ok(callee),
-                Callee::Indirect => Err(offset),
-            };
-            edit.copy_to(offset);
-            if !is_chosen || returns == Return::Tail {
-                edit.code().local_get(given).global_set(slot);
-                continue;
-            }
-            let leaf = target.ok().and_then(|callee| Some((callee, *copies.get(callee)?)));
-            let kind = leaf.map_or(Slot::Record, |(callee, _)| Slot::Leaf(callee));
-            let place = SLOTS + slots.insert_full(target, kind).0 as u32 * SLOT_BYTES;
-            if let Some((_, copy)) = leaf {
-                count(&mut edit.code(), record, at(place)).call(copy);
-                edit.skip_to(operators.original_position());
-            } else {
-                edit.code().local_get(record).i32_const(place as i32).i32_add().global_set(slot);
-            }
-        }
+        let (body, slots) = rewriter.rewrite_function(function)?;
+        bodies.push(body);
+        // Imported functions come first in the index space, and have no slots.
         layout.resize(function.index(), Vec::new());
-        layout.push(slots.into_values().collect());
-        bodies.push(edit.finish());
+        layout.push(slots);
     }
-    bodies.extend(copied);
-    Ok((additions.finish(&bodies)?.0, layout))
+    bodies.extend(copied_bodies);
+    let (module, _) = additions.finish(&bodies)?;
+    Ok((module, layout))
 }

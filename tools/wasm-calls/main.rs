@@ -1,8 +1,9 @@
 //! `wasm-calls`: every call of a WebAssembly program, by call stack.
 //!
-//! To count, the guest walks a tree in a second memory by itself, and calls the host only for a
-//! stack that it does not find (`counting`). To time, it tells the host of every entry and exit
-//! (`timing`). Either way the host has the tree (`tree`).
+//! The module is rewritten in one of two ways. To time calls, each function tells the host of its
+//! entry and exit (`timing`). To only count them, the guest follows a call tree in a second memory by
+//! itself, and calls the host just for a stack that is not there yet (`counting`). Either way the host
+//! (`recorder`) ends up with a call tree (`tree`), which it writes as a profile.
 
 mod counting;
 mod recorder;
@@ -12,9 +13,10 @@ mod tree;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Error, StreamOutput};
+use profpipe_cli::{self as cli, StreamOutput};
 use profpipe_convert::Import;
 use profpipe_demangle::Demangler;
+use profpipe_io::{Error, Result};
 use profpipe_stream::{IdMap, Outcome};
 use profpipe_wasm::{FuncIndex, Guest, HostFlags, Runner, Symbols, engine_config};
 use regex::Regex;
@@ -44,7 +46,7 @@ struct Args {
 }
 
 /// The functions to record. A pattern may match a name as it is, or demangled.
-fn choose(guest: &Guest, only: Option<&Regex>) -> cli::Result<IdMap<FuncIndex, ()>> {
+fn choose(guest: &Guest, only: Option<&Regex>) -> Result<IdMap<FuncIndex, ()>> {
     let demangler = Demangler::default();
     let is_wanted = |&function: &FuncIndex| {
         let name = guest.label(function);
@@ -53,10 +55,12 @@ fn choose(guest: &Guest, only: Option<&Regex>) -> cli::Result<IdMap<FuncIndex, (
         })
     };
     let mut chosen = IdMap::default();
-    let count =
-        guest.defined().filter(is_wanted).map(|function| chosen.insert(function, ())).count();
+    let wanted: Vec<FuncIndex> = guest.defined().filter(is_wanted).collect();
+    for &function in &wanted {
+        chosen.insert(function, ());
+    }
     match only {
-        Some(only) if count == 0 => {
+        Some(only) if wanted.is_empty() => {
             let remedy = if guest.is_stripped() {
                 Symbols::KEEP_NAMES
             } else {
@@ -68,7 +72,7 @@ fn choose(guest: &Guest, only: Option<&Regex>) -> cli::Result<IdMap<FuncIndex, (
     }
 }
 
-fn run(args: Args) -> cli::Result<Outcome> {
+fn run(args: Args) -> Result<Outcome> {
     let mut import = Import::new(args.output.start_recording()?);
     let guest = Guest::load(&args.host.module)?;
     let in_module = |error: Error| error.in_file(guest.path.display());
@@ -78,7 +82,7 @@ fn run(args: Args) -> cli::Result<Outcome> {
         Args { count_only: true, .. } => counting::instrument(&guest, &chosen)
             .map(|(bytes, layout)| (bytes, Mode::Counts(layout))),
         Args { only: Some(_), .. } => {
-            timing::instrument(&guest, &chosen).map(|bytes| (bytes, Mode::Lengths))
+            timing::instrument(&guest, &chosen).map(|bytes| (bytes, Mode::Durations))
         }
         Args { only: None, .. } => {
             timing::instrument(&guest, &chosen).map(|bytes| (bytes, Mode::Times))
@@ -86,7 +90,8 @@ fn run(args: Args) -> cli::Result<Outcome> {
     };
     let (bytes, mode) = rewritten.map_err(|error| in_module(Guest::invalid(error)))?;
     let runner = Runner::compile(&args.host, &engine_config(), &bytes)?;
-    let (symbols, recorder) = (Symbols::new(&guest), Recorder::new(mode));
+    let symbols = Symbols::new(&guest);
+    let recorder = Recorder::new(mode);
     let (outcome, stopwatch) = runner.run(recorder.clone(), None, |_| Ok(()))?;
     let recording = recorder.stop();
     import.begin(recording.header())?;

@@ -1,7 +1,17 @@
-//! The rewrite that tells the host of every entry and exit.
+//! The rewrite that tells the host of every entry to a function and every exit.
 //!
-//! A function's body goes inside one block, which takes the place of its outermost label, so no
-//! branch is renumbered. Where exceptions are possible, that block catches them and throws again.
+//! ```text
+//!                      call enter(index of the function)
+//!                      block
+//! ...body...             ...body, with `call exit` before each return and tail call...
+//! end                  end
+//!                      call exit
+//!                      end
+//! ```
+//!
+//! The block takes the place of the function's own outermost label. So a branch that left the function
+//! now reaches `call exit`, and no branch is renumbered. Where exceptions are possible, the block is a
+//! `try_table` whose handler calls `exit` and throws the exception again.
 
 use profpipe_stream::{Id, IdMap};
 use profpipe_wasm::{Additions, Call, Edit, FuncIndex, Guest, Return};
@@ -11,11 +21,11 @@ use wasmparser::{CompositeInnerType, Operator, Parser, Payload};
 
 use crate::counting::HOST_EXPORT;
 
-/// The places in the table of host functions.
+/// The indexes in the table of host functions.
 pub const ENTER: u32 = 0;
 pub const EXIT: u32 = 1;
 
-/// The results of each type of the module.
+/// The result types of each type in the module, by index. Only function types have any.
 fn results_by_type(guest: &Guest) -> wasmparser::Result<Vec<Vec<ValType>>> {
     let mut all = Vec::new();
     for payload in Parser::new(0).parse_all(&guest.bytes) {
@@ -36,16 +46,17 @@ fn results_by_type(guest: &Guest) -> wasmparser::Result<Vec<Vec<ValType>>> {
     Ok(all)
 }
 
+/// Returns a module that times the `chosen` functions.
 pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::Result<Vec<u8>> {
     guest.validate()?;
-    let (mut additions, results) = (Additions::new(guest), results_by_type(guest)?);
-    let (enter, exit, host) = (
-        additions.signature(&[ValType::I32], &[]),
-        additions.signature(&[], &[]),
-        additions.table(HOST_EXPORT, 2),
-    );
-    let leave =
-        |mut code: InstructionSink<'_>| _ = code.i32_const(EXIT as i32).call_indirect(host, exit);
+    let results = results_by_type(guest)?;
+    let mut additions = Additions::new(guest);
+    let enter_type = additions.signature(&[ValType::I32], &[]);
+    let exit_type = additions.signature(&[], &[]);
+    let host_table = additions.table(HOST_EXPORT, 2);
+    let emit_exit = |code: &mut InstructionSink<'_>| {
+        code.i32_const(EXIT as i32).call_indirect(host_table, exit_type);
+    };
     let mut bodies = Vec::new();
     for (function, ty) in additions.signatures()? {
         let (mut edit, []) = Edit::new(guest, function, [])?;
@@ -61,7 +72,7 @@ pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::R
         edit.code()
             .i32_const(function.index() as i32)
             .i32_const(ENTER as i32)
-            .call_indirect(host, enter);
+            .call_indirect(host_table, enter_type);
         if guest.can_throw() {
             edit.code()
                 .block(BlockType::Result(ValType::EXNREF))
@@ -75,18 +86,22 @@ pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::R
                 || Call::of(&operator).is_some_and(|call| call.returns == Return::Tail)
             {
                 edit.copy_to(offset);
-                leave(edit.code());
+                emit_exit(&mut edit.code());
             }
         }
+        // The body's own `end` closes our block.
         let mut body = edit.finish();
-        leave(InstructionSink::new(&mut body));
+        let code = &mut InstructionSink::new(&mut body);
+        emit_exit(code);
         if guest.can_throw() {
-            InstructionSink::new(&mut body).return_().end();
-            leave(InstructionSink::new(&mut body));
-            InstructionSink::new(&mut body).throw_ref();
+            // A normal exit returns here. An exception lands after the outer block.
+            code.return_().end();
+            emit_exit(code);
+            code.throw_ref();
         }
-        InstructionSink::new(&mut body).end();
+        code.end();
         bodies.push(body);
     }
-    Ok(additions.finish(&bodies)?.0)
+    let (module, _) = additions.finish(&bodies)?;
+    Ok(module)
 }

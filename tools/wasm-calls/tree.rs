@@ -1,12 +1,13 @@
-//! The stacks that have been seen, and the clock's readings on them.
+//! The call tree, with the count and time of each node, and the calls that are under way.
 
 use foldhash::HashMap;
 use profpipe_spans::Distribution;
 use profpipe_stream::{Id, typed_id};
 
-/// Past any of these, a new stack keeps only its leaf.
+// Past any of these limits, a new stack keeps only its leaf, under the unknown callers.
 const MAX_DEPTH: u32 = 4096;
 const MAX_NODES: usize = 1 << 19;
+/// The depths of all nodes together.
 const MAX_FRAMES: u64 = 1 << 25;
 
 typed_id!(
@@ -24,38 +25,39 @@ pub struct Node {
     pub key: Key,
     /// `None` below the unknown callers.
     depth: Option<u32>,
-    /// The child that was found last.
-    recent: Option<(Key, NodeId)>,
+    /// A cache of the last lookup in `Tree::children`.
+    last_child: Option<(Key, NodeId)>,
     pub calls: u64,
-    pub own_nanos: u64,
-    pub lengths: Option<Box<Distribution>>,
+    pub self_nanos: u64,
+    pub durations: Option<Box<Distribution>>,
 }
 
-struct Open {
+struct OpenCall {
     node: NodeId,
     start: u64,
-    inner_nanos: u64,
+    callee_nanos: u64,
 }
 
+/// Whether each node keeps a histogram of how long its calls took.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lengths {
+pub enum Durations {
     Kept,
     Dropped,
 }
 
 pub struct Tree {
-    /// A parent comes before its children.
+    /// The root, the unknown callers, and then the rest. A parent comes before its children.
     pub nodes: Vec<Node>,
     children: HashMap<(NodeId, Key), NodeId>,
     frames: u64,
-    open: Vec<Open>,
-    lengths: Lengths,
+    open: Vec<OpenCall>,
+    durations: Durations,
 }
 
 impl Tree {
-    pub fn new(lengths: Lengths) -> Self {
+    pub fn new(durations: Durations) -> Self {
         let nodes = vec![Node { depth: Some(0), ..Node::default() }, Node::default()];
-        Self { nodes, children: HashMap::default(), frames: 0, open: Vec::new(), lengths }
+        Self { nodes, children: HashMap::default(), frames: 0, open: Vec::new(), durations }
     }
 
     /// The parent of the stacks that keep only their leaves.
@@ -63,15 +65,17 @@ impl Tree {
         NodeId::from_index(1)
     }
 
+    /// The node for a call of `key` from `parent`, which is added if it is new.
     #[inline]
     pub fn child(&mut self, parent: NodeId, key: Key) -> NodeId {
-        if let Some((_, child)) = self.nodes[parent.index()].recent.filter(|recent| recent.0 == key)
+        if let Some((last_key, child)) = self.nodes[parent.index()].last_child
+            && last_key == key
         {
             return child;
         }
         let child =
             self.children.get(&(parent, key)).copied().unwrap_or_else(|| self.add(parent, key));
-        self.nodes[parent.index()].recent = Some((key, child));
+        self.nodes[parent.index()].last_child = Some((key, child));
         child
     }
 
@@ -86,34 +90,39 @@ impl Tree {
             return self.child(Self::unknown_callers(), key);
         }
         self.frames += u64::from(depth.unwrap_or(0));
+        let child = NodeId::from_index(self.nodes.len());
         self.nodes.push(Node { parent, key, depth, ..Node::default() });
-        *self.children.entry((parent, key)).or_insert(NodeId::from_index(self.nodes.len() - 1))
+        self.children.insert((parent, key), child);
+        child
     }
 
     /// Whether any stack lost its callers.
-    pub fn is_cut(&self) -> bool {
-        self.nodes[Self::unknown_callers().index()].recent.is_some()
+    pub fn has_lost_callers(&self) -> bool {
+        self.nodes[Self::unknown_callers().index()].last_child.is_some()
     }
 
-    /// The clock is read last, so that finding the node is not part of the call.
+    /// Begins a call. The clock is read last, so that finding the node is not part of the call.
     #[inline]
     pub fn enter(&mut self, key: Key, now: impl FnOnce() -> u64) {
         let node = self.child(self.open.last().map(|open| open.node).unwrap_or_default(), key);
         self.nodes[node.index()].calls += 1;
-        self.open.push(Open { node, start: now(), inner_nanos: 0 });
+        self.open.push(OpenCall { node, start: now(), callee_nanos: 0 });
     }
 
-    /// `None` if nothing was open.
+    /// Ends the innermost call, or returns `None` if none is open.
     #[inline]
     pub fn exit(&mut self, now: u64) -> Option<()> {
-        let Open { node, start, inner_nanos } = self.open.pop()?;
-        let (node, nanos) = (&mut self.nodes[node.index()], now.saturating_sub(start));
-        let own = nanos.saturating_sub(inner_nanos);
-        node.own_nanos += own;
-        if self.lengths == Lengths::Kept {
-            node.lengths.get_or_insert_default().record(nanos, own);
+        let OpenCall { node, start, callee_nanos } = self.open.pop()?;
+        let node = &mut self.nodes[node.index()];
+        let nanos = now.saturating_sub(start);
+        let self_nanos = nanos.saturating_sub(callee_nanos);
+        node.self_nanos += self_nanos;
+        if self.durations == Durations::Kept {
+            node.durations.get_or_insert_default().record(nanos, self_nanos);
         }
-        self.open.last_mut().into_iter().for_each(|outer| outer.inner_nanos += nanos);
+        if let Some(caller) = self.open.last_mut() {
+            caller.callee_nanos += nanos;
+        }
         Some(())
     }
 

@@ -1,15 +1,16 @@
 //! `wasm-sample`: where a WebAssembly program spends its CPU time.
 //!
-//! A timer's signal interrupts the guest's thread (`sampler`). The handler walks the stack
-//! (`walk`) into a ring buffer, and the main thread names the addresses (`code`).
+//! The module runs unchanged. A timer's signal interrupts the guest's thread (`sampler`, which
+//! explains the whole with an example). The handler walks the stack (`unwind`) into a ring buffer
+//! (`ring`), and the main thread names the addresses (`symbolize`).
 
-mod code;
 mod ring;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod sampler;
 mod spans;
+mod symbolize;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod walk;
+mod unwind;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -17,12 +18,14 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_analysis::units::Scale;
 use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_io::{Error, Result, note};
+use profpipe_process::nanos;
 use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
 use profpipe_wasm::{Guest, HostFlags, Runner, SpanNames, engine_config};
 
-use code::Code;
-use ring::Ring;
+use ring::{Record, Ring};
 use spans::WithSpans;
+use symbolize::Symbolizer;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
 
@@ -54,16 +57,16 @@ mod sampler {
         _: &wasmtime::Module,
         _: &'static crate::Ring,
         _: std::time::Duration,
-    ) -> profpipe_cli::Result<()> {
-        Err(profpipe_cli::Error::new("sampling needs Linux on x86-64")
+    ) -> profpipe_io::Result<()> {
+        Err(profpipe_io::Error::new("sampling needs Linux on x86-64")
             .remedy("--no-profile works anywhere"))
     }
 }
 
-fn run(args: Args) -> cli::Result<Outcome> {
+fn run(args: Args) -> Result<Outcome> {
     let out = (!args.no_profile).then(|| args.output.start_recording()).transpose()?;
     if args.interval < SHORTEST_INTERVAL {
-        return Err(cli::Error::new("--interval must be at least 50us"));
+        return Err(Error::new("--interval must be at least 50us"));
     }
     let guest = Guest::load(&args.host.module)?;
     let mut config = engine_config();
@@ -73,28 +76,30 @@ fn run(args: Args) -> cli::Result<Outcome> {
     let runner = Runner::compile(&args.host, &config, &guest.bytes)?;
     let Some(mut out) = out else {
         let (outcome, stopwatch) = runner.run((), None, |_| Ok(()))?;
-        cli::note(format!(
-            "it ran for {}",
-            Scale::auto("ns").format(cli::nanos(stopwatch.elapsed()))
-        ));
+        note(format!("it ran for {}", Scale::auto("ns").format(nanos(stopwatch.elapsed()))));
         return Ok(outcome);
     };
 
     let mut profile = Profile::new(Header {
         period_type: Some(ValueType::cpu()),
-        period: cli::nanos(args.interval),
+        period: nanos(args.interval),
         ..Header::new([ValueType::samples(), ValueType::cpu()])
     });
-    let (ring, mut code) = (Ring::new(), Code::new(&guest, &runner.module));
-    let (mut sample, mut frames) = (Sample::default(), Vec::new());
-    let (names, mut labels) = (SpanNames::default(), IdMap::default());
+    let ring = Ring::new();
+    let mut symbolizer = Symbolizer::new(&guest, &runner.module);
+    let names = SpanNames::default();
+    let mut span_labels = IdMap::default();
+    let mut sample = Sample::default();
+    let mut frames = Vec::new();
     let mut drain = |_: Duration| {
-        while let Some((cpu_nanos, span)) = ring.pop(&mut frames) {
+        while let Some(Record { cpu_nanos, span }) = ring.pop(&mut frames) {
             sample.clear();
             sample.values.extend([1, cpu_nanos.into()]);
-            let mut label = |span| Label::text(keys::SPAN, profile.string(&names.text(span)));
-            sample.labels.extend(span.map(|span| labels.memo(span, || label(span))));
-            code.stack(&mut profile, &frames, &mut sample.stack);
+            if let Some(span) = span {
+                let new_label = || Label::text(keys::SPAN, profile.string(&names.text(span)));
+                sample.labels.push(span_labels.memo(span, new_label));
+            }
+            symbolizer.append_stack(&mut profile, &frames, &mut sample.stack);
             out.sample(&profile, &sample)?;
         }
         out.idle()

@@ -8,19 +8,30 @@ use profpipe_wasm::SpanName;
 
 const WORDS: usize = 1 << 20;
 
-/// A frame: an offset in the module's machine code, or one of the two marks.
+/// The offsets of the words in a record.
+const FRAME_COUNT: usize = 0;
+const CPU_NANOS: usize = 1;
+const SPAN: usize = 2;
+const FRAMES: usize = 3;
+
+/// What a sample has besides its frames.
+pub struct Record {
+    pub cpu_nanos: u32,
+    pub span: Option<SpanName>,
+}
+
+/// A frame: an offset in the module's machine code, or one of the two markers below.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CodeOffset(pub u32);
 
 impl CodeOffset {
     /// As the first frame: the thread was outside the guest's code.
     pub const RUNTIME: Self = Self(u32::MAX);
-    /// As the last frame: the stack goes on.
-    pub const DEEPER: Self = Self(u32::MAX - 1);
+    /// As the last frame: the stack was too deep, and the rest is missing.
+    pub const TRUNCATED: Self = Self(u32::MAX - 1);
 }
 
-/// A queue for one writer and one reader. A record is its frame count, its CPU time, its span and
-/// its frames.
+/// A queue for one writer and one reader. `written` and `read` count words and only grow.
 pub struct Ring {
     words: Box<[AtomicU32]>,
     written: AtomicUsize,
@@ -48,31 +59,39 @@ impl Ring {
         self.span.store(span.map_or(0, |span| span.index() as u32 + 1), Relaxed);
     }
 
-    /// `None` if there is no room.
+    /// Adds a record, or returns `None` if the ring is full or closed.
     pub fn push(&self, cpu_nanos: u32, frames: &[CodeOffset]) -> Option<()> {
         let start = self.written.load(Relaxed);
-        let end = start + 3 + frames.len();
+        let end = start + FRAMES + frames.len();
         if end - self.read.load(Acquire) > WORDS || self.closed.load(Relaxed) {
             return None;
         }
-        let words = [frames.len() as u32, cpu_nanos, self.span.load(Relaxed)]
-            .into_iter()
-            .chain(frames.iter().map(|frame| frame.0));
-        (start..).zip(words).for_each(|(at, word)| self.words[at % WORDS].store(word, Relaxed));
+        let store = |offset: usize, word: u32| {
+            self.words[(start + offset) % WORDS].store(word, Relaxed);
+        };
+        store(FRAME_COUNT, frames.len() as u32);
+        store(CPU_NANOS, cpu_nanos);
+        store(SPAN, self.span.load(Relaxed));
+        for (index, frame) in frames.iter().enumerate() {
+            store(FRAMES + index, frame.0);
+        }
         self.written.store(end, Release);
         Some(())
     }
 
-    /// Replaces `frames` with those of the oldest record, and returns its CPU time and its span.
-    pub fn pop(&self, frames: &mut Vec<CodeOffset>) -> Option<(u32, Option<SpanName>)> {
-        let start =
-            Some(self.read.load(Relaxed)).filter(|&start| start != self.written.load(Acquire))?;
-        let word = |at: usize| self.words[at % WORDS].load(Relaxed);
-        let (end, cpu_nanos) = (start + 3 + word(start) as usize, word(start + 1));
-        let span = (word(start + 2) as usize).checked_sub(1).map(SpanName::from_index);
+    /// Takes the oldest record, and replaces `frames` with its frames.
+    pub fn pop(&self, frames: &mut Vec<CodeOffset>) -> Option<Record> {
+        let start = self.read.load(Relaxed);
+        if start == self.written.load(Acquire) {
+            return None;
+        }
+        let load = |offset: usize| self.words[(start + offset) % WORDS].load(Relaxed);
+        let len = FRAMES + load(FRAME_COUNT) as usize;
+        let span = (load(SPAN) as usize).checked_sub(1).map(SpanName::from_index);
+        let record = Record { cpu_nanos: load(CPU_NANOS), span };
         frames.clear();
-        frames.extend((start + 3..end).map(|at| CodeOffset(word(at))));
-        self.read.store(end, Release);
-        Some((cpu_nanos, span))
+        frames.extend((FRAMES..len).map(|offset| CodeOffset(load(offset))));
+        self.read.store(start + len, Release);
+        Some(record)
     }
 }

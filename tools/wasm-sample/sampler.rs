@@ -1,18 +1,30 @@
 //! The timer and its signal handler.
 //!
+//! A POSIX timer sends SIGPROF to the guest's thread once an interval. The handler walks the stack from
+//! the interrupted registers, and pushes it to the ring buffer. It may interrupt any code, `malloc`
+//! included, so it takes no lock and allocates nothing: all that it needs is made beforehand.
+//!
 //! CPU-time timers tick only with the scheduler, every 4 ms on many kernels. So the timer is on the
-//! monotonic clock, and each sample weighs the CPU time that the thread has used since the last.
+//! monotonic clock, and each sample is weighted by the CPU time that the thread has used since the
+//! last one. A signal that finds less than half an interval used takes no sample. At 1 ms:
+//!
+//! ```text
+//! signal at   the thread's CPU time   sample
+//! 1 ms        1.0 ms                  1.0 ms
+//! 2 ms        1.2 ms                  none: the thread was mostly off the CPU
+//! 3 ms        2.1 ms                  1.1 ms
+//! ```
 
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::Duration;
 
-use profpipe_cli::{self as cli, Error};
+use profpipe_io::{Error, Result};
 use profpipe_wasm::Probe;
 
 use crate::ring::{CodeOffset, Ring};
-use crate::walk::{MAX_FRAMES, Registers, Walker};
+use crate::unwind::{MAX_FRAMES, Registers, Walker};
 
 /// All that the handler uses. Only the guest's thread touches it, and while the timer runs, only
 /// in the handler.
@@ -21,9 +33,10 @@ struct State {
     ring: &'static Ring,
     frames: Vec<CodeOffset>,
     interval: Duration,
-    /// The thread's CPU time at the last sample, and at the last signal.
-    sampled: Duration,
-    signalled: Duration,
+    /// How much of the thread's CPU time is in samples already, or was our own.
+    cpu_accounted: Duration,
+    /// The thread's CPU time at the last signal.
+    cpu_at_last_signal: Duration,
 }
 
 static STATE: AtomicPtr<State> = AtomicPtr::new(std::ptr::null_mut());
@@ -38,17 +51,21 @@ pub struct Sampler {
     timer: Option<usize>,
 }
 
+/// Allocates all that the handler needs. The timer starts in [`Probe::begin`].
 pub fn prepare(
     module: &wasmtime::Module,
     ring: &'static Ring,
     interval: Duration,
-) -> cli::Result<Sampler> {
-    let (walker, frames) = (Walker::new(module), Vec::with_capacity(MAX_FRAMES));
-    let (sampled, signalled) = Default::default();
-    Ok(Sampler {
-        state: Some(Box::new(State { walker, ring, frames, interval, sampled, signalled })),
-        timer: None,
-    })
+) -> Result<Sampler> {
+    let state = State {
+        walker: Walker::new(module),
+        ring,
+        frames: Vec::with_capacity(MAX_FRAMES),
+        interval,
+        cpu_accounted: Duration::ZERO,
+        cpu_at_last_signal: Duration::ZERO,
+    };
+    Ok(Sampler { state: Some(Box::new(state)), timer: None })
 }
 
 fn thread_cpu_time() -> Duration {
@@ -59,49 +76,50 @@ fn thread_cpu_time() -> Duration {
 }
 
 extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    // A SIGPROF from elsewhere may reach any thread.
+    if !IS_GUEST.get() {
+        return;
+    }
     // SAFETY: `STATE` is null or a leaked box that only this thread uses. The signal is blocked
     // while its handler runs, so this is the only reference.
-    let Some(state) =
-        IS_GUEST.get().then(|| unsafe { STATE.load(Ordering::Acquire).as_mut() }).flatten()
-    else {
-        return;
-    };
+    let Some(state) = (unsafe { STATE.load(Ordering::Acquire).as_mut() }) else { return };
     // SAFETY: the kernel passes a `ucontext_t` to a handler that has `SA_SIGINFO`.
     let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
     let [pc, sp, fp] =
         [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|index| registers[index as usize] as u64);
 
     let now = thread_cpu_time();
-    let since_signal = now.saturating_sub(std::mem::replace(&mut state.signalled, now));
+    let since_signal = now.saturating_sub(state.cpu_at_last_signal);
+    state.cpu_at_last_signal = now;
     // A sleeping thread is woken by each signal. That time is ours, not the program's.
     if since_signal < state.interval / 2 && state.walker.is_in_system_call(pc) {
-        state.sampled += since_signal;
+        state.cpu_accounted += since_signal;
         return;
     }
-    let cpu = now.saturating_sub(state.sampled);
+    let cpu = now.saturating_sub(state.cpu_accounted);
     if cpu >= state.interval / 2 {
         state.walker.walk(Registers { pc, sp, fp }, &mut state.frames);
         // If the ring is full, the time goes to the next sample, so the total stays right.
         let nanos = u32::try_from(cpu.as_nanos()).unwrap_or(u32::MAX);
         if state.ring.push(nanos, &state.frames).is_some() {
-            state.sampled += Duration::from_nanos(nanos.into());
+            state.cpu_accounted += Duration::from_nanos(nanos.into());
         }
     }
 }
 
-fn check(status: c_int) -> cli::Result<()> {
+fn check(status: c_int) -> Result<()> {
     let failure =
         || Error::new(format!("cannot start the sampling timer: {}", io::Error::last_os_error()));
     if status == 0 { Ok(()) } else { Err(failure()) }
 }
 
 impl Probe for Sampler {
-    fn begin(&mut self) -> cli::Result<()> {
+    fn begin(&mut self) -> Result<()> {
         let Some(mut state) = self.state.take() else { return Ok(()) };
         let interval = state.interval;
-        state.walker.learn_stack();
-        state.sampled = thread_cpu_time();
-        state.signalled = state.sampled;
+        state.walker.find_stack_bounds();
+        state.cpu_accounted = thread_cpu_time();
+        state.cpu_at_last_signal = state.cpu_accounted;
         IS_GUEST.set(true);
         STATE.store(Box::into_raw(state), Ordering::Release);
 
@@ -110,7 +128,8 @@ impl Probe for Sampler {
             unsafe { (std::mem::zeroed(), std::mem::zeroed(), libc::gettid()) };
         action.sa_sigaction = on_signal as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGPROF);
+        event.sigev_notify = libc::SIGEV_THREAD_ID;
+        event.sigev_signo = libc::SIGPROF;
         event.sigev_notify_thread_id = thread;
         let period = libc::timespec {
             tv_sec: interval.as_secs() as i64,

@@ -1,6 +1,6 @@
 //! Follows the spans that the guest marks, so that each sample can name the innermost.
 
-use profpipe_cli as cli;
+use profpipe_io::Result;
 use profpipe_wasm::{Host, Probe, SpanEvent, SpanName, SpanNames};
 use wasmtime::{Instance, Store};
 
@@ -14,16 +14,19 @@ pub struct WithSpans<P> {
 }
 
 impl<P: Probe> Probe for WithSpans<P> {
-    fn begin(&mut self) -> cli::Result<()> {
+    fn begin(&mut self) -> Result<()> {
         self.sampler.begin()
     }
 
     fn attach(&mut self, store: &mut Store<Host>, _: Instance) -> wasmtime::Result<()> {
-        let (ring, mut open) = (self.ring, Vec::<SpanName>::new());
+        let ring = self.ring;
+        let mut open: Vec<SpanName> = Vec::new();
         store.data_mut().listen_to_spans(self.names.clone(), move |event| {
             match event {
                 SpanEvent::Begin(name) => open.push(name),
-                SpanEvent::End => _ = open.pop(),
+                SpanEvent::End => {
+                    open.pop();
+                }
             }
             ring.set_span(open.last().copied());
         });

@@ -2,7 +2,16 @@
 //! nothing and checks every address before it reads.
 //!
 //! The runtime's frames have no frame pointers, and are unwound by their tables until the guest's
-//! code is reached. Cranelift's frames all have them.
+//! code is reached. Cranelift's frames all have them, and form a linked list:
+//!
+//! ```text
+//! fp + 8   | return address  |
+//! fp       | the caller's fp |
+//! sp       | locals          |
+//! ```
+//!
+//! The exception is a function that was interrupted in its prologue or epilogue, when `fp` is its
+//! caller's. That is recognized from the instructions around the program counter.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
@@ -14,6 +23,9 @@ use crate::ring::CodeOffset;
 
 pub const MAX_FRAMES: usize = 16_384;
 const MAX_RUNTIME_FRAMES: usize = 256;
+const WORD_BYTES: u64 = 8;
+/// The smallest page that x86-64 has.
+const PAGE_BYTES: u64 = 4096;
 
 type Tables = UnwinderX86_64<&'static [u8], MustNotAllocateDuringUnwind>;
 
@@ -59,9 +71,14 @@ unsafe extern "C" fn add_object(
     };
     let mut add = || {
         let index = range(headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME)?);
-        // Linkers give the place of the tables as four bytes, relative to those bytes.
-        let [1, 0x1b, _, _, a, b, c, d, ..] = *bytes(&index) else { return None };
-        let start = (index.start + 4).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+        // `.eh_frame_hdr` begins with a version, three encodings and a pointer to `.eh_frame`.
+        // Linkers encode that pointer as a signed 32-bit distance from itself.
+        const VERSION: u8 = 1;
+        const PCREL_SDATA4: u8 = 0x1b;
+        const POINTER_OFFSET: u64 = 4;
+        let [VERSION, PCREL_SDATA4, _, _, ref pointer @ ..] = *bytes(&index) else { return None };
+        let distance = i32::from_le_bytes(*pointer.first_chunk()?);
+        let start = (index.start + POINTER_OFFSET).wrapping_add_signed(distance.into());
         let frames = start..loaded().find(|segment| segment.contains(&start))?.end;
         let addresses =
             base.wrapping_add(loaded().next()?.start)..base.wrapping_add(loaded().next_back()?.end);
@@ -75,26 +92,47 @@ unsafe extern "C" fn add_object(
         tables.add_module(framehop::Module::new(String::new(), addresses, base, sections));
         Some(())
     };
+    // An object without usable tables is skipped. Returning 0 asks for the next object.
     add();
     0
 }
 
-/// Where the return address is while a function has no frame of its own, as a distance from the
-/// stack pointer. `at` is the next instruction.
-fn frameless(text: &[u8], at: usize) -> Option<u64> {
+/// If the function is in its prologue or epilogue, and so has no frame, returns how far above the
+/// stack pointer its return address is. `at` is the offset in `text` of the next instruction.
+fn return_address_without_frame(text: &[u8], at: usize) -> Option<u64> {
     const PUSH_RBP: u8 = 0x55;
     const POP_RBP: u8 = 0x5d;
-    match text.split_at(at) {
-        (_, [PUSH_RBP, 0x48, 0x89, 0xe5, ..] | [0xc3 | 0xc2, ..]) => Some(0),
-        ([.., PUSH_RBP], [0x48, 0x89, 0xe5, ..]) => Some(8),
-        // A tail call leaves the frame, may drop some arguments (`add rsp, n`), and jumps.
-        ([.., 0x48, 0x89, 0xec, POP_RBP] | [.., 0x48, 0x8b, 0xe5, POP_RBP], next) => match next {
-            [0x48, 0x83, 0xc4, dropped, ..] => Some((*dropped).into()),
-            _ => Some(0),
-        },
-        ([.., POP_RBP, 0x48, 0x83, 0xc4, _], [0xe9 | 0xff | 0x41, ..]) => Some(0),
-        _ => None,
+    const RET: u8 = 0xc3;
+    const RET_AND_POP: u8 = 0xc2;
+    const MOV_RBP_RSP: [u8; 3] = [0x48, 0x89, 0xe5];
+    /// `mov rsp, rbp`, in its two encodings, and `pop rbp`.
+    const LEAVE_FRAME: [[u8; 4]; 2] = [[0x48, 0x89, 0xec, POP_RBP], [0x48, 0x8b, 0xe5, POP_RBP]];
+    /// `add rsp, n`, where `n` is the byte that follows.
+    const ADD_RSP: [u8; 3] = [0x48, 0x83, 0xc4];
+    /// The first byte of a direct jump, an indirect one, and an indirect one through r8 to r15.
+    const JUMPS: [u8; 3] = [0xe9, 0xff, 0x41];
+
+    let (before, next) = text.split_at(at);
+    match next {
+        // Nothing has been pushed yet, or everything has been popped.
+        [PUSH_RBP, rest @ ..] if rest.starts_with(&MOV_RBP_RSP) => return Some(0),
+        [RET | RET_AND_POP, ..] => return Some(0),
+        _ => {}
     }
+    // `rbp` has been pushed, but not set.
+    if before.ends_with(&[PUSH_RBP]) && next.starts_with(&MOV_RBP_RSP) {
+        return Some(WORD_BYTES);
+    }
+    // A tail call leaves the frame, may drop some arguments with `add rsp, n`, and jumps.
+    if LEAVE_FRAME.iter().any(|code| before.ends_with(code)) {
+        return match next.strip_prefix(&ADD_RSP) {
+            Some([dropped, ..]) => Some((*dropped).into()),
+            _ => Some(0),
+        };
+    }
+    let (_dropped, before) = before.split_last()?;
+    let has_dropped_arguments = before.strip_suffix(&ADD_RSP)?.ends_with(&[POP_RBP]);
+    (has_dropped_arguments && JUMPS.contains(next.first()?)).then_some(0)
 }
 
 impl Walker {
@@ -105,8 +143,8 @@ impl Walker {
         Self { module: module.clone(), tables, cache: CacheX86_64::new_in(), stack: 0..0 }
     }
 
-    /// Call it on the guest's thread, before the first walk.
-    pub fn learn_stack(&mut self) {
+    /// Notes which addresses a walk may read. Call it on the guest's thread, before the first walk.
+    pub fn find_stack_bounds(&mut self) {
         let (mut low, mut size) = (std::ptr::null_mut(), 0);
         // SAFETY: the attributes are filled in before they are read, and destroyed once.
         unsafe {
@@ -122,9 +160,14 @@ impl Walker {
     /// Whether the thread was interrupted in a system call, or about to repeat one.
     pub fn is_in_system_call(&self, pc: u64) -> bool {
         const SYSCALL: [u8; 2] = [0x0f, 0x05];
+        const LEN: u64 = SYSCALL.len() as u64;
+        // A neighbouring page may not be mapped.
+        if !(LEN..PAGE_BYTES - LEN).contains(&(pc % PAGE_BYTES)) {
+            return false;
+        }
         // SAFETY: the bytes are in the page that is being executed.
-        let at = |address: u64| unsafe { (address as *const [u8; 2]).read() } == SYSCALL;
-        (2..4094).contains(&(pc % 4096)) && (at(pc) || at(pc - 2))
+        let is_syscall = |address: u64| unsafe { (address as *const [u8; 2]).read() } == SYSCALL;
+        is_syscall(pc) || is_syscall(pc - LEN)
     }
 
     /// Replaces `frames`, within its capacity, with the guest's frames, leaf first. A caller is
@@ -138,18 +181,19 @@ impl Walker {
         let offset_of = |pc: u64| {
             Some(pc.wrapping_sub(text.as_ptr() as u64) as usize).filter(|&at| at < text.len())
         };
-        let stack = self.stack.start..self.stack.end.saturating_sub(7);
+        let stack = self.stack.start..self.stack.end.saturating_sub(WORD_BYTES - 1);
         let read = |address: u64| {
             // SAFETY: the eight bytes are inside this thread's stack.
             stack.contains(&address).then(|| unsafe { (address as *const u64).read_unaligned() })
         };
 
         frames.clear();
+        // First find the return address and frame pointer of the innermost guest caller.
         if let Some(at) = offset_of(pc) {
             frames.push(CodeOffset(at as u32));
-            (pc, fp) = match frameless(text, at) {
+            (pc, fp) = match return_address_without_frame(text, at) {
                 Some(distance) => (read(sp + distance).unwrap_or(0), fp),
-                None => (read(fp.wrapping_add(8)).unwrap_or(0), read(fp).unwrap_or(0)),
+                None => (read(fp.wrapping_add(WORD_BYTES)).unwrap_or(0), read(fp).unwrap_or(0)),
             };
         } else {
             frames.push(CodeOffset::RUNTIME);
@@ -171,13 +215,16 @@ impl Walker {
                 }
             }
         }
+        // Then follow the frame pointers, which must rise, until they leave the guest's code.
         while let Some(at) = offset_of(pc.wrapping_sub(1)) {
             if frames.len() + 1 == MAX_FRAMES {
-                return frames.push(CodeOffset::DEEPER);
+                frames.push(CodeOffset::TRUNCATED);
+                return;
             }
             frames.push(CodeOffset(at as u32));
             let caller_fp = read(fp).filter(|&caller_fp| caller_fp > fp);
-            (pc, fp) = (read(fp.wrapping_add(8)).unwrap_or(0), caller_fp.unwrap_or(0));
+            pc = read(fp.wrapping_add(WORD_BYTES)).unwrap_or(0);
+            fp = caller_fp.unwrap_or(0);
         }
     }
 }
