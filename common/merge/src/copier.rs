@@ -10,7 +10,7 @@ use profpipe_stream::{
 /// path, the offset, and the size in pages.
 pub(crate) type ObjectKey = (StringId, u64, u64);
 
-const PAGE: u64 = 4096;
+const PAGE_BYTES: u64 = 4096;
 
 /// Remembers what has been copied from one source.
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Copier {
 
     /// Copies the mappings that `from` has gained, in order, so that the main program stays first.
     #[inline]
-    pub fn new_mappings(
+    pub fn copy_new_mappings(
         &mut self,
         from: &Profile,
         to: &mut Profile,
@@ -44,8 +44,11 @@ impl Copier {
             let (file, build_id) =
                 (self.string(from, to, mapping.file), self.string(from, to, mapping.build_id));
             let name = if build_id == StringId::EMPTY { file } else { build_id };
-            let key =
-                (name, mapping.offset, mapping.limit.wrapping_sub(mapping.start).div_ceil(PAGE));
+            let key = (
+                name,
+                mapping.offset,
+                mapping.limit.wrapping_sub(mapping.start).div_ceil(PAGE_BYTES),
+            );
             let copy = *objects
                 .entry(key)
                 .or_insert_with(|| to.mapping(Mapping { file, build_id, ..mapping }));

@@ -7,19 +7,23 @@ use profpipe_stream::{
     ValueType, keys, typed_id,
 };
 
-use crate::columns::{Columns, Route, to_finer};
+use crate::columns::{Columns, Route, factors_to_finer_unit};
 use crate::copier::{Copier, ObjectKey};
 use crate::{ColumnRule, Error};
 
 typed_id!(EntryId);
 typed_id!(LabelsId);
 
+/// Where an entry's key has its labels, and where its stack begins.
+const KEY_LABELS: usize = 0;
+const KEY_STACK: usize = 2;
+
 /// Whether labels keep equal stacks apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LabelRule {
     /// They are kept.
     Keep,
-    /// They are dropped, but for those that make a diff a diff.
+    /// They are dropped, except those that give the side and the run of a diff.
     Drop,
 }
 
@@ -31,22 +35,26 @@ pub struct Sum {
     columns: Columns,
     objects: HashMap<ObjectKey, MappingId>,
     labels: SliceSet<LabelsId, Label>,
-    /// The index of an entry's labels, a serial number, and the indexes of its locations.
+    /// Each entry's key: the index of its labels, a serial number, and the indexes of its locations.
     entries: SliceSet<EntryId, u32>,
-    /// What the serial number grows by: 0, unless samples are kept apart.
-    serial_step: u32,
+    /// Whether each sample gets a serial number of its own. Otherwise all have 0, and can merge.
+    keeps_samples_apart: bool,
     profiles: u64,
 }
 
 /// What is known of the profile being added.
 #[derive(Default)]
 struct Source<'a> {
+    /// Labels to add to each sample.
     extra: &'a [Label],
     is_diff: bool,
     routes: Vec<Route>,
     copier: Copier,
-    /// Its sets of labels, and what each became.
-    labels: (SliceSet<LabelsId, Label>, Vec<LabelsId>),
+    /// Its distinct sets of labels.
+    label_sets: SliceSet<LabelsId, Label>,
+    /// The id in the sum of each of those sets.
+    label_sets_in_sum: Vec<LabelsId>,
+    /// A buffer for the key of an entry.
     key: Vec<u32>,
 }
 
@@ -60,15 +68,15 @@ impl Sum {
             objects: HashMap::default(),
             labels: SliceSet::default(),
             entries: SliceSet::default(),
-            serial_step: 0,
+            keeps_samples_apart: false,
             profiles: 0,
         }
     }
 
-    /// Keeps equal samples apart, for work that rounds each. Memory then grows with the samples.
+    /// Keeps equal samples apart, for a caller that rounds each by itself. Memory then grows with the samples.
     #[must_use]
     pub fn keeping_samples_apart(self) -> Self {
-        Self { serial_step: 1, ..self }
+        Self { keeps_samples_apart: true, ..self }
     }
 
     /// How many profiles were added.
@@ -84,7 +92,8 @@ impl Sum {
     /// Adds every profile of an input. Each sample also gets `extra`, whose ids are this sum's.
     ///
     /// # Errors
-    /// When the input is bad or does not fit. The sum then holds a part of it.
+    /// Fails if the input is invalid, or cannot be combined with the sum.
+    /// The sum then holds a part of it.
     pub fn read(&mut self, decoder: &mut Decoder, extra: &[Label]) -> Result<(), Error> {
         let (mut tables, mut sample) = (Profile::default(), Sample::default());
         let mut source = Source::default();
@@ -106,7 +115,7 @@ impl Sum {
     /// Adds another sum, as if its profiles had been read here.
     ///
     /// # Errors
-    /// When it does not fit.
+    /// Fails if the columns or periods of the two cannot be combined, or a value overflows.
     pub fn absorb(&mut self, other: Self) -> Result<(), Error> {
         if self.profiles == 0 {
             *self = other;
@@ -138,13 +147,17 @@ impl Sum {
     pub fn get(&self, index: usize, sample: &mut Sample) {
         sample.clear();
         let key = &self.entries[EntryId::from_index(index)];
-        sample.labels.extend_from_slice(&self.labels[LabelsId::from_index(key[0] as usize)]);
-        sample.stack.extend(key[2..].iter().map(|&index| LocationId::from_index(index as usize)));
+        sample
+            .labels
+            .extend_from_slice(&self.labels[LabelsId::from_index(key[KEY_LABELS] as usize)]);
+        sample
+            .stack
+            .extend(key[KEY_STACK..].iter().map(|&index| LocationId::from_index(index as usize)));
         sample.values.extend(self.columns.kept.iter().map(|column| column.values[index]));
     }
 
     fn begin<'a>(&mut self, header: &Header, extra: &'a [Label]) -> Result<Source<'a>, Error> {
-        let routes = self.columns.admit(&header.sample_types)?;
+        let routes = self.columns.route(&header.sample_types)?;
         Ok(Source { extra, routes, is_diff: header.diff.is_some(), ..Source::default() })
     }
 
@@ -155,11 +168,12 @@ impl Sum {
         sample: &Sample,
         source: &mut Source<'_>,
     ) -> Result<(), Error> {
-        source.copier.new_mappings(from, &mut self.profile, &mut self.objects);
+        source.copier.copy_new_mappings(from, &mut self.profile, &mut self.objects);
         let labels = self.labels_of(from, sample, source);
         let (copier, to) = (&mut source.copier, &mut self.profile);
         source.key.clear();
-        source.key.extend([labels.index() as u32, self.serial_step * self.entries.len() as u32]);
+        let serial = if self.keeps_samples_apart { self.entries.len() } else { 0 };
+        source.key.extend([labels.index() as u32, serial as u32]);
         source
             .key
             .extend(sample.stack.iter().map(|&id| copier.location(from, to, id).index() as u32));
@@ -178,7 +192,9 @@ impl Sum {
         } else {
             &[]
         };
-        if let Some(&known) = source.labels.1.get(source.labels.0.intern(relevant).index()) {
+        if let Some(&known) =
+            source.label_sets_in_sum.get(source.label_sets.intern(relevant).index())
+        {
             return known;
         }
         let own = relevant.iter().filter(is_kept);
@@ -186,7 +202,7 @@ impl Sum {
             own.map(|&label| source.copier.label(from, &mut self.profile, label)).collect();
         let mut labels = [&own, source.extra].concat();
         labels.sort_by_key(|label| &self.profile[label.key]);
-        *source.labels.1.push_mut(self.labels.intern(&labels))
+        *source.label_sets_in_sum.push_mut(self.labels.intern(&labels))
     }
 
     fn end(
@@ -195,7 +211,7 @@ impl Sum {
         header: &Header,
         source: &mut Source<'_>,
     ) -> Result<(), Error> {
-        source.copier.new_mappings(from, &mut self.profile, &mut self.objects);
+        source.copier.copy_new_mappings(from, &mut self.profile, &mut self.objects);
         let own = &mut self.profile.header;
         let mut header = header.clone();
         if self.profiles == 0 {
@@ -209,17 +225,19 @@ impl Sum {
                 own.frame_rules = FrameRules::default();
             }
         }
-        own.sample_types = self.columns.kinds();
+        own.sample_types = self.columns.sample_types();
         own.default_sample_type = own.sample_types[own.default_column()].name.clone();
         Ok(())
     }
 }
 
-/// Brings two periods to one unit. Of two kinds in a union, the first by name stands, in any order.
+/// Brings two periods to one unit. If a union has periods of two kinds, the one whose name sorts
+/// first is kept, so that the order of the inputs does not matter.
 fn reconcile_periods(own: &mut Header, other: &mut Header, rule: ColumnRule) -> Result<(), Error> {
     let (Some(a), Some(b)) = (&mut own.period_type, &mut other.period_type) else { return Ok(()) };
+    // Producers differ about the plural, as in `sample` and `samples`.
     let same_measure = a.name.trim_end_matches('s') == b.name.trim_end_matches('s');
-    match to_finer(&a.unit, &b.unit).filter(|_| same_measure) {
+    match factors_to_finer_unit(&a.unit, &b.unit).filter(|_| same_measure) {
         Some((own_factor, other_factor)) => {
             own.period = own.period.saturating_mul(own_factor);
             other.period = other.period.saturating_mul(other_factor);
@@ -238,5 +256,32 @@ fn reconcile_periods(own: &mut Header, other: &mut Header, rule: ColumnRule) -> 
             Ok(())
         }
         None => Err(Error::PeriodTypes(b.clone(), a.clone())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_are_brought_to_one_unit() {
+        let header = |(name, unit, period): (&str, &str, i64)| Header {
+            period_type: Some(ValueType::new(name, unit)),
+            period,
+            ..Header::default()
+        };
+        let (ms, us, space) =
+            (("cpu", "milliseconds", 2), ("cpu", "microseconds", 5), ("space", "bytes", 9));
+        for (rule, first, second, kept) in [
+            (ColumnRule::Common, ms, us, Some(("cpu", "microseconds", 2000))),
+            (ColumnRule::Common, us, ms, Some(us)),
+            (ColumnRule::Common, ms, space, None),
+            (ColumnRule::Union, ms, space, Some(ms)),
+            (ColumnRule::Union, space, ms, Some(ms)),
+        ] {
+            let mut own = header(first);
+            let result = reconcile_periods(&mut own, &mut header(second), rule);
+            assert_eq!(result.ok().map(|()| own), kept.map(header));
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::{Distribution, ReportLine, ReportUnit};
 
 /// A label is kept apart under this many parents. Under any other, it counts as outermost, so
 /// recursion cannot make a label's memory grow without bound.
-const PARENTS: usize = 16;
+const MAX_PARENTS: usize = 16;
 
 /// Nanoseconds since some fixed moment. Any `Fn() -> i64` is one.
 pub trait Clock {
@@ -70,7 +70,9 @@ pub(crate) struct Path {
 
 pub(crate) struct Label {
     pub name: Box<str>,
+    /// Each parent that it has been seen under, and its path there.
     pub paths: Vec<(Option<PathId>, PathId)>,
+    /// Whether it is in [`State::listed`].
     is_listed: bool,
 }
 
@@ -79,10 +81,11 @@ pub(crate) struct State {
     by_name: HashMap<Box<str>, LabelId>,
     pub labels: Vec<Label>,
     pub paths: Vec<Path>,
-    /// In the order of their first accepted spans.
+    /// The labels that have a duration, in the order in which they got their first.
     pub listed: Vec<LabelId>,
     current: Option<PathId>,
-    /// The time that ended spans have covered. What it gains while one is open is its children's.
+    /// The time covered by spans that have ended. Its growth while a span is open is the time of
+    /// that span's children.
     covered: u64,
     pub omitted: u64,
 }
@@ -90,9 +93,13 @@ pub(crate) struct State {
 impl State {
     #[inline]
     fn path(&mut self, parent: Option<PathId>, name: &str) -> PathId {
-        let paths = self.by_name.get(name).map(|label| &self.labels[label.0].paths);
-        let known = paths.and_then(|paths| paths.iter().find(|path| path.0 == parent));
-        known.map(|path| path.1).unwrap_or_else(|| self.new_path(parent, name))
+        if let Some(label) = self.by_name.get(name)
+            && let Some(&(_, path)) =
+                self.labels[label.0].paths.iter().find(|(known, _)| *known == parent)
+        {
+            return path;
+        }
+        self.new_path(parent, name)
     }
 
     #[cold]
@@ -101,7 +108,7 @@ impl State {
             self.labels.push(Label { name: name.into(), paths: Vec::new(), is_listed: false });
             *self.by_name.entry(name.into()).or_insert(LabelId(self.labels.len() - 1))
         });
-        if parent.is_some() && self.labels[label.0].paths.len() >= PARENTS {
+        if parent.is_some() && self.labels[label.0].paths.len() >= MAX_PARENTS {
             return self.path(None, name);
         }
         self.labels[label.0].paths.push((parent, PathId(self.paths.len())));
@@ -109,11 +116,12 @@ impl State {
         PathId(self.paths.len() - 1)
     }
 
-    /// The durations of a path that is about to get some.
+    /// Lists the path's label, and returns the durations for the caller to add to.
     #[inline]
-    fn accept(&mut self, path: PathId) -> &mut Distribution {
+    fn durations_for_update(&mut self, path: PathId) -> &mut Distribution {
         let Path { label, durations, .. } = &mut self.paths[path.0];
-        if !std::mem::replace(&mut self.labels[label.0].is_listed, true) {
+        if !self.labels[label.0].is_listed {
+            self.labels[label.0].is_listed = true;
             self.listed.push(*label);
         }
         durations
@@ -131,7 +139,8 @@ pub struct Profiler<C: Clock = Monotonic> {
 pub struct Span<'a, C: Clock> {
     profiler: &'a Profiler<C>,
     path: PathId,
-    outer: Option<PathId>,
+    parent: Option<PathId>,
+    /// [`State::covered`] at the start.
     covered: u64,
     start: i64,
 }
@@ -141,14 +150,15 @@ impl<C: Clock> Drop for Span<'_, C> {
     fn drop(&mut self) {
         let end = self.profiler.clock.now();
         let state = &mut *self.profiler.state.borrow_mut();
-        state.current = self.outer;
+        state.current = self.parent;
         if self.start < 0 || end < self.start {
             state.omitted = state.omitted.saturating_add(1);
             return;
         }
-        let (nanos, inner) = (end.abs_diff(self.start), state.covered.wrapping_sub(self.covered));
+        let nanos = end.abs_diff(self.start);
+        let in_children = state.covered.wrapping_sub(self.covered);
         state.covered = self.covered.wrapping_add(nanos);
-        state.accept(self.path).record(nanos, nanos.saturating_sub(inner));
+        state.durations_for_update(self.path).record(nanos, nanos.saturating_sub(in_children));
     }
 }
 
@@ -159,14 +169,14 @@ impl Default for Profiler {
 }
 
 impl Profiler {
-    /// One with the [`Monotonic`] clock.
+    /// A profiler with the [`Monotonic`] clock.
     pub fn new() -> Self {
         Self::with_clock(Monotonic::default())
     }
 }
 
 impl<C: Clock> Profiler<C> {
-    /// One with any clock. A span that starts below 0, or ends before it starts, is omitted.
+    /// A profiler with any clock. A span that starts below 0, or ends before it starts, is omitted.
     pub fn with_clock(clock: C) -> Self {
         Self { clock, state: RefCell::default() }
     }
@@ -175,14 +185,14 @@ impl<C: Clock> Profiler<C> {
     #[inline]
     pub fn span(&self, label: &str) -> Span<'_, C> {
         let mut state = self.state.borrow_mut();
-        let (outer, covered) = (state.current, state.covered);
-        let path = state.path(outer, label);
+        let (parent, covered) = (state.current, state.covered);
+        let path = state.path(parent, label);
         state.current = Some(path);
         drop(state);
-        Span { profiler: self, path, outer, covered, start: self.clock.now() }
+        Span { profiler: self, path, parent, covered, start: self.clock.now() }
     }
 
-    /// Runs `work` in a span, and gives its result.
+    /// Runs `work` in a span, and returns its result.
     #[inline]
     pub fn measure<T>(&self, label: &str, work: impl FnOnce() -> T) -> T {
         let _span = self.span(label);
@@ -194,7 +204,7 @@ impl<C: Clock> Profiler<C> {
         let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let state = &mut *self.state.borrow_mut();
         let path = state.path(None, label);
-        state.accept(path).record(nanos, nanos);
+        state.durations_for_update(path).record(nanos, nanos);
     }
 
     /// The number of spans that were left out because the clock went back.
@@ -206,9 +216,11 @@ impl<C: Clock> Profiler<C> {
     pub fn snapshot(&self) -> Vec<Row> {
         let state = self.state.borrow();
         let row = |label: &LabelId| {
-            let (Label { name, paths, .. }, mut durations) =
-                (&state.labels[label.0], Distribution::default());
-            paths.iter().for_each(|(_, path)| durations.merge(&state.paths[path.0].durations));
+            let Label { name, paths, .. } = &state.labels[label.0];
+            let mut durations = Distribution::default();
+            for (_, path) in paths {
+                durations.merge(&state.paths[path.0].durations);
+            }
             Row { label: name.to_string(), durations }
         };
         state.listed.iter().map(row).collect()
@@ -225,7 +237,7 @@ impl<C: Clock> Profiler<C> {
             ));
         }
         for (_, path) in theirs.listed.iter().flat_map(|label| &theirs.labels[label.0].paths) {
-            ours.accept(paths[path.0]).merge(&theirs.paths[path.0].durations);
+            ours.durations_for_update(paths[path.0]).merge(&theirs.paths[path.0].durations);
         }
         ours.omitted = ours.omitted.saturating_add(theirs.omitted);
     }

@@ -9,18 +9,18 @@ use crate::{Clock, Point, Profiler};
 
 /// The column of the spans' whole lengths.
 pub const INCLUSIVE: &str = "inclusive";
-/// The column that counts the spans which a backward clock spoiled.
+/// The column that counts the spans which were left out because the clock went back.
 pub const OMITTED: &str = "omitted";
-/// The label of calls whose lengths are known only to lie between the other calls'.
+/// The label of calls whose durations are unknown, but lie between the shortest and the longest.
 pub const BETWEEN: &str = "between";
 
-/// `wall`, `calls` and [`INCLUSIVE`].
+/// A header with the columns `wall`, `calls` and [`INCLUSIVE`].
 pub fn header() -> Header {
     let columns = [ValueType::wall(), ValueType::calls(), ValueType::new(INCLUSIVE, "nanoseconds")];
     Header { default_sample_type: "wall".to_owned(), ..Header::new(columns) }
 }
 
-/// Those columns, and then [`OMITTED`].
+/// The columns of [`header`], and then [`OMITTED`].
 pub fn header_with_omitted() -> Header {
     let mut header = header();
     header.sample_types.push(ValueType::new(OMITTED, "count"));
@@ -38,8 +38,9 @@ fn clamp(value: u64) -> i64 {
 
 /// Gives `sample` the first three values and the `duration` label of a point. The rest stays.
 pub fn describe(sample: &mut Sample, point: Point) {
-    sample.values.resize(sample.values.len().max(3), 0);
-    sample.values[..3].copy_from_slice(&[point.own, point.calls, point.total].map(clamp));
+    let values = [point.own, point.calls, point.total].map(clamp);
+    sample.values.resize(sample.values.len().max(values.len()), 0);
+    sample.values[..values.len()].copy_from_slice(&values);
     sample.labels.retain(|label| label.key != keys::DURATION);
     sample.labels.push(Label::number(keys::DURATION, clamp(point.nanos), keys::NANOSECONDS));
 }
@@ -48,17 +49,18 @@ impl<C: Clock> Profiler<C> {
     /// Writes the ended spans as a profile, with their nesting as its stacks.
     ///
     /// # Errors
-    /// Those of `out`.
+    /// Fails if the output cannot be written.
     pub fn write_stream(&self, out: impl Write) -> io::Result<()> {
-        let (state, mut profile, mut writer) =
-            (self.state.borrow(), Profile::new(header_with_omitted()), Writer::start(out)?);
+        let state = self.state.borrow();
+        let mut profile = Profile::new(header_with_omitted());
+        let mut writer = Writer::start(out)?;
         let frames: Vec<LocationId> =
             state.labels.iter().map(|label| profile.frame(&label.name, "", 0)).collect();
         let mut sample = omitted(0);
         for &(_, path) in state.listed.iter().flat_map(|label| &state.labels[label.0].paths) {
-            let outward =
+            let leaf_to_root =
                 std::iter::successors(Some(path), |path: &PathId| state.paths[path.0].parent);
-            sample.stack = outward.map(|path| frames[state.paths[path.0].label.0]).collect();
+            sample.stack = leaf_to_root.map(|path| frames[state.paths[path.0].label.0]).collect();
             for point in state.paths[path.0].durations.points() {
                 describe(&mut sample, point);
                 writer.sample(&profile, &sample)?;

@@ -1,7 +1,8 @@
-//! A moderated t-test of each function of weight, and a plain one of the total.
+//! A moderated t-test of each function that is large enough, and a plain one of the total.
 //!
 //! A few runs say little about one function's variance, so it is shrunk toward what the functions
-//! together suggest: `quantum * mean` from sampling, plus `phi * mean²` from everything else.
+//! together suggest: `sample_weight * mean` from sampling, plus `dispersion * mean²`
+//! from everything else.
 
 use profpipe_analysis::NodeId;
 use profpipe_stream::IdMap;
@@ -10,25 +11,26 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::{RunTable, median, speed};
 
-/// That all the functions' intervals hold together.
+/// The probability that all the functions' intervals hold together.
 pub const FUNCTION_CONFIDENCE: f64 = 0.95;
-/// That the total's interval holds.
+/// The probability that the total's interval holds.
 pub const TOTAL_CONFIDENCE: f64 = 0.99;
-/// A function with more than this of both sides is itself the run's speed, and is tested as it is.
+/// A function with more than this share of both sides is not corrected for the machine's speed,
+/// since the two cannot be told apart.
 const DOMINANT_SHARE: f64 = 0.8;
-/// What the other functions are worth to one, in degrees of freedom: one each, within these bounds.
-const PRIOR_FREEDOM: (f64, f64) = (2.0, 8.0);
+/// The prior has one degree of freedom for each other function, within these bounds.
+const PRIOR_DF_BOUNDS: (f64, f64) = (2.0, 8.0);
 
 /// Which of a function's values is compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
-    /// Its own.
+    /// The function's own value.
     Flat,
-    /// With its callees'.
+    /// That value together with its callees'.
     Cum,
 }
 
-/// A change per run, in the column's unit. A function's is net of each run's common speed.
+/// A change per run, in the column's unit. A function's is corrected for the machine's speed.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Estimate {
     /// The base's mean.
@@ -76,7 +78,7 @@ struct Moments {
     variance: f64,
 }
 
-fn freedom(table: &RunTable) -> f64 {
+fn degrees_of_freedom(table: &RunTable) -> f64 {
     table.totals.len() as f64 - 2.0
 }
 
@@ -85,16 +87,17 @@ fn moments(table: &RunTable, series: &[f64]) -> Moments {
     let square = |(run, value): (usize, &f64)| {
         (value - if run < table.runs.base as usize { base } else { new }).powi(2)
     };
-    let variance = series.iter().enumerate().map(square).sum::<f64>() / freedom(table);
+    let variance = series.iter().enumerate().map(square).sum::<f64>() / degrees_of_freedom(table);
     Moments { base, new, mean: (series.iter().sum::<f64>() / series.len() as f64).abs(), variance }
 }
 
 /// The standard errors on either side of an estimate, for an interval that fails with chance `risk`.
-fn reach(freedom: f64, risk: f64) -> f64 {
-    StudentsT::new(0.0, 1.0, freedom).map_or(f64::MAX, |t| t.inverse_cdf(1.0 - risk / 2.0))
+fn critical_value(degrees_of_freedom: f64, risk: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, degrees_of_freedom)
+        .map_or(f64::MAX, |t| t.inverse_cdf(1.0 - risk / 2.0))
 }
 
-/// Of the difference between the sides' means.
+/// The standard error of the difference between the sides' means.
 fn standard_error(table: &RunTable, variance: f64) -> f64 {
     (variance * (1.0 / f64::from(table.runs.base) + 1.0 / f64::from(table.runs.new))).sqrt()
 }
@@ -103,9 +106,9 @@ fn estimate(
     table: &RunTable,
     &Moments { base, new, .. }: &Moments,
     variance: f64,
-    reach: f64,
+    critical_value: f64,
 ) -> Estimate {
-    let margin = reach * standard_error(table, variance);
+    let margin = critical_value * standard_error(table, variance);
     // Dividing by a run's speed leaves a trace of rounding.
     let change = Some(new - base).filter(|change| change.abs() > base.abs() * 1e-12).unwrap_or(0.0);
     Estimate {
@@ -120,20 +123,24 @@ fn estimate(
 impl Comparison {
     /// Tests the functions that have `least_share` percent of either side.
     pub fn new(table: &RunTable, measure: Measure, least_share: f64) -> Self {
-        let (whole, quantum) = (moments(table, &table.totals), table.quantum());
+        let (whole, sample_weight) = (moments(table, &table.totals), table.sample_weight());
         // However alike the runs were, each total is rounded to whole samples.
-        let variance = whole.variance.max(quantum * quantum / 6.0);
-        let total =
-            estimate(table, &whole, variance, reach(freedom(table), 1.0 - TOTAL_CONFIDENCE));
+        let variance = whole.variance.max(sample_weight * sample_weight / 6.0);
+        let total = estimate(
+            table,
+            &whole,
+            variance,
+            critical_value(degrees_of_freedom(table), 1.0 - TOTAL_CONFIDENCE),
+        );
         let factors = speed::factors(
             table,
             standard_error(table, variance) / whole.mean.max(f64::MIN_POSITIVE),
         );
 
-        let of_weight = |&node: &NodeId| {
+        let if_large_enough = |&node: &NodeId| {
             let sums = table.sums.get(node)?;
             let series = if measure == Measure::Flat { &sums.flat } else { &sums.cum };
-            let has_weight = |part: f64, whole: f64| {
+            let is_large_enough = |part: f64, whole: f64| {
                 part != 0.0 && part.abs() * 100.0 >= least_share * whole.abs()
             };
             let (base, new) = table.means(series);
@@ -142,26 +149,31 @@ impl Comparison {
             let net =
                 |(value, factor): (&f64, &f64)| if is_dominant { *value } else { value / factor };
             let net = || series.iter().zip(&factors).map(net).collect::<Vec<f64>>();
-            (has_weight(base, whole.base) || has_weight(new, whole.new))
+            (is_large_enough(base, whole.base) || is_large_enough(new, whole.new))
                 .then(|| (node, moments(table, &net()), moments(table, series)))
         };
         let tested: Vec<(NodeId, Moments, Moments)> =
-            table.nodes.iter().filter_map(of_weight).collect();
+            table.nodes.iter().filter_map(if_large_enough).collect();
         // The median of a sample variance is this part of the true one.
-        let bias = (1.0 - 2.0 / (9.0 * freedom(table))).powi(3);
+        let bias = (1.0 - 2.0 / (9.0 * degrees_of_freedom(table))).powi(3);
         let excess = |(_, m, _): &(NodeId, Moments, Moments)| {
-            (m.variance / bias - quantum * m.mean) / m.mean.powi(2).max(f64::MIN_POSITIVE)
+            (m.variance / bias - sample_weight * m.mean) / m.mean.powi(2).max(f64::MIN_POSITIVE)
         };
-        let phi = median(&tested.iter().map(excess).collect::<Vec<f64>>()).unwrap_or(0.0).max(0.0);
-        let (own, lent) = (freedom(table), (tested.len() as f64 - 1.0).clamp(0.0, PRIOR_FREEDOM.1));
-        let (weight, risk) =
-            (lent.max(PRIOR_FREEDOM.0), (1.0 - FUNCTION_CONFIDENCE) / tested.len().max(1) as f64);
-        let (reach, mut functions) = (reach(own + lent, risk), IdMap::default());
+        let dispersion =
+            median(&tested.iter().map(excess).collect::<Vec<f64>>()).unwrap_or(0.0).max(0.0);
+        let (own_df, prior_df) =
+            (degrees_of_freedom(table), (tested.len() as f64 - 1.0).clamp(0.0, PRIOR_DF_BOUNDS.1));
+        let (weight, risk) = (
+            prior_df.max(PRIOR_DF_BOUNDS.0),
+            (1.0 - FUNCTION_CONFIDENCE) / tested.len().max(1) as f64,
+        );
+        let (critical_value, mut functions) =
+            (critical_value(own_df + prior_df, risk), IdMap::default());
         for (node, moments, raw) in &tested {
-            let prior = quantum * moments.mean + phi * moments.mean.powi(2);
-            let variance = (weight * prior + own * moments.variance) / (weight + own);
+            let prior = sample_weight * moments.mean + dispersion * moments.mean.powi(2);
+            let variance = (weight * prior + own_df * moments.variance) / (weight + own_df);
             // Whatever the speed was, a function has not changed by more than its raw values allow.
-            let raw = estimate(table, raw, raw.variance.max(variance), reach / 2.0);
+            let raw = estimate(table, raw, raw.variance.max(variance), critical_value / 2.0);
             let change = (moments.new - moments.base).max(raw.low.min(0.0)).min(raw.high.max(0.0));
             functions.insert(
                 *node,
@@ -169,7 +181,7 @@ impl Comparison {
                     table,
                     &Moments { new: moments.base + change, ..*moments },
                     variance,
-                    reach,
+                    critical_value,
                 ),
             );
         }
@@ -179,5 +191,18 @@ impl Comparison {
     /// A function's change, if it was tested.
     pub fn of(&self, node: NodeId) -> Option<Estimate> {
         self.functions.get(node).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::critical_value;
+
+    /// The values are those of published tables of Student's t, two-sided.
+    #[test]
+    fn critical_values_are_the_textbook_ones() {
+        for (df, risk, t) in [(1.0, 0.05, 12.706), (4.0, 0.01, 4.604), (10.0, 0.05, 2.228)] {
+            assert!((critical_value(df, risk) - t).abs() < 0.001, "{df} {risk}");
+        }
     }
 }

@@ -45,9 +45,9 @@ pub struct RunTable {
     pub(crate) nodes: Vec<NodeId>,
     pub(crate) sums: IdMap<NodeId, Sums>,
     /// Whether a slower machine makes the values larger.
-    pub(crate) follows_speed: bool,
+    pub(crate) is_time: bool,
     /// The column that counts the samples, and its sum.
-    counted: Option<(usize, f64)>,
+    sample_count: Option<(usize, f64)>,
     /// The greatest common divisor of the values.
     divisor: u64,
     period: f64,
@@ -74,8 +74,8 @@ impl RunTable {
             totals: vec![0.0; (runs.base + runs.new) as usize].into(),
             nodes: Vec::new(),
             sums: IdMap::default(),
-            follows_speed: measures_time(&header.sample_types[column]),
-            counted: header
+            is_time: measures_time(&header.sample_types[column]),
+            sample_count: header
                 .sample_types
                 .iter()
                 .position(|kind| kind.name == "samples")
@@ -108,7 +108,7 @@ impl RunTable {
         profile: &Profile,
         sample: &Sample,
     ) -> Result<(), BadRun> {
-        let (run, value) = self.admit(profile, sample)?;
+        let (run, value) = self.add_to_total(profile, sample)?;
         for (depth, &location) in sample.stack.iter().enumerate() {
             for (inlined, &node) in frames.of(profile, location).iter().enumerate() {
                 self.count(node, run, if depth + inlined == 0 { value } else { 0.0 }, value);
@@ -127,16 +127,16 @@ impl RunTable {
         profile: &Profile,
         sample: &Sample,
     ) -> Result<(), BadRun> {
-        self.admit(profile, sample).map(|(run, value)| self.count(node, run, value, value))
+        self.add_to_total(profile, sample).map(|(run, value)| self.count(node, run, value, value))
     }
 
-    fn admit(&mut self, profile: &Profile, sample: &Sample) -> Result<(usize, f64), BadRun> {
+    fn add_to_total(&mut self, profile: &Profile, sample: &Sample) -> Result<(usize, f64), BadRun> {
         let run = self.run_of(profile, sample).ok_or(BadRun(self.runs))?;
         let raw = sample.values[self.column];
         let value = if sample.side() == Side::Base { -(raw as f64) } else { raw as f64 };
         self.totals[run] += value;
         self.divisor = gcd(raw.unsigned_abs(), self.divisor);
-        if let Some((column, count)) = &mut self.counted {
+        if let Some((column, count)) = &mut self.sample_count {
             *count += sample.values[*column].unsigned_abs() as f64;
         }
         self.serial += 1;
@@ -160,21 +160,22 @@ impl RunTable {
             Sums { flat: zeros.clone(), cum: zeros, serial: 0 }
         });
         sums.flat[run] += flat;
-        if std::mem::replace(&mut sums.serial, self.serial) != self.serial {
+        if sums.serial != self.serial {
+            sums.serial = self.serial;
             sums.cum[run] += cum;
         }
     }
 
     /// What one sample is worth, or 0 for values that are counted exactly.
-    pub(crate) fn quantum(&self) -> f64 {
-        match self.counted {
+    pub(crate) fn sample_weight(&self) -> f64 {
+        match self.sample_count {
             Some((_, count)) if count > 0.0 => self.totals.iter().sum::<f64>().abs() / count,
-            _ if self.follows_speed => self.period.max(self.divisor as f64),
+            _ if self.is_time => self.period.max(self.divisor as f64),
             _ => self.period,
         }
     }
 
-    /// The mean of a series' base runs, and that of its new ones.
+    /// The means of a series over the base runs and over the new runs.
     pub(crate) fn means(&self, series: &[f64]) -> (f64, f64) {
         let (base, new) = series.split_at(self.runs.base as usize);
         (base.iter().sum::<f64>() / base.len() as f64, new.iter().sum::<f64>() / new.len() as f64)

@@ -6,7 +6,7 @@ use crate::definitions::{Definitions, decode};
 use crate::foreign::{Splitter, define_tables};
 use crate::gzip::Chunk;
 use crate::source::Source;
-use crate::wire::{self, Broken, Payload, field, take_field};
+use crate::wire::{self, FieldError, Payload, field, take_field};
 use crate::{Error, GZIP_MAGIC, Header, Profile, START_TAG, Sample, VERSION};
 
 /// What [`Decoder::next`] found. Each profile gives `Begin`, its samples, and `End`.
@@ -26,9 +26,9 @@ pub enum Event {
 
 #[derive(Clone, Copy)]
 enum State {
-    Between,
+    BetweenProfiles,
     /// In a stream, before its first sample.
-    Opening,
+    BeforeSamples,
     Streaming,
     /// In a foreign profile, whose unread bytes are all in the window.
     Replaying {
@@ -52,7 +52,7 @@ impl Decoder {
             source: Source::new(input),
             splitter: Splitter::default(),
             definitions: Definitions::new(),
-            state: State::Between,
+            state: State::BetweenProfiles,
             idle_reported: false,
         }
     }
@@ -76,9 +76,9 @@ impl Decoder {
     pub fn next(&mut self, profile: &mut Profile, sample: &mut Sample) -> Result<Event, Error> {
         loop {
             let event = match self.state {
-                State::Opening | State::Streaming => self.stream(profile, sample)?,
+                State::BeforeSamples | State::Streaming => self.stream(profile, sample)?,
                 State::Replaying { remaining } => self.replay(remaining, profile, sample)?,
-                State::Between => self.open(profile)?,
+                State::BetweenProfiles => self.open(profile)?,
             };
             if let Some(event) = event {
                 return Ok(event);
@@ -88,19 +88,21 @@ impl Decoder {
 
     /// Reports `Idle` before each read, and `Done` when the read finds the end.
     fn wait(&mut self) -> Result<Option<Event>, Error> {
-        self.idle_reported = !self.idle_reported;
-        if self.idle_reported {
+        if !self.idle_reported {
+            self.idle_reported = true;
             return Ok(Some(Event::Idle));
         }
+        self.idle_reported = false;
         Ok((self.source.refill()? == Chunk::End).then_some(Event::Done))
     }
 
+    /// Tells from its first bytes whether the next profile is gzipped, a stream or foreign.
     fn open(&mut self, profile: &mut Profile) -> Result<Option<Event>, Error> {
         let (window, offset) = (self.source.window(), self.source.offset());
-        if window.len() < 2 {
+        if window.len() < START_TAG.len() {
             return match self.wait()? {
                 Some(Event::Done) if !self.source.window().is_empty() => {
-                    Err(Error::invalid(offset, Broken::Short))
+                    Err(Error::invalid(offset, FieldError::Truncated))
                 }
                 Some(Event::Done) if offset == 0 => Err(Error::Empty),
                 event => Ok(event),
@@ -124,7 +126,7 @@ impl Decoder {
         let mut rest = window;
         let start: wire::Start = match take_field(&mut rest) {
             Ok((_, payload)) => decode(payload, "start").map_err(|e| Error::invalid(offset, e))?,
-            Err(broken) => return self.wait_inside_stream(broken),
+            Err(error) => return self.wait_inside_stream(error),
         };
         match start.major {
             0 => return Err(Error::invalid(offset, "the start record has no version")),
@@ -133,7 +135,7 @@ impl Decoder {
         }
         self.source.consume(window.len() - rest.len());
         self.definitions = Definitions::new();
-        self.state = State::Opening;
+        self.state = State::BeforeSamples;
         Ok(None)
     }
 
@@ -144,20 +146,22 @@ impl Decoder {
         Ok(Some(Event::Begin))
     }
 
+    /// Waits for the rest of a record that has arrived in part. Any other `error` is final.
     #[cold]
-    fn wait_inside_stream(&mut self, broken: Broken) -> Result<Option<Event>, Error> {
+    fn wait_inside_stream(&mut self, error: FieldError) -> Result<Option<Event>, Error> {
         let (window, offset) = (self.source.window(), self.source.offset());
         let end = offset + window.len() as u64;
-        match broken {
-            Broken::Short => match self.wait()? {
+        match error {
+            FieldError::Truncated => match self.wait()? {
                 Some(Event::Done) => Err(Error::Unfinished { offset: end }),
                 event => Ok(event),
             },
             _ if window.starts_with(&GZIP_MAGIC) => Err(Error::Unfinished { offset }),
-            _ => Err(Error::invalid(offset, broken)),
+            _ => Err(Error::invalid(offset, error)),
         }
     }
 
+    /// Handles one record of a stream.
     #[inline]
     fn stream(
         &mut self,
@@ -168,10 +172,10 @@ impl Decoder {
         let mut rest = window;
         let (field, payload) = match take_field(&mut rest) {
             Ok(record) => record,
-            Err(broken) => return self.wait_inside_stream(broken),
+            Err(error) => return self.wait_inside_stream(error),
         };
         let result = match (field, self.state) {
-            (field::SAMPLE | field::END, State::Opening) => {
+            (field::SAMPLE | field::END, State::BeforeSamples) => {
                 self.state = State::Streaming;
                 return self.begin(offset);
             }
@@ -180,8 +184,8 @@ impl Decoder {
             }
             (field::START, _) => return Err(Error::Unfinished { offset }),
             (field::END, _) => {
-                self.state = State::Between;
-                close(&mut self.definitions, payload).map(|()| Some(Event::End))
+                self.state = State::BetweenProfiles;
+                check_end(&mut self.definitions, payload).map(|()| Some(Event::End))
             }
             _ => self.definitions.define(profile, field, payload).map(|()| None),
         };
@@ -189,6 +193,7 @@ impl Decoder {
         result.map_err(|what| Error::invalid(offset, what))
     }
 
+    /// Handles one record of a foreign profile, whose tables are already defined.
     #[inline]
     fn replay(
         &mut self,
@@ -199,7 +204,7 @@ impl Decoder {
         let offset = self.source.offset();
         let mut rest = &self.source.window()[..remaining];
         let Ok((field, payload)) = take_field(&mut rest) else {
-            self.state = State::Between;
+            self.state = State::BetweenProfiles;
             return Ok(Some(Event::End));
         };
         if field == field::SAMPLE {
@@ -213,7 +218,7 @@ impl Decoder {
 }
 
 /// Checks the end record. The counts catch a stream that was cut and then joined to another.
-fn close(definitions: &mut Definitions, payload: Payload<'_>) -> Result<(), String> {
+fn check_end(definitions: &mut Definitions, payload: Payload<'_>) -> Result<(), String> {
     let end: wire::End = decode(payload, "end")?;
     let (samples, strings) = (definitions.samples, definitions.strings.len() as u64);
     if end.samples != samples {

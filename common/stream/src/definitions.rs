@@ -3,7 +3,10 @@
 use prost::Message;
 
 use crate::prune::Pruner;
-use crate::wire::{self, Broken, Payload, field, for_each_number, take_field, take_varint, unpack};
+use crate::wire::{
+    self, FieldError, Payload, field, for_each_number, label_field, sample_field, tag, take_field,
+    take_varint, unpack, wire_type,
+};
 use crate::{
     Folding, Function, FunctionId, Header, Label, Line, Location, LocationId, Mapping, MappingId,
     Profile, Runs, Sample, Side, StringId, Symbolized, ValueType, limits,
@@ -12,21 +15,22 @@ use crate::{
 /// From the ids of one table on the wire to ours. Producers mostly count from 1, but need not.
 struct WireIds<T> {
     kind: &'static str,
-    /// Ids `1..=counted.len()`.
-    counted: Vec<T>,
-    scattered: foldhash::HashMap<u64, T>,
+    /// Ids `1..=dense.len()`.
+    dense: Vec<T>,
+    /// All other ids.
+    sparse: foldhash::HashMap<u64, T>,
 }
 
 impl<T: Copy + Default> WireIds<T> {
     fn new(kind: &'static str) -> Self {
-        Self { kind, counted: Vec::new(), scattered: foldhash::HashMap::default() }
+        Self { kind, dense: Vec::new(), sparse: foldhash::HashMap::default() }
     }
 
     #[inline(always)]
     fn get(&self, id: u64) -> Result<T, String> {
-        match usize::try_from(id.wrapping_sub(1)).ok().and_then(|index| self.counted.get(index)) {
+        match usize::try_from(id.wrapping_sub(1)).ok().and_then(|index| self.dense.get(index)) {
             Some(&entry) => Ok(entry),
-            None => self.get_scattered(id),
+            None => self.get_sparse(id),
         }
     }
 
@@ -41,24 +45,24 @@ impl<T: Copy + Default> WireIds<T> {
     }
 
     #[cold]
-    fn get_scattered(&self, id: u64) -> Result<T, String> {
-        self.scattered.get(&id).copied().ok_or_else(|| undefined(self.kind, id))
+    fn get_sparse(&self, id: u64) -> Result<T, String> {
+        self.sparse.get(&id).copied().ok_or_else(|| undefined(self.kind, id))
     }
 
     fn define(&mut self, id: u64, entry: T) -> Result<(), String> {
-        let next = self.counted.len() as u64 + 1;
+        let next = self.dense.len() as u64 + 1;
         if id == 0 {
             Err(format!("a {} has id 0", self.kind))
-        } else if id < next || self.scattered.contains_key(&id) {
-            Err(format!("duplicate {} id {id}{JOINED}", self.kind))
+        } else if id < next || self.sparse.contains_key(&id) {
+            Err(format!("duplicate {} id {id}{CAT_HINT}", self.kind))
         } else if id == next {
-            self.counted.push(entry);
-            while let Some(early) = self.scattered.remove(&(self.counted.len() as u64 + 1)) {
-                self.counted.push(early);
+            self.dense.push(entry);
+            while let Some(early) = self.sparse.remove(&(self.dense.len() as u64 + 1)) {
+                self.dense.push(early);
             }
             Ok(())
         } else {
-            self.scattered.insert(id, entry);
+            self.sparse.insert(id, entry);
             Ok(())
         }
     }
@@ -69,7 +73,7 @@ fn undefined(kind: &str, id: u64) -> String {
     format!("{kind} {id} is used and not defined")
 }
 
-const JOINED: &str = " (plain pprof files joined by cat cannot be told apart: name them as \
+const CAT_HINT: &str = " (plain pprof files joined by cat cannot be told apart: name them as \
                       separate arguments, or gzip each)";
 
 /// The state of reading one profile. Errors are bare causes; the caller knows the place.
@@ -80,6 +84,7 @@ pub(crate) struct Definitions {
     functions: WireIds<FunctionId>,
     locations: WireIds<LocationId>,
     mappings: WireIds<MappingId>,
+    /// What counts towards [`limits::TABLE_ENTRIES`].
     entries: usize,
     pruner: Option<Pruner>,
     /// Reused from one record to the next.
@@ -103,7 +108,7 @@ pub(crate) fn decode<M: Message + Default>(payload: Payload<'_>, kind: &str) -> 
 fn number(payload: Payload<'_>) -> Result<u64, String> {
     match payload {
         Payload::Varint(value) => Ok(value),
-        _ => Err(Broken::Malformed.into()),
+        _ => Err(FieldError::Malformed.into()),
     }
 }
 
@@ -111,7 +116,7 @@ fn number(payload: Payload<'_>) -> Result<u64, String> {
 fn bytes(payload: Payload<'_>) -> Result<&[u8], String> {
     match payload {
         Payload::Bytes(bytes) => Ok(bytes),
-        _ => Err(Broken::Malformed.into()),
+        _ => Err(FieldError::Malformed.into()),
     }
 }
 
@@ -209,7 +214,7 @@ impl Definitions {
                 self.pruner = None;
             }
             field::TIME if self.header.time_nanos != 0 => {
-                return Err(format!("duplicate time_nanos{JOINED}"));
+                return Err(format!("duplicate time_nanos{CAT_HINT}"));
             }
             field::TIME => self.header.time_nanos = number(payload)?.cast_signed(),
             field::DURATION => self.header.duration_nanos = number(payload)?.cast_signed(),
@@ -227,8 +232,10 @@ impl Definitions {
 
     fn comment(&mut self, profile: &Profile, index: u64) -> Result<(), String> {
         let comment = self.text(profile, index)?;
-        // A comment is copied out of the string table, so it counts by its size.
-        self.entries += 8 + comment.len() / 4;
+        // A comment is copied out of the string table, so it counts by the memory that it takes.
+        const ENTRIES_PER_COMMENT: usize = 8;
+        const BYTES_PER_ENTRY: usize = 4;
+        self.entries += ENTRIES_PER_COMMENT + comment.len() / BYTES_PER_ENTRY;
         match Runs::from_comment(&comment) {
             Some(runs) => self.header.diff = Some(runs),
             None => self.header.comments.push(comment),
@@ -264,7 +271,8 @@ impl Definitions {
     }
 
     fn location(&mut self, profile: &mut Profile, payload: Payload<'_>) -> Result<(), String> {
-        if bytes(payload)?.len() > 8 * limits::STACK_DEPTH {
+        const TYPICAL_LINE_BYTES: usize = 8;
+        if bytes(payload)?.len() > TYPICAL_LINE_BYTES * limits::STACK_DEPTH {
             return Err("a location has more inlined frames than a stack may have".to_owned());
         }
         self.location.clear();
@@ -297,18 +305,21 @@ impl Definitions {
         let mut rest = bytes(payload)?;
         while !rest.is_empty() {
             match take_field(&mut rest)? {
-                (1, Payload::Bytes(ids))
+                // An id has at least one byte, so these cannot pass the limit.
+                (sample_field::LOCATION, Payload::Bytes(ids))
                     if ids.len() + sample.stack.len() <= limits::STACK_DEPTH =>
                 {
                     self.locations.get_all(unpack(ids, &mut self.numbers)?, &mut sample.stack)?;
                 }
-                (1, ids) => for_each_number(ids, |id| {
+                (sample_field::LOCATION, ids) => for_each_number(ids, |id| {
                     push_within_limit(&mut sample.stack, self.locations.get(id)?, "frames")
                 })?,
-                (2, values) => for_each_number(values, |value| {
+                (sample_field::VALUE, values) => for_each_number(values, |value| {
                     push_within_limit(&mut sample.values, value.cast_signed(), "values")
                 })?,
-                (3, label) => push_within_limit(&mut sample.labels, self.label(label)?, "labels")?,
+                (sample_field::LABEL, label) => {
+                    push_within_limit(&mut sample.labels, self.label(label)?, "labels")?
+                }
                 _ => {}
             }
         }
@@ -332,8 +343,12 @@ impl Definitions {
 
     #[inline(always)]
     fn label(&self, payload: Payload<'_>) -> Result<Label, String> {
+        const KEY_TAG: u8 = tag(label_field::KEY, wire_type::VARINT) as u8;
+        const TEXT_TAG: u8 = tag(label_field::TEXT, wire_type::VARINT) as u8;
+        const MAX_ONE_BYTE_VARINT: u8 = 127;
         let mut rest = bytes(payload)?;
-        if let [0x08, key @ ..0x80, 0x10, ref tail @ ..] = *rest
+        // A fast path for the usual label: a key of one byte, a string, and nothing else.
+        if let [KEY_TAG, key @ ..=MAX_ONE_BYTE_VARINT, TEXT_TAG, ref tail @ ..] = *rest
             && let mut tail = tail
             && let Ok(text @ 1..) = take_varint(&mut tail)
             && tail.is_empty()
@@ -343,10 +358,10 @@ impl Definitions {
         let (mut key, mut text, mut value, mut unit) = (0, 0, 0, 0);
         while !rest.is_empty() {
             match take_field(&mut rest)? {
-                (1, payload) => key = number(payload)?,
-                (2, payload) => text = number(payload)?,
-                (3, payload) => value = number(payload)?,
-                (4, payload) => unit = number(payload)?,
+                (label_field::KEY, payload) => key = number(payload)?,
+                (label_field::TEXT, payload) => text = number(payload)?,
+                (label_field::NUMBER, payload) => value = number(payload)?,
+                (label_field::UNIT, payload) => unit = number(payload)?,
                 _ => {}
             }
         }

@@ -1,16 +1,29 @@
-//! pprof from other producers. Its tables may come last, so a whole profile is buffered. The hard
-//! part is to find where it ends when another follows.
+//! pprof from other producers. Its tables may come last, so a whole profile is buffered.
+//!
+//! The hard part is to find where a profile ends when another follows, because protobuf has no end
+//! marker. The only clue is the end of a gzip member, and that may mean either of two things:
+//!
+//! ```text
+//! cat a.pb.gz b.pb.gz     [ types samples strings ][ types samples strings ]    two profiles
+//! a block compressor      [ types samples ][ samples strings ]                  one profile
+//! ```
+//!
+//! So each member that ends between two records is a *candidate* for a split. It is accepted if the
+//! bytes before it form a profile, and the next member begins a new one instead of continuing it.
 
 use crate::definitions::Definitions;
 use crate::gzip::Chunk;
 use crate::source::Source;
-use crate::wire::{Broken, Payload, field, take_field};
+use crate::wire::{FieldError, Payload, field, tag, take_field, wire_type};
 use crate::{Error, GZIP_MAGIC, Profile, Sample, limits};
 
 /// A prefix is checked in full at most this often, so that odd input cannot take quadratic time.
 const MAX_FULL_CHECKS: usize = 16;
 
-/// What a run of records holds.
+/// The record of the empty string: the tag of a string, and the length 0.
+const EMPTY_STRING_RECORD: [u8; 2] = [tag(field::STRING, wire_type::BYTES) as u8, 0];
+
+/// Which kinds of record a stretch of the input has.
 #[derive(Clone, Copy, Default)]
 struct Contents {
     sample_types: bool,
@@ -37,9 +50,11 @@ impl Contents {
 
 /// The beginning of a gzip member that also lies between two records.
 #[derive(Clone, Copy)]
-struct Seam {
+struct Candidate {
     at: usize,
+    /// All the records before it.
     before: Contents,
+    /// The records of the member that begins here.
     after: Contents,
 }
 
@@ -59,7 +74,7 @@ impl Splitter {
         let base = source.offset();
         let mut scanned = 0;
         let mut all = Contents::default();
-        let mut seam: Option<Seam> = None;
+        let mut candidate: Option<Candidate> = None;
         let mut full_checks = 0;
         let mut ended = false;
         loop {
@@ -68,20 +83,21 @@ impl Splitter {
             let next = take_field(&mut rest);
             let next_end = if next.is_ok() { window.len() - rest.len() } else { usize::MAX };
 
-            // A member that has ended, between two records or inside the next one, is judged.
+            // If a member ends before the next record does, decide on the candidate at its start.
             let boundary = (self.member_starts.front())
                 .map(|&start| start.saturating_sub(base) as usize)
                 .filter(|&start| start < next_end);
             if boundary.is_some() || (ended && next.is_err()) {
-                let aligned = boundary.map_or(scanned == window.len(), |start| start == scanned);
-                if let Some(seam) = seam.take()
-                    && seam.parts_two_profiles(window, aligned, &mut full_checks)
+                let ends_between_records =
+                    boundary.map_or(scanned == window.len(), |start| start == scanned);
+                if let Some(candidate) = candidate.take()
+                    && candidate.separates_profiles(window, ends_between_records, &mut full_checks)
                 {
-                    return Ok(seam.at);
+                    return Ok(candidate.at);
                 }
                 if self.member_starts.pop_front().is_some() {
                     let after = Contents::default();
-                    seam = (aligned && scanned > 0).then_some(Seam {
+                    candidate = (ends_between_records && scanned > 0).then_some(Candidate {
                         at: scanned,
                         before: all,
                         after,
@@ -90,32 +106,36 @@ impl Splitter {
                 }
             }
 
+            // The arms that neither return nor continue need more input.
             match next {
                 Ok((field::START, Payload::Bytes(_)))
-                    if scanned > 0 && rest.len() < 2 && !ended => {}
-                // Only a stream has its empty string 0 right after field 1000.
-                Ok((field::START, Payload::Bytes(_))) if rest.starts_with(&[0x32, 0]) => {
-                    let split =
-                        seam.filter(|s| s.parts_two_profiles(window, true, &mut full_checks));
-                    return Ok(split.map_or(scanned, |seam| seam.at));
+                    if scanned > 0 && rest.len() < EMPTY_STRING_RECORD.len() && !ended => {}
+                // One of our streams follows: only they have the empty string right after a start.
+                Ok((field::START, Payload::Bytes(_))) if rest.starts_with(&EMPTY_STRING_RECORD) => {
+                    let split = candidate.filter(|candidate| {
+                        candidate.separates_profiles(window, true, &mut full_checks)
+                    });
+                    return Ok(split.map_or(scanned, |candidate| candidate.at));
                 }
                 Ok((field, payload)) => {
                     all.note(field, payload);
-                    if let Some(seam) = &mut seam {
-                        seam.after.note(field, payload);
+                    if let Some(candidate) = &mut candidate {
+                        candidate.after.note(field, payload);
                     }
                     scanned = next_end;
                     continue;
                 }
-                Err(Broken::Short) if ended && scanned == window.len() => return Ok(scanned),
-                Err(Broken::Short) if !ended => {}
+                Err(FieldError::Truncated) if ended && scanned == window.len() => {
+                    return Ok(scanned);
+                }
+                Err(FieldError::Truncated) if !ended => {}
                 Err(_) if window[scanned..].starts_with(&GZIP_MAGIC) => {
                     source.inflate_from(scanned)?;
                     self.member_starts = [base + scanned as u64].into();
                     ended = false;
                 }
                 Err(_) if window[scanned..] == GZIP_MAGIC[..1] && !ended => {}
-                Err(broken) => return Err(Error::invalid(base + scanned as u64, broken)),
+                Err(error) => return Err(Error::invalid(base + scanned as u64, error)),
             }
 
             if source.window().len() > limits::BUFFERED_BYTES {
@@ -134,9 +154,14 @@ impl Splitter {
     }
 }
 
-impl Seam {
+impl Candidate {
     /// Whether a profile ends here, given the member after it, which may end inside a record.
-    fn parts_two_profiles(self, window: &[u8], aligned: bool, full_checks: &mut usize) -> bool {
+    fn separates_profiles(
+        self,
+        window: &[u8],
+        ends_between_records: bool,
+        full_checks: &mut usize,
+    ) -> bool {
         let (before, after) = (self.before, self.after);
         if !before.sample_types || !before.opens_string_table() {
             return false;
@@ -145,14 +170,17 @@ impl Seam {
         if before.samples && after.sample_types && after.opens_string_table() {
             return true;
         }
-        let begins_anew = match (after.sample_types, after.opens_string_table()) {
+        let begins_new_profile = match (after.sample_types, after.opens_string_table()) {
             (true, true) => true,
-            (true, false) => before.samples || !aligned,
-            (false, true) => !aligned,
+            (true, false) => before.samples || !ends_between_records,
+            (false, true) => !ends_between_records,
             (false, false) => false,
         };
-        *full_checks += usize::from(begins_anew);
-        begins_anew && *full_checks <= MAX_FULL_CHECKS && is_valid(&window[..self.at])
+        if !begins_new_profile {
+            return false;
+        }
+        *full_checks += 1;
+        *full_checks <= MAX_FULL_CHECKS && is_valid(&window[..self.at])
     }
 }
 
@@ -180,15 +208,24 @@ pub(crate) fn define_tables(
     offset: u64,
     profile: &mut Profile,
 ) -> Result<Definitions, Error> {
+    /// Everything refers to strings, and locations refer to functions and mappings.
+    #[derive(Clone, Copy, PartialEq)]
+    enum Pass {
+        Strings,
+        Others,
+        Locations,
+    }
     let pass_of = |field: u32| match field {
-        field::STRING => Some(0),
+        field::STRING => Some(Pass::Strings),
         field::SAMPLE => None,
-        field::LOCATION => Some(2),
-        _ => Some(1),
+        field::LOCATION => Some(Pass::Locations),
+        _ => Some(Pass::Others),
     };
     let mut definitions = Definitions::new();
-    for pass in 0..3 {
-        for (at, field, payload) in records(bytes).filter(|r| pass_of(r.1) == Some(pass)) {
+    for pass in [Pass::Strings, Pass::Others, Pass::Locations] {
+        for (at, field, payload) in
+            records(bytes).filter(|&(_, field, _)| pass_of(field) == Some(pass))
+        {
             (definitions.define(profile, field, payload))
                 .map_err(|what| Error::invalid(offset + at as u64, what))?;
         }

@@ -1,4 +1,4 @@
-//! Inflates what is gzipped and passes on what is not, with the ends of gzip members in view.
+//! Inflates what is gzipped, passes on what is not, and reports where each gzip member ends.
 
 use std::io::{self, BufRead, Read};
 
@@ -7,24 +7,24 @@ use flate2::bufread::GzDecoder;
 /// The first two bytes of a gzip member.
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-const FEED_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 64 << 10;
 
-/// A buffered reader that can look two bytes ahead and take bytes back.
-struct Feed {
+/// A buffered reader that can peek at the next bytes, and put bytes back.
+struct Lookahead {
     inner: Box<dyn Read + Send>,
     buffer: Vec<u8>,
     start: usize,
 }
 
-impl Feed {
+impl Lookahead {
     /// The next bytes: at least `wanted`, unless the input ends first.
     fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
         while self.buffer.len() - self.start < wanted {
             self.buffer.drain(..self.start);
             self.start = 0;
             let kept = self.buffer.len();
-            self.buffer.resize(kept + FEED_BYTES, 0);
-            let read = read_some(&mut self.inner, &mut self.buffer[kept..]);
+            self.buffer.resize(kept + READ_BYTES, 0);
+            let read = read_retrying(&mut self.inner, &mut self.buffer[kept..]);
             self.buffer.truncate(kept + *read.as_ref().unwrap_or(&0));
             if read? == 0 {
                 break;
@@ -39,7 +39,8 @@ impl Feed {
     }
 }
 
-fn read_some(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
+/// Reads once, and again if a signal interrupts the read.
+fn read_retrying(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
     loop {
         match reader.read(buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -48,10 +49,10 @@ fn read_some(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
     }
 }
 
-impl Read for Feed {
+impl Read for Lookahead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.start == self.buffer.len() {
-            return read_some(&mut self.inner, buffer);
+            return read_retrying(&mut self.inner, buffer);
         }
         let read = (&self.buffer[self.start..]).read(buffer)?;
         self.start += read;
@@ -59,7 +60,7 @@ impl Read for Feed {
     }
 }
 
-impl BufRead for Feed {
+impl BufRead for Lookahead {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.peek(1)
     }
@@ -71,15 +72,15 @@ impl BufRead for Feed {
 
 enum State {
     /// The next bytes tell what follows.
-    Undecided(Feed),
+    Undecided(Lookahead),
     /// As `Undecided`, but zeros may pad the member before.
-    AfterMember(Feed),
-    Plain(Feed),
-    Member(Box<GzDecoder<Feed>>),
+    AfterMember(Lookahead),
+    Plain(Lookahead),
+    Member(Box<GzDecoder<Lookahead>>),
     Finished,
 }
 
-/// What one read gave.
+/// The result of one read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Chunk {
     Bytes(usize),
@@ -96,19 +97,19 @@ pub struct Inflater {
 impl Inflater {
     /// Reads from `inner`, which need not be buffered.
     pub fn new(inner: impl Read + Send + 'static) -> Self {
-        let feed = Feed { inner: Box::new(inner), buffer: Vec::new(), start: 0 };
-        Self { state: State::Undecided(feed), layers: 1 }
+        let input = Lookahead { inner: Box::new(inner), buffer: Vec::new(), start: 0 };
+        Self { state: State::Undecided(input), layers: 1 }
     }
 
     pub(crate) fn read_chunk(&mut self, buffer: &mut [u8]) -> io::Result<Chunk> {
         loop {
             match &mut self.state {
                 State::Finished => return Ok(Chunk::End),
-                State::Plain(feed) => match feed.read(buffer)? {
+                State::Plain(input) => match input.read(buffer)? {
                     0 => self.state = State::Finished,
                     read => return Ok(Chunk::Bytes(read)),
                 },
-                State::Member(member) => match member.read(buffer).map_err(explain)? {
+                State::Member(member) => match member.read(buffer).map_err(reword_gzip_error)? {
                     0 => return self.advance().map(|()| Chunk::MemberEnd),
                     read => return Ok(Chunk::Bytes(read)),
                 },
@@ -120,21 +121,21 @@ impl Inflater {
     fn advance(&mut self) -> io::Result<()> {
         self.state = match std::mem::replace(&mut self.state, State::Finished) {
             State::Member(member) => State::AfterMember(member.into_inner()),
-            State::AfterMember(mut feed) => {
-                match feed.peek(1)?.iter().take_while(|&&byte| byte == 0).count() {
-                    0 => State::Undecided(feed),
+            State::AfterMember(mut input) => {
+                match input.peek(1)?.iter().take_while(|&&byte| byte == 0).count() {
+                    0 => State::Undecided(input),
                     zeros => {
-                        feed.consume(zeros);
-                        State::AfterMember(feed)
+                        input.consume(zeros);
+                        State::AfterMember(input)
                     }
                 }
             }
-            State::Undecided(mut feed) => match feed.peek(2)? {
+            State::Undecided(mut input) => match input.peek(2)? {
                 [] => State::Finished,
                 next if next.starts_with(&GZIP_MAGIC) => {
-                    State::Member(Box::new(GzDecoder::new(feed)))
+                    State::Member(Box::new(GzDecoder::new(input)))
                 }
-                _ => State::Plain(feed),
+                _ => State::Plain(input),
             },
             other => other,
         };
@@ -147,24 +148,28 @@ impl Inflater {
     /// # Errors
     /// When that makes too many layers of gzip.
     pub fn inflate_again(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let mut feed = match std::mem::replace(&mut self.state, State::Finished) {
-            State::Plain(feed) => feed,
+        let mut input = match std::mem::replace(&mut self.state, State::Finished) {
+            State::Plain(input) => input,
             _ if self.layers == crate::limits::GZIP_LAYERS => {
                 let limit = self.layers;
                 return Err(io::Error::other(format!("more than {limit} layers of gzip")));
             }
             state => {
                 self.layers += 1;
-                Feed { inner: Box::new(Self { state, layers: 1 }), buffer: Vec::new(), start: 0 }
+                Lookahead {
+                    inner: Box::new(Self { state, layers: 1 }),
+                    buffer: Vec::new(),
+                    start: 0,
+                }
             }
         };
-        feed.unread(bytes);
-        self.state = State::Undecided(feed);
+        input.unread(bytes);
+        self.state = State::Undecided(input);
         Ok(())
     }
 }
 
-fn explain(error: io::Error) -> io::Error {
+fn reword_gzip_error(error: io::Error) -> io::Error {
     let what = match error.kind() {
         io::ErrorKind::UnexpectedEof => "the gzip data is truncated".to_owned(),
         io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {

@@ -168,7 +168,7 @@ impl Header {
             .unwrap_or(self.sample_types.len().saturating_sub(1))
     }
 
-    /// Adds the facts of another whole profile: the earliest time, the summed duration, the
+    /// Merges in the header of another finished profile, and keeps the earliest time, the summed duration, the
     /// largest period, the distinct comments and the first failure. Columns stay as they are.
     ///
     /// # Errors
@@ -199,10 +199,73 @@ impl Header {
         Ok(())
     }
 
-    /// Takes over how `other`'s program ended, unless ours failed already.
+    /// Takes the outcome of `other`, unless this header already has a failure.
     pub fn absorb_outcome(&mut self, other: &Self) {
         if other.outcome.is_some() && !self.outcome.as_ref().is_some_and(Outcome::failed) {
             self.outcome.clone_from(&other.outcome);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_column_is_the_named_one_or_else_the_last() {
+        for (name, column) in [("samples", 0), ("cpu", 1), ("", 2), ("missing", 2)] {
+            let mut header =
+                Header::new([ValueType::samples(), ValueType::cpu(), ValueType::wall()]);
+            header.default_sample_type = name.to_owned();
+            assert_eq!(header.default_column(), column, "{name}");
+        }
+    }
+
+    #[test]
+    fn merged_headers_have_the_earliest_time_the_summed_duration_and_the_largest_period() {
+        let header = |[time_nanos, duration_nanos, period]: [i64; 3]| Header {
+            time_nanos,
+            duration_nanos,
+            period,
+            ..Header::default()
+        };
+        for (first, second, merged) in [
+            ([50, 1, 10], [40, 2, 5], [40, 3, 10]),
+            ([0, 0, 0], [40, 2, 5], [40, 2, 5]),
+            ([50, 1, 10], [0, 0, 0], [50, 1, 10]),
+        ] {
+            let mut sum = header(first);
+            sum.absorb(&header(second)).unwrap();
+            assert_eq!(sum, header(merged));
+        }
+        let overflow = header([0, i64::MAX, 0]).absorb(&header([0, 1, 0]));
+        assert!(matches!(overflow, Err(Error::Overflow(_))));
+    }
+
+    #[test]
+    fn the_first_failure_is_kept() {
+        use Outcome::*;
+        for (first, second, merged) in [
+            (Some(Exited(0)), Some(Signaled(9)), Some(Signaled(9))),
+            (Some(Stopped), Some(Interrupted), Some(Interrupted)),
+            (Some(Exited(1)), Some(Signaled(9)), Some(Exited(1))),
+            (Some(Exited(0)), None, Some(Exited(0))),
+        ] {
+            let mut sum = Header { outcome: first, ..Header::default() };
+            sum.absorb_outcome(&Header { outcome: second, ..Header::default() });
+            assert_eq!(sum.outcome, merged);
+        }
+    }
+
+    #[test]
+    fn only_a_well_formed_comment_declares_a_diff() {
+        for (comment, runs) in [
+            ("profpipe diff: base_runs=3 new_runs=5", Some(Runs { base: 3, new: 5 })),
+            ("profpipe diff: base_runs=0 new_runs=5", None),
+            ("profpipe diff: base_runs=3", None),
+            (Runs::EMPTY_RUN, None),
+        ] {
+            assert_eq!(Runs::from_comment(comment), runs, "{comment}");
         }
     }
 }

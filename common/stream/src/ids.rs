@@ -145,7 +145,8 @@ impl<K: Id, V> IdMap<K, V> {
         self.slot(key).get_or_insert_with(make)
     }
 
-    /// As [`get_or_insert_with`](Self::get_or_insert_with), for the innermost loops.
+    /// Like [`get_or_insert_with`](Self::get_or_insert_with), but it returns a copy and keeps
+    /// `make` out of line, which suits the innermost loops.
     #[inline(always)]
     pub fn memo(&mut self, key: K, make: impl FnOnce() -> V) -> V
     where
@@ -153,13 +154,13 @@ impl<K: Id, V> IdMap<K, V> {
     {
         match self.get(key) {
             Some(&value) => value,
-            None => self.first_time(key, make),
+            None => self.insert_new(key, make),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn first_time(&mut self, key: K, make: impl FnOnce() -> V) -> V
+    fn insert_new(&mut self, key: K, make: impl FnOnce() -> V) -> V
     where
         V: Copy,
     {

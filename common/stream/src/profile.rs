@@ -146,7 +146,10 @@ impl Profile {
         out.clear();
         let labels = sample.labels.iter().filter(|label| &self[label.key] == key);
         for text in labels.filter_map(|&label| self.label_text(label)) {
-            out.extend([if out.is_empty() { "" } else { "," }, &text]);
+            if !out.is_empty() {
+                out.push(',');
+            }
+            out.push_str(&text);
         }
     }
 
@@ -173,3 +176,35 @@ index_by!(StringId, strings, str);
 index_by!(FunctionId, functions, Function);
 index_by!(LocationId, locations, Location);
 index_by!(MappingId, mappings, Mapping);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_spelled_out_and_written_as_they_came() {
+        for (bytes, text) in [
+            (&b"caf\xc3\xa9"[..], "caf\u{e9}"),
+            (b"caf\xe9", r"caf\xe9"),
+            (b"\xff\xfea", r"\xff\xfea"),
+        ] {
+            let mut profile = Profile::default();
+            let id = profile.string_from_bytes(bytes);
+            assert_eq!((&profile[id], profile.bytes(id)), (text, bytes));
+        }
+    }
+
+    #[test]
+    fn a_label_reads_as_its_string_or_as_its_number_and_unit() {
+        let profile = Profile::default();
+        for (label, text) in [
+            (Label::BASE, Some("true")),
+            (Label::number(keys::TIME, 5, keys::NANOSECONDS), Some("5 nanoseconds")),
+            (Label::number(keys::TIME, 0, keys::NANOSECONDS), Some("0 nanoseconds")),
+            (Label::number(keys::TIME, -5, StringId::EMPTY), Some("-5")),
+            (Label::number(keys::TIME, 0, StringId::EMPTY), None),
+        ] {
+            assert_eq!(profile.label_text(label).as_deref(), text);
+        }
+    }
+}

@@ -17,7 +17,7 @@ pub fn without_arguments(name: &str) -> &str {
 }
 
 #[derive(Clone, Copy)]
-enum Verdict {
+enum Action {
     Keep,
     /// The real function matches: the frame goes, with its callees.
     Drop,
@@ -28,7 +28,7 @@ enum Verdict {
 pub(crate) struct Pruner {
     drop: Regex,
     keep: Option<Regex>,
-    verdicts: IdMap<LocationId, Verdict>,
+    actions: IdMap<LocationId, Action>,
 }
 
 impl Pruner {
@@ -41,22 +41,22 @@ impl Pruner {
         Ok(Self {
             drop: compile(&rules.drop, "drop_frames")?,
             keep: keep.transpose()?,
-            verdicts: IdMap::default(),
+            actions: IdMap::default(),
         })
     }
 
-    /// Going from the root, and once a frame has not matched, cuts the first match and its
-    /// callees. With `B` to drop, `B A B C` (root first) becomes `B A`.
+    /// Cuts the outermost match and its callees. Matches at the root are spared, so that no stack
+    /// becomes empty. With `B` to drop, `B A B C` (root first) becomes `B A`.
     pub fn prune(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
         let mut passed_user_frame = false;
         for index in (0..stack.len()).rev() {
-            let cut = match self.verdict(profile, stack[index]) {
-                Verdict::Keep => {
+            let cut = match self.action(profile, stack[index]) {
+                Action::Keep => {
                     passed_user_frame = true;
                     continue;
                 }
-                Verdict::Drop => index + 1,
-                Verdict::Trim(trimmed) => {
+                Action::Drop => index + 1,
+                Action::Trim(trimmed) => {
                     stack[index] = trimmed;
                     index
                 }
@@ -68,8 +68,8 @@ impl Pruner {
         }
     }
 
-    fn verdict(&mut self, profile: &mut Profile, id: LocationId) -> Verdict {
-        self.verdicts.memo(id, || {
+    fn action(&mut self, profile: &mut Profile, id: LocationId) -> Action {
+        self.actions.memo(id, || {
             let location = &profile[id];
             let outermost_match = location.lines.iter().rposition(|line| {
                 let name = &profile[profile[line.function].name];
@@ -79,11 +79,11 @@ impl Pruner {
                     && !self.keep.as_ref().is_some_and(|keep| keep.is_match(bare))
             });
             match outermost_match {
-                None => Verdict::Keep,
-                Some(index) if index + 1 == location.lines.len() => Verdict::Drop,
+                None => Action::Keep,
+                Some(index) if index + 1 == location.lines.len() => Action::Drop,
                 Some(index) => {
                     let lines = location.lines[index + 1..].into();
-                    Verdict::Trim(profile.location(Location { lines, ..*location }))
+                    Action::Trim(profile.location(Location { lines, ..*location }))
                 }
             }
         })
@@ -92,7 +92,27 @@ impl Pruner {
 
 #[cfg(test)]
 mod tests {
-    use super::without_arguments;
+    use super::*;
+
+    /// Stacks are written root first.
+    #[test]
+    fn a_match_is_cut_with_its_callees() {
+        for (drop, keep, before, after) in [
+            ("B", "", "A B C", "A"),
+            ("B", "", "B A B C", "B A"),
+            ("B", "", "A BB C", "A BB C"),
+            ("B.*", "B1", "A B1 B2 C", "A B1"),
+            ("B", "", "A B(int) C", "A"),
+        ] {
+            let mut profile = Profile::default();
+            let [mut stack, expected] = [before, after].map(|names| {
+                names.rsplit(' ').map(|name| profile.frame(name, "", 0)).collect::<Vec<_>>()
+            });
+            let rules = FrameRules { drop: drop.to_owned(), keep: keep.to_owned() };
+            Pruner::new(&rules).unwrap().prune(&mut profile, &mut stack);
+            assert_eq!(stack, expected, "{before}");
+        }
+    }
 
     #[test]
     fn arguments_are_cut_and_other_parentheses_stay() {

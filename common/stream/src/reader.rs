@@ -26,14 +26,14 @@ pub struct Reader {
     /// The latest sample.
     pub sample: Sample,
     sample_types: Vec<ValueType>,
-    whole_profiles: u64,
+    finished_profiles: u64,
 }
 
 impl Reader {
     /// Reads on from `decoder`. After [`Step::Done`], it can go on with another.
     ///
     /// # Errors
-    /// Those of the decoder, and profiles that cannot be added.
+    /// Fails if the input is unreadable or invalid, or if its profiles cannot be added up.
     #[inline]
     pub fn step(&mut self, decoder: &mut Decoder) -> Result<Step, Error> {
         loop {
@@ -44,7 +44,7 @@ impl Reader {
                 }
                 Event::Idle => return Ok(Step::Idle),
                 Event::Done => return Ok(Step::Done),
-                Event::Begin if self.whole_profiles == 0 => {
+                Event::Begin if self.finished_profiles == 0 => {
                     self.profile.header.clone_from(decoder.header());
                     self.sample_types.clone_from(&decoder.header().sample_types);
                     return Ok(Step::Opened);
@@ -73,8 +73,8 @@ impl Reader {
     }
 
     fn end(&mut self, finished: &Header) -> Result<(), Error> {
-        self.whole_profiles += 1;
-        if self.whole_profiles == 1 {
+        self.finished_profiles += 1;
+        if self.finished_profiles == 1 {
             let Header { sample_types, default_sample_type, frame_rules, .. } =
                 std::mem::take(&mut self.profile.header);
             self.profile.header =
@@ -88,7 +88,7 @@ impl Reader {
 /// Reads a whole input into memory. Tools stream instead; this is for tests and small jobs.
 ///
 /// # Errors
-/// Those of [`Reader::step`].
+/// Fails for the same reasons as [`Reader::step`].
 pub fn read_all(input: impl Read + Send + 'static) -> Result<(Profile, Vec<Sample>), Error> {
     let (mut reader, mut decoder) = (Reader::default(), Decoder::new(input));
     let mut samples = Vec::new();

@@ -49,7 +49,8 @@ impl Source {
     pub fn refill(&mut self) -> io::Result<Chunk> {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
         }
         let room = self.end + READ_BYTES;
         if self.buffer.len() < room {
@@ -65,7 +66,7 @@ impl Source {
         Ok(chunk)
     }
 
-    /// The window from `skip` on is gzip: gives it back to be inflated.
+    /// Hands the window from `skip` on back to the inflater, because it has turned out to be gzip.
     pub fn inflate_from(&mut self, skip: usize) -> io::Result<()> {
         self.inflater.inflate_again(&self.buffer[self.start + skip..self.end])?;
         self.end = self.start + skip;

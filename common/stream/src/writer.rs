@@ -3,7 +3,10 @@
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 
-use crate::wire::{self, Encoded, field, put_bytes, put_message, put_number, put_varint};
+use crate::wire::{
+    self, EncodedVarint, field, label_field, put_bytes, put_message, put_number, put_varint,
+    sample_field,
+};
 use crate::{
     Folding, FrameRules, FunctionId, Header, Id, IdMap, Label, LabelValue, LocationId, MappingId,
     Profile, Sample, StringId, VERSION, ValueType, limits,
@@ -49,19 +52,21 @@ impl<K: Id> Numbering<K> {
 pub struct Writer<W: Write> {
     sink: W,
     batch: Vec<u8>,
-    /// The sample being encoded, and its fields being encoded. Definitions go to `batch` meanwhile.
+    /// The sample being encoded. The table entries that it needs go to `batch` meanwhile.
     record: Vec<u8>,
+    /// Buffers for that sample's stack, and for any other field of it.
     stack: Vec<u8>,
-    part: Vec<u8>,
+    scratch: Vec<u8>,
     strings: Numbering<StringId>,
     functions: Numbering<FunctionId>,
-    locations: IdMap<LocationId, Encoded>,
+    locations: IdMap<LocationId, EncodedVarint>,
     last_location: u32,
     mappings: Numbering<MappingId>,
     header_strings: foldhash::HashMap<String, u64>,
     rules: FrameRules,
     /// The labels of the last sample and their encoding, since neighbours tend to share them.
-    labels: (Vec<Label>, Vec<u8>),
+    last_labels: Vec<Label>,
+    encoded_labels: Vec<u8>,
     diff_declared: bool,
     samples: u64,
 }
@@ -70,14 +75,14 @@ impl<W: Write> Writer<W> {
     /// Writes the start record and flushes it.
     ///
     /// # Errors
-    /// Those of the sink, as for every method.
+    /// Fails if the sink cannot be written, as does every other method.
     pub fn start(sink: W) -> io::Result<Self> {
         let mut writer = Self {
             sink,
             batch: Vec::new(),
             record: Vec::new(),
             stack: Vec::new(),
-            part: Vec::new(),
+            scratch: Vec::new(),
             strings: Numbering::new(),
             functions: Numbering::new(),
             locations: IdMap::default(),
@@ -85,7 +90,8 @@ impl<W: Write> Writer<W> {
             mappings: Numbering::new(),
             header_strings: foldhash::HashMap::default(),
             rules: FrameRules::default(),
-            labels: (Vec::new(), Vec::new()),
+            last_labels: Vec::new(),
+            encoded_labels: Vec::new(),
             diff_declared: false,
             samples: 0,
         };
@@ -105,14 +111,14 @@ impl<W: Write> Writer<W> {
             return Err(io::Error::other(format!("a stack has more than {limit} frames")));
         }
         if self.samples == 0 {
-            self.opening(profile);
+            self.sample_types(profile);
         }
         self.frame_rules(&profile.header.frame_rules);
         self.samples += 1;
 
         self.record.clear();
-        if self.stack.len() < Encoded::ROOM * sample.stack.len() {
-            self.stack.resize(Encoded::ROOM * sample.stack.len(), 0);
+        if self.stack.len() < EncodedVarint::WRITE_BYTES * sample.stack.len() {
+            self.stack.resize(EncodedVarint::WRITE_BYTES * sample.stack.len(), 0);
         }
         let mut len = 0;
         for &location in &sample.stack {
@@ -121,20 +127,20 @@ impl<W: Write> Writer<W> {
             len += number.write(&mut self.stack[len..]);
         }
         if len > 0 {
-            put_bytes(&mut self.record, 1, &self.stack[..len]);
+            put_bytes(&mut self.record, sample_field::LOCATION, &self.stack[..len]);
         }
-        self.part.clear();
+        self.scratch.clear();
         for &value in &sample.values {
-            put_varint(&mut self.part, value.cast_unsigned());
+            put_varint(&mut self.scratch, value.cast_unsigned());
         }
-        put_bytes(&mut self.record, 2, &self.part);
-        if self.labels.0 != sample.labels {
+        put_bytes(&mut self.record, sample_field::VALUE, &self.scratch);
+        if self.last_labels != sample.labels {
             self.encode_labels(profile, &sample.labels);
         }
-        self.record.extend_from_slice(&self.labels.1);
+        self.record.extend_from_slice(&self.encoded_labels);
         put_bytes(&mut self.batch, field::SAMPLE, &self.record);
 
-        if self.batch.len() >= BATCH_BYTES { self.drain() } else { Ok(()) }
+        if self.batch.len() >= BATCH_BYTES { self.write_batch() } else { Ok(()) }
     }
 
     /// Writes the mappings that are not yet written, in their order, whether or not a sample will
@@ -149,7 +155,7 @@ impl<W: Write> Writer<W> {
 
     /// Hands everything so far to the sink and flushes it.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.drain()?;
+        self.write_batch()?;
         self.sink.flush()
     }
 
@@ -157,7 +163,7 @@ impl<W: Write> Writer<W> {
     pub fn finish(mut self, profile: &Profile) -> io::Result<W> {
         let header = &profile.header;
         if self.samples == 0 {
-            self.opening(profile);
+            self.sample_types(profile);
         }
         self.frame_rules(&header.frame_rules);
         self.declare_diff(header);
@@ -185,17 +191,18 @@ impl<W: Write> Writer<W> {
             strings: u64::from(self.strings.last) + 1,
         };
         put_message(&mut self.batch, field::END, &end);
-        self.drain()?;
+        self.write_batch()?;
         Ok(self.sink)
     }
 
-    fn drain(&mut self) -> io::Result<()> {
+    fn write_batch(&mut self) -> io::Result<()> {
         self.sink.write_all(&self.batch)?;
         self.batch.clear();
         Ok(())
     }
 
-    fn opening(&mut self, profile: &Profile) {
+    /// Writes the part of the header that must come before the first sample.
+    fn sample_types(&mut self, profile: &Profile) {
         let header = &profile.header;
         for column in &header.sample_types {
             self.value_type(field::SAMPLE_TYPE, column);
@@ -224,9 +231,9 @@ impl<W: Write> Writer<W> {
     }
 
     fn encode_labels(&mut self, profile: &Profile, labels: &[Label]) {
-        self.labels.0.clear();
-        self.labels.0.extend_from_slice(labels);
-        self.labels.1.clear();
+        self.last_labels.clear();
+        self.last_labels.extend_from_slice(labels);
+        self.encoded_labels.clear();
         for label in labels {
             let key = self.string(profile, label.key);
             let (text, value, unit) = match label.value {
@@ -235,13 +242,18 @@ impl<W: Write> Writer<W> {
                     (0, value.cast_unsigned(), self.string(profile, unit))
                 }
             };
-            self.part.clear();
-            for (number, value) in [(1, key), (2, text), (3, value), (4, unit)] {
+            self.scratch.clear();
+            for (number, value) in [
+                (label_field::KEY, key),
+                (label_field::TEXT, text),
+                (label_field::NUMBER, value),
+                (label_field::UNIT, unit),
+            ] {
                 if value != 0 {
-                    put_number(&mut self.part, number, value);
+                    put_number(&mut self.scratch, number, value);
                 }
             }
-            put_bytes(&mut self.labels.1, 3, &self.part);
+            put_bytes(&mut self.encoded_labels, sample_field::LABEL, &self.scratch);
         }
     }
 
@@ -312,7 +324,7 @@ impl<W: Write> Writer<W> {
     }
 
     #[cold]
-    fn location(&mut self, profile: &Profile, id: LocationId) -> Encoded {
+    fn location(&mut self, profile: &Profile, id: LocationId) -> EncodedVarint {
         let location = &profile[id];
         self.last_location += 1;
         let message = wire::Location {
@@ -329,6 +341,6 @@ impl<W: Write> Writer<W> {
             is_folded: location.folding == Folding::Folded,
         };
         put_message(&mut self.batch, field::LOCATION, &message);
-        self.locations.memo(id, || Encoded::new(self.last_location))
+        self.locations.memo(id, || EncodedVarint::new(self.last_location))
     }
 }
