@@ -43,7 +43,7 @@ struct Flags {
     quiet_stderr: bool,
 }
 
-/// The flags, and where each stood.
+/// The flags, and their positions on the command line.
 pub struct Cases(Flags, ArgMatches);
 
 impl FromArgMatches for Cases {
@@ -78,7 +78,7 @@ impl Cases {
             .collect()
     }
 
-    /// Those for all cases, and then those of case `number`, which counts from 1.
+    /// The values for all cases, and then those of case `number`, which counts from 1.
     fn all<T: Clone>(&self, number: usize, id: &str, values: &[T]) -> Vec<T> {
         [self.after(0, id, values), self.after(number, id, values)].concat()
     }

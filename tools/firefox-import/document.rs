@@ -41,7 +41,7 @@ pub struct Document {
     version: Option<i64>,
     pub interval_nanos: i64,
     pub start_nanos: i64,
-    /// The nanoseconds in 1 of `threadCPUDelta`, unless it counts cycles.
+    /// The nanoseconds in one unit of `threadCPUDelta`, unless it counts cycles.
     pub cpu_unit: Option<i64>,
     pub shared: Tables,
     pub threads: Vec<ThreadData>,
@@ -137,8 +137,8 @@ fn read_samples(json: &mut Json) -> Result<Samples> {
             b"weight" => samples.weights = json.list(weight)?,
             // The weights of versions before 29.
             b"duration" => {
-                (samples.weights, samples.weight_type) =
-                    (json.list(weight)?, WeightType::Milliseconds)
+                samples.weights = json.list(weight)?;
+                samples.weight_type = WeightType::Milliseconds;
             }
             b"threadCPUDelta" => samples.cpu_deltas = json.list(|json| json.integer_or(0))?,
             b"weightType" => {

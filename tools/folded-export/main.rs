@@ -69,7 +69,7 @@ fn run(args: Args) -> Result<()> {
     out.finish()
 }
 
-/// The bytewise order of two stacks' lines, unless it takes the whole lines to tell.
+/// Compares two stacks as their lines would sort, or returns `None` if that needs the whole lines.
 fn by_names(frames: &Frames, a: &[NodeId], b: &[NodeId]) -> Option<Ordering> {
     let common = a.iter().zip(b).take_while(|(a, b)| a == b).count();
     let (Some(&first), Some(&second)) = (a.get(common), b.get(common)) else {

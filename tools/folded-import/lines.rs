@@ -7,9 +7,12 @@ use profpipe_stream::{IdMap, Label, LocationId, Profile, Sample, Side, limits, l
 
 typed_id!(NameId);
 
+/// How much of a bad line an error quotes.
 const QUOTED_BYTES: usize = 60;
+/// Files that were joined with `cat` may each begin with one.
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// Parts a line from the count at its end.
+/// Splits a line into its stack and the count at its end.
 fn split_count(line: &[u8]) -> Option<(&[u8], Decimal)> {
     let start = line.iter().rposition(u8::is_ascii_whitespace).map_or(0, |at| at + 1);
     Decimal::parse(&line[start..]).map(|count| (line[..start].trim_ascii_end(), count))
@@ -25,8 +28,9 @@ fn is_comment(line: &[u8]) -> bool {
     line.starts_with(b"#") && !split_count(line).is_some_and(is_stack)
 }
 
+/// How many lines of one file have a stack, two counts, or a count with a fraction.
 #[derive(Default)]
-struct Tally {
+struct LineCounts {
     stacks: u64,
     two_counts: u64,
     fractional: u64,
@@ -38,14 +42,15 @@ pub struct Importer {
     names: SliceSet<NameId, u8>,
     frames: IdMap<NameId, LocationId>,
     sample: Sample,
+    /// What rounding has left over, for the counts before and after.
     carries: [Carry; 2],
-    tally: Tally,
+    line_counts: LineCounts,
 }
 
 impl Importer {
     pub fn new(profile: Profile, out: StreamOut) -> Self {
-        let (names, frames, sample, carries, tally) = Default::default();
-        Self { profile, out, names, frames, sample, carries, tally }
+        let (names, frames, sample, carries, line_counts) = Default::default();
+        Self { profile, out, names, frames, sample, carries, line_counts }
     }
 
     pub fn read(&mut self, mut text: Text) -> Result<()> {
@@ -53,11 +58,11 @@ impl Importer {
         if let Some(format) = Format::certain(text.head()) {
             return Err(format.misplaced().in_file(&text.name));
         }
-        self.tally = Tally::default();
+        self.line_counts = LineCounts::default();
         let mut block = Block::default();
         while let Some(lines) = text.read_block(&mut block)? {
             for (number, line) in lines.lines() {
-                let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii_start();
+                let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii_start();
                 if line.is_empty() || is_comment(line) {
                     continue;
                 }
@@ -70,7 +75,7 @@ impl Importer {
             self.out.idle()?;
         }
 
-        let (name, Tally { stacks, two_counts, fractional }) = (&text.name, &self.tally);
+        let (name, LineCounts { stacks, two_counts, fractional }) = (&text.name, &self.line_counts);
         if *stacks == 0 {
             return Err(Error::new("no stacks: the input is empty, or all comments").in_file(name));
         }
@@ -104,13 +109,13 @@ impl Importer {
         };
         let mut before = Decimal::default();
         if let Some(two_counts) = split_count(stack) {
-            self.tally.two_counts += 1;
+            self.line_counts.two_counts += 1;
             if self.profile.header.diff.is_some() {
                 (stack, before) = two_counts;
             }
         }
-        self.tally.stacks += 1;
-        self.tally.fractional += u64::from(before.is_fractional() || after.is_fractional());
+        self.line_counts.stacks += 1;
+        self.line_counts.fractional += u64::from(before.is_fractional() || after.is_fractional());
 
         self.sample.stack.clear();
         let mut end = stack.len();

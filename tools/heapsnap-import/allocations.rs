@@ -52,7 +52,8 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Res
     let (mut untracked, mut untracked_size) = (0, 0);
     for node in snapshot.nodes().filter(|&node| snapshot.size(node) > 0) {
         let Some(id) = snapshot.trace_id(node) else {
-            (untracked, untracked_size) = (untracked + 1, untracked_size + snapshot.size(node));
+            untracked += 1;
+            untracked_size += snapshot.size(node);
             continue;
         };
         let missing = || {
@@ -64,7 +65,8 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Res
         let class = classes.wasm_type(snapshot, node).unwrap_or(classes.of(node));
         let (count, size) =
             live.entry((*by_id.get(&id.into()).ok_or_else(missing)?, class)).or_default();
-        (*count, *size) = (*count + 1, *size + snapshot.size(node).cast_signed());
+        *count += 1;
+        *size += snapshot.size(node).cast_signed();
     }
     tree.check_size(live.keys().map(|&(call, _)| call))?;
     tree.write(import, Vec::new())?;

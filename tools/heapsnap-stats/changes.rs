@@ -43,8 +43,8 @@ struct Amount {
 
 impl Amount {
     fn add(&mut self, size: u64) {
-        (self.count, self.size) =
-            (self.count + i64::from(size > 0), self.size + size.cast_signed());
+        self.count += i64::from(size > 0);
+        self.size += size.cast_signed();
     }
 }
 
@@ -76,7 +76,7 @@ pub struct Changes {
     pub node_count_delta: i64,
     top_added: Vec<Row>,
     top_removed: Vec<Row>,
-    /// By falling bytes added or removed.
+    /// Sorted by the bytes added or removed, largest first.
     pub classes: Vec<ClassChange>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use profpipe_heapsnap::{Classes, Dominators, Snapshot, Tally};
+use profpipe_heapsnap::{ClassTotals, Classes, Dominators, Snapshot};
 use profpipe_io::note;
 use serde::Serialize;
 
@@ -45,7 +45,7 @@ pub struct Overview<'a> {
     pub top_classes_by_retained_size: Vec<Row<'a>>,
 }
 
-/// The first `limit` rows by falling `key`, and by name where that is equal.
+/// The `limit` rows with the largest `key`. Names break ties.
 pub fn top<'a>(rows: &[Row<'a>], limit: usize, key: fn(&Row<'a>) -> u64) -> Vec<Row<'a>> {
     let mut rows: Vec<Row<'a>> = rows.iter().filter(|row| row.count > 0).copied().collect();
     rows.sort_unstable_by_key(|row| (Reverse(key(row)), row.name));
@@ -60,19 +60,19 @@ impl<'a> Overview<'a> {
         dominators: &Dominators,
         limit: usize,
     ) -> Self {
-        let rows = |tallies: Vec<Tally>| -> Vec<Row<'a>> {
-            let row = |((_, name), Tally { count, self_size, retained_size })| Row {
+        let rows = |all_totals: Vec<ClassTotals>| -> Vec<Row<'a>> {
+            let row = |((_, name), ClassTotals { count, self_size, retained_size })| Row {
                 name,
                 count,
                 self_size,
                 retained_size: Some(retained_size),
             };
-            classes.all().zip(tallies).map(row).collect()
+            classes.all().zip(all_totals).map(row).collect()
         };
-        let all = rows(classes.tally(dominators, |node| Some(classes.of(node))));
+        let all = rows(classes.totals(dominators, |node| Some(classes.of(node))));
         let wasm = classes
             .has_wasm()
-            .then(|| classes.tally(dominators, |node| classes.wasm_type(snapshot, node)));
+            .then(|| classes.totals(dominators, |node| classes.wasm_type(snapshot, node)));
         let types = top(&rows(wasm.unwrap_or_default()), usize::MAX, |row| row.self_size);
         let mut by_type: Vec<Row<'a>> = snapshot
             .type_names()
@@ -80,7 +80,8 @@ impl<'a> Overview<'a> {
             .collect();
         for node in snapshot.nodes() {
             let row = &mut by_type[snapshot.type_index(node)];
-            (row.count, row.self_size) = (row.count + 1, row.self_size + snapshot.size(node));
+            row.count += 1;
+            row.self_size += snapshot.size(node);
         }
         Self {
             node_count: snapshot.nodes().len(),

@@ -37,10 +37,10 @@ pub struct Hop {
 pub struct Path {
     pub count: u64,
     pub self_size: u64,
-    /// The least and the most edges from the root. They pass the number of steps where those repeat.
+    /// The least and the most edges from the root. They exceed the number of steps if steps repeat.
     pub min_distance: u32,
     pub max_distance: u32,
-    /// To find one of the objects in DevTools.
+    /// The id of one of the objects, by which DevTools finds it.
     pub example_id: u64,
     /// From the root. Empty for objects that it does not reach.
     pub steps: Vec<Hop>,
@@ -72,7 +72,8 @@ fn search(snapshot: &Snapshot, retention: &Retention) -> (Vec<Arrival>, Vec<bool
     while let Some(&Arrival { node, .. }) = arrivals.get(from) {
         for edge in snapshot.edges(node).filter(|&edge| retention.retains(edge)) {
             let node = snapshot.target(edge);
-            if !std::mem::replace(&mut reached[node.index()], true) {
+            if !reached[node.index()] {
+                reached[node.index()] = true;
                 arrivals.push(Arrival { node, from: from as u32, edge: edge as u32 });
             }
         }
@@ -181,7 +182,8 @@ impl Retainers {
         let mut properties: HashMap<(u32, _), u32> = HashMap::default();
         for (at, &Arrival { node, from, edge }) in arrivals.iter().enumerate().skip(1).rev() {
             if is_on_path[at] || is_wanted(node) {
-                (is_on_path[at], is_on_path[from as usize]) = (true, true);
+                is_on_path[at] = true;
+                is_on_path[from as usize] = true;
                 if snapshot.edge_kind(edge as usize) == EdgeKind::Property {
                     *properties.entry((from, classes.of(node))).or_default() += 1;
                 }
@@ -199,8 +201,9 @@ impl Retainers {
                 steps: Vec::new(),
             };
             let path = groups.entry(shape).or_insert_with(first);
-            (path.count, path.self_size, path.max_distance) =
-                (path.count + 1, path.self_size + snapshot.size(node), distance);
+            path.count += 1;
+            path.self_size += snapshot.size(node);
+            path.max_distance = distance;
         };
         let mut shapes = Shapes { steps: vec![Default::default()], ..Shapes::default() };
         let mut places = vec![(Shape::default(), 0_u32); arrivals.len()];

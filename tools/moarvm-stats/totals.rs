@@ -15,7 +15,7 @@ pub struct Counters {
     pub interpreted_entries: i64,
     pub spesh_entries: i64,
     pub jit_entries: i64,
-    /// And so do these two.
+    /// These two also add up to `entries`.
     pub inlined_entries: i64,
     pub frames_entered: i64,
     pub osr: i64,
@@ -90,11 +90,13 @@ impl Totals {
         let sizes: Vec<Option<i64>> = tables.types.iter().map(|kind| kind.managed_size()).collect();
         for (row, _, kind) in run.allocations() {
             let Allocations { count, spesh, jit, replaced, managed_bytes } = &mut allocations;
-            (*count, *spesh, *jit, *replaced) =
-                (*count + row.count, *spesh + row.spesh, *jit + row.jit, *replaced + row.replaced);
-            sizes[kind.index()].into_iter().for_each(|size| {
-                *managed_bytes.get_or_insert(0) += i128::from(size) * i128::from(row.count)
-            });
+            *count += row.count;
+            *spesh += row.spesh;
+            *jit += row.jit;
+            *replaced += row.replaced;
+            if let Some(size) = sizes[kind.index()] {
+                *managed_bytes.get_or_insert(0) += i128::from(size) * i128::from(row.count);
+            }
         }
         let thread = |&Thread {
                           total_time,

@@ -110,7 +110,8 @@ impl Project {
         let mut moved = 0;
         for path in dependencies.filter_map(|dependency| dependency.get_mut("path")) {
             if let Some(outside) = path.as_str().filter(|path| path.contains("..")) {
-                (*path, moved) = (self.root.join(outside).display().to_string().into(), moved + 1);
+                *path = self.root.join(outside).display().to_string().into();
+                moved += 1;
             }
         }
         if moved > 0 {

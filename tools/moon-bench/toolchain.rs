@@ -50,7 +50,7 @@ pub struct Build<'a> {
 
 impl<'a> Build<'a> {
     pub fn new(project: &'a Project, toolchain: &'a Toolchain) -> Result<Self> {
-        // The two sides' paths are equally long, since that can move a program's stack.
+        // The two sides' paths are equally long, since a path's length can move a program's stack.
         let copy = tempfile::Builder::new().prefix("moon-bench-").tempdir()?;
         project.copy_to(copy.path(), toolchain.snapshot.as_ref().map(|_| DEPENDENCIES))?;
         if let Some(snapshot) = &toolchain.snapshot {
@@ -63,7 +63,7 @@ impl<'a> Build<'a> {
         self.copy.path()
     }
 
-    /// Builds a workload, and gives the file to run.
+    /// Builds a workload, and returns the file to run.
     pub fn artifact(&self, workload: &str, backend: Backend) -> Result<PathBuf> {
         if interrupt::happened() {
             return Err(Error::new("it was interrupted"));

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profpipe_heap::{Counts, Ledger, Tally};
+use profpipe_heap::{Allocations, Counts, Ledger};
 use profpipe_io::{Result, note, warn};
 use profpipe_stream::{
     Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
@@ -40,7 +40,7 @@ pub struct Reporter<'a> {
 fn read_counts(stack: &Stack) -> Counts {
     // Each stack rounds at a different point, so that many small stacks do not bias the total.
     let dither = (stack.hash.load(Relaxed) >> 32) % ONE_OBJECT;
-    let read = |counters: &Counters| Tally {
+    let read = |counters: &Counters| Allocations {
         objects: (counters.objects.load(Acquire).saturating_add(dither) / ONE_OBJECT).cast_signed(),
         bytes: counters.bytes.load(Acquire).cast_signed(),
     };

@@ -44,7 +44,7 @@ struct Args {
     output: StreamOutput,
 }
 
-/// Adds up one side, and gives the name of its last file.
+/// Adds up one side, and returns the name of its last file.
 fn read(paths: &[PathBuf], mut sum: Sum, side: &[Label], runs: Runs) -> Result<(Sum, String)> {
     let mut name = String::new();
     for (number, path) in (1_u32..).zip(paths) {
@@ -81,7 +81,7 @@ fn count_runs(base: &[PathBuf], new: &[PathBuf]) -> Result<Runs> {
     Ok(Runs { base: base.len() as u32, new: new.len() as u32 })
 }
 
-/// Ours is the last `run` label. One that the input had must not be taken for it.
+/// We add the last `run` label. Any that the input already had must not be mistaken for it.
 fn keep_our_run(labels: &mut Vec<Label>) {
     let mut runs = labels.iter().filter(|label| label.key == keys::RUN).count();
     labels.retain(|label| {

@@ -34,7 +34,7 @@ impl Normalizer {
         {
             return Err(Error::new("the base has no samples to normalize to"));
         }
-        // It is the means per run that become equal.
+        // The means per run are made equal, since the sides may have different numbers of runs.
         columns.iter_mut().for_each(|column| {
             column.base = column.base * i128::from(runs.new) / i128::from(runs.base)
         });

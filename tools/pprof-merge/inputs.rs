@@ -1,4 +1,4 @@
-//! Finds the inputs and adds them up, a run of neighbours on each thread.
+//! Finds the inputs and adds them up. Each thread takes a stretch of consecutive files.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use profpipe_io::{Block, Error, Input, Result};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
 use profpipe_query::ProfileInput;
 
-/// Each thread holds the distinct stacks again, so by default memory goes before speed.
+/// Each thread holds its own copy of the distinct stacks, so the default is few threads.
 const DEFAULT_MAX_THREADS: usize = 2;
 
 /// The paths in a list file.

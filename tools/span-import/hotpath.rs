@@ -5,6 +5,7 @@ use profpipe_io::{Error, Result};
 use crate::spans::{Spans, Totals};
 
 pub struct Report {
+    /// The nanoseconds in its unit, and how the names of its columns end.
     nanos: u64,
     suffix: &'static str,
     /// Empty until the line after the title.
@@ -15,6 +16,7 @@ impl Report {
     /// How many lines may come before the title.
     pub const PROSE_LINES: u64 = 1000;
 
+    /// Begins a report, if `line` is its title.
     pub fn titled(line: &str) -> Option<Self> {
         let (nanos, suffix) = match line {
             "hotpath.mbt" => (1_000_000, "_ms"),

@@ -41,7 +41,7 @@ struct Reader<'a> {
     spans: &'a mut Spans,
     unit: Option<TimeUnit>,
     accepted: u64,
-    /// Durations that were taken for nanoseconds, with nothing to say so.
+    /// Durations that were taken for nanoseconds, because no unit was given.
     assumed: u64,
 }
 
@@ -164,7 +164,7 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> Result
                         && report.is_none()
                         && number <= Report::PROSE_LINES =>
                 {
-                    _ = prose.get_or_insert(error)
+                    prose.get_or_insert(error);
                 }
                 Err(error) => return Err(fail(prose.unwrap_or(error))),
                 Ok(()) if report.is_none() && prose.is_some() => {

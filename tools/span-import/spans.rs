@@ -21,7 +21,7 @@ pub struct Totals {
 struct Durations {
     /// Whole milliseconds are kept apart by their bit length, which hotpath.mbt's percentiles go by.
     parts: BTreeMap<u32, Distribution>,
-    /// The calls and the total of which a report tells no more.
+    /// The calls that a report gives only a total for, and that total.
     between: (u64, u64),
 }
 
@@ -95,8 +95,8 @@ impl Spans {
 
     pub fn write(self, mut out: StreamOut) -> Result<()> {
         let mut profile = Profile::new(stream::header_with_omitted());
-        (profile.header.period_type, profile.header.period) =
-            (Some(ValueType::wall()), if self.finer == 0 { MILLISECOND } else { 1 });
+        profile.header.period_type = Some(ValueType::wall());
+        profile.header.period = if self.finer == 0 { MILLISECOND } else { 1 };
         let between = Label::text(profile.string(stream::BETWEEN), keys::TRUE);
         for (label, Durations { parts, between: (calls, total) }) in self.labels {
             let mut sample = stream::omitted(0);

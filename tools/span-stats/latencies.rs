@@ -1,4 +1,4 @@
-//! Puts the distributions together again, by the name of each sample's leaf.
+//! Rebuilds the distribution of durations for each label, which is the name of a sample's leaf.
 
 use std::cmp::Reverse;
 
@@ -10,7 +10,9 @@ use profpipe_spans::{Distribution, Point, ReportLine, ReportUnit, stream};
 use profpipe_stream::{Header, LabelValue, Profile, Sample, Side, ValueType, keys};
 use serde::Serialize;
 
-const LARGEST: u64 = i64::MAX as u64;
+const MAX_NANOS: u64 = i64::MAX as u64;
+/// Calls times their duration are within 2% of their total, unless that has been scaled.
+const MAX_ERROR_DIVISOR: u64 = 50;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sort {
@@ -27,9 +29,10 @@ pub struct Spans {
     timed: Distribution,
     /// For hotpath.mbt's report in milliseconds, whose powers of two fall inside our buckets.
     milliseconds: Option<Box<ReportLine>>,
-    /// The calls and the total of those with no duration.
-    untimed: (u64, u64),
-    /// How many of them may lie outside the timed ones.
+    /// The calls whose own durations are not known, and their total time.
+    untimed_calls: u64,
+    untimed_nanos: u64,
+    /// How many samples of such calls may be shorter or longer than all the timed ones.
     unbounded: u64,
 }
 
@@ -50,22 +53,23 @@ pub struct Figures {
 impl Spans {
     /// `None` unless every call has a duration.
     pub fn report_line(&self, unit: ReportUnit) -> Option<ReportLine> {
-        let milliseconds = self.milliseconds.as_deref().filter(|_| self.untimed == (0, 0))?;
+        let milliseconds = self
+            .milliseconds
+            .as_deref()
+            .filter(|_| self.untimed_calls == 0 && self.untimed_nanos == 0)?;
         let mut nanoseconds = ReportLine::new(unit);
         self.timed.points().into_iter().for_each(|point| nanoseconds.add(point));
         Some(if unit == ReportUnit::Milliseconds { milliseconds.clone() } else { nanoseconds })
     }
 
     pub fn figures(&self) -> Option<Figures> {
-        let (calls, total) = (
-            self.timed.calls().saturating_add(self.untimed.0),
-            self.timed.total().saturating_add(self.untimed.1),
-        );
+        let calls = self.timed.calls().saturating_add(self.untimed_calls);
+        let total = self.timed.total().saturating_add(self.untimed_nanos);
         let (min, max) = self.timed.range().filter(|_| self.unbounded == 0).unzip();
         let [p50, p95, p99] = [50, 95, 99]
-            .map(|percent| self.timed.percentile(percent).filter(|_| self.untimed.0 == 0));
+            .map(|percent| self.timed.percentile(percent).filter(|_| self.untimed_calls == 0));
         let (total, total_saturated) =
-            (total.min(LARGEST), total > LARGEST || self.timed.is_saturated());
+            (total.min(MAX_NANOS), total > MAX_NANOS || self.timed.is_saturated());
         Some(Figures {
             calls,
             total,
@@ -86,7 +90,9 @@ pub struct Labelled<'a> {
     pub new: &'a Spans,
 }
 
-pub struct Tally {
+/// The spans of every label.
+pub struct Latencies {
+    /// The indexes of the columns.
     calls: usize,
     inclusive: usize,
     omitted_column: Option<usize>,
@@ -98,7 +104,7 @@ pub struct Tally {
     labels: IndexMap<NodeId, [Spans; 2], foldhash::fast::RandomState>,
 }
 
-impl Tally {
+impl Latencies {
     pub fn new(header: &Header) -> Result<Self> {
         let find = |name: &str, unit: &str| {
             header.sample_types.iter().position(|column| *column == ValueType::new(name, unit))
@@ -132,8 +138,8 @@ impl Tally {
         let Some(&leaf) = sample.stack.first().filter(|_| calls > 0 || total > 0) else {
             return Ok(());
         };
-        // A sample's sum stops at the largest value, which only one call can reach honestly.
-        let total = total + u64::from(total == LARGEST && calls != 1);
+        // Several calls whose sum is exactly the largest value have saturated. One more marks that.
+        let total = total + u64::from(total == MAX_NANOS && calls != 1);
         let spans = &mut self.labels.entry(self.frames.of(profile, leaf)[0]).or_default()
             [usize::from(!is_base)];
         match sample
@@ -143,10 +149,9 @@ impl Tally {
             .map(|label| label.value)
         {
             Some(LabelValue::Number { value: nanos @ 0.., .. }) => {
-                if (u128::from(calls) * nanos as u128).abs_diff(total.into())
-                    > u128::from(total / 50 + 1)
-                    && total < LARGEST
-                {
+                let error = (u128::from(calls) * nanos as u128).abs_diff(total.into());
+                let allowed = total / MAX_ERROR_DIVISOR + 1;
+                if error > u128::from(allowed) && total < MAX_NANOS {
                     self.scaled += 1;
                 }
                 let point = Point { nanos: nanos.cast_unsigned(), calls, total, own: 0 };
@@ -157,8 +162,8 @@ impl Tally {
                     .add(point);
             }
             _ => {
-                spans.untimed =
-                    (spans.untimed.0.saturating_add(calls), spans.untimed.1.saturating_add(total));
+                spans.untimed_calls = spans.untimed_calls.saturating_add(calls);
+                spans.untimed_nanos = spans.untimed_nanos.saturating_add(total);
                 spans.unbounded += u64::from(
                     !sample.labels.iter().any(|label| &profile[label.key] == stream::BETWEEN),
                 );

@@ -1,7 +1,7 @@
 //! `span-stats`: calls and latencies by label.
 
+mod latencies;
 mod render;
-mod tally;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -10,7 +10,7 @@ use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, Layout, OutputPath};
 use profpipe_io::Result;
 
-use tally::{Sort, Tally};
+use latencies::{Latencies, Sort};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum HotpathUnit {
@@ -50,19 +50,19 @@ struct Args {
 fn run(args: Args) -> Result<()> {
     let mut out = args.output.open()?;
     let profiles = args.inputs.profiles()?;
-    let mut tally =
-        Tally::new(&profiles.profile().header).map_err(|error| profiles.blame(error))?;
-    let header = profiles.for_each(|profile, sample| tally.add(profile, sample))?.header;
-    let mut labels = tally.sorted(args.sort);
+    let mut latencies =
+        Latencies::new(&profiles.profile().header).map_err(|error| profiles.blame(error))?;
+    let header = profiles.for_each(|profile, sample| latencies.add(profile, sample))?.header;
+    let mut labels = latencies.sorted(args.sort);
     labels.truncate(cli::row_limit(args.rows));
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
     match args.hotpath {
         Some(unit) => out.write_all(render::hotpath(&labels, &header, unit)?.as_bytes())?,
-        None if args.json => render::json(&mut out, &labels, &header, tally.omitted)?,
+        None if args.json => render::json(&mut out, &labels, &header, latencies.omitted)?,
         None => render::table(&labels, &header).write(&mut out, layout)?,
     }
     out.finish()?;
-    tally.warn(&header);
+    latencies.warn(&header);
     Ok(())
 }
 

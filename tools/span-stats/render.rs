@@ -10,7 +10,9 @@ use profpipe_stream::Header;
 use serde::Serialize;
 
 use crate::HotpathUnit;
-use crate::tally::{Figures, Labelled};
+use crate::latencies::{Figures, Labelled};
+
+const MILLISECOND: u64 = 1_000_000;
 
 impl Figures {
     fn all(&self) -> [Option<u64>; 8] {
@@ -51,6 +53,7 @@ impl Figures {
 }
 
 pub fn table(labels: &[Labelled<'_>], header: &Header) -> Table {
+    // Only a diff has the first column.
     let headings = ["side", "calls", "total", "average", "min", "max", "p50", "p95", "p99"];
     let mut table = Table::numbers_then(&headings[usize::from(header.diff.is_none())..], "label");
     for row in labels {
@@ -120,10 +123,10 @@ pub fn hotpath(labels: &[Labelled<'_>], header: &Header, unit: HotpathUnit) -> R
             .remedy("leave out --hotpath"));
     }
     let is_whole = |row: &Labelled<'_>| {
-        row.new.figures().is_some_and(|figures| figures.total.is_multiple_of(1_000_000))
+        row.new.figures().is_some_and(|figures| figures.total.is_multiple_of(MILLISECOND))
     };
     let unit = match unit {
-        HotpathUnit::Auto if header.period == 1_000_000 && labels.iter().all(is_whole) => {
+        HotpathUnit::Auto if header.period == MILLISECOND as i64 && labels.iter().all(is_whole) => {
             ReportUnit::Milliseconds
         }
         HotpathUnit::Ms => ReportUnit::Milliseconds,

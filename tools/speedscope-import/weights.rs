@@ -83,7 +83,7 @@ impl Weights {
     }
 
     fn read_samples(&mut self, json: &mut Json) -> Result<Vec<Stack>> {
-        // A stack mostly begins as the one before it.
+        // A stack usually shares its outer frames with the one before it.
         let mut path: Vec<(u32, Stack)> = Vec::new();
         json.list(|json| {
             let (mut stack, mut depth) = (Stack::default(), 0);
@@ -97,7 +97,8 @@ impl Weights {
                     path.truncate(depth);
                     path.push((frame, self.callee(json, stack, frame)?));
                 }
-                (stack, depth) = (path[depth].1, depth + 1);
+                stack = path[depth].1;
+                depth += 1;
                 Ok(())
             })?;
             Ok(stack)

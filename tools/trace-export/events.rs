@@ -39,7 +39,7 @@ impl Lane {
 struct Micros(i64);
 
 impl Micros {
-    /// What a viewer reads it as.
+    /// The float that a viewer gets when it parses it.
     fn float(&self) -> f64 {
         self.0 as f64 / 1000.0
     }
@@ -60,7 +60,7 @@ pub struct Events {
 }
 
 impl Events {
-    /// `counted` is the column that a microsecond stands for 1 of, unless it is time.
+    /// If the column is not a time, `counted` is that column, and one microsecond stands for 1.
     pub fn open(mut out: Output, counted: Option<&ValueType>, frameless: &str) -> Result<Self> {
         let ours = match counted {
             Some(ValueType { name, unit }) => {
@@ -74,8 +74,11 @@ impl Events {
 
     /// Opens an event. `name` is JSON.
     fn begin(&mut self, lane: Lane, phase: char, name: &str, time: i64) -> Result<()> {
-        let (separator, Lane { pid, tid }) = (std::mem::replace(&mut self.separator, ",\n"), lane);
-        let (category, time) = (if phase == 'M' { "__metadata" } else { "profpipe" }, Micros(time));
+        let separator = self.separator;
+        self.separator = ",\n";
+        let Lane { pid, tid } = lane;
+        let category = if phase == 'M' { "__metadata" } else { "profpipe" };
+        let time = Micros(time);
         Ok(write!(
             self.out,
             r#"{separator}{{"ph":"{phase}","cat":"{category}","pid":{pid},"tid":{tid},"name":{name},"ts":{time}"#
@@ -92,7 +95,7 @@ impl Events {
         Ok(write!(self.out, r#","args":{}}}"#, json!(series))?)
     }
 
-    /// Writes a span whose `name` and `arguments` are JSON, and gives its end as a viewer sees it.
+    /// Writes a span whose `name` and `arguments` are JSON, and returns its end as a viewer sees it.
     ///
     /// DevTools adds `ts` and `dur` as floats, and drops a span that then passes its parent's end,
     /// which is `limit`. Such a span is shortened by far less than a nanosecond.

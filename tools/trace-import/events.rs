@@ -1,4 +1,4 @@
-//! One event. Its keys come in any order, so what it is shows only at its end.
+//! One event. Its keys come in any order, so its kind is known only at its end.
 
 use profpipe_io::Result;
 use profpipe_json::{Json, Kind};
@@ -6,7 +6,7 @@ use profpipe_stream::{Profile, limits};
 use profpipe_v8::{CallFrames, CpuProfile, Document, Series};
 
 use crate::spans::{Phase, Span};
-use crate::trace::{ThreadKey, Trace, Word};
+use crate::trace::{MICROS_TO_NANOS, NameId, ThreadKey, Trace};
 
 /// The parts of `args` that some event needs.
 #[derive(Default)]
@@ -33,20 +33,24 @@ impl Event {
         frames: &mut CallFrames,
         profile: &mut Profile,
     ) -> Result<()> {
-        let (mut phase, mut time, mut length, mut thread_length) = (None, None, None, None);
+        let (mut phase, mut time, mut duration, mut thread_duration) = (None, None, None, None);
         let mut thread = ThreadKey::default();
         [&mut self.name, &mut self.id, &mut self.arguments.name].into_iter().for_each(Vec::clear);
-        let micros = |json: &mut Json| json.optional(|json| json.scaled(3));
+        let micros = |json: &mut Json| json.optional(|json| json.scaled(MICROS_TO_NANOS));
         json.object()?;
         while let Some(key) = json.key()? {
             match key {
                 b"name" => json.scalar()?.clone_into(&mut self.name),
                 b"ph" => phase = json.scalar()?.first().copied(),
                 b"ts" => time = micros(json)?,
-                b"dur" => length = micros(json)?,
-                b"tdur" if length.is_none() => thread_length = micros(json)?,
-                b"pid" => thread.pid = trace.names.read_again(json, &mut self.last_thread.pid)?,
-                b"tid" => thread.tid = trace.names.read_again(json, &mut self.last_thread.tid)?,
+                b"dur" => duration = micros(json)?,
+                b"tdur" if duration.is_none() => thread_duration = micros(json)?,
+                b"pid" => {
+                    thread.pid = trace.names.read_repeated(json, &mut self.last_thread.pid)?
+                }
+                b"tid" => {
+                    thread.tid = trace.names.read_repeated(json, &mut self.last_thread.tid)?
+                }
                 b"id" => match json.next_kind()? {
                     Some(Kind::String | Kind::Number) => json.scalar()?.clone_into(&mut self.id),
                     _ => json.skip()?,
@@ -59,46 +63,53 @@ impl Event {
         let phase = match (phase, &self.name[..]) {
             (Some(b'B'), _) => Phase::Begin,
             (Some(b'E'), _) => Phase::End,
-            (Some(b'X'), _) if self.arguments.chunk.is_none() => match length {
+            (Some(b'X'), _) if self.arguments.chunk.is_none() => match duration {
                 Some(0..) => Phase::Complete,
                 _ => Phase::Unfinished,
             },
             _ => {
-                self.other(trace, phase, thread, time.unwrap_or(0));
+                self.read_other(trace, phase, thread, time.unwrap_or(0));
                 return Ok(());
             }
         };
         (self.arguments.chunk, self.arguments.deltas) = Default::default();
         let start = time.ok_or_else(|| json.error("the span that ends here has no `ts`"))?;
-        let length = length.or(thread_length).unwrap_or(0).max(0);
+        let duration = duration.or(thread_duration).unwrap_or(0).max(0);
         let spans = trace.spans.entry(thread).or_default();
         if spans.len() == limits::THREAD_SPANS {
             let limit = limits::THREAD_SPANS;
             return Err(json.error(format!("a thread has more spans than the limit of {limit}")));
         }
-        let name = trace.names.word(&self.name);
-        spans.push(Span::new(phase, name, start, start.saturating_add(length), spans.len() as u32));
+        let name = trace.names.intern(&self.name);
+        spans.push(Span::new(
+            phase,
+            name,
+            start,
+            start.saturating_add(duration),
+            spans.len() as u32,
+        ));
         Ok(())
     }
 
-    fn other(&mut self, trace: &mut Trace, phase: Option<u8>, thread: ThreadKey, time: i64) {
+    /// Handles an event that is not a span: a name, or a part of a CPU profile.
+    fn read_other(&mut self, trace: &mut Trace, phase: Option<u8>, thread: ThreadKey, time: i64) {
         let (chunk, deltas) =
             (self.arguments.chunk.take(), std::mem::take(&mut self.arguments.deltas));
         let names = &mut trace.names;
-        let id: Word = match (phase, &self.name[..]) {
+        let id: NameId = match (phase, &self.name[..]) {
             (Some(b'M'), b"thread_name") => {
-                let name = names.word(&self.arguments.name);
+                let name = names.intern(&self.arguments.name);
                 names.threads.insert(thread, name);
                 return;
             }
             (Some(b'M'), b"process_name") => {
-                let name = names.word(&self.arguments.name);
+                let name = names.intern(&self.arguments.name);
                 names.processes.insert(thread.pid, name);
                 return;
             }
-            (_, b"Profile" | b"ProfileChunk") => names.word(&self.id),
+            (_, b"Profile" | b"ProfileChunk") => names.intern(&self.id),
             // Each is a whole profile, and has no id.
-            (_, b"CpuProfile") => names.word(format!("whole {}", trace.events).as_bytes()),
+            (_, b"CpuProfile") => names.intern(format!("whole {}", trace.events).as_bytes()),
             _ => return,
         };
         let recording = trace.recordings.entry((thread.pid, id)).or_default();
@@ -153,7 +164,9 @@ impl Arguments {
                     self.chunk = Some(Box::new(Document::read(json, frames, profile)?.0));
                 }
                 Some(Kind::Array) if is_deltas => {
-                    json.each(|json| json.scaled(3).map(|delta| self.deltas.push(delta)))?;
+                    json.each(|json| {
+                        json.scaled(MICROS_TO_NANOS).map(|delta| self.deltas.push(delta))
+                    })?;
                 }
                 _ => json.skip()?,
             }

@@ -37,7 +37,7 @@ fn run(args: Args) -> Result<()> {
         match (args.spans, trace.has_samples()) {
             (false, true) => samples::write(trace, &mut import),
             (false, false) => spans::write(trace, &mut import, Detail::Totals),
-            (true, _) => spans::write(trace, &mut import, Detail::Lengths),
+            (true, _) => spans::write(trace, &mut import, Detail::Durations),
         }
     })?;
     import.finish()

@@ -4,14 +4,14 @@ use profpipe_convert::{CallTree, Import};
 use profpipe_io::{Error, Result, plural, warn};
 use profpipe_json::Json;
 use profpipe_stream::Header;
-use profpipe_v8::{CpuProfile, Gaps, bill_in_time_order, cpu_header};
+use profpipe_v8::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
 
-use crate::trace::{Map, Names, ThreadKey, Trace, Word};
+use crate::trace::{MICROS_TO_NANOS, Map, NameId, Names, ThreadKey, Trace};
 
 /// One V8 profile.
 #[derive(Default)]
 pub struct Recording {
-    pub tid: Word,
+    pub tid: NameId,
     /// Each with its time.
     pub chunks: Vec<(i64, Box<CpuProfile>)>,
 }
@@ -24,7 +24,7 @@ impl Recording {
 
 struct TableSample {
     time: i64,
-    frame: Word,
+    frame: NameId,
     weight: i64,
 }
 
@@ -32,7 +32,7 @@ struct TableSample {
 #[derive(Default)]
 pub struct SampleTable {
     /// The name and the parent, by id.
-    frames: Map<Word, (Word, Option<Word>)>,
+    frames: Map<NameId, (NameId, Option<NameId>)>,
     samples: Map<ThreadKey, Vec<TableSample>>,
 }
 
@@ -44,32 +44,33 @@ impl SampleTable {
     pub fn read_frames(&mut self, json: &mut Json, names: &mut Names) -> Result<()> {
         json.object()?;
         while let Some(id) = json.key()? {
-            let (id, mut name, mut parent) = (names.word(id), Word::default(), Word::default());
+            let (id, mut name, mut parent) =
+                (names.intern(id), NameId::default(), NameId::default());
             json.object()?;
             while let Some(key) = json.key()? {
                 match key {
-                    b"name" => name = names.word(json.scalar()?),
-                    b"parent" => parent = names.word(json.scalar()?),
+                    b"name" => name = names.intern(json.scalar()?),
+                    b"parent" => parent = names.intern(json.scalar()?),
                     _ => json.skip()?,
                 }
             }
             self.frames
-                .insert(id, (name, Some(parent).filter(|&parent| parent != Word::default())));
+                .insert(id, (name, Some(parent).filter(|&parent| parent != NameId::default())));
         }
         Ok(())
     }
 
     pub fn read_sample(&mut self, json: &mut Json, names: &mut Names) -> Result<()> {
-        let mut sample = TableSample { time: 0, frame: Word::default(), weight: 1 };
+        let mut sample = TableSample { time: 0, frame: NameId::default(), weight: 1 };
         let mut thread = ThreadKey::default();
         json.object()?;
         while let Some(key) = json.key()? {
             match key {
-                b"ts" => sample.time = json.scaled(3)?,
-                b"sf" => sample.frame = names.word(json.scalar()?),
+                b"ts" => sample.time = json.scaled(MICROS_TO_NANOS)?,
+                b"sf" => sample.frame = names.intern(json.scalar()?),
                 b"weight" => sample.weight = json.integer_or(1)?.max(0),
-                b"pid" => thread.pid = names.word(json.scalar()?),
-                b"tid" => thread.tid = names.word(json.scalar()?),
+                b"pid" => thread.pid = names.intern(json.scalar()?),
+                b"tid" => thread.tid = names.intern(json.scalar()?),
                 _ => json.skip()?,
             }
         }
@@ -78,7 +79,7 @@ impl SampleTable {
     }
 
     fn write(&self, names: &Names, import: &mut Import) -> Result<()> {
-        let row_of = |id: Word| {
+        let row_of = |id: NameId| {
             let missing = || Error::new(format!("`stackFrames` has no frame '{}'", names.text(id)));
             self.frames.get_index_of(&id).ok_or_else(missing)
         };
@@ -92,17 +93,17 @@ impl SampleTable {
             let mut copies = Default::default();
             let mut nodes = Vec::new();
             for sample in samples {
-                let is_stackless = sample.frame == Word::default();
+                let is_stackless = sample.frame == NameId::default();
                 let call =
                     if is_stackless { Default::default() } else { calls[row_of(sample.frame)?] };
                 let node = tree.copy(&all, call, &mut copies)?;
-                // Billing counts it once.
+                // `charge_in_time_order` adds the last 1.
                 tree.add(node, 0, sample.weight - 1)?;
                 nodes.push(node);
             }
             let first = samples[0].time;
             let times = samples.iter().map(|sample| sample.time.saturating_sub(first));
-            bill_in_time_order(&mut tree, nodes.into_iter().map(Ok), times)?;
+            charge_in_time_order(&mut tree, nodes.into_iter().map(Ok), times)?;
             let labels = names.thread(thread).labels(&mut import.profile);
             tree.write(import, labels)?;
         }

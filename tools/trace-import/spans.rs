@@ -8,20 +8,23 @@ use profpipe_io::{Result, note, plural, warn};
 use profpipe_spans::{Distribution, stream};
 use profpipe_stream::{Header, IdMap, Label, LocationId, Sample, ValueType};
 
-use crate::trace::{Trace, Word};
+use crate::trace::{NameId, Trace};
 
 const WALL: usize = 0;
 const CALLS: usize = 1;
+/// The `closed` of a span that no `E` event has ended.
+const NOT_CLOSED: u32 = u32::MAX;
 /// How far an `E` looks for the `B` with its name.
-const SEARCH: usize = 64;
-/// A span that begins this many nanoseconds before another's end, and lies mostly after it, follows it.
-const ROUNDING: i64 = 1000;
+const MAX_SEARCH: usize = 64;
+/// Producers round times. So a span that overlaps another's end by no more than this, and lies
+/// mostly after it, is its sibling and not its child.
+const MAX_ROUNDING_NANOS: i64 = 1000;
 
 /// What is written about the spans of one stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Totals,
-    Lengths,
+    Durations,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,45 +40,46 @@ pub enum Phase {
 pub struct Span {
     start: i64,
     end: i64,
-    name: Word,
-    /// The places of its first and last event among the thread's, which settle equal times.
+    name: NameId,
+    /// The positions of its first and last event among the thread's, which break ties in time.
     opened: u32,
     closed: u32,
     phase: Phase,
 }
 
 impl Span {
-    pub fn new(phase: Phase, name: Word, start: i64, end: i64, place: u32) -> Self {
-        Self { start, end, name, opened: place, closed: u32::MAX, phase }
+    pub fn new(phase: Phase, name: NameId, start: i64, end: i64, place: u32) -> Self {
+        Self { start, end, name, opened: place, closed: NOT_CLOSED, phase }
     }
 }
 
-/// Events that a cut recording leaves.
+/// How many events lack their partner, as when a recording is cut.
 #[derive(Default)]
-struct Loose {
+struct Unmatched {
     unfinished: u64,
     unopened: u64,
 }
 
 /// Gives each `B` its end, and drops the `E` events.
-fn pair(spans: &mut Vec<Span>, loose: &mut Loose) {
+fn match_ends(spans: &mut Vec<Span>, unmatched: &mut Unmatched) {
     spans.sort_unstable_by_key(|span| (span.start, span.opened));
     let last = spans.iter().map(|span| span.end).max().unwrap_or(0);
     let mut open: Vec<usize> = Vec::new();
     for at in 0..spans.len() {
         let event = spans[at];
         match event.phase {
-            Phase::Begin if event.closed == u32::MAX => open.push(at),
+            Phase::Begin if event.closed == NOT_CLOSED => open.push(at),
             Phase::End => {
                 let is_named =
-                    |span: &Span| span.name == event.name && event.name != Word::default();
-                let by_name = open.iter().rev().take(SEARCH).position(|&at| is_named(&spans[at]));
+                    |span: &Span| span.name == event.name && event.name != NameId::default();
+                let by_name =
+                    open.iter().rev().take(MAX_SEARCH).position(|&at| is_named(&spans[at]));
                 // A span of no length may have its events the wrong way round.
                 let later = || {
                     let mut same_time =
-                        spans[at..].iter().take(SEARCH).take_while(|s| s.start == event.start);
+                        spans[at..].iter().take(MAX_SEARCH).take_while(|s| s.start == event.start);
                     same_time.position(|s| {
-                        s.phase == Phase::Begin && s.closed == u32::MAX && is_named(s)
+                        s.phase == Phase::Begin && s.closed == NOT_CLOSED && is_named(s)
                     })
                 };
                 let begin = match by_name {
@@ -84,31 +88,32 @@ fn pair(spans: &mut Vec<Span>, loose: &mut Loose) {
                 };
                 match begin.map(|at| &mut spans[at]) {
                     Some(span) => (span.end, span.closed) = (event.start, event.opened),
-                    None => loose.unopened += 1,
+                    None => unmatched.unopened += 1,
                 }
             }
-            Phase::Unfinished => loose.unfinished += 1,
+            Phase::Unfinished => unmatched.unfinished += 1,
             Phase::Begin | Phase::Complete => {}
         }
     }
-    loose.unfinished += open.len() as u64;
+    unmatched.unfinished += open.len() as u64;
     open.into_iter().for_each(|at| spans[at].end = last);
     spans.retain(|span| span.phase != Phase::End);
 }
 
 /// Sorts so that a span comes after those that it is inside.
-fn order(spans: &mut Vec<Span>, loose: &mut Loose) {
+fn sort_parents_first(spans: &mut Vec<Span>, unmatched: &mut Unmatched) {
     let is_paired = |span: &Span| matches!(span.phase, Phase::Begin | Phase::End);
     // Of two spans with equal times, the parent is the first, unless the producer writes a span
     // when it ends, as clang does.
     let encloses = |a: &Span, b: &Span| a.start < b.start && b.end < a.end;
-    let lead = |pair: &[Span]| {
+    // Each pair of neighbours votes: 1 if the parent comes second, and -1 if it comes first.
+    let vote = |pair: &[Span]| {
         i64::from(encloses(&pair[1], &pair[0])) - i64::from(encloses(&pair[0], &pair[1]))
     };
     let children_first =
-        !spans.iter().any(is_paired) && spans.windows(2).map(lead).sum::<i64>() > 0;
+        !spans.iter().any(is_paired) && spans.windows(2).map(vote).sum::<i64>() > 0;
     let all_paired = spans.iter().all(is_paired);
-    pair(spans, loose);
+    match_ends(spans, unmatched);
     if !all_paired {
         let place = |span: &Span| if children_first { !span.opened } else { span.opened };
         spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end), place(span)));
@@ -116,11 +121,11 @@ fn order(spans: &mut Vec<Span>, loose: &mut Loose) {
     }
 }
 
-/// Calls `each` with every span's node, length and own time, as it ends.
+/// Calls `each` with every span's node, duration and self time, as it ends.
 fn nest(
     spans: &[Span],
     tree: &mut CallTree,
-    mut locate: impl FnMut(Word) -> Option<LocationId>,
+    mut locate: impl FnMut(NameId) -> Option<LocationId>,
     mut each: impl FnMut(CallId, u64, u64),
 ) -> Result<()> {
     // A span that outlasts its parent keeps its time, and takes no children after the parent's end.
@@ -132,7 +137,8 @@ fn nest(
         while let Some((span, node, own)) = running.last_mut() {
             let reached = span.end.min(until).max(now);
             tree.add(*node, WALL, reached.saturating_sub(now))?;
-            (*own, now) = (*own + reached.abs_diff(now), reached);
+            *own += reached.abs_diff(now);
+            now = reached;
             if span.end > until {
                 break;
             }
@@ -144,11 +150,11 @@ fn nest(
         let is_over = |&mut (end, _): &mut ((i64, u32), CallId)| {
             let overlap = end.0.saturating_sub(span.start);
             end <= (span.start, span.opened)
-                || (overlap <= ROUNDING && span.end.saturating_sub(end.0) > overlap)
+                || (overlap <= MAX_ROUNDING_NANOS && span.end.saturating_sub(end.0) > overlap)
         };
         while parents.pop_if(is_over).is_some() {}
         let (limit, parent) =
-            parents.last().copied().unwrap_or(((i64::MAX, u32::MAX), CallId::default()));
+            parents.last().copied().unwrap_or(((i64::MAX, NOT_CLOSED), CallId::default()));
         let node =
             locate(span.name).map_or(Ok(parent), |location| tree.callee(parent, location))?;
         parents.push((limit.min((span.end, span.closed)), node));
@@ -158,17 +164,17 @@ fn nest(
     Ok(())
 }
 
-fn write_lengths(
+fn write_durations(
     tree: &CallTree,
-    lengths: BTreeMap<(CallId, u32), Distribution>,
+    durations: BTreeMap<(CallId, u32), Distribution>,
     import: &mut Import,
     labels: Vec<Label>,
 ) -> Result<()> {
-    tree.check_size(lengths.keys().map(|&(node, _)| node))?;
+    tree.check_size(durations.keys().map(|&(node, _)| node))?;
     let mut sample = Sample { labels, ..Sample::default() };
-    for ((node, _), lengths) in lengths {
+    for ((node, _), durations) in durations {
         tree.stack(node, &mut sample.stack);
-        for point in lengths.points() {
+        for point in durations.points() {
             stream::describe(&mut sample, point);
             import.sample(&sample)?;
         }
@@ -184,7 +190,7 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
     let duration_nanos = last.zip(first).map_or(0, |(last, first)| last.saturating_sub(first));
     import.begin(match &exported {
         Some(exported) => Header::new([exported.column.clone().unwrap_or_else(ValueType::wall)]),
-        None if detail == Detail::Lengths => Header { duration_nanos, ..stream::header() },
+        None if detail == Detail::Durations => Header { duration_nanos, ..stream::header() },
         None => Header {
             default_sample_type: "wall".to_owned(),
             duration_nanos,
@@ -194,24 +200,28 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
     if threads.is_empty() && exported.is_none() {
         warn(format!("{file}: it has no B, E or X events, so there are no spans to read"));
     }
-    let (mut loose, mut locations) = (Loose::default(), IdMap::<Word, LocationId>::default());
+    let (mut unmatched, mut locations) =
+        (Unmatched::default(), IdMap::<NameId, LocationId>::default());
     for (thread, mut spans) in threads {
-        order(&mut spans, &mut loose);
+        sort_parents_first(&mut spans, &mut unmatched);
         let mut tree = CallTree::new(2);
-        let locate = |name: Word| {
+        let locate = |name: NameId| {
             let frame = || import.profile.frame(&names.text(name), "", 0);
             (Some(name) != frameless).then(|| locations.memo(name, frame))
         };
-        let mut lengths: BTreeMap<(CallId, u32), Distribution> = BTreeMap::new();
+        let mut durations: BTreeMap<(CallId, u32), Distribution> = BTreeMap::new();
         nest(&spans, &mut tree, locate, |node, nanos, own| {
-            if detail == Detail::Lengths {
-                // A stack may have just two spans, far apart in length, so each power of two is its own.
-                lengths.entry((node, nanos.leading_zeros())).or_default().record(nanos, own);
+            if detail == Detail::Durations {
+                // A distribution takes memory for its whole range, and a stack may have just two
+                // spans that are far apart. So each power of two gets a distribution of its own.
+                durations.entry((node, nanos.leading_zeros())).or_default().record(nanos, own);
             }
         })?;
         let labels = names.thread(thread).labels(&mut import.profile);
         match exported.as_ref().map(|exported| exported.column.is_some()) {
-            None if detail == Detail::Lengths => write_lengths(&tree, lengths, import, labels)?,
+            None if detail == Detail::Durations => {
+                write_durations(&tree, durations, import, labels)?
+            }
             None => tree.write(import, labels)?,
             Some(is_count) => {
                 let nanos = if is_count { 1000 } else { 1 };
@@ -221,12 +231,12 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
             }
         }
     }
-    if loose.unfinished > 0 {
-        let spans = plural(loose.unfinished, "span");
+    if unmatched.unfinished > 0 {
+        let spans = plural(unmatched.unfinished, "span");
         note(format!("{file}: {spans} with no end; the recording may be cut"));
     }
-    if loose.unopened > 0 {
-        let events = plural(loose.unopened, "end event");
+    if unmatched.unopened > 0 {
+        let events = plural(unmatched.unopened, "end event");
         note(format!("{file}: skipped {events} with no beginning"));
     }
     Ok(())

@@ -11,66 +11,69 @@ use crate::events::Event;
 use crate::samples::{Recording, SampleTable};
 use crate::spans::Span;
 
+/// The decimal places between a trace's microseconds and our nanoseconds.
+pub const MICROS_TO_NANOS: u32 = 3;
+
 pub type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
 typed_id!(
-    /// A name or an id, as it is written.
-    pub Word
+    /// An interned string of the trace: a name, or an id as it is written.
+    pub NameId
 );
 
 /// A process and one of its threads.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ThreadKey {
-    pub pid: Word,
-    pub tid: Word,
+    pub pid: NameId,
+    pub tid: NameId,
 }
 
-/// What `trace-export` says of a trace whose spans are no real calls.
+/// What `trace-export` says of a trace whose spans are not real calls.
 #[derive(Default)]
 pub struct Exported {
     /// Set when a microsecond stands for 1 of something other than time.
     pub column: Option<ValueType>,
     /// The name of the span that stands for samples with no stack.
-    pub frameless: Option<Word>,
+    pub frameless: Option<NameId>,
 }
 
 #[derive(Default)]
 pub struct Names {
-    words: SliceSet<Word, u8>,
-    pub threads: Map<ThreadKey, Word>,
-    pub processes: Map<Word, Word>,
+    interned: SliceSet<NameId, u8>,
+    pub threads: Map<ThreadKey, NameId>,
+    pub processes: Map<NameId, NameId>,
 }
 
 impl Names {
-    /// The default word is the empty one.
+    /// The default id is that of the empty string.
     fn new() -> Self {
         let mut names = Self::default();
-        names.words.intern(b"");
+        names.interned.intern(b"");
         names
     }
 
     #[inline]
-    pub fn word(&mut self, bytes: &[u8]) -> Word {
-        self.words.intern(bytes)
+    pub fn intern(&mut self, bytes: &[u8]) -> NameId {
+        self.interned.intern(bytes)
     }
 
     #[inline]
-    pub fn bytes(&self, word: Word) -> &[u8] {
-        &self.words[word]
+    pub fn bytes(&self, id: NameId) -> &[u8] {
+        &self.interned[id]
     }
 
     /// Reads a value that is likely to be the same as the last time.
     #[inline]
-    pub fn read_again(&mut self, json: &mut Json, last: &mut Word) -> Result<Word> {
+    pub fn read_repeated(&mut self, json: &mut Json, last: &mut NameId) -> Result<NameId> {
         let bytes = json.scalar()?;
         if bytes != self.bytes(*last) {
-            *last = self.word(bytes);
+            *last = self.intern(bytes);
         }
         Ok(*last)
     }
 
-    pub fn text(&self, word: Word) -> String {
-        lossy(self.bytes(word)).into_owned()
+    pub fn text(&self, id: NameId) -> String {
+        lossy(self.bytes(id)).into_owned()
     }
 
     pub fn thread(&self, key: ThreadKey) -> Thread {
@@ -86,7 +89,7 @@ pub struct Trace {
     pub names: Names,
     pub spans: Map<ThreadKey, Vec<Span>>,
     /// By process and id.
-    pub recordings: Map<(Word, Word), Recording>,
+    pub recordings: Map<(NameId, NameId), Recording>,
     pub table: SampleTable,
     pub exported: Option<Exported>,
     pub events: u64,
@@ -146,7 +149,7 @@ fn read_exported(json: &mut Json, names: &mut Names) -> Result<Exported> {
         match key {
             b"sample_type" => exported.column.get_or_insert_default().name = json.text()?,
             b"unit" => exported.column.get_or_insert_default().unit = json.text()?,
-            b"frameless" => exported.frameless = Some(names.word(json.bytes()?)),
+            b"frameless" => exported.frameless = Some(names.intern(json.bytes()?)),
             _ => json.skip()?,
         }
     }

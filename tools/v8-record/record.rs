@@ -65,7 +65,7 @@ fn wait(program: &mut Program, stopwatch: &Stopwatch, folder: &Path) -> io::Resu
     };
     fs::write(folder.join("stop"), "")?;
     let asked = Instant::now();
-    // A program that is blocked in a system call does not hear.
+    // A program that is blocked in a system call does not notice the request.
     while !folder.join("done").exists()
         && (folder.join("ending").exists() || asked.elapsed() < PATIENCE)
     {
@@ -73,7 +73,7 @@ fn wait(program: &mut Program, stopwatch: &Stopwatch, folder: &Path) -> io::Resu
             return Ok(reason);
         }
     }
-    // A program with no handler of its own has not heard of Ctrl-C, so it gets no time to act on it.
+    // A program with no handler of its own has not noticed Ctrl-C, so it gets no time to act on it.
     let told = if folder.join("handles-interrupts").exists() { &reason } else { &Outcome::Stopped };
     program.stop(told).map(|()| reason)
 }
@@ -119,8 +119,9 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
             .remedy("it needs Node 18 or later, and a program that leaves the listeners of `exit` in place"));
     }
     let header = &mut import.profile.header;
-    (header.time_nanos, header.duration_nanos, header.outcome) =
-        (facts.time_nanos, facts.duration_nanos, facts.outcome);
+    header.time_nanos = facts.time_nanos;
+    header.duration_nanos = facts.duration_nanos;
+    header.outcome = facts.outcome;
     match snapshot {
         Some(mut file) if folder.join("done").exists() => {
             io::copy(&mut File::open(folder.join("snapshot"))?, &mut file)?;

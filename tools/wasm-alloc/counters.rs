@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_analysis::SliceSet;
-use profpipe_heap::{Counts, Ledger, Tally};
+use profpipe_heap::{Allocations, Counts, Ledger};
 use profpipe_io::Result;
 use profpipe_stream::{Id, IdMap, Label, LocationId, keys, typed_id};
 use profpipe_wasm::{Host, Probe, SharedMemory, Symbols};
@@ -27,13 +27,13 @@ typed_id!(pub StackId);
 
 /// Reads a pair of counters while the guest runs. The guest stores both at once, so the two belong
 /// together if the objects have not changed meanwhile.
-fn read_pair(memory: &SharedMemory, pair: u32) -> Tally {
+fn read_pair(memory: &SharedMemory, pair: u32) -> Allocations {
     let read = |offset: u32| memory.word(offset).load(Ordering::Acquire);
     loop {
         let objects = read(pair);
         let bytes = read(pair + BYTES);
         if objects == read(pair) {
-            return Tally { objects: objects.cast_signed(), bytes: bytes.cast_signed() };
+            return Allocations { objects: objects.cast_signed(), bytes: bytes.cast_signed() };
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Garbage-collected objects: which instructions make them, and how large their fields are.
 
-use profpipe_heap::Tally;
+use profpipe_heap::Allocations;
 use profpipe_wasm::Guest;
 use wasmparser::{
     CompositeInnerType, ConstExpr, ElementItems, FieldType, Operator, Parser, Payload, StorageType,
@@ -80,7 +80,7 @@ pub fn made_by(guest: &Guest, operator: &Operator<'_>) -> Option<Object> {
 ///
 /// MoonBit's compiler keeps constants and its table of literals in globals of its own. They are
 /// static data, as on its other backends, and are left out so that all backends count alike.
-pub fn made_at_instantiation(guest: &Guest) -> wasmparser::Result<Vec<(String, Tally)>> {
+pub fn made_at_instantiation(guest: &Guest) -> wasmparser::Result<Vec<(String, Allocations)>> {
     let (mut made, mut globals) = (Vec::new(), Vec::new());
     for payload in Parser::new(0).parse_all(&guest.bytes) {
         match payload? {
@@ -126,7 +126,7 @@ fn evaluate(
     guest: &Guest,
     expression: &ConstExpr<'_>,
     globals: &[i32],
-    made: &mut Vec<(String, Tally)>,
+    made: &mut Vec<(String, Allocations)>,
 ) -> wasmparser::Result<i32> {
     let mut stack: Vec<i32> = Vec::new();
     for operator in expression.get_operators_reader() {
@@ -141,7 +141,7 @@ fn evaluate(
                     Size::Fixed(bytes) => bytes,
                     Size::PerElement(bytes) => bytes * i64::from(length.cast_unsigned()),
                 };
-                made.push((type_name, Tally { objects: 1, bytes }));
+                made.push((type_name, Allocations { objects: 1, bytes }));
                 0
             }
             (_, Operator::I32Const { value }) => value,

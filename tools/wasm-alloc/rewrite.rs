@@ -26,7 +26,7 @@
 //! The global `leaf_site` is the fallback for when the table of stacks is full: it holds the innermost
 //! site that is outside the allocator's wrappers, so that the leaf function is still exact.
 
-use profpipe_heap::{Tally, is_wrapper};
+use profpipe_heap::{Allocations, is_wrapper};
 use profpipe_stream::{Id, IdMap, typed_id};
 use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return};
 use wasm_encoder::{InstructionSink, ValType};
@@ -58,7 +58,7 @@ pub struct Rewritten {
     /// The offset in `bytes` of each site's call, in ascending order.
     pub calls: Vec<(usize, SiteId)>,
     /// The objects that constant expressions make at each instantiation.
-    pub at_instantiation: Vec<(SiteId, Tally)>,
+    pub at_instantiation: Vec<(SiteId, Allocations)>,
     pub allocates_objects: bool,
 }
 

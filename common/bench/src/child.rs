@@ -12,15 +12,16 @@ use profpipe_stream::Outcome;
 
 use crate::Invocation;
 
-const POLL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const TAIL_BYTES: u64 = 400;
+const MAXRSS_UNIT_BYTES: u64 = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
 
 /// What becomes of the processes that a command leaves running.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Leftovers {
-    /// They would take time from the next sample.
+    /// They are killed, since they would take time from the next sample.
     Killed,
-    /// A prepare step may start a server.
+    /// They run on, since a prepare step may start a server.
     Spared,
 }
 
@@ -38,8 +39,8 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// The last words on standard error.
-    pub fn complaint(&mut self) -> io::Result<String> {
+    /// The end of standard error, on one line.
+    pub fn stderr_tail(&mut self) -> io::Result<String> {
         let len = self.stderr.metadata()?.len();
         let mut tail = Vec::new();
         self.stderr.seek(SeekFrom::Start(len.saturating_sub(TAIL_BYTES)))?;
@@ -53,9 +54,14 @@ fn kill_group(leader: libc::pid_t) {
     unsafe { libc::kill(-leader, libc::SIGKILL) };
 }
 
-/// Kills the group if there is reason to before `ended` closes, and gives the reason.
-fn guard(leader: libc::pid_t, ended: Receiver<()>, deadline: Option<Instant>) -> Option<Outcome> {
-    while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+/// Kills the group on Ctrl-C or at the deadline, and returns which it was. It returns `None` as soon
+/// as `ended` closes.
+fn watchdog(
+    leader: libc::pid_t,
+    ended: Receiver<()>,
+    deadline: Option<Instant>,
+) -> Option<Outcome> {
+    while ended.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
         let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
         if is_late || interrupt::happened() {
             kill_group(leader);
@@ -66,7 +72,7 @@ fn guard(leader: libc::pid_t, ended: Receiver<()>, deadline: Option<Instant>) ->
 }
 
 /// Repeats a call that a signal has cut short.
-fn patiently(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
+fn retry_on_eintr(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
     while call() == -1 {
         let error = io::Error::last_os_error();
         if error.kind() != io::ErrorKind::Interrupted {
@@ -79,7 +85,7 @@ fn patiently(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
 /// Waits for the end without reaping, so that the id cannot be reused while its group is killed.
 fn await_exit(leader: libc::pid_t) -> io::Result<()> {
     // SAFETY: all zeros is a valid `siginfo_t`, and the pointer is to a live local.
-    patiently(|| unsafe {
+    retry_on_eintr(|| unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         libc::waitid(
             libc::P_PID,
@@ -95,7 +101,7 @@ fn reap(id: libc::pid_t) -> io::Result<(ExitStatus, libc::rusage)> {
     // SAFETY: all zeros is a valid `rusage`.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed() });
     // SAFETY: both pointers are to live locals.
-    patiently(|| unsafe { libc::wait4(id, &raw mut status, 0, &raw mut usage) })?;
+    retry_on_eintr(|| unsafe { libc::wait4(id, &raw mut status, 0, &raw mut usage) })?;
     Ok((ExitStatus::from_raw(status), usage))
 }
 
@@ -108,7 +114,9 @@ pub fn run(
     let mut command = Command::new(&invocation.argv[0]);
     command.args(&invocation.argv[1..]).process_group(0).stdin(Stdio::null());
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    invocation.folder.iter().for_each(|folder| _ = command.current_dir(folder));
+    if let Some(folder) = &invocation.folder {
+        command.current_dir(folder);
+    }
     profpipe_process::adopt_orphans();
 
     let started = Instant::now();
@@ -119,19 +127,19 @@ pub fn run(
         .cast_signed();
     let (running, ended) = channel();
     let deadline = timeout.and_then(|timeout| started.checked_add(timeout));
-    let guard = std::thread::spawn(move || guard(leader, ended, deadline));
+    let watchdog = std::thread::spawn(move || watchdog(leader, ended, deadline));
     await_exit(leader)?;
     let wall = started.elapsed();
     drop(running);
     let late = timeout.filter(|&timeout| wall > timeout).map(|_| Outcome::Stopped);
-    let killed = guard.join().ok().flatten().or(late);
+    let killed = watchdog.join().ok().flatten().or(late);
 
-    let is_cleared = leftovers == Leftovers::Killed || killed.is_some();
-    if is_cleared {
+    let kills_group = leftovers == Leftovers::Killed || killed.is_some();
+    if kills_group {
         kill_group(leader);
     }
     let (status, usage) = reap(leader)?;
-    while is_cleared && reap(-leader).is_ok() {}
+    while kills_group && reap(-leader).is_ok() {}
     let duration =
         |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
     stdout.rewind()?;
@@ -140,8 +148,7 @@ pub fn run(
         wall,
         user: duration(usage.ru_utime),
         system: duration(usage.ru_stime),
-        peak_bytes: usage.ru_maxrss.max(0) as u64
-            * if cfg!(target_vendor = "apple") { 1 } else { 1024 },
+        peak_bytes: usage.ru_maxrss.max(0) as u64 * MAXRSS_UNIT_BYTES,
         stdout,
         stderr,
     })

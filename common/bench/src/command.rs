@@ -3,9 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-/// What only a shell understands.
-const SHELL_MARKS: &[char] =
+/// A command with one of these needs a shell.
+const SHELL_METACHARACTERS: &[char] =
     &['|', '&', ';', '<', '>', '(', ')', '$', '`', '*', '?', '[', '{', '~', '#', '!', '\n'];
+
+const EXECUTE_BITS: u32 = 0o111;
 
 /// A program with its arguments.
 #[derive(Clone, Debug)]
@@ -18,14 +20,17 @@ pub struct Invocation {
     pub folder: Option<PathBuf>,
 }
 
-fn executable(word: &str) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+fn find_executable(word: &str) -> Option<PathBuf> {
+    let is_executable = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|file| file.is_file() && file.permissions().mode() & EXECUTE_BITS != 0)
     };
     if word.contains('/') {
-        return Some(PathBuf::from(word)).filter(runs);
+        return Some(PathBuf::from(word)).filter(is_executable);
     }
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(word)).find(runs)
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(word))
+        .find(is_executable)
 }
 
 impl Invocation {
@@ -47,13 +52,14 @@ impl Invocation {
         }
     }
 
-    /// Commands that are to be compared. A shell takes time too, so all have one or none does.
+    /// Parses commands that are to be compared. A shell takes time too, so if one of them needs a
+    /// shell, all get one.
     pub fn alike(texts: &[&str]) -> Vec<Self> {
         let direct = |text: &&str| {
-            let argv = shlex::split(text).filter(|_| !text.contains(SHELL_MARKS))?;
+            let argv = shlex::split(text).filter(|_| !text.contains(SHELL_METACHARACTERS))?;
             // A prepare step may yet build a program that is named by its path.
             let first = argv.first().filter(|first| !first.contains('='))?;
-            (first.contains('/') || executable(first).is_some()).then(|| Self {
+            (first.contains('/') || find_executable(first).is_some()).then(|| Self {
                 text: (*text).to_owned(),
                 argv: argv.clone(),
                 folder: None,
@@ -76,12 +82,29 @@ impl Invocation {
             let words = words.iter().skip_while(|word| word.contains('=')).enumerate();
             let programs = words
                 .filter(|(at, word)| *at == 0 || word.contains('/'))
-                .filter_map(|(_, word)| executable(word));
+                .filter_map(|(_, word)| find_executable(word));
             found.extend(programs);
         }
-        found.extend(self.argv.first().and_then(|first| executable(first)));
+        found.extend(self.argv.first().and_then(|first| find_executable(first)));
         found.sort();
         found.dedup();
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Invocation;
+
+    #[test]
+    fn all_commands_get_a_shell_or_none_does() {
+        for (texts, first_argv) in [
+            (["./a 'b c'", "./d"], &["./a", "b c"][..]),
+            (["./a", "./d | ./e"], &["sh", "-c", "./a"]),
+            (["./a", "X=1 ./d"], &["sh", "-c", "./a"]),
+            (["./a", "not-on-the-path"], &["sh", "-c", "./a"]),
+        ] {
+            assert_eq!(Invocation::alike(&texts)[0].argv, first_argv, "{texts:?}");
+        }
     }
 }

@@ -66,7 +66,7 @@ pub struct Session {
 }
 
 /// The hashes of standard output and of the output files.
-type Produced = (String, Digests);
+type OutputDigests = (String, Digests);
 
 impl Session {
     /// From here on, Ctrl-C ends the current case as a failure.
@@ -88,10 +88,11 @@ impl Session {
         Self { method, results }
     }
 
-    /// Notes how the run ended, lets `write` put out the results, and gives the exit status.
+    /// Notes how the run ended, lets `write` put out the results, and returns the exit status.
     ///
     /// # Errors
-    /// That of `ended`, of `write` unless its pipe was closed, or of the gate.
+    /// Fails if `ended` is an error, if `write` fails other than by a closed pipe, or if
+    /// `--max-increase` has no verdict to go by.
     pub fn close(
         mut self,
         ended: Result<()>,
@@ -107,7 +108,7 @@ impl Session {
     /// Measures a case, and adds it to the results.
     ///
     /// # Errors
-    /// When a repetition does not count.
+    /// Fails if a command fails, times out or gives other output than it should.
     pub fn measure(&mut self, case: &Case) -> Result<&CaseResult> {
         let result = self.repeat(case).map_err(|error| error.within(&case.name))?;
         self.results.cases.push(result);
@@ -117,17 +118,18 @@ impl Session {
     fn repeat(&self, case: &Case) -> Result<CaseResult> {
         let Method { warmups, samples: rounds, .. } = self.method;
         let mut before: Option<(Digests, Vec<Digests>)> = None;
-        let mut first: Vec<Option<Produced>> = vec![None; case.commands.len()];
+        let mut first: Vec<Option<OutputDigests>> = vec![None; case.commands.len()];
         let mut samples = Vec::new();
+        // The warm-up rounds have negative numbers. The sides swap their order in each round.
         for round in -i64::from(warmups)..i64::from(rounds) {
             for turn in 0..case.commands.len() {
                 let side = if round % 2 == 0 { turn } else { case.commands.len() - 1 - turn };
-                case.prepare.iter().try_for_each(|script| self.step("--prepare", script))?;
+                case.prepare.iter().try_for_each(|script| self.run_script("--prepare", script))?;
                 if before.is_none() {
-                    before = Some(fixed_files(case)?);
+                    before = Some(digest_unchanging_files(case)?);
                 }
-                let (finished, produced) = self.once(case, &case.commands[side])?;
-                case.check.iter().try_for_each(|script| self.step("--check", script))?;
+                let (finished, produced) = self.run_once(case, &case.commands[side])?;
+                case.check.iter().try_for_each(|script| self.run_script("--check", script))?;
                 compare_outputs(case, side, &produced, &first)?;
                 first[side].get_or_insert(produced);
                 samples.extend(u32::try_from(round).ok().map(|round| Sample {
@@ -140,8 +142,9 @@ impl Session {
                 }));
             }
         }
-        let ((inputs, executables), after) = (before.unwrap_or_default(), fixed_files(case)?);
-        let pairs = || executables.iter().zip(&after.1).chain([(&inputs, &after.0)]);
+        let (inputs, executables) = before.unwrap_or_default();
+        let (inputs_after, executables_after) = digest_unchanging_files(case)?;
+        let pairs = || executables.iter().zip(&executables_after).chain([(&inputs, &inputs_after)]);
         if let Some(path) =
             pairs().find_map(|(before, after)| digest::first_difference(before, after))
         {
@@ -191,21 +194,21 @@ impl Session {
             Outcome::Exited(found) => format!("exited with status {found}, not {status}"),
             other => other.to_string(),
         };
-        let (error, complaint) =
-            (Error::new(format!("{what}`{}` {how}", command.text)), finished.complaint()?);
-        Err(if complaint.is_empty() {
+        let (error, stderr_tail) =
+            (Error::new(format!("{what}`{}` {how}", command.text)), finished.stderr_tail()?);
+        Err(if stderr_tail.is_empty() {
             error
         } else {
-            error.remedy(format!("it said: {complaint}"))
+            error.remedy(format!("it said: {stderr_tail}"))
         })
     }
 
-    fn step(&self, flag: &str, script: &str) -> Result<()> {
+    fn run_script(&self, flag: &str, script: &str) -> Result<()> {
         self.run(&format!("{flag} "), &Invocation::of_script(script), 0, Leftovers::Spared)
             .map(drop)
     }
 
-    fn once(&self, case: &Case, command: &Invocation) -> Result<(Finished, Produced)> {
+    fn run_once(&self, case: &Case, command: &Invocation) -> Result<(Finished, OutputDigests)> {
         // A file that is left from an earlier run must not pass for this one's.
         let changed =
             |path: &PathBuf| path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()));
@@ -225,7 +228,7 @@ impl Session {
                 "`{}` wrote to standard error, against --quiet-stderr",
                 command.text
             ));
-            return Err(error.remedy(format!("it said: {}", finished.complaint()?)));
+            return Err(error.remedy(format!("it said: {}", finished.stderr_tail()?)));
         }
         let produced =
             (digest::of_reader(&finished.stdout)?, digest::of_files(&case.output_files)?);
@@ -234,7 +237,7 @@ impl Session {
 }
 
 /// The hashes of the inputs, and of each command's executables.
-fn fixed_files(case: &Case) -> Result<(Digests, Vec<Digests>)> {
+fn digest_unchanging_files(case: &Case) -> Result<(Digests, Vec<Digests>)> {
     let executables = |command: &Invocation| {
         let mut paths = command.executables();
         paths.retain(|path| {
@@ -251,11 +254,12 @@ fn fixed_files(case: &Case) -> Result<(Digests, Vec<Digests>)> {
     ))
 }
 
+/// Checks a run's output against the `first` output of each side that it must match.
 fn compare_outputs(
     case: &Case,
     side: usize,
-    produced: &Produced,
-    first: &[Option<Produced>],
+    produced: &OutputDigests,
+    first: &[Option<OutputDigests>],
 ) -> Result<()> {
     let must_match = |other: usize| {
         case.allowed.is_none() || (case.allowed == Some(Difference::Sides) && other == side)

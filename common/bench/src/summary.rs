@@ -12,13 +12,13 @@ use crate::{CaseResult, Results, Sample, Side};
 /// What the confidence interval says of the new side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
-    /// It is all below 0.
+    /// The whole interval is below 0.
     #[serde(rename = "faster")]
     Faster,
-    /// It is all above 0.
+    /// The whole interval is above 0.
     #[serde(rename = "slower")]
     Slower,
-    /// It holds 0.
+    /// The interval contains 0.
     #[serde(rename = "no clear difference")]
     Unclear,
 }
@@ -60,8 +60,8 @@ impl CaseResult {
         let whole = |value: Option<f64>| value.unwrap_or(0.0).round() as u64;
         for (side, result) in [(Side::Base, Some(&mut self.base)), (Side::New, self.new.as_mut())] {
             let Some(result) = result else { continue };
-            (result.median_nanos, result.p95_nanos) =
-                (whole(median(&walls(side))), whole(percentile(&walls(side), 95)));
+            result.median_nanos = whole(median(&walls(side)));
+            result.p95_nanos = whole(percentile(&walls(side), 95));
             result.median_cpu_nanos =
                 whole(median(&values(side, |sample| sample.user_nanos + sample.system_nanos)));
             result.peak_memory_bytes = of(side).filter_map(|sample| sample.peak_memory_bytes).max();
@@ -80,10 +80,10 @@ impl CaseResult {
 }
 
 impl Results {
-    /// Says no if a case is slower, and by more than `max_increase` percent.
+    /// Returns [`Status::No`] if a case is slower, and by more than `max_increase` percent.
     ///
     /// # Errors
-    /// When none is, and one has no verdict.
+    /// Fails if no case is that slow, but one has no verdict.
     pub fn gate(&self, max_increase: Option<f64>) -> Result<Status> {
         let Some(limit) = max_increase else { return Ok(Status::Success) };
         let mut status = Status::Success;
@@ -105,5 +105,43 @@ impl Results {
                 .remedy(format!("compare two commands, with --samples {MIN_PAIRS} or more")));
         }
         Ok(status)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::SideResult;
+
+    /// The base takes 100 ns in every round.
+    #[test]
+    fn a_verdict_needs_six_pairs_that_agree() {
+        for (new_nanos, text) in [
+            (&[101, 102, 103, 105, 106, 110][..], "+4.0% (+1.0% to +10.0%): slower"),
+            (&[90, 94, 95, 97, 98, 99], "-4.0% (-10.0% to -1.0%): faster"),
+            (&[99, 102, 103, 105, 106, 110], "+4.0% (-1.0% to +10.0%): no clear difference"),
+            (&[150; 5], "+50.0%: too few samples for a verdict"),
+        ] {
+            let sample = |side: Side, wall_nanos: u64| Sample {
+                side,
+                round: 0,
+                wall_nanos,
+                user_nanos: 0,
+                system_nanos: 0,
+                peak_memory_bytes: None,
+            };
+            let pair = |&nanos: &u64| [sample(Side::Base, 100), sample(Side::New, nanos)];
+            let mut case = CaseResult {
+                name: String::new(),
+                base: SideResult::default(),
+                new: Some(SideResult::default()),
+                inputs: Default::default(),
+                samples: new_nanos.iter().flat_map(pair).collect(),
+                change: None,
+                verdict: None,
+            };
+            case.summarize();
+            assert_eq!(change_text(&case).unwrap(), text);
+        }
     }
 }

@@ -39,16 +39,16 @@ impl HeapFlags {
     }
 }
 
-/// Some objects and their size.
+/// A number of allocated objects, and their size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct Allocations {
     /// How many.
     pub objects: i64,
     /// Their bytes together.
     pub bytes: i64,
 }
 
-impl std::ops::AddAssign for Tally {
+impl std::ops::AddAssign for Allocations {
     fn add_assign(&mut self, other: Self) {
         self.objects = self.objects.saturating_add(other.objects);
         self.bytes = self.bytes.saturating_add(other.bytes);
@@ -59,12 +59,13 @@ impl std::ops::AddAssign for Tally {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     /// All that it allocated.
-    pub allocated: Tally,
+    pub allocated: Allocations,
     /// The part of that which is freed.
-    pub freed: Tally,
+    pub freed: Allocations,
 }
 
 impl Counts {
+    /// The objects and bytes allocated, and then those in use.
     fn values(self) -> [i64; 4] {
         let Self { allocated, freed } = self;
         [
@@ -76,13 +77,14 @@ impl Counts {
     }
 }
 
-/// Writes how the counts of the stacks `K` have changed since it last wrote.
+/// Takes the running counts of stacks, by their ids `K`, and writes the changes since the last time.
 pub struct Ledger<K> {
     /// The profile being written.
     pub profile: Profile,
     out: StreamOut,
     timeline: Option<Duration>,
     next_due: Duration,
+    /// For each stack, the values that have been written so far, and its sample.
     written: IdMap<K, ([i64; 4], Sample)>,
     trimmed: IdMap<LocationId, Option<LocationId>>,
 }
@@ -107,10 +109,10 @@ impl<K: Id> Ledger<K> {
         now >= self.next_due
     }
 
-    /// Writes the changes in `counts`. `describe` fills in a stack and its labels, once for each.
+    /// Writes the changes in `counts`. `describe` fills in a stack and its labels, when it is first seen.
     ///
     /// # Errors
-    /// Those of the output.
+    /// Fails if the output cannot be written.
     pub fn write(
         &mut self,
         now: Duration,
@@ -126,9 +128,10 @@ impl<K: Id> Ledger<K> {
                 trim_wrappers(profile, &mut sample.stack, &mut self.trimmed);
                 ([0; 4], sample)
             });
-            let (after, before) = (counts.values(), std::mem::replace(before, counts.values()));
+            let after = counts.values();
             sample.values =
                 (0..columns).map(|index| after[index].saturating_sub(before[index])).collect();
+            *before = after;
             sample.labels.retain(|label| label.key != keys::TIME);
             sample.labels.extend(
                 self.timeline.map(|_| Label::number(keys::TIME, nanos(now), keys::NANOSECONDS)),
@@ -146,8 +149,24 @@ impl<K: Id> Ledger<K> {
     /// Ends the stream.
     ///
     /// # Errors
-    /// Those of the output.
+    /// Fails if the output cannot be written.
     pub fn finish(self) -> Result<()> {
         self.out.finish(&self.profile)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retained_adds_the_columns_of_what_is_in_use() {
+        let allocated = "alloc_objects/count, alloc_space/bytes";
+        let both = format!("{allocated}, inuse_objects/count, inuse_space/bytes");
+        for (retained, columns, default) in [(false, allocated, 1), (true, &both, 3)] {
+            let header = HeapFlags { retained, timeline: None }.header();
+            assert_eq!(ValueType::list(&header.sample_types), columns);
+            assert_eq!(header.default_column(), default);
+        }
     }
 }

@@ -35,9 +35,9 @@ pub fn wasm_type_names(module: Option<&Path>) -> Result<BTreeMap<u32, String>> {
     Ok(names)
 }
 
-/// The members of a class that have a size.
+/// The totals of a class. Members with no size do not count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct ClassTotals {
     /// How many.
     pub count: u64,
     /// Their own bytes.
@@ -54,8 +54,8 @@ pub struct Classes {
     wasm_types: Vec<Option<Class>>,
 }
 
-/// `<div id="a">` is a `<div>`.
-fn element(name: &str) -> Cow<'_, str> {
+/// Turns the name of a DOM element, such as `<div id="a">`, into `<div>`.
+fn without_attributes(name: &str) -> Cow<'_, str> {
     let tag = name.strip_prefix("Detached ").unwrap_or(name);
     match tag.find(' ').filter(|_| tag.starts_with('<')) {
         Some(space) => format!("{}>", &name[..name.len() - tag.len() + space]).into(),
@@ -73,7 +73,7 @@ fn wasm_type<'a>(name: &'a str, type_names: &BTreeMap<u32, String>) -> Cow<'a, s
 }
 
 impl Classes {
-    /// `type_names` are those of [`wasm_type_names`].
+    /// Classifies every node. `type_names` come from [`wasm_type_names`].
     pub fn new(snapshot: &Snapshot, type_names: &BTreeMap<u32, String>) -> Self {
         let mut names = IndexSet::default();
         let mut intern =
@@ -86,6 +86,7 @@ impl Classes {
             _ => intern(format!("({name})").into()),
         };
         let by_type: Vec<Class> = snapshot.node_types.iter().map(by_type).collect();
+        // The class of each name, by string, so that it is worked out once.
         let [mut objects, mut natives, mut wasm_types] =
             [(); 3].map(|()| vec![None; snapshot.string_count()]);
         let class = |node: Node| {
@@ -96,12 +97,11 @@ impl Classes {
                         name if name.starts_with('$') && name.ends_with(WASM_SUFFIX) => {
                             *wasm_types[string].insert(intern(wasm_type(name, type_names)))
                         }
-                        name => intern(element(name)),
+                        name => intern(without_attributes(name)),
                     })
                 }
-                NodeKind::Native => {
-                    *natives[string].get_or_insert_with(|| intern(element(snapshot.name(node))))
-                }
+                NodeKind::Native => *natives[string]
+                    .get_or_insert_with(|| intern(without_attributes(snapshot.name(node)))),
                 NodeKind::WasmObject => {
                     wasm_types[string]
                         .get_or_insert_with(|| intern(wasm_type(snapshot.name(node), type_names)));
@@ -142,23 +142,57 @@ impl Classes {
         self.wasm_types.iter().any(Option::is_some)
     }
 
-    /// A tally for each of [`all`](Self::all), of the nodes that `group` puts in it.
-    pub fn tally(
+    /// The totals of each of [`all`](Self::all), over the nodes that `group` puts in it.
+    #[doc(hidden)]
+    pub fn totals(
         &self,
         dominators: &Dominators,
         group: impl Fn(Node) -> Option<Class>,
-    ) -> Vec<Tally> {
-        let mut tallies = vec![(Tally::default(), 0); self.names.len()];
+    ) -> Vec<ClassTotals> {
+        let mut totals = vec![ClassTotals::default(); self.names.len()];
+        // For each class, where the subtree of its last outermost member ends.
+        let mut counted_until = vec![0; self.names.len()];
         for (node, subtree) in dominators.preorder() {
             let size = dominators.size(subtree.start..subtree.start + 1);
             let Some(class) = group(node).filter(|_| size > 0) else { continue };
-            let (tally, covered) = &mut tallies[class.index()];
-            (tally.count, tally.self_size) = (tally.count + 1, tally.self_size + size);
-            if subtree.start >= *covered {
-                *covered = subtree.end;
-                tally.retained_size += dominators.size(subtree);
+            let total = &mut totals[class.index()];
+            total.count += 1;
+            total.self_size += size;
+            if subtree.start >= counted_until[class.index()] {
+                counted_until[class.index()] = subtree.end;
+                total.retained_size += dominators.size(subtree);
             }
         }
-        tallies.into_iter().map(|(tally, _)| tally).collect()
+        totals
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn elements_lose_their_attributes() {
+        for (name, class) in [
+            (r#"<div id="a">"#, "<div>"),
+            (r#"Detached <div id="a">"#, "Detached <div>"),
+            ("<div>", "<div>"),
+            ("system / Context", "system / Context"),
+        ] {
+            assert_eq!(without_attributes(name), class);
+        }
+    }
+
+    #[test]
+    fn numbered_wasm_types_take_their_names_from_the_module() {
+        let names = BTreeMap::from([(3, "Point".to_owned())]);
+        for (name, class) in [
+            ("$type3 (wasm)", "$Point (wasm)"),
+            ("wasm struct / $type3", "wasm struct / $Point"),
+            ("$type4 (wasm)", "$type4 (wasm)"),
+            ("$typeface (wasm)", "$typeface (wasm)"),
+        ] {
+            assert_eq!(wasm_type(name, &names), class);
+        }
     }
 }

@@ -26,10 +26,10 @@ struct Search<'a> {
     numbers: Vec<u32>,
     nodes: Vec<Node>,
     parents: Vec<u32>,
-    /// At first, the earliest node with an edge to each.
+    /// The semidominator of each node. The search sets it to the earliest node with an edge to it.
     semis: Vec<u32>,
     /// The edges that lead to an earlier node, as (from, to).
-    later: Vec<(u32, u32)>,
+    edges_to_earlier: Vec<(u32, u32)>,
 }
 
 impl Search<'_> {
@@ -46,13 +46,13 @@ impl Search<'_> {
     #[inline]
     fn note_edge(&mut self, from: u32, to: u32) {
         if from > to {
-            self.later.push((from, to));
+            self.edges_to_earlier.push((from, to));
         } else {
             self.semis[to as usize] = from.min(self.semis[to as usize]);
         }
     }
 
-    /// Hangs `start` from the root, with all that it reaches.
+    /// Makes `start` a child of the root, and numbers all the new nodes that it reaches.
     fn explore(&mut self, start: Node) {
         let edges = |node: Node| self.snapshot.edges(node);
         let mut path = vec![(self.number(start, 0), edges(start))];
@@ -70,9 +70,9 @@ impl Search<'_> {
         }
     }
 
-    /// Nodes that nothing retains hang from the root with all that they reach. Any still left, which
-    /// are in cycles, hang from it singly.
-    fn adopt_the_rest(&mut self) {
+    /// Makes each node that nothing retains a child of the root, and searches from it. The nodes
+    /// that remain are in cycles or below them, and each becomes a child of the root.
+    fn add_unreachable(&mut self) {
         let (snapshot, retention) = (self.snapshot, self.retention);
         let targets = |node: Node| {
             snapshot
@@ -83,32 +83,35 @@ impl Search<'_> {
         let mut rest: Vec<Node> =
             snapshot.nodes().filter(|node| self.numbers[node.index()] == NONE).collect();
         let mut is_retained = Bits::new(snapshot.nodes().len());
-        rest.iter()
-            .flat_map(|&node| targets(node))
-            .for_each(|target| _ = is_retained.set(target.index()));
-        rest.iter()
-            .filter(|node| !is_retained.get(node.index()))
-            .for_each(|&node| self.explore(node));
+        for target in rest.iter().flat_map(|&node| targets(node)) {
+            is_retained.set(target.index());
+        }
+        for &node in rest.iter().filter(|node| !is_retained.get(node.index())) {
+            self.explore(node);
+        }
         rest.retain(|node| self.numbers[node.index()] == NONE);
-        rest.iter().for_each(|&node| _ = self.number(node, 0));
+        for &node in &rest {
+            self.number(node, 0);
+        }
         for node in rest {
-            targets(node).for_each(|target| {
-                self.note_edge(self.numbers[node.index()], self.numbers[target.index()])
-            });
+            for target in targets(node) {
+                self.note_edge(self.numbers[node.index()], self.numbers[target.index()]);
+            }
         }
     }
 }
 
-/// A node of the forest of those that are done.
+/// A processed node, in the link-eval forest of the algorithm.
 #[derive(Clone, Copy)]
 struct Link {
     ancestor: u32,
     /// The node with the least semidominator on the way to `ancestor`, and that semidominator.
-    best: u32,
-    least: u32,
+    min_node: u32,
+    min_semi: u32,
 }
 
-/// The best of the way from `node` to the root of its tree. Nodes above `current` are done.
+/// The algorithm's EVAL: finds the least semidominator on the path from `node` to the root of its
+/// tree, and compresses that path. The nodes with numbers above `current` have been processed.
 #[inline]
 fn evaluate(links: &mut [Link], path: &mut Vec<u32>, mut node: u32, current: u32) -> Link {
     while links[node as usize].ancestor > current {
@@ -118,7 +121,7 @@ fn evaluate(links: &mut [Link], path: &mut Vec<u32>, mut node: u32, current: u32
     let mut above = links[node as usize];
     while let Some(node) = path.pop() {
         let link = &mut links[node as usize];
-        *link = if above.least < link.least {
+        *link = if above.min_semi < link.min_semi {
             above
         } else {
             Link { ancestor: above.ancestor, ..*link }
@@ -141,10 +144,12 @@ fn by_target(edges: Vec<(u32, u32)>, count: usize) -> (Vec<u32>, Vec<u32>) {
 }
 
 /// The immediate dominator of each node.
-fn immediate(Search { parents, mut semis, later, numbers, .. }: Search<'_>) -> Vec<u32> {
-    let (sources, starts) = by_target(later, semis.len());
+fn immediate_dominators(
+    Search { parents, mut semis, edges_to_earlier, numbers, .. }: Search<'_>,
+) -> Vec<u32> {
+    let (sources, starts) = by_target(edges_to_earlier, semis.len());
     let mut links: Vec<Link> =
-        parents.into_iter().map(|ancestor| Link { ancestor, best: 0, least: 0 }).collect();
+        parents.into_iter().map(|ancestor| Link { ancestor, min_node: 0, min_semi: 0 }).collect();
     // A node's bucket is emptied before it joins another, so one array holds all the lists.
     let (mut buckets, mut path) = (numbers, Vec::new());
     buckets.fill(NONE);
@@ -153,14 +158,16 @@ fn immediate(Search { parents, mut semis, later, numbers, .. }: Search<'_>) -> V
         let at = node as usize;
         let mut waiting = buckets[at];
         while waiting != NONE {
-            let Link { best, least, .. } = evaluate(&mut links, &mut path, waiting, node);
-            dominators[waiting as usize] = if least < node { best } else { node };
+            let Link { min_node, min_semi, .. } = evaluate(&mut links, &mut path, waiting, node);
+            dominators[waiting as usize] = if min_semi < node { min_node } else { node };
             waiting = buckets[waiting as usize];
         }
         let sources = &sources[starts[at] as usize..starts[at + 1] as usize];
-        let through = |&from: &u32| evaluate(&mut links, &mut path, from, node).least;
+        let through = |&from: &u32| evaluate(&mut links, &mut path, from, node).min_semi;
         let semi = sources.iter().map(through).fold(semis[at], u32::min);
-        (semis[at], links[at].best, links[at].least) = (semi, node, semi);
+        semis[at] = semi;
+        links[at].min_node = node;
+        links[at].min_semi = semi;
         if semi == links[at].ancestor || semi == 0 {
             dominators[at] = semi;
         } else {
@@ -179,42 +186,53 @@ impl Dominators {
     /// Computes the tree.
     pub fn new(snapshot: &Snapshot, retention: &Retention) -> Self {
         let count = snapshot.nodes().len();
-        let (nodes, parents, semis, later) = Default::default();
         let mut search = Search {
             snapshot,
             retention,
             numbers: vec![NONE; count],
-            nodes,
-            parents,
-            semis,
-            later,
+            nodes: Vec::new(),
+            parents: Vec::new(),
+            semis: Vec::new(),
+            edges_to_earlier: Vec::new(),
         };
         search.explore(Node::default());
         let reached = search.nodes.len();
-        search.adopt_the_rest();
+        search.add_unreachable();
         let by_number = std::mem::take(&mut search.nodes);
         let unreachable = (
             (count - reached) as u64,
             by_number[reached..].iter().map(|&node| snapshot.size(node)).sum(),
         );
-        let dominators = immediate(search);
+        let dominators = immediate_dominators(search);
 
-        // A dominator has a lower number, so subtrees are counted backward and placed forward.
-        let mut spans = vec![1_u32; count];
-        (1..count).rev().for_each(|node| spans[dominators[node] as usize] += spans[node]);
-        let (mut nodes, mut ends) = (vec![Node::default(); count], vec![count as u32; count]);
-        spans[0] = 1;
-        for node in 1..count {
-            // From here on, a node's span is the place for its next child.
-            let (place, span) = (spans[dominators[node] as usize], spans[node]);
-            (spans[dominators[node] as usize], spans[node]) = (place + span, place + 1);
-            (nodes[place as usize], ends[place as usize]) = (by_number[node], place + span);
+        // A dominator has a lower number than its children, so one backward pass counts subtrees.
+        let mut subtree_lens = vec![1_u32; count];
+        for node in (1..count).rev() {
+            subtree_lens[dominators[node] as usize] += subtree_lens[node];
         }
-        drop((spans, dominators, by_number));
-        let running = nodes
-            .iter()
-            .scan(0, |sum, &node| Some(std::mem::replace(sum, *sum + snapshot.size(node))));
-        let sizes_before = running.chain([snapshot.total_size]).collect();
+        // A forward pass then lays them out. To save memory it reuses that array: once a node is
+        // placed, its entry is the place for its next child.
+        let mut next_child = subtree_lens;
+        let mut nodes = vec![Node::default(); count];
+        let mut ends = vec![count as u32; count];
+        next_child[0] = 1;
+        for node in 1..count {
+            let subtree_len = next_child[node];
+            let place = next_child[dominators[node] as usize];
+            next_child[dominators[node] as usize] = place + subtree_len;
+            next_child[node] = place + 1;
+            nodes[place as usize] = by_number[node];
+            ends[place as usize] = place + subtree_len;
+        }
+        drop((next_child, dominators, by_number));
+
+        let mut sizes_before = Vec::with_capacity(count + 1);
+        let mut sum = 0;
+        for &node in &nodes {
+            sizes_before.push(sum);
+            sum += snapshot.size(node);
+        }
+        sizes_before.push(snapshot.total_size);
         Self { nodes, ends, sizes_before, unreachable }
     }
 

@@ -7,9 +7,10 @@ pub struct HugePages;
 
 #[cfg(target_os = "linux")]
 fn advise(block: *mut u8, size: usize) -> *mut u8 {
-    const PAGE: usize = 4096;
-    if size >= 4 << 20 && !block.is_null() {
-        let before = block.addr() % PAGE;
+    const PAGE_BYTES: usize = 4096;
+    const LARGE_BYTES: usize = 4 << 20;
+    if size >= LARGE_BYTES && !block.is_null() {
+        let before = block.addr() % PAGE_BYTES;
         // SAFETY: the range is the pages of a live block, and this advice changes no contents.
         unsafe {
             libc::madvise(block.wrapping_sub(before).cast(), size + before, libc::MADV_HUGEPAGE)

@@ -1,7 +1,6 @@
 //! V8 heap snapshots: the graph, the edges that retain, the dominator tree, and classes.
 
 mod classes;
-#[cfg(feature = "compat")]
 mod compat;
 mod dominators;
 mod graph;
@@ -10,10 +9,11 @@ mod meta;
 mod read;
 mod retention;
 mod strings;
+#[cfg(test)]
+mod tests;
 mod traces;
 
-pub use classes::{Class, Classes, Tally, wasm_type_names};
-#[cfg(feature = "compat")]
+pub use classes::{Class, ClassTotals, Classes, wasm_type_names};
 pub use compat::*;
 pub use dominators::Dominators;
 pub use graph::{EdgeKind, Node, NodeKind, Snapshot};

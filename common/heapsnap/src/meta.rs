@@ -5,6 +5,9 @@ use profpipe_json::{Json, Kind};
 
 use crate::{EdgeKind, NodeKind};
 
+/// A node's type is stored in one byte.
+const MAX_TYPES: usize = 256;
+
 /// The fields of one array's rows.
 #[derive(Default)]
 pub(crate) struct Fields {
@@ -32,11 +35,11 @@ impl Fields {
         }
     }
 
-    /// The names of the types. V8 lists them first, where the field is too.
+    /// The names of the types: the list at the position of the field `type`, or else the first list.
     fn types(&self) -> &[String] {
         let in_place = self.find("type").and_then(|field| self.values.get(field));
         let listed = in_place.into_iter().chain(&self.values).find(|names| !names.is_empty());
-        listed.map_or(&[], |names| &names[..names.len().min(256)])
+        listed.map_or(&[], |names| &names[..names.len().min(MAX_TYPES)])
     }
 }
 
@@ -54,9 +57,10 @@ pub(crate) struct Meta {
 impl Meta {
     pub fn read(json: &mut Json) -> Result<Self> {
         let mut meta = Self::default();
-        (meta.nodes.key, meta.edges.key) = ("node_fields", "edge_fields");
-        (meta.trace_functions.key, meta.trace_nodes.key) =
-            ("trace_function_info_fields", "trace_node_fields");
+        meta.nodes.key = "node_fields";
+        meta.edges.key = "edge_fields";
+        meta.trace_functions.key = "trace_function_info_fields";
+        meta.trace_nodes.key = "trace_node_fields";
         json.object()?;
         while let Some(key) = json.key()? {
             match key {

@@ -24,7 +24,7 @@ enum Array {
 enum Source<'a> {
     Text(&'a mut Json),
     /// They came before the fields were known, as when a tool has sorted the keys.
-    Held(Vec<u64>),
+    Buffered(Vec<u64>),
 }
 
 /// The error for one value of a row.
@@ -37,8 +37,8 @@ fn bad(array: Array, row: usize, width: usize, field: usize, what: impl Display)
     Error::new(format!("{array}[{}], in {noun} {row}: {what}", row * width + field))
 }
 
-/// Shows `each` every row of `width` numbers, with its index.
-fn rows(
+/// Calls `each` with the index and the `width` numbers of every row.
+fn for_each_row(
     source: Source<'_>,
     name: &str,
     (width, declared): (usize, Option<i64>),
@@ -73,7 +73,7 @@ fn rows(
     };
     match source {
         Source::Text(json) => json.naturals(name, width, take),
-        Source::Held(numbers) => take(&numbers),
+        Source::Buffered(numbers) => take(&numbers),
     }
 }
 
@@ -81,7 +81,7 @@ impl Snapshot {
     /// Reads the one snapshot of a file, or of standard input.
     ///
     /// # Errors
-    /// When it is no whole snapshot.
+    /// Fails if the input is unreadable, cut short, or not a valid heap snapshot.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         let mut only = None;
         let inputs = open_all(path.into_iter().map(Path::to_owned).collect());
@@ -97,11 +97,11 @@ impl Snapshot {
     /// Reads the next value of `json`.
     ///
     /// # Errors
-    /// When it is no whole snapshot.
+    /// Fails if the input is unreadable, cut short, or not a valid heap snapshot.
     pub fn read(json: &mut Json) -> Result<Self> {
         let mut snapshot = Self { file: json.name().to_owned(), ..Self::default() };
         let (mut meta, mut traces) = (None::<Meta>, RawTraces::default());
-        let mut held: Vec<(Array, Vec<u64>)> = Vec::new();
+        let mut buffered: Vec<(Array, Vec<u64>)> = Vec::new();
         json.object()?;
         while let Some(key) = json.key()? {
             let (array, name) = match key {
@@ -128,14 +128,14 @@ impl Snapshot {
                         all.extend_from_slice(numbers);
                         Ok(())
                     })?;
-                    held.push((array, all));
+                    buffered.push((array, all));
                 }
             }
         }
         let meta =
             meta.ok_or_else(|| Error::new("it has no `snapshot`, so it is no heap snapshot"))?;
-        for (array, numbers) in held {
-            snapshot.decode(&meta, array, Source::Held(numbers))?;
+        for (array, numbers) in buffered {
+            snapshot.decode(&meta, array, Source::Buffered(numbers))?;
         }
         snapshot.check(&meta)?;
         snapshot.traces = traces.decode(&meta, &snapshot.strings)?;
@@ -160,11 +160,12 @@ impl Snapshot {
         let (width, types, nodes) =
             (meta.nodes.len(), self.node_types.len() as u64, &mut self.nodes);
         let (mut edge_end, mut total) = (0_u64, 0_u64);
-        rows(source, "nodes", (width, meta.node_count), |index, row| {
+        for_each_row(source, "nodes", (width, meta.node_count), |index, row| {
             let bad = |field: usize, what: &str| {
                 bad(Array::Nodes, index, width, field, format!("{} {what}", row[field]))
             };
-            (edge_end, total) = (edge_end + row[edges], total + row[size]);
+            edge_end += row[edges];
+            total += row[size];
             if row[kind] >= types {
                 return Err(bad(kind, "is none of the node types"));
             } else if edge_end > limits::HEAP_ROWS as u64 {
@@ -197,14 +198,14 @@ impl Snapshot {
         meta.nodes.require(["type"])?;
         let (width, node_width, kinds, edges) =
             (meta.edges.len(), meta.nodes.len() as u64, meta.edge_kinds(), &mut self.edges);
-        rows(source, "edges", (width, meta.edge_count), |index, row| {
+        for_each_row(source, "edges", (width, meta.edge_count), |index, row| {
             let bad = |field: usize, what: &str| {
                 bad(Array::Edges, index, width, field, format!("{} {what}", row[field]))
             };
             let kind = *kinds
                 .get(row[kind] as usize)
                 .ok_or_else(|| bad(kind, "is none of the edge types"))?;
-            // Dividing by a constant is much quicker.
+            // V8's nodes have 6 or 7 fields, and dividing by a constant is much quicker.
             let node = match node_width {
                 6 => row[target] / 6,
                 7 => row[target] / 7,

@@ -21,7 +21,7 @@ impl Bits {
         self.0[index / 64] >> (index % 64) & 1 == 1
     }
 
-    /// Gives whether it was clear.
+    /// Sets a bit, and returns whether it was clear.
     #[inline]
     pub fn set(&mut self, index: usize) -> bool {
         let was_clear = !self.get(index);
@@ -32,22 +32,24 @@ impl Bits {
     }
 }
 
-/// The edges that count for retained sizes and retainers. It holds those that do not.
-pub struct Retention(Bits);
+/// Which edges count for retained sizes and retainers.
+pub struct Retention {
+    ignored: Bits,
+}
 
-/// What the program itself reaches, as opposed to the engine and the debugger.
-fn owned(snapshot: &Snapshot) -> Bits {
+/// The nodes that the program itself reaches, as opposed to the engine and the debugger.
+fn owned_by_program(snapshot: &Snapshot) -> Bits {
     let mut owned = Bits::new(snapshot.nodes().len());
     let is_entry = |&edge: &usize| match snapshot.edge_kind(edge) {
         EdgeKind::Shortcut => true,
         EdgeKind::Element => snapshot.name(snapshot.target(edge)) == DOCUMENTS,
         _ => false,
     };
-    snapshot
-        .edges(Node::default())
-        .filter(is_entry)
-        .for_each(|edge| _ = owned.set(snapshot.target(edge).index()));
-    // A sweep reads the edges in order. Only a node that it has passed is visited out of turn.
+    for edge in snapshot.edges(Node::default()).filter(is_entry) {
+        owned.set(snapshot.target(edge).index());
+    }
+    // Nodes are visited in file order, which suits the cache. Only a target that this sweep has
+    // already passed goes on the stack.
     let mut waiting: Vec<Node> = Vec::new();
     for swept in snapshot.nodes() {
         waiting.extend(owned.get(swept.index()).then_some(swept));
@@ -71,22 +73,24 @@ fn weak_map_tables(snapshot: &Snapshot) -> HashMap<u32, u64> {
         let (_, id) = snapshot.strings.get(index).rsplit_once(WEAK_MAP_PAIR)?;
         Some((index, id.strip_suffix(')')?.parse().ok()?))
     };
-    snapshot.strings.with(WEAK_MAP_PAIR).filter_map(table).collect()
+    snapshot.strings.containing(WEAK_MAP_PAIR).filter_map(table).collect()
 }
 
 impl Retention {
     /// Applies the rules.
     pub fn new(snapshot: &Snapshot) -> Self {
-        let (owned, tables) = (owned(snapshot), weak_map_tables(snapshot));
+        let (owned, tables) = (owned_by_program(snapshot), weak_map_tables(snapshot));
         let mut is_pair = Bits::new(snapshot.string_count());
-        tables.keys().for_each(|&name| _ = is_pair.set(name as usize));
-        let mut dropped = Bits::new(snapshot.edge_count());
+        for &name in tables.keys() {
+            is_pair.set(name as usize);
+        }
+        let mut ignored = Bits::new(snapshot.edge_count());
         for node in snapshot.nodes() {
             let is_root = node == Node::default();
             let may_hold_owned = is_root || owned.get(node.index());
             for edge in snapshot.edges(node) {
                 let (target, name) = (snapshot.target(edge), snapshot.edges.names[edge]);
-                let by_kind = match snapshot.edge_kind(edge) {
+                let kind_retains = match snapshot.edge_kind(edge) {
                     EdgeKind::Weak => false,
                     EdgeKind::Shortcut => is_root,
                     // A WeakMap's value is held by its key, and not by the table.
@@ -95,17 +99,18 @@ impl Retention {
                     }
                     _ => true,
                 };
-                if !by_kind || target == node || (!may_hold_owned && owned.get(target.index())) {
-                    dropped.set(edge);
+                if !kind_retains || target == node || (!may_hold_owned && owned.get(target.index()))
+                {
+                    ignored.set(edge);
                 }
             }
         }
-        Self(dropped)
+        Self { ignored }
     }
 
     /// Whether an edge keeps its target alive.
     #[inline]
     pub fn retains(&self, edge: usize) -> bool {
-        !self.0.get(edge)
+        !self.ignored.get(edge)
     }
 }

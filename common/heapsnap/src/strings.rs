@@ -22,8 +22,8 @@ impl Strings {
         &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
     }
 
-    /// The indexes of the strings that may have `part` in them.
-    pub fn with<'a>(&'a self, part: &'a str) -> impl Iterator<Item = u32> + 'a {
+    /// The indexes of the strings that contain `part`. A match across two strings counts too.
+    pub fn containing<'a>(&'a self, part: &'a str) -> impl Iterator<Item = u32> + 'a {
         let found = memchr::memmem::find_iter(self.text.as_bytes(), part);
         found.map(|at| self.ends.partition_point(|&end| end <= at) as u32)
     }

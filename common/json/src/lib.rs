@@ -21,6 +21,9 @@ mod naturals;
 mod numbers;
 mod strings;
 mod structure;
+mod swar;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use profpipe_io::{Error, Format, Input, Result};
@@ -31,7 +34,8 @@ pub use window::Json;
 /// Calls `read` for each document of each input. They should be of `format`.
 ///
 /// # Errors
-/// Those of `read`, with the file named. A file of another known format is called that instead.
+/// Fails if an input cannot be read or is empty, or if `read` fails. The error names the file. If
+/// that file has another known format, the error names the tool that reads it instead.
 pub fn each_document(
     inputs: impl IntoIterator<Item = Result<Input>>,
     format: Format,

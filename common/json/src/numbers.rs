@@ -5,9 +5,9 @@ use profpipe_io::Result;
 
 use crate::Json;
 
-/// Longer than any float that is written out in full.
+/// The limit on a number or bare word. It is longer than any float that is written out in full.
 const WORD_BYTES: usize = 1200;
-/// So many digits always fit in 63 bits.
+/// This many digits always fit in 63 bits.
 const SAFE_DIGITS: usize = 18;
 
 /// The value and the length of the digits that `bytes` opens with, up to [`SAFE_DIGITS`].
@@ -18,7 +18,8 @@ fn digits(bytes: &[u8]) -> (i64, usize) {
         if !byte.is_ascii_digit() {
             break;
         }
-        (value, len) = (value * 10 + i64::from(byte - b'0'), len + 1);
+        value = value * 10 + i64::from(byte - b'0');
+        len += 1;
     }
     (value, len)
 }
@@ -43,9 +44,10 @@ impl Json {
         }
     }
 
-    /// A number with up to `decimals` decimals, times 10 to that power, if it is as plain as that.
+    /// The fast path of [`scaled`](Self::scaled). It takes nothing and returns `None` unless the
+    /// number is all in the window, and has no sign, no exponent and at most `decimals` decimals.
     #[inline(always)]
-    fn plain_number(&mut self, decimals: u32) -> Option<i64> {
+    fn fast_number(&mut self, decimals: u32) -> Option<i64> {
         let rest = &self.window[self.at..];
         let (whole, mut len) = digits(rest);
         let mut value = whole.checked_mul(10_i64.pow(decimals)).filter(|_| len > 0)?;
@@ -55,10 +57,11 @@ impl Json {
                 value.checked_add(fraction * 10_i64.pow(decimals.checked_sub(count as u32)?))?;
             len += 1 + count;
         }
-        (!continues_word(*rest.get(len)?)).then(|| {
-            self.at += len;
-            value
-        })
+        if continues_word(*rest.get(len)?) {
+            return None;
+        }
+        self.at += len;
+        Some(value)
     }
 
     /// Any number.
@@ -67,18 +70,20 @@ impl Json {
             let number = Decimal::parse(self.bytes()?.trim_ascii());
             return number.ok_or_else(|| self.error("expected a number, found a string"));
         }
-        if let Some(whole) = self.plain_number(0) {
+        if let Some(whole) = self.fast_number(0) {
             return Ok(whole.into());
         }
         let len = self.word_len()?;
         let number = Decimal::parse(&self.window[self.at..self.at + len]);
-        number.ok_or_else(|| self.expected("a number")).inspect(|_| self.at += len)
+        let number = number.ok_or_else(|| self.expected("a number"))?;
+        self.at += len;
+        Ok(number)
     }
 
     /// A number times 10 to the power `decimals`, rounded: with 3, microseconds as nanoseconds.
     #[inline(always)]
     pub fn scaled(&mut self, decimals: u32) -> Result<i64> {
-        match self.plain_number(decimals) {
+        match self.fast_number(decimals) {
             Some(value) => Ok(value),
             None => self.scaled_slowly(decimals),
         }
@@ -87,7 +92,7 @@ impl Json {
     fn scaled_slowly(&mut self, decimals: u32) -> Result<i64> {
         let negative = self.peek()? == Some(b'-');
         self.at += usize::from(negative);
-        if let Some(value) = self.plain_number(decimals) {
+        if let Some(value) = self.fast_number(decimals) {
             return Ok(if negative { -value } else { value });
         }
         self.at -= usize::from(negative);

@@ -5,18 +5,20 @@ use std::ops::Range;
 use profpipe_io::Result;
 use profpipe_stream::{limits, lossy};
 
+use crate::swar::first_equal;
 use crate::{Json, Kind};
+
+const BACKSPACE: u8 = 8;
+const FORM_FEED: u8 = 12;
 
 /// Where the first `"` or `\` is. Most strings are too short to repay a call of `memchr`.
 #[inline(always)]
-fn find_mark(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
-    let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+fn find_quote_or_backslash(bytes: &[u8]) -> Option<usize> {
+    const WORDS_BEFORE_MEMCHR: usize = 4;
     let mut passed = 0;
-    for chunk in bytes.as_chunks::<8>().0.iter().take(4) {
+    for chunk in bytes.as_chunks::<8>().0.iter().take(WORDS_BEFORE_MEMCHR) {
         let word = u64::from_le_bytes(*chunk);
-        let marks =
-            zeros(word ^ (ONES * u64::from(b'"'))) | zeros(word ^ (ONES * u64::from(b'\\')));
+        let marks = first_equal(word, b'"') | first_equal(word, b'\\');
         if marks != 0 {
             return Some(passed + marks.trailing_zeros() as usize / 8);
         }
@@ -26,11 +28,11 @@ fn find_mark(bytes: &[u8]) -> Option<usize> {
 }
 
 impl Json {
-    /// The inside of the next string, if it is all in the window and has no escape.
+    /// Takes the opening quote. Returns the range of the contents, if it is all in the window and has no escape.
     #[inline(always)]
     fn plain_string(&mut self) -> Result<Option<Range<usize>>> {
         self.take(b'"', "a string")?;
-        let end = find_mark(&self.window[self.at..]).map(|len| self.at + len);
+        let end = find_quote_or_backslash(&self.window[self.at..]).map(|len| self.at + len);
         Ok(end.filter(|&end| self.window[end] == b'"').map(|end| self.at..end))
     }
 
@@ -90,7 +92,7 @@ impl Json {
         }
     }
 
-    /// As [`scalar`](Self::scalar), as text.
+    /// Like [`scalar`](Self::scalar), but returns text.
     pub fn text(&mut self) -> Result<String> {
         self.scalar().map(|bytes| lossy(bytes).into_owned())
     }
@@ -100,7 +102,7 @@ impl Json {
         let start = self.offset();
         self.at += 1;
         loop {
-            match find_mark(&self.window[self.at..]) {
+            match find_quote_or_backslash(&self.window[self.at..]) {
                 Some(len) => self.at += len,
                 None => self.at = self.window.len(),
             }
@@ -125,6 +127,7 @@ impl Json {
     /// Reads the rest of a string into `scratch`.
     fn unescape(&mut self) -> Result<()> {
         self.scratch.clear();
+        // Consecutive `\u` escapes are decoded together, since two may form a surrogate pair.
         let mut units: Vec<u16> = Vec::new();
         loop {
             let byte = self.next_byte()?;
@@ -144,8 +147,8 @@ impl Json {
             let byte = match escaped {
                 None if byte == b'"' => return Ok(()),
                 None => byte,
-                Some(b'b') => 8,
-                Some(b'f') => 12,
+                Some(b'b') => BACKSPACE,
+                Some(b'f') => FORM_FEED,
                 Some(b'n') => b'\n',
                 Some(b'r') => b'\r',
                 Some(b't') => b'\t',
@@ -154,7 +157,7 @@ impl Json {
             };
             self.scratch.push(byte);
             let rest = &self.window[self.at..];
-            let len = find_mark(rest).unwrap_or(rest.len());
+            let len = find_quote_or_backslash(rest).unwrap_or(rest.len());
             self.scratch.extend_from_slice(&rest[..len]);
             self.at += len;
         }

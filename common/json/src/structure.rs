@@ -4,7 +4,7 @@ use profpipe_io::{Error, Result};
 use profpipe_stream::limits;
 
 use crate::Json;
-use crate::window::Due;
+use crate::window::Expecting;
 
 /// What a value is, as its first byte tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,28 +46,28 @@ impl Json {
     /// Enters an object. Call [`key`](Self::key) until it gives `None`.
     #[inline]
     pub fn object(&mut self) -> Result<()> {
-        self.due = Due::FirstMember;
+        self.expecting = Expecting::FirstMember;
         self.take(b'{', "an object")
     }
 
     /// Enters an array. Call [`element`](Self::element) until it gives `false`.
     #[inline]
     pub fn array(&mut self) -> Result<()> {
-        self.due = Due::FirstMember;
+        self.expecting = Expecting::FirstMember;
         self.take(b'[', "an array")
     }
 
-    /// Whether another member follows, or else `close`, which is taken.
+    /// Takes a comma or the bracket `close`, and returns whether another member follows.
     #[inline(always)]
     fn member(&mut self, close: u8, wanted: &str) -> Result<bool> {
-        let due = std::mem::replace(&mut self.due, Due::Comma);
+        let expecting = std::mem::replace(&mut self.expecting, Expecting::Comma);
         match self.peek()? {
-            Some(b',') if due == Due::Comma => self.at += 1,
+            Some(b',') if expecting == Expecting::Comma => self.at += 1,
             Some(byte) if byte == close => {
                 self.at += 1;
                 return Ok(false);
             }
-            Some(_) if due == Due::FirstMember => {}
+            Some(_) if expecting == Expecting::FirstMember => {}
             _ => return Err(self.expected(wanted)),
         }
         Ok(true)
@@ -88,7 +88,7 @@ impl Json {
         self.member(b']', "`,` or `]`")
     }
 
-    /// As [`element`](Self::element), for an array that may end with a comma or with the input.
+    /// Like [`element`](Self::element), for an array that may end with a comma or with the input.
     pub fn element_of_open_array(&mut self) -> Result<bool> {
         if self.peek()?.is_none() || !self.element()? {
             return Ok(false);
@@ -112,7 +112,7 @@ impl Json {
         Ok(())
     }
 
-    /// What `read` gives for each element of an array.
+    /// Collects what `read` returns for each element of an array.
     #[inline]
     pub fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut list = Vec::new();
@@ -126,7 +126,7 @@ impl Json {
         if self.peek()? == Some(b'n') { self.skip().map(|()| true) } else { Ok(false) }
     }
 
-    /// What `read` gives, unless the value is `null`.
+    /// Calls `read`, or returns `None` if the value is `null`.
     #[inline]
     pub fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         if self.null()? { Ok(None) } else { read(self).map(Some) }
@@ -144,12 +144,10 @@ impl Json {
 
     fn skip_word(&mut self) -> Result<()> {
         let len = self.word_len()?;
-        // Python and JavaScript write the last two.
-        if !matches!(
-            self.window[self.at..self.at + len],
-            [b'0'..=b'9' | b'-', ..] | [b't', b'r', b'u', b'e'] | [b'n', b'u', b'l', b'l']
-        ) && !matches!(&self.window[self.at..self.at + len], b"false" | b"NaN" | b"Infinity")
-        {
+        let word = &self.window[self.at..self.at + len];
+        let is_number = matches!(word, [b'0'..=b'9' | b'-', ..]);
+        // The last two are not JSON, but Python and JavaScript write them.
+        if !is_number && !matches!(word, b"true" | b"false" | b"null" | b"NaN" | b"Infinity") {
             return Err(self.expected("a value"));
         }
         self.at += len;
@@ -160,8 +158,11 @@ impl Json {
         self.scratch.clear();
         let start = self.offset();
         loop {
-            let is_mark = |byte: &u8| matches!(byte | 0x20, b'{' | b'}') || *byte == b'"';
-            let Some(distance) = self.window[self.at..].iter().position(is_mark) else {
+            // In ASCII, this one bit turns a square bracket into a curly one.
+            const CURLY_BIT: u8 = b'{' ^ b'[';
+            let is_bracket_or_quote =
+                |byte: &u8| matches!(byte | CURLY_BIT, b'{' | b'}') || *byte == b'"';
+            let Some(distance) = self.window[self.at..].iter().position(is_bracket_or_quote) else {
                 self.at = self.window.len();
                 self.check_skipped(start, "a value that is skipped", limits::SKIPPED_VALUE_BYTES)?;
                 if self.refill()? == 0 {

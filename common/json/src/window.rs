@@ -7,12 +7,15 @@ use profpipe_io::{Error, Place, Result, Text};
 use profpipe_stream::limits;
 
 const READ_BYTES: usize = 128 << 10;
-/// On a line longer than this, a byte says more than a line number.
+/// On a line longer than this, an error gives a byte offset instead of a line number.
 const SHORT_LINE: usize = 1000;
+
+/// How much of the unexpected text an error quotes.
+const QUOTED_BYTES: usize = 16;
 
 /// What may come next in the innermost object or array.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Due {
+pub(crate) enum Expecting {
     FirstMember,
     Comma,
 }
@@ -22,19 +25,28 @@ pub struct Json {
     text: Text,
     pub(crate) window: Vec<u8>,
     pub(crate) at: usize,
-    /// The bytes and the line ends before the window.
-    passed: (u64, u64),
-    pub(crate) due: Due,
+    bytes_before_window: u64,
+    lines_before_window: u64,
+    pub(crate) expecting: Expecting,
     /// A string without its escapes, or the open brackets of a value that is being skipped.
     pub(crate) scratch: Vec<u8>,
+    /// The last string that was not UTF-8, with its bad bytes spelled out.
     pub(crate) repaired: String,
 }
 
 impl Json {
     /// Reads `text` from its start.
     pub fn new(text: Text) -> Self {
-        let (window, scratch, repaired) = Default::default();
-        Self { text, window, at: 0, passed: (0, 0), due: Due::Comma, scratch, repaired }
+        Self {
+            text,
+            window: Vec::new(),
+            at: 0,
+            bytes_before_window: 0,
+            lines_before_window: 0,
+            expecting: Expecting::Comma,
+            scratch: Vec::new(),
+            repaired: String::new(),
+        }
     }
 
     /// The input's name in messages.
@@ -48,7 +60,7 @@ impl Json {
         let before = &self.window[..self.at];
         let recent = &before[before.len().saturating_sub(SHORT_LINE)..];
         let place = match memchr::memchr(b'\n', recent) {
-            Some(_) => Place::Line(self.passed.1 + line_ends(before) + 1),
+            Some(_) => Place::Line(self.lines_before_window + line_ends(before) + 1),
             None => Place::Byte(self.offset()),
         };
         Error::new(what).at(place).in_file(self.name())
@@ -60,13 +72,13 @@ impl Json {
         if rest.is_empty() {
             return self.error("the JSON ends too early").remedy("the file may be cut short");
         }
-        let found = String::from_utf8_lossy(&rest[..rest.len().min(16)]);
+        let found = String::from_utf8_lossy(&rest[..rest.len().min(QUOTED_BYTES)]);
         self.error(format!("expected {wanted}, found `{}`", found.lines().next().unwrap_or("")))
     }
 
     #[inline]
     pub(crate) fn offset(&self) -> u64 {
-        self.passed.0 + self.at as u64
+        self.bytes_before_window + self.at as u64
     }
 
     /// Refuses `what`, which began at `start`, if it has gone on for too long.
@@ -78,13 +90,13 @@ impl Json {
         Ok(())
     }
 
-    /// Drops what has been read and appends more. Gives how much; 0 is the end.
+    /// Drops what has been read and appends more. Returns how much; 0 means the end.
     #[cold]
     pub(crate) fn refill(&mut self) -> Result<usize> {
         // A little stays behind, for the place of an error.
         let dropped = self.at.saturating_sub(SHORT_LINE);
-        self.passed.0 += dropped as u64;
-        self.passed.1 += line_ends(&self.window[..dropped]);
+        self.bytes_before_window += dropped as u64;
+        self.lines_before_window += line_ends(&self.window[..dropped]);
         let kept = self.window.len() - dropped;
         self.window.copy_within(dropped.., 0);
         self.at -= dropped;

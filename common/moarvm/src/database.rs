@@ -14,7 +14,7 @@ pub(crate) const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The `user_version` of the databases that we write. Those of `sqlite3` have 0.
 pub const DATABASE_VERSION: i64 = 1;
 
-fn trouble(error: rusqlite::Error) -> Error {
+fn sqlite_error(error: rusqlite::Error) -> Error {
     Error::new(format!("SQLite: {error}"))
 }
 
@@ -22,7 +22,7 @@ fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<
     // A view, a virtual table or a generated column would have the file's own SQL run.
     let stored = "SELECT count(*) FROM pragma_table_list WHERE name = ?1 AND type = 'table'
         AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE hidden)";
-    if database.query_row(stored, [name], |row| row.get::<_, i64>(0)).map_err(trouble)? == 0 {
+    if database.query_row(stored, [name], |row| row.get::<_, i64>(0)).map_err(sqlite_error)? == 0 {
         let is_optional = name == "deallocations";
         return if is_optional {
             Ok(())
@@ -32,16 +32,16 @@ fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<
             )))
         };
     }
-    let mut query = database.prepare(&format!("SELECT * FROM {name}")).map_err(trouble)?;
+    let mut query = database.prepare(&format!("SELECT * FROM {name}")).map_err(sqlite_error)?;
     let columns: Vec<Option<usize>> =
         query.column_names().iter().map(|name| rows.column(name.as_bytes())).collect();
-    let mut found = query.query([]).map_err(trouble)?;
-    while let Some(stored) = found.next().map_err(trouble)? {
+    let mut found = query.query([]).map_err(sqlite_error)?;
+    while let Some(stored) = found.next().map_err(sqlite_error)? {
         let row = rows.add()?;
         for (place, column) in
             columns.iter().enumerate().filter_map(|(place, column)| Some((place, (*column)?)))
         {
-            let value = match stored.get_ref(place).map_err(trouble)? {
+            let value = match stored.get_ref(place).map_err(sqlite_error)? {
                 ValueRef::Null => Value::Null,
                 ValueRef::Integer(number) => Value::Integer(number),
                 ValueRef::Real(number) => Value::Integer(number.round() as i64),
@@ -71,9 +71,10 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
         )));
     }
     let database = Connection::open_with_flags(copy.path(), OpenFlags::SQLITE_OPEN_READ_ONLY)
-        .map_err(trouble)?;
-    let version: i64 =
-        database.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(trouble)?;
+        .map_err(sqlite_error)?;
+    let version: i64 = database
+        .pragma_query_value(None, "user_version", |row| row.get(0))
+        .map_err(sqlite_error)?;
     if version > DATABASE_VERSION {
         return Err(Error::new(format!(
             "the database has version {version}, and this release reads up to {DATABASE_VERSION}"
@@ -101,7 +102,7 @@ fn write_table(database: &Connection, name: &str, rows: &dyn Rows) -> rusqlite::
     for row in 0..rows.len() {
         let stored = |(value, (column, _)): (Value, &(&str, &str))| match value {
             Value::Integer(number) => Stored::Integer(number),
-            // An empty text would be no JSON.
+            // The other text columns hold JSON, and an empty text is not valid JSON.
             Value::Text(text) if !text.is_empty() || ["name", "file"].contains(column) => {
                 Stored::Text(text)
             }
@@ -118,7 +119,7 @@ impl Tables {
     /// Writes them as a SQLite database.
     ///
     /// # Errors
-    /// Those of `out`, and of the temporary file in which it is built.
+    /// Fails if the output, or the temporary file in which it is built, cannot be written.
     pub fn write_database(&self, out: &mut impl Write) -> Result<()> {
         let mut file = NamedTempFile::new()?;
         interrupt::remove_if_killed(file.path());
@@ -130,7 +131,7 @@ impl Tables {
                 .try_for_each(|(name, rows)| write_table(&database, name, rows))?;
             database.execute_batch("COMMIT")
         };
-        build().map_err(trouble)?;
+        build().map_err(sqlite_error)?;
         Ok(io::copy(&mut file, out).map(drop)?)
     }
 }

@@ -6,7 +6,7 @@ use profpipe_io::{Error, Input, Result, Text};
 
 const OPENING: &[u8] = b"rawData = JSON.parse('";
 
-/// The inside of a JavaScript string in single quotes.
+/// Reads the contents of a JavaScript string in single quotes, without its escapes.
 struct Unquoted {
     page: BufReader<Text>,
     state: State,
@@ -34,13 +34,17 @@ impl Read for Unquoted {
             };
             self.page.consume(taken);
             self.state = state;
-            output.into_iter().for_each(|byte| (buffer[len], len) = (byte, len + 1));
+            if let Some(byte) = output {
+                buffer[len] = byte;
+                len += 1;
+            }
         }
         Ok(len)
     }
 }
 
-pub(crate) fn payload(text: Text) -> Result<Text> {
+/// Skips to the JSON in the page, and returns a reader of it.
+pub(crate) fn embedded_json(text: Text) -> Result<Text> {
     let (name, arrival, mut page) = (text.name.clone(), text.arrival, BufReader::new(text));
     let mut matched = 0;
     for byte in (&mut page).take(profpipe_stream::limits::SKIPPED_BYTES).bytes() {

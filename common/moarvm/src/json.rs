@@ -6,7 +6,7 @@ use profpipe_stream::{limits, lossy};
 
 use crate::tables::{Rows, Tables, Value};
 
-/// Stores the next value under `column`, or skips it if the table has none such.
+/// Stores the next value under `column`, or skips it if the table has no such column.
 fn set(json: &mut Json, rows: &mut dyn Rows, row: usize, column: Option<usize>) -> Result<()> {
     let Some(column) = column else { return json.skip() };
     let value = if rows.columns()[column].1 == "TEXT" {
@@ -39,13 +39,14 @@ fn read_names(json: &mut Json, tables: &mut Tables) -> Result<()> {
             tables.routines[row].id = id;
         } else {
             let row = tables.types.add()?;
-            (tables.types[row].id, tables.types[row].name) = (id, json.text()?);
+            tables.types[row].id = id;
+            tables.types[row].name = json.text()?;
         }
     }
     Ok(())
 }
 
-/// Gives the id of the root. Calls are numbered in preorder, as in the SQL form.
+/// Returns the id of the root. Calls are numbered in preorder, as in the SQL form.
 fn read_call_graph(json: &mut Json, tables: &mut Tables) -> Result<i64> {
     let (root, mut path) = (tables.calls.len() as i64, Vec::<usize>::new());
     loop {
@@ -53,10 +54,11 @@ fn read_call_graph(json: &mut Json, tables: &mut Tables) -> Result<i64> {
             return Err(json.too_deep());
         }
         let mut row = tables.calls.add()?;
-        (tables.calls[row].id, tables.calls[row].parent_id) =
-            (row as i64, Some(*path.last().unwrap_or(&row) as i64));
+        tables.calls[row].id = row as i64;
+        // A root is its own parent.
+        tables.calls[row].parent_id = Some(*path.last().unwrap_or(&row) as i64);
         json.object()?;
-        // The keys of this call, and then those that are left of its callers, up to a next callee.
+        // Read this call's keys, and then the remaining keys of its callers, until a callee begins.
         loop {
             match json.key()? {
                 Some(b"callees") => json.array()?,
@@ -79,7 +81,8 @@ fn read_call_graph(json: &mut Json, tables: &mut Tables) -> Result<i64> {
                 }
             }
             if json.element()? {
-                break path.push(row);
+                path.push(row);
+                break;
             }
         }
     }
@@ -103,8 +106,9 @@ fn read_gc(json: &mut Json, tables: &mut Tables) -> Result<()> {
 }
 
 fn read_thread(json: &mut Json, tables: &mut Tables) -> Result<()> {
-    let (row, first_gc, first_freed) =
-        (tables.profile.add()?, tables.gcs.len(), tables.deallocations.len());
+    let row = tables.profile.add()?;
+    let first_gc = tables.gcs.len();
+    let first_freed = tables.deallocations.len();
     json.object()?;
     while let Some(key) = json.key()? {
         match key {

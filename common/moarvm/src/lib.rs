@@ -21,7 +21,7 @@ impl Tables {
     /// Reads the one profile of a file, or of standard input, and joins its tables.
     ///
     /// # Errors
-    /// When it is no whole profile.
+    /// Fails if the input is unreadable, cut short, or not a valid MoarVM profile.
     pub fn open(path: Option<&Path>) -> Result<Run> {
         let mut inputs = open_all(path.into_iter().map(Path::to_owned).collect());
         Self::read(inputs.next().ok_or_else(|| Error::new("there is no input"))??)
@@ -30,14 +30,14 @@ impl Tables {
     /// Reads a profile of any form, and joins its tables.
     ///
     /// # Errors
-    /// When it is no whole profile.
+    /// Fails if the input is unreadable, cut short, or not a valid MoarVM profile.
     pub fn read(input: Input) -> Result<Run> {
         let text: Text = input.verbatim_text()?;
         let (name, found) = (text.name.clone(), Format::detect(text.head()));
         let tables = match text.head().trim_ascii_start() {
             [] => Err(Error::new("it is empty")),
             [b'[' | b'{', ..] => json::read(text),
-            [b'<', ..] => html::payload(text).and_then(json::read),
+            [b'<', ..] => html::embedded_json(text).and_then(json::read),
             head if head.starts_with(database::MAGIC) => database::read(text),
             _ => sql::read(text),
         };

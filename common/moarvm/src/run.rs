@@ -32,7 +32,7 @@ const CORE_FILES: [&str; 8] = [
     "native library",
 ];
 
-/// A profile whose references all hold. The sum of any of its columns fits in 64 bits.
+/// A profile in which every id refers to a row. The sum of any of its columns fits in 64 bits.
 pub struct Run {
     /// Sorted by id, and `rec_depth` is filled in.
     pub tables: Tables,
@@ -67,6 +67,7 @@ impl Routine {
     }
 }
 
+/// Maps each id of a table to its row.
 fn index<R: Id>(table: &str, ids: impl Iterator<Item = i64>) -> Result<HashMap<i64, R>> {
     let mut rows = HashMap::default();
     for (row, id) in ids.enumerate() {
@@ -83,7 +84,10 @@ fn find<R: Copy>(rows: &HashMap<i64, R>, column: &str, id: i64) -> Result<R> {
         .ok_or_else(|| Error::new(format!("`{column}` is {id} in a row, and nothing has that id")))
 }
 
-/// With room to spare for nanoseconds, and for adding a few columns.
+/// This leaves room in 63 bits to turn microseconds into nanoseconds, and to add two columns.
+const MAX_COLUMN_SUM: u64 = 1 << 52;
+
+/// Refuses a column whose sum could overflow later.
 fn check_sums(tables: &Tables) -> Result<()> {
     for (name, rows) in tables.all() {
         let mut sums = vec![0_u64; rows.columns().len()];
@@ -92,7 +96,7 @@ fn check_sums(tables: &Tables) -> Result<()> {
         {
             let Value::Integer(number) = value else { continue };
             sums[column] = sums[column].saturating_add(number.unsigned_abs());
-            if sums[column] > 1 << 52 && !rows.columns()[column].0.ends_with("id") {
+            if sums[column] > MAX_COLUMN_SUM && !rows.columns()[column].0.ends_with("id") {
                 return Err(Error::new(format!(
                     "the sum of `{name}.{}` is too large to be real",
                     rows.columns()[column].0
@@ -150,12 +154,12 @@ impl Run {
         Ok(run)
     }
 
-    /// Gives each call the number of its callers that are of its own routine.
+    /// Sets each call's `rec_depth`: how many of its callers are calls of the same routine.
     fn count_recursion(&mut self) -> Result<()> {
         let (mut open, mut path) = (vec![0; self.tables.routines.len()], Vec::<CallRow>::new());
         for (row, &(parent, routine)) in self.links.iter().enumerate() {
             while let Some(done) = path.pop_if(|last| Some(*last) != parent) {
-                open[self.links[done.index()].1.index()] -= 1;
+                open[self.routine_of(done).index()] -= 1;
             }
             if parent.is_some() && path.is_empty() {
                 return Err(Error::new(format!(
@@ -230,5 +234,57 @@ impl Run {
             );
         }
         threads
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Thread;
+
+    #[test]
+    fn routines_are_named_and_told_from_rakudos_own() {
+        for (name, file, label, is_users) in [
+            ("f", "app.raku", "f", true),
+            ("", "lib/A.rakumod (A)", "(block lib/A.rakumod:7)", true),
+            ("map", "SETTING::src/core.c/Any.rakumod", "map", false),
+            ("", "", "(block)", false),
+        ] {
+            let routine = Routine { id: 1, name: name.to_owned(), line: 7, file: file.to_owned() };
+            assert_eq!((&*routine.label(), routine.is_users()), (label, is_users));
+        }
+    }
+
+    /// Each call is `(id, parent, routine)`. There are the routines 0 and 1.
+    #[test]
+    fn calls_must_form_a_tree_in_preorder() {
+        for (calls, depths_or_error) in [
+            (&[(0, 0, 0), (1, 0, 1), (2, 1, 0), (3, 0, 1)][..], "[0, 0, 1, 0]"),
+            (&[(0, 0, 0), (0, 0, 0)], "has the id 0 twice"),
+            (&[(0, 1, 0), (1, 1, 0)], "the parent of 0 comes after it"),
+            (&[(0, 0, 5)], "`calls.routine_id` is 5"),
+            (&[(0, 0, 0), (1, 0, 0), (2, 0, 0), (3, 1, 0)], "not in preorder, at 3"),
+        ] {
+            let call = |&(id, parent, routine_id): &(i64, i64, i64)| Call {
+                id,
+                parent_id: Some(parent),
+                routine_id,
+                ..Call::default()
+            };
+            let tables = Tables {
+                profile: vec![Thread::default()],
+                routines: [0, 1].map(|id| Routine { id, ..Routine::default() }).into(),
+                calls: calls.iter().map(call).collect(),
+                ..Tables::default()
+            };
+            let found = match Run::new(tables) {
+                Ok(run) => {
+                    let depths: Vec<i64> = run.tables.calls.iter().map(|c| c.rec_depth).collect();
+                    format!("{depths:?}")
+                }
+                Err(error) => error.to_string(),
+            };
+            assert!(found.contains(depths_or_error), "{found}");
+        }
     }
 }

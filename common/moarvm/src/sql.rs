@@ -13,13 +13,20 @@ use crate::tables::{Tables, Value};
 const LOOKAHEAD: usize = 64;
 const READ_BYTES: u64 = 128 << 10;
 
+const MAX_BYTES_WITHOUT_ROW: u64 = 4 * limits::LINE_BYTES as u64;
+/// Further keys of a `json_object` are ignored.
+const MAX_JSON_KEYS: usize = 64;
+/// How much of the unexpected text an error quotes.
+const QUOTED_BYTES: usize = 16;
+
 /// How a string's quotes are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Quoting {
+    /// `'it''s'`, as in standard SQL.
     Doubled,
-    /// Inside `json_object`.
+    /// `'it\'s'`, inside `json_object`.
     Backslash,
-    /// A routine's file, which ends its row.
+    /// `'it's'`, in a routine's file. That is the last value of its row, which tells where it ends.
     Unescaped,
 }
 
@@ -28,9 +35,8 @@ struct Parser {
     window: Vec<u8>,
     at: usize,
     line: u64,
-    is_drained: bool,
-    /// The bytes that were read since the last row.
-    idle: u64,
+    is_at_end: bool,
+    bytes_since_row: u64,
 }
 
 impl Parser {
@@ -43,7 +49,7 @@ impl Parser {
             [] => self.error("the SQL ends too early").remedy("the file may be cut short"),
             rest => self.error(format!(
                 "expected {wanted}, found `{}`",
-                lossy(&rest[..rest.len().min(16)]).lines().next().unwrap_or("")
+                lossy(&rest[..rest.len().min(QUOTED_BYTES)]).lines().next().unwrap_or("")
             )),
         }
     }
@@ -51,16 +57,16 @@ impl Parser {
     /// What comes next: at least [`LOOKAHEAD`] bytes, unless the input ends.
     #[inline]
     fn rest(&mut self) -> Result<&[u8]> {
-        if self.window.len() - self.at < LOOKAHEAD && !self.is_drained {
-            self.idle += READ_BYTES;
-            if self.idle > 4 * limits::LINE_BYTES as u64 {
+        if self.window.len() - self.at < LOOKAHEAD && !self.is_at_end {
+            self.bytes_since_row += READ_BYTES;
+            if self.bytes_since_row > MAX_BYTES_WITHOUT_ROW {
                 return Err(self.error(format!(
                     "there is no row in the limit of {} MiB",
-                    limits::LINE_BYTES >> 18
+                    MAX_BYTES_WITHOUT_ROW >> 20
                 )));
             }
             self.window.drain(..std::mem::take(&mut self.at));
-            self.is_drained = (&mut self.text).take(READ_BYTES).read_to_end(&mut self.window)?
+            self.is_at_end = (&mut self.text).take(READ_BYTES).read_to_end(&mut self.window)?
                 < READ_BYTES as usize;
         }
         Ok(&self.window[self.at..])
@@ -69,7 +75,8 @@ impl Parser {
     #[inline]
     fn next(&mut self) -> Result<u8> {
         let Some(&byte) = self.rest()?.first() else { return Err(self.expected("more")) };
-        (self.at, self.line) = (self.at + 1, self.line + u64::from(byte == b'\n'));
+        self.at += 1;
+        self.line += u64::from(byte == b'\n');
         Ok(byte)
     }
 
@@ -85,6 +92,7 @@ impl Parser {
         }
     }
 
+    /// Takes `byte` if it comes next, and returns whether it did.
     #[inline]
     fn eat(&mut self, byte: u8) -> Result<bool> {
         let is_there = self.peek()? == Some(byte);
@@ -164,7 +172,7 @@ impl Parser {
         Ok(if is_doubled { text.replace("''", "'") } else { text.into_owned() })
     }
 
-    /// Passes over all up to a `,` or `)` that is not nested, or up to a `;`.
+    /// Skips to the first of the bytes `ends` that is outside strings and parentheses.
     fn skip_until(&mut self, ends: &[u8]) -> Result<()> {
         let mut depth = 0_u64;
         while !self.peek()?.is_some_and(|byte| depth == 0 && ends.contains(&byte)) {
@@ -190,11 +198,13 @@ impl Parser {
             while depth > 0 {
                 match self.next()? {
                     b'\'' => _ = self.string(Quoting::Backslash)?,
-                    byte => depth = depth + u64::from(byte == b'(') - u64::from(byte == b')'),
+                    b'(' => depth += 1,
+                    b')' => depth -= 1,
+                    _ => {}
                 }
             }
             match key.take() {
-                Some(serde_json::Value::String(key)) if object.len() < LOOKAHEAD => {
+                Some(serde_json::Value::String(key)) if object.len() < MAX_JSON_KEYS => {
                     _ = object.insert(key, value)
                 }
                 Some(_) => {}
@@ -237,6 +247,7 @@ impl Parser {
         Err(self.error("a table has too many columns"))
     }
 
+    /// Reads an INSERT statement, or returns `None` after its start if no profile has that table.
     fn insert(
         &mut self,
         tables: &mut Tables,
@@ -258,10 +269,10 @@ impl Parser {
         };
         let columns: Vec<(Option<usize>, Quoting)> =
             names.iter().map(|name| (rows.column(name.as_bytes()), quoting(name))).collect();
-        self.word()?;
+        let _values = self.word()?;
         loop {
             let row = rows.add()?;
-            self.idle = 0;
+            self.bytes_since_row = 0;
             for (number, &(column, quoting)) in columns.iter().enumerate() {
                 if !self.eat(if number == 0 { b'(' } else { b',' })? {
                     return Err(self.expected(&format!(
@@ -286,9 +297,10 @@ impl Parser {
 }
 
 pub(crate) fn read(text: Text) -> Result<Tables> {
-    let mut sql = Parser { text, window: Vec::new(), at: 0, line: 1, is_drained: false, idle: 0 };
+    let mut sql =
+        Parser { text, window: Vec::new(), at: 0, line: 1, is_at_end: false, bytes_since_row: 0 };
     let (mut tables, mut schema) = (Tables::default(), HashMap::default());
-    let (mut open, mut ignored) = (0, 0);
+    let (mut open_transactions, mut ignored) = (0, 0);
     while sql.peek()?.is_some() {
         match &*sql.word()? {
             "insert" if sql.insert(&mut tables, &schema)?.is_some() => continue,
@@ -305,10 +317,10 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
                         .remedy("give each profile as a file of its own"));
                 }
             }
-            "begin" => open += 1,
-            "end" | "commit" => open -= 1,
+            "begin" => open_transactions += 1,
+            "end" | "commit" => open_transactions -= 1,
             "pragma" | "create" => {}
-            _ if schema.is_empty() && open == 0 => {
+            _ if schema.is_empty() && open_transactions == 0 => {
                 return Err(sql
                     .error("it is no MoarVM profile")
                     .remedy("record one with: raku --profile=out.sql"));
@@ -318,7 +330,7 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
         sql.skip_until(b";")?;
         sql.take(b';')?;
     }
-    if open > 0 {
+    if open_transactions > 0 {
         return Err(sql
             .error("the SQL has a BEGIN and no END")
             .remedy("the file may be cut short"));
@@ -331,4 +343,44 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
         ));
     }
     Ok(tables)
+}
+
+#[cfg(test)]
+mod tests {
+    use profpipe_io::{Arrival, Input};
+
+    use super::*;
+
+    fn tables(sql: String) -> Tables {
+        let bytes = Box::new(std::io::Cursor::new(sql));
+        let input = Input { name: "test".to_owned(), arrival: Arrival::Stored, bytes };
+        read(input.verbatim_text().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_routines_file_may_have_quotes_that_are_not_escaped() {
+        for (written, file) in [
+            ("'a.raku'", "a.raku"),
+            ("'it's.raku'", "it's.raku"),
+            ("'it''s.raku'", "it's.raku"),
+            ("'a('b').raku'", "a('b').raku"),
+        ] {
+            let rows = format!("(1, 'f''s', {written}), (2, 'g', {written})");
+            let tables = tables(format!("INSERT INTO routines (id, name, file) VALUES {rows};"));
+            let found: Vec<_> = tables.routines.iter().map(|r| (&*r.name, &*r.file)).collect();
+            assert_eq!(found, [("f's", file), ("g", file)]);
+        }
+    }
+
+    #[test]
+    fn json_object_becomes_json_text() {
+        for (arguments, json) in [
+            ("'size', 24", r#"{"size":24}"#),
+            (r"'name', 'it\'s'", r#"{"name":"it's"}"#),
+            ("'inner', json_object('a', ')')", r#"{"inner":null}"#),
+        ] {
+            let sql = format!("INSERT INTO types (extra_info) VALUES (json_object({arguments}));");
+            assert_eq!(tables(sql).types[0].extra_info, json);
+        }
+    }
 }

@@ -70,15 +70,17 @@ pub(crate) trait Rows {
     fn columns(&self) -> &'static [(&'static str, &'static str)];
     fn len(&self) -> usize;
     fn push_default(&mut self);
-    /// `None` if the column takes numbers, and this is none.
+    /// Sets a cell, or returns `None` if the column takes numbers and `value` is not one.
     fn set(&mut self, row: usize, column: usize, value: Value) -> Option<()>;
     fn values(&self, row: usize) -> Vec<Value>;
 
     fn column(&self, name: &[u8]) -> Option<usize> {
-        self.columns().iter().position(|column| column.0.as_bytes().eq_ignore_ascii_case(name))
+        self.columns()
+            .iter()
+            .position(|(name_of_column, _)| name_of_column.as_bytes().eq_ignore_ascii_case(name))
     }
 
-    /// Adds an empty row, and gives its index.
+    /// Adds an empty row, and returns its index.
     fn add(&mut self) -> Result<usize> {
         if self.len() == limits::TABLE_ENTRIES {
             return Err(Error::new(format!(

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
@@ -13,14 +12,18 @@ use profpipe_io::{Error, Result};
 use profpipe_stream::Outcome;
 
 /// How long a program gets to end by itself after each signal.
-const GRACE: Duration = Duration::from_secs(2);
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const NO_SIGNAL: i32 = 0;
 
 /// How a program with this status ended.
 pub fn outcome_of(status: ExitStatus) -> Outcome {
     status.code().map_or_else(|| Outcome::Signaled(status.signal().unwrap_or(0)), Outcome::Exited)
 }
 
-/// Has orphans come to us, so that a daemon which outlives a program is noticed.
+/// Makes this process the parent of orphaned descendants, so that a daemon which outlives the
+/// program is noticed.
 pub fn adopt_orphans() {
     // SAFETY: the call takes only integers.
     #[cfg(target_os = "linux")]
@@ -31,23 +34,23 @@ pub fn adopt_orphans() {
 
 /// A running program. Dropping it kills it, so that our failure leaves no server behind.
 pub struct Program {
+    /// `None` once it has ended.
     pid: Option<u32>,
     ended: Receiver<io::Result<ExitStatus>>,
 }
 
 /// A process and all that it has started.
-fn family(pid: u32) -> Vec<u32> {
-    let (mut family, mut next) = (vec![pid], 0);
-    while let Some(parent) = family.get(next) {
+fn process_tree(pid: u32) -> Vec<u32> {
+    let mut tree = vec![pid];
+    let mut next = 0;
+    while let Some(parent) = tree.get(next) {
         for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
-            let children =
-                fs::read_to_string(Path::join(&thread.path(), "children")).unwrap_or_default();
-            family
-                .extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            tree.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
         }
         next += 1;
     }
-    family
+    tree
 }
 
 impl Program {
@@ -58,7 +61,8 @@ impl Program {
     pub fn start(command: &mut Command) -> Result<Self> {
         adopt_orphans();
         let mut child = command.spawn().map_err(Error::of_launch)?;
-        let (pid, (sender, ended)) = (Some(child.id()), channel());
+        let pid = Some(child.id());
+        let (sender, ended) = channel();
         std::thread::spawn(move || sender.send(child.wait()));
         Ok(Self { pid, ended })
     }
@@ -72,40 +76,41 @@ impl Program {
         Ok(Some(outcome_of(status)))
     }
 
-    /// Asks it and its descendants to end, and then makes them. Ctrl-C has asked already.
+    /// Sends SIGTERM to it and its descendants, and SIGKILL after a grace period. After Ctrl-C,
+    /// which has reached them already, they first get one such period with no signal.
     pub fn stop(&mut self, reason: &Outcome) -> io::Result<()> {
         // Listed first, since a child is no longer found once its parent is gone.
-        let mut running: Vec<u32> = family(std::process::id()).split_off(1);
-        let first = if *reason == Outcome::Interrupted { &[0][..] } else { &[] };
+        let mut running: Vec<u32> = process_tree(std::process::id()).split_off(1);
+        let first = if *reason == Outcome::Interrupted { &[NO_SIGNAL][..] } else { &[] };
         for &signal in first.iter().chain(&[libc::SIGTERM, libc::SIGKILL]) {
             running = running
                 .into_iter()
-                .flat_map(family)
+                .flat_map(process_tree)
                 .collect::<BTreeSet<u32>>()
                 .into_iter()
                 .collect();
-            send(&running, signal);
+            send_signal(&running, signal);
             let sent = Instant::now();
-            while !running.is_empty() && sent.elapsed() < GRACE {
-                std::thread::sleep(Duration::from_millis(5));
+            while !running.is_empty() && sent.elapsed() < GRACE_PERIOD {
+                std::thread::sleep(POLL_INTERVAL);
                 running.retain(|&pid| is_running(pid));
             }
         }
-        self.wait(GRACE).map(drop)
+        self.wait(GRACE_PERIOD).map(drop)
     }
 }
 
 /// How many processes that the program started are still running.
 pub fn survivors() -> usize {
-    family(std::process::id()).into_iter().skip(1).filter(|&pid| is_running(pid)).count()
+    process_tree(std::process::id()).into_iter().skip(1).filter(|&pid| is_running(pid)).count()
 }
 
-/// Whether a process exists and is no zombie.
+/// Whether a process exists and is not a zombie.
 fn is_running(id: u32) -> bool {
     fs::read_link(format!("/proc/{id}/exe")).is_ok()
 }
 
-fn send(processes: &[u32], signal: i32) {
+fn send_signal(processes: &[u32], signal: i32) {
     for pid in processes {
         // SAFETY: the call takes only integers.
         unsafe { libc::kill(pid.cast_signed(), signal) };
@@ -114,6 +119,23 @@ fn send(processes: &[u32], signal: i32) {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        send(&self.pid.map(family).unwrap_or_default(), libc::SIGKILL);
+        send_signal(&self.pid.map(process_tree).unwrap_or_default(), libc::SIGKILL);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_outcome_is_the_status_or_the_signal() {
+        for (script, outcome) in [
+            ("true", Outcome::Exited(0)),
+            ("exit 3", Outcome::Exited(3)),
+            ("kill -KILL $$", Outcome::Signaled(libc::SIGKILL)),
+        ] {
+            let mut program = Program::start(Command::new("sh").args(["-c", script])).unwrap();
+            assert_eq!(program.wait(Duration::from_secs(60)).unwrap(), Some(outcome));
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use profpipe_io::interrupt;
 use profpipe_stream::{Header, Outcome};
 
-const POLL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Measures how long a recording has run.
 pub struct Stopwatch {
@@ -37,7 +37,7 @@ impl Stopwatch {
 
     /// How long to wait before looking again, for a recorder that also has work every `interval`.
     pub fn pause(&self, interval: Option<Duration>) -> Duration {
-        interval.map_or(POLL, |interval| POLL.min(interval))
+        interval.map_or(POLL_INTERVAL, |interval| POLL_INTERVAL.min(interval))
     }
 
     /// Notes the time and the outcome in `header`.
@@ -48,7 +48,23 @@ impl Stopwatch {
     }
 }
 
-/// A duration as pprof holds it.
+/// A duration in nanoseconds, or the largest value if it does not fit.
 pub fn nanos(duration: Duration) -> i64 {
     i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_limit_that_has_passed_is_a_reason_to_stop() {
+        for (limit, reason) in [
+            (None, None),
+            (Some(Duration::MAX), None),
+            (Some(Duration::ZERO), Some(Outcome::Stopped)),
+        ] {
+            assert_eq!(Stopwatch::start(limit).reason_to_stop(), reason);
+        }
+    }
 }

@@ -1,8 +1,10 @@
-//! A released flag, which the tools now declare themselves.
+//! Released names: a function that was renamed, and a flag that the tools now declare themselves.
 
-use crate::SelfTime;
+#[doc(hidden)]
+pub use crate::charge_in_time_order as bill_in_time_order;
 
 /// The flag of a tool that reads V8's CPU profiles.
+#[cfg(feature = "compat")]
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct LineFlag {
@@ -11,7 +13,8 @@ pub struct LineFlag {
     pub lines: bool,
 }
 
-impl From<LineFlag> for SelfTime {
+#[cfg(feature = "compat")]
+impl From<LineFlag> for crate::SelfTime {
     fn from(flag: LineFlag) -> Self {
         if flag.lines { Self::ByLine } else { Self::ByFunction }
     }

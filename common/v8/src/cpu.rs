@@ -20,7 +20,7 @@ pub fn cpu_header() -> Header {
     Header { default_sample_type, period_type: Some(ValueType::cpu()), ..Header::new(columns) }
 }
 
-/// What becomes of a reference to a node that is not there.
+/// What to do about a reference to a node that is missing.
 #[derive(Clone, Copy, Debug)]
 pub enum Gaps {
     /// It is an error, since the file should be whole.
@@ -89,7 +89,8 @@ impl CpuProfile {
     /// Writes its samples, with `labels`.
     ///
     /// # Errors
-    /// When its nodes form no tree, and those of `gaps` and of the output.
+    /// Fails if its nodes form no tree, if one is missing and `gaps` refuses that, or if the output
+    /// cannot be written.
     pub fn write(self, import: &mut Import, labels: Vec<Label>, gaps: &mut Gaps) -> Result<()> {
         self.tree(&mut import.profile, gaps)?.write(import, labels)
     }
@@ -108,13 +109,13 @@ impl CpuProfile {
                 });
                 if self.deltas.is_empty() {
                     let hits = nodes.map(|node| Ok((node?, 1)));
-                    spread(&mut tree, hits, samples.len() as i128, self.duration)?;
+                    spread_evenly(&mut tree, hits, samples.len() as i128, self.duration)?;
                 } else {
                     let times = self.deltas.iter().scan(0_i64, |time, delta| {
                         *time = time.saturating_add(delta);
                         Some(*time)
                     });
-                    bill_in_time_order(&mut tree, nodes, times)?;
+                    charge_in_time_order(&mut tree, nodes, times)?;
                 }
             }
             Some(samples) => {
@@ -125,7 +126,7 @@ impl CpuProfile {
                 let hits =
                     || calls.iter().zip(&self.nodes.rows).map(|(&c, n)| (c, n.weight.max(0)));
                 let total = hits().map(|(_, count)| i128::from(count)).sum();
-                spread(&mut tree, hits().map(Ok), total, self.duration)?;
+                spread_evenly(&mut tree, hits().map(Ok), total, self.duration)?;
             }
         }
         self.nodes.ticks.sort_by_key(|ticks| (ticks.row, ticks.line));
@@ -136,8 +137,8 @@ impl CpuProfile {
     }
 }
 
-/// Gives every hit an equal part of `duration`.
-fn spread(
+/// Gives every hit an equal part of `duration`. It rounds the running sum, so that nothing is lost.
+fn spread_evenly(
     tree: &mut CallTree,
     hits: impl Iterator<Item = Result<(CallId, i64)>>,
     total: i128,
@@ -149,35 +150,46 @@ fn spread(
         counted += i128::from(count);
         let due = (counted.saturating_mul(duration.into()) / total.max(1)) as i64;
         tree.add(node, SAMPLES, count)?;
-        tree.add(node, CPU, due - std::mem::replace(&mut given, due))?;
+        tree.add(node, CPU, due - given)?;
+        given = due;
     }
     Ok(())
 }
 
-/// As in DevTools, a sample lasts until the next in time, and the last for the mean interval.
-/// Times go back now and then but never far, so a small buffer sorts them.
-pub fn bill_in_time_order(
+/// Adds each sample and its duration to `tree`. As in DevTools, a sample lasts until the next one in
+/// time, and the last one for the mean interval.
+///
+/// Times go back now and then, but never far, so they need no full sort. A first pass notes, for each
+/// block of samples, the earliest time that is still to come. The second pass holds a sample back in
+/// a heap only while an earlier one may follow.
+///
+/// # Errors
+/// Fails if `nodes` yields an error, or if a sum overflows.
+#[doc(hidden)]
+pub fn charge_in_time_order(
     tree: &mut CallTree,
     nodes: impl Iterator<Item = Result<CallId>>,
     times: impl Iterator<Item = i64> + Clone,
 ) -> Result<()> {
     let (mut earliest, mut latest, mut count) = (i64::MAX, i64::MIN, 0_i64);
-    // The lowest time of each block, and then of all blocks from there on.
-    const BLOCK: usize = 16;
-    let mut floors: Vec<i64> = Vec::new();
+    const BLOCK_LEN: usize = 16;
+    let mut earliest_from_block: Vec<i64> = Vec::new();
     for (number, time) in times.clone().enumerate() {
-        (earliest, latest, count) = (earliest.min(time), latest.max(time), count + 1);
-        match floors.get_mut(number / BLOCK) {
-            Some(floor) => *floor = time.min(*floor),
-            None => floors.push(time),
+        earliest = earliest.min(time);
+        latest = latest.max(time);
+        count += 1;
+        match earliest_from_block.get_mut(number / BLOCK_LEN) {
+            Some(in_block) => *in_block = time.min(*in_block),
+            None => earliest_from_block.push(time),
         }
     }
-    (1..floors.len())
-        .rev()
-        .for_each(|block| floors[block - 1] = floors[block - 1].min(floors[block]));
+    for block in (1..earliest_from_block.len()).rev() {
+        earliest_from_block[block - 1] =
+            earliest_from_block[block - 1].min(earliest_from_block[block]);
+    }
 
     let mut previous: Option<(i64, CallId)> = None;
-    let mut bill =
+    let mut charge =
         |tree: &mut CallTree, time: i64, node: CallId| match previous.replace((time, node)) {
             Some((since, node)) => tree.add(node, CPU, time.saturating_sub(since)),
             None => Ok(()),
@@ -188,25 +200,28 @@ pub fn bill_in_time_order(
         let node = node?;
         tree.add(node, SAMPLES, 1)?;
         block.push((time, number, node));
-        if block.len() < BLOCK && (number as i64) < count - 1 {
+        if block.len() < BLOCK_LEN && (number as i64) < count - 1 {
             continue;
         }
-        let floor = floors.get(number / BLOCK + 1).copied().unwrap_or(i64::MAX);
-        if waiting.is_empty() && time <= floor && block.is_sorted() {
-            block.drain(..).try_for_each(|(time, _, node)| bill(tree, time, node))?;
+        let earliest_later =
+            earliest_from_block.get(number / BLOCK_LEN + 1).copied().unwrap_or(i64::MAX);
+        if waiting.is_empty() && time <= earliest_later && block.is_sorted() {
+            block.drain(..).try_for_each(|(time, _, node)| charge(tree, time, node))?;
         }
         waiting.extend(block.drain(..).map(Reverse));
-        while let Some(&Reverse((time, _, node))) = waiting.peek().filter(|next| next.0.0 <= floor)
+        while let Some(&Reverse((time, _, node))) = waiting.peek()
+            && time <= earliest_later
         {
             waiting.pop();
-            bill(tree, time, node)?;
+            charge(tree, time, node)?;
         }
     }
     let mean = latest.saturating_sub(earliest).checked_div(count - 1).unwrap_or(latest);
     previous.map_or(Ok(()), |(_, last)| tree.add(last, CPU, mean.max(0)))
 }
 
-/// Moves a node's values to its lines. V8 counts ticks by itself, so they are only proportions.
+/// Moves a node's values to its lines. V8 counts ticks apart from samples, so they serve only as
+/// proportions.
 fn share_among_lines(
     tree: &mut CallTree,
     profile: &mut Profile,
@@ -235,4 +250,36 @@ fn share_among_lines(
         counted += count;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The time that each sample is charged, when each is of a function of its own.
+    fn durations(times: &[i64]) -> Vec<i64> {
+        let mut tree = CallTree::new(2);
+        let mut profile = Profile::default();
+        let calls: Vec<CallId> = (0..times.len())
+            .map(|n| tree.push(CallId::default(), profile.frame(&n.to_string(), "", 0)).unwrap())
+            .collect();
+        charge_in_time_order(&mut tree, calls.iter().copied().map(Ok), times.iter().copied())
+            .unwrap();
+        calls.iter().map(|&call| tree.values(call)[CPU]).collect()
+    }
+
+    #[test]
+    fn a_sample_lasts_until_the_next_in_time() {
+        for (times, expected) in [
+            (&[10, 20, 50][..], &[10, 30, 20][..]),
+            (&[10, 50, 20], &[10, 20, 30]),
+            (&[10, 10, 30], &[0, 20, 10]),
+            (&[7], &[7]),
+        ] {
+            assert_eq!(durations(times), expected, "{times:?}");
+        }
+        // Here the earliest sample is several blocks after the first.
+        let backwards: Vec<i64> = (0..100).rev().map(|n| 3 * n).collect();
+        assert_eq!(durations(&backwards), [3; 100]);
+    }
 }

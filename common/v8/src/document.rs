@@ -1,4 +1,4 @@
-//! The object that a `.cpuprofile` or `.heapprofile` is, and that a trace's chunk holds.
+//! The top-level object of a `.cpuprofile` or a `.heapprofile`, or of a chunk in a trace.
 
 use profpipe_convert::CallTree;
 use profpipe_io::{Error, Result};
@@ -9,7 +9,14 @@ use crate::frames::RawFrame;
 use crate::nodes::Weights;
 use crate::{CallFrames, CpuProfile, Gaps, Series, cpu_header};
 
-/// The column of a heap profile.
+const NANOS_PER_MICROSECOND: i64 = 1000;
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
+/// The decimal places between the two units.
+const MICROS_TO_NANOS: u32 = 3;
+/// An inspector's reply has the profile inside `{"result": {"profile": ...}}`.
+const MAX_WRAPPERS: usize = 2;
+
+/// The header of a heap profile.
 pub fn heap_header() -> Header {
     Header::new([ValueType::new("alloc_space", "bytes")])
 }
@@ -25,7 +32,8 @@ impl Document {
     /// When it is not such an object.
     pub fn read(json: &mut Json, frames: &mut CallFrames, profile: &mut Profile) -> Result<Self> {
         let (mut cpu, mut raw) = (CpuProfile::default(), RawFrame::default());
-        let (mut start, mut end, mut nanos_per_unit) = (None, None, 1000);
+        let (mut start, mut end) = (None, None);
+        let mut nanos_per_unit = NANOS_PER_MICROSECOND;
         let (mut timestamps, mut wrappers) = (Series::default(), 0_usize);
         json.object()?;
         loop {
@@ -37,7 +45,8 @@ impl Document {
             match key {
                 b"nodes" => json.each(|json| cpu.nodes.read(json, frames, profile, &mut raw))?,
                 b"head" => {
-                    nanos_per_unit = 1_000_000_000;
+                    // The old nested form has its start and end in seconds.
+                    nanos_per_unit = NANOS_PER_SECOND;
                     cpu.nodes.read(json, frames, profile, &mut raw)?;
                 }
                 b"samples" => json.each(|json| {
@@ -47,19 +56,22 @@ impl Document {
                     }
                     json.integer().map(|id| cpu.samples.get_or_insert_default().push(id))
                 })?,
-                b"timeDeltas" => json.each(|json| json.scaled(3).map(|d| cpu.deltas.push(d)))?,
+                b"timeDeltas" => {
+                    json.each(|json| json.scaled(MICROS_TO_NANOS).map(|d| cpu.deltas.push(d)))?
+                }
                 b"timestamps" => {
                     let mut last = None;
                     json.each(|json| {
-                        let time = json.scaled(3)?;
-                        timestamps.push(time.saturating_sub(last.replace(time).unwrap_or(time)));
+                        let time = json.scaled(MICROS_TO_NANOS)?;
+                        timestamps.push(time.saturating_sub(last.unwrap_or(time)));
+                        last = Some(time);
                         Ok(())
                     })?;
                 }
                 b"startTime" => start = json.optional(Json::decimal)?,
                 b"endTime" => end = json.optional(Json::decimal)?,
                 // The inspector's reply, saved as it came.
-                b"result" | b"profile" if wrappers < 2 => {
+                b"result" | b"profile" if wrappers < MAX_WRAPPERS => {
                     if json.is_or_skip(Kind::Object)? {
                         wrappers += 1;
                         json.object()?;

@@ -89,7 +89,8 @@ impl RawFrame {
 
     pub(crate) fn clear(&mut self) {
         [&mut self.name, &mut self.url, &mut self.script].into_iter().for_each(Vec::clear);
-        (self.line, self.column) = (0, 0);
+        self.line = 0;
+        self.column = 0;
     }
 }
 
@@ -105,7 +106,7 @@ pub struct CallFrames {
 }
 
 impl CallFrames {
-    /// None is known yet.
+    /// Starts with no frames.
     pub fn new(self_time: impl Into<SelfTime>) -> Self {
         Self { self_time: self_time.into(), ..Self::default() }
     }
@@ -175,5 +176,29 @@ fn path_of(url: &str) -> Cow<'_, str> {
         Some(path) => percent_encoding::percent_decode_str(path).decode_utf8_lossy(),
         None if url.starts_with("data:") => "".into(),
         None => url.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_is_named_after_its_function_or_else_its_position() {
+        for ((name, url, line, column), expected) in [
+            (("f", "file:///a%20b.js", 3, 7), ("f", "/a b.js")),
+            (("f", "https://host/a%20b.js", 3, 7), ("f", "https://host/a%20b.js")),
+            (("", "a.js", 3, 7), ("(anonymous a.js:3:7)", "a.js")),
+            (("", "a.js", 3, 0), ("(anonymous a.js:3)", "a.js")),
+            (("", "a.js", 0, 0), ("(anonymous a.js)", "a.js")),
+            (("", "", 0, 0), ("(anonymous)", "")),
+            (("", "data:text/javascript,1", 1, 1), ("(anonymous script ?:1:1)", "")),
+            (("f", "wasm://wasm/1234", 1, 50), ("f", "")),
+        ] {
+            let mut profile = Profile::default();
+            let location = script_frame(&mut profile, name, url, line, column);
+            let function = profile[profile[location].lines[0].function];
+            assert_eq!((&profile[function.name], &profile[function.file]), expected);
+        }
     }
 }

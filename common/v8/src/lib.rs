@@ -1,6 +1,5 @@
 //! V8's CPU and heap profiles, and a host for MoonBit modules under Node.
 
-#[cfg(feature = "compat")]
 mod compat;
 mod cpu;
 mod document;
@@ -8,9 +7,8 @@ mod frames;
 mod nodes;
 mod series;
 
-#[cfg(feature = "compat")]
 pub use compat::*;
-pub use cpu::{CpuProfile, Gaps, bill_in_time_order, cpu_header};
+pub use cpu::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
 pub use document::{Document, heap_header};
 pub use frames::{CallFrames, SelfTime, anonymous, position_of_anonymous, script_frame};
 pub use series::Series;

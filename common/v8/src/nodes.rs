@@ -15,7 +15,7 @@ typed_id!(pub(crate) Row);
 pub(crate) struct Node {
     id: Option<i64>,
     location: Option<LocationId>,
-    /// Set in a nested tree. A flat one has `links`.
+    /// Set in a nested tree. In a flat one, `graft` sets it from the ids.
     parent: Option<Row>,
     /// `hitCount` or `selfSize`.
     pub weight: i64,
@@ -48,9 +48,11 @@ pub(crate) struct Nodes {
     children: Vec<(Row, i64)>,
 }
 
-/// Where a node's keys stopped.
+/// Why [`Nodes::read_keys`] returned.
 enum Stop {
+    /// The node's object has ended.
     End,
+    /// Its first nested child comes next.
     NestedChildren,
 }
 
@@ -78,7 +80,7 @@ impl RowIndex {
 }
 
 impl Nodes {
-    fn open(&mut self, json: &mut Json, parent: Option<Row>) -> Result<Row> {
+    fn begin_node(&mut self, json: &mut Json, parent: Option<Row>) -> Result<Row> {
         if self.rows.len() == limits::TABLE_ENTRIES {
             let limit = limits::TABLE_ENTRIES;
             return Err(json.error(format!("it has more nodes than the limit of {limit}")));
@@ -96,10 +98,10 @@ impl Nodes {
         raw: &mut RawFrame,
     ) -> Result<()> {
         let mut ancestors: Vec<(Row, RawFrame)> = Vec::new();
-        let mut row = self.open(json, None)?;
+        let mut row = self.begin_node(json, None)?;
         raw.clear();
         loop {
-            if let Stop::End = self.keys(json, frames, row, raw)? {
+            if let Stop::End = self.read_keys(json, frames, row, raw)? {
                 self.rows[row.index()].location = frames.location(profile, raw);
                 let Some(parent) = ancestors.pop() else { return Ok(()) };
                 (row, *raw) = parent;
@@ -111,12 +113,12 @@ impl Nodes {
                 return Err(json.too_deep());
             }
             ancestors.push((row, std::mem::take(raw)));
-            row = self.open(json, Some(row))?;
+            row = self.begin_node(json, Some(row))?;
         }
     }
 
     #[inline]
-    fn keys(
+    fn read_keys(
         &mut self,
         json: &mut Json,
         frames: &CallFrames,
@@ -129,7 +131,10 @@ impl Nodes {
                 b"id" => node.id = Some(json.integer()?),
                 b"parent" => self.parents.extend(json.optional(Json::integer)?.map(|id| (row, id))),
                 b"hitCount" => node.weight = json.integer_or(0)?,
-                b"selfSize" => (node.weight, self.weights) = (json.integer()?, Weights::Bytes),
+                b"selfSize" => {
+                    node.weight = json.integer()?;
+                    self.weights = Weights::Bytes;
+                }
                 b"callFrame" => {
                     json.object()?;
                     while let Some(key) = json.key()? {
@@ -174,7 +179,7 @@ impl Nodes {
         self.children.extend(other.children.iter().map(|&(row, id)| (moved(row), id)));
     }
 
-    /// Adds the nodes to `tree`. Gives the way from an id to a row, and each row's place in it.
+    /// Adds the nodes to `tree`. Returns an index of the rows by id, and each row's call in `tree`.
     pub fn graft(
         &mut self,
         tree: &mut CallTree,

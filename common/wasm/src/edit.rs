@@ -11,7 +11,7 @@ use crate::{FuncIndex, Guest};
 pub enum Callee {
     /// This function.
     Direct(FuncIndex),
-    /// Any function.
+    /// Any function, through a table or a reference.
     Indirect,
 }
 
@@ -109,7 +109,7 @@ pub struct Edit<'a> {
 }
 
 impl<'a> Edit<'a> {
-    /// Begins a function with locals of the types `added` after its own, and gives their indexes.
+    /// Begins a function with locals of the types `added` after its own, and returns their indexes.
     ///
     /// # Errors
     /// When its code is damaged.
@@ -159,7 +159,7 @@ impl<'a> Edit<'a> {
         self.out.len()
     }
 
-    /// Copies the rest, and gives the new body.
+    /// Copies the rest, and returns the new body.
     pub fn finish(mut self) -> Vec<u8> {
         self.copy_to(self.original.len());
         self.out

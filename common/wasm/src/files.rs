@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_primitives::fs::{self as cap, DirOptions, FollowSymlinks, Metadata, OpenOptions};
 
+/// Each granted folder, with the path that the guest knows it by.
 pub(crate) struct Grants(Vec<(PathBuf, File)>);
 
 fn without_dots(path: &str) -> PathBuf {
@@ -27,19 +28,17 @@ impl Grants {
     /// The innermost granted folder that `path` is in, and the rest of the path.
     fn resolve(&self, path: &str) -> io::Result<(&File, PathBuf)> {
         let path = without_dots(path);
-        let inside = self
-            .0
-            .iter()
-            .filter_map(|(known_as, folder)| Some((folder, path.strip_prefix(known_as).ok()?)));
-        let (folder, rest) = (inside
+        let (folder, rest) = (self.0.iter())
+            .filter_map(|(known_as, folder)| Some((folder, path.strip_prefix(known_as).ok()?)))
             .filter(|(_, rest)| rest.is_relative())
-            .min_by_key(|(_, rest)| rest.as_os_str().len()))
-        .ok_or_else(|| io::Error::other("no --dir grants this path"))?;
+            .min_by_key(|(_, rest)| rest.as_os_str().len())
+            .ok_or_else(|| io::Error::other("no --dir grants this path"))?;
         Ok((folder, if rest == Path::new("") { ".".into() } else { rest.to_owned() }))
     }
 
     pub fn read(&self, path: &str) -> io::Result<Vec<u8>> {
-        let ((folder, path), mut bytes) = (self.resolve(path)?, Vec::new());
+        let (folder, path) = self.resolve(path)?;
+        let mut bytes = Vec::new();
         cap::open(folder, &path, OpenOptions::new().read(true))?
             .read_to_end(&mut bytes)
             .map(|_| bytes)
@@ -65,7 +64,8 @@ impl Grants {
 
     /// Creates its parents too.
     pub fn create_dir(&self, path: &str) -> io::Result<()> {
-        let ((folder, path), mut made) = (self.resolve(path)?, PathBuf::new());
+        let (folder, path) = self.resolve(path)?;
+        let mut made = PathBuf::new();
         for part in path.components() {
             made.push(part);
             if !cap::stat(folder, &made, FollowSymlinks::Yes).is_ok_and(|found| found.is_dir()) {

@@ -37,11 +37,11 @@ impl Guest {
     /// Reads a module. Its functions' code is checked later, when it is compiled.
     ///
     /// # Errors
-    /// When it is missing, or is no module.
+    /// Fails if the file is missing, or is not a module.
     pub fn load(path: &Path) -> Result<Self> {
         let read = || {
             let bytes = std::fs::read(path).map_err(Error::of_launch)?;
-            Self::parse(path, binary(bytes)?).map_err(Self::invalid)
+            Self::parse(path, to_binary(bytes)?).map_err(Self::invalid)
         };
         read().map_err(|error: Error| error.in_file(path.display()))
     }
@@ -113,8 +113,10 @@ impl Guest {
     }
 }
 
-fn binary(bytes: Vec<u8>) -> Result<Vec<u8>> {
+/// Returns a module in binary form, assembling it first if it is text.
+fn to_binary(bytes: Vec<u8>) -> Result<Vec<u8>> {
     let error = match &bytes[..] {
+        // The magic number and the version are followed by a layer, which is 1 for a component.
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => Error::new("this is a component, not a module")
             .remedy("build for WASI preview 1 (wasip1)"),
         [0, b'a', b's', b'm', ..] => return Ok(bytes),
@@ -130,4 +132,58 @@ fn binary(bytes: Vec<u8>) -> Result<Vec<u8>> {
             .map_or(Error::new("this is not a WebAssembly module"), Format::misplaced),
     };
     Err(error.launch(Launch::Impossible))
+}
+
+#[cfg(test)]
+mod tests {
+    use wasm_encoder::ValType;
+
+    use super::*;
+    use crate::{Additions, Edit};
+
+    fn guest(text: &str) -> Guest {
+        Guest::parse(Path::new("test"), wat::parse_str(text).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn what_is_not_a_module_is_named() {
+        for (bytes, words) in [
+            (&b"\0asm\x0d\0\x01\0"[..], "a component, not a module"),
+            (b"(module (oops))", "expected valid module field"),
+            (b"hello", "not a WebAssembly module"),
+        ] {
+            let message = to_binary(bytes.to_vec()).unwrap_err().to_string();
+            assert!(message.contains(words), "{message}");
+        }
+    }
+
+    #[test]
+    fn direct_tail_and_indirect_calls_all_reach_a_target() {
+        let guest = guest(
+            "(module (table 1 funcref)
+                (func $target) (func $direct call $target) (func $tail return_call $direct)
+                (func $indirect i32.const 0 call_indirect) (func $other call $other))",
+        );
+        let reaching = guest.reaching(guest.defined().take(1), |_| false).unwrap();
+        let reaches = guest.defined().filter(|&function| reaching.get(function).is_some());
+        let names: Vec<String> = reaches.map(|function| guest.label(function)).collect();
+        assert_eq!(names, ["target", "direct", "tail", "indirect"]);
+    }
+
+    #[test]
+    fn additions_come_after_all_that_the_module_has() {
+        let full = r#"(module (import "a" "b" (func)) (memory 1) (table 1 funcref)
+            (global i32 (i32.const 0)) (func (param i32) (local i64 i64)))"#;
+        for (text, indexes) in [("(module (func))", [0, 0, 0, 0]), (full, [1, 1, 1, 3])] {
+            let guest = guest(text);
+            let mut additions = Additions::new(&guest);
+            let global = additions.global("g", ValType::I32);
+            let function = guest.defined().next().unwrap();
+            let (mut edit, [local]) = Edit::new(&guest, function, [ValType::I32]).unwrap();
+            edit.code().global_get(global).local_set(local);
+            assert_eq!([global, additions.memory("m", 1), additions.table("t", 1), local], indexes);
+            let (module, _) = additions.finish(&[edit.finish()]).unwrap();
+            Validator::new_with_features(WasmFeatures::all()).validate_all(&module).unwrap();
+        }
+    }
 }

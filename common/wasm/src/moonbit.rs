@@ -14,7 +14,11 @@ use crate::Host;
 use crate::files::Grants;
 
 const END_OF_STRINGS: &str = "ffi_end_of_/string_array";
+const STDOUT: i64 = 1;
+const STDERR: i64 = 2;
+const HIGH_SURROGATES: std::ops::Range<u16> = 0xd800..0xdc00;
 
+/// A value of the host that the guest holds as an `externref`.
 #[derive(Clone)]
 enum Handle {
     Text(VecDeque<u16>),
@@ -69,7 +73,7 @@ pub(crate) struct Call<'a, 'c> {
     pub params: &'a [Val],
 }
 
-fn misuse() -> wasmtime::Error {
+fn wrong_argument() -> wasmtime::Error {
     format_err!("an import of MoonBit's was given the wrong kind of argument")
 }
 
@@ -82,21 +86,21 @@ impl Call<'_, '_> {
         self.params
             .get(index)
             .and_then(|param| param.i32().map(i64::from).or(param.i64()))
-            .ok_or_else(misuse)
+            .ok_or_else(wrong_argument)
     }
 
     fn handle(&mut self, index: usize) -> Result<&mut Handle> {
         let Some(Val::ExternRef(Some(reference))) = self.params.get(index) else {
-            return Err(misuse());
+            return Err(wrong_argument());
         };
         reference
             .data_mut(&mut *self.caller)?
             .and_then(|data| data.downcast_mut())
-            .ok_or_else(misuse)
+            .ok_or_else(wrong_argument)
     }
 
     pub fn text(&mut self, index: usize) -> Result<String> {
-        let Handle::Text(units) = self.handle(index)? else { return Err(misuse()) };
+        let Handle::Text(units) = self.handle(index)? else { return Err(wrong_argument()) };
         Ok(String::from_utf16_lossy(units.make_contiguous()))
     }
 
@@ -118,7 +122,8 @@ impl Call<'_, '_> {
         self.make(Handle::Text(text.encode_utf16().collect()))
     }
 
-    /// Gives what `action` returns for the path, or -1 with the cause kept for `get_error_message`.
+    /// Calls `action` with the path in the first argument. If it fails, the guest gets -1, and can
+    /// ask `get_error_message` for the cause.
     fn on_path(
         &mut self,
         action: impl FnOnce(&mut State, &str) -> io::Result<i64>,
@@ -135,20 +140,20 @@ impl Call<'_, '_> {
 fn write_char(fd: i64, c: char) -> Result<Reply> {
     let mut buffer = [0; 4];
     let bytes = c.encode_utf8(&mut buffer).as_bytes();
-    if fd == 2 { io::stderr().write_all(bytes) } else { io::stdout().write_all(bytes) }?;
+    if fd == STDERR { io::stderr().write_all(bytes) } else { io::stdout().write_all(bytes) }?;
     Ok(Reply::Nothing)
 }
 
-fn print_unit(call: &mut Call<'_, '_>) -> Result<Reply> {
+fn print_utf16_unit(call: &mut Call<'_, '_>) -> Result<Reply> {
     let value = call.int(0)?;
     let (unit, high) = (value as u16, call.state().high_surrogate.take());
-    if let Some(whole) = char::from_u32(value as u32).filter(|_| value > 0xffff) {
-        return write_char(1, whole);
+    if let Some(whole) = char::from_u32(value as u32).filter(|_| value > u16::MAX.into()) {
+        return write_char(STDOUT, whole);
     }
-    let starts_pair = (0xd800..0xdc00).contains(&unit);
+    let starts_pair = HIGH_SURROGATES.contains(&unit);
     call.state().high_surrogate = starts_pair.then_some(unit);
     for c in char::decode_utf16(high.into_iter().chain((!starts_pair).then_some(unit))) {
-        write_char(1, c.unwrap_or(char::REPLACEMENT_CHARACTER))?;
+        write_char(STDOUT, c.unwrap_or(char::REPLACEMENT_CHARACTER))?;
     }
     Ok(Reply::Nothing)
 }
@@ -157,7 +162,8 @@ fn read_char(_: &mut Call<'_, '_>) -> Result<Reply> {
     let mut bytes = Vec::new();
     for byte in io::stdin().lock().bytes() {
         bytes.push(byte?);
-        if !str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_none()) {
+        let is_incomplete = str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_none());
+        if !is_incomplete {
             break;
         }
     }
@@ -175,7 +181,7 @@ pub(crate) fn find(module: &str, name: &str) -> Option<Import> {
         .and_then(|m| m.strip_suffix("_unstable"))
         .unwrap_or(module);
     Some(match (module, name) {
-        ("spectest", "print_char") => print_unit,
+        ("spectest", "print_char") => print_utf16_unit,
         ("spectest" | "io", "read_char") => read_char,
         ("io", "write_char") => {
             |c| write_char(c.int(0)?, char::from_u32(c.int(1)? as u32).unwrap_or('\u{fffd}'))
@@ -194,14 +200,14 @@ pub(crate) fn find(module: &str, name: &str) -> Option<Import> {
         ("time", "instant_now") => |c| c.make(Handle::Instant(Instant::now())),
         ("time", "instant_elapsed_as_secs_f64") => |c| match c.handle(0)? {
             Handle::Instant(start) => Ok(Reply::Float(start.elapsed().as_secs_f64())),
-            _ => Err(misuse()),
+            _ => Err(wrong_argument()),
         },
         ("rand", "stdrng_seed_from_u64") => {
             |c| c.make(Handle::Random(fastrand::Rng::with_seed(c.int(0)? as u64)))
         }
         ("rand", "stdrng_gen_range") => |c| match (c.int(1)?, c.handle(0)?) {
             (bound @ 1.., Handle::Random(random)) => Ok(Reply::Int(random.i64(0..bound))),
-            _ => Err(misuse()),
+            _ => Err(wrong_argument()),
         },
         ("exception", "throw") => |c| {
             let tag = c
@@ -226,12 +232,12 @@ fn handles(name: &str) -> Option<Import> {
             match (c.int(1)?, c.handle(0)?) {
                 (unit, Handle::Text(units)) => units.push_back(unit as u16),
                 (byte, Handle::Bytes(bytes)) => bytes.push_back(byte as u8),
-                _ => return Err(misuse()),
+                _ => return Err(wrong_argument()),
             }
             Ok(Reply::Nothing)
         },
         "finish_create_string" | "finish_create_byte_array" => {
-            |c| c.params.first().copied().map(Reply::Reference).ok_or_else(misuse)
+            |c| c.params.first().copied().map(Reply::Reference).ok_or_else(wrong_argument)
         }
         // A reader is a copy that gets used up.
         "begin_read_string" | "begin_read_byte_array" | "begin_read_string_array" => |c| {
@@ -246,7 +252,7 @@ fn handles(name: &str) -> Option<Import> {
                     let text = texts.pop_front();
                     c.make_text(text.as_deref().unwrap_or(END_OF_STRINGS))
                 }
-                _ => Err(misuse()),
+                _ => Err(wrong_argument()),
             }
         }
         "finish_read_string" | "finish_read_byte_array" | "finish_read_string_array" => {
@@ -262,7 +268,7 @@ fn environment(name: &str) -> Option<Import> {
             let argv = c.state().argv.clone();
             c.make(Handle::Texts(argv.into()))
         },
-        // Granted folders are relative to it, and the real one is none of the guest's business.
+        // Granted folders are relative to it, and the real path must not leak to the guest.
         "current_dir" => |c| c.make_text("."),
         "get_env_var" => |c| {
             let name = c.text(0)?;
@@ -295,7 +301,9 @@ fn files(name: &str) -> Option<Import> {
             |c| c.on_path(|s, path| s.grants.list(path).map(|names| s.dir_files = names).and(Ok(0)))
         }
         "write_bytes_to_file_new" => |c| {
-            let Handle::Bytes(mut bytes) = c.handle(1)?.clone() else { return Err(misuse()) };
+            let Handle::Bytes(mut bytes) = c.handle(1)?.clone() else {
+                return Err(wrong_argument());
+            };
             c.on_path(|s, path| s.grants.write(path, bytes.make_contiguous()).and(Ok(0)))
         },
         "create_dir_new" => |c| c.on_path(|s, path| s.grants.create_dir(path).and(Ok(0))),

@@ -1,6 +1,6 @@
 //! Runs a module on a thread of its own, while the recorder's thread watches.
 //!
-//! Nothing is compiled into the guest to make it stoppable, since that would slow it and bend its
+//! Nothing is compiled into the guest to make it stoppable, since that would slow it and distort its
 //! profile. When time is up the recorder takes what it has, and the guest ends with the process.
 
 use std::io::Write;
@@ -22,6 +22,8 @@ const HOST_STACK_BYTES: usize = 8 << 20;
 /// A heap that starts small is collected over and over while it grows.
 const GC_HEAP_BYTES: u64 = 32 << 20;
 
+const MAX_LISTED_EXPORTS: usize = 20;
+
 /// The settings that every recorder starts from, so that their times compare.
 pub fn engine_config() -> Config {
     let mut config = Config::new();
@@ -32,13 +34,13 @@ pub fn engine_config() -> Config {
     config
 }
 
-/// A recorder's part on the guest's thread.
+/// A recorder's callbacks, which run on the guest's thread.
 #[allow(unused_variables, reason = "the defaults do nothing")]
 pub trait Probe: Send + 'static {
     /// The thread has started.
     ///
     /// # Errors
-    /// When recording is impossible, as for every method.
+    /// Fails if recording is impossible, as do the other methods.
     fn begin(&mut self) -> Result<()> {
         Ok(())
     }
@@ -68,12 +70,13 @@ pub struct Runner {
     pub module: Module,
 }
 
-enum Ending {
+/// Why a run did not return normally: the program exited or trapped, or the host failed.
+enum EarlyEnd {
     Program(Outcome),
-    Trouble(Error),
+    HostError(Error),
 }
 
-impl From<wasmtime::Error> for Ending {
+impl From<wasmtime::Error> for EarlyEnd {
     fn from(error: wasmtime::Error) -> Self {
         Self::Program(match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
             (Some(exit), _) => Outcome::Exited(exit.0),
@@ -98,20 +101,21 @@ impl Runner {
     /// and at least every `interval`. The stopwatch that is returned started with the run.
     ///
     /// # Errors
-    /// When it cannot be started, and those of `tick`.
+    /// Fails if it cannot be started, or if `tick` fails.
     pub fn run(
         &self,
         mut probe: impl Probe,
         interval: Option<Duration>,
         mut tick: impl FnMut(Duration) -> Result<()>,
     ) -> Result<(Outcome, Stopwatch)> {
-        let (runner, (sender, ended)) = (self.clone(), channel());
+        let runner = self.clone();
+        let (sender, ended) = channel();
         let stopwatch = Stopwatch::start(self.flags.duration);
         std::thread::Builder::new().stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES).spawn(
             move || {
                 let ending = probe
                     .begin()
-                    .map_err(Ending::Trouble)
+                    .map_err(EarlyEnd::HostError)
                     .and_then(|()| runner.iterate(&mut probe));
                 drop(probe);
                 sender.send(ending)
@@ -120,8 +124,8 @@ impl Runner {
         let outcome = loop {
             match ended.recv_timeout(stopwatch.pause(interval)) {
                 Ok(Ok(())) => break Outcome::Exited(0),
-                Ok(Err(Ending::Program(outcome))) => break outcome,
-                Ok(Err(Ending::Trouble(error))) => return Err(error),
+                Ok(Err(EarlyEnd::Program(outcome))) => break outcome,
+                Ok(Err(EarlyEnd::HostError(error))) => return Err(error),
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::new("the guest's thread stopped"));
                 }
@@ -139,16 +143,16 @@ impl Runner {
     }
 
     /// A command's `_start` may run only once in an instance.
-    fn iterate(&self, probe: &mut impl Probe) -> Result<(), Ending> {
+    fn iterate(&self, probe: &mut impl Probe) -> Result<(), EarlyEnd> {
         let count = self.flags.iterations.get();
         let (instances, calls) = if self.flags.invoke.is_some() { (1, count) } else { (count, 1) };
         for _ in 0..instances {
             let mut store =
-                Host::store(self.module.engine(), &self.flags).map_err(Ending::Trouble)?;
+                Host::store(self.module.engine(), &self.flags).map_err(EarlyEnd::HostError)?;
             let result = self.run_instance(&mut store, probe, calls);
             probe.detach();
             match result {
-                Ok(()) | Err(Ending::Program(Outcome::Exited(0))) => {}
+                Ok(()) | Err(EarlyEnd::Program(Outcome::Exited(0))) => {}
                 failure => return failure,
             }
         }
@@ -160,27 +164,28 @@ impl Runner {
         store: &mut Store<Host>,
         probe: &mut impl Probe,
         calls: u32,
-    ) -> Result<(), Ending> {
-        let trouble =
-            |error: wasmtime::Error| Ending::Trouble(cannot_run(&self.flags, format!("{error:#}")));
+    ) -> Result<(), EarlyEnd> {
+        let host_error = |error: wasmtime::Error| {
+            EarlyEnd::HostError(cannot_run(&self.flags, format!("{error:#}")))
+        };
         let entry = self.flags.invoke.as_deref().unwrap_or("_start");
-        let params = self.parameters(entry).map_err(Ending::Trouble)?;
+        let params = self.parameters(entry).map_err(EarlyEnd::HostError)?;
         let linked =
             host::link(store, &self.module).and_then(|linker| linker.instantiate_pre(&self.module));
-        let instance = linked.map_err(trouble)?.instantiate(&mut *store)?;
-        probe.attach(store, instance).map_err(trouble)?;
+        let instance = linked.map_err(host_error)?.instantiate(&mut *store)?;
+        probe.attach(store, instance).map_err(host_error)?;
 
         for setup in [START_EXPORT, "_initialize"].into_iter().filter(|&name| name != entry) {
             if let Some(function) = instance.get_func(&mut *store, setup) {
-                probe.before_call(store, instance).map_err(trouble)?;
+                probe.before_call(store, instance).map_err(host_error)?;
                 call(store, function, &[])?;
             }
         }
         let function = instance
             .get_func(&mut *store, entry)
-            .ok_or_else(|| trouble(wasmtime::format_err!("no {entry}")))?;
+            .ok_or_else(|| host_error(wasmtime::format_err!("no {entry}")))?;
         for _ in 0..calls {
-            probe.before_call(store, instance).map_err(trouble)?;
+            probe.before_call(store, instance).map_err(host_error)?;
             let results = call(store, function, &params)?;
             for result in results.iter().filter(|_| self.flags.invoke.is_some()).filter_map(number)
             {
@@ -196,7 +201,8 @@ impl Runner {
                 .module
                 .exports()
                 .filter(|e| e.ty().func().is_some() && e.name() != START_EXPORT);
-            let names: Vec<&str> = functions.map(|export| export.name()).take(20).collect();
+            let names: Vec<&str> =
+                functions.map(|export| export.name()).take(MAX_LISTED_EXPORTS).collect();
             let error = cannot_run(&self.flags, format!("it exports no function {entry}"));
             return Err(
                 error.remedy(format!("choose one with --invoke; it has: {}", names.join(", ")))

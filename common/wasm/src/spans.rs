@@ -44,17 +44,17 @@ pub enum SpanEvent {
 pub(crate) struct Listener {
     names: SpanNames,
     open: usize,
-    hear: Box<dyn FnMut(SpanEvent) + Send>,
+    on_event: Box<dyn FnMut(SpanEvent) + Send>,
 }
 
 impl Host {
-    /// Tells `hear` of this instance's spans, whose names go into `names`.
+    /// Calls `on_event` when a span of this instance begins or ends. The names go into `names`.
     pub fn listen_to_spans(
         &mut self,
         names: SpanNames,
-        hear: impl FnMut(SpanEvent) + Send + 'static,
+        on_event: impl FnMut(SpanEvent) + Send + 'static,
     ) {
-        self.span_listener = Some(Listener { names, open: 0, hear: Box::new(hear) });
+        self.span_listener = Some(Listener { names, open: 0, on_event: Box::new(on_event) });
     }
 }
 
@@ -69,10 +69,9 @@ fn name(call: &mut Call<'_, '_>) -> Result<String> {
             let rest = memory.data(&*call.caller).get(address.cast_unsigned() as usize..);
             let bytes =
                 rest.and_then(|rest| rest.get(..NAME_BYTES.min(len.cast_unsigned() as usize)));
-            Ok(profpipe_stream::lossy(bytes.ok_or_else(|| {
-                format_err!("span_begin was given an address outside the memory")
-            })?)
-            .into_owned())
+            let bytes = bytes
+                .ok_or_else(|| format_err!("span_begin was given an address outside the memory"))?;
+            Ok(profpipe_stream::lossy(bytes).into_owned())
         }
         _ => call.text(0).map(|text| text[..text.floor_char_boundary(NAME_BYTES)].to_owned()),
     }
@@ -80,21 +79,21 @@ fn name(call: &mut Call<'_, '_>) -> Result<String> {
 
 fn begin(call: &mut Call<'_, '_>) -> Result<Reply> {
     let name = name(call)?;
-    if let Some(Listener { names, open, hear }) = &mut call.caller.data_mut().span_listener {
+    if let Some(Listener { names, open, on_event }) = &mut call.caller.data_mut().span_listener {
         let (index, _) = names.lock().insert_full(name);
         if index >= limits::SPAN_LABELS || *open >= limits::STACK_DEPTH {
             return Err(format_err!("it has too many names of spans, or too many spans open"));
         }
         *open += 1;
-        hear(SpanEvent::Begin(SpanName::from_index(index)));
+        on_event(SpanEvent::Begin(SpanName::from_index(index)));
     }
     Ok(Reply::Nothing)
 }
 
 fn end(call: &mut Call<'_, '_>) -> Result<Reply> {
-    if let Some(Listener { open, hear, .. }) = &mut call.caller.data_mut().span_listener {
+    if let Some(Listener { open, on_event, .. }) = &mut call.caller.data_mut().span_listener {
         *open = open.saturating_sub(1);
-        hear(SpanEvent::End);
+        on_event(SpanEvent::End);
     }
     Ok(Reply::Nothing)
 }

@@ -17,6 +17,12 @@ use crate::{FuncIndex, Guest};
 
 pub(crate) const START_EXPORT: &str = "profpipe:start";
 
+const PAGE_BYTES: u64 = 64 << 10;
+/// The magic number and the version.
+const HEADER_BYTES: usize = 8;
+/// The ids in [`ORDER`], and 0 for custom sections.
+const SECTION_IDS: usize = ORDER.len() + 1;
+
 /// The sections in the order in which a module has them.
 const ORDER: [SectionId; 13] = {
     use SectionId::*;
@@ -38,20 +44,21 @@ pub struct Additions<'a> {
 }
 
 impl<'a> Additions<'a> {
-    /// Nothing yet.
+    /// Starts with no additions.
     pub fn new(guest: &'a Guest) -> Self {
-        let (types, functions, tables, memories, globals, mut exports): (
-            _,
-            _,
-            _,
-            _,
-            _,
-            ExportSection,
-        ) = Default::default();
+        let mut exports = ExportSection::new();
         if let Some(start) = guest.start {
             exports.export(START_EXPORT, ExportKind::Func, start.index() as u32);
         }
-        Self { guest, types, functions, tables, memories, globals, exports }
+        Self {
+            guest,
+            types: TypeSection::new(),
+            functions: FunctionSection::new(),
+            tables: TableSection::new(),
+            memories: MemorySection::new(),
+            globals: GlobalSection::new(),
+            exports,
+        }
     }
 
     /// A function type.
@@ -69,7 +76,7 @@ impl<'a> Additions<'a> {
     /// The type index of each function that has code.
     ///
     /// # Errors
-    /// When the module is damaged, as for every method.
+    /// Fails if the module is damaged, as does [`finish`](Self::finish).
     pub fn signatures(&self) -> wasmparser::Result<Vec<(FuncIndex, u32)>> {
         for payload in Parser::new(0).parse_all(&self.guest.bytes) {
             if let Payload::FunctionSection(section) = payload? {
@@ -101,10 +108,8 @@ impl<'a> Additions<'a> {
 
     /// An exported memory that holds `bytes`, and never grows or moves.
     pub fn memory(&mut self, name: &str, bytes: u64) -> u32 {
-        let (index, pages) = (
-            self.guest.types.as_ref().memory_count() + self.memories.len(),
-            bytes.div_ceil(1 << 16),
-        );
+        let index = self.guest.types.as_ref().memory_count() + self.memories.len();
+        let pages = bytes.div_ceil(PAGE_BYTES);
         self.memories.memory(MemoryType {
             minimum: pages,
             maximum: Some(pages),
@@ -132,26 +137,28 @@ impl<'a> Additions<'a> {
     /// The new module, given the bodies of all functions, old and then new. Custom sections are
     /// left out, since their offsets no longer hold. Also returns where each body begins.
     pub fn finish(self, bodies: &[Vec<u8>]) -> wasmparser::Result<(Vec<u8>, Vec<usize>)> {
-        let mut originals: [Option<&[u8]>; 14] = [None; 14];
+        let mut originals: [Option<&[u8]>; SECTION_IDS] = [None; _];
         for payload in Parser::new(0).parse_all(&self.guest.bytes) {
             if let Some((id, range)) = payload?.as_section() {
                 originals[usize::from(id)] = Some(&self.guest.bytes[range]);
             }
         }
         let mut code = CodeSection::new();
-        bodies.iter().for_each(|body| _ = code.raw(body));
+        for body in bodies {
+            code.raw(body);
+        }
 
-        let mut module = self.guest.bytes[..8].to_vec();
+        let mut module = self.guest.bytes[..HEADER_BYTES].to_vec();
         for id in ORDER {
             let original = originals[id as usize];
             let contents = match id {
-                SectionId::Type => Some(joined(original, &self.types)?),
-                SectionId::Function => Some(joined(original, &self.functions)?),
-                SectionId::Table => Some(joined(original, &self.tables)?),
-                SectionId::Memory => Some(joined(original, &self.memories)?),
-                SectionId::Global => Some(joined(original, &self.globals)?),
-                SectionId::Export => Some(joined(original, &self.exports)?),
-                SectionId::Code => Some(joined(None, &code)?),
+                SectionId::Type => Some(concatenate(original, &self.types)?),
+                SectionId::Function => Some(concatenate(original, &self.functions)?),
+                SectionId::Table => Some(concatenate(original, &self.tables)?),
+                SectionId::Memory => Some(concatenate(original, &self.memories)?),
+                SectionId::Global => Some(concatenate(original, &self.globals)?),
+                SectionId::Export => Some(concatenate(original, &self.exports)?),
+                SectionId::Code => Some(concatenate(None, &code)?),
                 SectionId::Start => None,
                 _ => original.map(<[u8]>::to_vec),
             };
@@ -171,11 +178,13 @@ impl<'a> Additions<'a> {
 }
 
 /// The contents of a section that has the items of `original` and then those of `added`.
-fn joined(original: Option<&[u8]>, added: &impl Encode) -> wasmparser::Result<Vec<u8>> {
+fn concatenate(original: Option<&[u8]>, added: &impl Encode) -> wasmparser::Result<Vec<u8>> {
     let mut encoded = Vec::new();
     added.encode(&mut encoded);
-    let (mut old, mut new) =
-        (BinaryReader::new(original.unwrap_or(&[0]), 0), BinaryReader::new(&encoded, 0));
+    // A section's contents are a count and the items. The encoder also puts their size in front.
+    const NO_ITEMS: &[u8] = &[0];
+    let mut old = BinaryReader::new(original.unwrap_or(NO_ITEMS), 0);
+    let mut new = BinaryReader::new(&encoded, 0);
     let _size = new.read_var_u32()?;
     let mut contents = Vec::new();
     (old.read_var_u32()? + new.read_var_u32()?).encode(&mut contents);
