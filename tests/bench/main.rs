@@ -7,6 +7,7 @@ mod support;
 
 mod cases;
 mod generated;
+mod libraries;
 mod spans;
 
 use cases::{Case, Outputs, Reading};
@@ -47,6 +48,11 @@ fn main() {
     println!("|---|--:|--:|--:|--:|--:|--:|---|");
     if wanted.is_empty() || wanted.iter().any(|word| "a span".contains(word)) {
         println!("{}", spans::row());
+    }
+    let has_wanted_word =
+        |title: &str| wanted.is_empty() || wanted.iter().any(|word| title.contains(word));
+    for row in libraries::rows(&scratch, has_wanted_word) {
+        println!("{row}");
     }
     for case in cases {
         for &step in case.prepare {

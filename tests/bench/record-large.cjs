@@ -1,10 +1,10 @@
-// Records a .cpuprofile with Node, or a trace with Chromium, of at least 100 MB.
-// Usage: node record-large.cjs cpuprofile|trace FILE
+// Records a .cpuprofile with Node, or a trace with Chromium, of at least 100 MB or MEGABYTES.
+// Usage: node record-large.cjs cpuprofile|trace FILE [MEGABYTES]
 const { execSync } = require("node:child_process");
 const fs = require("node:fs");
 
-const [kind, file] = process.argv.slice(2);
-const BYTES = 100 << 20;
+const [kind, file, megabytes = "100"] = process.argv.slice(2);
+const BYTES = Number(megabytes) << 20;
 
 // Like a compiler's, its call tree is wide and deep.
 const stages = Array.from({ length: 300 }, (_, n) => `function visitNode${n}(depth, seed) {
