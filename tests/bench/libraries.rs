@@ -1,7 +1,7 @@
 //! The two codecs that are written by hand, beside the libraries that could replace them.
 //!
-//! Both sides of a row get the same bytes in memory and must give the same result. They run in turn,
-//! and are timed by this thread's CPU time.
+//! Both sides of a row get the same bytes in memory and must give the same result. They run in
+//! turn, and are timed by this thread's CPU time.
 
 use std::hint::black_box;
 use std::io::{BufReader, Cursor, Read};
@@ -68,7 +68,7 @@ fn row<T: PartialEq>(
         [change.median_percent, low, high].map(|percent| 1.0 + percent / 100.0);
     let [ours, library] = [our_times, library_times].map(|times| median(&times).unwrap() / 1e9);
     format!(
-        "| {title} | {ours:.3} s | | {library:.3} s | | {speedup:.1}x faster | {low:.1} to {high:.1} | 1.5x |"
+        "| {title} | {ours:.3} s | | {library:.3} s | | {speedup:.2}x faster | {low:.2} to {high:.2} | 1.5x |"
     )
 }
 

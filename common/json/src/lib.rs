@@ -1,7 +1,13 @@
 //! A pull parser for JSON of any size and depth.
 //!
 //! The caller walks the document and keeps what it needs, so there is no tree of values and nothing
-//! recurses. serde_json recurses on nested call trees, and reads from a pipe a byte at a time.
+//! recurses.
+//!
+//! It is written by hand for two reasons. On V8's profiles and heap snapshots it is about 4 times
+//! as fast as serde_json streaming into typed structs, and 1.7 times as fast as serde_json with the
+//! whole text in memory; `make bench ONLY=codecs` measures it. And serde_json refuses real files:
+//! call trees nested more than 128 levels deep, and strings with a lone surrogate or bytes that are
+//! not UTF-8.
 //!
 //! ```no_run
 //! # fn read(json: &mut profpipe_json::Json) -> profpipe_io::Result<()> {

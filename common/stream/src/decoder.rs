@@ -5,8 +5,9 @@ use std::io::Read;
 use crate::definitions::{Definitions, decode};
 use crate::foreign::{Splitter, define_tables};
 use crate::gzip::Chunk;
+use crate::protobuf::{FieldError, Payload, take_field};
 use crate::source::Source;
-use crate::wire::{self, FieldError, Payload, field, take_field};
+use crate::wire::{self, field};
 use crate::{Error, GZIP_MAGIC, Header, Profile, START_TAG, Sample, VERSION};
 
 /// What [`Decoder::next`] found. Each profile gives `Begin`, its samples, and `End`.

@@ -2,11 +2,11 @@
 
 use prost::Message;
 
-use crate::prune::Pruner;
-use crate::wire::{
-    self, FieldError, Payload, field, for_each_number, label_field, sample_field, tag, take_field,
-    take_varint, unpack, wire_type,
+use crate::protobuf::{
+    FieldError, Payload, for_each_number, tag, take_field, take_varint, unpack, wire_type,
 };
+use crate::prune::Pruner;
+use crate::wire::{self, field, label_field, sample_field};
 use crate::{
     Folding, Function, FunctionId, Header, Label, Line, Location, LocationId, Mapping, MappingId,
     Profile, Runs, Sample, Side, StringId, Symbolized, ValueType, limits,

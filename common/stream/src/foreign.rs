@@ -13,8 +13,9 @@
 
 use crate::definitions::Definitions;
 use crate::gzip::Chunk;
+use crate::protobuf::{FieldError, Payload, tag, take_field, wire_type};
 use crate::source::Source;
-use crate::wire::{FieldError, Payload, field, tag, take_field, wire_type};
+use crate::wire::field;
 use crate::{Error, GZIP_MAGIC, Profile, Sample, limits};
 
 /// A prefix is checked in full at most this often, so that odd input cannot take quadratic time.

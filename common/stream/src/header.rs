@@ -168,8 +168,9 @@ impl Header {
             .unwrap_or(self.sample_types.len().saturating_sub(1))
     }
 
-    /// Merges in the header of another finished profile, and keeps the earliest time, the summed duration, the
-    /// largest period, the distinct comments and the first failure. Columns stay as they are.
+    /// Merges in the header of another finished profile, and keeps the earliest time, the summed
+    /// duration, the largest period, the distinct comments and the first failure. Columns stay as
+    /// they are.
     ///
     /// # Errors
     /// When only one of the two is a diff, or the duration overflows.

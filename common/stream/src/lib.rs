@@ -30,6 +30,7 @@ mod ids;
 pub mod limits;
 mod model;
 mod profile;
+mod protobuf;
 mod prune;
 mod reader;
 mod source;

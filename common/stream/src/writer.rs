@@ -3,10 +3,8 @@
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 
-use crate::wire::{
-    self, EncodedVarint, field, label_field, put_bytes, put_message, put_number, put_varint,
-    sample_field,
-};
+use crate::protobuf::{EncodedVarint, put_bytes, put_message, put_number, put_varint};
+use crate::wire::{self, field, label_field, sample_field};
 use crate::{
     Folding, FrameRules, FunctionId, Header, Id, IdMap, Label, LabelValue, LocationId, MappingId,
     Profile, Sample, StringId, VERSION, ValueType, limits,
