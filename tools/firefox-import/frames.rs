@@ -10,7 +10,7 @@ use crate::sidecar::Sidecar;
 use crate::tables::{Column, View};
 
 /// Past this many, inlined calls become frames of their own.
-const INLINE_DEPTH: usize = 256;
+const MAX_INLINE_DEPTH: usize = 256;
 
 pub struct Stacks {
     pub tree: CallTree,
@@ -30,11 +30,11 @@ impl Stacks {
                 Some(offset) => Some(row.wrapping_sub(offset)),
                 None => view.optional(Column::StackPrefix, row),
             };
-            let late = || {
+            let bad_prefix = || {
                 Error::new(format!("row {row} of `stackTable` has a prefix that is no earlier row"))
             };
             let mut caller = prefix.map_or(Ok(CallId::default()), |prefix| {
-                stacks.nodes.get(prefix).copied().ok_or_else(late)
+                stacks.nodes.get(prefix).copied().ok_or_else(bad_prefix)
             })?;
             let frame = view.required(Column::StackFrame, row)?;
             let mut location = match locations.get(&frame) {
@@ -45,9 +45,10 @@ impl Stacks {
                     *locations.entry(frame).or_insert(location)
                 }
             };
+            // An inlined call is a row of its own here, and part of its caller's location in pprof.
             if view.optional(Column::FrameInlineDepth, frame).is_some_and(|depth| depth > 0)
                 && let Some((outer_caller, outer)) = stacks.tree.call(caller)
-                && (1..INLINE_DEPTH).contains(&profile[outer].lines.len())
+                && (1..MAX_INLINE_DEPTH).contains(&profile[outer].lines.len())
             {
                 let lines =
                     profile[location].lines.iter().chain(&profile[outer].lines).copied().collect();
@@ -60,6 +61,7 @@ impl Stacks {
     }
 }
 
+/// Interns the location of a row of the frame table.
 fn locate(
     view: View<'_>,
     frame: usize,

@@ -12,6 +12,8 @@ use crate::frames::Stacks;
 use crate::sidecar::Sidecar;
 use crate::tables::View;
 
+const NANOS_PER_MILLISECOND: i64 = 1_000_000;
+
 /// The columns that a profile may have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Measure {
@@ -45,7 +47,7 @@ impl Measure {
         match (self, data.samples.weight_type) {
             (Self::Samples, WeightType::Samples) | (Self::Bytes, WeightType::Bytes) => Some(weight),
             (Self::Wall, WeightType::Samples) => Some(weight * document.interval_nanos),
-            (Self::Wall, WeightType::Milliseconds) => Some(weight * 1_000_000),
+            (Self::Wall, WeightType::Milliseconds) => Some(weight * NANOS_PER_MILLISECOND),
             (Self::Cpu, _) => cpu_unit.map(|unit| cpu * unit),
             _ => None,
         }
@@ -59,7 +61,9 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
         |measure: &Measure| threads().any(|data| measure.of(document, data, zero, zero).is_some());
     let mut measures: Vec<(Measure, Carry)> =
         Measure::ALL.into_iter().filter(is_used).map(|m| (m, Carry::default())).collect();
-    measures.extend(measures.is_empty().then_some((Measure::Samples, Carry::default())));
+    if measures.is_empty() {
+        measures.push((Measure::Samples, Carry::default()));
+    }
     import.begin(Header {
         default_sample_type: measures[0].0.column().name,
         period_type: Some(ValueType::wall()),

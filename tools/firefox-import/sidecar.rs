@@ -10,8 +10,15 @@ use profpipe_symbols::{SourceFrame, name_outermost};
 
 use crate::tables::Library;
 
-/// A function, a file and a line. The first two are indexes of the strings.
-type Position = (i64, i64, i64);
+/// An index of the strings that names none of them.
+const NO_STRING: i64 = -1;
+
+struct Position {
+    /// These two are indexes of the strings.
+    function: i64,
+    file: i64,
+    line: i64,
+}
 
 #[derive(Default)]
 struct Symbol {
@@ -91,19 +98,20 @@ impl Sidecar {
             .known
             .get(&address)
             .and_then(|&index| object.symbols.get(usize::try_from(index).ok()?));
-        let around = || {
+        let enclosing = || {
             let after =
                 object.in_order.partition_point(|&index| object.symbols[index].start <= address);
             let symbol = &object.symbols[object.in_order[after.checked_sub(1)?]];
             (address.saturating_sub(symbol.start) < symbol.size).then_some(symbol)
         };
-        let frame = |&(name, file, line): &Position| SourceFrame {
-            name: string(name).unwrap_or_default(),
+        let frame = |&Position { function, file, line }: &Position| SourceFrame {
+            name: string(function).unwrap_or_default(),
             file: string(file).unwrap_or_default(),
             line: line.try_into().unwrap_or(0),
         };
-        let symbol = exact.or_else(around)?;
+        let symbol = exact.or_else(enclosing)?;
         let mut frames: Vec<SourceFrame> = symbol.frames.iter().map(frame).collect();
+        // At any other address, the inlined frames and the line would be wrong.
         if symbol.first_address != Some(address) {
             frames = frames
                 .pop()
@@ -149,7 +157,7 @@ fn read_object(json: &mut Json, strings: usize) -> Result<Object> {
 }
 
 fn read_symbol(json: &mut Json) -> Result<Symbol> {
-    let mut symbol = Symbol { name: -1, ..Symbol::default() };
+    let mut symbol = Symbol { name: NO_STRING, ..Symbol::default() };
     json.object()?;
     while let Some(key) = json.key()? {
         match key {
@@ -164,13 +172,13 @@ fn read_symbol(json: &mut Json) -> Result<Symbol> {
 }
 
 fn read_position(json: &mut Json) -> Result<Position> {
-    let mut position = (-1, -1, 0);
+    let mut position = Position { function: NO_STRING, file: NO_STRING, line: 0 };
     json.object()?;
     while let Some(key) = json.key()? {
         match key {
-            b"function" => position.0 = json.integer_or(-1)?,
-            b"file" => position.1 = json.integer_or(-1)?,
-            b"line" => position.2 = json.integer_or(0)?,
+            b"function" => position.function = json.integer_or(NO_STRING)?,
+            b"file" => position.file = json.integer_or(NO_STRING)?,
+            b"line" => position.line = json.integer_or(0)?,
             _ => json.skip()?,
         }
     }

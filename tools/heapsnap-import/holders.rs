@@ -8,6 +8,11 @@ use profpipe_heapsnap::{Class, Classes, Dominators, NodeKind, Retention, Snapsho
 use profpipe_io::Result;
 use profpipe_stream::{Header, Id, IdMap, LocationId, ValueType};
 
+const OBJECTS: usize = 0;
+const SPACE: usize = 1;
+/// V8 groups its roots in two levels, as in `(GC roots)` and then `(Handle scope)`.
+const ROOT_GROUP_LEVELS: usize = 2;
+
 pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Result<()> {
     let columns =
         [ValueType::new("inuse_objects", "count"), ValueType::new("inuse_space", "bytes")];
@@ -25,7 +30,9 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Res
         if size == 0 {
             // A node with no size is in no class, but a group of roots is worth a frame.
             let name = snapshot.name(node);
-            if snapshot.kind(node) == NodeKind::Synthetic && name.starts_with('(') && open.len() < 2
+            if snapshot.kind(node) == NodeKind::Synthetic
+                && name.starts_with('(')
+                && open.len() < ROOT_GROUP_LEVELS
             {
                 open.push((subtree.end, tree.callee(holders, import.profile.frame(name, "", 0))?));
             }
@@ -34,8 +41,8 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Res
         let frame = frames.memo(class, || import.profile.frame(classes.name(class), "", 0));
         let is_leaf_already = tree.call(holders).is_some_and(|(_, leaf)| leaf == frame);
         let call = if is_leaf_already { holders } else { tree.callee(holders, frame)? };
-        tree.add(call, 0, 1)?;
-        tree.add(call, 1, size.cast_signed())?;
+        tree.add(call, OBJECTS, 1)?;
+        tree.add(call, SPACE, size.cast_signed())?;
         if class_ends[class.index()] <= subtree.start {
             class_ends[class.index()] = subtree.end;
             open.push((subtree.end, call));

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 /// In one process, an id changes its class only when V8 mistakes a new object for a dead one at the
 /// same address. Two runs of one program differ in about half of their common ids.
-const STRANGERS: f64 = 0.05;
+const MAX_MISMATCH_SHARE: f64 = 0.05;
 
 /// All that a comparison needs of a snapshot.
 pub struct Census {
@@ -30,6 +30,7 @@ impl Census {
         Self { file: snapshot.file.clone(), names, objects, total: snapshot.total_size }
     }
 
+    /// The id of the newest object on V8's own heap. Those have odd ids, which rise with time.
     fn last_id(&self) -> u64 {
         self.objects.iter().rev().map(|object| object.0).find(|id| id % 2 == 1).unwrap_or(0)
     }
@@ -84,10 +85,10 @@ pub struct Changes {
 /// of the common ids that `other` has in another class.
 fn compare(one: &Census, other: &Census) -> (Vec<(Amount, Amount)>, f64) {
     let by_name: BTreeMap<&str, usize> = other.names.iter().map(String::as_str).zip(0..).collect();
-    let twins: Vec<Option<&usize>> =
+    let class_in_other: Vec<Option<&usize>> =
         one.names.iter().map(|name| by_name.get(name.as_str())).collect();
     let mut amounts = vec![(Amount::default(), Amount::default()); one.names.len()];
-    let (mut others, mut common, mut strangers) = (other.objects.iter().peekable(), 0_u64, 0_u64);
+    let (mut others, mut common, mut mismatches) = (other.objects.iter().peekable(), 0_u64, 0_u64);
     for &(id, size, class) in &one.objects {
         while others.next_if(|other| other.0 < id).is_some() {}
         let (all, missing) = &mut amounts[class.index()];
@@ -95,18 +96,19 @@ fn compare(one: &Census, other: &Census) -> (Vec<(Amount, Amount)>, f64) {
         match others.peek().filter(|other| other.0 == id) {
             Some(same) => {
                 common += 1;
-                strangers += u64::from(twins[class.index()] != Some(&same.2.index()));
+                mismatches += u64::from(class_in_other[class.index()] != Some(&same.2.index()));
             }
             None => missing.add(size),
         }
     }
-    (amounts, strangers as f64 / common.max(1) as f64)
+    (amounts, mismatches as f64 / common.max(1) as f64)
 }
 
 impl Changes {
     pub fn new(before: &Census, after: &Census, limit: usize) -> Self {
-        let ((old, _), (new, strangers)) = (compare(before, after), compare(after, before));
-        let same_process = strangers <= STRANGERS;
+        let (old, _) = compare(before, after);
+        let (new, mismatch_share) = compare(after, before);
+        let same_process = mismatch_share <= MAX_MISMATCH_SHARE;
         if !same_process {
             warn(format!(
                 "{} and {} are of different processes, so ids mean nothing, and only the totals of classes are compared",

@@ -9,11 +9,12 @@ use profpipe_stream::{Id, typed_id};
 use serde::Serialize;
 
 /// An object with more properties than this that lead to one class is taken for a dictionary.
-const DICTIONARY: u32 = 16;
+const MAX_NAMED_PROPERTIES: u32 = 16;
 /// How far back a path is searched for the step that it repeats.
-const LOOP_STEPS: usize = 32;
+const MAX_LOOP_STEPS: usize = 32;
 /// Of a longer path, only the end is shown.
-const SHOWN_STEPS: usize = 256;
+const MAX_SHOWN_STEPS: usize = 256;
+const MAX_SUGGESTIONS: usize = 5;
 
 typed_id!(
     /// A path with its repeats left out. The default is the root's.
@@ -64,6 +65,7 @@ struct Arrival {
     edge: u32,
 }
 
+/// Searches breadth first from the root. Returns the arrivals in order, and which nodes it reached.
 fn search(snapshot: &Snapshot, retention: &Retention) -> (Vec<Arrival>, Vec<bool>) {
     let mut arrivals = vec![Arrival { node: Node::default(), from: 0, edge: 0 }];
     let mut reached = vec![false; snapshot.nodes().len()];
@@ -111,7 +113,8 @@ fn is_named(name: &str, wanted: &str) -> bool {
 fn no_such_class(classes: &Classes, wanted: &str) -> Error {
     let is_like =
         |name: &&str| name.to_lowercase().contains(&wanted.to_lowercase()) && *name != wanted;
-    let like: Vec<&str> = classes.all().map(|(_, name)| name).filter(is_like).take(5).collect();
+    let like: Vec<&str> =
+        classes.all().map(|(_, name)| name).filter(is_like).take(MAX_SUGGESTIONS).collect();
     Error::new(format!("no object has the class '{wanted}'")).remedy(match &like[..] {
         [] => "`heapsnap-stats -n 0` lists the classes".to_owned(),
         _ => format!("there are: {}", like.join(", ")),
@@ -131,8 +134,9 @@ impl<'a> Shapes<'a> {
         std::iter::successors(Some(shape), earlier).take_while(|&shape| shape != Shape::default())
     }
 
-    /// A step that the path has taken before, from the same class, leads to where it led then. So
-    /// all the links of a list or a tree have a few shapes.
+    /// The shape of a path that goes on by `step`. If the path has taken that step before, from the
+    /// same class, it returns to the shape that it had then. So `head.next.next` has the shape of
+    /// `head.next`, and all the links of a list or a tree fall into a few groups.
     fn after(&mut self, shape: Shape, step: Step<'a>) -> Shape {
         if let Some(&known) = self.known.get(&(shape, step)) {
             return known;
@@ -142,7 +146,7 @@ impl<'a> Shapes<'a> {
             let (before, taken) = self.steps[earlier.index()];
             taken == step && class_of(before) == class_of(shape)
         };
-        let repeated = self.back_from(shape).take(LOOP_STEPS).find(is_repeated);
+        let repeated = self.back_from(shape).take(MAX_LOOP_STEPS).find(is_repeated);
         let next = repeated.unwrap_or_else(|| {
             self.steps.push((shape, step));
             Shape::from_index(self.steps.len() - 1)
@@ -155,7 +159,7 @@ impl<'a> Shapes<'a> {
             let Step { edge: (mark, name), class } = self.steps[shape.index()].1;
             Hop { edge: format!("{mark}{name}"), class: class.to_owned() }
         };
-        let mut hops: Vec<Hop> = self.back_from(shape).take(SHOWN_STEPS).map(hop).collect();
+        let mut hops: Vec<Hop> = self.back_from(shape).take(MAX_SHOWN_STEPS).map(hop).collect();
         hops.reverse();
         hops
     }
@@ -212,7 +216,9 @@ impl Retainers {
         {
             let edge = match edge_label(snapshot, edge as usize) {
                 _ if from == 0 => ("", ""),
-                (".", _) if properties[&(from, classes.of(node))] > DICTIONARY => (".*", ""),
+                (".", _) if properties[&(from, classes.of(node))] > MAX_NAMED_PROPERTIES => {
+                    (".*", "")
+                }
                 label => label,
             };
             // The names of the engine's own nodes say more than their classes.

@@ -1,9 +1,9 @@
 //! `native-alloc`: the allocations of an unmodified native program, by call stack.
 //!
 //! A preloaded library counts allocations by stack in shared memory. This process, the recorder,
-//! answers its requests (`server`): how to unwind each new return address (`unwind`), and how to hook
-//! an allocator that is linked into the executable (`patch`). It then reads the counts and names their
-//! frames (`report`).
+//! answers its requests (`server`): how to unwind each new return address (`unwind`), and how to
+//! hook an allocator that is linked into the executable (`patch`). It then reads the counts and
+//! names their frames (`report`).
 //!
 //! Start with `preload/lib.rs`, which explains the whole with an example. The protocol between the
 //! two sides is in `preload/shared.rs`.

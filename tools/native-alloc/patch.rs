@@ -120,8 +120,8 @@ fn entry_points(binary: &Binary) -> BTreeMap<u64, EntryPoint> {
     entries
 }
 
-/// Re-encodes the instructions that a jump at `from` would cover, so that they run at `to`, and adds
-/// a jump back. Returns `None` if the entry point cannot be patched safely.
+/// Re-encodes the instructions that a jump at `from` would cover, so that they run at `to`, and
+/// adds a jump back. Returns `None` if the entry point cannot be patched safely.
 fn relocate(code: &[u8], entry: &EntryPoint, from: u64, to: u64) -> Option<Vec<u8>> {
     /// This is enough for any instruction that begins under the jump.
     const PROLOGUE_BYTES: u64 = 32;

@@ -62,7 +62,8 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
     Err(Error::new(format!("{why}, so no hook can be preloaded")).remedy(PRELOAD_REMEDY))
 }
 
-/// Starts the program. Also returns the library's file, which must stay open while the program runs.
+/// Starts the program. Also returns the library's file, which must stay open while the program
+/// runs.
 pub fn start(command: &[OsString], shared: &str) -> Result<(Program, File)> {
     let mut library = memory_file(c"native-alloc.so")?;
     library.write_all(LIBRARY)?;

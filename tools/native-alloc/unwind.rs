@@ -1,8 +1,8 @@
 //! Answers `GetUnwindRule`: finds the file at a return address, and reads its unwind tables.
 //!
-//! Each address is looked up in `/proc/PID/maps` while the process waits, so libraries that come and
-//! go, forks and execs need no bookkeeping. A frame is an offset in a file, and so has the same id in
-//! all processes, wherever they load that file.
+//! Each address is looked up in `/proc/PID/maps` while the process waits, so libraries that come
+//! and go, forks and execs need no bookkeeping. A frame is an offset in a file, and so has the same
+//! id in all processes, wherever they load that file.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

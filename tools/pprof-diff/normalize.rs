@@ -25,8 +25,10 @@ impl Normalizer {
             sum.get(index, &mut sample);
             let side = sample.side();
             for (column, &value) in columns.iter_mut().zip(&sample.values) {
-                *if side == Side::Base { &mut column.base } else { &mut column.new } +=
-                    i128::from(value);
+                match side {
+                    Side::Base => column.base += i128::from(value),
+                    Side::New => column.new += i128::from(value),
+                }
             }
         }
         if columns.iter().all(|column| column.base == 0)

@@ -9,10 +9,10 @@ use profpipe_analysis::{Amount, Branch, Direction, NodeId, Siblings, Stacks, Tre
 use profpipe_cli::Summary;
 use profpipe_io::{Error, Result};
 
-/// Names hold no control characters, so these can stand in them until the picture is drawn. One is
-/// for a semicolon. The other goes around a name, so that inferno takes no part of it for a count,
-/// a comment or a colour hint.
+// Names have no control characters, so these two can be used in them until the picture is drawn.
+/// Stands for a semicolon, which would split a name.
 pub const SEMICOLON: &str = "\u{1}";
+/// Goes around a name, so that inferno takes no part of it for a count, a comment or a colour hint.
 pub const GUARD: &str = "\u{2}";
 
 pub struct Layout {
@@ -68,8 +68,8 @@ impl Layout {
             cum: stacks.total.amount(),
             width: whole,
         };
-        // The branches from the root to the current one, less their finished children, each with
-        // the length of its path.
+        // The branches from the root to the current one, each with the length of its path. The
+        // values of finished children have been subtracted from them.
         let mut open: Vec<(Branch, usize)> = vec![(root, 0)];
         let mut path = String::new();
         for branch in tree {
@@ -87,7 +87,7 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Ends the open branches past the first `keep`, with a line for what their children leave.
+    /// Ends the open branches past the first `keep`, each with a line for its self value.
     fn close(&mut self, open: &mut Vec<(Branch, usize)>, keep: usize, path: &mut String) {
         for (rest, len) in open.drain(keep..).rev() {
             self.push(&path[..len], rest);

@@ -11,6 +11,9 @@ use profpipe_io::{Error, Result, escape};
 
 use crate::layout::{GUARD, Layout, SEMICOLON};
 
+/// The width of a character, as a share of the font size.
+const CHARACTER_WIDTH: f64 = 0.62;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Orientation {
     Flame,
@@ -35,7 +38,7 @@ pub fn draw(layout: &Layout, summary: &Summary, look: Look) -> Result<String> {
     options.direction = direction;
     options.image_width = look.width.map(|width| width as usize);
     options.deterministic = true;
-    options.font_width = 0.62;
+    options.font_width = CHARACTER_WIDTH;
     options.min_width = 0.0;
     // As a chart, the lines are drawn in the reverse of the order given, and not sorted.
     options.flame_chart = true;
@@ -53,13 +56,13 @@ pub fn draw(layout: &Layout, summary: &Summary, look: Look) -> Result<String> {
     let scale = Scale::auto(&summary.unit);
     for frame in parts {
         let unexpected = || Error::new("internal error: inferno drew a frame in an unknown form");
-        svg += &restate(frame, layout, summary, &scale).ok_or_else(unexpected)?;
+        svg += &rewrite_frame(frame, layout, summary, &scale).ok_or_else(unexpected)?;
     }
     Ok(svg.replace(GUARD, "").replace(SEMICOLON, ";") + "\n")
 }
 
 /// Rewrites `name (12 samples, 3.00%)</title><rect ... fill="..." fg:x="0" fg:w="12"/>...`.
-fn restate(frame: &str, layout: &Layout, summary: &Summary, scale: &Scale) -> Option<String> {
+fn rewrite_frame(frame: &str, layout: &Layout, summary: &Summary, scale: &Scale) -> Option<String> {
     let (title, rest) = frame.split_once("</title>")?;
     let attribute =
         |name: &str| Some(rest.split_once(&format!(" {name}=\""))?.1.split_once('"')?.0);
@@ -104,10 +107,13 @@ fn describe(amount: Amount, summary: &Summary, scale: &Scale) -> String {
 
 /// From white for no change to full red for what is new, or full blue for what is gone.
 fn colour(amount: Amount) -> String {
+    /// The range of the other two channels.
+    const PALEST: f64 = 250.0;
+    const DEEPEST: f64 = 100.0;
     let strength = (amount.net().abs() as f64 / amount.base.max(amount.new) as f64).sqrt();
-    let pale = (250.0 - 150.0 * strength).round();
+    let pale = (PALEST - (PALEST - DEEPEST) * strength).round();
     match amount.net() {
-        0 => "rgb(250,250,250)".to_owned(),
+        0 => format!("rgb({PALEST},{PALEST},{PALEST})"),
         1.. => format!("rgb(255,{pale},{pale})"),
         _ => format!("rgb({pale},{pale},255)"),
     }

@@ -62,15 +62,10 @@ impl Spans {
             }
             _ => {}
         }
-        let (nanos, part) = (
-            nanos.max(0),
-            if is_milliseconds { (nanos.max(0) / MILLISECOND).leading_zeros() } else { 0 },
-        );
-        self.of(label)?
-            .parts
-            .entry(part)
-            .or_default()
-            .record(nanos.cast_unsigned(), nanos.cast_unsigned());
+        let nanos = nanos.max(0);
+        let part = if is_milliseconds { (nanos / MILLISECOND).leading_zeros() } else { 0 };
+        let distribution = self.of(label)?.parts.entry(part).or_default();
+        distribution.record(nanos.cast_unsigned(), nanos.cast_unsigned());
         Ok(())
     }
 
@@ -81,15 +76,17 @@ impl Spans {
         unit: u64,
     ) -> Result<()> {
         self.finer += u64::from(unit != MILLISECOND as u64);
-        let (durations, mut rest) = (self.of(label)?, (calls, total));
+        let durations = self.of(label)?;
+        // The longest and the shortest call are known. The others lie between them.
+        let (mut other_calls, mut other_nanos) = (calls, total);
         for nanos in [max, min].into_iter().take(calls.min(2) as usize) {
             durations.parts.entry(0).or_default().record(nanos, nanos);
-            rest = (rest.0 - 1, rest.1.saturating_sub(nanos));
+            other_calls -= 1;
+            other_nanos = other_nanos.saturating_sub(nanos);
         }
-        durations.between = (
-            durations.between.0.saturating_add(rest.0),
-            durations.between.1.saturating_add(rest.1),
-        );
+        let (between_calls, between_nanos) = &mut durations.between;
+        *between_calls = between_calls.saturating_add(other_calls);
+        *between_nanos = between_nanos.saturating_add(other_nanos);
         Ok(())
     }
 

@@ -10,6 +10,9 @@ use profpipe_io::{Output, Result};
 use profpipe_stream::ValueType;
 use serde_json::json;
 
+/// A span is shortened only by so little that it still rounds to the same nanoseconds.
+const MAX_SHORTENING_MICROS: f64 = 0.0002;
+
 /// A process and thread. Viewers want numbers.
 #[derive(Clone, Copy)]
 pub struct Lane {
@@ -95,7 +98,8 @@ impl Events {
         Ok(write!(self.out, r#","args":{}}}"#, json!(series))?)
     }
 
-    /// Writes a span whose `name` and `arguments` are JSON, and returns its end as a viewer sees it.
+    /// Writes a span whose `name` and `arguments` are JSON, and returns its end as a viewer sees
+    /// it.
     ///
     /// DevTools adds `ts` and `dur` as floats, and drops a span that then passes its parent's end,
     /// which is `limit`. Such a span is shortened by far less than a nanosecond.
@@ -117,7 +121,7 @@ impl Events {
                 length = length.next_down();
             }
         }
-        if length == exact.float() || (exact.float() - length).abs() > 0.0002 {
+        if length == exact.float() || (exact.float() - length).abs() > MAX_SHORTENING_MICROS {
             write!(self.out, r#","dur":{exact},"args":{{{arguments}}}}}"#)?;
         } else {
             write!(self.out, r#","dur":{length},"args":{{{arguments}}}}}"#)?;

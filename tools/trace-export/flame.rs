@@ -27,9 +27,11 @@ struct Block {
 
 /// The spans of `stacks`, each before those inside it.
 fn blocks(stacks: &[(&[FrameId], i64)]) -> Vec<Block> {
-    let (mut blocks, mut open, mut reached) = (Vec::<Block>::new(), Vec::<usize>::new(), 0);
-    for (stack, value) in stacks.iter().map(|&(stack, value)| (stack, value)).chain([(&[][..], 0)])
-    {
+    let mut blocks: Vec<Block> = Vec::new();
+    let mut open: Vec<usize> = Vec::new();
+    let mut reached = 0;
+    // An empty stack at the end closes all that is open.
+    for (stack, value) in stacks.iter().copied().chain([(&[][..], 0)]) {
         let common = open
             .iter()
             .zip(stack)
@@ -74,7 +76,7 @@ impl Flame {
         stacks: &[(&[FrameId], i64)],
         time: Range<i64>,
     ) -> Result<()> {
-        let total: i128 = stacks.iter().map(|row| i128::from(row.1)).sum();
+        let total: i128 = stacks.iter().map(|&(_, value)| i128::from(value)).sum();
         let moment = |value: i64| {
             time.start + (i128::from(value) * i128::from(time.end - time.start) / total) as i64
         };

@@ -19,7 +19,9 @@ use crate::Args;
 /// The status with which the WebAssembly host says that it cannot run a module.
 const CANNOT_RUN: i32 = 126;
 /// How long a program gets to begin writing its profile.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// The user is told when the program was idle for more of the time than this.
+const NOTABLE_IDLE_PERCENT: i128 = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Language {
@@ -67,7 +69,7 @@ fn wait(program: &mut Program, stopwatch: &Stopwatch, folder: &Path) -> io::Resu
     let asked = Instant::now();
     // A program that is blocked in a system call does not notice the request.
     while !folder.join("done").exists()
-        && (folder.join("ending").exists() || asked.elapsed() < PATIENCE)
+        && (folder.join("ending").exists() || asked.elapsed() < STOP_TIMEOUT)
     {
         if program.wait(stopwatch.pause(None))?.is_some() {
             return Ok(reason);
@@ -104,8 +106,8 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         }
         outcome = Outcome::Trapped(why);
     }
-    let mut facts = Header::default();
-    stopwatch.close(&mut facts, outcome.clone());
+    let mut run_header = Header::default();
+    stopwatch.close(&mut run_header, outcome.clone());
 
     let mut import = Import::new(out);
     if folder.join("done").exists() || (snapshot.is_some() && folder.join("snapshot").exists()) {
@@ -119,9 +121,9 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
             .remedy("it needs Node 18 or later, and a program that leaves the listeners of `exit` in place"));
     }
     let header = &mut import.profile.header;
-    header.time_nanos = facts.time_nanos;
-    header.duration_nanos = facts.duration_nanos;
-    header.outcome = facts.outcome;
+    header.time_nanos = run_header.time_nanos;
+    header.duration_nanos = run_header.duration_nanos;
+    header.outcome = run_header.outcome;
     match snapshot {
         Some(mut file) if folder.join("done").exists() => {
             io::copy(&mut File::open(folder.join("snapshot"))?, &mut file)?;
@@ -152,7 +154,7 @@ fn write_profile(
     }
     let idle = import.profile.frame("(idle)", "", 0);
     let (all, waiting) = (tree.sum(0, |_| true), tree.sum(0, |leaf| leaf == idle));
-    if waiting * 5 > all && !args.alloc {
+    if waiting * 100 > all * NOTABLE_IDLE_PERCENT && !args.alloc {
         note(format!(
             "{}% of the time is (idle); leave that out with: pprof-filter --ignore '^\\(idle'",
             waiting * 100 / all

@@ -1,8 +1,9 @@
 //! Rewrites a module so that it knows a hash of its call stack at every allocation.
 //!
-//! A *site* is a call that can lead to an allocation, or an instruction that makes a GC object. Each
-//! has a random constant. A function with sites reads its caller's hash from the global `context` on
-//! entry, and scrambles it. Before each such call, it sets the global to that plus the constant:
+//! A *site* is a call that can lead to an allocation, or an instruction that makes a GC object.
+//! Each has a random constant. A function with sites reads its caller's hash from the global
+//! `context` on entry, and scrambles it. Before each such call, it sets the global to that plus the
+//! constant:
 //!
 //! ```text
 //! fn parse() {             fn parse() {
@@ -14,17 +15,18 @@
 //! }                        }
 //! ```
 //!
-//! So `context` depends on every call site on the stack, in order. Nothing is undone after a call, so
-//! traps and exceptions need no care. A tail call passes on the caller's hash, as its own frame is
-//! gone. Functions that cannot reach an allocation are left as they are.
+//! So `context` depends on every call site on the stack, in order. Nothing is undone after a call,
+//! so traps and exceptions need no care. A tail call passes on the caller's hash, as its own frame
+//! is gone. Functions that cannot reach an allocation are left as they are.
 //!
-//! `malloc` itself moves to a new index, and a hook takes its place (`hook`). The hook calls the real
-//! one and then `record(context, leaf_site, 16)`, which adds to the counters for that hash
+//! `malloc` itself moves to a new index, and a hook takes its place (`hook`). The hook calls the
+//! real one and then `record(context, leaf_site, 16)`, which adds to the counters for that hash
 //! (`runtime`). After a GC instruction, `record` is called directly. The first time that a hash is
 //! seen, the host takes a backtrace, and [`Rewritten::calls`] maps its offsets back to sites.
 //!
-//! The global `leaf_site` is the fallback for when the table of stacks is full: it holds the innermost
-//! site that is outside the allocator's wrappers, so that the leaf function is still exact.
+//! The global `leaf_site` is the fallback for when the table of stacks is full: it holds the
+//! innermost site that is outside the allocator's wrappers, so that the leaf function is still
+//! exact.
 
 use profpipe_heap::{Allocations, is_wrapper};
 use profpipe_stream::{Id, IdMap, typed_id};

@@ -12,8 +12,8 @@
 //!
 //! To follow frees there is also a *shadow* memory, as large as the guest's could ever be. At the
 //! address of each live block it has 8 bytes: the address of the block's `FREED` counters, and its
-//! size. Only the pages that are touched cost anything. A block that is not aligned to 8 bytes could
-//! overlap its neighbour there, so the host remembers it instead.
+//! size. Only the pages that are touched cost anything. A block that is not aligned to 8 bytes
+//! could overlap its neighbour there, so the host remembers it instead.
 
 use profpipe_wasm::Additions;
 use wasm_encoder::ValType::{I32, I64};

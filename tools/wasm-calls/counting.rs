@@ -1,7 +1,7 @@
 //! The rewrite for `--count-only`, and the layout of the memory that it adds.
 //!
-//! That memory holds a call tree. Each node, a *record*, has a count and a *slot* for each callee of
-//! its function. A slot is an inline cache: it points to the record of the callee that last came
+//! That memory holds a call tree. Each node, a *record*, has a count and a *slot* for each callee
+//! of its function. A slot is an inline cache: it points to the record of the callee that last came
 //! through it. Before a call, the caller puts the slot's address in the global `current_slot`:
 //!
 //! ```text
@@ -20,8 +20,8 @@
 //! exceptions need no care. A tail call, and a function that is not recorded, pass on the slot that
 //! they were given.
 //!
-//! Most calls are of *leaf functions* such as `peek`, which call nothing that is recorded. They need
-//! no record: the caller uses the slot itself as their counter, and calls an unchanged copy.
+//! Most calls are of *leaf functions* such as `peek`, which call nothing that is recorded. They
+//! need no record: the caller uses the slot itself as their counter, and calls an unchanged copy.
 
 use indexmap::IndexMap;
 use profpipe_stream::{Id, IdMap};

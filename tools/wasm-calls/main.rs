@@ -1,9 +1,9 @@
 //! `wasm-calls`: every call of a WebAssembly program, by call stack.
 //!
 //! The module is rewritten in one of two ways. To time calls, each function tells the host of its
-//! entry and exit (`timing`). To only count them, the guest follows a call tree in a second memory by
-//! itself, and calls the host just for a stack that is not there yet (`counting`). Either way the host
-//! (`recorder`) ends up with a call tree (`tree`), which it writes as a profile.
+//! entry and exit (`timing`). To only count them, the guest follows a call tree in a second memory
+//! by itself, and calls the host just for a stack that is not there yet (`counting`). Either way
+//! the host (`recorder`) ends up with a call tree (`tree`), which it writes as a profile.
 
 mod counting;
 mod recorder;

@@ -58,8 +58,8 @@ fn slot_addresses(record: u32, slots: &[Slot]) -> impl Iterator<Item = (u32, Slo
 }
 
 impl Recording {
-    /// Adds the record of a node, and returns its address, or `None` if the memory is full. The root
-    /// has no `function`.
+    /// Adds the record of a node, and returns its address, or `None` if the memory is full. The
+    /// root has no `function`.
     fn add_record(&mut self, node: NodeId, function: Option<Key>) -> Option<u32> {
         let (Mode::Counts(layout), Some(memory)) = (&self.mode, &self.memory) else { return None };
         let (tag, slots) = match function {

@@ -9,9 +9,9 @@
 //!                      end
 //! ```
 //!
-//! The block takes the place of the function's own outermost label. So a branch that left the function
-//! now reaches `call exit`, and no branch is renumbered. Where exceptions are possible, the block is a
-//! `try_table` whose handler calls `exit` and throws the exception again.
+//! The block takes the place of the function's own outermost label. So a branch that left the
+//! function now reaches `call exit`, and no branch is renumbered. Where exceptions are possible,
+//! the block is a `try_table` whose handler calls `exit` and throws the exception again.
 
 use profpipe_stream::{Id, IdMap};
 use profpipe_wasm::{Additions, Call, Edit, FuncIndex, Guest, Return};

@@ -1,8 +1,9 @@
 //! The timer and its signal handler.
 //!
-//! A POSIX timer sends SIGPROF to the guest's thread once an interval. The handler walks the stack from
-//! the interrupted registers, and pushes it to the ring buffer. It may interrupt any code, `malloc`
-//! included, so it takes no lock and allocates nothing: all that it needs is made beforehand.
+//! A POSIX timer sends SIGPROF to the guest's thread once an interval. The handler walks the stack
+//! from the interrupted registers, and pushes it to the ring buffer. It may interrupt any code,
+//! `malloc` included, so it takes no lock and allocates nothing: all that it needs is made
+//! beforehand.
 //!
 //! CPU-time timers tick only with the scheduler, every 4 ms on many kernels. So the timer is on the
 //! monotonic clock, and each sample is weighted by the CPU time that the thread has used since the

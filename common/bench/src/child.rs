@@ -54,8 +54,8 @@ fn kill_group(leader: libc::pid_t) {
     unsafe { libc::kill(-leader, libc::SIGKILL) };
 }
 
-/// Kills the group on Ctrl-C or at the deadline, and returns which it was. It returns `None` as soon
-/// as `ended` closes.
+/// Kills the group on Ctrl-C or at the deadline, and returns which it was. It returns `None` as
+/// soon as `ended` closes.
 fn watchdog(
     leader: libc::pid_t,
     ended: Receiver<()>,

@@ -77,7 +77,8 @@ impl Counts {
     }
 }
 
-/// Takes the running counts of stacks, by their ids `K`, and writes the changes since the last time.
+/// Takes the running counts of stacks, by their ids `K`, and writes the changes since the last
+/// time.
 pub struct Ledger<K> {
     /// The profile being written.
     pub profile: Profile,
@@ -109,7 +110,8 @@ impl<K: Id> Ledger<K> {
         now >= self.next_due
     }
 
-    /// Writes the changes in `counts`. `describe` fills in a stack and its labels, when it is first seen.
+    /// Writes the changes in `counts`. `describe` fills in a stack and its labels, when it is first
+    /// seen.
     ///
     /// # Errors
     /// Fails if the output cannot be written.

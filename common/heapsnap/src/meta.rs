@@ -35,7 +35,8 @@ impl Fields {
         }
     }
 
-    /// The names of the types: the list at the position of the field `type`, or else the first list.
+    /// The names of the types: the list at the position of the field `type`, or else the first
+    /// list.
     fn types(&self) -> &[String] {
         let in_place = self.find("type").and_then(|field| self.values.get(field));
         let listed = in_place.into_iter().chain(&self.values).find(|names| !names.is_empty());

@@ -1,8 +1,9 @@
 //! Long arrays of small integers, which are nearly all of a heap snapshot.
 //!
-//! A plain parser cannot start on a number until it has found the end of the one before. Here all the
-//! commas of a block are found first, with SIMD, so the processor can work on several numbers at once.
-//! Each number is then converted as one 64-bit word. Anything unusual falls back to the plain parser.
+//! A plain parser cannot start on a number until it has found the end of the one before. Here all
+//! the commas of a block are found first, with SIMD, so the processor can work on several numbers
+//! at once. Each number is then converted as one 64-bit word. Anything unusual falls back to the
+//! plain parser.
 
 use profpipe_io::Result;
 use wide::u8x16;
@@ -34,8 +35,8 @@ fn parse_up_to_8_digits(bytes: [u8; 8]) -> (u64, usize) {
     (fours.wrapping_mul((10_000 << 32) | 1) >> 32, len as usize)
 }
 
-/// Parses a block's leading numbers that are short and end in a comma, or in a line end and a comma.
-/// Returns how many there were, and how many bytes they took.
+/// Parses a block's leading numbers that are short and end in a comma, or in a line end and a
+/// comma. Returns how many there were, and how many bytes they took.
 #[inline(always)]
 fn parse_block(bytes: &[u8; LOOKAHEAD_BYTES], values: &mut [u64; BLOCK_BYTES]) -> (usize, usize) {
     let comma_bits = |(index, part): (usize, &[u8; 16])| {
@@ -64,8 +65,8 @@ fn parse_block(bytes: &[u8; LOOKAHEAD_BYTES], values: &mut [u64; BLOCK_BYTES]) -
 }
 
 impl Json {
-    /// Reads the array `name` of non-negative integers, and passes them to `take` in batches. Each batch
-    /// but the last is a multiple of `width` long.
+    /// Reads the array `name` of non-negative integers, and passes them to `take` in batches. Each
+    /// batch but the last is a multiple of `width` long.
     pub fn naturals(
         &mut self,
         name: &str,

@@ -28,7 +28,8 @@ fn find_quote_or_backslash(bytes: &[u8]) -> Option<usize> {
 }
 
 impl Json {
-    /// Takes the opening quote. Returns the range of the contents, if it is all in the window and has no escape.
+    /// Takes the opening quote. Returns the range of the contents, if it is all in the window and
+    /// has no escape.
     #[inline(always)]
     fn plain_string(&mut self) -> Result<Option<Range<usize>>> {
         self.take(b'"', "a string")?;

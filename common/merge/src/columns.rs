@@ -60,8 +60,8 @@ impl Columns {
         }
     }
 
-    /// Matches the columns of another profile to the sum's by name. That may add columns, drop some,
-    /// or change their units.
+    /// Matches the columns of another profile to the sum's by name. That may add columns, drop
+    /// some, or change their units.
     pub fn route(&mut self, incoming: &[ValueType]) -> Result<Vec<Route>, Error> {
         let adds_columns = self.kept.is_empty() || self.rule == ColumnRule::Union;
         if !adds_columns {

@@ -35,7 +35,8 @@ pub struct Sum {
     columns: Columns,
     objects: HashMap<ObjectKey, MappingId>,
     labels: SliceSet<LabelsId, Label>,
-    /// Each entry's key: the index of its labels, a serial number, and the indexes of its locations.
+    /// Each entry's key: the index of its labels, a serial number, and the indexes of its
+    /// locations.
     entries: SliceSet<EntryId, u32>,
     /// Whether each sample gets a serial number of its own. Otherwise all have 0, and can merge.
     keeps_samples_apart: bool,
@@ -73,7 +74,8 @@ impl Sum {
         }
     }
 
-    /// Keeps equal samples apart, for a caller that rounds each by itself. Memory then grows with the samples.
+    /// Keeps equal samples apart, for a caller that rounds each by itself. Memory then grows with
+    /// the samples.
     #[must_use]
     pub fn keeping_samples_apart(self) -> Self {
         Self { keeps_samples_apart: true, ..self }

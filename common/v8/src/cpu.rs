@@ -156,12 +156,12 @@ fn spread_evenly(
     Ok(())
 }
 
-/// Adds each sample and its duration to `tree`. As in DevTools, a sample lasts until the next one in
-/// time, and the last one for the mean interval.
+/// Adds each sample and its duration to `tree`. As in DevTools, a sample lasts until the next one
+/// in time, and the last one for the mean interval.
 ///
-/// Times go back now and then, but never far, so they need no full sort. A first pass notes, for each
-/// block of samples, the earliest time that is still to come. The second pass holds a sample back in
-/// a heap only while an earlier one may follow.
+/// Times go back now and then, but never far, so they need no full sort. A first pass notes, for
+/// each block of samples, the earliest time that is still to come. The second pass holds a sample
+/// back in a heap only while an earlier one may follow.
 ///
 /// # Errors
 /// Fails if `nodes` yields an error, or if a sum overflows.

@@ -1,7 +1,8 @@
 //! Runs a module on a thread of its own, while the recorder's thread watches.
 //!
-//! Nothing is compiled into the guest to make it stoppable, since that would slow it and distort its
-//! profile. When time is up the recorder takes what it has, and the guest ends with the process.
+//! Nothing is compiled into the guest to make it stoppable, since that would slow it and distort
+//! its profile. When time is up the recorder takes what it has, and the guest ends with the
+//! process.
 
 use std::io::Write;
 use std::sync::mpsc::{RecvTimeoutError, channel};

@@ -63,7 +63,8 @@ use shared::{PATH_VARIABLE, Shared};
 use sys::{MADV_DONTDUMP, MAP_SHARED, O_RDWR, PROT_READ_WRITE, Syscall, syscall};
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(core::ptr::null_mut());
-// The settings are copied out of the shared memory, where other processes write to their cache line.
+// The settings are copied out of the shared memory, where other processes write to their cache
+// line.
 static RETAINED: AtomicBool = AtomicBool::new(false);
 static SAMPLE_BYTES: AtomicU64 = AtomicU64::new(0);
 

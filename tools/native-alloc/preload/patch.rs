@@ -29,8 +29,9 @@ pub fn apply(reply: &RpcSlot) -> Result<(), Errno> {
         if entry_point == 0 {
             break;
         }
-        // SAFETY: this runs in our constructor, so there is one thread and no code of the executable
-        // has run yet. The recorder has copied the instructions that the jump covers into the stub.
+        // SAFETY: this runs in our constructor, so there is one thread and no code of the
+        // executable has run yet. The recorder has copied the instructions that the jump covers
+        // into the stub.
         unsafe { write_jump(entry_point, patch.stub.load(Relaxed))? };
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! Sampling by bytes, for `--sample-bytes`.
 //!
-//! Each thread counts down the bytes that it allocates, and the block in which the countdown ends is
-//! sampled. The gaps are drawn from an exponential distribution, so every byte has the same chance
-//! and no pattern of allocation can keep step with the samples.
+//! Each thread counts down the bytes that it allocates, and the block in which the countdown ends
+//! is sampled. The gaps are drawn from an exponential distribution, so every byte has the same
+//! chance and no pattern of allocation can keep step with the samples.
 
 use core::f64::consts::LN_2;
 use core::sync::atomic::Ordering::Relaxed;

@@ -5,7 +5,8 @@
 //!
 //! # The protocol
 //!
-//! A request is a remote procedure call through one [`RpcSlot`], whose `state` says whose turn it is:
+//! A request is a remote procedure call through one [`RpcSlot`], whose `state` says whose turn it
+//! is:
 //!
 //! ```text
 //! state       set by     after it has
@@ -16,7 +17,8 @@
 //! ```
 //!
 //! The recorder sleeps on the futex `request_count`, which the library increases for each request.
-//! The library sleeps on the futex `state`, and wakes now and then to check that the recorder lives.
+//! The library sleeps on the futex `state`, and wakes now and then to check that the recorder
+//! lives.
 #![allow(dead_code, reason = "each side uses a part")]
 
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};

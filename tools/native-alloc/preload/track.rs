@@ -27,7 +27,8 @@ pub fn track_call(
         return call_original();
     }
 
-    // The old block is removed before the call: once it is freed, another thread may get its address.
+    // The old block is removed before the call: once it is freed, another thread may get its
+    // address.
     let frees = matches!(signature, Signature::Free | Signature::Realloc | Signature::ReallocArray);
     let old_pointer = args[0];
     let old_block = if retained && frees { live::remove(old_pointer) } else { None };
