@@ -67,26 +67,37 @@ lint:
 	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*.cjs tools/*/*.cjs)
 	mandoc -Tlint -Werror man/*.[157]
 
+# Brings each tool's synopsis and options up to date in its Markdown, and then writes all roff pages.
+# A page that has not changed is not touched, since its tool would be built again.
 man: build
-	for tool in $(TOOLS); do \
-	    $$tool --generate man > man/$$tool.1; \
-	    $$tool --generate bash > man/completions/$$tool.bash; \
-	    $$tool --generate zsh > man/completions/_$$tool; \
-	    $$tool --generate fish > man/completions/$$tool.fish; \
+	$(CARGO) build --release --locked $(FEATURES) --example to-roff
+	@for tool in $(TOOLS); do \
+	    $$tool --generate markdown > $(BIN)/page.md; \
+	    cmp -s $(BIN)/page.md man/$$tool.md || cp $(BIN)/page.md man/$$tool.md; \
+	done
+	@for page in man/*.md; do \
+	    section=$$(sed -n '1s/.*(\(.\))$$/\1/p' $$page); \
+	    $(BIN)/examples/to-roff < $$page > $${page%.md}.$$section; \
 	done
 
 ROOT = $(DESTDIR)$(PREFIX)
 DOC := share/doc/profpipe
+COMPLETIONS := $(BIN)/completions
 # Each installed file, as source:destination.
 INSTALLED = $(foreach tool,$(TOOLS),$(BIN)/$(tool):bin/$(tool) \
-	man/completions/$(tool).bash:share/bash-completion/completions/$(tool) \
-	man/completions/_$(tool):share/zsh/site-functions/_$(tool) \
-	man/completions/$(tool).fish:share/fish/vendor_completions.d/$(tool).fish) \
+	$(COMPLETIONS)/$(tool).bash:share/bash-completion/completions/$(tool) \
+	$(COMPLETIONS)/_$(tool):share/zsh/site-functions/_$(tool) \
+	$(COMPLETIONS)/$(tool).fish:share/fish/vendor_completions.d/$(tool).fish) \
 	$(foreach page,$(wildcard man/*.[157]),$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
 	$(foreach file,README.md LICENSE-APACHE LICENSE-MIT $(BIN)/LICENSES-OF-DEPENDENCIES,$(file):$(DOC)/$(notdir $(file)))
 
 install: build
 	CARGO="$(CARGO)" .ci/licences $(FEATURES) > $(BIN)/LICENSES-OF-DEPENDENCIES
+	@mkdir -p $(COMPLETIONS); for tool in $(TOOLS); do \
+	    $$tool --generate bash > $(COMPLETIONS)/$$tool.bash; \
+	    $$tool --generate zsh > $(COMPLETIONS)/_$$tool; \
+	    $$tool --generate fish > $(COMPLETIONS)/$$tool.fish; \
+	done
 	@for pair in $(INSTALLED); do \
 	    to="$(ROOT)/$${pair#*:}"; mkdir -p "$${to%/*}"; rm -f "$$to"; cp "$${pair%:*}" "$$to"; \
 	done

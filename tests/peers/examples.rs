@@ -44,17 +44,12 @@ fn the_examples_run() {
     }
     says(&printed, &["buffer[i % 64]", "+3000", ".recent -> Array", "render", "faster", "square"]);
 
-    let overview = manual::page("profpipe.7");
-    let answers = overview
-        .split(".SH")
-        .nth(2)
-        .unwrap()
-        .split(".TP\n")
-        .skip(1)
-        .map(|row| row.lines().nth(1).unwrap());
+    // The overview's first section answers each question with a command on a line of its own.
+    let overview = manual::page("profpipe");
+    let questions = overview.split("\n## ").nth(1).unwrap();
+    let answers = questions.lines().filter_map(|line| line.strip_prefix("  `")?.strip_suffix('`'));
     let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
-    let blocks = readme.split("```").skip(1).step_by(2).flat_map(|block| {
-        let (language, text) = block.split_once('\n').unwrap();
+    let blocks = manual::code_blocks(&readme).flat_map(|(language, text)| {
         text.lines().filter_map(
             move |line| if language == "sh" { Some(line) } else { line.strip_prefix("$ ") },
         )

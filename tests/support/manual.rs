@@ -2,13 +2,14 @@
 
 use super::ROOT;
 
-/// A page of the manual, without the escapes of roff.
+/// The Markdown source of a page of the manual.
 pub fn page(name: &str) -> String {
-    std::fs::read_to_string(format!("{ROOT}/man/{name}"))
-        .unwrap()
-        .replace("\\-", "-")
-        .replace("\\&", "")
-        .replace("\\e", "\\")
+    std::fs::read_to_string(format!("{ROOT}/man/{name}.md")).unwrap()
+}
+
+/// The language and the text of each fenced block.
+pub fn code_blocks(markdown: &str) -> impl Iterator<Item = (&str, &str)> {
+    markdown.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
 }
 
 pub enum Example {
@@ -22,15 +23,14 @@ pub enum Example {
 
 /// The blocks of the cookbook, in order.
 pub fn cookbook() -> Vec<Example> {
-    let example = |rest: &str| {
-        let text = rest.split_once(".fi\n").unwrap().0.to_owned();
-        let first = text.lines().next().unwrap();
-        match first.strip_prefix("# ").or(first.strip_prefix("// ")) {
-            Some(name) => Example::File { name: name.to_owned(), text },
-            None => Example::Commands(text),
+    let example = |(language, text): (&str, &str)| {
+        if language == "sh" {
+            return Example::Commands(text.to_owned());
         }
+        let name = text.lines().next().unwrap().trim_start_matches(['#', '/', ' ']);
+        Example::File { name: name.to_owned(), text: text.to_owned() }
     };
-    page("profpipe-cookbook.7").split(".nf\n").skip(1).map(example).collect()
+    code_blocks(&page("profpipe-cookbook")).map(example).collect()
 }
 
 pub fn cookbook_file(wanted: &str) -> String {

@@ -67,5 +67,5 @@ fn run(args: Args) -> Result<Status> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/bench-pair.md"), run)
 }

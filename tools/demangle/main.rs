@@ -99,5 +99,5 @@ fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/demangle.md"), run)
 }

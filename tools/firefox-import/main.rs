@@ -43,5 +43,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/firefox-import.md"), run)
 }

@@ -87,5 +87,5 @@ fn by_names(frames: &Frames, a: &[NodeId], b: &[NodeId]) -> Option<Ordering> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/folded-export.md"), run)
 }

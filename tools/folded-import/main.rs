@@ -53,5 +53,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/folded-import.md"), run)
 }

@@ -93,5 +93,5 @@ fn run(args: Args) -> Result<()> {
 static ALLOCATOR: profpipe_heapsnap::HugePages = profpipe_heapsnap::HugePages;
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/heapsnap-stats.md"), run)
 }

@@ -39,5 +39,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/span-import.md"), run)
 }

@@ -122,5 +122,5 @@ fn run(Args { export }: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/speedscope-export.md"), run)
 }

@@ -67,5 +67,5 @@ fn run(Args { export, summed }: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("manual.roff"), run)
+    cli::main(include_str!("../../man/trace-export.md"), run)
 }

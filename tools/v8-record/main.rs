@@ -63,5 +63,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("manual.roff"), run)
+    cli::recorder_main(include_str!("../../man/v8-record.md"), run)
 }

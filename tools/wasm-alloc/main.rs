@@ -91,5 +91,5 @@ fn run(mut args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("manual.roff"), run)
+    cli::recorder_main(include_str!("../../man/wasm-alloc.md"), run)
 }

@@ -114,5 +114,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("manual.roff"), run)
+    cli::recorder_main(include_str!("../../man/wasm-sample.md"), run)
 }

@@ -32,6 +32,7 @@
 
 mod abort;
 mod compat;
+mod compat_manual;
 #[cfg(fuzzing)]
 mod fuzz;
 mod manual;
@@ -42,6 +43,8 @@ mod run;
 mod table;
 
 pub use compat::*;
+#[doc(hidden)]
+pub use manual::markdown_to_roff;
 pub use profpipe_analysis::parse::{duration, increase, interval, percentage, size};
 pub use profpipe_flags::{
     Export, Inputs, OutputPath, Report, StreamOutput, row_limit, thread_count,

@@ -19,8 +19,8 @@ const PROGRAM_NOT_FOUND: u8 = 127;
 
 /// Parses the flags, runs the tool, reports its error and gives the exit status.
 ///
-/// `manual` is the hand-written part of the tool's man page, in roff. `TOOL --generate KIND`
-/// prints the whole page, or a shell's completions.
+/// `manual` is the tool's page in Markdown, like those in `man/`, or its hand-written sections in
+/// roff. `TOOL --generate KIND` prints the whole man page, or a shell's completions.
 pub fn main<Args: Parser, Done: Into<Status>>(
     manual: &str,
     run: fn(Args) -> Result<Done>,

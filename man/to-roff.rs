@@ -1,0 +1,7 @@
+//! Turns a page of the manual on standard input into roff. `make man` runs this.
+
+fn main() -> profpipe_cli::Result<()> {
+    let markdown = std::io::read_to_string(std::io::stdin())?;
+    print!("{}", profpipe_cli::markdown_to_roff(&markdown)?);
+    Ok(())
+}
