@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::Error;
 
+/// The beginning of a comment that says why a profile is incomplete.
+const INCOMPLETE: &str = "profpipe incomplete: ";
+
 /// What a column counts, such as `cpu/nanoseconds`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ValueType {
@@ -157,6 +160,15 @@ impl Header {
     /// A header with these columns.
     pub fn new(sample_types: impl IntoIterator<Item = ValueType>) -> Self {
         Self { sample_types: sample_types.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Records that the profile misses a part of the work, and why.
+    #[doc(hidden)]
+    pub fn mark_incomplete(&mut self, reason: impl fmt::Display) {
+        let comment = format!("{INCOMPLETE}{reason}");
+        if !self.comments.contains(&comment) {
+            self.comments.push(comment);
+        }
     }
 
     /// The index of the column that reports show unless told otherwise.
