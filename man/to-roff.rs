@@ -1,6 +1,6 @@
 //! Turns a page of the manual on standard input into roff. `make man` runs this.
 
-fn main() -> profpipe_cli::Result<()> {
+fn main() -> profpipe_io::Result<()> {
     let markdown = std::io::read_to_string(std::io::stdin())?;
     print!("{}", profpipe_cli::markdown_to_roff(&markdown)?);
     Ok(())

@@ -1,6 +1,6 @@
 //! Man pages for outside programs that give [`crate::main`] their prose in roff, not in Markdown.
 
-use crate::Result;
+use profpipe_io::Result;
 
 /// The whole page. `prose` opens with its DESCRIPTION section, and the options are put after that.
 pub(crate) fn page_from_roff(mut command: clap::Command, prose: &str) -> Result<String> {

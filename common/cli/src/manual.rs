@@ -9,9 +9,10 @@ mod roff;
 use std::ffi::OsStr;
 
 use clap_complete::Shell;
+use profpipe_io::{Error, Result};
 pub use roff::markdown_to_roff;
 
-use crate::{Error, Result, compat_manual};
+use crate::compat_manual;
 
 /// The man page (`man`), its source with current options (`markdown`), or a shell's completions.
 pub(crate) fn generate(mut command: clap::Command, page: &str, kind: &OsStr) -> Result<Vec<u8>> {

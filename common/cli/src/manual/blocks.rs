@@ -4,8 +4,7 @@
 //! where NAME is `synopsis` or `options`.
 
 use clap::{Arg, Command};
-
-use crate::{Error, Result};
+use profpipe_io::{Error, Result};
 
 /// Returns `page` with both blocks written anew.
 pub(super) fn refresh(mut command: Command, page: &str) -> Result<String> {

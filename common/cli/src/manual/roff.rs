@@ -10,9 +10,8 @@
 //!
 //! Comments are left out. Markdown that has no form here is an error, so that no text is lost.
 
+use profpipe_io::{Error, Result};
 use pulldown_cmark::{Alignment, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
-
-use crate::{Error, Result};
 
 /// The man page for a page in Markdown.
 ///
