@@ -5,7 +5,7 @@ use crate::support::proto::Pprof;
 
 /// A symbol, its name by default, and its name with `--full`. The MoonBit names follow
 /// `moon tool demangle`, and the full C++ ones c++filt.
-const NAMES: [(&str, &str, &str); 17] = [
+const NAMES: [(&str, &str, &str); 24] = [
     ("_M0FP25bench4json11round__trip", "@bench/json.round_trip", ""),
     ("_M0FP247zip22d4passGVWiEiE.part.0", "@7zip/2d.pass[async (Int) -> Int]", ""),
     ("_M0FP11a18_e8_ae_a1_e7_ae_97", "@a.计算", ""),
@@ -42,6 +42,18 @@ const NAMES: [(&str, &str, &str); 17] = [
         "(anonymous namespace)::loop(int)",
         "(anonymous namespace)::loop(int) [clone .constprop.0] [clone .cold]",
     ),
+    ("_Z1fv$local", "f()", "f() [clone $local]"),
+    ("_RNvCs_2wc4main$tlv$init", "wc::main", "wc[1]::main$tlv$init"),
+    ("___Z1fv_block_invoke", "invocation function for block in f()", ""),
+    (
+        "_Z4bakePZ4bakevE14_Z4bakev.Frame.actor",
+        "bake(bake()::_Z4bakev.Frame*)",
+        "bake(bake()::_Z4bakev.Frame*) [clone .actor]",
+    ),
+    // The signature is cut short, so only the qualified name is left.
+    ("_ZN1a1bEPK", "a::b", ""),
+    ("app`_ZN1a1bEi", "app`a::b(int)", ""),
+    ("app::_ZN1a1f17h9f3e1c2a7b5d4e60E", "app::a::f", "app::a::f::h9f3e1c2a7b5d4e60"),
     ("_Znwm@plt", "operator new(unsigned long)@plt", ""),
 ];
 
@@ -63,7 +75,7 @@ fn other_names_stay() {
         "9".repeat(900),
         "P".repeat(50_000)
     );
-    let names = "main i f Ss Read _Zebra _M0 _M0FP11a9f text/template.Parse main.(*T).Run std::vec::Vec \
+    let names = "main i f Ss Read _Zebra _M0 _M0FP11a9f text/template.Parse main.(*T).Run std::vec::Vec std::_Rb_tree \
         tlsf/searchBlock $bound_check foo$1 Outer$Inner$$Lambda$1 a$$b http://a.b/c user@host.com\n";
     let s = Scratch::with(&[("t", &(deep + names))]);
     assert_eq!(s.ok("demangle --text t").as_bytes(), s.read("t"));
@@ -77,6 +89,7 @@ fn text_keeps_all_that_is_around_a_symbol() {
     )]);
     s.ok("demangle --text t -o out");
     assert_eq!(s.read("out"), b"\t40 <f()+0x1>: g();h() 3\r\n\xe9 at f(). (@a.f@plt) @a.f:/x");
+    assert_eq!(s.ok("echo '(a::_Z1fv.cold:12)' | demangle --text"), "(a::f():12)\n");
     assert_eq!(s.ok("echo _Z1fi _M0FP11a1f | demangle --text -p --language cpp"), "f _M0FP11a1f\n");
 }
 

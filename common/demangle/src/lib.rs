@@ -8,6 +8,7 @@
 //! assert_eq!(demangler.name("main"), None);
 //! ```
 
+mod itanium;
 mod moonbit;
 mod moonbit_old;
 mod native;
@@ -57,21 +58,51 @@ pub struct Demangler {
 
 impl Demangler {
     /// The readable form of `symbol`, or `None` when it does not parse or needs no change.
+    /// A module in front of the symbol, as in ``app`_Z1fv``, is kept.
     pub fn name(self, symbol: &str) -> Option<String> {
-        let wants = |language: Language| self.only.is_none_or(|only| only == language);
-        let moonbit = || moonbit::demangle(symbol, self.detail);
-        let old_moonbit = || moonbit_old::demangle(symbol, self.detail);
-        (wants(Language::MoonBit).then(|| moonbit().or_else(old_moonbit)).flatten())
-            .or_else(|| wants(Language::Rust).then(|| native::rust(symbol, self.detail))?)
-            .or_else(|| wants(Language::Cpp).then(|| native::cpp(symbol, self))?)
-            .filter(|name| name != symbol)
+        let name = self.bare_name(symbol).or_else(|| {
+            let (module, symbol) = split_module(symbol)?;
+            Some(module.to_owned() + &self.bare_name(symbol)?)
+        });
+        name.filter(|name| name != symbol)
     }
+
+    /// The readable form of a symbol that has no module in front of it.
+    fn bare_name(self, symbol: &str) -> Option<String> {
+        let in_language = |language: Language| match language {
+            Language::MoonBit => moonbit::demangle(symbol, self.detail)
+                .or_else(|| moonbit_old::demangle(symbol, self.detail)),
+            Language::Rust => native::rust(symbol, self.detail),
+            Language::Cpp => native::cpp(symbol, self),
+        };
+        match self.only {
+            Some(language) => in_language(language),
+            // Rust comes before C++, since a legacy Rust symbol is a valid C++ one too.
+            None => {
+                [Language::MoonBit, Language::Rust, Language::Cpp].into_iter().find_map(in_language)
+            }
+        }
+    }
+}
+
+/// Splits a name after the module that a profiler has put in front of a mangled symbol.
+/// The forms are `module::symbol`, ``module`symbol`` and `module!symbol`.
+fn split_module(name: &str) -> Option<(&str, &str)> {
+    let mut splits = name.match_indices([':', '`', '!']).map(|(at, _)| name.split_at(at + 1));
+    let (module, symbol) = splits.find(|(module, symbol)| {
+        (module.ends_with("::") || !module.ends_with(':')) && has_mangling_prefix(symbol)
+    })?;
+    // A readable name may have a symbol in it too, as GCC's `f(f()::_Z1fv.Frame*)` for a coroutine.
+    (!module.contains(['(', '<'])).then_some((module, symbol))
+}
+
+fn has_mangling_prefix(name: &str) -> bool {
+    let bare = name.trim_start_matches(['_', '$']);
+    bare.starts_with("M0") || (bare.len() < name.len() && bare.starts_with(['Z', 'R']))
 }
 
 /// Whether `name` is plainly a mangled symbol, for hinting that `demangle` would help.
 pub fn looks_mangled(name: &str) -> bool {
-    let bare = name.trim_start_matches(['_', '$']);
-    let prefixed =
-        bare.starts_with("M0") || (bare.len() < name.len() && bare.starts_with(['Z', 'R']));
-    prefixed && Demangler::default().name(name).is_some()
+    (has_mangling_prefix(name) || split_module(name).is_some())
+        && Demangler::default().name(name).is_some()
 }

@@ -9,47 +9,52 @@ use profpipe_stream::limits::{DEMANGLED_BYTES, NAME_NESTING};
 
 use crate::Detail;
 
-/// Bounds the work on a name that does not parse, in bytes scanned over all attempts.
-const EFFORT: usize = 1 << 20;
+/// Bounds the work on a name that does not parse, over all attempts together.
+const MAX_BYTES_SCANNED: usize = 1 << 20;
+/// No byte of a symbol stands for more than this many bytes of its name.
+const MAX_GROWTH: usize = 32;
 
 pub(crate) fn demangle(symbol: &str, detail: Detail) -> Option<String> {
     let bare = symbol.strip_prefix('$').unwrap_or(symbol);
     let body = ["_M0", "__M0", "M0"].iter().find_map(|prefix| bare.strip_prefix(prefix))?;
     let body = body.split(['.', '$', '@']).next()?;
-    if body.len() > DEMANGLED_BYTES / 32 {
+    if body.len() > DEMANGLED_BYTES / MAX_GROWTH {
         return None;
     }
     let mut choices: Vec<Choice> = Vec::new();
-    let mut effort = 0;
-    while effort < EFFORT {
-        let mut parser = Parser { rest: body.as_bytes(), detail, choices, chosen: 0, depth: 0 };
+    let mut bytes_scanned = 0;
+    while bytes_scanned < MAX_BYTES_SCANNED {
+        let mut parser =
+            Parser { rest: body.as_bytes(), detail, choices, choices_made: 0, depth: 0 };
         let name = parser.symbol();
         if parser.rest.is_empty() && name.is_some() {
             return name;
         }
-        effort += body.len() - parser.rest.len() + 16;
+        bytes_scanned += body.len() - parser.rest.len() + 16;
         choices = parser.choices;
-        while choices.pop_if(|choice| choice.taken + 1 == choice.of).is_some() {}
+        // Backtrack to the last choice that still has an alternative, and take that.
+        while choices.pop_if(|choice| choice.taken + 1 == choice.alternatives).is_some() {}
         choices.last_mut()?.taken += 1;
     }
     None
 }
 
+/// A place where a run of digits can be split in several ways, and the way that is being tried.
 struct Choice {
     taken: usize,
-    of: usize,
+    alternatives: usize,
 }
 
 struct Parser<'a> {
     rest: &'a [u8],
     detail: Detail,
     choices: Vec<Choice>,
-    /// How many of `choices` this attempt has passed.
-    chosen: usize,
+    /// How many of `choices` this attempt has used so far.
+    choices_made: usize,
     depth: usize,
 }
 
-fn value(digits: &[u8]) -> Option<usize> {
+fn parse_decimal(digits: &[u8]) -> Option<usize> {
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
@@ -85,48 +90,51 @@ impl Parser<'_> {
         self.eat(tag).then_some(())
     }
 
-    fn digits(&self) -> usize {
+    /// How many digits come next.
+    fn count_digits(&self) -> usize {
         self.rest.iter().take_while(|byte| byte.is_ascii_digit()).count()
     }
 
     fn take_number(&mut self, digits: usize) -> Option<usize> {
-        value(self.rest.split_off(..digits)?)
+        parse_decimal(self.rest.split_off(..digits)?)
     }
 
     fn number(&mut self) -> Option<usize> {
-        self.take_number(self.digits())
+        self.take_number(self.count_digits())
     }
 
-    /// One of `0..of`: the first, unless earlier attempts have ruled it out.
-    fn choose(&mut self, of: usize) -> usize {
-        if of <= 1 {
+    /// The index of the first alternative that earlier attempts have not ruled out.
+    fn choose(&mut self, alternatives: usize) -> usize {
+        if alternatives <= 1 {
             return 0;
         }
-        if self.chosen == self.choices.len() {
-            self.choices.push(Choice { taken: 0, of });
+        if self.choices_made == self.choices.len() {
+            self.choices.push(Choice { taken: 0, alternatives });
         }
-        self.chosen += 1;
-        self.choices[self.chosen - 1].taken
+        self.choices_made += 1;
+        self.choices[self.choices_made - 1].taken
     }
 
-    fn id(&mut self) -> Option<String> {
-        let digits = self.digits();
+    /// A length, and that many bytes of escaped text.
+    fn identifier(&mut self) -> Option<String> {
+        let digits = self.count_digits();
         let len = self.take_number(digits)?;
         unescape(self.rest.split_off(..len)?)
     }
 
-    /// An id that may begin with a digit. The longest length is tried first.
+    /// An identifier that may begin with a digit. The longest length is tried first.
     fn segment(&mut self) -> Option<String> {
         let fits = |&digits: &usize| {
-            value(&self.rest[..digits])
+            parse_decimal(&self.rest[..digits])
                 .is_some_and(|len| len > 0 && digits + len <= self.rest.len())
         };
-        let longest = (1..=self.digits().min(4)).take_while(fits).last()?;
+        let longest = (1..=self.count_digits().min(4)).take_while(fits).last()?;
         let digits = longest - self.choose(longest);
         let len = self.take_number(digits)?;
         unescape(self.rest.split_off(..len)?)
     }
 
+    /// `PB` is the built-in package, and `PC` opens a package inside `moonbitlang/core`.
     fn package(&mut self) -> Option<String> {
         self.expect(b'P')?;
         if self.eat(b'B') {
@@ -136,7 +144,7 @@ impl Parser<'_> {
         if self.eat(b'C') {
             segments.push("moonbitlang/core".to_owned());
         }
-        let may_be_ten_or_more = self.digits() > 2 && self.rest[0] == b'1';
+        let may_be_ten_or_more = self.count_digits() > 2 && self.rest[0] == b'1';
         let digits = 1 + self.choose(1 + usize::from(may_be_ten_or_more));
         for _ in 0..self.take_number(digits)? {
             segments.push(self.segment()?);
@@ -146,8 +154,8 @@ impl Parser<'_> {
 
     /// A type's name without its package.
     fn type_name(&mut self) -> Option<String> {
-        let name = self.id()?;
-        Some(if self.eat(b'L') { format!("{name}.{}", self.id()?) } else { name })
+        let name = self.identifier()?;
+        Some(if self.eat(b'L') { format!("{name}.{}", self.identifier()?) } else { name })
     }
 
     fn path(&mut self) -> Option<String> {
@@ -155,20 +163,25 @@ impl Parser<'_> {
         Some(qualified(&package, &self.type_name()?))
     }
 
+    /// The first letter gives the kind: a function (`F`), a method (`M`), a method on another
+    /// package's type (`E`), a trait implementation (`I`), a type (`T`), a constructor of an enum
+    /// (`DT`) or a local variable (`L`).
     fn symbol(&mut self) -> Option<String> {
         let (name, tail) = match *self.rest.split_off_first()? {
             b'F' => {
                 let package = self.package()?;
-                (qualified(&package, &self.id()?), self.tail()?)
+                (qualified(&package, &self.identifier()?), self.tail()?)
             }
-            b'M' => (format!("{}::{}", self.path()?, self.id()?), self.tail()?),
+            b'M' => (format!("{}::{}", self.path()?, self.identifier()?), self.tail()?),
             b'E' => {
                 self.package()?;
-                let (receiver, package, method) = (self.type_name()?, self.package()?, self.id()?);
+                let (receiver, package, method) =
+                    (self.type_name()?, self.package()?, self.identifier()?);
                 (qualified(&package, &format!("{receiver}::{method}")), self.tail()?)
             }
             b'I' => {
-                let (receiver, interface, method) = (self.path()?, self.path()?, self.id()?);
+                let (receiver, interface, method) =
+                    (self.path()?, self.path()?, self.identifier()?);
                 let mut tail = self.tail()?;
                 let arguments = std::mem::take(&mut tail.arguments);
                 (format!("impl {interface} for {receiver}{arguments} with {method}"), tail)
@@ -176,12 +189,12 @@ impl Parser<'_> {
             b'T' => return self.type_symbol(),
             b'D' => {
                 self.expect(b'T')?;
-                return Some(format!("{}::{}", self.type_symbol()?, self.id()?));
+                return Some(format!("{}::{}", self.type_symbol()?, self.identifier()?));
             }
             b'L' => return self.local(),
             _ => return None,
         };
-        Some(name + &tail.inner + &tail.arguments + &tail.ending)
+        Some(name + &tail.nested_functions + &tail.arguments + &tail.ending)
     }
 
     fn type_symbol(&mut self) -> Option<String> {
@@ -194,20 +207,20 @@ impl Parser<'_> {
 
     fn local(&mut self) -> Option<String> {
         self.eat(b'm');
-        let name = self.id()?;
+        let name = self.identifier()?;
         self.expect(b'S')?;
         let stamp = self.number()?;
         Some(if self.detail == Detail::Full { format!("{name}/{stamp}") } else { name })
     }
 
     fn tail(&mut self) -> Option<Tail> {
-        let mut inner = String::new();
+        let mut nested_functions = String::new();
         while self.eat(b'N') {
-            inner += &format!(".{}", self.id()?);
+            nested_functions += &format!(".{}", self.identifier()?);
             self.expect(b'S')?;
             let stamp = self.number()?;
             if self.detail == Detail::Full {
-                inner += &format!("[stamp={stamp}]");
+                nested_functions += &format!("[stamp={stamp}]");
             }
         }
         let arguments = self.arguments()?;
@@ -223,7 +236,7 @@ impl Parser<'_> {
                 (Detail::Stable, None) => ".anonymous".to_owned(),
             };
         }
-        Some(Tail { inner, arguments, ending })
+        Some(Tail { nested_functions, arguments, ending })
     }
 
     /// `[A, B]`, or nothing.
@@ -274,8 +287,9 @@ impl Parser<'_> {
 
 /// What follows a function's name. An `impl` shows the arguments on its type instead.
 struct Tail {
-    inner: String,
+    nested_functions: String,
     arguments: String,
+    /// The error type that it raises, and the closure inside it that the symbol names.
     ending: String,
 }
 

@@ -1,7 +1,7 @@
 //! MoonBit names of 2025 and before, rendered like today's.
 //!
-//! These forms have no prefix of their own, and Go, Java and JavaScript names come close. So only
-//! shapes that other compilers do not write are taken.
+//! These forms have no prefix of their own, and Go, Java and JavaScript names come close. So a
+//! name is changed only if it has a shape that other compilers do not write.
 
 use crate::Detail;
 
@@ -25,10 +25,11 @@ const BUILT_IN_TYPES: [&str; 16] = [
 ];
 
 pub(crate) fn demangle(symbol: &str, detail: Detail) -> Option<String> {
-    let flat = symbol.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_$".contains(&byte));
+    let is_identifier =
+        symbol.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_$".contains(&byte));
     match symbol.strip_prefix('$') {
-        Some(rest) if flat => native(rest, detail),
-        None if flat => js(symbol, detail),
+        Some(rest) if is_identifier => native(rest, detail),
+        None if is_identifier => js(symbol, detail),
         _ if symbol.contains(|c: char| c.is_whitespace()) && !symbol.contains('|') => None,
         rest => wasm(rest.unwrap_or(symbol), detail),
     }
@@ -42,7 +43,8 @@ fn is_number(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn join(parts: &[String]) -> Option<String> {
+/// The name of a method, or of a trait implementation if there are three parts.
+fn method_name(parts: &[String]) -> Option<String> {
     match parts {
         [receiver, method] => Some(format!("{receiver}::{method}")),
         [interface, receiver, method] => {
@@ -70,7 +72,7 @@ fn wasm(symbol: &str, detail: Detail) -> Option<String> {
     if !name.chars().all(|c| c.is_alphanumeric() || "_-/.:@".contains(c)) {
         return None;
     }
-    let marked = !arguments.is_empty() || !closure.is_empty();
+    let is_surely_moonbit = !arguments.is_empty() || !closure.is_empty();
     let parts: Vec<&str> = name.split("::").collect();
     let name = match parts[..] {
         [interface, receiver, method] if interface.starts_with('@') => {
@@ -81,7 +83,7 @@ fn wasm(symbol: &str, detail: Detail) -> Option<String> {
         }
         [function] if function.starts_with('@') => format!("{name}{arguments}"),
         // Without arguments, `text/template.parse` could as well be Go.
-        [function] if function.contains('/') && function.contains('.') => (marked
+        [function] if function.contains('/') && function.contains('.') => (is_surely_moonbit
             || function.starts_with("moonbitlang/"))
         .then(|| format!("@{name}{arguments}"))?,
         _ => return None,
@@ -102,7 +104,7 @@ fn native(symbol: &str, detail: Detail) -> Option<String> {
     }
     let mut parts: Vec<String> = parts.into_iter().map(type_path).collect::<Option<_>>()?;
     parts.push(member_name(member, detail)?);
-    join(&parts)
+    method_name(&parts)
 }
 
 /// `user$mod$pkg$$name`.

@@ -1,11 +1,10 @@
-//! Rust and C++, through the makers' crates.
+//! Rust and C++ symbols, with what compilers and linkers put before and after them.
 
 use std::fmt::{self, Write};
 
-use cpp_demangle::{DemangleOptions, Symbol};
 use profpipe_stream::limits::DEMANGLED_BYTES;
 
-use crate::{Demangler, Detail, Signatures};
+use crate::{Demangler, Detail, itanium};
 
 /// Back-references let a short symbol stand for an enormous name, so writing stops at the limit.
 #[derive(Default)]
@@ -20,7 +19,7 @@ impl Write for Bounded {
     }
 }
 
-/// Parts a symbol from a linker's suffix such as `@plt` or `@@GLIBCXX_3.4`.
+/// Separates a symbol from a linker's suffix such as `@plt` or `@@GLIBCXX_3.4`.
 fn split_version(symbol: &str) -> (&str, &str) {
     symbol.split_at(symbol.find('@').unwrap_or(symbol.len()))
 }
@@ -39,7 +38,7 @@ fn before_hash(text: &str) -> Option<&str> {
 /// Where the `E` of a legacy Rust symbol ends. Its hash is all that tells it from C++.
 fn legacy_end(symbol: &str) -> Option<usize> {
     let ends = symbol.match_indices('E').map(|(at, _)| at + 1);
-    ends.filter(|&end| symbol[end..].is_empty() || symbol[end..].starts_with('.'))
+    ends.filter(|&end| symbol[end..].is_empty() || symbol[end..].starts_with(['.', '$']))
         .find(|&end| before_hash(&symbol[..end - 1]).is_some_and(|rest| rest.ends_with("17")))
 }
 
@@ -49,7 +48,7 @@ pub(crate) fn rust(symbol: &str, detail: Detail) -> Option<String> {
     let end = if mangled.starts_with("_ZN") {
         legacy_end(mangled)?
     } else if mangled.starts_with("_R") {
-        mangled.find('.').unwrap_or(mangled.len())
+        mangled.find(['.', '$']).unwrap_or(mangled.len())
     } else {
         return half_demangled(symbol, detail);
     };
@@ -78,28 +77,39 @@ fn half_demangled(name: &str, detail: Detail) -> Option<String> {
 
 pub(crate) fn cpp(symbol: &str, demangler: Demangler) -> Option<String> {
     let (mangled, version) = split_version(symbol);
-    let mangled = single_underscore(mangled);
-    if !mangled.starts_with("_Z") {
-        return None;
-    }
-    let (mangled, clones) = mangled.split_at(mangled.find('.').unwrap_or(mangled.len()));
-    let options = match demangler.signatures {
-        Signatures::Keep => DemangleOptions::new(),
-        Signatures::Drop => DemangleOptions::new().no_params().no_return_type(),
+    let (mut name, suffix) = match block_owner(mangled) {
+        Some((owner, suffix)) => {
+            let (owner, _) = itanium::demangle(owner, demangler.signatures)?;
+            (format!("invocation function for block in {owner}"), suffix)
+        }
+        None => {
+            let encoding = single_underscore(mangled).strip_prefix("_Z")?;
+            itanium::demangle(encoding, demangler.signatures)?
+        }
     };
-    let mut out = Bounded::default();
-    Symbol::new(mangled).ok()?.structured_demangle(&mut out, &options).ok()?;
     if demangler.detail == Detail::Full {
-        let mut rest = clones;
-        while !rest.is_empty() {
-            // Each clone is a word with any numbers after it: `.isra.0.cold` is two.
-            let is_word = |&(at, _): &(usize, &str)| {
-                at > 0 && !rest[at + 1..].starts_with(|c: char| c.is_ascii_digit())
-            };
-            let end = rest.match_indices('.').find(is_word).map_or(rest.len(), |(at, _)| at);
-            write!(out, " [clone {}]", &rest[..end]).ok()?;
-            rest = &rest[end..];
+        for clone in clone_suffixes(suffix) {
+            name.extend([" [clone ", clone, "]"]);
         }
     }
-    Some(out.0 + version)
+    Some(name + version)
+}
+
+/// Clang names a block `___Z1fv_block_invoke_2`. This gives the function's encoding and the `_2`.
+fn block_owner(symbol: &str) -> Option<(&str, &str)> {
+    let encoding = symbol.strip_prefix("___Z").or_else(|| symbol.strip_prefix("____Z"))?;
+    encoding.split_once("_block_invoke")
+}
+
+/// Each clone is a word with any numbers after it, so `.isra.0.cold` is two.
+fn clone_suffixes(mut suffix: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let starts_word = |&at: &usize| {
+            at > 0 && !suffix[at + 1..].starts_with(|next: char| next.is_ascii_digit())
+        };
+        let end = suffix.match_indices('.').map(|(at, _)| at).find(starts_word);
+        let (clone, rest) = suffix.split_at(end.unwrap_or(suffix.len()));
+        suffix = rest;
+        (!clone.is_empty()).then_some(clone)
+    })
 }
