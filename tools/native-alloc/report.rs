@@ -18,9 +18,6 @@ use super::unwind::ObjectId;
 
 typed_id!(pub StackId);
 
-/// A mapping starts at 0 and covers any file, since our addresses are offsets in the file.
-const MAPPING_LIMIT: u64 = 1 << 40;
-
 struct ObjectSymbols {
     mapping: MappingId,
     /// `None` if the file could not be read.
@@ -141,14 +138,11 @@ fn load_symbols(server: &Server, profile: &mut Profile, id: ObjectId) -> ObjectS
     };
     let build_id = profile.string(binary.as_ref().map_or("", |binary| &binary.build_id));
     let mapping = profile.mapping(Mapping {
-        limit: MAPPING_LIMIT,
-        file,
-        build_id,
         symbolized: Symbolized { functions: true, ..Symbolized::default() },
-        ..Mapping::default()
+        ..Mapping::whole_file(file, build_id)
     });
     let symbols = binary.map(|binary| {
-        let symbols = ElfSymbols::load(&binary, &["/".into()]);
+        let symbols = ElfSymbols::load(&binary, &[]);
         (binary, symbols)
     });
     ObjectSymbols { mapping, symbols }

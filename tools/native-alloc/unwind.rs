@@ -8,19 +8,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindContext,
-    UnwindSection, X86_64,
-};
 use indexmap::{IndexMap, IndexSet};
-use object::{Object, ObjectSection};
 use profpipe_stream::{Id, typed_id};
-use profpipe_symbols::Binary;
+use profpipe_symbols::unwind::{Cfa, Register, Rule, Saved, Scratch, UnwindTables};
+use profpipe_symbols::{Binary, FileOffset};
 
 use super::maps::{self, Region};
 use super::shared::{CfaBase, UnwindRule};
 
-const ADDRESS_BYTES: u8 = 8;
+const ADDRESS_BYTES: i32 = 8;
 
 typed_id!(
     /// An executable or a shared library.
@@ -47,6 +43,7 @@ pub struct Objects {
     objects: IndexMap<FileIdentity, LoadedObject>,
     /// The object and file offset of each frame. A frame's id is its index plus 1.
     frames: IndexSet<(ObjectId, u64)>,
+    scratch: Scratch,
 }
 
 impl Objects {
@@ -66,7 +63,7 @@ impl Objects {
         let id = ObjectId::from_index(entry.index());
         entry.or_insert_with(|| {
             let binary = if is_file { Binary::open(&region.path).ok() } else { None };
-            let unwind_tables = binary.as_ref().and_then(UnwindTables::locate);
+            let unwind_tables = binary.as_ref().map(UnwindTables::load);
             LoadedObject { binary: binary.map(Arc::new), unwind_tables }
         });
         id
@@ -95,77 +92,32 @@ impl Objects {
         let (index, _) = self.frames.insert_full((object_id, offset));
         let frame_id = index as u32 + 1;
 
-        let rule = match &self.objects[object_id.index()] {
-            LoadedObject { binary: Some(binary), unwind_tables: Some(tables) } => {
-                tables.rule(binary, offset, frame_id)
-            }
-            _ => None,
-        };
+        let rule = self.objects[object_id.index()].unwind_tables.as_ref().and_then(|tables| {
+            let address = tables.binary().code_address(FileOffset(offset))?;
+            simplify(&tables.rule(address, &mut self.scratch)?, frame_id)
+        });
         rule.unwrap_or(UnwindRule::last(frame_id, CfaBase::Unknown))
     }
 }
 
-/// Where an object has its unwind tables, by the linker's addresses.
-struct UnwindTables {
-    eh_frame: u64,
-    eh_frame_len: usize,
-    /// The sorted index of `.eh_frame`. Without it, a lookup is a linear search.
-    eh_frame_hdr: Option<u64>,
-}
-
-impl UnwindTables {
-    fn locate(binary: &Binary) -> Option<Self> {
-        let file = binary.parsed();
-        let eh_frame = file.section_by_name(".eh_frame")?;
-        Some(Self {
-            eh_frame: eh_frame.address(),
-            eh_frame_len: eh_frame.size() as usize,
-            eh_frame_hdr: file.section_by_name(".eh_frame_hdr").map(|section| section.address()),
-        })
+/// Puts a rule into the small form that the library follows. That form has room only for what
+/// compilers write for ordinary functions: a frame that is found through `rsp` or `rbp`.
+fn simplify(rule: &Rule, frame_id: u32) -> Option<UnwindRule> {
+    match rule.return_address {
+        None => return Some(UnwindRule::last(frame_id, CfaBase::Outermost)),
+        // The library always reads the return address from the word below the CFA.
+        Some(Saved::AtCfa(offset)) if offset == -ADDRESS_BYTES => {}
+        Some(_) => return None,
     }
-
-    /// Converts the table's row for the file offset `offset`. Returns `None` unless it is the kind
-    /// of row that compilers write for ordinary functions; DWARF expressions are not followed.
-    fn rule(&self, binary: &Binary, offset: u64, frame_id: u32) -> Option<UnwindRule> {
-        let address = binary.address_of(offset)?;
-        let bytes = binary.bytes_at(self.eh_frame)?.get(..self.eh_frame_len)?;
-        let eh_frame = EhFrame::new(bytes, LittleEndian);
-        let bases = BaseAddresses::default()
-            .set_eh_frame(self.eh_frame)
-            .set_eh_frame_hdr(self.eh_frame_hdr.unwrap_or(0));
-        let header = self.eh_frame_hdr.and_then(|at| {
-            EhFrameHdr::new(binary.bytes_at(at)?, LittleEndian).parse(&bases, ADDRESS_BYTES).ok()
-        });
-        let function = match header.as_ref().and_then(|header| header.table()) {
-            Some(index) => {
-                index.fde_for_address(&eh_frame, &bases, address, EhFrame::cie_from_offset)
-            }
-            None => eh_frame.fde_for_address(&bases, address, EhFrame::cie_from_offset),
-        };
-        let mut context = UnwindContext::new();
-        let row = function
-            .ok()?
-            .unwind_info_for_address(&eh_frame, &bases, &mut context, address)
-            .ok()?;
-
-        match row.register(X86_64::RA) {
-            None | Some(RegisterRule::Undefined) => {
-                return Some(UnwindRule::last(frame_id, CfaBase::Outermost));
-            }
-            // The library always reads the return address from the word below the CFA.
-            Some(RegisterRule::Offset(offset)) if offset == -i64::from(ADDRESS_BYTES) => {}
-            Some(_) => return None,
-        }
-        let (base, cfa_offset) = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (CfaBase::Rsp, offset),
-            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (CfaBase::Rbp, offset),
-            _ => return None,
-        };
-        let saved_rbp_offset = match row.register(X86_64::RBP) {
-            Some(RegisterRule::Offset(offset)) => -offset,
-            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => 0,
-            _ => return None,
-        };
-        Some(UnwindRule::new(frame_id, base, cfa_offset, saved_rbp_offset))
-    }
+    let (base, cfa_offset) = match rule.cfa {
+        Cfa::Offset(Register::SP, offset) => (CfaBase::Rsp, offset),
+        Cfa::Offset(Register::FP, offset) => (CfaBase::Rbp, offset),
+        _ => return None,
+    };
+    let saved_rbp_offset = match rule.saved(Register::FP) {
+        Some(Saved::AtCfa(offset)) => -i64::from(offset),
+        None => 0,
+        Some(_) => return None,
+    };
+    Some(UnwindRule::new(frame_id, base, cfa_offset.into(), saved_rbp_offset))
 }

@@ -16,8 +16,8 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{ExplicitModuleSectionInfo, FrameAddress, MustNotAllocateDuringUnwind, Unwinder};
+use profpipe_symbols::Role;
+use profpipe_symbols::unwind::{self, EhFrame, Register, Rule, Scratch, Step};
 
 use crate::ring::CodeOffset;
 
@@ -27,7 +27,13 @@ const WORD_BYTES: u64 = 8;
 /// The smallest page that x86-64 has.
 const PAGE_BYTES: u64 = 4096;
 
-type Tables = UnwinderX86_64<&'static [u8], MustNotAllocateDuringUnwind>;
+/// The unwind tables of one object of this process.
+struct LoadedObject {
+    addresses: Range<u64>,
+    /// What the loader has added to the linker's addresses.
+    base: u64,
+    tables: EhFrame<'static>,
+}
 
 #[derive(Clone, Copy)]
 pub struct Registers {
@@ -38,8 +44,8 @@ pub struct Registers {
 
 pub struct Walker {
     module: wasmtime::Module,
-    tables: Tables,
-    cache: CacheX86_64<MustNotAllocateDuringUnwind>,
+    objects: Vec<LoadedObject>,
+    scratch: Scratch,
     stack: Range<u64>,
 }
 
@@ -47,15 +53,15 @@ pub struct Walker {
 unsafe extern "C" fn add_object(
     info: *mut libc::dl_phdr_info,
     _: usize,
-    tables: *mut c_void,
+    objects: *mut c_void,
 ) -> c_int {
-    // SAFETY: the loader passes a valid description with its headers, and `new` passes the tables.
-    let (base, headers, tables) = unsafe {
+    // SAFETY: the loader passes a valid description with its headers, and `new` passes the list.
+    let (base, headers, objects) = unsafe {
         let info = &*info;
         (
             info.dlpi_addr,
             std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-            &mut *tables.cast::<Tables>(),
+            &mut *objects.cast::<Vec<LoadedObject>>(),
         )
     };
     let range = |header: &libc::Elf64_Phdr| header.p_vaddr..header.p_vaddr + header.p_memsz;
@@ -71,25 +77,13 @@ unsafe extern "C" fn add_object(
     };
     let mut add = || {
         let index = range(headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME)?);
-        // `.eh_frame_hdr` begins with a version, three encodings and a pointer to `.eh_frame`.
-        // Linkers encode that pointer as a signed 32-bit distance from itself.
-        const VERSION: u8 = 1;
-        const PCREL_SDATA4: u8 = 0x1b;
-        const POINTER_OFFSET: u64 = 4;
-        let [VERSION, PCREL_SDATA4, _, _, ref pointer @ ..] = *bytes(&index) else { return None };
-        let distance = i32::from_le_bytes(*pointer.first_chunk()?);
-        let start = (index.start + POINTER_OFFSET).wrapping_add_signed(distance.into());
+        let index = (index.start, bytes(&index));
+        let start = EhFrame::address_in_index(index)?;
         let frames = start..loaded().find(|segment| segment.contains(&start))?.end;
         let addresses =
             base.wrapping_add(loaded().next()?.start)..base.wrapping_add(loaded().next_back()?.end);
-        let sections = ExplicitModuleSectionInfo {
-            eh_frame: Some(bytes(&frames)),
-            eh_frame_svma: Some(frames),
-            eh_frame_hdr: Some(bytes(&index)),
-            eh_frame_hdr_svma: Some(index),
-            ..ExplicitModuleSectionInfo::default()
-        };
-        tables.add_module(framehop::Module::new(String::new(), addresses, base, sections));
+        let tables = EhFrame::new((start, bytes(&frames)), index);
+        objects.push(LoadedObject { addresses, base, tables });
         Some(())
     };
     // An object without usable tables is skipped. Returning 0 asks for the next object.
@@ -137,10 +131,10 @@ fn return_address_without_frame(text: &[u8], at: usize) -> Option<u64> {
 
 impl Walker {
     pub fn new(module: &wasmtime::Module) -> Self {
-        let mut tables = Tables::new();
-        // SAFETY: `add_object` takes its last argument for the tables, which outlive the call.
-        unsafe { libc::dl_iterate_phdr(Some(add_object), (&raw mut tables).cast()) };
-        Self { module: module.clone(), tables, cache: CacheX86_64::new_in(), stack: 0..0 }
+        let mut objects: Vec<LoadedObject> = Vec::new();
+        // SAFETY: `add_object` takes its last argument for the list, which outlives the call.
+        unsafe { libc::dl_iterate_phdr(Some(add_object), (&raw mut objects).cast()) };
+        Self { module: module.clone(), objects, scratch: Scratch::default(), stack: 0..0 }
     }
 
     /// Notes which addresses a walk may read. Call it on the guest's thread, before the first walk.
@@ -197,19 +191,16 @@ impl Walker {
             };
         } else {
             frames.push(CodeOffset::RUNTIME);
-            let mut registers = UnwindRegsX86_64::new(pc, sp, fp);
-            let mut address = FrameAddress::from_instruction_pointer(pc);
+            let (mut registers, mut role) = (unwind::Registers::default(), Role::Sampled);
+            (registers[Register::IP], registers[Register::SP], registers[Register::FP]) =
+                (pc, sp, fp);
             for _ in 0..MAX_RUNTIME_FRAMES {
-                let caller =
-                    self.tables.unwind_frame(address, &mut registers, &mut self.cache, &mut |at| {
-                        read(at).ok_or(())
-                    });
-                let Some(caller) =
-                    caller.ok().flatten().and_then(FrameAddress::from_return_address)
-                else {
-                    return;
-                };
-                (address, pc, fp) = (caller, caller.address(), registers.bp());
+                let at = role.instruction(pc);
+                let object = self.objects.iter().find(|object| object.addresses.contains(&at));
+                let rule = object.and_then(|it| it.tables.rule(at - it.base, &mut self.scratch));
+                let rule = rule.unwrap_or_else(Rule::by_frame_pointer);
+                let Step::Caller(next_role) = rule.step(&mut registers, read) else { return };
+                (pc, fp, role) = (registers[Register::IP], registers[Register::FP], next_role);
                 if offset_of(pc).is_some() {
                     break;
                 }

@@ -20,7 +20,7 @@ pub use binary::Bytes;
 pub use error::{Error, Launch, Place, Result, despite_closed_pipe};
 pub use format::Format;
 pub use input::{Arrival, Input, open_all};
-pub use messages::{Severity, Sink, note, plural, set_sink, tool_name, warn};
+pub use messages::{Severity, Sink, note, plural, set_sink, tool_name, track_progress, warn};
 pub use output::{Output, divert_stdout};
 pub use screen::Screen;
 pub use status::Status;

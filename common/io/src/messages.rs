@@ -72,6 +72,11 @@ pub fn tool_name() -> &'static str {
     sink().tool_name()
 }
 
+/// Wraps the reader of a file of `len` bytes, so that the user sees how much of it has been read.
+pub fn track_progress(name: &str, len: u64, file: Box<dyn Read + Send>) -> Box<dyn Read + Send> {
+    sink().track(name, len, file)
+}
+
 /// Says that the result may not be what the user expects.
 pub fn warn(message: impl Display) {
     sink().message(Severity::Warning, &message.to_string());

@@ -38,3 +38,6 @@ pub const RUNS: u32 = 1000;
 pub const SPAN_LABELS: usize = 1 << 20;
 /// Bytes of a SQLite database, which is copied to be read.
 pub const DATABASE_BYTES: u64 = 4 << 30;
+/// How many times its stored size a compressed section of a binary may claim to be.
+#[doc(hidden)]
+pub const INFLATION: u64 = 1100;

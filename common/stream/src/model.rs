@@ -39,6 +39,19 @@ impl Line {
     pub fn new(function: FunctionId, line: i64) -> Self {
         Self { function, line, column: 0 }
     }
+
+    /// A position that is known only as `symbol+offset`. It has no line, and its column counts the
+    /// bytes of the function's code.
+    #[doc(hidden)]
+    pub fn at_symbol_offset(function: FunctionId, offset: u32) -> Self {
+        Self { function, line: 0, column: i64::from(offset) + 1 }
+    }
+
+    /// The offset of [`at_symbol_offset`](Self::at_symbol_offset).
+    #[doc(hidden)]
+    pub fn symbol_offset(&self) -> Option<u64> {
+        u64::try_from(self.column).ok()?.checked_sub(1).filter(|_| self.line == 0)
+    }
 }
 
 /// The lines of a location: the innermost inlined function first, the real function last.
@@ -99,11 +112,28 @@ pub struct Mapping {
 
 impl Mapping {
     const IMAGE_LIMIT: u64 = 1 << 32;
+    const WHOLE_FILE_LIMIT: u64 = 1 << 40;
+
+    /// The build id of an object whose real one is unknown, and whose file has since been replaced.
+    #[doc(hidden)]
+    pub const REPLACED: &'static str = "00";
 
     /// An object whose addresses count from its lowest address in memory, not from the start of
     /// its file. The Firefox Profiler's addresses are such.
     pub fn image(file: StringId, build_id: StringId) -> Self {
         Self { limit: Self::IMAGE_LIMIT, file, build_id, ..Self::default() }
+    }
+
+    /// An object whose addresses are offsets in its file, and so the same in every process.
+    #[doc(hidden)]
+    pub fn whole_file(file: StringId, build_id: StringId) -> Self {
+        Self { limit: Self::WHOLE_FILE_LIMIT, file, build_id, ..Self::default() }
+    }
+
+    /// Whether it was made by [`whole_file`](Self::whole_file).
+    #[doc(hidden)]
+    pub fn is_whole_file(&self) -> bool {
+        (self.start, self.limit, self.offset) == (0, Self::WHOLE_FILE_LIMIT, 0)
     }
 
     /// Whether it was made by [`image`](Self::image).

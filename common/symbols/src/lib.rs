@@ -1,14 +1,33 @@
-//! From code addresses to functions, files and lines.
+//! From code addresses to functions, files and lines, and from a stack to its callers.
 
+mod address;
+mod binary;
+mod debuginfod;
 mod dwarf;
-mod elf;
+mod elf_symbols;
+mod go;
+mod locator;
 mod module;
+mod plt;
+mod shared_bytes;
 mod source_map;
+mod symbol_table;
+#[doc(hidden)]
+pub mod unwind;
 
+pub use binary::Binary;
 pub use dwarf::Dwarf;
-pub use elf::{Binary, ElfSymbols};
+pub use elf_symbols::ElfSymbols;
 pub use module::Module;
 pub use source_map::{Original, SourceMap};
+#[doc(hidden)]
+pub use {
+    address::{FileOffset, LinkAddress, Role},
+    binary::{hex, same_build_id},
+    elf_symbols::is_signal_trampoline,
+    locator::{Locator, Unusable},
+    symbol_table::Symbol,
+};
 
 use profpipe_stream::{Line, Lines, Profile};
 

@@ -59,7 +59,7 @@ formats! {
     LegacyPprof: "a legacy pprof profile", "convert it with: go tool pprof -proto",
         [Magic(b"heap profile: "), Magic(b"--- contention"),
          Magic(b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0")];
-    PerfData: "a binary perf.data file", "use: perf script -i FILE | perf-import",
+    PerfData: "a binary perf.data file", "read it with perf-import; no perf script is needed",
         [Magic(b"PERFILE2"), Magic(b"2ELIFREP")];
     PerfScript: "perf script text", "read it with perf-import",
         [LooksLike(shapes::is_perf_script)];

@@ -1,0 +1,173 @@
+//! The kernel's symbols, from a `kallsyms` file that belongs to the recorded kernel.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use profpipe_symbols::{Locator, hex, same_build_id};
+
+use crate::host::is_running_release;
+
+const NOTE_BUILD_ID: u32 = 3;
+/// No function is this long, so an address this far past the last symbol is in other code.
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+
+/// What a recording says about its kernel. Texts that it does not give are empty.
+#[derive(Clone, Debug, Default)]
+pub struct RecordedKernel {
+    pub build_id: String,
+    pub release: String,
+    /// A symbol, usually `_text`, and the address that it had.
+    pub anchor: (String, u64),
+    /// The end of its code.
+    pub end: u64,
+    /// A copy of its symbols that may have come with the recording.
+    pub copy: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Symbol {
+    address: u64,
+    /// Its line after the address: `t name\t[module]`.
+    line: Range<usize>,
+}
+
+pub struct Kallsyms {
+    text: String,
+    /// In order of address.
+    symbols: Vec<Symbol>,
+    /// What to add to a recorded address. The kernel is at another place after each boot.
+    shift: u64,
+}
+
+/// The build id among the ELF notes of the running kernel.
+fn running_build_id() -> Option<String> {
+    let notes = std::fs::read("/sys/kernel/notes").ok()?;
+    let mut rest = &notes[..];
+    loop {
+        let ([name_len, id_len, kind], _) = rest.as_chunks::<4>().0.split_first_chunk()?;
+        let [name_len, id_len] = [name_len, id_len].map(|len| u32::from_ne_bytes(*len) as usize);
+        let (name, after) = rest[12..].split_at_checked(name_len.next_multiple_of(4))?;
+        if u32::from_ne_bytes(*kind) == NOTE_BUILD_ID && name == b"GNU\0" {
+            return after.get(..id_len).map(hex);
+        }
+        rest = after.get(id_len.next_multiple_of(4)..)?;
+    }
+}
+
+impl Kallsyms {
+    /// Finds the symbols of `kernel`.
+    ///
+    /// # Errors
+    /// Says why there are none.
+    pub fn find(kernel: &RecordedKernel, locator: &Locator) -> Result<Self, &'static str> {
+        let running = Path::new("/proc/kallsyms");
+        let copies = (kernel.copy.iter().cloned())
+            .chain(locator.under_roots(running))
+            .chain(locator.in_perf_cache(&kernel.build_id, "kallsyms"));
+        let read = |path: &Path| {
+            let text = path.is_file().then(|| std::fs::read_to_string(path))?.ok()?;
+            Self::parse(text, kernel)
+        };
+        // perf's cache may be of an earlier boot, where the modules were elsewhere.
+        let mut copies = copies.filter_map(|path| read(&path));
+        let copy = match copies.next() {
+            Some(copy) if copy.shift == 0 => return Ok(copy),
+            other => other,
+        };
+        let is_running = match (kernel.build_id.as_str(), kernel.release.as_str()) {
+            ("", "") => None,
+            ("", release) => Some(is_running_release(release)),
+            (recorded, _) => running_build_id().map(|ours| same_build_id(recorded, &ours)),
+        };
+        if is_running == Some(false) {
+            return copy.ok_or("this machine runs another kernel");
+        }
+        let Some(ours) = read(running) else {
+            return copy.ok_or("/proc/kallsyms hides its addresses from this user");
+        };
+        // A killed recording does not name its kernel, but the place and size of the code tell.
+        let is_alike = ours.shift == 0 && ours.address_of("_etext") == Some(kernel.end);
+        if is_running.unwrap_or(is_alike) {
+            Ok(ours)
+        } else {
+            copy.ok_or("the recording does not say which kernel it is")
+        }
+    }
+
+    /// Reads lines such as `ffffffff81000000 T _text`.
+    fn parse(text: String, kernel: &RecordedKernel) -> Option<Self> {
+        let mut symbols: Vec<Symbol> = Vec::new();
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', text.as_bytes()) {
+            if let Some((digits, _)) = text[start..end].split_once(' ')
+                && let Ok(address @ 1..) = u64::from_str_radix(digits, 16)
+            {
+                symbols.push(Symbol { address, line: start + digits.len() + 1..end });
+            }
+            start = end + 1;
+        }
+        symbols.sort_by_key(|symbol| symbol.address);
+        let mut kallsyms = Self { text, symbols, shift: 0 };
+        let (anchor, recorded) = &kernel.anchor;
+        let here = kallsyms.address_of(anchor)?;
+        kallsyms.shift = if *recorded == 0 { 0 } else { here.wrapping_sub(*recorded) };
+        Some(kallsyms)
+    }
+
+    /// A symbol's type, its name, and its module or nothing.
+    fn fields(&self, symbol: &Symbol) -> (&str, &str, &str) {
+        let (kind, rest) = self.text[symbol.line.clone()].split_once(' ').unwrap_or_default();
+        let (name, module) = rest.split_once('\t').unwrap_or((rest, ""));
+        (kind, name.trim_end(), module.trim_end().trim_matches(['[', ']']))
+    }
+
+    fn address_of(&self, name: &str) -> Option<u64> {
+        self.symbols.iter().find(|it| self.fields(it).1 == name).map(|symbol| symbol.address)
+    }
+
+    /// The function at a recorded `address` in `module`, or in the kernel itself if that is empty.
+    /// Of several names, it gives the last, as perf does.
+    pub fn function(&self, address: u64, module: &str) -> Option<&str> {
+        if !module.is_empty() && self.shift != 0 {
+            return None;
+        }
+        let address = address.wrapping_add(self.shift);
+        let symbol =
+            self.symbols[..self.symbols.partition_point(|it| it.address <= address)].last()?;
+        let (kind, name, owner) = self.fields(symbol);
+        let is_owner = owner == module || (module.is_empty() && self.shift == 0);
+        let is_code = ["T", "t", "W", "w"].contains(&kind) && name != "_etext";
+        (is_code && is_owner && address - symbol.address < MAX_FUNCTION_BYTES).then_some(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Kallsyms, RecordedKernel};
+
+    const TEXT: &str =
+        "1000 T _text\n1000 T start\n1100 t idle\n1200 T _etext\n9000 t read\t[ext4]\n";
+
+    #[test]
+    fn addresses_of_another_boot_are_shifted_and_its_modules_are_not_named() {
+        for (text_was_at, address, module, name) in [
+            (0x1000, 0x1010, "", Some("start")),
+            (0x1000, 0x1210, "", None),
+            (0x1000, 0x9010, "ext4", Some("read")),
+            (0x1000, 0x9010, "xfs", None),
+            (0x5000, 0x5110, "", Some("idle")),
+            (0x5000, 0x9010, "ext4", None),
+        ] {
+            let kernel =
+                RecordedKernel { anchor: ("_text".into(), text_was_at), ..Default::default() };
+            let kallsyms = Kallsyms::parse(TEXT.to_owned(), &kernel).unwrap();
+            assert_eq!(kallsyms.function(address, module), name, "{address:x} {module}");
+        }
+    }
+
+    #[test]
+    fn hidden_addresses_are_no_symbols() {
+        let kernel = RecordedKernel { anchor: ("_text".into(), 0x1000), ..Default::default() };
+        assert!(Kallsyms::parse("0000 T _text\n0000 t idle\n".to_owned(), &kernel).is_none());
+    }
+}

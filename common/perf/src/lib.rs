@@ -1,0 +1,38 @@
+//! The records of Linux's perf events, and the stacks in them.
+//!
+//! A recording goes through three stages, each of which can have a thread of its own:
+//!
+//! 1. [`Recording`] reads perf.data in any of its forms, and hands on [`Record`]s in order of time.
+//! 2. [`Stacks`] follows each process's mappings, unwinds stack copies, and turns each sample into
+//!    frames. A frame is a place in an object's file, so it is the same in every process.
+//! 3. [`Namer`] gives each distinct frame its functions and lines, once.
+//!
+//! This crate is internal, and none of its items is stable.
+
+mod address_map;
+mod attr;
+mod cursor;
+mod file;
+mod frames;
+mod host;
+mod jit;
+mod kernel;
+mod metadata;
+mod naming;
+mod naming_report;
+mod objects;
+mod processes;
+mod record;
+mod sample;
+mod stacks;
+mod summary;
+mod walk;
+
+pub use file::{Handler, Recording};
+pub use frames::FrameId;
+pub use metadata::{EventId, Metadata};
+pub use naming::{Locations, Named, Namer};
+pub use objects::{SymbolSources, Symbolize};
+pub use record::Record;
+pub use stacks::{Batch, Origin, OriginId, Stacks};
+pub use summary::Summary;

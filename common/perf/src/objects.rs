@@ -1,0 +1,170 @@
+//! The objects that a recording's code is in, and how the file of each is found and trusted.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use profpipe_stream::{Mapping, typed_id};
+use profpipe_symbols::unwind::UnwindTables;
+use profpipe_symbols::{
+    Binary, ElfSymbols, FileOffset, Locator, SourceFrame, Unusable, same_build_id,
+};
+
+use crate::Recording;
+use crate::host::{Host, check_is_mapped_file, own_vdso};
+use crate::kernel::{Kallsyms, RecordedKernel};
+use crate::record::{FileIdentity, Pid};
+
+pub const KERNEL: &str = "[kernel.kallsyms]";
+pub const VDSO: &str = "[vdso]";
+
+typed_id!(
+    /// An object of a recording.
+    pub ObjectId
+);
+
+/// Which frames get names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symbolize {
+    /// All that can.
+    All,
+    /// Only those of the kernel and of generated code, which no later tool could name.
+    OnlyPerishable,
+}
+
+/// Where names come from. All threads share it.
+pub struct SymbolSources {
+    pub(crate) locator: Locator,
+    pub(crate) symbolize: Symbolize,
+    /// When the recording was written, if that is known.
+    written: Option<SystemTime>,
+    pub(crate) kallsyms_copy: Option<PathBuf>,
+    pub(crate) kernel: OnceLock<RecordedKernel>,
+    kallsyms: OnceLock<Result<Kallsyms, &'static str>>,
+}
+
+impl SymbolSources {
+    /// Looks for the files of `recording` under `roots` first.
+    pub fn new(recording: &Recording, roots: &[PathBuf], symbolize: Symbolize) -> Self {
+        Self {
+            locator: Locator::new(roots),
+            symbolize,
+            written: recording.written,
+            kallsyms_copy: recording.kallsyms.clone(),
+            kernel: OnceLock::new(),
+            kallsyms: OnceLock::new(),
+        }
+    }
+
+    fn kallsyms(&self) -> &Result<Kallsyms, &'static str> {
+        self.kallsyms.get_or_init(|| {
+            let kernel =
+                self.kernel.get().ok_or("the recording does not say where the kernel was")?;
+            Kallsyms::find(kernel, &self.locator)
+        })
+    }
+
+    /// Why the kernel's frames have no names, if they were needed and have none.
+    pub(crate) fn kernel_trouble(&self) -> Option<&'static str> {
+        self.kallsyms.get()?.as_ref().err().copied()
+    }
+}
+
+/// What kind of code an object holds, which decides what its addresses are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// An ELF file. Its addresses are file offsets. All others' are run-time addresses.
+    File(FileIdentity),
+    /// The kernel, or the module of this name.
+    Kernel(String),
+    /// One function that the kernel made at run time, named by the object's path.
+    KernelFunction,
+    /// The anonymous code of a process.
+    Jit(Pid),
+    /// Memory that holds no code that we could name, such as the stack.
+    Other,
+}
+
+pub struct Object {
+    pub path: String,
+    pub kind: Kind,
+    /// In hexadecimal, or nothing.
+    pub build_id: String,
+    host: Host,
+    binary: OnceLock<Result<Binary, Unusable>>,
+    symbols: OnceLock<ElfSymbols>,
+    unwind: OnceLock<Option<UnwindTables>>,
+}
+
+impl Object {
+    pub fn new(path: String, kind: Kind, build_id: String, host: Host) -> Self {
+        let (binary, symbols, unwind) = Default::default();
+        Self { path, kind, build_id, host, binary, symbols, unwind }
+    }
+
+    fn find(&self, identity: &FileIdentity, sources: &SymbolSources) -> Result<Binary, Unusable> {
+        let path = Path::new(self.path.trim_end_matches(" (deleted)"));
+        let is_our_vdso = |ours: &Binary| match self.build_id.as_str() {
+            "" => self.host == Host::This,
+            recorded => same_build_id(recorded, &ours.build_id),
+        };
+        if let Some(vdso) = (self.path == VDSO).then(own_vdso).flatten().filter(is_our_vdso) {
+            return Ok(vdso);
+        }
+        let binary = sources.locator.binary(path, &self.build_id)?;
+        // A file that the user has put under a root is taken on trust.
+        if self.build_id.is_empty() && !sources.locator.is_under_roots(path, &binary) {
+            if self.path.ends_with(" (deleted)") {
+                return Err(Unusable::Replaced);
+            }
+            check_is_mapped_file(path, identity, self.host, sources.written)?;
+        }
+        Ok(binary)
+    }
+
+    fn binary(&self, sources: &SymbolSources) -> Option<&Binary> {
+        let Kind::File(identity) = &self.kind else { return None };
+        self.binary.get_or_init(|| self.find(identity, sources)).as_ref().ok()
+    }
+
+    /// Why its file could not be used, if it was needed.
+    pub fn trouble(&self) -> Option<Unusable> {
+        self.binary.get()?.as_ref().err().copied()
+    }
+
+    /// Its build id for the profile, so that a later symbolizer accepts only the file that we did.
+    pub fn known_build_id(&self) -> &str {
+        match self.binary.get() {
+            _ if !self.build_id.is_empty() => &self.build_id,
+            Some(Ok(binary)) => &binary.build_id,
+            Some(Err(Unusable::Replaced | Unusable::Unverifiable)) => Mapping::REPLACED,
+            _ => "",
+        }
+    }
+
+    /// Its unwind tables, if its file is at hand.
+    pub fn unwind_tables(&self, sources: &SymbolSources) -> Option<&UnwindTables> {
+        let load = || self.binary(sources).filter(|it| !it.is_debug_only()).map(UnwindTables::load);
+        self.unwind.get_or_init(load).as_ref()
+    }
+
+    /// What runs at `address`, innermost inlined function first.
+    pub fn frames(&self, address: u64, sources: &SymbolSources) -> Option<Vec<SourceFrame>> {
+        let named =
+            |name: &str| vec![SourceFrame { name: name.to_owned(), ..SourceFrame::default() }];
+        match &self.kind {
+            Kind::File(_) => {
+                let binary =
+                    self.binary(sources).filter(|_| sources.symbolize == Symbolize::All)?;
+                let symbols =
+                    self.symbols.get_or_init(|| ElfSymbols::find(binary, &sources.locator));
+                Some(symbols.frames(symbols.binary().code_address(FileOffset(address))?.0))
+            }
+            Kind::Kernel(module) => {
+                sources.kallsyms().as_ref().ok()?.function(address, module).map(named)
+            }
+            Kind::KernelFunction => Some(named(&self.path)),
+            Kind::Jit(_) | Kind::Other => None,
+        }
+    }
+}

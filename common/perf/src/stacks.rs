@@ -1,0 +1,277 @@
+//! Turns records into samples with frames, in batches that another thread can name and write.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use indexmap::{IndexMap, IndexSet};
+use profpipe_stream::{Id, typed_id};
+
+use crate::attr::flag;
+use crate::cursor::Cursor;
+use crate::frames::{FrameId, Frames, NewFrame};
+use crate::metadata::{EventId, Metadata};
+use crate::objects::{KERNEL, Kind, SymbolSources};
+use crate::processes::{Processes, Region};
+use crate::record::{Mmap, Mode, Record, Task};
+use crate::sample::Sample;
+use crate::summary::{Counts, Summary};
+use crate::walk::{Ending, Walk, Walked};
+
+/// A batch is handed on when it has this many frames and samples together.
+const BATCH_SIZE: usize = 32 << 10;
+/// Past this many, samples stop waiting for their user frames.
+const MAX_WAITING_SAMPLES: usize = 100_000;
+/// perf gives the off-CPU samples that it adds at the end a time of centuries.
+const MAX_REAL_TIME: u64 = i64::MAX as u64;
+
+typed_id!(
+    /// An [`Origin`]. They are numbered in the order in which they are first seen.
+    pub OriginId
+);
+
+/// Who took a sample, and of which event.
+pub struct Origin {
+    /// The thread's name.
+    pub comm: String,
+    /// The process id and the thread id, unless the event does not record them.
+    pub ids: Option<(i32, i32)>,
+    /// The event.
+    pub event: String,
+}
+
+/// Some samples, with all that they are the first to use.
+#[derive(Default)]
+pub struct Batch {
+    /// The origins that get the next numbers.
+    pub new_origins: Vec<Origin>,
+    pub(crate) new_frames: Vec<NewFrame>,
+    /// Each sample's origin, period, and number of frames.
+    samples: Vec<(OriginId, Option<u64>, usize)>,
+    frames: Vec<FrameId>,
+}
+
+impl Batch {
+    /// Each sample's origin, period, and frames from the leaf up.
+    pub fn samples(&self) -> impl Iterator<Item = (OriginId, Option<u64>, &[FrameId])> {
+        let mut rest = &self.frames[..];
+        self.samples.iter().map(move |&(origin, period, len)| {
+            (origin, period, rest.split_off(..len).unwrap_or_default())
+        })
+    }
+}
+
+/// A sample that has its kernel frames, and waits for the others.
+struct Waiting {
+    task: Task,
+    time: u64,
+    weights: Vec<(OriginId, Option<u64>)>,
+    stack: Vec<FrameId>,
+}
+
+/// Old versions of perf map the kernel from 0, and give its real start as the offset.
+fn kernel_start(mmap: &Mmap<'_>) -> u64 {
+    if mmap.start == 0 { mmap.offset } else { mmap.start }
+}
+
+/// Follows a recording's processes, and finds the frames of its samples.
+pub struct Stacks {
+    processes: Processes,
+    kernel_image: Option<(u64, Region)>,
+    frames: Frames,
+    origins: IndexSet<(Rc<str>, Option<Task>, EventId), foldhash::fast::RandomState>,
+    /// The last value of each counter: by its id, and by thread if each has its own.
+    counters: HashMap<(u64, i32), u64>,
+    /// By cookie.
+    waiting: IndexMap<u64, Vec<Waiting>>,
+    waiting_count: usize,
+    counts: Counts,
+    batch: Batch,
+    /// The origins and periods that the current sample counts under, and its frames.
+    weights: Vec<(OriginId, Option<u64>)>,
+    stack: Vec<FrameId>,
+}
+
+impl Stacks {
+    /// Nothing is known yet.
+    pub fn new(sources: Arc<SymbolSources>) -> Self {
+        Self {
+            processes: Processes::default(),
+            kernel_image: None,
+            frames: Frames::new(sources),
+            origins: IndexSet::default(),
+            counters: HashMap::default(),
+            waiting: IndexMap::new(),
+            waiting_count: 0,
+            counts: Counts::default(),
+            batch: Batch::default(),
+            weights: Vec::new(),
+            stack: Vec::new(),
+        }
+    }
+
+    /// Takes the next record in order of time.
+    #[inline]
+    pub fn add(&mut self, metadata: &Metadata, record: Record<'_>) {
+        let counts = &mut self.counts;
+        match record {
+            Record::Sample(sample) => self.sample(metadata, &sample),
+            Record::DeferredCallchain { cookie, tid, chain } => {
+                self.complete(metadata, cookie, tid, chain)
+            }
+            Record::Mmap(mmap) => self.map(metadata, &mmap),
+            Record::Comm { task, name } => self.processes.rename(task, name),
+            Record::Exec { task, name } => self.processes.exec(task, name),
+            Record::Fork { child, parent, mappings } => {
+                self.processes.fork(child, parent, mappings)
+            }
+            Record::Exit(task) => self.processes.exit(task),
+            Record::KernelSymbol { start, len, name } => {
+                let region = self.frames.region(name, Kind::KernelFunction);
+                self.processes.kernel.insert(start..start.saturating_add(len), region, drop);
+            }
+            Record::Lost(count) => counts.lost_records = counts.lost_records.saturating_add(count),
+            Record::LostSamples(count) => {
+                counts.lost_samples = counts.lost_samples.saturating_add(count)
+            }
+            Record::Throttle => counts.throttles += 1,
+            Record::UnknownSample => counts.unknown_samples += 1,
+            Record::Other => {}
+        }
+    }
+
+    fn map(&mut self, metadata: &Metadata, mmap: &Mmap<'_>) {
+        let region = self.frames.mapped(metadata, mmap);
+        let range = mmap.start..mmap.start.saturating_add(mmap.len);
+        match mmap.mode {
+            Mode::Kernel if mmap.path.starts_with(KERNEL.as_bytes()) => {
+                self.kernel_image = Some((kernel_start(mmap), region))
+            }
+            Mode::Kernel => self.processes.kernel.insert(range, region, drop),
+            _ => self.processes.map(mmap.pid, range, region),
+        }
+    }
+
+    fn origin(&mut self, metadata: &Metadata, task: Option<Task>, event: EventId) -> OriginId {
+        let name = self.processes.name(task.unwrap_or(Task::UNKNOWN));
+        let (index, is_new) = self.origins.insert_full((Rc::clone(&name), task, event));
+        if is_new {
+            self.batch.new_origins.push(Origin {
+                comm: if task.is_some() { name.trim().to_owned() } else { String::new() },
+                ids: task.map(|task| (task.pid.0, task.tid)),
+                event: metadata.event_name(event),
+            });
+        }
+        OriginId::from_index(index)
+    }
+
+    /// A sample that reads counters counts for each of them by how much it has risen.
+    fn weigh(&mut self, metadata: &Metadata, sample: &Sample<'_>) {
+        self.weights.clear();
+        let Some(counters) = sample.counters else {
+            let origin = self.origin(metadata, sample.task, sample.event);
+            return self.weights.push((origin, sample.period));
+        };
+        let is_per_thread = metadata.events[sample.event.index()].attr.is(flag::INHERIT);
+        let thread = sample.task.filter(|_| is_per_thread).unwrap_or(Task::UNKNOWN).tid;
+        for (id, value) in counters.iter() {
+            let before = self.counters.insert((id, thread), value).unwrap_or(0);
+            // A counter that has fallen is a new thread's, which has the id of one that ended.
+            let rise = value.checked_sub(before).unwrap_or(value);
+            if let Some(event) = metadata.event_with(id).filter(|_| rise > 0) {
+                let origin = self.origin(metadata, sample.task, event);
+                self.weights.push((origin, Some(rise)));
+            }
+        }
+    }
+
+    fn walk<'a>(&'a mut self, metadata: &'a Metadata, task: Task, time: u64) -> Walk<'a> {
+        Walk {
+            metadata,
+            frames: &mut self.frames,
+            kernel: &self.processes.kernel,
+            kernel_image: self.kernel_image,
+            user: self.processes.space(task.pid),
+            time,
+            stack: &mut self.stack,
+            latest: None,
+        }
+    }
+
+    fn sample(&mut self, metadata: &Metadata, sample: &Sample<'_>) {
+        let (task, time) = (sample.task.unwrap_or(Task::UNKNOWN), sample.time.unwrap_or(0));
+        if (1..MAX_REAL_TIME).contains(&time) {
+            let (first, last) = self.counts.times.unwrap_or((time, time));
+            self.counts.times = Some((first.min(time), last.max(time)));
+        }
+        self.weigh(metadata, sample);
+        self.stack.clear();
+        match self.walk(metadata, task, time).sample(sample) {
+            Walked::Done(ending) => self.emit(ending),
+            Walked::Deferred(cookie) => {
+                let (weights, stack) = (self.weights.clone(), self.stack.clone());
+                self.waiting.entry(cookie).or_default().push(Waiting {
+                    task,
+                    time,
+                    weights,
+                    stack,
+                });
+                self.waiting_count += 1;
+                if self.waiting_count > MAX_WAITING_SAMPLES {
+                    self.stop_waiting();
+                }
+            }
+        }
+    }
+
+    fn complete(&mut self, metadata: &Metadata, cookie: u64, tid: Option<i32>, chain: Cursor<'_>) {
+        for waiting in self.waiting.swap_remove(&cookie).unwrap_or_default() {
+            if tid.is_some_and(|tid| tid != waiting.task.tid) {
+                self.waiting.entry(cookie).or_default().push(waiting);
+                continue;
+            }
+            self.waiting_count -= 1;
+            (self.weights, self.stack) = (waiting.weights, waiting.stack);
+            let ending = self.walk(metadata, waiting.task, waiting.time).deferred(chain);
+            self.emit(ending);
+        }
+    }
+
+    /// Counts the samples that still wait for their user frames, without those. A thread that exits
+    /// inside the kernel never gives them. Call it at the end.
+    pub fn stop_waiting(&mut self) {
+        for waiting in std::mem::take(&mut self.waiting).into_values().flatten() {
+            (self.weights, self.stack) = (waiting.weights, waiting.stack);
+            self.emit(Ending::Whole);
+        }
+        self.waiting_count = 0;
+    }
+
+    fn emit(&mut self, ending: Ending) {
+        self.counts.add(ending);
+        for &(origin, period) in &self.weights {
+            self.batch.samples.push((origin, period, self.stack.len()));
+            self.batch.frames.extend_from_slice(&self.stack);
+        }
+    }
+
+    /// Whether it is time to take the batch.
+    #[inline]
+    pub fn has_full_batch(&self) -> bool {
+        self.batch.frames.len() + self.batch.samples.len() >= BATCH_SIZE
+    }
+
+    /// Takes the samples so far, if there are any.
+    pub fn take_batch(&mut self) -> Option<Batch> {
+        if self.batch.samples.is_empty() {
+            return None;
+        }
+        let new_frames = std::mem::take(&mut self.frames.fresh);
+        Some(Batch { new_frames, ..std::mem::take(&mut self.batch) })
+    }
+
+    /// What there is to say at the end of the recording `name`.
+    pub fn summary(self, name: &str) -> Summary {
+        Summary { naming: self.frames.report(name), counts: self.counts }
+    }
+}

@@ -1,0 +1,106 @@
+//! What a recording has lost, and how to record better.
+
+use profpipe_io::{note, plural, warn};
+
+use crate::naming_report::NamingReport;
+use crate::walk::Ending;
+
+/// For each way in which a stack can be broken: the share of the stacks, in percent, from which it
+/// is mentioned, and what is said. A few per cent are always in code without frame pointers.
+const BROKEN_STACKS: [(Ending, u64, &str); 6] = [
+    (
+        Ending::NoFramePointers,
+        50,
+        "lack callers, since their code keeps no frame pointers; record with --call-graph dwarf",
+    ),
+    (
+        Ending::TooDeep,
+        5,
+        "are cut at the kernel's limit on frames; raise kernel.perf_event_max_stack, \
+         or record with --call-graph dwarf,65528",
+    ),
+    (
+        Ending::CopyTooSmall,
+        5,
+        "are cut, since perf copied too little of them; record with --call-graph dwarf,65528",
+    ),
+    (
+        Ending::OtherStack,
+        5,
+        "go on in another stack, which perf does not copy; record Go programs with -g",
+    ),
+    (Ending::NoTables, 5, "end early, in code whose file or unwind tables are not at hand"),
+    (
+        Ending::OtherArchitecture,
+        0,
+        "have no user frames, since only x86-64 stack copies can be unwound; \
+         use perf script | perf-import, or record with --call-graph fp",
+    ),
+];
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    samples: u64,
+    broken: [u64; BROKEN_STACKS.len()],
+    pub lost_records: u64,
+    pub lost_samples: u64,
+    pub unknown_samples: u64,
+    pub throttles: u64,
+    /// The times of the first and the last sample.
+    pub times: Option<(u64, u64)>,
+}
+
+impl Counts {
+    #[inline]
+    pub fn add(&mut self, ending: Ending) {
+        self.samples += 1;
+        if let Some(index) = BROKEN_STACKS.iter().position(|(broken, ..)| *broken == ending) {
+            self.broken[index] += 1;
+        }
+    }
+}
+
+/// What is known of a recording at its end.
+pub struct Summary {
+    pub(crate) counts: Counts,
+    pub(crate) naming: NamingReport,
+}
+
+impl Summary {
+    /// How many samples were read.
+    pub fn samples(&self) -> u64 {
+        self.counts.samples
+    }
+
+    /// How many samples were lost. perf counts the same loss in two kinds of record.
+    pub fn lost(&self) -> u64 {
+        self.counts.lost_records.max(self.counts.lost_samples)
+    }
+
+    /// The nanoseconds from the first sample to the last.
+    pub fn duration(&self) -> u64 {
+        self.counts.times.map_or(0, |(first, last)| last - first)
+    }
+
+    /// Tells of broken stacks and missing names. Call it when all frames have been named.
+    pub fn tell(&self) {
+        let (name, counts) = (&self.naming.name, &self.counts);
+        self.naming.tell();
+        for ((_, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
+            if count * 100 > counts.samples * least_percent {
+                let percent = (count * 100).div_ceil(counts.samples);
+                warn(format!("{name}: {percent}% of the stacks {what}"));
+            }
+        }
+        if counts.unknown_samples > 0 {
+            let samples = plural(counts.unknown_samples, "sample");
+            warn(format!(
+                "{name}: skipped {samples} of events that the recording does not declare"
+            ));
+        }
+        if counts.throttles > 0 {
+            let times = plural(counts.throttles, "time");
+            note(format!("{name}: the kernel paused sampling {times}; record with a lower -F"));
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! The one unwinder: it finds a function's caller from the registers and the stack.
+//!
+//! Compilers describe each instruction's frame in `.eh_frame`. The description says how to compute
+//! the *canonical frame address* (CFA), which is the stack pointer before the call, and where the
+//! return address and the caller's registers are saved. After `push %rbx; sub $32, %rsp`:
+//!
+//! ```text
+//!   CFA      ->  the caller's stack         CFA = rsp + 48
+//!   CFA - 8      the return address
+//!   CFA - 16     the caller's rbx
+//!   rsp      ->  32 bytes of locals
+//! ```
+//!
+//! [`UnwindTables`] turns an address into such a [`Rule`], which takes a microsecond or so and is
+//! worth remembering. [`Rule::step`] applies it, and allocates nothing.
+//!
+//! It is written on gimli and not on framehop, because native-alloc sends rules to another process,
+//! which framehop keeps private, and because frames that are found through other registers than
+//! `rsp` and `rbp` (the dynamic linker's, and those that realign the stack) must be followed too.
+
+mod eh_frame;
+mod rule;
+mod tables;
+
+pub use eh_frame::{EhFrame, Scratch};
+pub use rule::{Cfa, FramePointer, Register, Registers, Rule, Saved, Step};
+pub use tables::UnwindTables;
