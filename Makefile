@@ -33,7 +33,7 @@ test-compat: build
 	CARGO="$(CARGO)" tests/compat/run.sh $(BIN)
 
 test-peers: need-data
-	tests/install-peers.sh pprof playwright-core mimalloc.o node speedscope devtools tsc
+	tests/install-peers.sh go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools tsc
 	$(CARGO) test --release --locked --test peers -- --show-output
 
 test-spark:
@@ -47,7 +47,7 @@ fuzz:
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
 bench: need-data
-	tests/install-peers.sh pprof inferno-collapse-perf moon-pprof node playwright-core v8-heap-parser
+	tests/install-peers.sh go pprof inferno-collapse-perf moon-pprof node playwright-core v8-heap-parser
 	$(CARGO) bench --locked --bench bench -- $(ONLY)
 
 need-data:

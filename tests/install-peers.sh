@@ -5,14 +5,44 @@ cd "$(dirname "$0")/.."
 peers=$PWD/target/peers
 mkdir -p "$peers/bin"
 
-install_pprof() {
+install_go() {
     local go=go
     if ! go version 2>/dev/null | grep -qE 'go1\.(2[6-9]|[3-9][0-9])'; then
         command -v micromamba >/dev/null || { echo "install Go 1.26, or micromamba" >&2; exit 2; }
         [ -x "$peers/go/bin/go" ] || micromamba create -q -y -p "$peers/go" -c conda-forge 'go-nocgo=1.26'
         go=$peers/go/bin/go
     fi
-    CGO_ENABLED=0 "$go" build -o "$peers/bin/pprof" cmd/pprof
+    ln -sf "$(command -v "$go")" "$peers/bin/go"
+}
+
+install_pprof() {
+    [ -e "$peers/bin/go" ] || install_go
+    CGO_ENABLED=0 "$peers/bin/go" build -o "$peers/bin/pprof" cmd/pprof
+}
+
+# A perf that prints run-time addresses: the system's if it is new enough, or else Debian's backport,
+# which runs unpacked.
+install_new_perf() {
+    local folder=$peers/perf mirror suite
+    if [ "$(printf '%s\n' 6.12 "$(perf version | cut -d' ' -f3)" | sort -V | head -n 1)" = 6.12 ]; then
+        wrap_perf "$(command -v perf)"
+        return
+    fi
+    suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    # shellcheck disable=SC2016 # apt expands the format.
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: $suite" 'Origin: Debian' | sed -n 1p)
+    mkdir -p "$folder/lists/partial"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite-backports main" >"$folder/sources.list"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/sources.list" -o Dir::Etc::SourceParts=/dev/null
+        -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder")
+    (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "linux-perf/$suite-backports" && dpkg -x linux-perf_*.deb .)
+    wrap_perf "$folder/usr/bin/perf"
+}
+
+# A link would not do: perf takes what follows a hyphen in its own name for a command.
+wrap_perf() {
+    printf '#!/bin/sh\nexec "%s" "$@"\n' "$1" >"$peers/bin/perf-6.12"
+    chmod +x "$peers/bin/perf-6.12"
 }
 
 # The allocator that MoonBit links statically, from the crate that carries its source.
@@ -56,6 +86,8 @@ npm_install() {
 for peer in "$@"; do
     [ -e "$peers/bin/$peer" ] && continue
     case $peer in
+    go) install_go ;;
+    perf-6.12) install_new_perf ;;
     pprof) install_pprof ;;
     mimalloc.o) install_mimalloc ;;
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc

@@ -16,4 +16,5 @@ mod heapsnap;
 mod native;
 mod node;
 mod perf;
+mod perf_data;
 mod wasm;

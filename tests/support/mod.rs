@@ -2,7 +2,9 @@
 #![allow(dead_code, reason = "each test executable uses a part")]
 
 pub mod manual;
+pub mod perf_data;
 pub mod proto;
+pub mod raw_pprof;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -90,7 +92,7 @@ impl Scratch {
         command.env("PATH", path).env("FIXTURES", format!("{ROOT}/fixtures"));
         command.env("TESTS", format!("{ROOT}/tests"));
         command.env("NODE_PATH", format!("{ROOT}/target/peers/node_modules"));
-        command.env_remove("NO_COLOR").env("TERM", "xterm");
+        command.env_remove("DEBUGINFOD_URLS").env_remove("NO_COLOR").env("TERM", "xterm");
         command
     }
 

@@ -17,7 +17,9 @@ mod moarvm;
 #[cfg(feature = "wasm")]
 mod moon_bench;
 mod native_alloc;
+mod perf_data;
 mod perf_import;
+mod perf_text_symbols;
 mod pprof_check;
 mod pprof_diff;
 mod pprof_filter;

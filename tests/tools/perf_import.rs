@@ -203,3 +203,48 @@ fn the_bytes_do_not_depend_on_threads_or_on_a_pipe() {
     s.ok("perf-import t --threads 1 > a; perf-import t --threads 7 > b; cat t | perf-import > c");
     assert!(s.read("a") == s.read("b") && s.read("a") == s.read("c"));
 }
+
+#[test]
+fn the_kinds_of_core_of_a_hybrid_processor_are_added_up() {
+    let text = record("cpu_atom/cycles/P", 1, "a") + &record("cpu_core/cycles/P", 40, "b");
+    let s = Scratch::with(&[("t", &text)]);
+    let kinds = "cpu_atom/cycles/P/count=1 cpu_core/cycles/P/count=40";
+    assert_eq!(columns(&s, ""), format!("samples/count=2 {kinds} *cycles:P/count=41"));
+    assert_eq!(columns(&s, "--event cycles"), format!("samples/count=2 *cycles/count=41 {kinds}"));
+    s.write("t", record("cpu_atom/cycles/P", 1, "a").repeat(60_000) + &text);
+    says(&columns(&s, ""), &["*cycles:P/count=60041"]);
+}
+
+#[test]
+fn time_off_the_cpu_is_in_nanoseconds() {
+    let s = Scratch::with(&[("t", &record("offcpu-time", 250, "a"))]);
+    assert_eq!(columns(&s, ""), "samples/count=1 *offcpu-time/nanoseconds=250");
+}
+
+#[test]
+fn a_text_that_is_cut_in_a_line_loses_its_last_sample_and_says_so() {
+    let (whole, last) = (record("cycles", 1, "first"), record("cycles", 1, "second"));
+    for len in (1..last.len() - 2).filter(|&len| !matches!(last.as_bytes()[len - 1], b'\n' | b')'))
+    {
+        let s = Scratch::with(&[("t", &format!("{whole}{}", &last[..len]))]);
+        let ran = s.succeeds(FOLDED);
+        assert_eq!(ran.stdout, "main;first 1\n", "{len}");
+        says(&ran.stderr, &["middle of a line"]);
+    }
+}
+
+#[test]
+fn text_that_is_mostly_something_else_is_refused() {
+    let dtrace = "CPU ID FUNCTION:NAME\n\n              a`knead+0x1c\n              a`main+0x40\n              417\n";
+    Scratch::with(&[("t", &dtrace)]).fails("perf-import t > out", &["not the text of perf script"]);
+}
+
+#[test]
+fn lines_that_only_look_like_samples_or_frames_are_not_counted() {
+    let text = "VM: 4242 VCPU:001 app 1 1.000000: 7 cycles: \n\t10 f+0x1 (/a)\n       1a2b3c000 4K 4K\n\
+        app 1 1.000000: \tmetric:    1.20  insn per cycle\n";
+    let s = Scratch::with(&[("t", &text)]);
+    let ran = s.succeeds(FOLDED);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("f 1\n", ""));
+    assert_eq!(s.top("perf-import t | pprof-top --by label:comm"), rows(&[("app", 7, 7)]));
+}

@@ -12,7 +12,7 @@ use profpipe_stream::{Function, FunctionId, IdMap, LocationId, Profile, StringId
 #[derive(Parser)]
 #[command(
     name = "demangle",
-    after_help = "Example:\n  perf script | perf-import | demangle | pprof-top"
+    after_help = "Example:\n  perf-import perf.data | demangle | pprof-top"
 )]
 struct Args {
     #[command(flatten)]

@@ -13,7 +13,7 @@ use profpipe_io::{Error, Result, escape};
 #[derive(Parser)]
 #[command(
     name = "folded-export",
-    after_help = "Example:\n  perf script | perf-import | folded-export --sample-type samples > cpu.folded"
+    after_help = "Example:\n  perf-import perf.data | folded-export --sample-type samples > cpu.folded"
 )]
 struct Args {
     #[command(flatten)]

@@ -1,36 +1,35 @@
-//! `perf-import`: the text of `perf script` as a stream.
+//! `perf-import`: a recording of perf, or the text of `perf script`, as a stream.
 //!
-//! Worker threads turn blocks of lines into tokens (`lexer`), and parse each distinct frame line
-//! only once. The main thread takes the tokens in order, groups them into records (`records`) and
-//! gives each event its column (`events`).
+//! `data` reads perf.data, and `text` reads the text. Both hand their samples to `columns`, which
+//! gives each event its column and writes the stream.
 
-mod events;
-mod frame;
-mod header;
-mod lexer;
-mod line;
-mod records;
-mod stacks;
-mod words;
-mod workers;
+mod columns;
+mod data;
+mod event_names;
+mod losses;
+mod text;
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
-use profpipe_io::{Format, Result};
+use profpipe_io::{Error, Result, note};
+use profpipe_perf::{Recording, Symbolize};
 use profpipe_stream::Profile;
 
-use events::Columns;
-use records::Assembler;
-use workers::{Delivery, Workers};
+use columns::Columns;
 
-/// Turn the text of `perf script` into a profile.
+/// More threads gain little, since reading is serial.
+const DEFAULT_MAX_THREADS: usize = 4;
+const MAX_THREADS: usize = 64;
+
+/// Turn perf.data, or the text of perf script, into a profile.
 #[derive(Parser)]
 #[command(
     name = "perf-import",
-    after_help = "Example:\n  perf script | perf-import | demangle | pprof-top"
+    after_help = "Example:\n  perf record -g ./app; perf-import perf.data | demangle | pprof-top"
 )]
 struct Args {
     #[command(flatten)]
@@ -38,29 +37,45 @@ struct Args {
     /// Give this event a column even if it comes late; repeat for more. The first is the default
     #[arg(long, value_name = "NAME")]
     event: Vec<String>,
-    /// Parse on this many threads [default: one a core, up to 4]
+    /// For perf.data, look for programs, libraries and debug files under DIR first
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    symfs: Vec<PathBuf>,
+    /// For perf.data, leave the frames of programs and libraries for pprof-symbolize to name
+    #[arg(long)]
+    no_symbolize: bool,
+    /// Work on this many threads [default: one a core, up to 4]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
     output: StreamOutput,
 }
 
-fn run(args: Args) -> Result<()> {
+fn run(mut args: Args) -> Result<()> {
     let mut columns = Columns::new(args.output.start()?, args.event);
     let mut profile = Profile::default();
+    if let Some(missing) = args.symfs.iter().find(|root| !root.is_dir()) {
+        return Err(Error::new("not a folder").in_file(missing.display()));
+    }
+    let threads = cli::thread_count(args.threads, DEFAULT_MAX_THREADS).min(MAX_THREADS);
+    let symbolize = if args.no_symbolize { Symbolize::OnlyPerishable } else { Symbolize::All };
+    let settings = data::Settings { roots: &args.symfs, symbolize, threads };
+    for path in &mut args.inputs.files {
+        if let Some(main_file) = Recording::in_folder(path) {
+            *path = main_file;
+        }
+    }
+    let mut paths = args.inputs.files.clone().into_iter();
     for input in args.inputs.open() {
-        let text = input?.text()?;
-        if let Some(format) = Format::certain(text.head()) {
-            return Err(format.misplaced().in_file(&text.name));
-        }
-        let mut assembler = Assembler::new(&text, &mut profile, &mut columns);
-        for delivery in Workers::spawn(text, args.threads) {
-            match delivery? {
-                Delivery::Batch(batch) => assembler.take(batch)?,
-                Delivery::Idle => assembler.idle()?,
+        let (mut input, path) = (input?.binary()?, paths.next().filter(|path| path != "-"));
+        if Recording::is_in(&mut input)? {
+            let recording = Recording::open(input, path.as_deref())?;
+            data::import(recording, &settings, &mut profile, &mut columns)?;
+        } else {
+            if !args.symfs.is_empty() {
+                note(format!("{}: this is text, so give --symfs to pprof-symbolize", input.name));
             }
+            text::import(input.text()?, threads, &mut profile, &mut columns)?;
         }
-        assembler.finish()?;
     }
     columns.finish(&mut profile)
 }

@@ -20,7 +20,7 @@ use svg::{Look, Orientation};
 #[derive(Parser)]
 #[command(
     name = "pprof-flame",
-    after_help = "Example:\n  perf script | perf-import | demangle | pprof-flame > cpu.svg"
+    after_help = "Example:\n  perf-import perf.data | demangle | pprof-flame > cpu.svg"
 )]
 struct Args {
     #[command(flatten)]

@@ -1,38 +1,48 @@
 //! Finds the file for each mapping, and makes sure that it is the same build.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use foldhash::HashMap;
 use profpipe_io::{Error, Result, warn};
-use profpipe_stream::{Mapping, Profile, StringId};
-use profpipe_symbols::{Binary, ElfSymbols};
+use profpipe_stream::{Id, Mapping, Profile, StringId, typed_id};
+use profpipe_symbols::{Binary, ElfSymbols, Locator, Unusable, same_build_id};
 
-pub struct Loaded {
-    pub binary: Rc<Binary>,
-    pub symbols: ElfSymbols,
-}
+use crate::evidence::Object;
 
+/// A warning names this many objects.
+const OBJECTS_NAMED: usize = 3;
+
+typed_id!(
+    /// An object whose file has been found.
+    pub ObjectId
+);
+
+/// A file of `--binary`.
 struct Given {
-    binary: Rc<Binary>,
+    binary: Binary,
     used: bool,
 }
 
 pub struct Binaries {
     given: Vec<Given>,
-    roots: Vec<PathBuf>,
+    locator: Locator,
     has_build_ids: bool,
     /// By path and build id.
-    loaded: HashMap<(StringId, StringId), Option<Rc<Loaded>>>,
+    ids: HashMap<(StringId, StringId), Option<ObjectId>>,
+    pub objects: Vec<Object>,
     /// The objects that could not be used, each with the reason.
-    pub unusable: Vec<String>,
+    unusable: Vec<String>,
 }
 
-/// perf pads or cuts a build id to 20 bytes.
-fn same_build(recorded: &str, binary: &Binary) -> bool {
-    let comparable =
-        |id: &str| id.chars().take(40).collect::<String>().trim_end_matches('0').to_lowercase();
-    recorded.is_empty() || comparable(recorded) == comparable(&binary.build_id)
+/// Whether `binary` may be the build that has the id `recorded`, which may be empty.
+fn may_be(recorded: &str, binary: &Binary) -> bool {
+    recorded.is_empty() || same_build_id(recorded, &binary.build_id)
+}
+
+/// The kernel's code and a JIT compiler's have no ELF file.
+fn has_file(path: &str) -> bool {
+    let is_special = path.starts_with('[') || path.starts_with("//") || path.ends_with(".map");
+    !path.is_empty() && !is_special && !path.contains(".ko")
 }
 
 fn is_program(path: &str) -> bool {
@@ -43,43 +53,69 @@ fn is_program(path: &str) -> bool {
 }
 
 impl Binaries {
-    pub fn new(given: &[PathBuf], mut roots: Vec<PathBuf>) -> Result<Self> {
-        let open = |path: &PathBuf| match Binary::open(path) {
-            Ok(binary) => Ok(Given { binary: Rc::new(binary), used: false }),
+    pub fn new(given: &[PathBuf], roots: &[PathBuf]) -> Result<Self> {
+        let open = |path: &PathBuf| match Binary::map(path) {
+            Ok(binary) => Ok(Given { binary, used: false }),
             Err(error) => Err(Error::from(error).in_file(path.display())),
         };
         if let Some(missing) = roots.iter().find(|root| !root.is_dir()) {
             return Err(Error::new("not a folder").in_file(missing.display()));
         }
-        roots.push("/".into());
         Ok(Self {
             given: given.iter().map(open).collect::<Result<_>>()?,
-            roots,
+            locator: Locator::new(roots),
             has_build_ids: false,
-            loaded: HashMap::default(),
+            ids: HashMap::default(),
+            objects: Vec::new(),
             unusable: Vec::new(),
         })
     }
 
-    pub fn of(&mut self, profile: &Profile, mapping: Mapping) -> Result<Option<Rc<Loaded>>> {
+    /// The object of a mapping, if its file can be found.
+    pub fn of(&mut self, profile: &Profile, mapping: Mapping) -> Result<Option<ObjectId>> {
         let key = (mapping.file, mapping.build_id);
-        if !self.loaded.contains_key(&key) {
-            let (path, build_id) =
-                (profile[mapping.file].trim_end_matches(" (deleted)"), &profile[mapping.build_id]);
-            let at_path = Binary::open(Path::new(path)).ok().map(Rc::new);
-            let in_place = at_path.clone().filter(|found| same_build(build_id, found));
-            let given = self.given_for(path, build_id, in_place.as_deref())?;
-            let loaded = given.or_else(|| self.search(path, build_id, at_path)).map(|binary| {
-                let symbols = ElfSymbols::load(&binary, &self.roots);
-                // A debug file has the symbols, and only the program has the layout.
-                let program = in_place.filter(|found| {
-                    !found.build_id.is_empty() && found.build_id == binary.build_id
-                });
-                Rc::new(Loaded { binary: program.unwrap_or(binary), symbols })
-            });
-            self.loaded.insert(key, loaded);
+        if let Some(&known) = self.ids.get(&key) {
+            return Ok(known);
         }
-        Ok(self.loaded[&key].clone())
+        let symbols = self.load(&profile[mapping.file], &profile[mapping.build_id])?;
+        let id = symbols.is_some().then(|| ObjectId::from_index(self.objects.len()));
+        self.objects.extend(symbols.map(Object::new));
+        self.ids.insert(key, id);
+        Ok(id)
+    }
+
+    /// The path and the build id that the profile has for an object.
+    pub fn recorded_as(&self, object: ObjectId) -> Option<(StringId, StringId)> {
+        self.ids.iter().find(|&(_, &id)| id == Some(object)).map(|(&key, _)| key)
+    }
+
+    fn load(&mut self, recorded: &str, build_id: &str) -> Result<Option<ElfSymbols>> {
+        let path = recorded.trim_end_matches(" (deleted)");
+        let is_replaced =
+            build_id == Mapping::REPLACED || (path != recorded && build_id.is_empty());
+        let build_id = if is_replaced { "" } else { build_id };
+        let in_place = Binary::map(Path::new(path)).ok();
+        let in_place = in_place.filter(|found| !is_replaced && may_be(build_id, found));
+        if let Some(given) = self.given_for(path, build_id, in_place.as_ref())? {
+            // A debug file has the symbols, and the program has its stubs and unwind tables.
+            let is_its_program =
+                |found: &Binary| !found.build_id.is_empty() && found.build_id == given.build_id;
+            return Ok(Some(
+                match in_place.filter(|found| given.is_debug_only() && is_its_program(found)) {
+                    Some(program) => ElfSymbols::with_debug_file(&program, &given, &self.locator),
+                    None => ElfSymbols::find(&given, &self.locator),
+                },
+            ));
+        }
+        if !has_file(path) {
+            return Ok(None);
+        }
+        let found = self.locator.binary(Path::new(path), build_id).and_then(|binary| {
+            let is_trusted = !is_replaced || self.locator.is_under_roots(Path::new(path), &binary);
+            if is_trusted { Ok(binary) } else { Err(Unusable::Replaced) }
+        });
+        self.unusable.extend(found.as_ref().err().map(|why| format!("{path} ({why})")));
+        Ok(found.ok().map(|binary| ElfSymbols::find(&binary, &self.locator)))
     }
 
     /// `in_place` is the file at the mapping's path, whose build id stands in for a missing one.
@@ -88,12 +124,12 @@ impl Binaries {
         path: &str,
         build_id: &str,
         in_place: Option<&Binary>,
-    ) -> Result<Option<Rc<Binary>>> {
+    ) -> Result<Option<Binary>> {
         let likely_id =
             in_place.filter(|_| build_id.is_empty()).map_or(build_id, |found| &found.build_id);
         self.has_build_ids |= !build_id.is_empty();
         let name = Path::new(path).file_name();
-        let by_id = |given: &Given| !likely_id.is_empty() && same_build(likely_id, &given.binary);
+        let by_id = |given: &Given| !likely_id.is_empty() && may_be(likely_id, &given.binary);
         let by_name = |given: &Given| {
             [given.binary.path.file_name(), given.binary.path.file_stem()].contains(&name)
         };
@@ -110,7 +146,7 @@ impl Binaries {
             return Ok(None);
         };
         let Given { binary, used } = &mut self.given[index];
-        if !same_build(build_id, binary) {
+        if !may_be(build_id, binary) {
             let what = format!(
                 "its build id is '{}', and {path} in the profile has '{build_id}'",
                 binary.build_id
@@ -120,38 +156,7 @@ impl Binaries {
                 .remedy("use the build that was profiled"));
         }
         *used = true;
-        Ok(Some(Rc::clone(binary)))
-    }
-
-    fn search(
-        &mut self,
-        path: &str,
-        build_id: &str,
-        at_path: Option<Rc<Binary>>,
-    ) -> Option<Rc<Binary>> {
-        // The kernel's code and a JIT's have no ELF file.
-        if path.is_empty()
-            || path.starts_with(['['])
-            || path.starts_with("//")
-            || path.ends_with(".map")
-        {
-            return None;
-        }
-        let (relative, name) =
-            (path.trim_start_matches('/'), path.rsplit('/').next().unwrap_or(path));
-        let (_, given_roots) = self.roots.split_last()?;
-        let candidates = given_roots.iter().flat_map(|root| [root.join(relative), root.join(name)]);
-        let mut why = "it was not found";
-        for binary in
-            candidates.filter_map(|path| Binary::open(&path).ok()).map(Rc::new).chain(at_path)
-        {
-            if same_build(build_id, &binary) {
-                return Some(binary);
-            }
-            why = "the file has another build id";
-        }
-        self.unusable.push(format!("{path} ({why})"));
-        None
+        Ok(Some(binary.clone()))
     }
 
     /// Refuses a given binary that turned out to be no build of the profile.
@@ -178,12 +183,10 @@ impl Binaries {
             ));
         }
         if !self.unusable.is_empty() {
-            let more = if self.unusable.len() > 3 {
-                format!(" and {} more", self.unusable.len() - 3)
-            } else {
-                String::new()
-            };
-            let named = self.unusable[..self.unusable.len().min(3)].join(", ");
+            let (first, rest) = self.unusable.split_at(self.unusable.len().min(OBJECTS_NAMED));
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            let named = first.join(", ");
             warn(format!("left as they were: {named}{more}; see --binary and --symfs"));
         }
     }

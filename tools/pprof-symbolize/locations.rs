@@ -1,133 +1,366 @@
-//! Decides what an address means in its binary, and rewrites its location.
+//! Rewrites the locations of each stack, once for each distinct one.
 
-use profpipe_demangle::{Demangler, Signatures};
+use foldhash::HashMap;
+use profpipe_demangle::Signatures;
 use profpipe_io::{Result, note, plural, warn};
-use profpipe_stream::{IdMap, Location, LocationId, Mapping, Profile};
-use profpipe_symbols::{SourceFrame, intern_lines};
+use profpipe_stream::{
+    Id, IdMap, Line, Location, LocationId, Mapping, MappingId, Profile, Symbolized,
+};
+use profpipe_symbols::{LinkAddress, Role, SourceFrame, is_signal_trampoline, name_outermost};
 
-use crate::binaries::{Binaries, Loaded};
+use crate::binaries::{Binaries, ObjectId};
+use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, Object, Unplaced, Witness};
+use crate::names::{self, Spelling};
 use crate::source_maps::SourceMaps;
 
-/// Where a frame is in its stack.
+/// The kernel has the upper half of the addresses.
+const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
+
+/// What becomes of code that has no symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Leaf,
-    Caller,
+pub enum Unnamed {
+    Left,
+    SplitByFunction,
+}
+
+/// Why a frame has stayed as it was, for the closing messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trouble {
+    Unplaced(Unplaced),
+    NoSymbol,
+}
+
+#[derive(Clone, Copy)]
+struct Outcome {
+    location: LocationId,
+    /// What the address of its caller is.
+    caller: Caller,
+    /// How many lines perf prints for it, if it may print them all as if they were real frames.
+    printed_as: usize,
+    /// How much had been learned when it could not be placed. With more, it is tried again.
+    waits_since: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    /// A return address.
+    Called,
+    /// The same if it is the kernel's too. A user frame was interrupted by a fault or a system call.
+    OfKernel,
+    /// An instruction that a signal has interrupted.
+    Interrupted,
 }
 
 pub struct Symbolizer {
     pub binaries: Binaries,
     pub maps: SourceMaps,
+    unnamed: Unnamed,
     /// For each role.
-    done: [IdMap<LocationId, LocationId>; 2],
-    unresolved: u64,
-    contradicted: u64,
+    outcomes: [IdMap<LocationId, Outcome>; 2],
+    /// What libraries' frames have shown: in samples with one frame, and in those with more.
+    conventions: [Option<Convention>; 2],
+    spelling: Option<Spelling>,
+    /// Grows whenever something is learned that may place more frames.
+    lessons: usize,
+    troubles: HashMap<LocationId, Trouble>,
 }
 
-/// A name as perf would print it.
-fn plain(name: &str) -> String {
-    let readable = Demangler { signatures: Signatures::Drop, ..Demangler::default() }.name(name);
-    let name = readable.as_deref().unwrap_or(name);
-    name.trim_start_matches("__GI_")
-        .split(['@', '.'])
-        .next()
-        .unwrap_or(name)
-        .trim_start_matches('_')
-        .to_owned()
+fn is_kernels(profile: &Profile, location: &Location) -> bool {
+    location.address >= FIRST_KERNEL_ADDRESS || profile.object_of(location).starts_with("[kernel")
 }
 
-/// The linker's addresses that a recorded address may stand for, the likelier first.
-fn candidates(loaded: &Loaded, mapping: Mapping, address: u64, role: Role) -> Vec<u64> {
-    if mapping.is_image() {
-        // samply misjudges the base of a binary whose segments share a page, and gives offsets.
-        let linked = Some(address.wrapping_add(loaded.binary.image_base()));
-        let linked = linked.filter(|&at| loaded.binary.bytes_at(at).is_some());
-        return linked.or_else(|| loaded.binary.address_of(address)).into_iter().collect();
-    }
-    if mapping.start != 0 || mapping.limit != 0 {
-        let offset = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset);
-        return loaded.binary.address_of(offset).into_iter().collect();
-    }
-    // perf gives an offset in the file, or in older versions the address. For a caller it is where
-    // the call returns to, which may be the next line already.
-    let address = address.saturating_sub((role == Role::Caller).into());
-    loaded.binary.address_of(address).into_iter().chain([address]).collect()
+fn has_addresses(mapping: Mapping) -> bool {
+    mapping.start != 0 || mapping.limit != 0
+}
+
+/// What a frame of a shared library shows, which is never loaded at its link-time addresses.
+fn convention_shown_by(profile: &Profile, location: &Location) -> Option<Convention> {
+    let mapping = profile[location.mapping?];
+    let is_library =
+        profile[mapping.file].contains(".so") && !mapping.is_whole_file() && location.address != 0;
+    let is_run_time = location.address >= FIRST_RUN_TIME_ADDRESS;
+    is_library.then_some(if is_run_time { Convention::Addresses } else { Convention::FileOffsets })
+}
+
+/// The name that `--split-unnamed` gives the code of an object, before the function's address.
+fn unnamed_prefix(profile: &Profile, location: &Location) -> String {
+    format!("{}+0x", profile.object_of(location).rsplit('/').next().unwrap_or(""))
+}
+
+/// The lines of a location, unless they only say that its function is unknown.
+fn known_lines<'a>(profile: &Profile, location: &'a Location) -> &'a [Line] {
+    let is_placeholder = |line: &Line| {
+        let name = &profile[profile[line.function].shown_name()];
+        ["", "[unknown]"].contains(&name) || name.starts_with(&unnamed_prefix(profile, location))
+    };
+    if location.lines.iter().all(is_placeholder) { &[] } else { &location.lines }
 }
 
 impl Symbolizer {
-    pub fn new(binaries: Binaries, maps: SourceMaps) -> Self {
-        Self { binaries, maps, done: Default::default(), unresolved: 0, contradicted: 0 }
+    pub fn new(binaries: Binaries, maps: SourceMaps, unnamed: Unnamed) -> Self {
+        let (outcomes, conventions, spelling, lessons, troubles) = Default::default();
+        Self { binaries, maps, unnamed, outcomes, conventions, spelling, lessons, troubles }
     }
 
-    pub fn stack(&mut self, profile: &mut Profile, stack: &mut [LocationId]) -> Result<()> {
-        for (depth, id) in stack.iter_mut().enumerate() {
-            let role = if depth == 0 { Role::Leaf } else { Role::Caller };
-            if self.done[role as usize].get(*id).is_none() {
-                let symbolized = self.location(profile, *id, role)?;
-                self.done[role as usize].insert(*id, symbolized);
+    pub fn stack(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) -> Result<()> {
+        // A frame near the root may teach what places one near the leaf.
+        loop {
+            let lessons = self.lessons;
+            self.for_each_outcome(profile, stack, |_, _| {})?;
+            if self.lessons == lessons {
+                break;
             }
-            *id = self.done[role as usize].get(*id).copied().unwrap_or(*id);
+        }
+        let mut rewritten: Vec<LocationId> = Vec::with_capacity(stack.len());
+        let mut repeats_to_skip = 0;
+        self.for_each_outcome(profile, stack, |depth, outcome| {
+            if repeats_to_skip > 0 {
+                repeats_to_skip -= 1;
+                return;
+            }
+            rewritten.push(outcome.location);
+            let repeats =
+                stack[depth..].iter().take(outcome.printed_as).filter(|&&id| id == stack[depth]);
+            if repeats.count() == outcome.printed_as {
+                repeats_to_skip = outcome.printed_as - 1;
+            }
+        })?;
+        *stack = rewritten;
+        Ok(())
+    }
+
+    /// Calls `visit` with the outcome of each frame from the leaf up, working out those not known.
+    fn for_each_outcome(
+        &mut self,
+        profile: &mut Profile,
+        stack: &[LocationId],
+        mut visit: impl FnMut(usize, Outcome),
+    ) -> Result<()> {
+        let mut caller = Caller::Interrupted;
+        let mut convention: Option<Option<Convention>> = None;
+        for (depth, &id) in stack.iter().enumerate() {
+            let role = match caller {
+                Caller::Called => Role::Return,
+                Caller::OfKernel if is_kernels(profile, &profile[id]) => Role::Return,
+                Caller::OfKernel | Caller::Interrupted => Role::Sampled,
+            };
+            let is_current =
+                |outcome: &&Outcome| outcome.waits_since.is_none_or(|then| then == self.lessons);
+            let outcome = match self.outcomes[role as usize].get(id).filter(is_current) {
+                Some(&outcome) => outcome,
+                None => {
+                    let convention =
+                        *convention.get_or_insert_with(|| self.convention_of(profile, stack));
+                    let outcome = self.symbolize(profile, id, role, convention)?;
+                    self.outcomes[role as usize].insert(id, outcome);
+                    outcome
+                }
+            };
+            caller = outcome.caller;
+            visit(depth, outcome);
         }
         Ok(())
     }
 
-    fn location(
+    /// What this stack shows, or else the last one like it: perf 6.1 prints the frame of a sample
+    /// without a call chain in another way than those of a chain.
+    fn convention_of(&mut self, profile: &Profile, stack: &[LocationId]) -> Option<Convention> {
+        let shown = stack.iter().find_map(|&id| convention_shown_by(profile, &profile[id]));
+        let known = &mut self.conventions[usize::from(stack.len() > 1)];
+        self.lessons += usize::from(known.is_none() && shown.is_some());
+        *known = shown.or(*known);
+        *known
+    }
+
+    fn symbolize(
         &mut self,
         profile: &mut Profile,
         id: LocationId,
         role: Role,
-    ) -> Result<LocationId> {
-        if let Some(mapped) = self.maps.apply(profile, id) {
-            return Ok(mapped);
-        }
+        convention: Option<Convention>,
+    ) -> Result<Outcome> {
+        let mut outcome =
+            Outcome { location: id, caller: Caller::Called, printed_as: 1, waits_since: None };
         let location = profile[id].clone();
         let is_complete = location.address == 0 || location.lines.iter().any(|line| line.line != 0);
-        let Some(mapping) = location.mapping.filter(|_| !is_complete).map(|id| profile[id]) else {
-            return Ok(id);
-        };
-        let Some(loaded) = self.binaries.of(profile, mapping)? else { return Ok(id) };
-
-        // A name that the frame has already is a check on the binary and on the address.
-        let names = location.lines.iter().map(|line| &profile[profile[line.function].shown_name()]);
-        let known: Vec<String> =
-            names.filter(|name| !["", "[unknown]"].contains(name)).map(plain).collect();
-        let agrees = |frames: &Vec<SourceFrame>| {
-            known.is_empty() || frames.iter().any(|frame| known.contains(&plain(&frame.name)))
-        };
-        let found = candidates(&loaded, mapping, location.address, role)
-            .into_iter()
-            .map(|at| loaded.symbols.frames(at));
-        let mut found =
-            found.filter(|frames| frames.iter().any(|frame| !frame.name.is_empty())).peekable();
-        let has_any = found.peek().is_some();
-        let Some(mut frames) = found.find(agrees) else {
-            self.unresolved += u64::from(known.is_empty());
-            self.contradicted += u64::from(has_any);
-            return Ok(id);
-        };
-        if let ([line], Some(outermost)) = (&location.lines[..], frames.last_mut())
-            && known.contains(&plain(&outermost.name))
+        if let Some(mapped) = self.maps.apply(profile, id) {
+            outcome.location = mapped;
+        } else if is_kernels(profile, &location)
+            && location.mapping.is_none_or(|it| !has_addresses(profile[it]))
         {
-            profile[profile[line.function].shown_name()].clone_into(&mut outermost.name);
+            outcome.caller = Caller::OfKernel;
+        } else if !is_complete {
+            self.troubles.remove(&id);
+            match self.place(profile, &location, convention)? {
+                Some(Ok((object, address))) => {
+                    self.rewrite(profile, object, address, role, &mut outcome)
+                }
+                Some(Err(why)) => {
+                    self.troubles.extend(location.mapping.map(|_| (id, Trouble::Unplaced(why))));
+                    outcome.waits_since = Some(self.lessons);
+                }
+                None => {}
+            }
         }
-        let lines = intern_lines(profile, &frames);
-        Ok(profile.location(Location { lines, ..location }))
+        let outermost = profile[outcome.location].lines.last();
+        if outermost
+            .is_some_and(|line| is_signal_trampoline(&profile[profile[line.function].shown_name()]))
+        {
+            outcome.caller = Caller::Interrupted;
+        }
+        Ok(outcome)
+    }
+
+    /// The object and link-time address of a location. `None` if its file is not at hand.
+    fn place(
+        &mut self,
+        profile: &Profile,
+        location: &Location,
+        convention: Option<Convention>,
+    ) -> Result<Option<Result<(ObjectId, LinkAddress), Unplaced>>> {
+        let witness = known_lines(profile, location).last().map(|line| Witness {
+            name: &profile[profile[line.function].shown_name()],
+            offset: line.symbol_offset(),
+        });
+        let Some(mapping) = location.mapping.map(|id| profile[id]) else {
+            // perf prints no object for a function that it takes for inlined.
+            let Some(witness) = witness.filter(|witness| witness.offset.is_some()) else {
+                return Ok(None);
+            };
+            let placed =
+                (0..self.binaries.objects.len()).map(ObjectId::from_index).find_map(|id| {
+                    Some((
+                        id,
+                        self.learning(id, |object| object.place_named(location.address, witness))
+                            .ok()?,
+                    ))
+                });
+            return Ok(Some(placed.ok_or(Unplaced::NoEvidence)));
+        };
+        let loaded = self.binaries.objects.len();
+        let Some(id) = self.binaries.of(profile, mapping)? else { return Ok(None) };
+        self.lessons += self.binaries.objects.len() - loaded;
+        // Only perf's text marks a mapping without addresses as symbolized. Go's pprof takes the
+        // addresses of any other for link-time ones.
+        let convention = match mapping.symbolized.functions {
+            false => Some(Convention::Addresses),
+            true if self.binaries.objects[id.index()].symbols.binary().is_relocatable() => None,
+            true => convention,
+        };
+        let placed = self.learning(id, |object| match witness {
+            _ if has_addresses(mapping) => object.place_in(mapping, location.address, witness),
+            Some(witness) => object.place_named(location.address, witness),
+            None => object.place_unnamed(location.address, convention),
+        });
+        Ok(Some(placed.map(|address| (id, address))))
+    }
+
+    /// Runs `work` on an object, and takes note of what the object learns.
+    fn learning<T>(&mut self, id: ObjectId, work: impl FnOnce(&mut Object) -> T) -> T {
+        let object = &mut self.binaries.objects[id.index()];
+        let before = object.lessons();
+        let result = work(object);
+        self.lessons += object.lessons() - before;
+        result
+    }
+
+    fn rewrite(
+        &mut self,
+        profile: &mut Profile,
+        object: ObjectId,
+        address: LinkAddress,
+        role: Role,
+        outcome: &mut Outcome,
+    ) {
+        let (id, symbols) = (outcome.location, &self.binaries.objects[object.index()].symbols);
+        let location = profile[id].clone();
+        let mut known = known_lines(profile, &location);
+        // A call at the very end of a function returns to the next, after which perf names the frame.
+        let starts_function =
+            || symbols.symbol_at(address).is_some_and(|it| it.range().start == address.0);
+        let role = if !known.is_empty() && starts_function() { Role::Sampled } else { role };
+        let instruction = LinkAddress(role.instruction(address.0));
+        let mut found: Vec<SourceFrame> = symbols.frames(instruction.0);
+        if found.is_empty() && known.is_empty() {
+            let function = (self.unnamed == Unnamed::SplitByFunction)
+                .then(|| symbols.function_range(instruction));
+            let Some(function) = function.flatten() else {
+                self.troubles.extend(location.lines.is_empty().then_some((id, Trouble::NoSymbol)));
+                return;
+            };
+            name_outermost(
+                &mut found,
+                &format!("{}{:x}", unnamed_prefix(profile, &location), function.start),
+            );
+        }
+        // perf 7 looks up the inlined functions of a return address, which are those after the call.
+        if known.len() > 1
+            && !names::is_same_chain(profile, known, &found)
+            && names::is_same_chain(profile, known, &symbols.frames(address.0))
+        {
+            known = &known[known.len() - 1..];
+        }
+        let mut spelling = Spelling::Mangled;
+        if let (Some(host), Some(outermost)) = (known.last(), found.last()) {
+            let shown = &profile[profile[host.function].shown_name()];
+            self.spelling = Spelling::seen(shown, &outermost.name).or(self.spelling);
+            let is_from_text = host.symbol_offset().is_some()
+                || location.mapping.is_some_and(|it| !has_addresses(profile[it]));
+            let usual = if is_from_text {
+                Spelling::Demangled(Signatures::Drop)
+            } else {
+                Spelling::Mangled
+            };
+            spelling = self.spelling.unwrap_or(usual);
+            // perf prints an inlined function as a real frame if it has its host's name, or no other.
+            let is_like_host = |frame: &SourceFrame| names::is_same_function(shown, &frame.name);
+            let is_misnamed = found.len() == 2
+                && !found[0].name.starts_with("_Z")
+                && !is_like_host(&found[0])
+                && outermost.name.starts_with("_Z");
+            if is_from_text
+                && location.lines.len() == 1
+                && (is_misnamed || found.iter().all(is_like_host))
+            {
+                outcome.printed_as = found.len();
+            }
+        }
+        if found.len() > known.len() || found.iter().any(|frame| frame.line != 0) {
+            let lines = names::join(profile, known, &found, spelling);
+            let mapping = location.mapping.or_else(|| self.mapping_of(profile, object));
+            outcome.location = profile.location(Location { lines, mapping, ..location });
+        }
+    }
+
+    /// A mapping without addresses for a frame that had none.
+    fn mapping_of(&self, profile: &mut Profile, object: ObjectId) -> Option<MappingId> {
+        let (file, build_id) = self.binaries.recorded_as(object)?;
+        let symbolized = Symbolized { functions: true, ..Symbolized::default() };
+        Some(profile.mapping(Mapping { file, build_id, symbolized, ..Mapping::default() }))
     }
 
     pub fn warn(&self) {
         self.binaries.warn();
         self.maps.warn();
-        if self.unresolved > 0 {
+        let frames = |trouble: Trouble| {
+            let count = self.troubles.values().filter(|&&it| it == trouble).count() as u64;
+            (count > 0).then(|| plural(count, "frame"))
+        };
+        if let Some(frames) = frames(Trouble::Unplaced(Unplaced::NoEvidence)) {
             warn(format!(
-                "no symbol for {}; install debug files, and without call graphs use perf script --show-mmap-events",
-                plural(self.unresolved, "frame")
+                "left {frames} alone, since nothing says what their addresses mean; \
+                 use perf-import perf.data, or perf script --show-mmap-events"
             ));
         }
-        if self.contradicted > 0 {
-            note(format!(
-                "{} kept, for which the binary has another name",
-                plural(self.contradicted, "named frame")
+        if let Some(frames) = frames(Trouble::Unplaced(Unplaced::Contradicted)) {
+            warn(format!(
+                "left {frames} alone, for which the binary has another name; is it another build?"
             ));
+        }
+        if let Some(frames) = frames(Trouble::NoSymbol) {
+            let or_split =
+                if self.unnamed == Unnamed::Left { ", or use --split-unnamed" } else { "" };
+            note(format!("no symbol for {frames}; install debug files{or_split}"));
         }
     }
 }

@@ -1,7 +1,9 @@
 //! `pprof-symbolize`: names, lines and inlined frames for a profile's addresses.
 
 mod binaries;
+mod evidence;
 mod locations;
+mod names;
 mod script;
 mod source_maps;
 
@@ -14,14 +16,14 @@ use profpipe_io::Result;
 use profpipe_query::Fate;
 
 use binaries::Binaries;
-use locations::Symbolizer;
+use locations::{Symbolizer, Unnamed};
 use source_maps::SourceMaps;
 
 /// Give addresses their functions, files and lines, from ELF symbols, DWARF and source maps.
 #[derive(Parser)]
 #[command(
     name = "pprof-symbolize",
-    after_help = "Example:\n  perf script | perf-import | pprof-symbolize --binary app.debug | pprof-top"
+    after_help = "Example:\n  perf-import perf.data | pprof-symbolize --binary app.debug | demangle | pprof-top"
 )]
 struct Args {
     #[command(flatten)]
@@ -35,6 +37,9 @@ struct Args {
     /// Use the source map FILE for the script or module that it is named after, or for SCRIPT
     #[arg(long, value_name = "[SCRIPT=]FILE", value_hint = ValueHint::FilePath)]
     source_map: Vec<String>,
+    /// Name code that has no symbol by the start of its function, as in libz.so.1+0x3a40
+    #[arg(long)]
+    split_unnamed: bool,
     #[command(flatten)]
     output: StreamOutput,
 }
@@ -42,8 +47,9 @@ struct Args {
 fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
     let mut symbolizer = Symbolizer::new(
-        Binaries::new(&args.binary, args.symfs)?,
+        Binaries::new(&args.binary, &args.symfs)?,
         SourceMaps::new(&args.source_map)?,
+        if args.split_unnamed { Unnamed::SplitByFunction } else { Unnamed::Left },
     );
     let (out, profile) = args.inputs.profiles()?.transform_unfinished(out, |profile, sample| {
         symbolizer.stack(profile, &mut sample.stack).map(|()| Fate::Keep)

@@ -28,7 +28,7 @@ enum Sort {
 #[derive(Parser)]
 #[command(
     name = "pprof-top",
-    after_help = "Example:\n  perf script | perf-import | demangle | pprof-top -n 10 --sort cum"
+    after_help = "Example:\n  perf-import perf.data | demangle | pprof-top -n 10 --sort cum"
 )]
 struct Args {
     #[command(flatten)]
@@ -39,7 +39,7 @@ struct Args {
     /// Order by a function's own value, or by that with its callees'
     #[arg(long, value_enum, default_value_t = Sort::Flat)]
     sort: Sort,
-    /// What a row is: function, line, file, mapping or label:KEY
+    /// What a row is: function, line, file, mapping, address or label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
     by: Grouping,
     /// Count the functions that match as memory management, instead of the known allocators
@@ -85,6 +85,7 @@ fn run(args: Args) -> Result<()> {
     out.finish()?;
     summary.warn_of_failure();
     counter.warn_of_missing_label();
+    counter.hint_unnamed();
     hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));
     Ok(())
 }

@@ -51,6 +51,8 @@ pub struct Frames {
     granularity: Granularity,
     spell: fn(&str) -> Cow<'_, str>,
     empty_name: &'static str,
+    /// Whether each name opens with its frame's address and object.
+    has_addresses: bool,
     names: SliceSet<NodeId, u8>,
     inlining: IdMap<NodeId, Inlining>,
     locations: IdMap<LocationId, Nodes>,
@@ -67,6 +69,7 @@ impl Frames {
             granularity,
             spell: |name| Cow::Borrowed(name),
             empty_name: UNKNOWN,
+            has_addresses: false,
             names: SliceSet::default(),
             inlining: IdMap::default(),
             locations: IdMap::default(),
@@ -88,6 +91,12 @@ impl Frames {
     #[must_use]
     pub fn keeping_empty_names(self) -> Self {
         Self { empty_name: "", ..self }
+    }
+
+    /// Makes a node of each instruction, named as in `app+0x1154 mix app.c:7`.
+    #[doc(hidden)]
+    pub fn by_address() -> Self {
+        Self { has_addresses: true, ..Self::new(Granularity::Line) }
     }
 
     /// The nodes of a location, innermost first. There is at least one.
@@ -146,9 +155,15 @@ impl Frames {
         let location = &profile[id];
         let lines =
             if self.granularity == Granularity::Mapping { &[] } else { &location.lines[..] };
+        let address = self.has_addresses.then(|| address_text(profile, location)).flatten();
         self.scratch.clear();
         for (depth, line) in lines.iter().enumerate() {
-            let node = self.line_node(profile, line);
+            let node = match &address {
+                Some(address) => Some(
+                    self.node(format!("{address} {}", self.line_name(profile, line)).trim_end()),
+                ),
+                None => self.line_node(profile, line),
+            };
             let node = node.unwrap_or_else(|| self.node(&self.nameless(profile, location)));
             self.scratch.push(node);
             let here = if depth + 1 < lines.len() { Inlining::Always } else { Inlining::Never };
@@ -158,7 +173,9 @@ impl Frames {
             }
         }
         let nodes = match self.scratch[..] {
-            [] => Nodes::One(self.node(&self.nameless(profile, location))),
+            [] => Nodes::One(
+                self.node(&address.map_or_else(|| self.nameless(profile, location), Cow::Owned)),
+            ),
             [node] => Nodes::One(node),
             _ => Nodes::Inlined(self.groups.intern(&self.scratch)),
         };
@@ -201,4 +218,18 @@ impl Frames {
             path => format!("[{}]", path.rsplit('/').next().unwrap_or(path)).into(),
         }
     }
+}
+
+/// `libz.so.1+0x3a40` where the offset in the file is known, which is the same in every process.
+/// Otherwise it is the address as it was recorded, with its object.
+fn address_text(profile: &Profile, location: &Location) -> Option<String> {
+    let address = Some(location.address).filter(|&address| address != 0)?;
+    let object = profile.object_of(location).rsplit('/').next().unwrap_or("");
+    Some(match location.mapping.map(|id| profile[id]) {
+        _ if object.is_empty() => format!("{address:#x}"),
+        Some(mapping) if (mapping.start..mapping.limit).contains(&address) => {
+            format!("{object}+{:#x}", (address - mapping.start).wrapping_add(mapping.offset))
+        }
+        _ => format!("{address:#x} in {object}"),
+    })
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use profpipe_analysis::{
     Amount, Frames, GrandTotal, Granularity, Inlining, MemoryClassifier, Row, measures_time,
 };
-use profpipe_io::{Result, warn};
+use profpipe_io::{Result, note, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample};
 
@@ -16,12 +16,16 @@ use crate::RunTotals;
 const UNLABELLED: &str = "(none)";
 /// Rows with less of both sides, in percent, are not tested, so that the others are tested better.
 const TESTED_SHARE: f64 = 1.0;
+/// From this share on, in percent, unnamed code is worth a note.
+const LARGE_UNNAMED_SHARE: f64 = 10.0;
 
 /// What a row stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grouping {
     /// A function, line, file or object.
     Frames(Granularity),
+    /// An instruction.
+    Address,
     /// A value of the label with this key.
     Label(String),
 }
@@ -35,8 +39,9 @@ impl FromStr for Grouping {
             ("line", _) => Ok(Self::Frames(Granularity::Line)),
             ("file", _) => Ok(Self::Frames(Granularity::File)),
             ("mapping", _) => Ok(Self::Frames(Granularity::Mapping)),
+            ("address", _) => Ok(Self::Address),
             (_, Some(key)) if !key.is_empty() => Ok(Self::Label(key.to_owned())),
-            _ => Err("use function, line, file, mapping or label:KEY"),
+            _ => Err("use function, line, file, mapping, address or label:KEY"),
         }
     }
 }
@@ -118,9 +123,10 @@ impl Counter {
         header: &Header,
         column: usize,
     ) -> Self {
-        let granularity = match grouping {
-            Grouping::Frames(granularity) => granularity,
-            Grouping::Label(_) => Granularity::Function,
+        let frames = match grouping {
+            Grouping::Frames(granularity) => Frames::new(granularity),
+            Grouping::Address => Frames::by_address(),
+            Grouping::Label(_) => Frames::new(Granularity::Function),
         };
         let memory = measures_time(&header.sample_types[column]).then(|| MemoryTime {
             classifier,
@@ -129,7 +135,7 @@ impl Counter {
             by_leaf: IdMap::default(),
             sum: Amount::default(),
         });
-        let sums = RunTotals::new(granularity, column);
+        let sums = RunTotals::of_frames(frames, column);
         Self { grouping, sums, memory, label: String::new() }
     }
 
@@ -140,7 +146,7 @@ impl Counter {
     #[inline]
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
         let amount = match &self.grouping {
-            Grouping::Frames(_) => self.sums.add(profile, sample)?,
+            Grouping::Frames(_) | Grouping::Address => self.sums.add(profile, sample)?,
             Grouping::Label(key) => {
                 profile.join_labels(sample, key, &mut self.label);
                 let name = if self.label.is_empty() { UNLABELLED } else { &self.label };
@@ -200,6 +206,29 @@ impl Counter {
             row_count,
             runs,
             comparison,
+        }
+    }
+
+    /// Says how to see into stripped code, if a large share of the profile is one row of it.
+    pub fn hint_unnamed(&self) {
+        let totals = &self.sums.totals;
+        let is_large = |row: &Row| {
+            let share = profpipe_analysis::units::share(row.flat.new, totals.total.amount().new);
+            share >= LARGE_UNNAMED_SHARE
+        };
+        // Such a row is named `[libz.so.1]`. The kernel and generated code have no unwind tables.
+        let object_of = |row: Row| {
+            let object = totals.frames.name(row.node).strip_prefix('[')?.strip_suffix(']')?;
+            let is_file =
+                !object.starts_with('[') && !object.ends_with(".map") && object != "unknown";
+            Some(object)
+                .filter(|_| is_file && self.grouping == Grouping::Frames(Granularity::Function))
+        };
+        if let Some(object) = totals.rows().filter(is_large).find_map(object_of) {
+            note(format!(
+                "[{object}] is all the code of that file that has no name; \
+                 `pprof-symbolize --split-unnamed` before this gives each of its functions a row"
+            ));
         }
     }
 

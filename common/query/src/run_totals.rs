@@ -17,7 +17,12 @@ pub struct RunTotals {
 impl RunTotals {
     /// Empty totals of `column`.
     pub fn new(granularity: Granularity, column: usize) -> Self {
-        Self { totals: Totals::new(Frames::new(granularity), column), column, by_run: None }
+        Self::of_frames(Frames::new(granularity), column)
+    }
+
+    /// Empty totals of `column`, by the nodes of `frames`.
+    pub fn of_frames(frames: Frames, column: usize) -> Self {
+        Self { totals: Totals::new(frames, column), column, by_run: None }
     }
 
     /// A stream may declare its runs at any time before its first sample.

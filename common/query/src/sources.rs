@@ -112,7 +112,7 @@ impl Sources {
         if self.without_lines > 0 {
             let functions = plural(self.without_lines, "function");
             warn(format!(
-                "the profile has no source lines for {functions}; with perf, use perf script -F +srcline"
+                "the profile has no source lines for {functions}; build with -g, and use perf-import perf.data or pprof-symbolize"
             ));
         }
     }

@@ -8,7 +8,8 @@
 //! So the parser finds an anchor (the time, else the event, else the frame, else the line's end)
 //! and reads leftwards from it. What remains is comm.
 
-use crate::words::{Word, decimal, hex, is_decimal, split_last};
+use super::line::is_page_size;
+use super::words::{Word, decimal, hex, is_decimal, split_last};
 
 /// The period is `%10lu` after a space, and a thread id `%5d` or `%7d`.
 const PERIOD_WIDTH: usize = 11;
@@ -98,6 +99,22 @@ fn period(word: Word<'_>) -> u64 {
     decimal(word.text).unwrap_or(u64::MAX)
 }
 
+/// comm without the `VM: 1234 VCPU:001` that comes before it for a sample of a virtual machine.
+#[inline]
+fn without_guest(text: &[u8]) -> &[u8] {
+    let mut comm = text.trim_ascii();
+    for prefix in [&b"VM:"[..], b"VCPU:"] {
+        if let Some(number) =
+            comm.strip_prefix(prefix).and_then(|_| Word::after(comm, prefix.len()))
+            && is_decimal(number.text)
+            && number.width >= 3
+        {
+            comm = comm[number.end()..].trim_ascii_start();
+        }
+    }
+    comm
+}
+
 /// Reads comm, pid and tid from the text before `end`.
 #[inline]
 fn leftwards(line: &[u8], mut end: usize) -> Origin<'_> {
@@ -112,7 +129,7 @@ fn leftwards(line: &[u8], mut end: usize) -> Origin<'_> {
     skip(&|word| is_misc(word.text) && ends_in_field(line, word.start));
     skip(&|word| is_cpu(word.text));
     let (pid, tid) = skip(&|word| thread(word.text).is_some()).and_then(thread).unwrap_or_default();
-    Origin { comm: line[..end].trim_ascii(), pid, tid, event: &[] }
+    Origin { comm: without_guest(&line[..end]), pid, tid, event: &[] }
 }
 
 /// Reads any line, without its ending, as a header.
@@ -204,7 +221,7 @@ fn without_later_fields(frame: &[u8]) -> &[u8] {
     let opens_later_field = |word: &Word<'_>| {
         let branch = word.text.starts_with(b"0x") && word.text.contains(&b'/');
         let labelled = [&b"ABI:"[..], b"insn:", b"ilen:"].iter().any(|l| word.text.starts_with(l));
-        branch || labelled || word.is_padded_address()
+        branch || labelled || is_page_size(word.text) || word.is_padded_address()
     };
     let end = Word::all(frame, 0).skip(1).find(opens_later_field).map_or(frame.len(), |w| w.start);
     let frame = frame[..end].trim_ascii_end();

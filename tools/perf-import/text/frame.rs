@@ -5,10 +5,10 @@
 //!   demo.cpp:14 (inlined)
 //! ```
 
-use crate::words::{Word, decimal, hex, split_last};
+use super::words::{Word, decimal, hex, split_last};
 
 /// Whether perf marked a frame as inlined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Call {
     Real,
     Inlined,
@@ -19,7 +19,12 @@ pub enum Call {
 pub struct Frame<'a> {
     pub address: u64,
     pub symbol: &'a [u8],
+    pub symbol_offset: Option<u64>,
     pub object: &'a [u8],
+    /// Whether an object is printed, be it `[unknown]`.
+    pub has_object: bool,
+    /// What `-F +dsoff` prints after the object.
+    pub file_offset: Option<u64>,
     pub call: Call,
 }
 
@@ -62,17 +67,17 @@ impl<'a> Frame<'a> {
         let address = Word::after(line, 0);
         let text = line[address.map_or(0, Word::end)..].trim_ascii();
         let (symbol, object) = split_object(text).unwrap_or((text, b""));
-        // `-F +dsoff` gives the offset in the object, which is what a symbolizer needs.
+        let (symbol, symbol_offset) = split_offset(symbol);
         let (object, file_offset) = split_offset(object);
         let known =
             |name: &'a [u8]| if matches!(name, b"[unknown]" | b"unknown") { &[] } else { name };
         let call = if object == b"inlined" { Call::Inlined } else { Call::Real };
         Self {
-            address: file_offset.or_else(|| hex(address?.text)).unwrap_or(0),
-            symbol: match split_offset(symbol).0 {
-                b"[unknown]" => &[],
-                symbol => symbol,
-            },
+            address: address.and_then(|word| hex(word.text)).unwrap_or(0),
+            symbol: if symbol == b"[unknown]" { &[] } else { symbol },
+            symbol_offset,
+            has_object: !object.is_empty(),
+            file_offset,
             object: if call == Call::Inlined { &[] } else { known(object) },
             call,
         }

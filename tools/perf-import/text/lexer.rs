@@ -12,8 +12,9 @@ use profpipe_io::{Block, interrupt};
 use profpipe_stream::{Id, typed_id};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::header::{Certainty, Header};
-use crate::line::{Indent, Line, classify};
+use super::deferred::Cookie;
+use super::header::{Certainty, Header};
+use super::line::{Indent, Line, classify};
 
 typed_id!(
     /// A distinct frame or source position, among those of one lexer.
@@ -33,8 +34,8 @@ typed_id!(
 pub enum Token {
     Known(LineId),
     Blank,
-    /// The line is the next of `Batch::rare`.
-    Rare,
+    /// The line is the next of `Batch::slow`.
+    Slow,
     /// The line is the next of `Batch::headers`.
     Header,
 }
@@ -67,31 +68,35 @@ impl Fingerprint {
 
 /// A text that this lexer sees for the first time. It gets the next id of its kind.
 #[derive(Debug)]
-pub struct Fresh {
+pub struct NewText {
     pub fingerprint: Fingerprint,
     /// Its place in `Batch::texts`.
     pub text: Range<usize>,
 }
 
+/// A line that is new or of a rare kind, and so needs more than a look-up.
 #[derive(Debug)]
-pub enum Rare {
-    Frame(Fresh, Indent),
-    Position(Fresh),
-    Aside(Range<usize>),
+pub enum SlowToken {
+    Frame(NewText, Indent),
+    Position(NewText),
+    Metadata(Range<usize>),
     Trailer,
+    Cookie(Cookie),
+    UserFrames(Cookie),
 }
 
+/// A text by its id, or in full if this is its first time.
 #[derive(Debug)]
-pub enum Sent<K> {
+pub enum Interned<K> {
     Known(K),
-    New(Box<Fresh>),
+    New(Box<NewText>),
 }
 
 #[derive(Debug)]
 pub struct HeaderToken {
     /// comm, pid, tid and event, each ended by a line feed.
-    pub origin: Sent<OriginId>,
-    pub frame: Option<Sent<LineId>>,
+    pub origin: Interned<OriginId>,
+    pub frame: Option<Interned<LineId>>,
     pub nanos: Option<u64>,
     pub period: Option<u64>,
     pub certainty: Certainty,
@@ -105,8 +110,10 @@ pub struct Batch {
     pub first_line: u64,
     pub tokens: Vec<Token>,
     pub headers: Vec<HeaderToken>,
-    pub rare: Vec<Rare>,
+    pub slow: Vec<SlowToken>,
     pub texts: Vec<u8>,
+    /// The last line of the input, if it has no ending.
+    pub unended: Option<(Range<usize>, Fingerprint)>,
 }
 
 impl Batch {
@@ -148,6 +155,11 @@ impl Lexer {
         }
 
         let mut batch = Batch { lexer: self.id, first_line: block.first_line, ..Batch::default() };
+        if let [(end, fingerprint)] = scanned[..]
+            && end as usize == bytes.len()
+        {
+            batch.unended = Some((batch.keep(bytes), fingerprint));
+        }
         let mut tokens = Vec::with_capacity(scanned.len());
         let mut start = 0;
         for &(end, fingerprint) in &scanned {
@@ -164,24 +176,26 @@ impl Lexer {
 
     #[inline(never)]
     fn unknown(&mut self, line: &[u8], fingerprint: Fingerprint, batch: &mut Batch) -> Token {
-        let mut fresh = || {
+        let mut new_text = || {
             self.lines.insert(fingerprint, LineId::from_index(self.lines.len()));
-            Fresh { fingerprint, text: batch.keep(line) }
+            NewText { fingerprint, text: batch.keep(line) }
         };
-        let rare = match classify(line) {
+        let slow = match classify(line) {
             Line::Blank => return Token::Blank,
-            Line::Frame(indent) => Rare::Frame(fresh(), indent),
-            Line::Position => Rare::Position(fresh()),
-            Line::Aside(text) => Rare::Aside(batch.keep(text)),
-            Line::Trailer => Rare::Trailer,
+            Line::Frame(indent) => SlowToken::Frame(new_text(), indent),
+            Line::Position => SlowToken::Position(new_text()),
+            Line::Metadata(text) => SlowToken::Metadata(batch.keep(text)),
+            Line::Trailer => SlowToken::Trailer,
+            Line::Cookie(cookie) => SlowToken::Cookie(cookie),
+            Line::UserFrames(cookie) => SlowToken::UserFrames(cookie),
             Line::Header(header) => {
                 let token = self.header(line, &header, batch);
                 batch.headers.push(token);
                 return Token::Header;
             }
         };
-        batch.rare.push(rare);
-        Token::Rare
+        batch.slow.push(slow);
+        Token::Slow
     }
 
     fn header(&mut self, line: &[u8], header: &Header<'_>, batch: &mut Batch) -> HeaderToken {
@@ -191,21 +205,25 @@ impl Lexer {
             self.key.extend_from_slice(field);
             self.key.push(b'\n');
         }
-        let origin = send(&mut self.origins, &self.key, batch);
-        let frame = header.frame().map(|frame| send(&mut self.lines, frame, batch));
+        let origin = intern(&mut self.origins, &self.key, batch);
+        let frame = header.frame().map(|frame| intern(&mut self.lines, frame, batch));
         let text = if certainty == Certainty::Doubtful { batch.keep(line) } else { 0..0 };
         HeaderToken { origin, frame, nanos, period, certainty, text }
     }
 }
 
 #[inline]
-fn send<K: Id>(seen: &mut HashMap<Fingerprint, K>, text: &[u8], batch: &mut Batch) -> Sent<K> {
+fn intern<K: Id>(
+    seen: &mut HashMap<Fingerprint, K>,
+    text: &[u8],
+    batch: &mut Batch,
+) -> Interned<K> {
     let (fingerprint, next) = (Fingerprint::of(text, Context::Header), seen.len());
     match seen.entry(fingerprint) {
-        Entry::Occupied(entry) => Sent::Known(*entry.get()),
+        Entry::Occupied(entry) => Interned::Known(*entry.get()),
         Entry::Vacant(entry) => {
             entry.insert(K::from_index(next));
-            Sent::New(Box::new(Fresh { fingerprint, text: batch.keep(text) }))
+            Interned::New(Box::new(NewText { fingerprint, text: batch.keep(text) }))
         }
     }
 }

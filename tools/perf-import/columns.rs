@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use profpipe_io::{Result, StreamOut, note, plural, warn};
-use profpipe_stream::{Id, Label, LocationId, Profile, Sample, ValueType, keys, lossy, typed_id};
+use profpipe_stream::{Id, Label, LocationId, Profile, Sample, ValueType, keys, typed_id};
 
-use crate::stacks::Chain;
+use crate::event_names::{best_match, column_type, stem, sum_over_cores};
 
 const LOOK_AHEAD_RECORDS: usize = 50_000;
 const LOOK_AHEAD_FRAMES: usize = 2_000_000;
@@ -34,10 +34,31 @@ pub struct Record {
 #[derive(Default)]
 struct Event {
     column: Option<usize>,
+    /// On a hybrid processor, the column that it shares with the other kinds of core.
+    sum_column: Option<usize>,
+    /// Whether its columns have been looked for.
+    is_placed: bool,
     with_period: u64,
     without_period: u64,
 }
 
+/// What has named the events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Declaration {
+    /// `perf script --header`. Each event gets a column, with samples or without.
+    TextHeader,
+    /// perf.data. An event gets none if it is known to have no samples.
+    Recording,
+}
+
+/// Whether more records may come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rest {
+    MayFollow,
+    None,
+}
+
+/// The records that wait for the columns to be fixed, each with its number of frames.
 struct Held {
     records: Vec<(Record, usize)>,
     frames: Vec<LocationId>,
@@ -49,6 +70,9 @@ pub struct Columns {
     /// The events of `--event`, then those of the header.
     announced: Vec<String>,
     from_flags: usize,
+    declaration: Declaration,
+    /// The columns that add up several kinds of core, by name.
+    sums: IndexMap<String, usize>,
     /// By [`EventId`], under their names as printed. The name is empty if it was not.
     events: IndexMap<String, Event>,
     /// The events that have records, in order of their first.
@@ -59,39 +83,14 @@ pub struct Columns {
     sample: Sample,
 }
 
-/// An event without the terms that only say how it was sampled: `page-faults/period=100/u` is
-/// `page-faults:u`, and `cpu/event=0x3c,period=100/` is `cpu/event=0x3c/`.
-fn column_name(event: &str) -> String {
-    let Some((name, (terms, modifiers))) =
-        event.split_once('/').and_then(|(name, rest)| Some((name, rest.rsplit_once('/')?)))
-    else {
-        return event.to_owned();
-    };
-    let sampling = ["period=", "freq=", "call-graph=", "stack-size=", "max-stack="];
-    let kept = terms.split(',').filter(|term| !sampling.iter().any(|key| term.starts_with(key)));
-    match (kept.collect::<Vec<&str>>().join(",").as_str(), modifiers.trim_start_matches(':')) {
-        ("", "") => name.to_owned(),
-        ("", modifiers) => format!("{name}:{modifiers}"),
-        (terms, _) => format!("{name}/{terms}/{modifiers}"),
-    }
-}
-
-/// An event's name without its modifiers: `cycles` for `cycles:uppp`.
-fn stem(event: &str) -> String {
-    let name = column_name(event);
-    let are_modifiers = |text: &str| text.bytes().all(|byte| b"ukhpPGHSDIWebR".contains(&byte));
-    name.rsplit_once(':')
-        .filter(|(_, tail)| are_modifiers(tail))
-        .map_or(&*name, |(stem, _)| stem)
-        .to_owned()
-}
-
 impl Columns {
     pub fn new(out: StreamOut, announced: Vec<String>) -> Self {
         Self {
             out,
             from_flags: announced.len(),
             announced,
+            declaration: Declaration::TextHeader,
+            sums: IndexMap::new(),
             events: IndexMap::new(),
             seen: Vec::new(),
             sources: Vec::new(),
@@ -100,45 +99,50 @@ impl Columns {
         }
     }
 
-    /// Takes an event from the header. perf adds `dummy` to carry records that are not samples.
-    pub fn declare(&mut self, event: &str) {
-        if self.held.is_some() && stem(event) != "dummy" && self.announced.len() < MAX_EVENT_COLUMNS
-        {
+    /// Takes an event from a header. perf adds `dummy` to carry records that are not samples.
+    pub fn declare(&mut self, event: &str, declaration: Declaration) {
+        let is_new = !self.announced[self.from_flags..].iter().any(|known| known == event.trim());
+        let has_room = self.held.is_some() && self.announced.len() < MAX_EVENT_COLUMNS;
+        if has_room && is_new && stem(event) != "dummy" {
             self.announced.push(event.trim().to_owned());
+            self.declaration = declaration;
         }
     }
 
-    /// Interns comm, pid, tid and event, each ended by a line feed.
-    pub fn source(&mut self, profile: &mut Profile, fields: &[u8]) -> SourceId {
-        if fields.is_empty() && self.sources.last().is_some_and(|(_, labels)| labels.is_empty()) {
+    /// Interns comm, pid, tid and event. One that is empty is unknown.
+    pub fn source(&mut self, profile: &mut Profile, fields: [&str; 4]) -> SourceId {
+        if fields == [""; 4] && self.sources.last().is_some_and(|(_, labels)| labels.is_empty()) {
             return SourceId::from_index(self.sources.len() - 1);
         }
-        let fields = lossy(fields);
-        let labels =
-            ([keys::COMM, keys::PID, keys::TID, keys::EVENT].into_iter().zip(fields.split('\n')))
-                .filter(|(_, text)| !text.is_empty())
-                .map(|(key, text)| Label::text(key, profile.string(text)))
-                .collect();
-        let event = self.events.entry(fields.split('\n').nth(3).unwrap_or("").to_owned());
+        let labels = ([keys::COMM, keys::PID, keys::TID, keys::EVENT].into_iter().zip(fields))
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(key, text)| Label::text(key, profile.string(text)))
+            .collect();
+        let [.., event] = fields;
+        let event = self.events.entry(event.to_owned());
         self.sources.push((EventId::from_index(event.index()), labels));
         event.or_default();
         SourceId::from_index(self.sources.len() - 1)
     }
 
+    /// Counts a sample. `stack` is left with any content.
     #[inline]
-    pub fn add(&mut self, profile: &mut Profile, record: Record, chain: &mut Chain) -> Result<()> {
+    pub fn add(
+        &mut self,
+        profile: &mut Profile,
+        record: Record,
+        stack: &mut Vec<LocationId>,
+    ) -> Result<()> {
         let id = self.sources[record.source.index()].0;
         let event = &mut self.events[id.index()];
-        let is_first = event.with_period + event.without_period == 0;
-        *if record.period.is_some() {
-            &mut event.with_period
-        } else {
-            &mut event.without_period
-        } += 1;
-        if is_first {
+        if event.with_period + event.without_period == 0 {
             self.seen.push(id);
         }
-        chain.take(profile, &mut self.sample.stack);
+        match record.period {
+            Some(_) => event.with_period += 1,
+            None => event.without_period += 1,
+        }
+        std::mem::swap(stack, &mut self.sample.stack);
         let Some(held) = &mut self.held else { return self.write(profile, record) };
 
         held.since.get_or_insert_with(Instant::now);
@@ -148,7 +152,7 @@ impl Columns {
             held.records.len() >= LOOK_AHEAD_RECORDS || held.frames.len() >= LOOK_AHEAD_FRAMES;
         let declared = self.announced.len() - self.from_flags;
         if full || (declared > 0 && self.seen.len() >= declared) {
-            self.release(profile)
+            self.release(profile, Rest::MayFollow)
         } else {
             Ok(())
         }
@@ -157,13 +161,13 @@ impl Columns {
     pub fn idle(&mut self, profile: &mut Profile) -> Result<()> {
         let since = self.held.as_ref().and_then(|held| held.since);
         if since.is_some_and(|since| since.elapsed() >= LOOK_AHEAD_TIME) {
-            self.release(profile)?;
+            self.release(profile, Rest::MayFollow)?;
         }
         self.out.idle()
     }
 
     pub fn finish(mut self, profile: &mut Profile) -> Result<()> {
-        self.release(profile)?;
+        self.release(profile, Rest::None)?;
         self.explain(profile);
         self.out.finish(profile)
     }
@@ -172,16 +176,22 @@ impl Columns {
     fn write(&mut self, profile: &Profile, record: Record) -> Result<()> {
         let (event, labels) = &self.sources[record.source.index()];
         let event = event.index();
-        if self.events[event].column.is_none() && self.events[event].with_period == 1 {
-            self.events[event].column = self.announced_column(profile, event);
+        if !self.events[event].is_placed && record.period.is_some() {
+            let sum = self.events.get_index(event).and_then(|(name, _)| self.sum_name(name));
+            let column =
+                self.events[event].column.or_else(|| self.announced_column(profile, event));
+            let event = &mut self.events[event];
+            event.sum_column = sum.and_then(|name| self.sums.get(&name).copied());
+            (event.column, event.is_placed) = (column, true);
         }
         let sample = &mut self.sample;
         sample.labels.clone_from(labels);
         sample.values.clear();
         sample.values.resize(profile.header.sample_types.len(), 0);
         sample.values[0] = 1;
-        if let (Some(column), Some(period)) = (self.events[event].column, record.period) {
-            sample.values[column] = period;
+        let Event { column, sum_column, .. } = self.events[event];
+        for column in [column, sum_column].into_iter().flatten() {
+            sample.values[column] = record.period.unwrap_or(0);
         }
         self.out.sample(profile, sample)
     }
@@ -196,10 +206,8 @@ impl Columns {
         best_match(name, free.iter().map(|&(column, announced)| (column, announced.as_str())))
     }
 
-    /// Fixes the columns and writes what was held back. Afterwards `announced` names the event of
-    /// each column but `samples`.
-    fn release(&mut self, profile: &mut Profile) -> Result<()> {
-        let Some(held) = self.held.take() else { return Ok(()) };
+    /// The event of each column but `samples`: as it is named, and its id if it has come.
+    fn plan(&self, rest: Rest) -> Vec<(String, Option<EventId>)> {
         let name_of = |id: EventId| self.events.get_index(id.index()).map_or("", |(name, _)| name);
         let has_periods = |id: EventId| self.events[id.index()].with_period > 0;
 
@@ -215,7 +223,9 @@ impl Columns {
             let claimed = best_match(name, unclaimed.iter().map(|&id| (id, name_of(id))))
                 .or_else(|| nameless().filter(|_| self.announced.len() == 1));
             unclaimed.retain(|&id| Some(id) != claimed);
-            if claimed.is_some() || from_flag || self.seen.iter().any(|&id| has_periods(id)) {
+            let may_come = rest == Rest::MayFollow || self.declaration == Declaration::TextHeader;
+            let has_weights = self.seen.iter().any(|&id| has_periods(id));
+            if claimed.is_some() || from_flag || (may_come && has_weights) {
                 let printed = claimed.map(name_of).filter(|printed| !printed.is_empty());
                 planned.push((printed.unwrap_or(name).to_owned(), claimed));
             }
@@ -223,7 +233,38 @@ impl Columns {
         planned.extend(unclaimed.iter().map(|&id| (name_of(id).to_owned(), Some(id))));
         planned.retain(|(_, id)| id.is_none_or(has_periods));
         planned.truncate(MAX_EVENT_COLUMNS);
+        planned
+    }
 
+    /// The name of the column that adds `event` up over all kinds of core, if it needs one.
+    fn sum_name(&self, event: &str) -> Option<String> {
+        sum_over_cores(event, self.events.keys().chain(&self.announced).map(String::as_str))
+    }
+
+    /// Adds a column for each event of a hybrid processor, unless `--event` has asked for it.
+    fn add_sums(&mut self, types: &mut Vec<ValueType>, planned: &[(String, Option<EventId>)]) {
+        for (event, _) in planned {
+            let Some(name) = self.sum_name(event).filter(|name| !self.sums.contains_key(name))
+            else {
+                continue;
+            };
+            let flagged =
+                (1..).zip(planned).take(self.from_flags).filter(|(_, (_, id))| id.is_none());
+            let asked_for =
+                best_match(&name, flagged.map(|(column, (flag, _))| (column, flag.as_str())));
+            let column = asked_for.unwrap_or(types.len());
+            if asked_for.is_none() {
+                types.push(column_type(&name, types));
+            }
+            self.sums.insert(name, column);
+        }
+    }
+
+    /// Fixes the columns and writes what was held back. Afterwards `announced` names the event of
+    /// each column but `samples` and the sums.
+    fn release(&mut self, profile: &mut Profile, rest: Rest) -> Result<()> {
+        let Some(held) = self.held.take() else { return Ok(()) };
+        let planned = self.plan(rest);
         let header = &mut profile.header;
         header.sample_types = vec![ValueType::samples()];
         for (event, id) in &planned {
@@ -232,10 +273,13 @@ impl Columns {
             }
             header.sample_types.push(column_type(event, &header.sample_types));
         }
+        self.add_sums(&mut header.sample_types, &planned);
         // An event of the header that has no samples would make an empty default.
-        let default = planned.iter().position(|(_, id)| id.is_some() || self.from_flags > 0);
-        header.default_sample_type =
-            header.sample_types[default.map_or(0, |index| index + 1)].name.clone();
+        let first = planned.iter().position(|(_, id)| id.is_some() || self.from_flags > 0);
+        let sum =
+            first.filter(|_| self.from_flags == 0).and_then(|at| self.sum_name(&planned[at].0));
+        let default = sum.map_or(first.map_or(0, |index| index + 1), |name| self.sums[&name]);
+        header.default_sample_type = header.sample_types[default].name.clone();
         self.announced = planned.into_iter().map(|(event, _)| event).collect();
 
         let mut frames = held.frames.as_slice();
@@ -257,7 +301,9 @@ impl Columns {
         for (name, event) in self.seen.iter().filter_map(|id| self.events.get_index(id.index())) {
             let shown = if name.is_empty() { "(unnamed)" } else { name };
             let why = match event.column {
-                None if event.with_period > 0 => format!("came late; name it with --event {shown}"),
+                None if event.with_period > 0 && event.sum_column.is_none() => {
+                    format!("came late; name it with --event {shown}")
+                }
                 _ if event.without_period > 0 && profile.header.sample_types.len() > 1 => {
                     "has no printed period; use perf script -F +period".to_owned()
                 }
@@ -268,33 +314,13 @@ impl Columns {
             warn(format!("only `samples` counts {records} of event {shown}, which {why}"));
         }
         for (column, name) in (1..).zip(&self.announced).take(self.from_flags) {
-            if !self.events.values().any(|event| event.column == Some(column)) {
+            if !self
+                .events
+                .values()
+                .any(|event| [event.column, event.sum_column].contains(&Some(column)))
+            {
                 warn(format!("no record of event {name} has a period, so its column is empty"));
             }
         }
     }
-}
-
-/// The candidate that is `name`, or else differs from it only in terms, or else in modifiers that
-/// just one of the two has.
-fn best_match<'a, T>(name: &str, candidates: impl Iterator<Item = (T, &'a str)>) -> Option<T> {
-    let distance = |other: &str| {
-        let (a, b) = (column_name(name), column_name(other));
-        [name == other, a == b, a == stem(other) || stem(name) == b].iter().position(|&same| same)
-    };
-    let ranked = candidates.filter_map(|(candidate, other)| Some((distance(other)?, candidate)));
-    ranked.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
-}
-
-fn column_type(event: &str, existing: &[ValueType]) -> ValueType {
-    let is_clock = matches!(stem(event).as_str(), "cpu-clock" | "task-clock");
-    let names = [
-        if is_clock { "cpu".to_owned() } else { column_name(event) },
-        column_name(event),
-        if event.is_empty() { "period".to_owned() } else { event.to_owned() },
-    ];
-    let is_free = |name: &String| !name.is_empty() && existing.iter().all(|t| t.name != *name);
-    let name =
-        names.into_iter().find(is_free).unwrap_or_else(|| format!("{event}#{}", existing.len()));
-    ValueType::new(name, if is_clock { "nanoseconds" } else { "count" })
 }

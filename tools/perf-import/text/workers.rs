@@ -1,20 +1,15 @@
 //! Runs a lexer on each of several threads, and delivers their batches in the input's order.
 
-use std::num::NonZeroUsize;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use profpipe_cli as cli;
 use profpipe_io::{Arrival, Block, Error, Result, Text};
 use profpipe_stream::Id;
 
-use crate::lexer::{Batch, Lexer, LexerId};
+use super::lexer::{Batch, Lexer, LexerId};
 
-/// Each lexer keeps its own copy of the distinct lines, and reading is serial, so more gain little.
-const DEFAULT_MAX_THREADS: usize = 4;
-const MAX_THREADS: usize = 64;
 /// Batches that may be under way.
 const QUEUE: usize = 64;
 /// A live input that is silent for this long is idle.
@@ -37,12 +32,11 @@ pub struct Workers {
 
 impl Workers {
     /// The threads are never joined: after an error, one may be waiting for input for ever.
-    pub fn spawn(text: Text, threads: Option<NonZeroUsize>) -> Self {
-        let threads = cli::thread_count(threads, DEFAULT_MAX_THREADS);
+    pub fn spawn(text: Text, threads: usize) -> Self {
         let (queue, tickets) = sync_channel(QUEUE);
         let arrival = text.arrival;
         let text = Arc::new(Mutex::new(Some(text)));
-        for index in 0..threads.min(MAX_THREADS) {
+        for index in 0..threads {
             let (text, queue) = (Arc::clone(&text), queue.clone());
             thread::spawn(move || work(Lexer::new(LexerId::from_index(index)), &text, &queue));
         }
@@ -73,7 +67,8 @@ impl Iterator for Workers {
         let ticket = match self.arrival {
             Arrival::Stored => self.tickets.recv().ok()?,
             Arrival::Live => {
-                let wait = if std::mem::take(&mut self.busy) { Duration::ZERO } else { PAUSE };
+                let wait = if self.busy { Duration::ZERO } else { PAUSE };
+                self.busy = false;
                 match self.tickets.recv_timeout(wait) {
                     Ok(ticket) => ticket,
                     Err(RecvTimeoutError::Timeout) => return Some(Ok(Delivery::Idle)),
