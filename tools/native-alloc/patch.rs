@@ -19,6 +19,7 @@ use iced_x86::{
     BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, Instruction, InstructionBlock,
 };
 use object::{Object, ObjectSymbol, SymbolKind};
+use profpipe_analysis::allocators;
 use profpipe_symbols::Binary;
 
 use super::maps::{self, Region};
@@ -33,49 +34,19 @@ const STUB_ALIGNMENT: usize = 16;
 const HOOK_OFFSET: u64 = 32;
 const ORIGINAL_OFFSET: u64 = 48;
 
-/// The signature of the allocator function with this symbol, or `None` if it is not one. The whole
-/// family is listed, since in a fast allocator none of them goes through `malloc`.
+/// The signature of the allocator function with this symbol, or `None` if it is not one. The
+/// preloaded library depends on no crate, so it has an enum of its own.
 fn signature_of(name: &str) -> Option<Signature> {
-    // A part or a copy that the compiler made, such as `malloc.cold`, is not an entry point.
-    if name.contains('.') {
-        return None;
-    }
-    // C++'s `operator new` and `delete`, but not the placement forms, which take another pointer.
-    let global_operator = |verbs: [&str; 2], plain: &str| {
-        let rest = verbs.iter().find_map(|verb| name.strip_prefix(verb)?.strip_prefix(plain));
-        rest.is_some_and(|rest| !rest.contains('P'))
-    };
-    if global_operator(["_Znw", "_Zna"], "m") {
-        return Some(Signature::Malloc);
-    }
-    if global_operator(["_Zdl", "_Zda"], "Pv") {
-        return Some(Signature::Free);
-    }
-    let (has_prefix, verb) = match ["mi_", "je_", "_rjem_", "tc_", "__libc_"]
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix))
-    {
-        Some(verb) => (true, verb),
-        None => (false, name),
-    };
-    Some(match verb {
-        "malloc" | "valloc" | "pvalloc" | "mallocx" => Signature::Malloc,
-        "calloc" => Signature::Calloc,
-        "realloc" | "rallocx" => Signature::Realloc,
-        "reallocarray" => Signature::ReallocArray,
-        "memalign" | "aligned_alloc" => Signature::Aligned,
-        "posix_memalign" => Signature::PosixMemalign,
-        "strdup" | "strndup" => Signature::Strdup,
-        "free" | "cfree" | "free_sized" | "dallocx" | "sdallocx" => Signature::Free,
-        // Without an allocator's prefix, the names below could be any function's.
-        _ if !has_prefix => return None,
-        "zalloc" | "malloc_small" | "zalloc_small" | "malloc_aligned" | "zalloc_aligned"
-        | "new" | "new_aligned" | "new_nothrow" => Signature::Malloc,
-        "mallocn" | "calloc_aligned" | "new_n" => Signature::Calloc,
-        "rezalloc" | "realloc_aligned" | "rezalloc_aligned" => Signature::Realloc,
-        "reallocn" | "recalloc" => Signature::ReallocArray,
-        "free_size" | "free_aligned" | "free_size_aligned" | "free_small" => Signature::Free,
-        _ => return None,
+    Some(match allocators::native_entry_point(name)? {
+        allocators::Signature::Malloc => Signature::Malloc,
+        allocators::Signature::Aligned => Signature::Aligned,
+        allocators::Signature::Calloc => Signature::Calloc,
+        allocators::Signature::Realloc => Signature::Realloc,
+        allocators::Signature::ReallocArray => Signature::ReallocArray,
+        allocators::Signature::PosixMemalign => Signature::PosixMemalign,
+        allocators::Signature::Strdup => Signature::Strdup,
+        allocators::Signature::Free => Signature::Free,
+        allocators::Signature::RustRealloc => return None,
     })
 }
 

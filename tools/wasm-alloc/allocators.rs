@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use profpipe_analysis::allocators::{Signature, wasm_entry_point};
 use profpipe_demangle::Demangler;
 use profpipe_io::{Error, warn};
 use profpipe_stream::Id;
@@ -57,27 +58,18 @@ impl FromStr for FunctionArg {
 
 /// The role of a well-known name, and how many parameters it has.
 fn well_known_role(name: &str) -> Option<(Role, usize)> {
-    let name = name.trim_start_matches("__rustc::");
-    if let Some(verb) =
-        ["__rust_", "__rdl_", "__rg_"].iter().find_map(|prefix| name.strip_prefix(prefix))
-    {
-        return match verb {
-            "alloc" | "alloc_zeroed" => Some((Role::Alloc { size: 0 }, 2)),
-            "realloc" => Some((Role::Realloc { size: 3 }, 4)),
-            "dealloc" => Some((Role::Free { pointer: 0 }, 3)),
-            _ => None,
-        };
-    }
-    let families = ["moonbit.", "dl", "__libc_", "emmalloc_", "emscripten_builtin_", "mi_"];
-    Some(match families.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name) {
-        "malloc" | "valloc" => (Role::Alloc { size: 0 }, 1),
-        "aligned_alloc" | "memalign" => (Role::Alloc { size: 1 }, 2),
-        "calloc" => (Role::Calloc, 2),
-        "realloc" => (Role::Realloc { size: 1 }, 2),
-        "posix_memalign" => (Role::PosixMemalign, 3),
-        "free" => (Role::Free { pointer: 0 }, 1),
-        _ => return None,
-    })
+    let (signature, params) = wasm_entry_point(name)?;
+    let role = match signature {
+        Signature::Malloc => Role::Alloc { size: 0 },
+        Signature::Aligned => Role::Alloc { size: 1 },
+        Signature::Calloc => Role::Calloc,
+        Signature::Realloc => Role::Realloc { size: 1 },
+        Signature::RustRealloc => Role::Realloc { size: 3 },
+        Signature::PosixMemalign => Role::PosixMemalign,
+        Signature::Free => Role::Free { pointer: 0 },
+        Signature::ReallocArray | Signature::Strdup => return None,
+    };
+    Some((role, params))
 }
 
 pub fn signature(guest: &Guest, function: FuncIndex) -> &FuncType {

@@ -1,5 +1,7 @@
 //! What reports compute from samples: names for frames, totals, distinct stacks, and units.
 
+#[doc(hidden)]
+pub mod allocators;
 mod columns;
 mod decimal;
 mod frames;

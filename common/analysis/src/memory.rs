@@ -4,48 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Whole names, mangled or not. `*` stands for any text.
-///
-/// MoonBit's makers without `_raw` also fill what they allocate, and are left out. So are copying,
-/// clearing and the kernel's page faults, which a name alone cannot pin on an allocator.
-const NAMES: &str = "
-    moonbit.malloc moonbit.free moonbit.gc.malloc moonbit.gc.free moonbit.make_array_header
-    moonbit.*_make_raw moonbit.unsafe_make_string_raw tlsf/* moonbit.incref moonbit.incref_n
-    moonbit.decref moonbit.alloc_externref moonbit.drop_externref
-    moonbit_malloc moonbit_malloc_inlined moonbit_malloc_array moonbit_make_*_raw libc_malloc
-    libc_free moonbit_drop_object moonbit_incref moonbit_incref_inlined moonbit_decref
-    moonbit_decref_inlined
-
-    malloc calloc realloc reallocarray free cfree memalign posix_memalign aligned_alloc valloc
-    pvalloc free_sized malloc_usable_size malloc_trim malloc_consolidate unlink_chunk sysmalloc*
-    systrim heap_trim grow_heap new_heap munmap_chunk mremap_chunk alloc_perturb free_perturb
-    checked_request2size _int_malloc _int_free* _int_realloc _int_memalign _mid_memalign tcache_*
-    arena_get2 arena_for_chunk __libc_malloc* __libc_calloc* __libc_realloc __libc_free
-    __libc_memalign dlmalloc dlcalloc dlrealloc dlfree dlposix_memalign dispose_chunk
-    mi_* _mi_* je_* _rjem_* mallocx rallocx sdallocx dallocx tc_malloc* tc_calloc tc_realloc
-    tc_free* tc_cfree tc_new* tc_delete* tcmalloc::* _ZN8tcmalloc* snmalloc::* scudo::*
-    nanov2_* szone_* tiny_malloc_* small_malloc_* free_tiny free_small malloc_zone_*
-
-    operator~new* operator~delete* _Znw* _Zna* _Zdl* _Zda*
-
-    *__rust_alloc *__rust_alloc_zeroed *__rust_realloc *__rust_dealloc *__rdl_alloc
-    *__rdl_alloc_zeroed *__rdl_realloc *__rdl_dealloc __rg_* alloc::alloc::* _ZN5alloc5alloc*
-    <alloc::alloc::Global~as~* *GlobalAlloc>::* *GlobalAlloc~for~* dlmalloc::* <dlmalloc::*
-    _ZN8dlmalloc*
-
-    runtime.malloc* runtime.newobject runtime.newarray runtime.makeslice runtime.nextFreeFast
-    runtime.gc* runtime.scanobject runtime.scanObject* runtime.scanblock runtime.scanstack
-    runtime.scanSpan runtime.scanframeworker runtime.greyobject runtime.findObject
-    runtime.markroot* runtime.bgsweep runtime.sweepone runtime.bgscavenge runtime.spanOf*
-    runtime.tryDeferToSpanScan runtime.heapSetType* runtime.heapBits* runtime.wbBuf*
-    runtime.bulkBarrier* runtime.deductAssistCredit runtime.typePointers.* runtime.markBits.*
-    runtime.(*mspan).* runtime.(*mcache).* runtime.(*mcentral).* runtime.(*mheap).*
-    runtime.(*gcWork).* runtime.(*gcBits).* runtime.(*gcControllerState).*
-    runtime.(*sweepLocked).* runtime.(*pageAlloc).* runtime.(*spanSet).* gcWriteBarrier
-
-    (garbage~collector) v8::internal::Scavenger* v8::internal::MarkCompactCollector::*
-    v8::internal::ConcurrentMarking* v8::internal::Sweeper::*
-";
+use crate::allocators::management_patterns;
 
 /// Decides which function names are memory management.
 pub struct MemoryClassifier(Option<Regex>);
@@ -79,11 +38,11 @@ impl MemoryClassifier {
 /// The literal parts of a pattern.
 type Parts = Vec<String>;
 
-/// `NAMES` by first byte. In them, `~` is a space and `(*` is Go's, not a wildcard.
+/// The built-in patterns by their first byte. In them, `(*` is Go's, not a wildcard.
 static PATTERNS: LazyLock<Vec<Vec<Parts>>> = LazyLock::new(|| {
     let mut by_first_byte = vec![Vec::new(); 256];
-    for pattern in NAMES.split_whitespace() {
-        let pattern = pattern.replace('~', " ").replace("(*", "\0");
+    for pattern in management_patterns() {
+        let pattern = pattern.replace("(*", "\0");
         let parts = pattern.split('*').map(|part| part.replace('\0', "(*")).collect();
         by_first_byte[usize::from(pattern.as_bytes()[0])].push(parts);
     }

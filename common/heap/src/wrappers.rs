@@ -1,47 +1,11 @@
 //! Functions that allocate only on their caller's behalf.
 
+use profpipe_analysis::allocators;
 use profpipe_demangle::{Demangler, Language, Signatures};
 use profpipe_stream::{IdMap, Location, LocationId, Profile};
 
-/// Beginnings of readable names: MoonBit's runtimes, and the C++ and Rust standard libraries.
-const PREFIXES: [&str; 14] = [
-    "moonbit.",
-    "moonbit_make_",
-    "moonbit_malloc",
-    "moonbit_add_string",
-    "moonbit_unsafe_",
-    "operator new",
-    "std::",
-    "__gnu_cxx::",
-    "__rust_",
-    "__rustc::",
-    "__rdl_",
-    "__rg_",
-    "mi_",
-    "_mi_",
-];
-
 /// In C++, these are a program's own namespaces.
 const RUST_CRATES: [&str; 3] = ["alloc::", "core::", "hashbrown::"];
-
-const NAMES: [&str; 16] = [
-    "malloc",
-    "calloc",
-    "realloc",
-    "reallocarray",
-    "aligned_alloc",
-    "memalign",
-    "posix_memalign",
-    "strdup",
-    "strndup",
-    "__strdup",
-    "__strndup",
-    "__GI___strdup",
-    "__GI___strndup",
-    "libc_malloc",
-    "__libc_reallocarray",
-    "__GI___libc_reallocarray",
-];
 
 /// Inlined functions may have only a bare name, and are known by their file.
 const FOLDERS: [&str; 4] =
@@ -54,10 +18,8 @@ pub fn is_wrapper(symbol: &str, file: &str) -> bool {
     let is_cpp = symbol.starts_with("_Z")
         && Demangler { only: Some(Language::Rust), ..Demangler::default() }.name(symbol).is_none();
     let is_runtime = |name: &str| {
-        PREFIXES
-            .iter()
-            .chain(RUST_CRATES.iter().filter(|_| !is_cpp))
-            .any(|prefix| name.starts_with(prefix))
+        allocators::has_wrapper_prefix(name)
+            || (!is_cpp && RUST_CRATES.iter().any(|prefix| name.starts_with(prefix)))
     };
     // `<T as alloc::ToString>::f` is the library's, and `<app::T as core::Clone>::f` is not.
     let in_impl = name.strip_prefix('<').is_some_and(|rest| match rest.split_once(" as ") {
@@ -68,7 +30,7 @@ pub fn is_wrapper(symbol: &str, file: &str) -> bool {
     });
     is_runtime(name)
         || in_impl
-        || NAMES.contains(&name)
+        || allocators::is_wrapper(name)
         || FOLDERS.iter().any(|folder| file.contains(folder))
 }
 

@@ -1,0 +1,339 @@
+//! The one table of allocators: their families, and the entry points that the families export.
+//!
+//! It answers four questions about the name of a function:
+//!
+//! - Is time in it memory management? `pprof-top` asks, through [`management_patterns`].
+//! - Does it allocate only on its caller's behalf? The allocation recorders cut such wrappers
+//!   from their stacks, and ask [`is_wrapper`].
+//! - Should `wasm-alloc` instrument it? See [`wasm_entry_point`].
+//! - Should `native-alloc` hook it? See [`native_entry_point`].
+
+use std::sync::LazyLock;
+
+use Signature::*;
+
+/// What the parameters of an entry point mean. It returns the new block, unless noted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signature {
+    /// `(size, ..)`
+    Malloc,
+    /// `(alignment, size)`
+    Aligned,
+    /// `(count, size, ..)`
+    Calloc,
+    /// `(pointer, size, ..)`
+    Realloc,
+    /// `(pointer, old_size, alignment, size)`
+    RustRealloc,
+    /// `(pointer, count, size, ..)`
+    ReallocArray,
+    /// `(out, alignment, size)`, which stores the new block in `out` and returns 0.
+    PosixMemalign,
+    /// `(..)`, which returns a new string.
+    Strdup,
+    /// `(pointer, ..)`, which returns nothing.
+    Free,
+}
+
+/// What an entry point's name means when it has no family's prefix before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Bare {
+    /// It could be any program's function.
+    Unknown,
+    /// It is memory management.
+    Management,
+    /// It is a wrapper.
+    Wrapper,
+    /// It is memory management, and a wrapper too.
+    Both,
+}
+
+/// The name, the signature, the meaning of the bare name, and the number of parameters for those
+/// that WebAssembly's allocators have.
+type EntryPoint = (&'static str, Signature, Bare, Option<usize>);
+
+/// All are listed, since in a fast allocator none of them goes through `malloc`.
+const C_ENTRY_POINTS: &[EntryPoint] = &[
+    ("malloc", Malloc, Bare::Both, Some(1)),
+    ("valloc", Malloc, Bare::Management, Some(1)),
+    ("pvalloc", Malloc, Bare::Management, None),
+    ("mallocx", Malloc, Bare::Management, None),
+    ("zalloc", Malloc, Bare::Unknown, None),
+    ("malloc_small", Malloc, Bare::Unknown, None),
+    ("zalloc_small", Malloc, Bare::Unknown, None),
+    ("malloc_aligned", Malloc, Bare::Unknown, None),
+    ("zalloc_aligned", Malloc, Bare::Unknown, None),
+    ("new", Malloc, Bare::Unknown, None),
+    ("new_aligned", Malloc, Bare::Unknown, None),
+    ("new_nothrow", Malloc, Bare::Unknown, None),
+    ("memalign", Aligned, Bare::Both, Some(2)),
+    ("aligned_alloc", Aligned, Bare::Both, Some(2)),
+    ("posix_memalign", PosixMemalign, Bare::Both, Some(3)),
+    ("calloc", Calloc, Bare::Both, Some(2)),
+    ("mallocn", Calloc, Bare::Unknown, None),
+    ("calloc_aligned", Calloc, Bare::Unknown, None),
+    ("new_n", Calloc, Bare::Unknown, None),
+    ("realloc", Realloc, Bare::Both, Some(2)),
+    ("rallocx", Realloc, Bare::Management, None),
+    ("rezalloc", Realloc, Bare::Unknown, None),
+    ("realloc_aligned", Realloc, Bare::Unknown, None),
+    ("rezalloc_aligned", Realloc, Bare::Unknown, None),
+    ("reallocarray", ReallocArray, Bare::Both, None),
+    ("reallocn", ReallocArray, Bare::Unknown, None),
+    ("recalloc", ReallocArray, Bare::Unknown, None),
+    ("strdup", Strdup, Bare::Wrapper, None),
+    ("strndup", Strdup, Bare::Wrapper, None),
+    ("free", Free, Bare::Management, Some(1)),
+    ("cfree", Free, Bare::Management, None),
+    ("free_sized", Free, Bare::Management, None),
+    ("dallocx", Free, Bare::Management, None),
+    ("sdallocx", Free, Bare::Management, None),
+    ("free_size", Free, Bare::Unknown, None),
+    ("free_aligned", Free, Bare::Unknown, None),
+    ("free_size_aligned", Free, Bare::Unknown, None),
+    ("free_small", Free, Bare::Unknown, None),
+];
+
+const RUST_ENTRY_POINTS: &[EntryPoint] = &[
+    ("alloc", Malloc, Bare::Unknown, Some(2)),
+    ("alloc_zeroed", Malloc, Bare::Unknown, Some(2)),
+    ("realloc", RustRealloc, Bare::Unknown, Some(4)),
+    ("dealloc", Free, Bare::Unknown, Some(3)),
+];
+
+/// How the mangled names of C++'s `operator new`, `new[]`, `delete` and `delete[]` begin, and
+/// their first parameter.
+const CPP_OPERATORS: [(&str, &str, Signature); 4] =
+    [("_Znw", "m", Malloc), ("_Zna", "m", Malloc), ("_Zdl", "Pv", Free), ("_Zda", "Pv", Free)];
+
+/// Newer versions of Rust put their allocator's entry points in this module.
+const RUST_SHIM_MODULE: &str = "__rustc::";
+
+/// An allocator, or a runtime that has one.
+///
+/// Its patterns are whole names, separated by white space. In them `%` stands for each of the
+/// family's prefixes, `*` for any text, and `~` for a space.
+struct Family {
+    prefixes: &'static [&'static str],
+    /// The entry points that are looked for after a prefix in a WebAssembly module.
+    in_wasm: &'static [EntryPoint],
+    /// The same for a native executable.
+    in_native: &'static [EntryPoint],
+    /// The patterns of its memory management, mangled or not.
+    management: &'static str,
+    /// The patterns of its wrappers, which are readable names. A `*` may only end one.
+    wrappers: &'static str,
+}
+
+const EMPTY: Family =
+    Family { prefixes: &[""], in_wasm: &[], in_native: &[], management: "", wrappers: "" };
+
+/// Copying, clearing and the kernel's page faults are not counted as memory management, since a
+/// name alone cannot pin them on an allocator.
+const FAMILIES: &[Family] = &[
+    // MoonBit for WebAssembly. The makers without `_raw` also fill what they allocate.
+    Family {
+        prefixes: &["moonbit."],
+        in_wasm: C_ENTRY_POINTS,
+        management: "%malloc %free %gc.malloc %gc.free %make_array_header %*_make_raw
+            %unsafe_make_string_raw %incref %incref_n %decref %alloc_externref %drop_externref
+            tlsf/*",
+        wrappers: "%*",
+        ..EMPTY
+    },
+    // MoonBit's native runtime.
+    Family {
+        prefixes: &["moonbit_"],
+        management: "%malloc %malloc_inlined %malloc_array %make_*_raw %drop_object %incref
+            %incref_inlined %decref %decref_inlined libc_malloc libc_free",
+        wrappers: "%make_* %malloc* %add_string* %unsafe_* libc_malloc",
+        ..EMPTY
+    },
+    // glibc.
+    Family {
+        prefixes: &["__libc_"],
+        in_wasm: C_ENTRY_POINTS,
+        in_native: C_ENTRY_POINTS,
+        management:
+            "%malloc* %calloc* %realloc %free %memalign malloc_usable_size malloc_trim
+            malloc_consolidate unlink_chunk sysmalloc* systrim heap_trim grow_heap new_heap
+            munmap_chunk mremap_chunk alloc_perturb free_perturb checked_request2size _int_malloc
+            _int_free* _int_realloc _int_memalign _mid_memalign tcache_* arena_get2 arena_for_chunk",
+        wrappers: "%reallocarray __GI_%reallocarray __strdup __strndup __GI___strdup __GI___strndup",
+    },
+    // dlmalloc, and its port to Rust.
+    Family {
+        prefixes: &["dl"],
+        in_wasm: C_ENTRY_POINTS,
+        management: "%malloc %calloc %realloc %free %posix_memalign dispose_chunk
+            dlmalloc::* <dlmalloc::* _ZN8dlmalloc*",
+        ..EMPTY
+    },
+    // Emscripten.
+    Family { prefixes: &["emmalloc_", "emscripten_builtin_"], in_wasm: C_ENTRY_POINTS, ..EMPTY },
+    // mimalloc.
+    Family {
+        prefixes: &["mi_"],
+        in_wasm: C_ENTRY_POINTS,
+        in_native: C_ENTRY_POINTS,
+        management: "%* _%*",
+        wrappers: "%* _%*",
+    },
+    // jemalloc.
+    Family { prefixes: &["je_", "_rjem_"], in_native: C_ENTRY_POINTS, management: "%*", ..EMPTY },
+    // tcmalloc.
+    Family {
+        prefixes: &["tc_"],
+        in_native: C_ENTRY_POINTS,
+        management: "%malloc* %calloc %realloc %free* %cfree %new* %delete* tcmalloc::* _ZN8tcmalloc*",
+        ..EMPTY
+    },
+    // snmalloc and Scudo.
+    Family { prefixes: &["snmalloc::", "scudo::"], management: "%*", ..EMPTY },
+    // macOS.
+    Family {
+        management: "nanov2_* szone_* tiny_malloc_* small_malloc_* free_tiny free_small malloc_zone_*",
+        ..EMPTY
+    },
+    // C++. Rust's standard library is `std::` too.
+    Family {
+        management: "operator~new* operator~delete*",
+        wrappers: "operator~new* std::* __gnu_cxx::*",
+        ..EMPTY
+    },
+    // Rust's entry points, and the default allocator behind them.
+    Family {
+        prefixes: &["__rust_", "__rdl_"],
+        in_wasm: RUST_ENTRY_POINTS,
+        management: "*%alloc *%alloc_zeroed *%realloc *%dealloc",
+        wrappers: "%*",
+        ..EMPTY
+    },
+    // A `#[global_allocator]`, and the library's way to it.
+    Family {
+        prefixes: &["__rg_"],
+        in_wasm: RUST_ENTRY_POINTS,
+        management: "%* alloc::alloc::* _ZN5alloc5alloc* <alloc::alloc::Global~as~*
+            *GlobalAlloc>::* *GlobalAlloc~for~*",
+        wrappers: "%*",
+        ..EMPTY
+    },
+    Family { prefixes: &[RUST_SHIM_MODULE], wrappers: "%*", ..EMPTY },
+    // Go. Here `(*` is a part of the name, and not a wildcard.
+    Family {
+        prefixes: &["runtime."],
+        management: "%malloc* %newobject %newarray %makeslice %nextFreeFast %gc* %scanobject
+            %scanObject* %scanblock %scanstack %scanSpan %scanframeworker %greyobject %findObject
+            %markroot* %bgsweep %sweepone %bgscavenge %spanOf* %tryDeferToSpanScan %heapSetType*
+            %heapBits* %wbBuf* %bulkBarrier* %deductAssistCredit %typePointers.* %markBits.*
+            %(*mspan).* %(*mcache).* %(*mcentral).* %(*mheap).* %(*gcWork).* %(*gcBits).*
+            %(*gcControllerState).* %(*sweepLocked).* %(*pageAlloc).* %(*spanSet).* gcWriteBarrier",
+        ..EMPTY
+    },
+    // V8.
+    Family {
+        prefixes: &["v8::internal::"],
+        management: "%Scavenger* %MarkCompactCollector::* %ConcurrentMarking* %Sweeper::*
+            (garbage~collector)",
+        ..EMPTY
+    },
+];
+
+/// One kind of pattern of every family, spelled out, and the bare entry points of that kind.
+fn patterns(of: fn(&Family) -> &'static str, bare: Bare) -> Vec<String> {
+    let mut all = Vec::new();
+    for family in FAMILIES {
+        for pattern in of(family).split_whitespace() {
+            let spell = |prefix: &&str| pattern.replace('%', prefix).replace('~', " ");
+            all.extend(family.prefixes.iter().map(spell));
+        }
+    }
+    let entry_points = C_ENTRY_POINTS.iter().filter(|entry| [bare, Bare::Both].contains(&entry.2));
+    all.extend(entry_points.map(|entry| entry.0.to_owned()));
+    all
+}
+
+/// The names that are memory management. A `*` stands for any text, unless it follows `(`.
+pub(crate) fn management_patterns() -> Vec<String> {
+    let mut all = patterns(|family| family.management, Bare::Management);
+    all.extend(CPP_OPERATORS.map(|(operator, ..)| format!("{operator}*")));
+    all
+}
+
+static WRAPPERS: LazyLock<Vec<String>> =
+    LazyLock::new(|| patterns(|family| family.wrappers, Bare::Wrapper));
+
+/// Whether the function with this readable name allocates only on its caller's behalf.
+pub fn is_wrapper(name: &str) -> bool {
+    has_wrapper_prefix(name) || WRAPPERS.iter().any(|whole_name| name == whole_name)
+}
+
+/// Whether the name of a function or a type is in a namespace that holds only wrappers.
+pub fn has_wrapper_prefix(name: &str) -> bool {
+    let mut prefixes = WRAPPERS.iter().filter_map(|pattern| pattern.strip_suffix('*'));
+    prefixes.any(|prefix| name.starts_with(prefix))
+}
+
+/// The entry point that `name` is, either bare or after the prefix of a family that `exports` it.
+fn entry_point(name: &str, exports: fn(&Family) -> &'static [EntryPoint]) -> Option<EntryPoint> {
+    let prefixed = FAMILIES.iter().find_map(|family| {
+        let rest = family.prefixes.iter().find_map(|prefix| name.strip_prefix(prefix))?;
+        exports(family).iter().find(|entry| entry.0 == rest)
+    });
+    let bare = || C_ENTRY_POINTS.iter().find(|entry| entry.0 == name && entry.2 != Bare::Unknown);
+    prefixed.or_else(bare).copied()
+}
+
+/// The signature and the number of parameters of the WebAssembly function with this readable name,
+/// if it is an allocator's entry point.
+pub fn wasm_entry_point(name: &str) -> Option<(Signature, usize)> {
+    let name = name.trim_start_matches(RUST_SHIM_MODULE);
+    let (_, signature, _, parameters) = entry_point(name, |family| family.in_wasm)?;
+    Some((signature, parameters?))
+}
+
+/// The signature of the native function with this symbol, if it is an allocator's entry point.
+pub fn native_entry_point(symbol: &str) -> Option<Signature> {
+    // A part or a copy that the compiler made, such as `malloc.cold`, is not an entry point.
+    if symbol.contains('.') {
+        return None;
+    }
+    // The placement forms of the operators take another pointer, and allocate nothing.
+    let operator = CPP_OPERATORS.iter().find_map(|&(operator, first_parameter, signature)| {
+        let others = symbol.strip_prefix(operator)?.strip_prefix(first_parameter)?;
+        (!others.contains('P')).then_some(signature)
+    });
+    operator.or_else(|| Some(entry_point(symbol, |family| family.in_native)?.1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MemoryClassifier;
+
+    #[test]
+    fn each_user_gets_its_own_answer() {
+        for (name, management, wrapper, wasm, native) in [
+            ("malloc", true, true, Some((Malloc, 1)), Some(Malloc)),
+            ("free", true, false, Some((Free, 1)), Some(Free)),
+            ("strdup", false, true, None, Some(Strdup)),
+            ("malloc.cold", true, false, None, None),
+            ("zalloc", false, false, None, None),
+            ("mi_zalloc", true, true, None, Some(Malloc)),
+            ("_rjem_sdallocx", true, false, None, Some(Free)),
+            ("tc_memalign", false, false, None, Some(Aligned)),
+            ("dlcalloc", true, false, Some((Calloc, 2)), None),
+            ("emmalloc_memalign", false, false, Some((Aligned, 2)), None),
+            ("moonbit.malloc", true, true, Some((Malloc, 1)), None),
+            ("__rustc::__rust_realloc", true, true, Some((RustRealloc, 4)), None),
+            ("_ZdlPvm", true, false, None, Some(Free)),
+            ("_ZnwmPv", true, false, None, None),
+            ("dealloc", false, false, None, None),
+        ] {
+            assert_eq!(MemoryClassifier::built_in().matches(name), management, "{name}");
+            assert_eq!(is_wrapper(name), wrapper, "{name}");
+            assert_eq!(wasm_entry_point(name), wasm, "{name}");
+            assert_eq!(native_entry_point(name), native, "{name}");
+        }
+    }
+}
