@@ -166,6 +166,37 @@ impl RunTable {
         }
     }
 
+    /// The table without the runs whose totals are above the limit of their side.
+    pub(crate) fn up_to(&self, [base_limit, new_limit]: [f64; 2]) -> Self {
+        let is_base = |run: usize| run < self.runs.base as usize;
+        let limit = |run: usize| if is_base(run) { base_limit } else { new_limit };
+        let kept: Vec<usize> =
+            (0..self.totals.len()).filter(|&run| self.totals[run] <= limit(run)).collect();
+        let select = |series: &Series| -> Series { kept.iter().map(|&run| series[run]).collect() };
+        let mut sums = IdMap::default();
+        for &node in &self.nodes {
+            if let Some(Sums { flat, cum, serial }) = self.sums.get(node) {
+                sums.insert(node, Sums { flat: select(flat), cum: select(cum), serial: *serial });
+            }
+        }
+        let totals = select(&self.totals);
+        let part = totals.iter().sum::<f64>() / self.totals.iter().sum::<f64>();
+        let base = kept.iter().filter(|&&run| is_base(run)).count() as u32;
+        Self {
+            runs: Runs { base, new: kept.len() as u32 - base },
+            totals,
+            nodes: self.nodes.clone(),
+            sums,
+            sample_count: self.sample_count.map(|(column, count)| (column, count * part)),
+            ..*self
+        }
+    }
+
+    /// The values of the base runs, and those of the new runs.
+    pub(crate) fn split<'a>(&self, series: &'a [f64]) -> (&'a [f64], &'a [f64]) {
+        series.split_at(self.runs.base as usize)
+    }
+
     /// What one sample is worth, or 0 for values that are counted exactly.
     pub(crate) fn sample_weight(&self) -> f64 {
         match self.sample_count {
@@ -177,7 +208,7 @@ impl RunTable {
 
     /// The means of a series over the base runs and over the new runs.
     pub(crate) fn means(&self, series: &[f64]) -> (f64, f64) {
-        let (base, new) = series.split_at(self.runs.base as usize);
+        let (base, new) = self.split(series);
         (base.iter().sum::<f64>() / base.len() as f64, new.iter().sum::<f64>() / new.len() as f64)
     }
 }
