@@ -73,3 +73,43 @@ fn builds_with_other_paths_pair_up() {
         rows(&[("main /two/m.c:3", 0, 1), ("[v2]", 2, 2), ("[gone.so]", -1, -1), ("x", 1, 1)]);
     assert_eq!(s.top("pprof-diff a b | pprof-top --by line"), expected);
 }
+
+/// Each case has the base, the new side, and the change that each name must show.
+#[test]
+fn anonymous_functions_pair_up_by_file_and_order() {
+    for (base, new, changes) in [
+        // Another folder, in which the second function has moved to where the third was.
+        (
+            "(anonymous /old/a.js:3:5) 400\n(anonymous /old/a.js:4:5) 100\n(anonymous /old/lib/a.js:3:5) 7",
+            "(anonymous /new/a.js:4:5) 400\n(anonymous /new/a.js:5:5) 150\n(anonymous /new/lib/a.js:3:5) 7",
+            "(anonymous /new/a.js:5:5) 50\n",
+        ),
+        // Each side has sampled another rare function.
+        (
+            "(anonymous a.js:1:5) 1\n(anonymous a.js:2:5) 900",
+            "(anonymous a.js:2:5) 900\n(anonymous a.js:3:5) 1",
+            "(anonymous a.js:1:5) -1\n(anonymous a.js:3:5) 1\n",
+        ),
+        // Work that moves between two functions does not make them change places.
+        (
+            "(anonymous a.js:1:5) 900\n(anonymous a.js:2:5) 100",
+            "(anonymous a.js:1:5) 100\n(anonymous a.js:2:5) 900",
+            "(anonymous a.js:1:5) -800\n(anonymous a.js:2:5) 800\n",
+        ),
+        // A new function is added above an old one.
+        (
+            "<lambda> (/old/a.py:3) 500",
+            "<lambda> (/new/a.py:3) 40\n<lambda> (/new/a.py:9) 500",
+            "<lambda> (/new/a.py:3) 40\n",
+        ),
+        // A function is removed, and the next takes its line.
+        (
+            "f.anonymous[line=3] 40\nf.anonymous[line=4] 500",
+            "f.anonymous[line=3] 500",
+            "f.anonymous[line=3] (base) -40\n",
+        ),
+    ] {
+        let s = Scratch::with(&[("a", &Pprof::folded(base)), ("b", &Pprof::folded(new))]);
+        assert_eq!(s.ok("pprof-diff a b | folded-export"), changes);
+    }
+}

@@ -1,7 +1,9 @@
 //! `pprof-diff`: two profiles as one stream, with the base negated and labelled.
 
+mod anonymous;
 mod normalize;
 mod pairing;
+mod position;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

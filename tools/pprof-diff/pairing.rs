@@ -7,6 +7,8 @@ use foldhash::{HashMap, HashSet};
 use profpipe_merge::Sum;
 use profpipe_stream::{Function, IdMap, LocationId, Mapping, Profile, Sample, Side, StringId};
 
+use crate::anonymous::AnonymousPairs;
+
 /// The function names that one side has under each path.
 #[derive(Default)]
 struct Paths {
@@ -67,6 +69,7 @@ fn renames(
 }
 
 pub struct Pairing {
+    anonymous: AnonymousPairs,
     sources: HashMap<StringId, StringId>,
     objects: HashMap<StringId, StringId>,
     renamed: IdMap<LocationId, LocationId>,
@@ -83,6 +86,7 @@ impl Pairing {
         }
         let file_name = |path: StringId| profile[path].rsplit(['/', '\\']).next();
         Self {
+            anonymous: AnonymousPairs::new(sum),
             sources: renames(&base.sources, &new.sources, |old, new, _, _| {
                 file_name(old) == file_name(new)
             }),
@@ -97,6 +101,7 @@ impl Pairing {
         for id in stack {
             *id = self.renamed.memo(*id, || {
                 let moved = profile.with_functions(*id, |profile, id| {
+                    let id = self.anonymous.rename(profile, id).unwrap_or(id);
                     match self.sources.get(&profile[id].file) {
                         Some(&file) => profile.function(Function { file, ..profile[id] }),
                         None => id,
