@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_analysis::{Amount, Frames, Granularity, NodeId, Stacks};
 use profpipe_cli::{self as cli, Report, Summary};
+use profpipe_convert::folded;
 use profpipe_io::{Error, Result, escape};
 
 /// Write a profile as folded stacks, sorted and summed.
@@ -34,7 +35,7 @@ fn run(args: Args) -> Result<()> {
     if args.diff && !summary.is_diff() {
         return Err(Error::new("--diff needs a diff").remedy("make one with pprof-diff"));
     }
-    summary.warn_of_failure();
+    profpipe_query::warn_of_outcome(&profile.header);
 
     let frames = &stacks.frames;
     let write_line = |line: &mut Vec<u8>, (stack, amount): (&[NodeId], Amount)| {
@@ -63,6 +64,9 @@ fn run(args: Args) -> Result<()> {
     for row in rows {
         line.clear();
         write_line(&mut line, row);
+        if folded::needs_escape(&line) {
+            line.insert(0, folded::COMMENT_ESCAPE);
+        }
         line.push(b'\n');
         out.write_all(&line)?;
     }

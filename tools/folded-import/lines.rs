@@ -2,6 +2,7 @@
 
 use profpipe_analysis::SliceSet;
 use profpipe_analysis::{Carry, Decimal};
+use profpipe_convert::folded::{is_comment, split_count, unescaped};
 use profpipe_io::{Block, Error, Format, Place, Result, StreamOut, Text, note, plural, warn};
 use profpipe_stream::{IdMap, Label, LocationId, Profile, Sample, Side, limits, lossy, typed_id};
 
@@ -11,22 +12,6 @@ typed_id!(NameId);
 const QUOTED_BYTES: usize = 60;
 /// Files that were joined with `cat` may each begin with one.
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-
-/// Splits a line into its stack and the count at its end.
-fn split_count(line: &[u8]) -> Option<(&[u8], Decimal)> {
-    let start = line.iter().rposition(u8::is_ascii_whitespace).map_or(0, |at| at + 1);
-    Decimal::parse(&line[start..]).map(|count| (line[..start].trim_ascii_end(), count))
-}
-
-/// `# took 3` and `#took: 3` are comments. `#private 3` and `#private (a.js);f 3` are JavaScript.
-fn is_comment(line: &[u8]) -> bool {
-    let is_stack = |(stack, _): (&[u8], Decimal)| {
-        let opens_name =
-            stack.get(1).is_some_and(|&byte| !byte.is_ascii_whitespace() && byte != b'#');
-        opens_name && (stack.contains(&b';') || !stack.iter().any(|byte| b" \t:=".contains(byte)))
-    };
-    line.starts_with(b"#") && !split_count(line).is_some_and(is_stack)
-}
 
 /// How many lines of one file have a stack, two counts, or a count with a fraction.
 #[derive(Default)]
@@ -68,7 +53,7 @@ impl Importer {
                 }
                 let here = |error: Error| error.in_file(&text.name).at(Place::Line(number));
                 let counts = self
-                    .parse(line)
+                    .parse(unescaped(line))
                     .map_err(|error| here(other.map_or(error, Format::misplaced)))?;
                 self.write(counts)?;
             }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "compat")]
 mod compat;
+#[doc(hidden)]
+pub mod folded;
 mod import;
 mod tree;
 
