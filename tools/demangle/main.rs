@@ -80,7 +80,8 @@ fn rename(profile: &mut Profile, id: FunctionId, demangler: Demangler) -> Functi
 }
 
 fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {
-    let mut out = args.output.to.open()?;
+    let is_text = |head: &[u8]| !head.contains(&0) && Format::certain(head) != Some(Format::Pprof);
+    let mut out = profpipe_io::Output::open_rewriting(args.output.to.path.as_deref(), is_text)?;
     let (mut block, mut filtered) = (Block::default(), Vec::new());
     for input in args.inputs.open() {
         let mut text = input?.verbatim_text()?;

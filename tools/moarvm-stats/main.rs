@@ -135,7 +135,8 @@ fn run(args: Args) -> Result<()> {
     let mut out = args.output.open()?;
     let run = Tables::open(args.profile.as_deref())?;
     if let Some(path) = &args.db {
-        let mut database = OutputPath { path: Some(path.clone()) }.open()?;
+        let is_database = |head: &[u8]| head.starts_with(b"SQLite format 3\0");
+        let mut database = profpipe_io::Output::open_rewriting(Some(path), is_database)?;
         run.tables.write_database(&mut database)?;
         database.finish()?;
     }

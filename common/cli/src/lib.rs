@@ -31,6 +31,7 @@
 //! ```
 
 mod abort;
+mod command_line;
 mod compat;
 mod compat_manual;
 #[cfg(fuzzing)]
@@ -49,6 +50,6 @@ pub use profpipe_analysis::parse::{duration, increase, interval, percentage, siz
 pub use profpipe_flags::{
     Export, Inputs, OutputPath, Report, StreamOutput, row_limit, thread_count,
 };
-pub use report::{Rendering, Summary, note_of_runs, write_json};
+pub use report::{Rendering, Summary, note_of_runs, write_json, write_json_report};
 pub use run::{main, recorder_main};
 pub use table::{Align, Cell, Layout, Table, Tone};

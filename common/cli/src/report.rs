@@ -152,3 +152,24 @@ pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Re
     serde_json::to_writer(&mut *out, value)?;
     writeln!(out)
 }
+
+/// Writes a report on the profile with this `header` as one line of JSON. If the profile is
+/// incomplete, the key `incomplete` lists the reasons.
+///
+/// # Errors
+/// Fails if the output cannot be written.
+#[doc(hidden)]
+pub fn write_json_report(
+    out: &mut impl Write,
+    header: &Header,
+    report: &impl serde::Serialize,
+) -> io::Result<()> {
+    #[derive(serde::Serialize)]
+    struct Marked<'a, Report> {
+        #[serde(flatten)]
+        report: &'a Report,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        incomplete: Vec<&'a str>,
+    }
+    write_json(out, &Marked { report, incomplete: header.incomplete_reasons().collect() })
+}

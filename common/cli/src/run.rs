@@ -9,7 +9,7 @@ use profpipe_flags::StreamOutput;
 use profpipe_io::{Error, Launch, Result, Status, interrupt};
 use profpipe_stream::Outcome;
 
-use crate::{abort, manual, messages, progress};
+use crate::{abort, command_line, manual, messages, progress};
 
 const TROUBLE: u8 = 2;
 /// A recorder leaves the low statuses to its program, as `timeout` does.
@@ -33,21 +33,6 @@ pub fn recorder_main<Args: Parser>(manual: &str, run: fn(Args) -> Result<Outcome
     launch(manual, run, RECORDER_TROUBLE)
 }
 
-/// Whether the command line, which could not be parsed, would have sent a stream to standard output.
-fn would_write_stream(command: &clap::Command, words: &[OsString]) -> bool {
-    let is_gzip_flag = |arg: &clap::Arg| arg.get_id() == "no_gzip";
-    // A flag that cannot be used with `--no-gzip` makes its tool write something else.
-    let other_outputs = command
-        .get_arguments()
-        .filter(|arg| command.get_arg_conflicts_with(arg).into_iter().any(is_gzip_flag))
-        .filter_map(|arg| Some(format!("--{}", arg.get_long()?)));
-    let redirections: Vec<String> =
-        other_outputs.chain(["-o".to_owned(), "--output".to_owned()]).collect();
-    let redirects =
-        |word: &OsString| redirections.iter().any(|flag| word.to_string_lossy().starts_with(flag));
-    command.get_arguments().any(is_gzip_flag) && !words.iter().any(redirects)
-}
-
 /// Prints the help or a usage error. After an error, a tool that was to write a stream leaves a
 /// start with no end, so that the next tool of the pipeline fails too.
 fn refuse(
@@ -60,7 +45,7 @@ fn refuse(
     if !error.use_stderr() {
         return ExitCode::SUCCESS;
     }
-    if would_write_stream(command, words) {
+    if command_line::would_write_stream(command, words) {
         let _ = StreamOutput::default().start();
     }
     ExitCode::from(trouble)
@@ -84,7 +69,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
         interrupt::remove_unfinished_files();
         std::process::exit(trouble.into());
     }));
-    abort::explain_exhaustion(trouble);
+    abort::explain(trouble);
 
     let words: Vec<OsString> = std::env::args_os().collect();
     let result = match &words[..] {
@@ -93,6 +78,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
             .map(Status::from),
         _ => match command
             .try_get_matches_from_mut(&words)
+            .inspect(|found| command_line::protect_inputs(&command, found))
             .and_then(|found| Args::from_arg_matches(&found))
         {
             Ok(args) => run(args).map(Into::into),

@@ -130,10 +130,31 @@ impl Table {
             Layout::Text(screen) => self.write_text(out, screen),
             Layout::Markdown => self.write_markdown(out),
             Layout::Tsv => self.rows.iter().try_for_each(|row| {
-                let cells: Vec<_> = row.iter().map(|cell| escape::printable(&cell.0)).collect();
+                let cells: Vec<_> = row.iter().map(|cell| escape::tsv(&cell.0)).collect();
                 writeln!(out, "{}", cells.join("\t"))
             }),
         }
+    }
+
+    /// Writes the table as comma-separated values, for a spreadsheet.
+    ///
+    /// # Errors
+    /// Fails if the output cannot be written.
+    #[doc(hidden)]
+    pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
+        for row in &self.rows {
+            let cell = |(Cell(text, _), &align): (&Cell, &Align)| {
+                // A negative number must stay a number.
+                let is_number = align == Align::Right && text.parse::<f64>().is_ok();
+                if is_number { text.clone() } else { escape::csv(text).into_owned() }
+            };
+            writeln!(
+                out,
+                "{}",
+                row.iter().zip(&self.aligns).map(cell).collect::<Vec<_>>().join(",")
+            )?;
+        }
+        Ok(())
     }
 
     fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use profpipe_io::{Compression, Output, Result, StreamOut, divert_stdout};
+use profpipe_io::{Compression, Format, Output, Result, StreamOut, divert_stdout};
 
 /// The `-o` flag.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -63,6 +63,7 @@ impl StreamOutput {
             (_, true) => Compression::None,
             _ => Compression::InFilesOnly,
         };
-        StreamOut::start(self.to.open()?, compression)
+        let is_profile = |head: &[u8]| Format::certain(head) == Some(Format::Pprof);
+        StreamOut::start(Output::open_rewriting(self.to.path.as_deref(), is_profile)?, compression)
     }
 }

@@ -85,6 +85,14 @@ impl Error {
         Self::from(error).launch(if missing { Launch::NotFound } else { Launch::Impossible })
     }
 
+    /// The error for a temporary file or folder that could not be created.
+    #[doc(hidden)]
+    pub fn of_temporary_file(error: io::Error) -> Self {
+        Self::new(format!("no temporary file can be made there: {}", Self::from(error)))
+            .in_file(std::env::temp_dir().display())
+            .remedy("set TMPDIR to a folder that you can write to")
+    }
+
     /// Why the program could not be started, if that is the error.
     #[doc(hidden)]
     pub fn launch_failure(&self) -> Option<Launch> {

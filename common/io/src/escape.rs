@@ -26,6 +26,46 @@ pub fn folded(text: &str) -> Cow<'_, str> {
     if text.contains(';') { text.replace(';', ":").into() } else { text }
 }
 
+/// `text` in quotes, as readers of CSV expect them.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('"', "\"\""))
+}
+
+/// `text` as a cell of tab-separated values. A leading quote would swallow the rows after it, and a
+/// leading `=` would be a formula. All else stays as it is, since scripts match such names.
+#[doc(hidden)]
+pub fn tsv(text: &str) -> Cow<'_, str> {
+    match printable(text) {
+        text if text.starts_with('"') => quoted(&text).into(),
+        text if text.trim_start().starts_with('=') => format!("'{text}").into(),
+        text => text,
+    }
+}
+
+/// `text` as a cell of comma-separated values, which no spreadsheet takes for a formula.
+#[doc(hidden)]
+pub fn csv(text: &str) -> Cow<'_, str> {
+    let mut text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        text = format!("'{text}").into();
+    }
+    // In many locales a spreadsheet splits cells at semicolons.
+    if text.contains([',', ';', '"']) { quoted(&text).into() } else { text }
+}
+
+/// Whether a code host would make a mention or a link of the text around this point, as it does of
+/// `@bench/x`, `#12`, `GH-12`, `https://x` and `www.x`.
+fn is_inside_link(before: &str, after: &str) -> bool {
+    let follows = |word: &str| {
+        let start = before.len().saturating_sub(word.len());
+        before.as_bytes()[start..].eq_ignore_ascii_case(word.as_bytes())
+    };
+    (follows("@") && after.starts_with(char::is_alphanumeric))
+        || ((follows("#") || follows("gh-")) && after.starts_with(|c: char| c.is_ascii_digit()))
+        || (follows(":") && after.starts_with("//"))
+        || (follows("www") && after.starts_with('.'))
+}
+
 /// `text` as literal Markdown, also inside a table.
 pub fn markdown(text: &str) -> String {
     let text = printable(text);
@@ -36,7 +76,13 @@ pub fn markdown(text: &str) -> String {
             let after = text[at..].trim_start_matches('_');
             previous.is_alphanumeric() && after.starts_with(char::is_alphanumeric)
         };
+        // Hosts look for mentions after they have removed backslashes. An empty comment splits the
+        // text instead, and is neither shown nor copied.
+        if is_inside_link(&text[..at], &text[at..]) {
+            out.push_str("<!-- -->");
+        }
         match c {
+            '#' if at == 0 => out.push_str("\\#"),
             '<' => out.push_str("&lt;"),
             '>' => out.push_str("&gt;"),
             '&' => out.push_str("&amp;"),
@@ -51,7 +97,34 @@ pub fn markdown(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{folded, markdown, printable};
+    use super::{csv, folded, markdown, printable, tsv};
+
+    #[test]
+    fn no_name_is_a_formula_or_opens_a_quote() {
+        for (name, in_tsv, in_csv) in [
+            ("=1+1", "'=1+1", "'=1+1"),
+            ("\"a", r#""""a""#, r#""""a""#),
+            ("@pkg.f", "@pkg.f", "'@pkg.f"),
+            ("-[A b]", "-[A b]", "'-[A b]"),
+            ("+f(a, b)", "+f(a, b)", "\"'+f(a, b)\""),
+            ("a\"b", "a\"b", r#""a""b""#),
+        ] {
+            assert_eq!((&*tsv(name), &*csv(name)), (in_tsv, in_csv));
+        }
+    }
+
+    #[test]
+    fn no_name_is_a_mention_or_a_link() {
+        for (name, expected) in [
+            ("@bench/x", "@<!-- -->bench/x"),
+            ("{closure#12}", "{closure#<!-- -->12}"),
+            ("GH-1 é#a", "GH-<!-- -->1 é#a"),
+            ("http://www.a.b", "http:<!-- -->//www<!-- -->.a.b"),
+            ("# x", r"\# x"),
+        ] {
+            assert_eq!(markdown(name), expected);
+        }
+    }
 
     #[test]
     fn each_output_gets_names_that_stay_text() {

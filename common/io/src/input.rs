@@ -50,6 +50,7 @@ impl Input {
         };
         let (metadata, file) = (file.and_then(|file| Ok((file.metadata()?, file))))
             .map_err(|error| Error::from(error).in_file(&name))?;
+        crate::clashes::begin_reading(&metadata)?;
         if metadata.is_file() || metadata.is_dir() {
             let bytes = messages::track_progress(&name, metadata.len(), Box::new(file));
             return Ok(Self { name, arrival: Arrival::Stored, bytes });

@@ -75,10 +75,15 @@ fn watch() {
 #[cfg(unix)]
 mod unix {
     use std::sync::atomic::Ordering;
+    use std::time::{Duration, Instant};
 
     use libc::{SIGHUP, SIGINT, SIGTERM, c_int};
 
     use super::{HAPPENED, RECORDS, SURVIVES};
+
+    /// Signals that come this soon after the first are the same request to stop. `timeout` signals
+    /// its command and then the whole group, and on a busy machine it may have to wait in between.
+    const SAME_REQUEST: Duration = Duration::from_millis(300);
 
     /// `nohup` and background jobs start us with signals ignored, and they must stay so.
     fn is_ignored(signal: c_int) -> bool {
@@ -97,13 +102,11 @@ mod unix {
             let _ = signal_hook::flag::register(signal, HAPPENED.clone());
         }
         std::thread::spawn(move || {
-            let mut survived = false;
+            let mut first: Option<Instant> = None;
             for signal in &mut signals {
                 let survivable = RECORDS.load(Ordering::SeqCst)
                     || (signal == SIGINT && SURVIVES.load(Ordering::SeqCst));
-                if survivable && !survived {
-                    survived = true;
-                } else {
+                if !survivable || first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST {
                     super::remove_unfinished_files();
                     crate::messages::sink().clear_progress();
                     let _ = signal_hook::low_level::emulate_default_handler(signal);

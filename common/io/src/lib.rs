@@ -4,6 +4,7 @@
 //! This crate is internal. Its items are stable only where `profpipe-cli` re-exports them.
 
 mod binary;
+mod clashes;
 mod error;
 pub mod escape;
 mod format;
@@ -11,16 +12,20 @@ mod input;
 pub mod interrupt;
 mod messages;
 mod output;
+mod replacement;
 mod screen;
 mod status;
 mod stream_out;
 mod text;
 
 pub use binary::Bytes;
+pub use clashes::protect_input;
 pub use error::{Error, Launch, Place, Result, despite_closed_pipe};
 pub use format::Format;
 pub use input::{Arrival, Input, open_all};
-pub use messages::{Severity, Sink, note, plural, set_sink, tool_name, track_progress, warn};
+pub use messages::{
+    Severity, Sink, note, plural, set_sink, tool_name, track_progress, warn, warn_incomplete,
+};
 pub use output::{Output, divert_stdout};
 pub use screen::Screen;
 pub use status::Status;

@@ -82,6 +82,13 @@ pub fn warn(message: impl Display) {
     sink().message(Severity::Warning, &message.to_string());
 }
 
+/// Warns that a part of the work was missed, and marks the profile so that reports repeat it.
+#[doc(hidden)]
+pub fn warn_incomplete(header: &mut profpipe_stream::Header, reason: impl Display) {
+    warn(&reason);
+    header.mark_incomplete(reason);
+}
+
 /// Says how to get a better result.
 pub fn note(message: impl Display) {
     sink().message(Severity::Note, &message.to_string());

@@ -2,13 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
-use tempfile::TempPath;
-
+use crate::clashes::{Claim, Writing};
 use crate::input::{duplicate, widen_pipe};
-use crate::{Error, Result, Screen, interrupt, messages};
+use crate::replacement::{self, Replacement};
+use crate::{Arrival, Error, Input, Result, Screen, messages};
 
+/// This much of a file that is to be replaced is read, to tell its format.
+const FORMAT_BYTES: usize = 4096;
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,25 +27,48 @@ pub struct Output {
     name: String,
     pub(crate) kind: Kind,
     file: BufWriter<File>,
-    replacement: Option<(TempPath, PathBuf)>,
+    replacement: Option<Replacement>,
+    claim: Arc<Claim>,
+}
+
+/// Whether the first bytes of the file at `path`, without any gzip, pass `test`.
+fn begins_as(path: &Path, test: fn(&[u8]) -> bool) -> bool {
+    let Ok(file) = File::open(path) else { return false };
+    let input = Input { name: String::new(), arrival: Arrival::Stored, bytes: Box::new(file) };
+    input.binary().is_ok_and(|mut bytes| bytes.head(FORMAT_BYTES).is_ok_and(test))
 }
 
 impl Output {
     /// Opens the file at `path`, or standard output if there is none or it is `-`.
     ///
     /// # Errors
-    /// When the file cannot be created.
+    /// When the file cannot be created, is read-only, or is one of the tool's inputs.
     #[doc(hidden)]
     pub fn open(path: Option<&Path>) -> Result<Self> {
+        Self::open_rewriting(path, |_| false)
+    }
+
+    /// As [`open`](Self::open), but the file may be an input if it has the format that is going to
+    /// be written. `has_our_format` tells that from its first bytes.
+    ///
+    /// # Errors
+    /// When the file cannot be created, is read-only, or is an input of another format.
+    #[doc(hidden)]
+    pub fn open_rewriting(path: Option<&Path>, has_our_format: fn(&[u8]) -> bool) -> Result<Self> {
         match path.filter(|path| *path != Path::new("-")) {
             Some(path) => {
-                Self::create(path).map_err(|error| Error::from(error).in_file(path.display()))
+                Self::create(path, has_our_format).map_err(|error| error.in_file(path.display()))
             }
-            None => Ok(Self::new("stdout".to_owned(), duplicate(&io::stdout())?, None)),
+            None => Self::in_place("stdout".to_owned(), duplicate(&io::stdout())?),
         }
     }
 
-    fn new(name: String, file: File, replacement: Option<(TempPath, PathBuf)>) -> Self {
+    fn in_place(name: String, file: File) -> Result<Self> {
+        let claim = Claim::new(&name, file.metadata().ok().as_ref(), Writing::InPlace)?;
+        Ok(Self::new(name, file, None, claim))
+    }
+
+    fn new(name: String, file: File, replacement: Option<Replacement>, claim: Arc<Claim>) -> Self {
         let kind = if file.is_terminal() {
             Kind::Terminal
         } else if file.metadata().is_ok_and(|metadata| metadata.is_file()) {
@@ -51,33 +77,33 @@ impl Output {
             widen_pipe(&file);
             Kind::Pipe
         };
-        Self { name, kind, file: BufWriter::with_capacity(BUFFER_BYTES, file), replacement }
+        Self { name, kind, file: BufWriter::with_capacity(BUFFER_BYTES, file), replacement, claim }
     }
 
-    fn create(path: &Path) -> io::Result<Self> {
+    fn create(path: &Path, has_our_format: fn(&[u8]) -> bool) -> Result<Self> {
         let name = path.display().to_string();
         let existing = fs::metadata(path).ok();
         // Devices, pipes and names for open descriptors are written to, not replaced.
         let is_descriptor =
             ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|d| path.starts_with(d));
         if is_descriptor || existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            return Ok(Self::new(name, File::options().append(true).open(path)?, None));
+            return Self::in_place(name, File::options().append(true).open(path)?);
         }
-        let target = match fs::read_link(path) {
-            Ok(link) => fs::canonicalize(path).unwrap_or_else(|_| path.with_file_name(link)),
-            Err(_) => path.to_owned(),
+        let target = replacement::target_of(path)?;
+        let writing = if begins_as(&target, has_our_format) {
+            Writing::Rewriting(target.clone())
+        } else {
+            Writing::Replacing(target.clone())
         };
-        let folder =
-            target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        fs::metadata(folder)?;
-        let (file, temporary) = (tempfile::Builder::new().prefix(".profpipe-"))
-            .make_in(folder, |path| File::create_new(path))?
-            .into_parts();
-        interrupt::remove_if_killed(&temporary);
-        if let Some(metadata) = existing {
-            file.set_permissions(metadata.permissions())?;
-        }
-        Ok(Self::new(name, file, Some((temporary, target))))
+        let claim = Claim::new(&name, existing.as_ref(), writing)?;
+        let (file, replacement) = Replacement::begin(target, existing.as_ref())?;
+        Ok(Self::new(name, file, Some(replacement), claim))
+    }
+
+    /// Whether [`finish`](Self::finish) would replace a file that exists.
+    #[doc(hidden)]
+    pub fn replaces_file(&self) -> bool {
+        self.replacement.as_ref().is_some_and(Replacement::has_old_file)
     }
 
     /// The terminal that this is, if it is one.
@@ -91,12 +117,9 @@ impl Output {
     /// When the last bytes cannot be written.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        if let Some((temporary, target)) = self.replacement {
-            temporary
-                .persist(target)
-                .map_err(|error| Error::from(error.error).in_file(&self.name))?;
-        }
-        Ok(())
+        self.claim.check()?;
+        let replaced = self.replacement.map_or(Ok(()), Replacement::finish);
+        replaced.map_err(|error| Error::from(error).in_file(&self.name))
     }
 
     fn named(&self, error: io::Error) -> io::Error {

@@ -62,7 +62,7 @@ fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<
 
 /// SQLite needs a file, and the input may be a pipe or gzipped.
 pub(crate) fn read(text: Text) -> Result<Tables> {
-    let mut copy = NamedTempFile::new()?;
+    let mut copy = NamedTempFile::new().map_err(Error::of_temporary_file)?;
     interrupt::remove_if_killed(copy.path());
     if io::copy(&mut text.take(limits::DATABASE_BYTES + 1), &mut copy)? > limits::DATABASE_BYTES {
         return Err(Error::new(format!(
@@ -121,7 +121,7 @@ impl Tables {
     /// # Errors
     /// Fails if the output, or the temporary file in which it is built, cannot be written.
     pub fn write_database(&self, out: &mut impl Write) -> Result<()> {
-        let mut file = NamedTempFile::new()?;
+        let mut file = NamedTempFile::new().map_err(Error::of_temporary_file)?;
         interrupt::remove_if_killed(file.path());
         let build = || {
             let database = Connection::open(file.path())?;

@@ -9,9 +9,12 @@ pub fn warn_of_failure(failure: impl std::fmt::Display) {
     warn(format!("the recorded program {failure}; the profile covers it up to then"));
 }
 
-/// Warns if the recorded program failed.
+/// Warns if the recorded program failed, and of each reason why the profile is incomplete.
 pub fn warn_of_outcome(header: &Header) {
     header.outcome.iter().filter(|outcome| outcome.failed()).for_each(warn_of_failure);
+    for reason in header.incomplete_reasons() {
+        warn(format!("the profile is incomplete: {reason}"));
+    }
 }
 
 /// The error of a report whose pattern finds nothing to show.

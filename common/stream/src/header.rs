@@ -171,6 +171,12 @@ impl Header {
         }
     }
 
+    /// Why the profile misses a part of the work. There is no reason if it is not known to.
+    #[doc(hidden)]
+    pub fn incomplete_reasons(&self) -> impl Iterator<Item = &str> {
+        self.comments.iter().filter_map(|comment| comment.strip_prefix(INCOMPLETE))
+    }
+
     /// The index of the column that reports show unless told otherwise.
     pub fn default_column(&self) -> usize {
         let named = |column: &ValueType| column.name == self.default_sample_type;
