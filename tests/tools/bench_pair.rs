@@ -90,3 +90,34 @@ fn a_clearly_slower_command_fails_the_gate() {
     s.ok("bench-pair --load results --max-increase 100000000%");
     s.fails("sed 's/\"version\":1/\"version\":2/' results | bench-pair --load -", &["version 2"]);
 }
+
+#[test]
+fn a_failure_anywhere_in_a_pipeline_fails_the_run_and_a_closed_pipe_does_not() {
+    let s = Scratch::new();
+    s.fails(
+        &format!("{QUICK} --base true --new './missing | cat'"),
+        &["127", "it said", "No such file"],
+    );
+    s.fails(&format!("{QUICK} true --check 'false | cat'"), &["--check"]);
+    s.ok(&format!("{QUICK} --base 'echo y' --new 'yes | head -n 1'"));
+}
+
+#[test]
+fn the_peak_of_the_new_command_is_gated() {
+    let s = Scratch::new();
+    let large = "'dd if=/dev/zero of=/dev/null bs=64M count=1'";
+    let ran = s.run(&format!("{QUICK} --base true --new {large} --max-memory 32MB"));
+    assert_eq!(ran.status, 1);
+    says(&ran.stderr, &["--max-memory"]);
+    let report = s.json(&format!("{QUICK} --base {large} --new true --max-memory 32MB --json"));
+    assert_eq!(report["gate"], "pass");
+}
+
+#[test]
+fn a_run_that_finished_no_case_leaves_an_earlier_result_alone() {
+    let s = Scratch::with(&[("results", &"earlier")]);
+    for layout in ["", "--json", "--markdown"] {
+        s.fails(&format!("{QUICK} ./typo {layout} -o results"), &["typo"]);
+        assert_eq!(s.read("results"), b"earlier");
+    }
+}

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_bench::{Method, Results, RunStatus, Session};
+use profpipe_bench::{GateFlags, Judgement, Method, Results, RunStatus, Session};
 use profpipe_cli::{self as cli, Layout, OutputPath};
-use profpipe_io::{Error, Result, Status, despite_closed_pipe};
+use profpipe_io::{Error, Output, Result, Status, despite_closed_pipe};
 
 use cases::Cases;
 
@@ -24,6 +24,8 @@ struct Args {
     cases: Cases,
     #[command(flatten)]
     method: Method,
+    #[command(flatten)]
+    gate: GateFlags,
     /// Run nothing, and report on the results that --json saved in FILE
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["base", "new", "command"])]
     load: Option<PathBuf>,
@@ -38,32 +40,41 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<Status> {
-    let mut out = args.output.open()?;
+    let mut out = if args.json && args.load.is_some() {
+        let is_json = |head: &[u8]| head.trim_ascii_start().starts_with(b"{");
+        Output::open_rewriting(args.output.path.as_deref(), is_json)?
+    } else {
+        args.output.open()?
+    };
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
-    let write = move |results: &Results| {
+    let write = move |judgement: &Judgement<'_>| {
+        if judgement.has_nothing_to_show() && out.replaces_file() {
+            return Ok(());
+        }
         if args.json {
-            cli::write_json(&mut out, results)
+            cli::write_json(&mut out, judgement)
         } else {
-            table::write(&mut out, results, layout)
+            table::write(&mut out, judgement, layout)
         }?;
         out.finish()
     };
     if let Some(path) = args.load {
         let results = Results::load(&path)?;
-        despite_closed_pipe(write(&results))?;
+        let judgement = Judgement::new(&results, args.method.max_increase, args.gate);
+        despite_closed_pipe(write(&judgement))?;
         if results.status == RunStatus::Failed {
             return Err(Error::new(format!(
                 "that run failed: {}",
-                results.error.unwrap_or_default()
+                results.error.as_deref().unwrap_or_default()
             ))
             .in_file(path.display()));
         }
-        return results.gate(args.method.max_increase);
+        return judgement.status();
     }
     let cases = args.cases.resolve()?;
     let mut session = Session::start(args.method);
     let ended = cases.iter().try_for_each(|case| session.measure(case).map(drop));
-    session.close(ended, write)
+    session.close_with(args.gate, ended, write)
 }
 
 fn main() -> ExitCode {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use profpipe_analysis::units::Scale;
-use profpipe_bench::{CaseResult, Results, SideResult, Verdict, change_text, time_text};
+use profpipe_bench::{CaseResult, Judgement, SideResult, Verdict, change_text, time_text};
 use profpipe_cli::{Align, Cell, Layout, Table, Tone};
 use profpipe_io::{escape, plural};
 
@@ -28,7 +28,8 @@ fn sides(case: &CaseResult) -> impl Iterator<Item = (&'static str, &SideResult)>
         .chain(case.new.iter().map(|new| ("new", new)))
 }
 
-pub fn write(out: &mut impl Write, results: &Results, layout: Layout) -> io::Result<()> {
+pub fn write(out: &mut impl Write, judgement: &Judgement<'_>, layout: Layout) -> io::Result<()> {
+    let results = judgement.results;
     let columns = |first: &[&'static str], last: &'static str| {
         let left = |name: &&'static str| (*name, Align::Left);
         Table::new(
@@ -53,12 +54,14 @@ pub fn write(out: &mut impl Write, results: &Results, layout: Layout) -> io::Res
             );
         }
         table.write(out, layout)?;
+        out.write_all(judgement.markdown_remarks().as_bytes())?;
         return results
             .error
             .iter()
             .try_for_each(|error| writeln!(out, "\n**Failed:** {}", escape::markdown(error)));
     };
-    for (number, case) in results.cases.iter().enumerate() {
+    for (number, judged) in judgement.cases.iter().enumerate() {
+        let case = judged.case;
         let (gap, samples) =
             (if number > 0 { "\n" } else { "" }, case.samples.len() / sides(case).count());
         writeln!(
@@ -85,6 +88,13 @@ pub fn write(out: &mut impl Write, results: &Results, layout: Layout) -> io::Res
         change_text(case)
             .iter()
             .try_for_each(|change| writeln!(out, "change {}", tone.paint(change, screen)))?;
+        judged.disagreement().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+        if let Some(gate) = judged.gate {
+            let advice = |more: usize| {
+                format!("; about {} would settle it", plural(more as u64, "more sample"))
+            };
+            writeln!(out, "gate: {gate}{}", judged.more_samples.map(advice).unwrap_or_default())?;
+        }
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
-use profpipe_bench::{Case, Method, Session};
+use profpipe_bench::{Case, GateFlags, Method, Session};
 use profpipe_cli::{self as cli, OutputPath};
 use profpipe_io::{Error, Result, Status};
 
@@ -54,6 +54,8 @@ struct Args {
     runners: Runners,
     #[command(flatten)]
     method: Method,
+    #[command(flatten)]
+    gate: GateFlags,
     /// Write JSON, as bench-pair does
     #[arg(long)]
     json: bool,
@@ -122,11 +124,14 @@ fn run(args: Args) -> Result<Status> {
     let project = Project::open(&args.module, &args.workloads)?;
     let mut session = Session::start(args.method);
     let ended = measure(&args, &project, &toolchains, &mut session);
-    session.close(ended, |results| {
+    session.close_with(args.gate, ended, |judgement| {
+        if judgement.has_nothing_to_show() && out.replaces_file() {
+            return Ok(());
+        }
         if args.json {
-            cli::write_json(&mut out, results)
+            cli::write_json(&mut out, judgement)
         } else {
-            table::write(&mut out, results, &project.workloads, &args.backends)
+            table::write(&mut out, judgement, &project.workloads, &args.backends)
         }?;
         out.finish()
     })

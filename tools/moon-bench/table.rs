@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profpipe_bench::{CaseResult, Results, change_text, time_text};
+use profpipe_bench::{CaseResult, Judgement, change_text, time_text};
 use profpipe_cli::{Align, Cell, Layout, Table};
 use profpipe_io::escape;
 
@@ -20,10 +20,11 @@ fn cell(case: &CaseResult) -> Option<String> {
 
 pub fn write(
     out: &mut impl Write,
-    results: &Results,
+    judgement: &Judgement<'_>,
     workloads: &[String],
     backends: &[Backend],
 ) -> io::Result<()> {
+    let results = judgement.results;
     let headings = ["workload"].into_iter().chain(backends.iter().map(|backend| backend.name()));
     let mut table = Table::new(headings.map(|heading| (heading, Align::Left)));
     for workload in workloads {
@@ -35,6 +36,7 @@ pub fn write(
     }
     if !results.cases.is_empty() {
         table.write(out, Layout::Markdown)?;
+        out.write_all(judgement.markdown_remarks().as_bytes())?;
     }
     let failure = results.error.iter().filter(|_| !results.cases.is_empty());
     failure

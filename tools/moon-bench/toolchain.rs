@@ -51,7 +51,10 @@ pub struct Build<'a> {
 impl<'a> Build<'a> {
     pub fn new(project: &'a Project, toolchain: &'a Toolchain) -> Result<Self> {
         // The two sides' paths are equally long, since a path's length can move a program's stack.
-        let copy = tempfile::Builder::new().prefix("moon-bench-").tempdir()?;
+        let copy = tempfile::Builder::new()
+            .prefix("moon-bench-")
+            .tempdir()
+            .map_err(Error::of_temporary_file)?;
         project.copy_to(copy.path(), toolchain.snapshot.as_ref().map(|_| DEPENDENCIES))?;
         if let Some(snapshot) = &toolchain.snapshot {
             copy_tree(snapshot, &copy.path().join(DEPENDENCIES), &[])?;

@@ -110,7 +110,8 @@ pub fn run(
     timeout: Option<Duration>,
     leftovers: Leftovers,
 ) -> Result<Finished> {
-    let (mut stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let temporary_file = || tempfile::tempfile().map_err(Error::of_temporary_file);
+    let (mut stdout, stderr) = (temporary_file()?, temporary_file()?);
     let mut command = Command::new(&invocation.argv[0]);
     command.args(&invocation.argv[1..]).process_group(0).stdin(Stdio::null());
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);

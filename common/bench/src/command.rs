@@ -2,12 +2,46 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use profpipe_io::warn;
 
 /// A command with one of these needs a shell.
 const SHELL_METACHARACTERS: &[char] =
     &['|', '&', ';', '<', '>', '(', ')', '$', '`', '*', '?', '[', '{', '~', '#', '!', '\n'];
 
 const EXECUTE_BITS: u32 = 0o111;
+
+/// The status that a shell gives to a program which wrote to a closed pipe.
+const CLOSED_PIPE_STATUS: i32 = 128 + libc::SIGPIPE;
+
+const PLAIN_SHELL: &[&str] = &["sh"];
+
+/// A shell in which a pipeline fails if any of its commands does. Not every `sh` can do that. The
+/// flags for bash make it read a script as those others would.
+static PIPEFAIL_SHELL: LazyLock<&[&str]> = LazyLock::new(|| {
+    let shells: [&[&str]; 2] =
+        [&["sh", "-o", "pipefail"], &["bash", "--posix", "-O", "xpg_echo", "-o", "pipefail"]];
+    let works = |shell: &&[&str]| {
+        let mut trial = Command::new(shell[0]);
+        trial.args(&shell[1..]).args(["-c", ":"]).stdin(Stdio::null());
+        trial.output().is_ok_and(|output| output.status.success())
+    };
+    shells.into_iter().find(works).unwrap_or_else(|| {
+        warn("sh has no pipefail and there is no bash, so only the last command of a pipeline is checked");
+        PLAIN_SHELL
+    })
+});
+
+fn has_pipeline(script: &str) -> bool {
+    script.replace("||", "").contains('|')
+}
+
+/// The one shell for all of `scripts`.
+fn shell_for(scripts: &[&str]) -> &'static [&'static str] {
+    if scripts.iter().any(|script| has_pipeline(script)) { *PIPEFAIL_SHELL } else { PLAIN_SHELL }
+}
 
 /// A program with its arguments.
 #[derive(Clone, Debug)]
@@ -43,13 +77,21 @@ impl Invocation {
         }
     }
 
-    /// A script for `sh`.
+    /// A script for `sh`. A failure anywhere in one of its pipelines is that pipeline's failure.
     pub fn of_script(text: &str) -> Self {
-        Self {
-            text: text.to_owned(),
-            argv: ["sh", "-c", text].map(str::to_owned).into(),
-            folder: None,
-        }
+        Self::in_shell(shell_for(&[text]), text)
+    }
+
+    fn in_shell(shell: &[&str], text: &str) -> Self {
+        let argv = shell.iter().copied().chain(["-c", text]).map(str::to_owned).collect();
+        Self { text: text.to_owned(), argv, folder: None }
+    }
+
+    /// Whether `status` only means that a command stopped reading early, as in `yes | head`. That
+    /// is no failure, unless it may have made the shell skip what follows an `&&`.
+    pub(crate) fn only_closed_a_pipe(&self, status: i32) -> bool {
+        let may_skip_work = self.text.split_once('|').is_some_and(|(_, rest)| rest.contains("&&"));
+        status == CLOSED_PIPE_STATUS && has_pipeline(&self.text) && !may_skip_work
     }
 
     /// Parses commands that are to be compared. A shell takes time too, so if one of them needs a
@@ -65,11 +107,9 @@ impl Invocation {
                 folder: None,
             })
         };
-        texts
-            .iter()
-            .map(direct)
-            .collect::<Option<_>>()
-            .unwrap_or_else(|| texts.iter().map(|text| Self::of_script(text)).collect())
+        texts.iter().map(direct).collect::<Option<_>>().unwrap_or_else(|| {
+            texts.iter().map(|text| Self::in_shell(shell_for(texts), text)).collect()
+        })
     }
 
     /// The program of each simple command, and any other executable that is named by its path.
@@ -100,7 +140,7 @@ mod tests {
     fn all_commands_get_a_shell_or_none_does() {
         for (texts, first_argv) in [
             (["./a 'b c'", "./d"], &["./a", "b c"][..]),
-            (["./a", "./d | ./e"], &["sh", "-c", "./a"]),
+            (["./a", "./d || ./e"], &["sh", "-c", "./a"]),
             (["./a", "X=1 ./d"], &["sh", "-c", "./a"]),
             (["./a", "not-on-the-path"], &["sh", "-c", "./a"]),
         ] {

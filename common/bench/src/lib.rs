@@ -4,12 +4,15 @@
 mod child;
 mod command;
 mod digest;
+mod gate;
 mod machine;
 mod results;
 mod session;
 mod summary;
 
 pub use command::Invocation;
+#[doc(hidden)]
+pub use gate::{GateFlags, JudgedCase, Judgement};
 pub use results::{CaseResult, FORMAT_VERSION, Results, RunStatus, Sample, Side, SideResult};
 pub use session::{Case, Difference, Method, Session};
 pub use summary::{Verdict, change_text, time_text};

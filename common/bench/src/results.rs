@@ -103,7 +103,12 @@ impl Results {
             Error::new(format!("it is no result of bench-pair: {error}")).in_file(&name)
         };
         match serde_json::from_slice(&bytes).map_err(bad)? {
-            Versioned { version: ..=FORMAT_VERSION } => serde_json::from_slice(&bytes).map_err(bad),
+            Versioned { version: ..=FORMAT_VERSION } => {
+                let mut results: Self = serde_json::from_slice(&bytes).map_err(bad)?;
+                // An earlier release may have missed a change that the samples show.
+                results.cases.iter_mut().for_each(CaseResult::compare_sides);
+                Ok(results)
+            }
             Versioned { version } => Err(Error::new(format!(
                 "it has version {version}, and this release reads up to {FORMAT_VERSION}"
             ))

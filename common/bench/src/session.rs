@@ -11,7 +11,10 @@ use profpipe_stream::Outcome;
 use crate::child::{self, Finished, Leftovers};
 use crate::digest::{self, Digests};
 use crate::machine::Machine;
-use crate::{CaseResult, FORMAT_VERSION, Invocation, Results, RunStatus, Sample, Side, SideResult};
+use crate::{
+    CaseResult, FORMAT_VERSION, GateFlags, Invocation, Judgement, Results, RunStatus, Sample, Side,
+    SideResult,
+};
 
 /// Files get their times from a clock that moves at least this often.
 const CLOCK_TICK: Duration = Duration::from_millis(11);
@@ -94,15 +97,31 @@ impl Session {
     /// Fails if `ended` is an error, if `write` fails other than by a closed pipe, or if
     /// `--max-increase` has no verdict to go by.
     pub fn close(
-        mut self,
+        self,
         ended: Result<()>,
         write: impl FnOnce(&Results) -> Result<()>,
     ) -> Result<Status> {
+        self.close_with(GateFlags::default(), ended, |judgement| write(judgement.results))
+    }
+
+    /// As [`close`](Self::close), with more limits, and with the gate's verdicts for `write`.
+    ///
+    /// # Errors
+    /// Fails if `ended` is an error, if `write` fails other than by a closed pipe, or if a limit
+    /// has nothing to go by.
+    #[doc(hidden)]
+    pub fn close_with(
+        mut self,
+        flags: GateFlags,
+        ended: Result<()>,
+        write: impl FnOnce(&Judgement<'_>) -> Result<()>,
+    ) -> Result<Status> {
         self.results.error = ended.as_ref().err().map(Error::to_string);
         self.results.status = if ended.is_ok() { RunStatus::Ok } else { RunStatus::Failed };
-        let written = despite_closed_pipe(write(&self.results));
+        let judgement = Judgement::new(&self.results, self.method.max_increase, flags);
+        let written = despite_closed_pipe(write(&judgement));
         ended.and(written)?;
-        self.results.gate(self.method.max_increase)
+        judgement.status()
     }
 
     /// Measures a case, and adds it to the results.
@@ -190,6 +209,9 @@ impl Session {
         let mut finished = child::run(command, self.method.timeout, leftovers)?;
         let how = match &finished.outcome {
             Outcome::Exited(found) if *found == i32::from(status) => return Ok(finished),
+            Outcome::Exited(found) if status == 0 && command.only_closed_a_pipe(*found) => {
+                return Ok(finished);
+            }
             Outcome::Stopped => "timed out".to_owned(),
             Outcome::Exited(found) => format!("exited with status {found}, not {status}"),
             other => other.to_string(),

@@ -1,13 +1,12 @@
-//! From samples to figures, a verdict and an exit status.
+//! From samples to figures and a verdict.
 
 use std::fmt;
 
 use profpipe_analysis::units::Scale;
-use profpipe_io::{Error, Result, Status, warn};
-use profpipe_stats::{MIN_PAIRS, PairedChange, median, percentile};
+use profpipe_stats::{Evidence, PairedChange, median, percentile};
 use serde::{Deserialize, Serialize};
 
-use crate::{CaseResult, Results, Sample, Side};
+use crate::{CaseResult, Sample, Side};
 
 /// What the confidence interval says of the new side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +48,29 @@ pub fn change_text(case: &CaseResult) -> Option<String> {
     })
 }
 
+/// The change of the pairs. With few pairs, one disturbed run is enough to stretch the sign test's
+/// interval past 0. The stricter test without the slow runs then gets its say.
+fn robust_change(base: &[f64], new: &[f64]) -> Option<PairedChange> {
+    let mut change = PairedChange::of(base, new)?;
+    let median = change.median_percent;
+    if change.interval_percent.is_some_and(|(low, high)| low <= 0.0 && high >= 0.0)
+        && let Some(typical) = Evidence::of_times(base, new).map(|found| found.typical.estimate)
+        && typical.beyond_noise
+        && typical.change * median > 0.0
+        && let Some((low, high)) = typical.percent(typical.low).zip(typical.percent(typical.high))
+    {
+        change.interval_percent = Some((low.min(median), high.max(median)));
+    }
+    Some(change)
+}
+
 impl CaseResult {
+    /// The wall times of one side, in the order in which they ran.
+    pub(crate) fn wall_times(&self, side: Side) -> Vec<f64> {
+        let samples = self.samples.iter().filter(|sample| sample.side == side);
+        samples.map(|sample| sample.wall_nanos as f64).collect()
+    }
+
     /// Computes the figures from the samples.
     pub(crate) fn summarize(&mut self) {
         let of = |side: Side| self.samples.iter().filter(move |sample| sample.side == side);
@@ -68,7 +89,12 @@ impl CaseResult {
             result.peak_memory_reason =
                 result.peak_memory_bytes.is_none().then(|| "the kernel reports none".to_owned());
         }
-        self.change = PairedChange::of(&walls(Side::Base), &walls(Side::New));
+        self.compare_sides();
+    }
+
+    /// Computes the change and the verdict from the samples.
+    pub(crate) fn compare_sides(&mut self) {
+        self.change = robust_change(&self.wall_times(Side::Base), &self.wall_times(Side::New));
         self.verdict = self.change.and_then(|change| change.interval_percent).map(|(low, high)| {
             match (low > 0.0, high < 0.0) {
                 (true, _) => Verdict::Slower,
@@ -76,35 +102,6 @@ impl CaseResult {
                 _ => Verdict::Unclear,
             }
         });
-    }
-}
-
-impl Results {
-    /// Returns [`Status::No`] if a case is slower, and by more than `max_increase` percent.
-    ///
-    /// # Errors
-    /// Fails if no case is that slow, but one has no verdict.
-    pub fn gate(&self, max_increase: Option<f64>) -> Result<Status> {
-        let Some(limit) = max_increase else { return Ok(Status::Success) };
-        let mut status = Status::Success;
-        for case in &self.cases {
-            if let Some(change) = case.change.filter(|change| {
-                case.verdict == Some(Verdict::Slower) && change.median_percent > limit
-            }) {
-                warn(format!(
-                    "{} is {:.1}% slower, and --max-increase is {limit}%",
-                    case.name, change.median_percent
-                ));
-                status = Status::No;
-            }
-        }
-        if status == Status::Success
-            && (self.cases.is_empty() || self.cases.iter().any(|case| case.verdict.is_none()))
-        {
-            return Err(Error::new("--max-increase needs a verdict, and there is none")
-                .remedy(format!("compare two commands, with --samples {MIN_PAIRS} or more")));
-        }
-        Ok(status)
     }
 }
 

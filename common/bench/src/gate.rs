@@ -1,0 +1,267 @@
+//! Holds the results against `--max-increase` and `--max-memory`, and gives the exit status.
+
+use profpipe_analysis::units::Scale;
+use profpipe_io::{Error, Result, Status, escape, plural, warn};
+use profpipe_stats::{Evidence, Gate, MIN_PAIRS, TestResult};
+use serde::{Serialize, Serializer};
+
+use crate::machine::Machine;
+use crate::{CaseResult, Results, RunStatus, Side, Verdict};
+
+/// The mean disagrees with the median when their ratios of new to base differ by this factor.
+const MEAN_DISAGREEMENT: f64 = 1.1;
+/// The same for P95, which rests on one or two runs.
+const TAIL_DISAGREEMENT: f64 = 1.5;
+
+/// The flags of the gate, besides the `--max-increase` of [`Method`](crate::Method).
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct GateFlags {
+    /// Exit with 1 if the peak memory of a new command is above SIZE, such as 200MB
+    #[arg(long, value_name = "SIZE", value_parser = profpipe_analysis::parse::size)]
+    max_memory: Option<u64>,
+    /// Exit with 1 also if the gate is inconclusive
+    #[arg(long, requires = "max_increase")]
+    strict: bool,
+}
+
+/// A case, and what the gate makes of it.
+#[derive(Serialize)]
+pub struct JudgedCase<'a> {
+    /// What was measured.
+    #[serde(flatten)]
+    pub case: &'a CaseResult,
+    mean_change_percent: Option<f64>,
+    p95_change_percent: Option<f64>,
+    /// `None` if no limit applies.
+    pub gate: Option<Gate>,
+    /// About how many more samples would settle an inconclusive gate.
+    pub more_samples: Option<usize>,
+    /// Why the gate does not pass.
+    #[serde(skip)]
+    reasons: Vec<String>,
+}
+
+/// Whether two changes in percent are more than `factor` apart.
+fn disagree(first: f64, second: f64, factor: f64) -> bool {
+    ((100.0 + first) / (100.0 + second)).ln().abs() > factor.ln()
+}
+
+impl<'a> JudgedCase<'a> {
+    fn new(case: &'a CaseResult, max_increase: Option<f64>, max_memory: Option<u64>) -> Self {
+        let (base, new) = (case.wall_times(Side::Base), case.wall_times(Side::New));
+        let mean = TestResult::of_means(&base, &new);
+        let change_from_base =
+            |p95: u64| (p95 as f64 / case.base.p95_nanos.max(1) as f64 - 1.0) * 100.0;
+        let mut judged = Self {
+            case,
+            mean_change_percent: mean.and_then(|mean| mean.estimate.percent(mean.estimate.change)),
+            p95_change_percent: case.new.as_ref().map(|new| change_from_base(new.p95_nanos)),
+            gate: None,
+            more_samples: None,
+            reasons: Vec::new(),
+        };
+        if let Some(limit) = max_increase
+            && let Some((evidence, mean)) = Evidence::of_times(&base, &new).zip(mean)
+        {
+            judged.check_time(limit, &evidence, &mean);
+        }
+        if let Some(limit) = max_memory {
+            judged.check_memory(limit);
+        }
+        judged
+    }
+
+    fn record(&mut self, gate: Gate, reason: String) {
+        self.gate = self.gate.max(Some(gate));
+        if gate != Gate::Pass {
+            self.reasons.push(reason);
+        }
+        if gate == Gate::Fail {
+            self.more_samples = None;
+        }
+    }
+
+    fn check_time(&mut self, limit: f64, evidence: &Evidence, mean: &TestResult) {
+        let Some((change, verdict)) = self.case.change.zip(self.case.verdict) else { return };
+        let (median, mean_change) =
+            (change.median_percent, self.mean_change_percent.unwrap_or(0.0));
+        let by_median = match verdict {
+            _ if median <= limit => Gate::Pass,
+            Verdict::Slower => Gate::Fail,
+            Verdict::Faster | Verdict::Unclear => Gate::Inconclusive,
+        };
+        // One slow run moves the mean too, so the mean needs recurring slow runs or a confirmation.
+        let by_mean = match mean.gate(limit) {
+            gate if evidence.with_slow_runs.is_some() => gate,
+            Gate::Fail if disagree(mean_change, median, MEAN_DISAGREEMENT) => Gate::Fail,
+            _ => Gate::Pass,
+        };
+        let (gate, test, rise) = if by_mean > by_median {
+            (
+                by_mean,
+                mean,
+                format!("{mean_change:.1}% slower on average, because of its slow runs"),
+            )
+        } else {
+            (by_median, &evidence.typical, format!("{median:.1}% slower"))
+        };
+        let mut reason = format!("{} is {rise}, and --max-increase is {limit}%", self.case.name);
+        if gate == Gate::Inconclusive {
+            let more = test.more_runs();
+            self.more_samples = Some(more);
+            reason += &format!(
+                "; the runs vary too much to confirm that, and about {} would settle it",
+                plural(more as u64, "more sample")
+            );
+        }
+        self.record(gate, reason);
+    }
+
+    /// The peak of the new command, or of the only one.
+    fn peak_memory(&self) -> Option<u64> {
+        self.case.new.as_ref().unwrap_or(&self.case.base).peak_memory_bytes
+    }
+
+    fn check_memory(&mut self, limit: u64) {
+        let Some(peak) = self.peak_memory() else { return };
+        let gate = if peak > limit { Gate::Fail } else { Gate::Pass };
+        let [peak, limit] = [peak, limit].map(|bytes| Scale::auto("bytes").format(bytes));
+        self.record(
+            gate,
+            format!("{} has a peak of {peak}, and --max-memory is {limit}", self.case.name),
+        );
+    }
+
+    /// A sentence about the mean and the tail, if they tell another story than the median.
+    pub fn disagreement(&self) -> Option<String> {
+        let median = self.case.change?.median_percent;
+        let (mean, tail) = self.mean_change_percent.zip(self.p95_change_percent)?;
+        (disagree(mean, median, MEAN_DISAGREEMENT) || disagree(tail, median, TAIL_DISAGREEMENT)).then(|| {
+            format!("the mean ({mean:+.1}%) and P95 ({tail:+.1}%) disagree with the median, since some runs were much slower than others")
+        })
+    }
+}
+
+/// The results with the gate's verdicts. This is what `--json` writes.
+pub struct Judgement<'a> {
+    /// What was measured.
+    pub results: &'a Results,
+    /// The cases of the results.
+    pub cases: Vec<JudgedCase<'a>>,
+    max_increase: Option<f64>,
+    flags: GateFlags,
+}
+
+impl<'a> Judgement<'a> {
+    /// Holds each case against the limits.
+    pub fn new(results: &'a Results, max_increase: Option<f64>, flags: GateFlags) -> Self {
+        let judge = |case| JudgedCase::new(case, max_increase, flags.max_memory);
+        Self { results, cases: results.cases.iter().map(judge).collect(), max_increase, flags }
+    }
+
+    /// Whether the run failed before it finished any case.
+    pub fn has_nothing_to_show(&self) -> bool {
+        self.results.status == RunStatus::Failed && self.cases.is_empty()
+    }
+
+    /// Fails if a limit has nothing to go by in some case.
+    fn check_coverage(&self) -> Result<()> {
+        let lacks = |is_missing: fn(&JudgedCase<'_>) -> bool| {
+            self.cases.is_empty() || self.cases.iter().any(is_missing)
+        };
+        if self.max_increase.is_some()
+            && lacks(|judged| judged.case.verdict.is_none() || judged.mean_change_percent.is_none())
+        {
+            return Err(Error::new("--max-increase needs a verdict, and there is none")
+                .remedy(format!("compare two commands, with --samples {MIN_PAIRS} or more")));
+        }
+        if self.flags.max_memory.is_some() && lacks(|judged| judged.peak_memory().is_none()) {
+            return Err(Error::new(
+                "--max-memory needs the peak memory, and the kernel reports none",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The worst verdict of any case. Short of a failure, there is none unless all was measured.
+    pub fn gate(&self) -> Option<Gate> {
+        let is_whole = self.results.status == RunStatus::Ok && self.check_coverage().is_ok();
+        let worst = self.cases.iter().filter_map(|judged| judged.gate).max();
+        worst.filter(|&gate| is_whole || gate == Gate::Fail)
+    }
+
+    /// The paragraphs that follow a table in Markdown: the disagreements, and the gate's verdict
+    /// with its reasons.
+    pub fn markdown_remarks(&self) -> String {
+        let disagreement = |judged: &JudgedCase<'_>| {
+            Some(format!("{}: {}", judged.case.name, judged.disagreement()?))
+        };
+        let mut remarks: Vec<String> = self.cases.iter().filter_map(disagreement).collect();
+        remarks.extend(self.gate().map(|gate| format!("gate: {gate}")));
+        remarks.extend(self.cases.iter().flat_map(|judged| judged.reasons.iter().cloned()));
+        remarks.iter().map(|remark| format!("\n{}\n", escape::markdown(remark))).collect()
+    }
+
+    /// Says why the gate does not pass, and returns the exit status.
+    ///
+    /// # Errors
+    /// Fails if no case breaks a limit, but a limit has nothing to go by in one.
+    pub fn status(&self) -> Result<Status> {
+        self.cases.iter().flat_map(|judged| &judged.reasons).for_each(warn);
+        match self.gate() {
+            Some(Gate::Fail) => Ok(Status::No),
+            Some(Gate::Inconclusive) if self.flags.strict => Ok(Status::No),
+            _ => self.check_coverage().map(|()| Status::Success),
+        }
+    }
+}
+
+impl Serialize for Judgement<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            version: u32,
+            status: RunStatus,
+            error: &'a Option<String>,
+            arguments: &'a [String],
+            started_unix_seconds: u64,
+            machine: &'a Machine,
+            warmups: u32,
+            cases: &'a [JudgedCase<'a>],
+            gate: Option<Gate>,
+        }
+        let Results {
+            version,
+            status,
+            ref error,
+            ref arguments,
+            started_unix_seconds,
+            ref machine,
+            warmups,
+            cases: _,
+        } = *self.results;
+        let (cases, gate) = (&self.cases[..], self.gate());
+        Json {
+            version,
+            status,
+            error,
+            arguments,
+            started_unix_seconds,
+            machine,
+            warmups,
+            cases,
+            gate,
+        }
+        .serialize(serializer)
+    }
+}
+
+impl Results {
+    /// Returns [`Status::No`] if a case is slower, and by more than `max_increase` percent.
+    ///
+    /// # Errors
+    /// Fails if no case is that slow, but one has no verdict.
+    pub fn gate(&self, max_increase: Option<f64>) -> Result<Status> {
+        Judgement::new(self, max_increase, GateFlags::default()).status()
+    }
+}
