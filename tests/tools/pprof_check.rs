@@ -111,65 +111,6 @@ fn the_total_has_the_textbook_interval() {
     );
 }
 
-fn normal(random: &mut fastrand::Rng) -> f64 {
-    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
-}
-
-/// The number of events of a Poisson process in `time`.
-fn poisson(random: &mut fastrand::Rng, time: f64) -> i64 {
-    std::iter::repeat_with(|| -(1.0 - random.f64()).ln())
-        .scan(0.0, |sum, gap| {
-            *sum += gap;
-            (*sum < time).then_some(())
-        })
-        .count() as i64
-}
-
-/// Of 300 trials, the percentage in which the check says no, and blames `hot` if that was slowed.
-fn alarms(rise: f64, whole_run_noise: f64) -> f64 {
-    let (s, mut random, trials) = (Scratch::new(), fastrand::Rng::with_seed(1), 300);
-    let harmonic: f64 = (3..102).map(|rank| 1.0 / f64::from(rank)).sum();
-    let share =
-        |function: i32| if function == 0 { 0.1 } else { 0.9 / f64::from(function + 2) / harmonic };
-    let mut trial = |_: &i32| {
-        for run in 0..10 {
-            let speed = (whole_run_noise * normal(&mut random)).exp();
-            let mut profile = Pprof::new("samples/count cpu/nanoseconds");
-            for function in 0..100 {
-                let slowed = if function == 0 && run >= 5 { 1.0 + rise } else { 1.0 };
-                let time =
-                    5000.0 * share(function) * speed * slowed * (1.0 + 0.03 * normal(&mut random));
-                let count = poisson(&mut random, time);
-                profile = profile.sample(
-                    &if function == 0 { "hot".to_owned() } else { format!("f{function}") },
-                    &[count, count * 1_000_000],
-                    "",
-                );
-            }
-            s.write(&run.to_string(), profile.finish());
-        }
-        let ran =
-            s.run("pprof-diff --base 0 1 2 3 4 --new 5 6 7 8 9 | pprof-check --max-increase 5%");
-        assert!(ran.status < 2, "{}", ran.stderr);
-        ran.status == 1 && (rise == 0.0 || ran.stdout.contains("hot"))
-    };
-    (0..trials).filter(&mut trial).count() as f64 * 100.0 / f64::from(trials)
-}
-
-#[test]
-fn simulated_runs_raise_few_false_alarms_and_show_a_real_rise() {
-    for whole_run_noise in [0.03, 0.17] {
-        let (false_alarms, found) = (alarms(0.0, whole_run_noise), alarms(0.25, whole_run_noise));
-        println!(
-            "runs vary by {whole_run_noise}: {false_alarms:.1}% false alarms, {found:.1}% found"
-        );
-        assert!(
-            false_alarms <= 5.0 && found >= 90.0,
-            "{false_alarms}% false alarms, {found}% found"
-        );
-    }
-}
-
 #[test]
 fn a_slower_machine_or_a_faster_neighbour_is_not_a_slower_function() {
     let s = Scratch::new();

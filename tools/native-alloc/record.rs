@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use profpipe_heap::Ledger;
-use profpipe_io::{Error, Result, StreamOut, warn};
+use profpipe_io::{Error, Result, StreamOut, warn_incomplete};
 use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
 
@@ -53,11 +53,14 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     }
     stopwatch.close(&mut ledger.profile.header, outcome.clone());
     reporter.write(&mut ledger, stopwatch.elapsed())?;
-    reporter.warn();
+    reporter.warn(&mut ledger.profile.header);
     if profpipe_process::survivors() > 0 {
-        warn(format!(
-            "{name} left processes running, which are recorded no further; run a server in the foreground"
-        ));
+        warn_incomplete(
+            &mut ledger.profile.header,
+            format!(
+                "{name} left processes running, which are recorded no further; run a server in the foreground"
+            ),
+        );
     }
     ledger.finish().map(|()| outcome)
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_heap::{Allocations, Counts, Ledger};
-use profpipe_io::{Result, note, warn};
+use profpipe_io::{Result, note, warn_incomplete};
 use profpipe_stream::{
-    Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
+    Header, Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
 };
 use profpipe_symbols::{Binary, ElfSymbols, intern_lines};
 
@@ -109,13 +109,14 @@ impl<'a> Reporter<'a> {
     }
 
     /// Tells the user if the table of stacks overflowed, or stayed empty.
-    pub fn warn(&self) {
+    pub fn warn(&self, header: &mut Header) {
         let shared = self.server.shared;
         let overflowed = shared.stacks[UNKNOWN_STACK as usize].allocated.objects.load(Relaxed) > 0;
         // The unknown stack is always there.
         let is_empty = shared.stack_count.load(Relaxed) == 1;
         if overflowed {
-            warn(
+            warn_incomplete(
+                header,
                 "the limit on distinct stacks was reached; totals are exact, and later stacks are (unknown callers)",
             );
         } else if is_empty && shared.sample_bytes.load(Relaxed) == 0 {

@@ -1,10 +1,10 @@
 //! Holds a profile against the budgets.
 
-use profpipe_analysis::Amount;
+use profpipe_analysis::{Amount, Row};
 use profpipe_cli::Summary;
 use profpipe_io::{Error, Result, warn};
 use profpipe_query::hint_mangled;
-use profpipe_stats::{Comparison, Estimate, Measure};
+use profpipe_stats::{Comparison, Estimate, Evidence, Gate, Measure};
 use profpipe_stream::Runs;
 use serde::Serialize;
 
@@ -12,8 +12,6 @@ use crate::budget::{FunctionBudget, Limit};
 use crate::sums::BudgetSums;
 
 const TOTAL: &str = "(total)";
-/// Of many functions some always pass a limit by chance, so a warning takes this many points more.
-const NOTABLE_RISE: f64 = 50.0;
 
 #[derive(Serialize)]
 pub struct Offender {
@@ -37,13 +35,27 @@ pub struct Increase {
     pub per_run: Option<Estimate>,
 }
 
+/// A rise beyond the limit that the runs cannot confirm.
+#[derive(Serialize)]
+pub struct Doubt {
+    #[serde(flatten)]
+    pub suspect: Offender,
+    /// About how many more runs a side would settle it.
+    pub more_runs: usize,
+}
+
 #[derive(Serialize)]
 pub struct Findings<'a> {
     #[serde(flatten)]
     pub summary: &'a Summary,
+    /// Whether the exit status is 0.
     pub passed: bool,
+    pub verdict: Gate,
     pub budgets: Vec<String>,
     pub offenders: Vec<Offender>,
+    pub inconclusive: Vec<Doubt>,
+    /// The most that any doubt needs, if the verdict is inconclusive.
+    pub more_runs: Option<usize>,
     #[serde(skip)]
     pub runs: Runs,
     #[serde(skip)]
@@ -58,8 +70,11 @@ impl<'a> Findings<'a> {
         Self {
             summary,
             passed: true,
+            verdict: Gate::Pass,
             budgets: Vec::new(),
             offenders: Vec::new(),
+            inconclusive: Vec::new(),
+            more_runs: None,
             runs,
             comparison: None,
             sums,
@@ -70,20 +85,30 @@ impl<'a> Findings<'a> {
         self.sums.runs.totals.total.amount()
     }
 
-    /// Lists an offender against the budget that was named last.
-    fn offend(&mut self, name: &str, sum: i64, increase: Option<Increase>) {
+    /// Gives the verdict once all budgets are checked. One as bad as `failing` does not pass.
+    pub fn conclude(&mut self, failing: Gate) {
+        if !self.offenders.is_empty() {
+            self.verdict = Gate::Fail;
+        } else if !self.inconclusive.is_empty() {
+            self.verdict = Gate::Inconclusive;
+            self.more_runs = self.inconclusive.iter().map(|doubt| doubt.more_runs).max();
+        }
+        self.passed = self.verdict < failing;
+    }
+
+    /// Describes an offender against the budget that was named last.
+    fn offender(&self, name: &str, sum: i64, increase: Option<Increase>) -> Offender {
         let (value, share) = (
             sum as f64 / f64::from(self.runs.new),
             profpipe_analysis::units::share(sum, self.total().new),
         );
         let budget = self.budgets.last().cloned().unwrap_or_default();
-        self.offenders.push(Offender { name: name.to_owned(), budget, value, share, increase });
-        self.passed = false;
+        Offender { name: name.to_owned(), budget, value, share, increase }
     }
 
     fn check_sum(&mut self, name: &str, sum: i64, limit: &Limit) -> Result<()> {
         if limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary)? {
-            self.offend(name, sum, None);
+            self.offenders.push(self.offender(name, sum, None));
         }
         Ok(())
     }
@@ -120,50 +145,48 @@ impl<'a> Findings<'a> {
         self.budgets.push(format!("--max-increase {limit}%"));
         let (sums, total) = (self.sums, self.total());
         let comparison = sums.runs.compare(Measure::Flat, min_percent);
-        self.check_growth(TOTAL, total, comparison.as_ref().map(|found| found.total), limit);
+        self.check_growth(TOTAL, total, comparison.as_ref().map(Comparison::total_evidence), limit);
         let has_weight =
             |part: i64, whole: i64| profpipe_analysis::units::share(part, whole) >= min_percent;
-        let mut rows: Vec<_> = sums
-            .runs
-            .totals
-            .rows()
-            .filter(|row| {
-                has_weight(row.flat.base, total.base) || has_weight(row.flat.new, total.new)
-            })
-            .collect();
+        let evidence = |node| comparison.as_ref().and_then(|found| found.evidence_of(node));
+        let is_checked = |row: &Row| match comparison {
+            Some(_) => evidence(row.node).is_some(),
+            None => has_weight(row.flat.base, total.base) || has_weight(row.flat.new, total.new),
+        };
+        let mut rows: Vec<Row> = sums.runs.totals.rows().filter(is_checked).collect();
         rows.sort_by_key(|row| (-row.flat.net(), sums.runs.totals.frames.name(row.node)));
         for row in rows {
-            let estimate = comparison.as_ref().and_then(|found| found.of(row.node));
-            if estimate.is_some() == comparison.is_some() {
-                self.check_growth(
-                    sums.runs.totals.frames.name(row.node),
-                    row.flat,
-                    estimate,
-                    limit,
-                );
-            }
+            let name = sums.runs.totals.frames.name(row.node);
+            self.check_growth(name, row.flat, evidence(row.node), limit);
         }
         self.comparison = comparison;
         Ok(())
     }
 
-    fn check_growth(&mut self, name: &str, amount: Amount, per_run: Option<Estimate>, limit: f64) {
+    /// There is no `evidence` with one run a side, and then any rise beyond the limit counts.
+    fn check_growth(
+        &mut self,
+        name: &str,
+        amount: Amount,
+        evidence: Option<&Evidence>,
+        limit: f64,
+    ) {
+        let (gate, test) = evidence.map(|evidence| evidence.gate(limit)).unzip();
+        let per_run = test.map(|test| test.estimate);
         let (base, change) = per_run
             .map_or((amount.base as f64, amount.net() as f64), |found| (found.base, found.change));
-        let doubtful = per_run
-            .filter(|found| !found.beyond_noise)
-            .and_then(|found| found.percent(found.change));
-        if let Some(rise) =
-            doubtful.filter(|&rise| rise > limit + if name == TOTAL { 0.0 } else { NOTABLE_RISE })
-        {
-            warn(format!(
-                "{name} rose by {rise:.1}%, and the runs vary too much to tell that from noise; record more"
-            ));
+        if gate == Some(Gate::Pass) || change * 100.0 <= limit * base.abs() {
+            return;
         }
-        if change * 100.0 > limit * base.abs() && per_run.is_none_or(|found| found.beyond_noise) {
-            let increase_percent = (base != 0.0).then(|| change * 100.0 / base.abs());
-            let base = amount.base as f64 / f64::from(self.runs.base);
-            self.offend(name, amount.new, Some(Increase { base, increase_percent, per_run }));
+        let increase = Increase {
+            base: amount.base as f64 / f64::from(self.runs.base),
+            increase_percent: (base != 0.0).then(|| change * 100.0 / base.abs()),
+            per_run,
+        };
+        let suspect = self.offender(name, amount.new, Some(increase));
+        match test.filter(|_| gate == Some(Gate::Inconclusive)) {
+            Some(test) => self.inconclusive.push(Doubt { suspect, more_runs: test.more_runs() }),
+            None => self.offenders.push(suspect),
         }
     }
 }

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use clap::{ArgGroup, Parser};
 use profpipe_cli::{self as cli, Layout, Report, Summary};
 use profpipe_io::{Error, Result, Status, despite_closed_pipe};
+use profpipe_stats::Gate;
 use profpipe_stream::Runs;
 
 use budget::{FunctionBudget, Limit};
@@ -38,7 +39,10 @@ struct Args {
     /// A function has weight when its own cost is this much of either side
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = cli::percentage)]
     min_percent: f64,
-    /// Check a profile whose program failed or was interrupted, or a diff with an empty run
+    /// Exit with 1 also if the verdict is inconclusive
+    #[arg(long)]
+    strict: bool,
+    /// Check a profile that is incomplete or whose program failed, or a diff with an empty run
     #[arg(long)]
     allow_failed: bool,
     /// Write JSON, with raw numbers
@@ -60,6 +64,13 @@ fn run(args: Args) -> Result<Status> {
         ))
         .remedy("--allow-failed checks it all the same"));
     }
+    if let Some(reason) = profile.header.incomplete_reasons().next().filter(|_| !args.allow_failed)
+    {
+        return Err(Error::new(format!(
+            "the profile is incomplete, so it proves nothing: {reason}"
+        ))
+        .remedy("--allow-failed checks it all the same"));
+    }
     if !args.allow_failed
         && profile.header.comments.iter().any(|comment| comment == Runs::EMPTY_RUN)
     {
@@ -77,14 +88,15 @@ fn run(args: Args) -> Result<Status> {
     args.max_increase
         .into_iter()
         .try_for_each(|limit| findings.check_increase(limit, args.min_percent))?;
+    findings.conclude(if args.strict { Gate::Inconclusive } else { Gate::Fail });
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
     let written = if args.json {
-        cli::write_json(&mut out, &findings)
+        cli::write_json_report(&mut out, &profile.header, &findings)
     } else {
-        render::write(&mut out, &findings, layout)
+        render::write(&mut out, &profile.header, &findings, layout)
     };
     despite_closed_pipe(written.map_err(Error::from).and_then(|()| out.finish()))?;
-    summary.warn_of_failure();
+    profpipe_query::warn_of_outcome(&profile.header);
     Ok(if findings.passed { Status::Success } else { Status::No })
 }
 

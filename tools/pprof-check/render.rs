@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use profpipe_analysis::units::{Scale, percent};
 use profpipe_cli::{Align, Cell, Layout, Table, Tone};
 use profpipe_io::{escape, plural};
+use profpipe_stats::{Comparison, Gate};
+use profpipe_stream::Header;
 
 use crate::findings::{Findings, Increase, Offender};
 
@@ -12,34 +14,53 @@ fn growth(increase: &Increase, scale: &Scale) -> String {
     let Some(grown) = increase.increase_percent else { return "new".to_owned() };
     let interval =
         increase.per_run.map(|found| format!(" ({})", found.interval())).unwrap_or_default();
-    format!("{grown:+.1}%{interval} from {}", scale.format(increase.base.round() as i128))
+    let base = increase.per_run.map_or(increase.base, |found| found.base);
+    format!("{grown:+.1}%{interval} from {}", scale.format(base.round() as i128))
 }
 
-pub fn write(out: &mut impl Write, findings: &Findings<'_>, layout: Layout) -> io::Result<()> {
-    let Findings { summary, offenders, budgets, .. } = findings;
-    let headline = summary
-        .headline_with_noise(findings.runs, findings.comparison.as_ref().map(|found| &found.total));
-    let (word, tone, what) = match offenders.len() {
-        0 => ("ok", Tone::Better, format!("within {}", budgets.join(", "))),
-        count => {
-            ("failed", Tone::Worse, format!("{} over budget", plural(count as u64, "offender")))
+/// The verdict in one word, its tone, and the reason for it.
+fn verdict(findings: &Findings<'_>) -> (&'static str, Tone, String) {
+    match findings.verdict {
+        Gate::Pass => ("ok", Tone::Better, format!("within {}", findings.budgets.join(", "))),
+        Gate::Fail => {
+            let offenders = plural(findings.offenders.len() as u64, "offender");
+            ("failed", Tone::Worse, format!("{offenders} over budget"))
         }
-    };
-    match layout {
-        Layout::Text(screen) => writeln!(
-            out,
-            "{}\n{}: {}",
-            escape::printable(&headline),
-            tone.paint(word, screen),
-            escape::printable(&what)
-        )?,
-        _ => writeln!(
-            out,
-            "**{word}**: {}\n\n{}\n",
-            escape::markdown(&what),
-            escape::markdown(&headline)
-        )?,
+        Gate::Inconclusive => {
+            let rises = plural(findings.inconclusive.len() as u64, "rise");
+            let runs = plural(findings.more_runs.unwrap_or(1) as u64, "more run");
+            let reason = format!(
+                "the runs vary too much to confirm {rises} beyond the limit; about {runs} a side would settle it"
+            );
+            ("inconclusive", Tone::Strong, reason)
+        }
     }
+}
+
+pub fn write(
+    out: &mut impl Write,
+    header: &Header,
+    findings: &Findings<'_>,
+    layout: Layout,
+) -> io::Result<()> {
+    let Findings { summary, comparison, .. } = findings;
+    let total = comparison.as_ref().map(|found| &found.total);
+    let mut lines = vec![summary.headline_with_noise(findings.runs, total)];
+    lines.extend(comparison.as_ref().and_then(Comparison::slow_runs_text));
+    lines.extend(header.incomplete_reasons().map(|reason| format!("incomplete: {reason}")));
+    let (word, tone, reason) = verdict(findings);
+    if let Layout::Text(screen) = layout {
+        lines.iter().try_for_each(|line| writeln!(out, "{}", escape::printable(line)))?;
+        writeln!(out, "{}: {}", tone.paint(word, screen), escape::printable(&reason))?;
+    } else {
+        writeln!(out, "**{word}**: {}\n", escape::markdown(&reason))?;
+        lines.iter().try_for_each(|line| writeln!(out, "{}\n", escape::markdown(line)))?;
+    }
+    let offenders: Vec<&Offender> = match findings.verdict {
+        Gate::Pass => return Ok(()),
+        Gate::Inconclusive => findings.inconclusive.iter().map(|doubt| &doubt.suspect).collect(),
+        Gate::Fail => findings.offenders.iter().collect(),
+    };
     let grew = offenders.iter().any(|offender| offender.increase.is_some());
     let numbers = [("value", Align::Right), ("share", Align::Right)]
         .into_iter()
@@ -56,5 +77,5 @@ pub fn write(out: &mut impl Write, findings: &Findings<'_>, layout: Layout) -> i
             [scale.format(value.round() as i128), percent(*share)].into_iter().chain(growth);
         table.row(cells.chain([budget.clone(), name.clone()]).map(Cell::from));
     }
-    if offenders.is_empty() { Ok(()) } else { table.write(out, layout) }
+    table.write(out, layout)
 }

@@ -76,15 +76,16 @@ fn run(args: Args) -> Result<()> {
             depth: b.depth,
             cum: b.cum.net(),
         };
-        cli::write_json(
+        cli::write_json_report(
             &mut out,
+            &profile.header,
             &Json { summary: &summary, tree: layout.tree.iter().map(frame).collect() },
         )?;
     } else {
-        out.write_all(svg::draw(&layout, &summary, look)?.as_bytes())?;
+        out.write_all(svg::draw(&layout, &profile.header, &summary, look)?.as_bytes())?;
     }
     out.finish()?;
-    summary.warn_of_failure();
+    profpipe_query::warn_of_outcome(&profile.header);
     hint_mangled(stacks.frames.nodes().map(|node| stacks.frames.name(node)));
     Ok(())
 }

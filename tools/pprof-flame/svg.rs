@@ -26,7 +26,12 @@ pub struct Look {
     pub width: Option<u32>,
 }
 
-pub fn draw(layout: &Layout, summary: &Summary, look: Look) -> Result<String> {
+pub fn draw(
+    layout: &Layout,
+    header: &profpipe_stream::Header,
+    summary: &Summary,
+    look: Look,
+) -> Result<String> {
     let (direction, kind) = match look.orientation {
         Orientation::Flame => (Direction::Straight, "Flame Graph"),
         Orientation::Icicle => (Direction::Inverted, "Icicle Graph"),
@@ -34,7 +39,9 @@ pub fn draw(layout: &Layout, summary: &Summary, look: Look) -> Result<String> {
     let legend = if summary.is_diff() { "; red grew, blue shrank" } else { "" };
     let mut options = Options::default();
     options.title = escape::printable(look.title.as_deref().unwrap_or(kind)).into_owned();
-    options.subtitle = Some(escape::printable(&summary.headline()).into_owned() + legend);
+    let gaps: String =
+        header.incomplete_reasons().map(|reason| format!("; incomplete: {reason}")).collect();
+    options.subtitle = Some(escape::printable(&(summary.headline() + legend + &gaps)).into_owned());
     options.direction = direction;
     options.image_width = look.width.map(|width| width as usize);
     options.deterministic = true;

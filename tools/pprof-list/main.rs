@@ -50,13 +50,17 @@ fn run(args: Args) -> Result<()> {
         sources.fill(listing, args.context);
     }
     if args.json {
-        cli::write_json(&mut out, &render::Json { summary: &summary, functions: &listings })?;
+        cli::write_json_report(
+            &mut out,
+            &profile.header,
+            &render::Json { summary: &summary, functions: &listings },
+        )?;
     } else {
         render::text(&mut out, &summary, &listings)?;
     }
     out.finish()?;
     sources.warn();
-    summary.warn_of_failure();
+    profpipe_query::warn_of_outcome(&profile.header);
     hint_mangled(listings.iter().map(|listing| listing.name));
     Ok(())
 }

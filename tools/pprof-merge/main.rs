@@ -58,11 +58,17 @@ fn run(mut args: Args) -> Result<()> {
         labels: if args.no_labels { LabelRule::Drop } else { LabelRule::Keep },
         bad_inputs: if args.skip_bad { BadInputs::Skip } else { BadInputs::Fail },
     };
-    let (sum, skipped) = plan.add_up(&args.inputs.files, args.threads)?;
+    let (mut sum, skipped) = plan.add_up(&args.inputs.files, args.threads)?;
 
     skipped.iter().take(NAMED_SKIPS).for_each(|error| warn(format!("skipped {error}")));
     if skipped.len() > NAMED_SKIPS {
         warn(format!("skipped {} in all", plural(skipped.len() as u64, "input")));
+    }
+    if !skipped.is_empty() {
+        let inputs = plural(skipped.len() as u64, "input");
+        sum.profile
+            .header
+            .mark_incomplete(format!("pprof-merge skipped {inputs} that it could not read"));
     }
     if sum.profiles() == 0 {
         return Err(Error::new("no input could be read"));

@@ -73,7 +73,7 @@ fn run(mut args: Args) -> Result<()> {
     })?;
     let (mut out, profiles, column) = args.report.open()?;
     let rendering = if args.json { Rendering::Json } else { Rendering::Text };
-    let summary = match pattern {
+    let header = match pattern {
         Some(pattern) if !args.tree => {
             neighbours::report(profiles, column, &pattern, rendering, &mut out)?
         }
@@ -88,7 +88,7 @@ fn run(mut args: Args) -> Result<()> {
         }
     };
     out.finish()?;
-    summary.warn_of_failure();
+    profpipe_query::warn_of_outcome(&header);
     Ok(())
 }
 

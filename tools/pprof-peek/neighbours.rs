@@ -23,20 +23,22 @@ pub fn report(
     pattern: &Regex,
     rendering: Rendering,
     out: &mut Output,
-) -> Result<Summary> {
+) -> Result<profpipe_stream::Header> {
     let mut graph = CallGraph::new(pattern.clone(), column);
     let profile = profiles.for_each(|profile, sample| graph.add(profile, sample))?;
     let functions = graph.functions()?;
     let summary = Summary::new(&profile.header, column, graph.total());
     cli::note_of_runs(&profile.header);
     match rendering {
-        Rendering::Json => {
-            cli::write_json(out, &Json { summary: &summary, functions: &functions })?
-        }
+        Rendering::Json => cli::write_json_report(
+            out,
+            &profile.header,
+            &Json { summary: &summary, functions: &functions },
+        )?,
         Rendering::Text => write_text(out, &summary, &functions)?,
     }
     hint_mangled(functions.iter().map(|function| function.name));
-    Ok(summary)
+    Ok(profile.header)
 }
 
 fn write_text(out: &mut Output, summary: &Summary, functions: &[Function<'_>]) -> io::Result<()> {

@@ -65,7 +65,7 @@ pub fn report(
     view: &TreeView,
     rendering: Rendering,
     out: &mut Output,
-) -> Result<Summary> {
+) -> Result<profpipe_stream::Header> {
     let mut stacks = Stacks::new(Frames::new(Granularity::Function), column);
     let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, stacks.total);
@@ -93,8 +93,8 @@ pub fn report(
     let tree: Vec<Row<'_>> = shape.build(&stacks.frames, &mut rows).iter().map(row).collect();
     hint_mangled(tree.iter().map(|row| row.name));
     if rendering == Rendering::Json {
-        cli::write_json(out, &Json { summary: &summary, tree: &tree })?;
-        return Ok(summary);
+        cli::write_json_report(out, &profile.header, &Json { summary: &summary, tree: &tree })?;
+        return Ok(profile.header);
     }
 
     let scale = Scale::auto(&summary.unit);
@@ -123,5 +123,5 @@ pub fn report(
     // A cut name would hide the deep end of the tree, so long lines wrap instead.
     let layout = Layout::Text(out.screen().map(Screen::unbounded));
     table.write(out, layout)?;
-    Ok(summary)
+    Ok(profile.header)
 }

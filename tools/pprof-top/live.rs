@@ -58,9 +58,15 @@ pub fn follow(
             let summary = Summary::new(&header, column, ranking.total);
             if screen.is_some() {
                 out.write_all(CLEAR_SCREEN)?;
-                render::write(out, &summary, &ranking, Style::Table(Layout::Text(screen)))?;
+                render::write(
+                    out,
+                    &header,
+                    &summary,
+                    &ranking,
+                    Style::Table(Layout::Text(screen)),
+                )?;
             } else {
-                render::write(out, &summary, &ranking, style)?;
+                render::write(out, &header, &summary, &ranking, style)?;
                 out.write_all(if style == Style::Json { b"" } else { b"\n" })?;
             }
             out.flush()?;

@@ -33,7 +33,7 @@ enum Sort {
 struct Args {
     #[command(flatten)]
     report: Report,
-    /// Show N rows; 0 is all [default: 20, or all with --json and --tsv]
+    /// Show N rows; 0 is all [default: 20, or all with --json, --tsv and --csv]
     #[arg(short = 'n', long = "rows", value_name = "N")]
     rows: Option<usize>,
     /// Order by a function's own value, or by that with its callees'
@@ -54,6 +54,9 @@ struct Args {
     /// Write tab-separated values, with raw integers
     #[arg(long, group = "style")]
     tsv: bool,
+    /// Write comma-separated values for a spreadsheet, with raw integers
+    #[arg(long, group = "style")]
+    csv: bool,
     /// Write a Markdown table
     #[arg(long, group = "style")]
     markdown: bool,
@@ -64,10 +67,12 @@ fn run(args: Args) -> Result<()> {
     let style = match args {
         Args { json: true, .. } => Style::Json,
         Args { tsv: true, .. } => Style::Table(Layout::Tsv),
+        Args { csv: true, .. } => Style::Csv,
         Args { markdown: true, .. } => Style::Table(Layout::Markdown),
         _ => Style::Table(Layout::Text(out.screen())),
     };
-    let rows = args.rows.unwrap_or(if args.json || args.tsv { 0 } else { ROWS_FOR_PEOPLE });
+    let rows =
+        args.rows.unwrap_or(if args.json || args.tsv || args.csv { 0 } else { ROWS_FOR_PEOPLE });
     let sort = if args.sort == Sort::Flat { Measure::Flat } else { Measure::Cum };
     let view = View { sort, rows: cli::row_limit(rows) };
     let memory =
@@ -81,9 +86,9 @@ fn run(args: Args) -> Result<()> {
     };
     let ranking = counter.rank(&profile.header, view);
     let summary = Summary::new(&profile.header, column, ranking.total);
-    render::write(&mut out, &summary, &ranking, style)?;
+    render::write(&mut out, &profile.header, &summary, &ranking, style)?;
     out.finish()?;
-    summary.warn_of_failure();
+    profpipe_query::warn_of_outcome(&profile.header);
     counter.warn_of_missing_label();
     counter.hint_unnamed();
     hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));

@@ -4,29 +4,35 @@ use std::io::{self, Write};
 
 use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_analysis::{Amount, Inlining};
-use profpipe_cli::{Cell, Layout, Summary, Table, Tone, write_json};
+use profpipe_cli::{Cell, Layout, Summary, Table, Tone, write_json_report};
 use profpipe_io::{escape, plural};
 use profpipe_query::ranking::{NamedRow, Ranking};
 use profpipe_stats::Measure;
 use profpipe_stats::{Estimate, FUNCTION_CONFIDENCE};
+use profpipe_stream::Header;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     Table(Layout),
+    Csv,
     Json,
 }
 
 pub fn write(
     out: &mut impl Write,
+    header: &Header,
     summary: &Summary,
     ranking: &Ranking,
     style: Style,
 ) -> io::Result<()> {
-    let Style::Table(layout) = style else {
-        return write_json(out, &Json::new(summary, ranking));
+    let layout = match style {
+        Style::Json => return write_json_report(out, header, &Json::new(summary, ranking)),
+        Style::Csv => Layout::Tsv,
+        Style::Table(layout) => layout,
     };
-    for line in heading(summary, ranking) {
+    let gaps = header.incomplete_reasons().map(|reason| format!("incomplete: {reason}"));
+    for line in heading(summary, ranking).into_iter().chain(gaps) {
         match layout {
             Layout::Text(_) => writeln!(out, "{}", escape::printable(&line))?,
             Layout::Markdown => writeln!(out, "{}\n", escape::markdown(&line))?,
@@ -38,7 +44,7 @@ pub fn write(
         (true, _) if ranking.comparison.is_some() => runs_table(summary, ranking, layout),
         (true, _) => diff_table(summary, ranking, layout),
     };
-    table.write(out, layout)
+    if style == Style::Csv { table.write_csv(out) } else { table.write(out, layout) }
 }
 
 fn heading(summary: &Summary, ranking: &Ranking) -> Vec<String> {
@@ -65,8 +71,9 @@ fn heading(summary: &Summary, ranking: &Ranking) -> Vec<String> {
     }));
     lines.extend(ranking.comparison.as_ref().map(|found| {
         let (confidence, rows) = (FUNCTION_CONFIDENCE * 100.0, plural(found.tested as u64, "row"));
-        format!("net% is less each run's common speed; the intervals of {rows} hold together at {confidence}%")
+        format!("net% is the change after correcting for the machine's speed; the intervals of {rows} hold together at {confidence}%")
     }));
+    lines.extend(ranking.comparison.as_ref().and_then(|found| found.slow_runs_text()));
     lines
 }
 

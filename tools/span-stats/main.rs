@@ -57,7 +57,9 @@ fn run(args: Args) -> Result<()> {
     labels.truncate(cli::row_limit(args.rows));
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
     match args.hotpath {
-        Some(unit) => out.write_all(render::hotpath(&labels, &header, unit)?.as_bytes())?,
+        Some(unit) => {
+            out.write_all(render::hotpath(&labels, &header, unit, out.screen())?.as_bytes())?
+        }
         None if args.json => render::json(&mut out, &labels, &header, latencies.omitted)?,
         None => render::table(&labels, &header).write(&mut out, layout)?,
     }

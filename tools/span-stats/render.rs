@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use profpipe_analysis::units::Scale;
 use profpipe_cli::{self as cli, Cell, Table, Tone};
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, Screen, escape};
 use profpipe_spans::ReportUnit;
 use profpipe_stream::Header;
 use serde::Serialize;
@@ -111,13 +111,21 @@ pub fn json(
         Some(_) => JsonRow::Diff { label, base: base.figures(), new: new.figures() },
         None => JsonRow::Plain { label, figures: new.figures() },
     });
-    cli::write_json(
+    cli::write_json_report(
         out,
+        header,
         &Json { unit: "nanoseconds", invalid_clock_samples: omitted, rows: rows.collect() },
     )
 }
 
-pub fn hotpath(labels: &[Labelled<'_>], header: &Header, unit: HotpathUnit) -> Result<String> {
+/// On a `screen`, control characters are spelled out. Elsewhere the format's own rules hold, so
+/// that the labels read back as they were.
+pub fn hotpath(
+    labels: &[Labelled<'_>],
+    header: &Header,
+    unit: HotpathUnit,
+    screen: Option<Screen>,
+) -> Result<String> {
     if header.diff.is_some() {
         return Err(Error::new("the report of hotpath.mbt has no place for a diff")
             .remedy("leave out --hotpath"));
@@ -140,7 +148,8 @@ pub fn hotpath(labels: &[Labelled<'_>], header: &Header, unit: HotpathUnit) -> R
             ))
             .remedy("leave out --hotpath")
         };
-        Ok(row.new.report_line(unit).ok_or_else(missing)?.text(row.label))
+        let label = if screen.is_some() { escape::printable(row.label) } else { row.label.into() };
+        Ok(row.new.report_line(unit).ok_or_else(missing)?.text(&label))
     };
     [Ok(unit.heading())].into_iter().chain(labels.iter().map(line)).collect()
 }

@@ -134,9 +134,9 @@ pub fn write(trace: Trace, import: &mut Import) -> Result<()> {
     }
     if let Gaps::Counted(count @ 1..) = gaps {
         let references = plural(count, "reference");
-        warn(format!(
-            "{file}: {references} to nodes that the trace has lost; their stacks are cut"
-        ));
+        let reason = format!("{references} to nodes that the trace has lost; their stacks are cut");
+        warn(format!("{file}: {reason}"));
+        import.profile.header.mark_incomplete(reason);
     }
     table.write(&names, import)
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use profpipe_cli::OutputPath;
 use profpipe_convert::Import;
-use profpipe_io::{Error, Input, Launch, Result, StreamOut, note, warn};
+use profpipe_io::{Error, Input, Launch, Result, StreamOut, note, warn, warn_incomplete};
 use profpipe_json::Json;
 use profpipe_process::{Program, Stopwatch};
 use profpipe_stream::{Header, Outcome};
@@ -91,7 +91,10 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         .clone()
         .map(|path| OutputPath { path: Some(path) }.open())
         .transpose()?;
-    let private = tempfile::Builder::new().prefix("v8-record-").tempdir()?;
+    let private = tempfile::Builder::new()
+        .prefix("v8-record-")
+        .tempdir()
+        .map_err(Error::of_temporary_file)?;
     // Node names scripts by their real paths.
     let folder: PathBuf = private.path().canonicalize()?;
 
@@ -113,8 +116,9 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     if folder.join("done").exists() || (snapshot.is_some() && folder.join("snapshot").exists()) {
         write_profile(args, &folder, language, &mut import)?;
     } else if outcome != Outcome::Exited(0) {
-        warn(format!("Node {outcome} before it wrote a profile, so there are no samples"));
         import.begin(if args.alloc { heap_header() } else { cpu_header() })?;
+        let reason = format!("Node {outcome} before it wrote a profile, so there are no samples");
+        warn_incomplete(&mut import.profile.header, reason);
     } else {
         return Err(Error::new("it ended without writing a profile")
             .in_file(args.node.display())

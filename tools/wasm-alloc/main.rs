@@ -48,6 +48,9 @@ struct Args {
     output: StreamOutput,
 }
 
+const ONLY_LINEAR_MEMORY: &str =
+    "--retained follows linear memory only; what the garbage collector keeps is not known";
+
 fn run(mut args: Args) -> Result<Outcome> {
     let out = args.output.start_recording()?;
     let guest = Guest::load(&args.host.module)?;
@@ -63,10 +66,9 @@ fn run(mut args: Args) -> Result<Outcome> {
     if allocators.is_empty() && !rewritten.allocates_objects {
         return Err(in_module(Allocators::none_found(&guest)));
     }
-    if args.heap.retained && rewritten.allocates_objects {
-        warn(
-            "--retained follows linear memory only; what the garbage collector keeps is not known",
-        );
+    let misses_collected_objects = args.heap.retained && rewritten.allocates_objects;
+    if misses_collected_objects {
+        warn(ONLY_LINEAR_MEMORY);
     }
     args.heap.retained = frees == Frees::Followed;
 
@@ -76,6 +78,10 @@ fn run(mut args: Args) -> Result<Outcome> {
     let symbols = Symbols::new(&guest);
     let counters = Counters::new(rewritten);
     let mut ledger = Ledger::new(args.heap, out);
+    // Without the `inuse_` columns, the profile claims nothing about what is retained.
+    if misses_collected_objects && frees == Frees::Followed {
+        ledger.profile.header.mark_incomplete(ONLY_LINEAR_MEMORY);
+    }
     let tick = |now: Duration| {
         if ledger.is_due(now) { counters.report(&mut ledger, now, &symbols) } else { Ok(()) }
     };
@@ -83,8 +89,7 @@ fn run(mut args: Args) -> Result<Outcome> {
 
     counters.report(&mut ledger, stopwatch.elapsed(), &symbols)?;
     if let Some(caveat) = counters.caveat() {
-        warn(&caveat);
-        ledger.profile.header.comments.push(caveat);
+        profpipe_io::warn_incomplete(&mut ledger.profile.header, caveat);
     }
     stopwatch.close(&mut ledger.profile.header, outcome.clone());
     ledger.finish().map(|()| outcome)

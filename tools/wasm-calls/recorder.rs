@@ -161,15 +161,16 @@ impl Recording {
             };
             import.sample(&sample)?;
         }
-        self.warn();
+        self.warn(&mut import.profile.header);
         Ok(())
     }
 
-    fn warn(&self) {
+    fn warn(&self, header: &mut profpipe_stream::Header) {
         let calls: u64 = self.tree.nodes.iter().map(|node| node.calls).sum();
         let nanos: u64 = self.tree.nodes.iter().map(|node| node.self_nanos).sum();
         if self.tree.has_lost_callers() {
-            warn(
+            profpipe_io::warn_incomplete(
+                header,
                 "a limit on stacks was reached; each function's own figures are exact, and some stacks have (unknown callers)",
             );
         }
