@@ -43,7 +43,7 @@ fn by_address<T: std::ops::AddAssign + Default>(
     program: &str,
     values: impl IntoIterator<Item = (String, T)>,
 ) -> BTreeMap<String, T> {
-    let symbols = s.ok(&format!("nm --defined-only {program}"));
+    let symbols = s.ok(&format!("nm --defined-only {program}; nm -D --without-symbol-versions --defined-only {program}"));
     let fields = |line| Some((str::get(line, 19..)?, str::get(line, ..16)?));
     let addresses: BTreeMap<&str, &str> = symbols.lines().filter_map(fields).collect();
     let mut sums: BTreeMap<String, T> = BTreeMap::new();
@@ -192,7 +192,7 @@ fn node_agrees_with_perf_report() {
     let script = "const ts = require('typescript'), text = fs.readFileSync(require.resolve('typescript/lib/lib.dom.d.ts'), 'utf8');
         fs.writeFileSync('pid', `${process.pid}`); for (let i = 0; i < 3; i++) ts.createSourceFile('a.ts', text, 99);";
     s.write("a.cjs", format!("const fs = require('fs'); {script}"));
-    let node = s.ok("node=$(command -v node); realpath $(ldd $node | grep -o '/[^ ]*libnode[^ ]*' || echo $node)");
+    let node = s.ok("node=$(realpath $(command -v node)); realpath $(ldd $node | grep -o '/[^ ]*libnode[^ ]*' || echo $node)");
     for perf in PERFS {
         s.ok(&format!("{perf} record -q -N -o perf.data -e cpu-clock -k mono -g node --perf-basic-prof --perf-prof a.cjs"));
         s.ok(&format!("perf-import perf.data -o dumped; rm jit-*.dump; perf-import perf.data -o data; {perf} script --no-demangle | perf-import -o text"));
