@@ -43,7 +43,9 @@ fn by_address<T: std::ops::AddAssign + Default>(
     program: &str,
     values: impl IntoIterator<Item = (String, T)>,
 ) -> BTreeMap<String, T> {
-    let symbols = s.ok(&format!("nm --defined-only {program}; nm -D --without-symbol-versions --defined-only {program}"));
+    let symbols = s.ok(&format!(
+        "nm --defined-only {program}; nm -D --without-symbol-versions --defined-only {program}"
+    ));
     let fields = |line| Some((str::get(line, 19..)?, str::get(line, ..16)?));
     let addresses: BTreeMap<&str, &str> = symbols.lines().filter_map(fields).collect();
     let mut sums: BTreeMap<String, T> = BTreeMap::new();

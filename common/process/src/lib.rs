@@ -5,5 +5,5 @@ mod program;
 mod stopwatch;
 
 #[cfg(unix)]
-pub use program::{Program, adopt_orphans, outcome_of, survivors};
+pub use program::{Program, adopt_orphans, outcome_of, process_tree, stop_descendants, survivors};
 pub use stopwatch::{Stopwatch, nanos};

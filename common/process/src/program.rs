@@ -40,7 +40,8 @@ pub struct Program {
 }
 
 /// A process and all that it has started.
-fn process_tree(pid: u32) -> Vec<u32> {
+#[doc(hidden)]
+pub fn process_tree(pid: u32) -> Vec<u32> {
     let mut tree = vec![pid];
     let mut next = 0;
     while let Some(parent) = tree.get(next) {
@@ -79,24 +80,30 @@ impl Program {
     /// Sends SIGTERM to it and its descendants, and SIGKILL after a grace period. After Ctrl-C,
     /// which has reached them already, they first get one such period with no signal.
     pub fn stop(&mut self, reason: &Outcome) -> io::Result<()> {
-        // Listed first, since a child is no longer found once its parent is gone.
-        let mut running: Vec<u32> = process_tree(std::process::id()).split_off(1);
-        let first = if *reason == Outcome::Interrupted { &[NO_SIGNAL][..] } else { &[] };
-        for &signal in first.iter().chain(&[libc::SIGTERM, libc::SIGKILL]) {
-            running = running
-                .into_iter()
-                .flat_map(process_tree)
-                .collect::<BTreeSet<u32>>()
-                .into_iter()
-                .collect();
-            send_signal(&running, signal);
-            let sent = Instant::now();
-            while !running.is_empty() && sent.elapsed() < GRACE_PERIOD {
-                std::thread::sleep(POLL_INTERVAL);
-                running.retain(|&pid| is_running(pid));
-            }
-        }
+        stop_descendants(reason);
         self.wait(GRACE_PERIOD).map(drop)
+    }
+}
+
+/// Stops all that this process has started, as [`Program::stop`] describes.
+#[doc(hidden)]
+pub fn stop_descendants(reason: &Outcome) {
+    // Listed first, since a child is no longer found once its parent is gone.
+    let mut running: Vec<u32> = process_tree(std::process::id()).split_off(1);
+    let first = if *reason == Outcome::Interrupted { &[NO_SIGNAL][..] } else { &[] };
+    for &signal in first.iter().chain(&[libc::SIGTERM, libc::SIGKILL]) {
+        running = running
+            .into_iter()
+            .flat_map(process_tree)
+            .collect::<BTreeSet<u32>>()
+            .into_iter()
+            .collect();
+        send_signal(&running, signal);
+        let sent = Instant::now();
+        while !running.is_empty() && sent.elapsed() < GRACE_PERIOD {
+            std::thread::sleep(POLL_INTERVAL);
+            running.retain(|&pid| is_running(pid));
+        }
     }
 }
 
