@@ -1,7 +1,8 @@
 # The dependencies are built once, with optimization, for the tools, the tests and the benchmarks.
 CARGO ?= cargo
 PREFIX ?= $(HOME)/.local
-BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/release
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+BIN := $(TARGET)/release
 # `make WASM=no` leaves out the tools that need wasmtime, which is most of the time of a first build.
 FEATURES := $(if $(filter no,$(WASM)),--no-default-features -p profpipe)
 TOOLS := $(filter-out $(if $(FEATURES),wasm-%),$(notdir $(wildcard tools/*)))
@@ -17,7 +18,7 @@ build:
 	$(CARGO) build --release --locked $(FEATURES)
 
 # Only three tools, and without optimization, so that a first run takes about a minute.
-demo: PATH := $(BIN)/../demo:$(PATH)
+demo: PATH := $(TARGET)/demo:$(PATH)
 demo:
 	$(CARGO) build --profile demo --locked --no-default-features -p profpipe \
 	    --bin perf-import --bin demangle --bin pprof-top
@@ -59,7 +60,7 @@ lint:
 	$(CARGO) check --locked --no-default-features -p profpipe
 	rustfmt --edition 2024 --check $(PRELOAD)
 	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
-	    --out-dir $(BIN)/../lint -D warnings -D clippy::undocumented_unsafe_blocks
+	    --out-dir $(TARGET)/lint -D warnings -D clippy::undocumented_unsafe_blocks
 	shellcheck $(SCRIPTS)
 	tests/install-peers.sh oxlint tsc
 	target/peers/bin/oxlint --deny-warnings common fixtures tools tests
@@ -109,7 +110,7 @@ uninstall:
 # A tarball with the layout of PREFIX. Unpack it anywhere, and put its bin/ on the path.
 DIST = profpipe-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
 dist:
-	rm -rf $(BIN)/../dist
-	$(MAKE) install DESTDIR= PREFIX=$(BIN)/../dist/$(DIST)
-	tar -C $(BIN)/../dist -czf $(BIN)/../dist/$(DIST).tar.gz $(DIST)
-	@echo $(abspath $(BIN)/../dist/$(DIST).tar.gz)
+	rm -rf $(TARGET)/dist
+	$(MAKE) install DESTDIR= PREFIX=$(TARGET)/dist/$(DIST)
+	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(DIST).tar.gz $(DIST)
+	@echo $(abspath $(TARGET)/dist/$(DIST).tar.gz)
