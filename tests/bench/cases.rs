@@ -126,6 +126,63 @@ fn native() -> Vec<Case> {
     ]
 }
 
+const JSON_CPP: &str = "c++ -O2 -g -fno-omit-frame-pointer $FIXTURES/programs/json.cpp -o cpp";
+const THREADS_CPP: &str = "c++ -O2 -g -pthread $FIXTURES/programs/json_threads.cpp -o threads";
+
+/// perf.data against its text, for a build of many processes and for one C++ program.
+fn perf_data() -> Vec<Case> {
+    const RECORD: &str = "record() { perf record -q -N -e cpu-clock \"$@\" > printed; }
+        build='GOCACHE=$(mktemp -d -p $PWD) CGO_ENABLED=0 go build -o /dev/null cmd/gofmt
+            c++ -O2 -c $FIXTURES/programs/threads.cpp; clang -O2 -c $FIXTURES/programs/app.c'
+        record -F 4999 -g -o build.fp.data sh -c \"$build\"
+        record -F 1499 --call-graph dwarf -o build.dwarf.data sh -c \"$build\"
+        record -F 9999 -g -o cpp.fp.data ./cpp 1000
+        record -F 1999 --call-graph dwarf -o cpp.dwarf.data ./cpp 1000
+        ls -l *.data >&2";
+    let against = |recording: &str, script: &str, target: &'static str| {
+        case(
+            &format!("perf.data, {recording}, {script}"),
+            &[JSON_CPP, RECORD],
+            &format!("perf-import {recording}.data -o out"),
+            &format!("{script} -i {recording}.data | perf-import -o out"),
+            target,
+        )
+        .rounds(3)
+    };
+    vec![
+        against("build.fp", "perf script", "3x"),
+        against("cpp.fp", "perf script", "3x"),
+        against("build.dwarf", "perf script --no-inline", "4x, 300 MB"),
+        against("cpp.dwarf", "perf script --no-inline", "4x"),
+        against("cpp.dwarf", "perf script", "").rounds(1),
+    ]
+}
+
+fn native_sample() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (name, command) in [("json", "./json"), ("threads", "./threads 500")] {
+        let against = |title: &str, ours: String, peer: &str, target: &'static str| {
+            case(
+                &format!("native-sample {name}, {title}"),
+                &[NATIVE, THREADS_CPP],
+                &ours,
+                peer,
+                target,
+            )
+        };
+        for (method, target) in [("perf", "1.03x"), ("ptrace", "1.08x")] {
+            let ours = format!("native-sample --method {method} -o out {command}");
+            cases.push(against(method, ours, command, target).cost().equal().rounds(9));
+        }
+        let perf = format!(
+            "perf record -q -N -F 1000 --call-graph dwarf -o run.data {command} > printed && perf report -i run.data --stdio > report"
+        );
+        let ours = format!("native-sample {command} | demangle | pprof-top > report");
+        cases.push(against("to a report", ours, &perf, "faster").rounds(3));
+    }
+    cases
+}
+
 const CPUPROFILE: &str = "node $TESTS/bench/record-large.cjs cpuprofile large.cpuprofile";
 const TRACE: &str = "node $TESTS/bench/record-large.cjs trace large.trace";
 
@@ -193,6 +250,8 @@ fn growth() -> Vec<Case> {
 pub fn all() -> Vec<Case> {
     pipelines()
         .into_iter()
+        .chain(perf_data())
+        .chain(native_sample())
         .chain(wasm())
         .chain(native())
         .chain(javascript())

@@ -14,6 +14,7 @@ mod go_pprof;
 mod go_transforms;
 mod heapsnap;
 mod native;
+mod native_sample;
 mod node;
 mod perf;
 mod perf_data;

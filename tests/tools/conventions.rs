@@ -68,8 +68,7 @@ fn a_terminal_is_neither_read_nor_given_a_stream() {
 fn another_format_names_its_tool() {
     let s = scratch();
     for (content, remedy) in [
-        (&b"PERFILE2\x68\0\0\0"[..], "perf script"),
-        (b"main;a 3\nmain;b 4\n", "folded-import"),
+        (&b"main;a 3\nmain;b 4\n"[..], "folded-import"),
         (br#"{"nodes":[{"id":1,"callFrame":{}}]}"#, "v8-import"),
         (br#"[{"ph":"X","ts":1}]"#, "trace-import"),
         (br#"{"snapshot":{"meta":{}}}"#, "heapsnap-stats"),
@@ -83,6 +82,7 @@ fn another_format_names_its_tool() {
         s.fails("gzip < f | perf-import > /dev/null", &["perf-import: stdin: ", remedy]);
     }
     s.fails("pprof-top t", &["perf-import"]);
+    s.fails("pprof-top $FIXTURES/perf/data/zstd.data", &["perf-import"]);
     s.fails("perf-import p > /dev/null", &["pprof-top"]);
 }
 

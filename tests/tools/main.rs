@@ -18,8 +18,10 @@ mod moarvm;
 #[cfg(feature = "wasm")]
 mod moon_bench;
 mod native_alloc;
+mod native_sample;
 mod perf_data;
 mod perf_import;
+mod perf_off_cpu;
 mod perf_text_symbols;
 mod pprof_check;
 mod pprof_diff;
@@ -36,6 +38,7 @@ mod spans;
 mod speedscope_import;
 mod stream;
 mod stream_laws;
+mod timeline;
 mod trace_import;
 mod v8_import;
 #[cfg(feature = "wasm")]

@@ -1,5 +1,6 @@
 //! A whole profile, as it is written.
 
+use profpipe_analysis::Timeline;
 use profpipe_analysis::units::{Dimension, Unit};
 use profpipe_analysis::{Decimal, Thread};
 use profpipe_io::{Error, Result, warn};
@@ -8,6 +9,8 @@ use profpipe_json::Json;
 use crate::tables::Tables;
 
 const NEWEST_VERSION: i64 = 70;
+/// The decimal places between the two units.
+const MILLIS_TO_NANOS: u32 = 6;
 
 /// What a row's weight is.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -26,6 +29,8 @@ pub struct Samples {
     pub weights: Vec<Decimal>,
     pub weight_type: WeightType,
     pub cpu_deltas: Vec<i64>,
+    /// In nanoseconds. They are read only for a timeline.
+    pub times: Vec<i64>,
 }
 
 #[derive(Default)]
@@ -48,13 +53,13 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn read(json: &mut Json) -> Result<Self> {
+    pub fn read(json: &mut Json, timeline: Option<Timeline>) -> Result<Self> {
         let mut document = Self { file: json.name().to_owned(), ..Self::default() };
         json.object()?;
         while let Some(key) = json.key()?.map(<[u8]>::to_vec) {
             match &key[..] {
                 b"meta" => document.read_meta(json)?,
-                b"threads" => document.threads = json.list(read_thread)?,
+                b"threads" => document.threads = json.list(|json| read_thread(json, timeline))?,
                 b"libs" => document.shared.read(json, &key)?,
                 b"shared" => {
                     json.object()?;
@@ -112,7 +117,7 @@ impl Document {
     }
 }
 
-fn read_thread(json: &mut Json) -> Result<ThreadData> {
+fn read_thread(json: &mut Json, timeline: Option<Timeline>) -> Result<ThreadData> {
     let mut data = ThreadData::default();
     json.object()?;
     while let Some(key) = json.key()?.map(<[u8]>::to_vec) {
@@ -120,14 +125,14 @@ fn read_thread(json: &mut Json) -> Result<ThreadData> {
             b"name" => data.thread.name = json.text()?,
             b"pid" => data.thread.pid = json.text()?,
             b"tid" => data.thread.tid = json.text()?,
-            b"samples" => data.samples = read_samples(json)?,
+            b"samples" => data.samples = read_samples(json, timeline)?,
             _ => data.tables.read(json, &key)?,
         }
     }
     Ok(data)
 }
 
-fn read_samples(json: &mut Json) -> Result<Samples> {
+fn read_samples(json: &mut Json, timeline: Option<Timeline>) -> Result<Samples> {
     let mut samples = Samples::default();
     let weight = |json: &mut Json| Ok(json.optional(Json::decimal)?.unwrap_or(1.into()));
     json.object()?;
@@ -141,6 +146,16 @@ fn read_samples(json: &mut Json) -> Result<Samples> {
                 samples.weight_type = WeightType::Milliseconds;
             }
             b"threadCPUDelta" => samples.cpu_deltas = json.list(|json| json.integer_or(0))?,
+            b"time" if timeline.is_some() => {
+                samples.times = json.list(|json| json.scaled(MILLIS_TO_NANOS))?
+            }
+            b"timeDeltas" if timeline.is_some() => {
+                let mut time = 0_i64;
+                samples.times = json.list(|json| {
+                    time = time.saturating_add(json.scaled(MILLIS_TO_NANOS)?);
+                    Ok(time)
+                })?;
+            }
             b"weightType" => {
                 samples.weight_type = match json.scalar()? {
                     b"samples" | b"" => WeightType::Samples,

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::Import;
 use profpipe_io::{Format, Result};
 
@@ -30,14 +30,16 @@ struct Args {
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     syms: Vec<PathBuf>,
     #[command(flatten)]
+    timeline: TimelineFlag,
+    #[command(flatten)]
     output: StreamOutput,
 }
 
 fn run(args: Args) -> Result<()> {
-    let mut import = Import::new(args.output.start()?);
+    let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let sidecar = Sidecar::read(args.syms)?;
     profpipe_json::each_document(args.inputs, Format::Firefox, |json| {
-        samples::write(&Document::read(json)?, &sidecar, &mut import)
+        samples::write(&Document::read(json, args.timeline.get())?, &sidecar, &mut import)
     })?;
     import.finish()
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use profpipe_analysis::{Carry, Decimal, Overflow};
+use profpipe_analysis::{Carry, Decimal, Overflow, Timeline};
 use profpipe_convert::{CallId, Import};
 use profpipe_io::{Error, Result, note, plural};
-use profpipe_stream::{Header, Sample, ValueType};
+use profpipe_stream::{Header, Sample, ValueType, keys};
 
 use crate::document::{Document, ThreadData, WeightType};
 use crate::frames::Stacks;
@@ -75,6 +75,8 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
     let shared = View { own: &document.shared, shared: &document.shared };
     let shared_stacks = Stacks::new(shared, sidecar, &mut import.profile)?;
     let mut nameless = shared_stacks.nameless;
+    let origin =
+        threads().filter_map(|data| data.samples.times.first()).min().copied().unwrap_or(0);
     for data in threads() {
         let view = View { own: &data.tables, ..shared };
         let own = data
@@ -84,11 +86,13 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
             .transpose()?;
         nameless += own.as_ref().map_or(0, |own| own.nameless);
         let stacks = own.as_ref().unwrap_or(&shared_stacks);
-        let sums = sum_by_stack(data, stacks)?;
-        stacks.tree.check_size(sums.keys().copied())?;
+        let sums = sum_by_stack(data, stacks, import.timeline(), origin)?;
+        stacks.tree.check_size(sums.keys().map(|&(_, node)| node))?;
         let mut sample =
             Sample { labels: data.thread.labels(&mut import.profile), ..Sample::default() };
-        for (node, (weight, cpu)) in sums {
+        for ((end, node), (weight, cpu)) in sums {
+            sample.labels.retain(|label| label.key != keys::TIME);
+            sample.labels.extend(end.map(Timeline::label_of_end));
             stacks.tree.stack(node, &mut sample.stack);
             sample.values.clear();
             for (measure, carry) in &mut measures {
@@ -111,13 +115,20 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
     Ok(())
 }
 
-/// The weight and the CPU time of each stack.
+/// The weight and the CPU time of each stack, by the end of its interval if there is a timeline.
+type Sums = BTreeMap<(Option<i64>, CallId), (Decimal, Decimal)>;
+
 fn sum_by_stack(
     data: &ThreadData,
     stacks: &Stacks,
-) -> Result<BTreeMap<CallId, (Decimal, Decimal)>> {
+    timeline: Option<Timeline>,
+    origin: i64,
+) -> Result<Sums> {
     let samples = &data.samples;
-    let mut sums: BTreeMap<CallId, (Decimal, Decimal)> = BTreeMap::new();
+    if timeline.is_some() && samples.times.len() != samples.stacks.len() {
+        return Err(Error::new("its samples have no times").remedy("leave out --timeline"));
+    }
+    let mut sums = Sums::new();
     for (row, &stack) in samples.stacks.iter().enumerate() {
         let missing = || {
             let name = &data.thread.name;
@@ -129,7 +140,8 @@ fn sum_by_stack(
             Ok(stack) => *stacks.nodes.get(stack).ok_or_else(missing)?,
             Err(_) => CallId::default(),
         };
-        let (weight, cpu) = sums.entry(node).or_default();
+        let end = timeline.map(|it| it.end_of(samples.times[row].saturating_sub(origin)));
+        let (weight, cpu) = sums.entry((end, node)).or_default();
         *weight = *weight + samples.weights.get(row).copied().unwrap_or(1.into());
         *cpu = *cpu + samples.cpu_deltas.get(row).copied().unwrap_or(0).into();
     }

@@ -29,6 +29,8 @@ typed_id!(EventId);
 pub struct Record {
     pub source: SourceId,
     pub period: Option<i64>,
+    /// Its label on the timeline.
+    pub time: Option<Label>,
 }
 
 #[derive(Default)]
@@ -166,6 +168,21 @@ impl Columns {
         self.out.idle()
     }
 
+    /// The labels of a source.
+    pub fn labels(&self, source: SourceId) -> &[Label] {
+        &self.sources[source.index()].1
+    }
+
+    /// Writes a sample whose columns the caller has chosen.
+    pub fn write_whole(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
+        self.out.sample(profile, sample)
+    }
+
+    /// Ends a stream of such samples.
+    pub fn finish_as_is(self, profile: &Profile) -> Result<()> {
+        self.out.finish(profile)
+    }
+
     pub fn finish(mut self, profile: &mut Profile) -> Result<()> {
         self.release(profile, Rest::None)?;
         self.explain(profile);
@@ -186,6 +203,7 @@ impl Columns {
         }
         let sample = &mut self.sample;
         sample.labels.clone_from(labels);
+        sample.labels.extend(record.time);
         sample.values.clear();
         sample.values.resize(profile.header.sample_types.len(), 0);
         sample.values[0] = 1;

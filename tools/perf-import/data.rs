@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use profpipe_io::{Error, Result};
 use profpipe_perf::{
-    Handler, Locations, Metadata, Named, Namer, Origin, Recording, Stacks, Summary, SymbolSources,
-    Symbolize,
+    Entry, Handler, Locations, Metadata, Named, Namer, Origin, Record, Recorder, Recording, Stacks,
+    Summary, SymbolSources, Symbolize,
 };
 use profpipe_stream::{Id, LocationId, Profile};
 
-use crate::columns::{Columns, Declaration, Record, SourceId};
+use crate::columns::{Declaration, SourceId};
 use crate::losses;
+use crate::output::{Event, Output};
 
 /// How many batches the reader may be ahead, while debug information is being loaded.
 const BATCHES_AHEAD: usize = 256;
@@ -67,7 +68,7 @@ impl Reader {
 
 impl Handler for Reader {
     #[inline]
-    fn record(&mut self, metadata: &Metadata, record: profpipe_perf::Record<'_>) -> Result<()> {
+    fn record(&mut self, metadata: &Metadata, record: Record<'_>) -> Result<()> {
         self.stacks.add(metadata, record);
         if self.stacks.has_full_batch() { self.send_batch(metadata) } else { Ok(()) }
     }
@@ -91,17 +92,17 @@ fn start_reading(recording: Recording, settings: &Settings<'_>) -> Receiver<Mess
     received
 }
 
-fn source_of(origin: &Origin, profile: &mut Profile, columns: &mut Columns) -> SourceId {
+fn source_of(origin: &Origin, profile: &mut Profile, output: &mut Output) -> SourceId {
     let (pid, tid) =
         origin.ids.map(|(pid, tid)| (pid.to_string(), tid.to_string())).unwrap_or_default();
-    columns.source(profile, [&origin.comm, &pid, &tid, &origin.event])
+    output.source(profile, [&origin.comm, &pid, &tid, &origin.event_name])
 }
 
 pub fn import(
     recording: Recording,
     settings: &Settings<'_>,
     profile: &mut Profile,
-    columns: &mut Columns,
+    output: &mut Output,
 ) -> Result<()> {
     let (name, is_live) = (recording.name.clone(), recording.is_live());
     let messages = start_reading(recording, settings);
@@ -110,35 +111,32 @@ pub fn import(
     let (summary, cut) = loop {
         match messages.recv_timeout(PAUSE) {
             Ok(Message::Events(names)) => {
-                names.iter().for_each(|name| columns.declare(name, Declaration::Recording));
+                names.iter().for_each(|name| output.columns.declare(name, Declaration::Recording));
             }
             Ok(Message::Batch(named)) => {
                 let batch = locations.learn(profile, named)?;
-                sources.extend(batch.new_origins.iter().map(|it| source_of(it, profile, columns)));
-                for (origin, period, frames) in batch.samples() {
+                sources.extend(batch.new_origins.iter().map(|it| source_of(it, profile, output)));
+                for (Entry { origin, happening, period, time }, frames) in batch.entries() {
                     let overflow = |_| Error::new("a period overflows 64 bits").in_file(&name);
                     let period = period.map(i64::try_from).transpose().map_err(overflow)?;
                     stack.clear();
                     stack.extend(frames.iter().map(|&frame| locations.of(frame)));
-                    columns.add(
-                        profile,
-                        Record { source: sources[origin.index()], period },
-                        &mut stack,
-                    )?;
+                    let event = Event { source: sources[origin.index()], happening, period, time };
+                    output.add(profile, event, &mut stack)?;
                 }
                 if is_live {
-                    columns.idle(profile)?;
+                    output.idle(profile)?;
                 }
             }
             Ok(Message::End(end)) => break end?,
-            Err(RecvTimeoutError::Timeout) if is_live => columns.idle(profile)?,
+            Err(RecvTimeoutError::Timeout) if is_live => output.idle(profile)?,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
                 return Err(Error::new("the reading thread stopped"));
             }
         }
     };
-    if summary.samples() == 0 {
+    if summary.samples() == 0 && !output.has_waits() {
         return Err(Error::new(format!(
             "no samples: {}",
             cut.unwrap_or("the recording has only other records")
@@ -146,7 +144,7 @@ pub fn import(
         .in_file(name)
         .remedy("record for longer, or where there are no counters, with -e cpu-clock"));
     }
-    summary.tell();
+    summary.tell(Recorder::Perf);
     losses::report_lost(&mut profile.header, &name, summary.samples(), summary.lost());
     cut.into_iter().for_each(|why| losses::report_cut(&mut profile.header, &name, why));
     losses::add_duration(&mut profile.header, summary.duration());

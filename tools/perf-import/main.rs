@@ -1,12 +1,14 @@
 //! `perf-import`: a recording of perf, or the text of `perf script`, as a stream.
 //!
-//! `data` reads perf.data, and `text` reads the text. Both hand their samples to `columns`, which
-//! gives each event its column and writes the stream.
+//! `data` reads perf.data, and `text` reads the text. Both hand their records to `output`, which
+//! has `columns` give each event its column, or `off_cpu` turn context switches into waits.
 
 mod columns;
 mod data;
 mod event_names;
 mod losses;
+mod off_cpu;
+mod output;
 mod text;
 
 use std::num::NonZeroUsize;
@@ -14,12 +16,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
-use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_io::{Error, Result, note};
 use profpipe_perf::{Recording, Symbolize};
 use profpipe_stream::Profile;
 
-use columns::Columns;
+use output::{Output, Subject};
 
 /// More threads gain little, since reading is serial.
 const DEFAULT_MAX_THREADS: usize = 4;
@@ -37,6 +39,9 @@ struct Args {
     /// Give this event a column even if it comes late; repeat for more. The first is the default
     #[arg(long, value_name = "NAME")]
     event: Vec<String>,
+    /// Measure the time that threads were off the CPU, from a recording of context switches
+    #[arg(long, conflicts_with = "event")]
+    off_cpu: bool,
     /// For perf.data, look for programs, libraries and debug files under DIR first
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     symfs: Vec<PathBuf>,
@@ -47,11 +52,14 @@ struct Args {
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
+    timeline: TimelineFlag,
+    #[command(flatten)]
     output: StreamOutput,
 }
 
 fn run(mut args: Args) -> Result<()> {
-    let mut columns = Columns::new(args.output.start()?, args.event);
+    let subject = if args.off_cpu { Subject::Waits } else { Subject::Samples };
+    let mut output = Output::new(args.output.start()?, args.event, args.timeline.get(), subject);
     let mut profile = Profile::default();
     if let Some(missing) = args.symfs.iter().find(|root| !root.is_dir()) {
         return Err(Error::new("not a folder").in_file(missing.display()));
@@ -69,15 +77,16 @@ fn run(mut args: Args) -> Result<()> {
         let (mut input, path) = (input?.binary()?, paths.next().filter(|path| path != "-"));
         if Recording::is_in(&mut input)? {
             let recording = Recording::open(input, path.as_deref())?;
-            data::import(recording, &settings, &mut profile, &mut columns)?;
+            data::import(recording, &settings, &mut profile, &mut output)?;
         } else {
             if !args.symfs.is_empty() {
                 note(format!("{}: this is text, so give --symfs to pprof-symbolize", input.name));
             }
-            text::import(input.text()?, threads, &mut profile, &mut columns)?;
+            text::import(input.text()?, threads, &mut profile, &mut output)?;
         }
+        output.end_input(&mut profile)?;
     }
-    columns.finish(&mut profile)
+    output.finish(&mut profile)
 }
 
 fn main() -> ExitCode {

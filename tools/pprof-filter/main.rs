@@ -8,7 +8,9 @@ use clap::Parser;
 use profpipe_analysis::select_column;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_io::Result;
+use profpipe_query::Fate;
 use profpipe_query::filter::{Filter, Rules};
+use profpipe_query::phases::Phase;
 use profpipe_stream::{FrameRules, Header};
 
 use flags::RuleFlags;
@@ -24,6 +26,12 @@ struct Args {
     inputs: Inputs,
     #[command(flatten)]
     rules: RuleFlags,
+    /// Keep the phase from this moment of the run, such as 2s; the stream needs --timeline
+    #[arg(long, value_name = "TIME", value_parser = cli::moment)]
+    from: Option<i64>,
+    /// Keep the phase up to this moment
+    #[arg(long, value_name = "TIME", value_parser = cli::moment)]
+    to: Option<i64>,
     /// Keep only these columns, in this order; repeat it, or use commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', alias = "sample-types")]
     sample_type: Vec<String>,
@@ -49,6 +57,7 @@ fn keep_columns(header: &mut Header, names: &[String]) -> Result<Vec<usize>> {
 
 fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
+    let mut phase = Phase::new(args.from, args.to)?;
     let mut input = args.inputs.profiles()?;
     let columns = keep_columns(&mut input.reader.profile.header, &args.sample_type);
     let columns = columns.map_err(|error| input.blame(error))?;
@@ -60,6 +69,11 @@ fn run(args: Args) -> Result<()> {
     let mut filter = Filter::new(&rules);
     let mut values: Vec<i64> = Vec::new();
     input.transform(out, |profile, sample| {
+        if let Some(phase) = &mut phase
+            && phase.select(profile, sample)? == Fate::Drop
+        {
+            return Ok(Fate::Drop);
+        }
         let fate = filter.apply(profile, sample);
         if !columns.is_empty() {
             std::mem::swap(&mut values, &mut sample.values);
@@ -68,6 +82,7 @@ fn run(args: Args) -> Result<()> {
         }
         Ok(fate)
     })?;
+    phase.iter().for_each(Phase::warn_of_misfit);
     filter.warn_of_unmatched();
     Ok(())
 }

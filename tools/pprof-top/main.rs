@@ -1,6 +1,7 @@
 //! `pprof-top`: the functions that cost the most.
 
 mod live;
+mod over_time;
 mod render;
 
 use std::process::ExitCode;
@@ -8,7 +9,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_analysis::MemoryClassifier;
 use profpipe_cli::{self as cli, Layout, Report, Summary};
-use profpipe_io::Result;
+use profpipe_io::{Error, Result};
 use profpipe_query::hint_mangled;
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_stats::Measure;
@@ -24,6 +25,27 @@ enum Sort {
     Cum,
 }
 
+/// What a row is.
+#[derive(Clone)]
+enum By {
+    Ranking(Grouping),
+    Time,
+}
+
+impl std::str::FromStr for By {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "time" => Ok(Self::Time),
+            _ => text
+                .parse()
+                .map(Self::Ranking)
+                .map_err(|_| "use function, line, file, mapping, address, time or label:KEY"),
+        }
+    }
+}
+
 /// List the functions that cost the most.
 #[derive(Parser)]
 #[command(
@@ -33,15 +55,15 @@ enum Sort {
 struct Args {
     #[command(flatten)]
     report: Report,
-    /// Show N rows; 0 is all [default: 20, or all with --json, --tsv and --csv]
+    /// Show N rows; 0 is all [default: 20, or all with --json, --tsv, --csv and --by time]
     #[arg(short = 'n', long = "rows", value_name = "N")]
     rows: Option<usize>,
     /// Order by a function's own value, or by that with its callees'
     #[arg(long, value_enum, default_value_t = Sort::Flat)]
     sort: Sort,
-    /// What a row is: function, line, file, mapping, address or label:KEY
+    /// What a row is: function, line, file, mapping, address, time or label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
-    by: Grouping,
+    by: By,
     /// Count the functions that match as memory management, instead of the known allocators
     #[arg(long, value_name = "REGEX")]
     mem_pattern: Option<Regex>,
@@ -71,13 +93,21 @@ fn run(args: Args) -> Result<()> {
         Args { markdown: true, .. } => Style::Table(Layout::Markdown),
         _ => Style::Table(Layout::Text(out.screen())),
     };
+    let grouping = match args.by {
+        By::Ranking(grouping) => grouping,
+        By::Time if args.live => return Err(Error::new("--by time does not go with --live")),
+        By::Time => {
+            let rows = cli::row_limit(args.rows.unwrap_or(0));
+            return over_time::report(profiles, column, rows, style, out);
+        }
+    };
     let rows =
         args.rows.unwrap_or(if args.json || args.tsv || args.csv { 0 } else { ROWS_FOR_PEOPLE });
     let sort = if args.sort == Sort::Flat { Measure::Flat } else { Measure::Cum };
     let view = View { sort, rows: cli::row_limit(rows) };
     let memory =
         args.mem_pattern.map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching);
-    let mut counter = Counter::new(args.by, memory, &profiles.profile().header, column);
+    let mut counter = Counter::new(grouping, memory, &profiles.profile().header, column);
 
     let profile = if args.live {
         live::follow(profiles, column, &mut counter, view, style, &mut out)?

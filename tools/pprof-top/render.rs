@@ -31,20 +31,31 @@ pub fn write(
         Style::Csv => Layout::Tsv,
         Style::Table(layout) => layout,
     };
-    let gaps = header.incomplete_reasons().map(|reason| format!("incomplete: {reason}"));
-    for line in heading(summary, ranking).into_iter().chain(gaps) {
-        match layout {
-            Layout::Text(_) => writeln!(out, "{}", escape::printable(&line))?,
-            Layout::Markdown => writeln!(out, "{}\n", escape::markdown(&line))?,
-            Layout::Tsv => {}
-        }
-    }
+    write_heading(out, header, heading(summary, ranking), layout)?;
     let table = match (summary.is_diff(), layout) {
         (false, _) => plain_table(summary, ranking, layout),
         (true, _) if ranking.comparison.is_some() => runs_table(summary, ranking, layout),
         (true, _) => diff_table(summary, ranking, layout),
     };
     if style == Style::Csv { table.write_csv(out) } else { table.write(out, layout) }
+}
+
+/// Writes the lines above a table, and then the reasons for which the profile is incomplete.
+pub fn write_heading(
+    out: &mut impl Write,
+    header: &Header,
+    lines: Vec<String>,
+    layout: Layout,
+) -> io::Result<()> {
+    let gaps = header.incomplete_reasons().map(|reason| format!("incomplete: {reason}"));
+    for line in lines.into_iter().chain(gaps) {
+        match layout {
+            Layout::Text(_) => writeln!(out, "{}", escape::printable(&line))?,
+            Layout::Markdown => writeln!(out, "{}\n", escape::markdown(&line))?,
+            Layout::Tsv => {}
+        }
+    }
+    Ok(())
 }
 
 fn heading(summary: &Summary, ranking: &Ranking) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! A whole file: the frames, and the profiles that share them.
 
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{Carry, Overflow, Thread};
+use profpipe_analysis::{Carry, Decimal, Overflow, Thread, Timeline};
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Error, Result};
 use profpipe_json::Json;
@@ -46,7 +46,11 @@ fn column_of(profile: &Weights) -> Result<(ValueType, i64)> {
 }
 
 impl Document {
-    pub fn read(json: &mut Json, profile: &mut Profile) -> Result<Self> {
+    pub fn read(
+        json: &mut Json,
+        profile: &mut Profile,
+        timeline: Option<Timeline>,
+    ) -> Result<Self> {
         let (mut frames, mut profiles) = (Vec::new(), None);
         json.object()?;
         while let Some(key) = json.key()? {
@@ -60,7 +64,7 @@ impl Document {
                         }
                     }
                 }
-                b"profiles" => profiles = Some(json.list(Weights::read)?),
+                b"profiles" => profiles = Some(json.list(|json| Weights::read(json, timeline))?),
                 _ => json.skip()?,
             }
         }
@@ -80,10 +84,17 @@ impl Document {
         let default_sample_type = columns[0].name.clone();
         import.begin(Header { default_sample_type, ..Header::new(columns.clone()) })?;
         let mut carries = vec![Carry::default(); columns.len()];
+        let start_of = |profile: &Weights| (profile.start * column_of(profile).ok()?.1).rounded();
+        let origin = self.profiles.iter().filter_map(start_of).min().unwrap_or(0);
         for profile in self.profiles {
             let (column, factor) = column_of(&profile)?;
+            // Weights that are not times say nothing of when, and nor do those of our own export.
+            let stretches = profile
+                .stretches
+                .as_ref()
+                .filter(|_| column == ValueType::wall() && profile.exported.is_none());
             let column = columns.iter().position(|other| *other == column).unwrap_or_default();
-            let mut tree = CallTree::new(columns.len());
+            let mut tree = CallTree::with_timeline(columns.len(), import.timeline());
             for (index, node) in profile.nodes.iter().enumerate() {
                 if index > 0 {
                     let missing = || {
@@ -96,9 +107,18 @@ impl Document {
                     let location = *self.frames.get(node.frame as usize).ok_or_else(missing)?;
                     tree.push(CallId::from_index(node.caller.index()), location)?;
                 }
-                if node.weight != 0.into() {
+                if node.weight != 0.into() && stretches.is_none() {
                     let value = carries[column].round(node.weight * factor).ok_or(Overflow)?;
                     tree.add(CallId::from_index(index), column, value)?;
+                }
+            }
+            let mut clock = profile.start;
+            for &(stack, length) in stretches.into_iter().flatten() {
+                let nanos = |time: Decimal| (time * factor).rounded()?.checked_sub(origin);
+                let span = nanos(clock).ok_or(Overflow)?..nanos(clock + length).ok_or(Overflow)?;
+                clock = clock + length;
+                if let Some(stack) = stack {
+                    tree.add_span(CallId::from_index(stack.index()), column, span)?;
                 }
             }
             let labels =

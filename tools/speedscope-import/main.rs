@@ -6,7 +6,7 @@ mod weights;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::Import;
 use profpipe_io::{Format, Result};
 
@@ -22,13 +22,15 @@ struct Args {
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
+    timeline: TimelineFlag,
+    #[command(flatten)]
     output: StreamOutput,
 }
 
 fn run(args: Args) -> Result<()> {
-    let mut import = Import::new(args.output.start()?);
+    let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     profpipe_json::each_document(args.inputs, Format::Speedscope, |json| {
-        Document::read(json, &mut import.profile)?.write(&mut import)
+        Document::read(json, &mut import.profile, args.timeline.get())?.write(&mut import)
     })?;
     import.finish()
 }

@@ -1,7 +1,7 @@
 //! One profile of a file, sampled or evented, as a weight for each distinct stack.
 
 use foldhash::HashMap;
-use profpipe_analysis::Decimal;
+use profpipe_analysis::{Decimal, Timeline};
 use profpipe_io::{Result, note};
 use profpipe_json::Json;
 use profpipe_stream::{Id, ValueType, limits, typed_id};
@@ -27,6 +27,11 @@ pub struct Weights {
     /// A caller comes before its callees.
     pub nodes: Vec<Node>,
     callees: HashMap<(Stack, u32), Stack>,
+    /// Where the profile begins on the axis that all of a file share.
+    pub start: Decimal,
+    /// Each stretch of the profile with its length, in order, if a timeline needs them. One with no
+    /// stack is idle.
+    pub stretches: Option<Vec<(Option<Stack>, Decimal)>>,
 }
 
 fn frame_index(json: &mut Json) -> Result<u32> {
@@ -35,10 +40,12 @@ fn frame_index(json: &mut Json) -> Result<u32> {
 }
 
 impl Weights {
-    pub fn read(json: &mut Json) -> Result<Self> {
+    pub fn read(json: &mut Json, timeline: Option<Timeline>) -> Result<Self> {
         let root = Node { caller: Stack::default(), frame: 0, weight: Decimal::default() };
-        let mut profile = Self { nodes: vec![root], ..Self::default() };
+        let mut profile =
+            Self { nodes: vec![root], stretches: timeline.map(|_| Vec::new()), ..Self::default() };
         let (mut samples, mut weights) = (Vec::new(), None);
+        let mut has_events = false;
         json.object()?;
         while let Some(key) = json.key()? {
             match key {
@@ -46,9 +53,15 @@ impl Weights {
                 b"unit" => profile.unit = json.text()?,
                 b"sampleType" => profile.exported.get_or_insert_default().name = json.text()?,
                 b"sampleUnit" => profile.exported.get_or_insert_default().unit = json.text()?,
+                b"startValue" if timeline.is_some() && !has_events => {
+                    profile.start = json.decimal()?
+                }
                 b"samples" => samples = profile.read_samples(json)?,
                 b"weights" => weights = json.optional(|json| json.list(Json::decimal))?,
-                b"events" => profile.read_events(json)?,
+                b"events" => {
+                    has_events = true;
+                    profile.read_events(json)?;
+                }
                 _ => json.skip()?,
             }
         }
@@ -67,6 +80,7 @@ impl Weights {
     fn add(&mut self, stack: Stack, weight: Decimal) {
         let sum = &mut self.nodes[stack.index()].weight;
         *sum = *sum + weight;
+        self.stretches.iter_mut().for_each(|all| all.push((Some(stack), weight)));
     }
 
     fn callee(&mut self, json: &Json, caller: Stack, frame: u32) -> Result<Stack> {
@@ -121,6 +135,9 @@ impl Weights {
             let (Some(kind @ (b'O' | b'C')), Some(frame), Some(at)) = (kind, frame, at) else {
                 return Err(json.error("an event needs a `type` of O or C, a `frame` and an `at`"));
             };
+            if since.is_none() {
+                self.start = at;
+            }
             let elapsed = at - since.replace(at).unwrap_or(at);
             if elapsed.is_negative() {
                 return Err(
@@ -131,6 +148,8 @@ impl Weights {
             let innermost = (open != Stack::default()).then(|| self.nodes[open.index()].frame);
             if innermost.is_some() {
                 self.add(open, elapsed);
+            } else if let Some(stretches) = &mut self.stretches {
+                stretches.push((None, elapsed));
             }
             open = match kind {
                 b'O' => self.callee(json, open, frame)?,

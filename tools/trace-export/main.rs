@@ -2,6 +2,7 @@
 
 mod events;
 mod flame;
+mod in_order;
 mod timeline;
 
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ use profpipe_query::tracks::Tracks;
 
 use events::{Events, Lane};
 use flame::Flame;
+use in_order::InOrder;
 use timeline::Timeline;
 
 /// Write a profile as a Chrome trace, for DevTools and Perfetto.
@@ -35,14 +37,22 @@ fn run(Args { export, summed }: Args) -> Result<()> {
     let (out, profiles, column) = export.report.open()?;
     let mut tracks: Tracks<Thread> = Tracks::new(column);
     let mut timeline = Timeline::new(&profiles.profile().header, column).filter(|_| !summed);
+    let mut in_order = (timeline.is_none() && !summed).then(|| InOrder::new(column));
     let profile = profiles.for_each(|profile, sample| {
         if let Some(timeline) = &mut timeline {
             timeline.add(profile, sample)?;
         }
-        tracks.add(export.thread(profile, sample), profile, sample)
+        let thread = export.thread(profile, sample);
+        if let Some(in_order) = &mut in_order {
+            in_order.add(&thread, profile, sample)?;
+        }
+        tracks.add(thread, profile, sample)
     })?;
     if let Some(timeline) = timeline.filter(Timeline::has_times) {
         return timeline.write(&profile, out);
+    }
+    if let Some(in_order) = in_order.filter(InOrder::has_times) {
+        return in_order.write(&profile, out);
     }
 
     let (column, rows) =

@@ -117,6 +117,9 @@ impl Event {
         if self.name != b"ProfileChunk" {
             recording.tid = thread.tid;
         }
+        if self.name == b"Profile" {
+            recording.start = Some(time);
+        }
         if let Some(mut chunk) = chunk {
             if chunk.deltas.is_empty() {
                 chunk.deltas = deltas;

@@ -8,7 +8,7 @@ mod trace;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::Import;
 use profpipe_io::{Format, Result};
 use profpipe_v8::{CallFrames, SelfTime};
@@ -23,14 +23,16 @@ struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Read the spans even if there are samples, with the length of each for span-stats
-    #[arg(long)]
+    #[arg(long, conflicts_with = "timeline")]
     spans: bool,
+    #[command(flatten)]
+    timeline: TimelineFlag,
     #[command(flatten)]
     output: StreamOutput,
 }
 
 fn run(args: Args) -> Result<()> {
-    let mut import = Import::new(args.output.start()?);
+    let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let mut frames = CallFrames::new(SelfTime::ByFunction);
     profpipe_json::each_document(args.inputs, Format::ChromeTrace, |json| {
         let trace = Trace::read(json, &mut frames, &mut import.profile)?;

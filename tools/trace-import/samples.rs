@@ -12,6 +12,8 @@ use crate::trace::{MICROS_TO_NANOS, Map, NameId, Names, ThreadKey, Trace};
 #[derive(Default)]
 pub struct Recording {
     pub tid: NameId,
+    /// The time of the event that began it.
+    pub start: Option<i64>,
     /// Each with its time.
     pub chunks: Vec<(i64, Box<CpuProfile>)>,
 }
@@ -88,8 +90,9 @@ impl SampleTable {
         let mut all = CallTree::new(0);
         let frame = |row: usize| Some(import.profile.frame(&names.text(self.frames[row].0), "", 0));
         let calls = all.graft(parents.len(), |row| parents[row], frame)?;
+        let start = self.samples.values().flatten().map(|sample| sample.time).min().unwrap_or(0);
         for (&thread, samples) in &self.samples {
-            let mut tree = CallTree::new(2);
+            let mut tree = CallTree::with_timeline(2, import.timeline());
             let mut copies = Default::default();
             let mut nodes = Vec::new();
             for sample in samples {
@@ -98,10 +101,10 @@ impl SampleTable {
                     if is_stackless { Default::default() } else { calls[row_of(sample.frame)?] };
                 let node = tree.copy(&all, call, &mut copies)?;
                 // `charge_in_time_order` adds the last 1.
-                tree.add(node, 0, sample.weight - 1)?;
+                tree.add_at(node, 0, sample.weight - 1, sample.time.saturating_sub(start))?;
                 nodes.push(node);
             }
-            let first = samples[0].time;
+            let first = if import.timeline().is_some() { start } else { samples[0].time };
             let times = samples.iter().map(|sample| sample.time.saturating_sub(first));
             charge_in_time_order(&mut tree, nodes.into_iter().map(Ok), times)?;
             let labels = names.thread(thread).labels(&mut import.profile);
@@ -116,10 +119,14 @@ pub fn write(trace: Trace, import: &mut Import) -> Result<()> {
     drop(spans);
     let mut header = cpu_header();
     let mut profiles: Vec<(ThreadKey, CpuProfile)> = Vec::new();
-    for ((pid, _), Recording { tid, mut chunks }) in recordings {
+    let first_start = recordings.values().filter_map(|recording| recording.start).min();
+    for ((pid, _), Recording { tid, start, mut chunks }) in recordings {
         chunks.sort_by_key(|&(time, _)| time);
         let mut whole = CpuProfile::default();
         chunks.into_iter().for_each(|(_, chunk)| whole.append(*chunk));
+        if let (Some(_), Some(start), Some(first)) = (import.timeline(), start, first_start) {
+            whole.start = start.saturating_sub(first);
+        }
         // Threads are recorded side by side, so their durations do not add up.
         let Header { duration_nanos, period, .. } = whole.header();
         header.duration_nanos = header.duration_nanos.max(duration_nanos);

@@ -121,9 +121,11 @@ fn sort_parents_first(spans: &mut Vec<Span>, unmatched: &mut Unmatched) {
     }
 }
 
-/// Calls `each` with every span's node, duration and self time, as it ends.
+/// Calls `each` with every span's node, duration and self time, as it ends. A timeline starts
+/// at `origin`.
 fn nest(
     spans: &[Span],
+    origin: i64,
     tree: &mut CallTree,
     mut locate: impl FnMut(NameId) -> Option<LocationId>,
     mut each: impl FnMut(CallId, u64, u64),
@@ -136,7 +138,7 @@ fn nest(
         let until = span.map_or(i64::MAX, |span| span.start);
         while let Some((span, node, own)) = running.last_mut() {
             let reached = span.end.min(until).max(now);
-            tree.add(*node, WALL, reached.saturating_sub(now))?;
+            tree.add_span(*node, WALL, now.saturating_sub(origin)..reached.saturating_sub(origin))?;
             *own += reached.abs_diff(now);
             now = reached;
             if span.end > until {
@@ -159,7 +161,7 @@ fn nest(
             locate(span.name).map_or(Ok(parent), |location| tree.callee(parent, location))?;
         parents.push((limit.min((span.end, span.closed)), node));
         running.push((span, node, 0));
-        tree.add(node, CALLS, 1)?;
+        tree.add_at(node, CALLS, 1, span.start.saturating_sub(origin))?;
     }
     Ok(())
 }
@@ -204,13 +206,13 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
         (Unmatched::default(), IdMap::<NameId, LocationId>::default());
     for (thread, mut spans) in threads {
         sort_parents_first(&mut spans, &mut unmatched);
-        let mut tree = CallTree::new(2);
+        let mut tree = CallTree::with_timeline(2, import.timeline());
         let locate = |name: NameId| {
             let frame = || import.profile.frame(&names.text(name), "", 0);
             (Some(name) != frameless).then(|| locations.memo(name, frame))
         };
         let mut durations: BTreeMap<(CallId, u32), Distribution> = BTreeMap::new();
-        nest(&spans, &mut tree, locate, |node, nanos, own| {
+        nest(&spans, first.unwrap_or(0), &mut tree, locate, |node, nanos, own| {
             if detail == Detail::Durations {
                 // A distribution takes memory for its whole range, and a stack may have just two
                 // spans that are far apart. So each power of two gets a distribution of its own.

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::Import;
 use profpipe_io::{Format, Result};
 use profpipe_v8::{CallFrames, Document, SelfTime};
@@ -15,19 +15,21 @@ struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Share each function's own time among its lines, for pprof-list
-    #[arg(long)]
+    #[arg(long, conflicts_with = "timeline")]
     lines: bool,
+    #[command(flatten)]
+    timeline: TimelineFlag,
     #[command(flatten)]
     output: StreamOutput,
 }
 
 fn run(args: Args) -> Result<()> {
-    let mut import = Import::new(args.output.start()?);
+    let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let mut frames =
         CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
     profpipe_json::each_document(args.inputs, Format::V8Profile, |json| {
         let document = Document::read(json, &mut frames, &mut import.profile)?;
-        let (header, tree) = document.into_tree(&mut import.profile)?;
+        let (header, tree) = document.into_timed_tree(&mut import.profile, args.timeline.get())?;
         import.begin(header)?;
         tree.write(&mut import, Vec::new())
     })?;

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, ValueHint};
-use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
 use profpipe_io::Result;
 use profpipe_stream::Outcome;
 
@@ -30,10 +30,10 @@ struct Args {
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
     interval: Duration,
     /// Share each function's own time among its lines, for pprof-list
-    #[arg(long)]
+    #[arg(long, conflicts_with = "timeline")]
     lines: bool,
     /// Sample allocations instead of CPU time, those of collected objects too
-    #[arg(long, conflicts_with_all = ["interval", "lines"])]
+    #[arg(long, conflicts_with_all = ["interval", "lines", "timeline"])]
     alloc: bool,
     /// With --alloc, count one allocation for every SIZE bytes on average, and scale up
     #[arg(long, value_name = "SIZE", default_value = "32k", value_parser = cli::size, requires = "alloc")]
@@ -50,6 +50,8 @@ struct Args {
     /// Give Node this flag; repeat for more
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     node_arg: Vec<OsString>,
+    #[command(flatten)]
+    timeline: TimelineFlag,
     #[command(flatten)]
     output: StreamOutput,
 }

@@ -151,7 +151,7 @@ fn write_profile(
     frames.hidden = Some(folder.display().to_string());
     let mut json = Json::new(Input::open(&folder.join("profile"))?.verbatim_text()?);
     let document = Document::read(&mut json, &mut frames, &mut import.profile)?;
-    let (mut header, tree) = document.into_tree(&mut import.profile)?;
+    let (mut header, tree) = document.into_timed_tree(&mut import.profile, args.timeline.get())?;
     if args.alloc {
         header.period_type = Some(profpipe_stream::ValueType::new("space", "bytes"));
         header.period = args.sample_bytes.cast_signed();

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use profpipe_analysis::units::Scale;
-use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
 use profpipe_io::{Error, Result, note};
 use profpipe_process::nanos;
 use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
@@ -42,11 +42,13 @@ struct Args {
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
     interval: Duration,
     /// Only run it, and say how long that took
-    #[arg(long, conflicts_with_all = ["path", "gzip", "no_gzip"])]
+    #[arg(long, conflicts_with_all = ["path", "gzip", "no_gzip", "timeline"])]
     no_profile: bool,
     /// Write /tmp/perf-PID.map, so that perf can name the guest's functions
     #[arg(long)]
     perf_map: bool,
+    #[command(flatten)]
+    timeline: TimelineFlag,
     #[command(flatten)]
     output: StreamOutput,
 }
@@ -92,13 +94,14 @@ fn run(args: Args) -> Result<Outcome> {
     let mut sample = Sample::default();
     let mut frames = Vec::new();
     let mut drain = |_: Duration| {
-        while let Some(Record { cpu_nanos, span }) = ring.pop(&mut frames) {
+        while let Some(Record { cpu_nanos, time, span }) = ring.pop(&mut frames) {
             sample.clear();
             sample.values.extend([1, cpu_nanos.into()]);
             if let Some(span) = span {
                 let new_label = || Label::text(keys::SPAN, profile.string(&names.text(span)));
                 sample.labels.push(span_labels.memo(span, new_label));
             }
+            sample.labels.extend(args.timeline.get().map(|it| it.label(time.cast_signed())));
             symbolizer.append_stack(&mut profile, &frames, &mut sample.stack);
             out.sample(&profile, &sample)?;
         }

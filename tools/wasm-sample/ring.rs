@@ -12,11 +12,15 @@ const WORDS: usize = 1 << 20;
 const FRAME_COUNT: usize = 0;
 const CPU_NANOS: usize = 1;
 const SPAN: usize = 2;
-const FRAMES: usize = 3;
+/// The low and the high half of the time.
+const TIME: [usize; 2] = [3, 4];
+const FRAMES: usize = 5;
 
 /// What a sample has besides its frames.
 pub struct Record {
     pub cpu_nanos: u32,
+    /// When it was taken, in nanoseconds since sampling began.
+    pub time: u64,
     pub span: Option<SpanName>,
 }
 
@@ -60,7 +64,7 @@ impl Ring {
     }
 
     /// Adds a record, or returns `None` if the ring is full or closed.
-    pub fn push(&self, cpu_nanos: u32, frames: &[CodeOffset]) -> Option<()> {
+    pub fn push(&self, cpu_nanos: u32, time: u64, frames: &[CodeOffset]) -> Option<()> {
         let start = self.written.load(Relaxed);
         let end = start + FRAMES + frames.len();
         if end - self.read.load(Acquire) > WORDS || self.closed.load(Relaxed) {
@@ -71,6 +75,8 @@ impl Ring {
         };
         store(FRAME_COUNT, frames.len() as u32);
         store(CPU_NANOS, cpu_nanos);
+        store(TIME[0], time as u32);
+        store(TIME[1], (time >> 32) as u32);
         store(SPAN, self.span.load(Relaxed));
         for (index, frame) in frames.iter().enumerate() {
             store(FRAMES + index, frame.0);
@@ -88,7 +94,8 @@ impl Ring {
         let load = |offset: usize| self.words[(start + offset) % WORDS].load(Relaxed);
         let len = FRAMES + load(FRAME_COUNT) as usize;
         let span = (load(SPAN) as usize).checked_sub(1).map(SpanName::from_index);
-        let record = Record { cpu_nanos: load(CPU_NANOS), span };
+        let time = u64::from(load(TIME[1])) << 32 | u64::from(load(TIME[0]));
+        let record = Record { cpu_nanos: load(CPU_NANOS), time, span };
         frames.clear();
         frames.extend((FRAMES..len).map(|offset| CodeOffset(load(offset))));
         self.read.store(start + len, Release);

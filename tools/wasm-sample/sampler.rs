@@ -19,7 +19,7 @@
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result};
 use profpipe_wasm::Probe;
@@ -34,6 +34,7 @@ struct State {
     ring: &'static Ring,
     frames: Vec<CodeOffset>,
     interval: Duration,
+    started: Instant,
     /// How much of the thread's CPU time is in samples already, or was our own.
     cpu_accounted: Duration,
     /// The thread's CPU time at the last signal.
@@ -63,6 +64,7 @@ pub fn prepare(
         ring,
         frames: Vec::with_capacity(MAX_FRAMES),
         interval,
+        started: Instant::now(),
         cpu_accounted: Duration::ZERO,
         cpu_at_last_signal: Duration::ZERO,
     };
@@ -102,7 +104,8 @@ extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void)
         state.walker.walk(Registers { pc, sp, fp }, &mut state.frames);
         // If the ring is full, the time goes to the next sample, so the total stays right.
         let nanos = u32::try_from(cpu.as_nanos()).unwrap_or(u32::MAX);
-        if state.ring.push(nanos, &state.frames).is_some() {
+        let time = state.started.elapsed().as_nanos() as u64;
+        if state.ring.push(nanos, time, &state.frames).is_some() {
             state.cpu_accounted += Duration::from_nanos(nanos.into());
         }
     }
@@ -119,6 +122,7 @@ impl Probe for Sampler {
         let Some(mut state) = self.state.take() else { return Ok(()) };
         let interval = state.interval;
         state.walker.find_stack_bounds();
+        state.started = Instant::now();
         state.cpu_accounted = thread_cpu_time();
         state.cpu_at_last_signal = state.cpu_accounted;
         IS_GUEST.set(true);

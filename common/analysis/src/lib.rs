@@ -11,6 +11,7 @@ pub mod parse;
 mod slices;
 mod stacks;
 mod thread;
+mod timeline;
 mod totals;
 mod tree;
 pub mod units;
@@ -22,5 +23,7 @@ pub use memory::MemoryClassifier;
 pub use slices::SliceSet;
 pub use stacks::{StackId, Stacks};
 pub use thread::Thread;
+#[doc(hidden)]
+pub use timeline::Timeline;
 pub use totals::{Amount, GrandTotal, Overflow, Row, Totals};
 pub use tree::{Branch, Direction, Siblings, TreeShape};

@@ -45,6 +45,17 @@ pub fn interval(text: &str) -> Result<Duration, &'static str> {
     nanos.map(Duration::from_nanos).ok_or("use a time with its unit, such as 100us, 5ms or 30s")
 }
 
+/// Reads a moment of a run, such as `0` or `2.5s`, in nanoseconds from its start.
+///
+/// # Errors
+/// When it is no time.
+pub fn moment(text: &str) -> Result<i64, &'static str> {
+    match text.trim_end_matches(char::is_alphabetic).parse() {
+        Ok(0.0_f64) => Ok(0),
+        _ => duration(text).map(|time| time.as_nanos() as i64),
+    }
+}
+
 /// Reads `4096`, `512k` or `1.5MB`, in steps of 1024.
 ///
 /// # Errors

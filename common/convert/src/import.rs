@@ -1,5 +1,6 @@
 //! The stream that an importer writes.
 
+use profpipe_analysis::Timeline;
 use profpipe_io::{Error, Result, StreamOut};
 use profpipe_stream::{Header, Profile, Sample, ValueType};
 
@@ -8,12 +9,26 @@ pub struct Import {
     /// The tables, and the sum of the documents' headers.
     pub profile: Profile,
     out: StreamOut,
+    timeline: Option<Timeline>,
 }
 
 impl Import {
     /// Nothing is read yet.
     pub fn new(out: StreamOut) -> Self {
-        Self { profile: Profile::default(), out }
+        Self { profile: Profile::default(), out, timeline: None }
+    }
+
+    /// The same, with the user's `--timeline`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_timeline(self, timeline: Option<Timeline>) -> Self {
+        Self { timeline, ..self }
+    }
+
+    /// The intervals that samples should be labelled with, if any.
+    #[doc(hidden)]
+    pub fn timeline(&self) -> Option<Timeline> {
+        self.timeline
     }
 
     /// Begins a document. The first one settles the columns.

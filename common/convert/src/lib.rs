@@ -5,6 +5,7 @@ mod compat;
 #[doc(hidden)]
 pub mod folded;
 mod import;
+mod intervals;
 mod tree;
 
 #[cfg(feature = "compat")]

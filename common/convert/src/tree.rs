@@ -1,12 +1,15 @@
 //! A call tree with values on its nodes, written as one sample for each node that has any.
 
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use foldhash::HashMap;
+use profpipe_analysis::Timeline;
 use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, Label, LocationId, Sample, limits, typed_id};
 
 use crate::Import;
+use crate::intervals::Intervals;
 
 typed_id!(
     /// A node of a [`CallTree`]. The default is the root, which stands for the empty stack.
@@ -26,6 +29,7 @@ pub struct CallTree {
     columns: usize,
     values: Vec<i64>,
     callees: HashMap<(CallId, LocationId), CallId>,
+    intervals: Option<Intervals>,
 }
 
 fn overflow() -> Error {
@@ -36,7 +40,16 @@ impl CallTree {
     /// Only the root, with room for `columns` values on each node.
     pub fn new(columns: usize) -> Self {
         let (calls, values) = (vec![Call::default()], vec![0; columns]);
-        Self { calls, columns, values, callees: HashMap::default() }
+        Self { calls, columns, values, callees: HashMap::default(), intervals: None }
+    }
+
+    /// As [`new`](Self::new). With a timeline, each value needs a time, and the tree is written
+    /// interval by interval.
+    #[doc(hidden)]
+    pub fn with_timeline(columns: usize, timeline: Option<Timeline>) -> Self {
+        let intervals =
+            timeline.map(|timeline| Intervals { timeline, values: Default::default(), columns });
+        Self { intervals, ..Self::new(columns) }
     }
 
     /// Adds a node, even if `caller` has one for `location` already.
@@ -155,6 +168,42 @@ impl CallTree {
     /// When the sum overflows.
     #[inline]
     pub fn add(&mut self, node: CallId, column: usize, value: i64) -> Result<()> {
+        if self.intervals.is_some() && value != 0 {
+            return Err(Error::new("its samples have no times").remedy("leave out --timeline"));
+        }
+        self.add_to_total(node, column, value)
+    }
+
+    /// As [`add`](Self::add), for something that happened at `time`, in nanoseconds from the start.
+    ///
+    /// # Errors
+    /// When the sum overflows.
+    #[doc(hidden)]
+    #[inline]
+    pub fn add_at(&mut self, node: CallId, column: usize, value: i64, time: i64) -> Result<()> {
+        if let Some(intervals) = &mut self.intervals {
+            intervals.add(intervals.timeline.end_of(time), node, column, value)?;
+        }
+        self.add_to_total(node, column, value)
+    }
+
+    /// Adds the length of `span`, which is in nanoseconds from the start.
+    ///
+    /// # Errors
+    /// When the sum overflows.
+    #[doc(hidden)]
+    #[inline]
+    pub fn add_span(&mut self, node: CallId, column: usize, span: Range<i64>) -> Result<()> {
+        if let Some(intervals) = &mut self.intervals {
+            for (end, nanos) in intervals.timeline.split(span.clone()) {
+                intervals.add(end, node, column, nanos)?;
+            }
+        }
+        self.add_to_total(node, column, span.end.saturating_sub(span.start))
+    }
+
+    #[inline]
+    fn add_to_total(&mut self, node: CallId, column: usize, value: i64) -> Result<()> {
         let sum = &mut self.values[node.index() * self.columns + column];
         *sum = sum.checked_add(value).ok_or_else(overflow)?;
         Ok(())
@@ -205,19 +254,27 @@ impl CallTree {
         labels: Vec<Label>,
         mut convert: impl FnMut(&[i64], &mut Vec<i64>),
     ) -> Result<()> {
+        let mut sample = Sample::default();
+        let mut write = |node: CallId, values: &[i64], time: Option<i64>| {
+            sample.clear();
+            convert(values, &mut sample.values);
+            if sample.values.iter().all(|&value| value == 0) {
+                return Ok(());
+            }
+            sample.labels.extend(labels.iter().copied().chain(time.map(Timeline::label_of_end)));
+            self.stack(node, &mut sample.stack);
+            import.sample(&sample)
+        };
+        if let Some(Intervals { values, .. }) = &self.intervals {
+            self.check_size(values.keys().map(|&(_, node)| node))?;
+            return values
+                .iter()
+                .try_for_each(|(&(end, node), values)| write(node, values, Some(end)));
+        }
         let has_value = |node: &CallId| self.values(*node).iter().any(|&value| value != 0);
         let nodes = || (0..self.calls.len()).map(CallId::from_index).filter(has_value);
         self.check_size(nodes())?;
-        let mut sample = Sample { labels, ..Sample::default() };
-        for node in nodes() {
-            sample.values.clear();
-            convert(self.values(node), &mut sample.values);
-            if sample.values.iter().any(|&value| value != 0) {
-                self.stack(node, &mut sample.stack);
-                import.sample(&sample)?;
-            }
-        }
-        Ok(())
+        nodes().try_for_each(|node| write(node, self.values(node), None))
     }
 }
 

@@ -6,9 +6,11 @@
 mod inputs;
 mod outputs;
 mod reports;
+mod timeline;
 mod values;
 
 pub use inputs::Inputs;
 pub use outputs::{OutputPath, StreamOutput};
 pub use reports::{Export, Report};
+pub use timeline::TimelineFlag;
 pub use values::{row_limit, thread_count};

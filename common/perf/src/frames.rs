@@ -242,6 +242,30 @@ impl Frames {
         }
     }
 
+    /// How many bytes a frame's function keeps under its frame pointer, at the least.
+    pub fn least_frame_size(&mut self, frame: FrameId) -> u64 {
+        let offset = FileOffset(self.places[frame.index()].address);
+        let object =
+            self.places[frame.index()].object.and_then(|id| self.objects[id.index()].as_deref());
+        let tables = object.and_then(|object| object.unwind_tables(&self.sources));
+        let size = tables.and_then(|it| {
+            it.least_frame_size(it.binary().code_address(offset)?, &mut self.scratch)
+        });
+        size.unwrap_or(0)
+    }
+
+    /// Whether the run-time `address` in `region` can be a return address.
+    pub fn follows_call(&mut self, metadata: &Metadata, region: Region, address: u64) -> bool {
+        let object = self.object(metadata, region.object);
+        let offset = FileOffset(address.wrapping_sub(region.bias));
+        match object.unwind_tables(&self.sources) {
+            Some(tables) => {
+                tables.binary().code_address(offset).is_some_and(|at| tables.follows_call(at))
+            }
+            None => matches!(object.kind, Kind::Jit(_)),
+        }
+    }
+
     #[inline]
     pub fn unwinding(&mut self, frame: FrameId) -> Unwinding<'_> {
         match self.unwinding.get(frame).copied().unwrap_or_else(|| self.learn_unwinding(frame)) {

@@ -19,9 +19,14 @@ pub enum Host {
     OtherOrUnknown,
 }
 
+/// This machine's `hostname` or `osrelease`, or nothing if that cannot be read.
+pub fn this_machines(setting: &str) -> String {
+    let text = std::fs::read_to_string(Path::new("/proc/sys/kernel").join(setting));
+    text.unwrap_or_default().trim().to_owned()
+}
+
 fn is_ours(setting: &str, recorded: &str) -> bool {
-    let ours = std::fs::read_to_string(Path::new("/proc/sys/kernel").join(setting));
-    ours.is_ok_and(|ours| ours.trim() == recorded)
+    !recorded.is_empty() && this_machines(setting) == recorded
 }
 
 /// Whether this machine runs the kernel of that release.

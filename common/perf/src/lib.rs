@@ -7,16 +7,20 @@
 //!    frames. A frame is a place in an object's file, so it is the same in every process.
 //! 3. [`Namer`] gives each distinct frame its functions and lines, once.
 //!
+//! A sampler takes the place of the first stage, through [`live`].
+//!
 //! This crate is internal, and none of its items is stable.
 
 mod address_map;
 mod attr;
+mod batch;
 mod cursor;
 mod file;
 mod frames;
 mod host;
 mod jit;
 mod kernel;
+pub mod live;
 mod metadata;
 mod naming;
 mod naming_report;
@@ -26,13 +30,18 @@ mod record;
 mod sample;
 mod stacks;
 mod summary;
+mod switch;
+mod unwind;
 mod walk;
 
+pub use batch::{Batch, Entry, Happening, Origin, OriginId};
 pub use file::{Handler, Recording};
 pub use frames::FrameId;
 pub use metadata::{EventId, Metadata};
 pub use naming::{Locations, Named, Namer};
+pub use naming_report::Recorder;
 pub use objects::{SymbolSources, Symbolize};
-pub use record::Record;
-pub use stacks::{Batch, Origin, OriginId, Stacks};
+pub use record::{FileIdentity, Inheritance, Mmap, Mode, Pid, Protection, Record, Task};
+pub use stacks::Stacks;
 pub use summary::Summary;
+pub use switch::{Departure, SCHED_SWITCH, SchedSwitch};

@@ -7,10 +7,12 @@ use profpipe_symbols::hex;
 
 use crate::attr::{Attr, TYPE_TRACEPOINT, field, flag};
 use crate::cursor::{Cursor, Endian};
-use crate::record::{Header, kind};
+use crate::record::{Header, Task, kind};
+use crate::switch::{SCHED_SWITCH, SwitchLayout};
 
 /// The feature sections that matter here.
 pub mod feature {
+    pub const TRACING_DATA: u64 = 1;
     pub const BUILD_ID: u64 = 2;
     pub const HOSTNAME: u64 = 3;
     pub const OS_RELEASE: u64 = 4;
@@ -32,10 +34,14 @@ typed_id!(
 
 pub(crate) struct Event {
     pub attr: Attr,
-    name: Option<String>,
+    pub name: Option<String>,
 }
 
 impl Event {
+    pub fn is_sched_switch(&self) -> bool {
+        self.name.as_deref().is_some_and(|name| name.starts_with(SCHED_SWITCH))
+    }
+
     /// Since Linux 6.16, a BPF program writes these samples into the raw data of its own.
     pub fn is_embedded_off_cpu(&self) -> bool {
         self.attr.has(field::RAW) && self.name.as_deref() == Some(OFF_CPU)
@@ -53,6 +59,7 @@ pub struct Metadata {
     pub(crate) hostname: String,
     pub(crate) os_release: String,
     pub(crate) arch: String,
+    pub(crate) switch_layout: Option<SwitchLayout>,
 }
 
 impl Metadata {
@@ -117,6 +124,14 @@ impl Metadata {
         body.word(index).filter(|&time| attr.has(field::TIME) && time != 0 && time != u64::MAX)
     }
 
+    /// The thread of a record that is no sample. It is the first of the fields that end the record.
+    pub(crate) fn task_of(&self, header: Header, mut body: Cursor<'_>) -> Option<Task> {
+        let attr = &self.events[self.event_of(header, body)?.index()].attr;
+        let others = field::TIME | field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
+        body.part_of_words((body.rest.len() / 8).checked_sub(1 + attr.count(others))? as u64)?;
+        Task::parse(&mut body).filter(|_| attr.is(flag::SAMPLE_ID_ALL) && attr.has(field::TID))
+    }
+
     pub(crate) fn add_event(&mut self, attr: Attr, ids: Cursor<'_>) {
         let event = EventId::from_index(self.events.len());
         self.by_id.extend(ids.words().map(|id| (id, event)));
@@ -154,6 +169,7 @@ impl Metadata {
     /// Learns from a feature section. `None` means that it is damaged.
     pub(crate) fn read_feature(&mut self, feature: u64, mut section: Cursor<'_>) -> Option<()> {
         match feature {
+            feature::TRACING_DATA => self.switch_layout = SwitchLayout::find(section.rest),
             feature::HOSTNAME => self.hostname = lossy(section.sized_text()?).into_owned(),
             feature::OS_RELEASE => self.os_release = lossy(section.sized_text()?).into_owned(),
             feature::ARCH => self.arch = lossy(section.sized_text()?).into_owned(),

@@ -9,9 +9,9 @@ use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized};
 use profpipe_symbols::{SourceFrame, intern_lines};
 
+use crate::batch::Batch;
 use crate::frames::FrameId;
 use crate::objects::{Kind, Object, ObjectId, SymbolSources};
-use crate::stacks::Batch;
 
 type Names = std::vec::IntoIter<Vec<SourceFrame>>;
 

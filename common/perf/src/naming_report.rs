@@ -13,6 +13,25 @@ use crate::record::{FileIdentity, Pid};
 /// A warning names this many objects.
 const OBJECTS_NAMED: usize = 3;
 
+/// Who has made a recording, which decides what the user can do about its faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recorder {
+    /// perf, whose flags a message may name.
+    Perf,
+    /// Our own sampler.
+    Sampler,
+}
+
+impl Recorder {
+    /// A message of the form `what; remedy`, whose remedy is only for users of perf.
+    pub(crate) fn advise(self, message: &str) -> &str {
+        match self {
+            Self::Perf => message,
+            Self::Sampler => message.rsplit_once("; ").map_or(message, |(what, _)| what),
+        }
+    }
+}
+
 /// What there is to say about the objects, once their frames have been named.
 pub struct NamingReport {
     pub name: String,
@@ -23,7 +42,7 @@ pub struct NamingReport {
 }
 
 impl NamingReport {
-    pub fn tell(&self) {
+    pub fn tell(&self, recorder: Recorder) {
         let name = &self.name;
         let trouble =
             |object: &Arc<Object>| Some(format!("{} ({})", object.path, object.trouble()?));
@@ -35,16 +54,16 @@ impl NamingReport {
                 0 => String::new(),
                 count => format!(" and {count} more"),
             };
-            warn(format!(
+            warn(recorder.advise(&format!(
                 "{name}: no names from {}{more}; put the recorded files in a folder and give it to --symfs",
                 first.join(", ")
-            ));
+            )));
         }
         if let Some(path) = self.replaced_while_recording() {
-            warn(format!(
+            warn(recorder.advise(&format!(
                 "{name}: {path} was replaced during the recording, and only its last build is known, \
                  so some of its names may be wrong; record with --buildid-mmap"
-            ));
+            )));
         }
         if let Some(why) = self.sources.kernel_trouble() {
             note(format!("{name}: the kernel's frames have no names, since {why}"));
@@ -58,8 +77,9 @@ impl NamingReport {
         if self.doubtful_jit_frames > 0 {
             warn(format!(
                 "{name}: the JIT compiler reused the addresses of {}, which got the last name there; \
-                 for exact names, have it write a jitdump and record with -k mono",
-                plural(self.doubtful_jit_frames, "frame")
+                 for exact names, have it write a jitdump{}",
+                plural(self.doubtful_jit_frames, "frame"),
+                if recorder == Recorder::Perf { " and record with -k mono" } else { "" }
             ));
         }
     }

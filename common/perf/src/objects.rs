@@ -46,11 +46,17 @@ pub struct SymbolSources {
 impl SymbolSources {
     /// Looks for the files of `recording` under `roots` first.
     pub fn new(recording: &Recording, roots: &[PathBuf], symbolize: Symbolize) -> Self {
+        let (written, kallsyms_copy) = (recording.written, recording.kallsyms.clone());
+        Self { symbolize, written, kallsyms_copy, ..Self::live(roots) }
+    }
+
+    /// Looks for the files of running programs under `roots` first.
+    pub fn live(roots: &[PathBuf]) -> Self {
         Self {
             locator: Locator::new(roots),
-            symbolize,
-            written: recording.written,
-            kallsyms_copy: recording.kallsyms.clone(),
+            symbolize: Symbolize::All,
+            written: None,
+            kallsyms_copy: None,
             kernel: OnceLock::new(),
             kallsyms: OnceLock::new(),
         }

@@ -1,11 +1,10 @@
 //! The records of the kernel that matter to a profile.
+#![allow(missing_docs, reason = "the fields are those of perf_event_open(2)")]
 
-use profpipe_stream::Id;
-
-use crate::attr::{field, flag};
 use crate::cursor::Cursor;
 use crate::metadata::Metadata;
 use crate::sample::Sample;
+use crate::switch::Departure;
 
 /// The types of records. The kernel writes those under [`FIRST_OF_PERF`](kind::FIRST_OF_PERF).
 pub mod kind {
@@ -18,6 +17,8 @@ pub mod kind {
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
     pub const LOST_SAMPLES: u32 = 13;
+    pub const SWITCH: u32 = 14;
+    pub const SWITCH_CPU_WIDE: u32 = 15;
     pub const KSYMBOL: u32 = 17;
     pub const CALLCHAIN_DEFERRED: u32 = 22;
     pub const FIRST_OF_PERF: u32 = 64;
@@ -35,8 +36,9 @@ pub mod kind {
 
 const MISC_MODE: u16 = 7;
 /// In a mapping, that it is not executable. In a comm, that it is an exec. In a fork, that perf
-/// made it up for a running process, whose mappings follow.
+/// made it up for a running process, whose mappings follow. In a switch, that the thread leaves.
 const MISC_VARIANT: u16 = 1 << 13;
+const MISC_SWITCH_PREEMPT: u16 = 1 << 14;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 /// The "lost" samples were dropped on purpose, by `--filter`.
 const MISC_LOST_BY_FILTER: u16 = 1 << 15;
@@ -144,7 +146,6 @@ pub enum Inheritance {
 }
 
 /// One record of the kernel's.
-#[allow(missing_docs, reason = "the fields are those of perf_event_open(2)")]
 pub enum Record<'a> {
     /// A sample.
     Sample(Sample<'a>),
@@ -160,6 +161,8 @@ pub enum Record<'a> {
     Fork { child: Task, parent: Task, mappings: Inheritance },
     /// A thread has ended.
     Exit(Task),
+    /// A thread has left the CPU, or has come back to it if there is no departure.
+    Switch { task: Task, time: u64, departure: Option<Departure> },
     /// Kernel code that was made at run time, such as a BPF program.
     KernelSymbol { start: u64, len: u64, name: &'a [u8] },
     /// This many records did not fit into a ring buffer.
@@ -181,9 +184,7 @@ impl<'a> Record<'a> {
         let is_variant = header.misc & MISC_VARIANT != 0;
         Some(match header.kind {
             kind::SAMPLE => match metadata.event_of(header, body) {
-                Some(id) => {
-                    Self::Sample(Sample::parse(id, &metadata.events[id.index()], header, body)?)
-                }
+                Some(id) => Self::Sample(Sample::parse(id, metadata, header, body)?),
                 None => Self::UnknownSample,
             },
             kind::MMAP | kind::MMAP2 if !header.is_guests() => {
@@ -205,12 +206,18 @@ impl<'a> Record<'a> {
                 }
             }
             kind::CALLCHAIN_DEFERRED => {
-                let attr = &metadata.events[metadata.event_of(header, body)?.index()].attr;
+                let tid = metadata.task_of(header, body).map(|task| task.tid);
                 let (cookie, count) = (body.u64()?, body.u64()?);
-                let chain = body.part_of_words(count)?;
-                let has_task = attr.is(flag::SAMPLE_ID_ALL) && attr.has(field::TID);
-                let task = Task::parse(&mut body).filter(|_| has_task);
-                Self::DeferredCallchain { cookie, tid: task.map(|task| task.tid), chain }
+                Self::DeferredCallchain { cookie, tid, chain: body.part_of_words(count)? }
+            }
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => {
+                let departure = match (is_variant, header.misc & MISC_SWITCH_PREEMPT != 0) {
+                    (false, _) => None,
+                    (true, false) => Some(Departure::Blocked),
+                    (true, true) => Some(Departure::Preempted),
+                };
+                let known = metadata.task_of(header, body).zip(metadata.time_of(header, body));
+                known.map_or(Self::Other, |(task, time)| Self::Switch { task, time, departure })
             }
             kind::KSYMBOL => {
                 let (start, len, _kind) = (body.u64()?, body.u32()?.into(), body.u16()?);

@@ -1,9 +1,12 @@
 //! The fields of a sample, as far as the copy of the stack. Those after it are not needed.
 
+use profpipe_stream::Id;
+
 use crate::attr::{Attr, branch, field, read};
 use crate::cursor::Cursor;
-use crate::metadata::{Event, EventId};
+use crate::metadata::{EventId, Metadata};
 use crate::record::{Header, Mode, Task};
+use crate::switch::SchedSwitch;
 
 /// A branch has its source, its target and its flags.
 const BRANCH_WORDS: u64 = 3;
@@ -69,18 +72,20 @@ pub struct Sample<'a> {
     /// Addresses, leaf first, with markers where the mode changes.
     pub(crate) callchain: Option<Cursor<'a>>,
     /// With `--call-graph lbr`, the calls that have not returned, innermost first.
-    calls: Option<Cursor<'a>>,
+    pub(crate) calls: Option<Cursor<'a>>,
     pub(crate) stack_copy: Option<StackCopy<'a>>,
+    pub(crate) switch: Option<SchedSwitch>,
 }
 
 impl<'a> Sample<'a> {
     #[inline]
     pub(crate) fn parse(
         id: EventId,
-        event: &Event,
+        metadata: &Metadata,
         header: Header,
         mut body: Cursor<'a>,
     ) -> Option<Self> {
+        let event = &metadata.events[id.index()];
         let attr = &event.attr;
         let word = |body: &mut Cursor<'_>, field: u64| {
             if attr.has(field) { body.u64().map(Some) } else { Some(None) }
@@ -104,6 +109,7 @@ impl<'a> Sample<'a> {
             callchain: None,
             calls: None,
             stack_copy: None,
+            switch: None,
         };
         if attr.has(field::READ) {
             let counters = Counters::parse(attr.read_format, &mut body)?;
@@ -117,6 +123,8 @@ impl<'a> Sample<'a> {
             let raw = body.part(len.into())?;
             if event.is_embedded_off_cpu() {
                 sample.read_off_cpu(raw)?;
+            } else if event.is_sched_switch() {
+                sample.switch = metadata.switch_layout.and_then(|layout| layout.read(raw));
             }
         }
         if let Some(count) = word(&mut body, field::BRANCH_STACK)? {

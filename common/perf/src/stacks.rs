@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
-use profpipe_stream::{Id, typed_id};
+use profpipe_stream::Id;
 
 use crate::attr::flag;
+use crate::batch::{Batch, Entry, Happening, Origin, OriginId};
 use crate::cursor::Cursor;
-use crate::frames::{FrameId, Frames, NewFrame};
+use crate::frames::{FrameId, Frames};
 use crate::metadata::{EventId, Metadata};
 use crate::objects::{KERNEL, Kind, SymbolSources};
 use crate::processes::{Processes, Region};
@@ -25,47 +26,11 @@ const MAX_WAITING_SAMPLES: usize = 100_000;
 /// perf gives the off-CPU samples that it adds at the end a time of centuries.
 const MAX_REAL_TIME: u64 = i64::MAX as u64;
 
-typed_id!(
-    /// An [`Origin`]. They are numbered in the order in which they are first seen.
-    pub OriginId
-);
-
-/// Who took a sample, and of which event.
-pub struct Origin {
-    /// The thread's name.
-    pub comm: String,
-    /// The process id and the thread id, unless the event does not record them.
-    pub ids: Option<(i32, i32)>,
-    /// The event.
-    pub event: String,
-}
-
-/// Some samples, with all that they are the first to use.
-#[derive(Default)]
-pub struct Batch {
-    /// The origins that get the next numbers.
-    pub new_origins: Vec<Origin>,
-    pub(crate) new_frames: Vec<NewFrame>,
-    /// Each sample's origin, period, and number of frames.
-    samples: Vec<(OriginId, Option<u64>, usize)>,
-    frames: Vec<FrameId>,
-}
-
-impl Batch {
-    /// Each sample's origin, period, and frames from the leaf up.
-    pub fn samples(&self) -> impl Iterator<Item = (OriginId, Option<u64>, &[FrameId])> {
-        let mut rest = &self.frames[..];
-        self.samples.iter().map(move |&(origin, period, len)| {
-            (origin, period, rest.split_off(..len).unwrap_or_default())
-        })
-    }
-}
-
 /// A sample that has its kernel frames, and waits for the others.
 struct Waiting {
     task: Task,
     time: u64,
-    weights: Vec<(OriginId, Option<u64>)>,
+    entries: Vec<Entry>,
     stack: Vec<FrameId>,
 }
 
@@ -87,8 +52,8 @@ pub struct Stacks {
     waiting_count: usize,
     counts: Counts,
     batch: Batch,
-    /// The origins and periods that the current sample counts under, and its frames.
-    weights: Vec<(OriginId, Option<u64>)>,
+    /// The entries that the current sample makes, and its frames.
+    entries: Vec<Entry>,
     stack: Vec<FrameId>,
 }
 
@@ -105,7 +70,7 @@ impl Stacks {
             waiting_count: 0,
             counts: Counts::default(),
             batch: Batch::default(),
-            weights: Vec::new(),
+            entries: Vec::new(),
             stack: Vec::new(),
         }
     }
@@ -126,6 +91,11 @@ impl Stacks {
                 self.processes.fork(child, parent, mappings)
             }
             Record::Exit(task) => self.processes.exit(task),
+            Record::Switch { task, time, departure } => {
+                let origin = self.origin(metadata, Some(task), EventId::default());
+                let happening = departure.map_or(Happening::SwitchIn, Happening::SwitchOut);
+                self.batch.push(Entry { origin, happening, period: None, time: Some(time) }, &[]);
+            }
             Record::KernelSymbol { start, len, name } => {
                 let region = self.frames.region(name, Kind::KernelFunction);
                 self.processes.kernel.insert(start..start.saturating_add(len), region, drop);
@@ -159,7 +129,8 @@ impl Stacks {
             self.batch.new_origins.push(Origin {
                 comm: if task.is_some() { name.trim().to_owned() } else { String::new() },
                 ids: task.map(|task| (task.pid.0, task.tid)),
-                event: metadata.event_name(event),
+                event,
+                event_name: metadata.event_name(event),
             });
         }
         OriginId::from_index(index)
@@ -167,10 +138,12 @@ impl Stacks {
 
     /// A sample that reads counters counts for each of them by how much it has risen.
     fn weigh(&mut self, metadata: &Metadata, sample: &Sample<'_>) {
-        self.weights.clear();
+        self.entries.clear();
+        let (happening, time) =
+            (Happening::Sample(sample.switch), sample.time.filter(|&time| time < MAX_REAL_TIME));
         let Some(counters) = sample.counters else {
             let origin = self.origin(metadata, sample.task, sample.event);
-            return self.weights.push((origin, sample.period));
+            return self.entries.push(Entry { origin, happening, period: sample.period, time });
         };
         let is_per_thread = metadata.events[sample.event.index()].attr.is(flag::INHERIT);
         let thread = sample.task.filter(|_| is_per_thread).unwrap_or(Task::UNKNOWN).tid;
@@ -180,7 +153,7 @@ impl Stacks {
             let rise = value.checked_sub(before).unwrap_or(value);
             if let Some(event) = metadata.event_with(id).filter(|_| rise > 0) {
                 let origin = self.origin(metadata, sample.task, event);
-                self.weights.push((origin, Some(rise)));
+                self.entries.push(Entry { origin, happening, period: Some(rise), time });
             }
         }
     }
@@ -209,11 +182,11 @@ impl Stacks {
         match self.walk(metadata, task, time).sample(sample) {
             Walked::Done(ending) => self.emit(ending),
             Walked::Deferred(cookie) => {
-                let (weights, stack) = (self.weights.clone(), self.stack.clone());
+                let (entries, stack) = (self.entries.clone(), self.stack.clone());
                 self.waiting.entry(cookie).or_default().push(Waiting {
                     task,
                     time,
-                    weights,
+                    entries,
                     stack,
                 });
                 self.waiting_count += 1;
@@ -231,7 +204,7 @@ impl Stacks {
                 continue;
             }
             self.waiting_count -= 1;
-            (self.weights, self.stack) = (waiting.weights, waiting.stack);
+            (self.entries, self.stack) = (waiting.entries, waiting.stack);
             let ending = self.walk(metadata, waiting.task, waiting.time).deferred(chain);
             self.emit(ending);
         }
@@ -241,7 +214,7 @@ impl Stacks {
     /// inside the kernel never gives them. Call it at the end.
     pub fn stop_waiting(&mut self) {
         for waiting in std::mem::take(&mut self.waiting).into_values().flatten() {
-            (self.weights, self.stack) = (waiting.weights, waiting.stack);
+            (self.entries, self.stack) = (waiting.entries, waiting.stack);
             self.emit(Ending::Whole);
         }
         self.waiting_count = 0;
@@ -249,25 +222,38 @@ impl Stacks {
 
     fn emit(&mut self, ending: Ending) {
         self.counts.add(ending);
-        for &(origin, period) in &self.weights {
-            self.batch.samples.push((origin, period, self.stack.len()));
-            self.batch.frames.extend_from_slice(&self.stack);
+        for &entry in &self.entries {
+            self.batch.push(entry, &self.stack);
         }
+    }
+
+    /// Adds `period` of `event` to a thread that is where it was last seen.
+    pub fn continue_thread(
+        &mut self,
+        metadata: &Metadata,
+        task: Task,
+        event: EventId,
+        time: u64,
+        period: u64,
+    ) {
+        let origin = self.origin(metadata, Some(task), event);
+        let (period, time) = (Some(period), Some(time));
+        self.batch.push(Entry { origin, happening: Happening::Continuation, period, time }, &[]);
     }
 
     /// Whether it is time to take the batch.
     #[inline]
     pub fn has_full_batch(&self) -> bool {
-        self.batch.frames.len() + self.batch.samples.len() >= BATCH_SIZE
+        self.batch.size() >= BATCH_SIZE
     }
 
     /// Takes the samples so far, if there are any.
     pub fn take_batch(&mut self) -> Option<Batch> {
-        if self.batch.samples.is_empty() {
+        if self.batch.size() == 0 {
             return None;
         }
-        let new_frames = std::mem::take(&mut self.frames.fresh);
-        Some(Batch { new_frames, ..std::mem::take(&mut self.batch) })
+        self.batch.new_frames = std::mem::take(&mut self.frames.fresh);
+        Some(std::mem::take(&mut self.batch))
     }
 
     /// What there is to say at the end of the recording `name`.

@@ -2,7 +2,7 @@
 
 use profpipe_io::{note, plural, warn};
 
-use crate::naming_report::NamingReport;
+use crate::naming_report::{NamingReport, Recorder};
 use crate::walk::Ending;
 
 /// For each way in which a stack can be broken: the share of the stacks, in percent, from which it
@@ -22,12 +22,12 @@ const BROKEN_STACKS: [(Ending, u64, &str); 6] = [
     (
         Ending::CopyTooSmall,
         5,
-        "are cut, since perf copied too little of them; record with --call-graph dwarf,65528",
+        "are cut, since too little of them was copied; record with --call-graph dwarf,65528",
     ),
     (
         Ending::OtherStack,
         5,
-        "go on in another stack, which perf does not copy; record Go programs with -g",
+        "go on in another stack, which was not copied; record Go programs with -g",
     ),
     (Ending::NoTables, 5, "end early, in code whose file or unwind tables are not at hand"),
     (
@@ -83,13 +83,13 @@ impl Summary {
     }
 
     /// Tells of broken stacks and missing names. Call it when all frames have been named.
-    pub fn tell(&self) {
+    pub fn tell(&self, recorder: Recorder) {
         let (name, counts) = (&self.naming.name, &self.counts);
-        self.naming.tell();
+        self.naming.tell(recorder);
         for ((_, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
             if count * 100 > counts.samples * least_percent {
                 let percent = (count * 100).div_ceil(counts.samples);
-                warn(format!("{name}: {percent}% of the stacks {what}"));
+                warn(format!("{name}: {percent}% of the stacks {}", recorder.advise(what)));
             }
         }
         if counts.unknown_samples > 0 {
@@ -100,7 +100,9 @@ impl Summary {
         }
         if counts.throttles > 0 {
             let times = plural(counts.throttles, "time");
-            note(format!("{name}: the kernel paused sampling {times}; record with a lower -F"));
+            note(recorder.advise(&format!(
+                "{name}: the kernel paused sampling {times}; record with a lower -F"
+            )));
         }
     }
 }

@@ -3,16 +3,15 @@
 
 use std::ops::Range;
 
-use profpipe_stream::limits;
 use profpipe_symbols::Role;
-use profpipe_symbols::unwind::{FramePointer, Register, Registers, Rule, Step};
+use profpipe_symbols::unwind::FramePointer;
 
 use crate::cursor::Cursor;
-use crate::frames::{FrameId, Frames, Unwinding};
+use crate::frames::{FrameId, Frames};
 use crate::metadata::Metadata;
 use crate::processes::{AddressSpace, Region};
 use crate::record::Mode;
-use crate::sample::{Sample, StackCopy};
+use crate::sample::Sample;
 
 // The markers in a call chain, which say whose addresses follow.
 const FIRST_MARKER: u64 = -4095_i64 as u64;
@@ -21,19 +20,8 @@ const MARKER_USER: u64 = -512_i64 as u64;
 /// A cookie follows, by which a later record gives the user frames.
 const MARKER_DEFERRED: u64 = -640_i64 as u64;
 
-/// The DWARF number of each x86-64 register, in perf's order: `ax bx cx dx si di bp sp ip`, seven
-/// that no frame depends on, and `r8` to `r15`.
-const X86_64_REGISTERS: [u16; 24] = {
-    const NONE: u16 = u16::MAX;
-    [
-        0, 3, 2, 1, 4, 5, 6, 7, 16, NONE, NONE, NONE, NONE, NONE, NONE, NONE, 8, 9, 10, 11, 12, 13,
-        14, 15,
-    ]
-};
-/// An address that is further than this from the stack pointer is in another stack.
-const MAX_STACK_BYTES: u64 = 1 << 30;
 /// The kernel follows this many frames, unless `kernel.perf_event_max_stack` is raised.
-const KERNEL_MAX_FRAMES: usize = 127;
+pub const KERNEL_MAX_FRAMES: usize = 127;
 
 /// Whether the user part of a stack is whole, and why not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +65,7 @@ pub struct Walk<'a> {
 
 impl Walk<'_> {
     #[inline]
-    fn frame(&mut self, mode: Mode, address: u64) -> FrameId {
+    pub fn frame(&mut self, mode: Mode, address: u64) -> FrameId {
         let region = match mode {
             Mode::Kernel => {
                 let image = self.kernel_image.filter(|&(start, _)| start <= address);
@@ -95,7 +83,7 @@ impl Walk<'_> {
     }
 
     #[inline]
-    fn push(&mut self, mode: Mode, role: Role, address: u64) -> FrameId {
+    pub fn push(&mut self, mode: Mode, role: Role, address: u64) -> FrameId {
         let frame = self.frame(mode, role.instruction(address));
         self.stack.push(frame);
         frame
@@ -112,9 +100,11 @@ impl Walk<'_> {
         // The first address after a marker is where that mode was interrupted.
         let (mut mode, mut role, mut count) = (sample.mode, Role::Sampled, 0);
         let mut chain = sample.callchain.unwrap_or_default();
+        // What is left of the chain when its user callers are not needed.
+        let mut callers = chain;
         while let Some(address) = chain.u64() {
             if address >= FIRST_MARKER {
-                role = Role::Sampled;
+                (role, callers) = (Role::Sampled, chain);
                 mode = match address {
                     MARKER_DEFERRED => return Walked::Deferred(chain.u64().unwrap_or(0)),
                     MARKER_KERNEL => Mode::Kernel,
@@ -134,7 +124,7 @@ impl Walk<'_> {
             if leaf_mode.take() != Some(mode) && address != 0 {
                 self.push(mode, role, address);
             }
-            role = Role::Return;
+            (role, callers) = (Role::Return, chain);
             count += 1;
         }
 
@@ -144,7 +134,7 @@ impl Walk<'_> {
             }
             Ending::Whole
         } else if let Some(copy) = &sample.stack_copy {
-            self.unwind(copy, user_start.is_some())
+            self.unwind(copy, user_start.is_some(), callers)
         } else if count >= KERNEL_MAX_FRAMES && count % KERNEL_MAX_FRAMES == 0 {
             Ending::TooDeep
         } else {
@@ -180,61 +170,5 @@ impl Walk<'_> {
         } else {
             Ending::NoFramePointers
         }
-    }
-
-    fn unwind(&mut self, copy: &StackCopy<'_>, has_user_leaf: bool) -> Ending {
-        if !copy.is_64_bit || !["x86_64", ""].contains(&self.metadata.arch.as_str()) {
-            return Ending::OtherArchitecture;
-        }
-        let mut registers = Registers::default();
-        let present =
-            X86_64_REGISTERS.iter().enumerate().filter(|(bit, _)| copy.mask >> bit & 1 == 1);
-        for ((_, &number), value) in present.zip(copy.registers.words()) {
-            if let Some(register) = Register::numbered(number) {
-                registers[register] = value;
-            }
-        }
-        let bottom = registers[Register::SP];
-        let read = |address: u64| {
-            let rest = copy.stack.get(usize::try_from(address.checked_sub(bottom)?).ok()?..)?;
-            Some(u64::from_le_bytes(*rest.first_chunk()?))
-        };
-        let mut frame = self.frame(Mode::User, registers[Register::IP]);
-        if !has_user_leaf {
-            self.stack.push(frame);
-        }
-        let by_frame_pointer = Rule::by_frame_pointer();
-        // Each frame takes at least a word, so a longer stack would be a loop.
-        for _ in 0..limits::STACK_DEPTH.min(copy.stack.len() / 8 + 1) {
-            let unwinding = self.frames.unwinding(frame);
-            let has_rule = matches!(unwinding, Unwinding::ByRule(_));
-            let step = match unwinding {
-                Unwinding::ByRule(rule) => rule.step(&mut registers, read),
-                // The first frame of a thread clears the frame pointer.
-                Unwinding::ByFramePointer if registers[Register::FP] == 0 => Step::Outermost,
-                Unwinding::ByFramePointer => by_frame_pointer.step(&mut registers, read),
-                Unwinding::Unknown => Step::Lost,
-            };
-            match step {
-                Step::Caller(role) => {
-                    frame = self.push(Mode::User, role, registers[Register::IP]);
-                    if !self.frames.is_code(frame) {
-                        self.stack.pop();
-                        break;
-                    }
-                }
-                Step::Outermost => return Ending::Whole,
-                Step::Unreadable(address)
-                    if has_rule && address.abs_diff(bottom) > MAX_STACK_BYTES =>
-                {
-                    return Ending::OtherStack;
-                }
-                Step::Unreadable(address) if copy.is_full && address >= bottom => {
-                    return Ending::CopyTooSmall;
-                }
-                Step::Unreadable(_) | Step::Lost => break,
-            }
-        }
-        Ending::NoTables
     }
 }

@@ -8,6 +8,7 @@ mod advice;
 pub mod callers;
 pub mod filter;
 pub mod listing;
+pub mod phases;
 mod profiles;
 pub mod ranking;
 mod run_totals;

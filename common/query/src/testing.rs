@@ -19,6 +19,7 @@ pub fn profile_of(stacks: &[(&str, i64)]) -> (Profile, Vec<Sample>) {
 
 /// A sample's function names, root first.
 pub fn stack_text(profile: &Profile, sample: &Sample) -> String {
-    let name = |&id| &profile[profile[profile[id].lines[0].function].name];
+    let name =
+        |&id: &profpipe_stream::LocationId| &profile[profile[profile[id].lines[0].function].name];
     sample.stack.iter().rev().map(name).collect::<Vec<&str>>().join(";")
 }

@@ -41,3 +41,6 @@ pub const DATABASE_BYTES: u64 = 4 << 30;
 /// How many times its stored size a compressed section of a binary may claim to be.
 #[doc(hidden)]
 pub const INFLATION: u64 = 1100;
+/// Stacks in all the intervals of one timeline together.
+#[doc(hidden)]
+pub const TIMED_STACKS: usize = 1 << 24;

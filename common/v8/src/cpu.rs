@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use profpipe_analysis::Timeline;
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Error, Result};
 use profpipe_stream::{Header, Id, Label, Line, Location, Profile, ValueType};
@@ -50,6 +51,9 @@ pub struct CpuProfile {
     pub deltas: Series,
     /// How long the recording lasted; 0 is unknown.
     pub(crate) duration: i64,
+    /// How long after the start of a trace this profile began.
+    #[doc(hidden)]
+    pub start: i64,
 }
 
 impl CpuProfile {
@@ -92,11 +96,17 @@ impl CpuProfile {
     /// Fails if its nodes form no tree, if one is missing and `gaps` refuses that, or if the output
     /// cannot be written.
     pub fn write(self, import: &mut Import, labels: Vec<Label>, gaps: &mut Gaps) -> Result<()> {
-        self.tree(&mut import.profile, gaps)?.write(import, labels)
+        let timeline = import.timeline();
+        self.tree(&mut import.profile, gaps, timeline)?.write(import, labels)
     }
 
-    pub(crate) fn tree(mut self, profile: &mut Profile, gaps: &mut Gaps) -> Result<CallTree> {
-        let mut tree = CallTree::new(2);
+    pub(crate) fn tree(
+        mut self,
+        profile: &mut Profile,
+        gaps: &mut Gaps,
+        timeline: Option<Timeline>,
+    ) -> Result<CallTree> {
+        let mut tree = CallTree::with_timeline(2, timeline);
         let (index, calls) = self.nodes.graft(&mut tree, gaps)?;
         match &self.samples {
             Some(samples) if self.deltas.len() == samples.len() || self.deltas.is_empty() => {
@@ -111,7 +121,7 @@ impl CpuProfile {
                     let hits = nodes.map(|node| Ok((node?, 1)));
                     spread_evenly(&mut tree, hits, samples.len() as i128, self.duration)?;
                 } else {
-                    let times = self.deltas.iter().scan(0_i64, |time, delta| {
+                    let times = self.deltas.iter().scan(self.start, |time, delta| {
                         *time = time.saturating_add(delta);
                         Some(*time)
                     });
@@ -191,14 +201,14 @@ pub fn charge_in_time_order(
     let mut previous: Option<(i64, CallId)> = None;
     let mut charge =
         |tree: &mut CallTree, time: i64, node: CallId| match previous.replace((time, node)) {
-            Some((since, node)) => tree.add(node, CPU, time.saturating_sub(since)),
+            Some((since, node)) => tree.add_span(node, CPU, since..time),
             None => Ok(()),
         };
     let mut waiting: BinaryHeap<Reverse<(i64, usize, CallId)>> = BinaryHeap::new();
     let mut block: Vec<(i64, usize, CallId)> = Vec::new();
     for (number, (node, time)) in nodes.zip(times).enumerate() {
         let node = node?;
-        tree.add(node, SAMPLES, 1)?;
+        tree.add_at(node, SAMPLES, 1, time)?;
         block.push((time, number, node));
         if block.len() < BLOCK_LEN && (number as i64) < count - 1 {
             continue;
@@ -217,7 +227,9 @@ pub fn charge_in_time_order(
         }
     }
     let mean = latest.saturating_sub(earliest).checked_div(count - 1).unwrap_or(latest);
-    previous.map_or(Ok(()), |(_, last)| tree.add(last, CPU, mean.max(0)))
+    previous.map_or(Ok(()), |(time, last)| {
+        tree.add_span(last, CPU, time..time.saturating_add(mean.max(0)))
+    })
 }
 
 /// Moves a node's values to its lines. V8 counts ticks apart from samples, so they serve only as

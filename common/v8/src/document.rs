@@ -1,5 +1,6 @@
 //! The top-level object of a `.cpuprofile` or a `.heapprofile`, or of a chunk in a trace.
 
+use profpipe_analysis::Timeline;
 use profpipe_convert::CallTree;
 use profpipe_io::{Error, Result};
 use profpipe_json::{Json, Kind};
@@ -94,6 +95,19 @@ impl Document {
     /// # Errors
     /// When it has no nodes, or they form no tree.
     pub fn into_tree(self, profile: &mut Profile) -> Result<(Header, CallTree)> {
+        self.into_timed_tree(profile, None)
+    }
+
+    /// As [`into_tree`](Self::into_tree), with the values of each interval of `timeline`.
+    ///
+    /// # Errors
+    /// Also when there is a timeline, and the samples have no times.
+    #[doc(hidden)]
+    pub fn into_timed_tree(
+        self,
+        profile: &mut Profile,
+        timeline: Option<Timeline>,
+    ) -> Result<(Header, CallTree)> {
         let Self(mut cpu) = self;
         if cpu.nodes.rows.is_empty() {
             return Err(Error::new("it has neither `nodes` nor `head`, so it is no V8 profile"));
@@ -104,9 +118,9 @@ impl Document {
             } else {
                 Header { duration_nanos: cpu.duration, ..cpu_header() }
             };
-            return Ok((header, cpu.tree(profile, &mut Gaps::Refused)?));
+            return Ok((header, cpu.tree(profile, &mut Gaps::Refused, timeline)?));
         }
-        let mut tree = CallTree::new(1);
+        let mut tree = CallTree::with_timeline(1, timeline);
         let (_, calls) = cpu.nodes.graft(&mut tree, &mut Gaps::Refused)?;
         calls
             .iter()

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use profpipe_io::{Error, Place, Result, Text};
+use profpipe_perf::Happening;
 use profpipe_stream::{Id, IdMap, LocationId, Profile, limits, lossy};
 
 use super::chain::{Chain, Source};
@@ -15,7 +16,8 @@ use super::line::Indent;
 use super::mappings::{Objects, Placement};
 use super::quality::{LastLine, Quality};
 use super::words::{Word, decimal};
-use crate::columns::{Columns, Declaration, Record, SourceId};
+use crate::columns::{Declaration, SourceId};
+use crate::output::{Event, Output};
 
 /// perf gives the off-CPU samples that it adds at the end a time of centuries.
 const MAX_REAL_TIME: u64 = i64::MAX as u64;
@@ -36,7 +38,7 @@ struct KnownLines {
 /// A record whose frames may not all have come.
 #[derive(Clone, Copy)]
 struct Open {
-    record: Record,
+    record: Event,
     /// The frame on the header line. It counts only if no others follow.
     own_frame: Option<LocationId>,
     kind: Opening,
@@ -54,9 +56,14 @@ enum Opening {
     UserFrames(Cookie),
 }
 
+/// A sample that has no header.
+fn bare_sample(source: SourceId) -> Event {
+    Event { source, happening: Happening::Sample(None), period: None, time: None }
+}
+
 pub struct Assembler<'a> {
     profile: &'a mut Profile,
-    columns: &'a mut Columns,
+    output: &'a mut Output,
     quality: Quality,
     known_lines: IdMap<LexerId, KnownLines>,
     /// The frames that any lexer has sent, so that each is parsed once, at its first place.
@@ -78,10 +85,10 @@ pub struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(text: &Text, profile: &'a mut Profile, columns: &'a mut Columns) -> Self {
+    pub fn new(text: &Text, profile: &'a mut Profile, output: &'a mut Output) -> Self {
         Self {
             profile,
-            columns,
+            output,
             quality: Quality::new(text),
             known_lines: IdMap::default(),
             frames: HashMap::default(),
@@ -138,19 +145,20 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn idle(&mut self) -> Result<()> {
-        self.columns.idle(self.profile)
+        self.output.idle(self.profile)
     }
 
     pub fn finish(mut self) -> Result<()> {
         self.close()?;
         let waiting = self.deferred.give_up();
         self.add_all(waiting)?;
+        self.quality.has_waits = self.output.has_waits();
         self.quality.conclude(&mut self.profile.header)
     }
 
     fn add_all(&mut self, samples: Vec<Waiting>) -> Result<()> {
         let mut add =
-            |(record, mut stack): Waiting| self.columns.add(self.profile, record, &mut stack);
+            |(record, mut stack): Waiting| self.output.add(self.profile, record, &mut stack);
         samples.into_iter().try_for_each(&mut add)
     }
 
@@ -210,8 +218,7 @@ impl<'a> Assembler<'a> {
             self.close()?;
         }
         if self.open.is_none() {
-            let record =
-                Record { source: self.columns.source(self.profile, [""; 4]), period: None };
+            let record = bare_sample(self.output.source(self.profile, [""; 4]));
             let open = Open { record, own_frame: None, kind: Opening::Bare, line: self.line };
             // An empty header and an empty call chain make two blank lines.
             let between_records = self.quality.samples > 0 && indent == Indent::Chain;
@@ -285,7 +292,7 @@ impl<'a> Assembler<'a> {
             }
             SlowToken::UserFrames(cookie) => {
                 self.close()?;
-                let record = Record { source: SourceId::default(), period: None };
+                let record = bare_sample(SourceId::default());
                 let kind = Opening::UserFrames(cookie);
                 self.open = Some(Open { record, own_frame: None, kind, line: self.line });
                 Ok(())
@@ -300,7 +307,9 @@ impl<'a> Assembler<'a> {
         self.quality.metadata_lines += 1;
         if let Some(rest) = text.strip_prefix(b"# event : name = ") {
             let rest = lossy(rest);
-            self.columns.declare(rest.split(", ").next().unwrap_or(&rest), Declaration::TextHeader);
+            self.output
+                .columns
+                .declare(rest.split(", ").next().unwrap_or(&rest), Declaration::TextHeader);
         } else if text.starts_with(b"PERF_RECORD_MMAP") {
             self.objects.note_mmap(self.profile, text);
         } else if text.starts_with(b"PERF_RECORD_LOST") {
@@ -316,7 +325,7 @@ impl<'a> Assembler<'a> {
                 let text = lossy(&self.texts[new_text.text]);
                 let mut fields = text.split('\n');
                 let source = self
-                    .columns
+                    .output
                     .source(self.profile, std::array::from_fn(|_| fields.next().unwrap_or("")));
                 known.origins.push(source);
                 source
@@ -355,11 +364,20 @@ impl<'a> Assembler<'a> {
 
         let period = (header.period.map(i64::try_from).transpose())
             .map_err(|_| self.error_here("the period overflows 64 bits".to_owned()))?;
-        if let Some(nanos) = header.nanos.filter(|&nanos| nanos < MAX_REAL_TIME) {
+        let time = header.nanos.filter(|&nanos| nanos < MAX_REAL_TIME);
+        if !matches!(header.happening, Happening::Sample(_)) {
+            self.quality.metadata_lines += 1;
+            let event = Event { source, happening: header.happening, period, time };
+            return self.output.add(self.profile, event, &mut Vec::new());
+        }
+        if let Some(nanos) = time {
             let (first, last) = self.quality.times.unwrap_or((nanos, nanos));
             self.quality.times = Some((first.min(nanos), last.max(nanos)));
         }
-        let (record, kind) = (Record { source, period }, Opening::Header(header.certainty));
+        let (record, kind) = (
+            Event { source, happening: header.happening, period, time },
+            Opening::Header(header.certainty),
+        );
         self.open = Some(Open { record, own_frame, kind, line: self.line });
         Ok(())
     }
@@ -397,7 +415,7 @@ impl<'a> Assembler<'a> {
         self.quality.sample_lines += frames + u64::from(has_header);
         self.quality.has_sure_sample |= open.kind == Opening::Header(Certainty::Sure) && frames > 0;
         let Some(cookie) = self.cookie.take() else {
-            return self.columns.add(self.profile, open.record, &mut self.stack);
+            return self.output.add(self.profile, open.record, &mut self.stack);
         };
         self.deferred.hold(cookie, (open.record, self.stack.clone()));
         let overdue = if self.deferred.is_full() { self.deferred.give_up() } else { Vec::new() };

@@ -11,7 +11,7 @@
 use indexmap::IndexMap;
 use profpipe_stream::LocationId;
 
-use crate::columns::Record;
+use crate::output::Event;
 
 /// Past this many cookies, samples stop waiting.
 const MAX_COOKIES: usize = 100_000;
@@ -21,7 +21,7 @@ const MAX_COOKIES: usize = 100_000;
 pub struct Cookie(pub u64);
 
 /// A sample with its kernel frames.
-pub type Waiting = (Record, Vec<LocationId>);
+pub type Waiting = (Event, Vec<LocationId>);
 
 #[derive(Default)]
 pub struct Deferred(IndexMap<Cookie, Vec<Waiting>>);

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use profpipe_io::{Block, interrupt};
+use profpipe_perf::Happening;
 use profpipe_stream::{Id, typed_id};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -100,6 +101,7 @@ pub struct HeaderToken {
     pub nanos: Option<u64>,
     pub period: Option<u64>,
     pub certainty: Certainty,
+    pub happening: Happening,
     /// The line if it is doubtful, and else nothing.
     pub text: Range<usize>,
 }
@@ -206,9 +208,13 @@ impl Lexer {
             self.key.push(b'\n');
         }
         let origin = intern(&mut self.origins, &self.key, batch);
-        let frame = header.frame().map(|frame| intern(&mut self.lines, frame, batch));
+        let happening = header.happening();
+        let frame = header
+            .frame()
+            .filter(|_| matches!(happening, Happening::Sample(_)))
+            .map(|frame| intern(&mut self.lines, frame, batch));
         let text = if certainty == Certainty::Doubtful { batch.keep(line) } else { 0..0 };
-        HeaderToken { origin, frame, nanos, period, certainty, text }
+        HeaderToken { origin, frame, nanos, period, certainty, happening, text }
     }
 }
 

@@ -76,7 +76,11 @@ pub fn classify(line: &[u8]) -> Line<'_> {
         None if opens_with_address && indent != Indent::Odd => None,
         None => memmem::find(line, b"PERF_RECORD_").map(|at| &line[at..]),
     };
-    if let Some(record) = side_band {
+    if side_band
+        .is_some_and(|record| header.nanos.is_some() && record.starts_with(b"PERF_RECORD_SWITCH"))
+    {
+        Line::Header(header)
+    } else if let Some(record) = side_band {
         Line::Metadata(record)
     } else if header.origin.event == b"metric" {
         // `-F +metric` repeats the header for each figure that it computes.

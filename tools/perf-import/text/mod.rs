@@ -18,7 +18,7 @@ mod workers;
 use profpipe_io::{Format, Result, Text};
 use profpipe_stream::Profile;
 
-use crate::columns::Columns;
+use crate::output::Output;
 use assembler::Assembler;
 use workers::{Delivery, Workers};
 
@@ -26,12 +26,12 @@ pub fn import(
     text: Text,
     threads: usize,
     profile: &mut Profile,
-    columns: &mut Columns,
+    output: &mut Output,
 ) -> Result<()> {
     if let Some(format) = Format::certain(text.head()) {
         return Err(format.misplaced().in_file(&text.name));
     }
-    let mut assembler = Assembler::new(&text, profile, columns);
+    let mut assembler = Assembler::new(&text, profile, output);
     for delivery in Workers::spawn(text, threads) {
         match delivery? {
             Delivery::Batch(batch) => assembler.take(batch)?,

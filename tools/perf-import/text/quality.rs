@@ -32,6 +32,8 @@ pub struct Quality {
     /// Whether a header beyond doubt has had frames, as nothing but perf's text does.
     pub has_sure_sample: bool,
     pub has_call_chains: bool,
+    /// Whether `--off-cpu` has found switch records, which serve without samples.
+    pub has_waits: bool,
     /// Whether frames name their objects.
     pub has_objects: bool,
     pub metadata_lines: u64,
@@ -52,6 +54,7 @@ impl Quality {
             sample_lines: 0,
             has_sure_sample: false,
             has_call_chains: false,
+            has_waits: false,
             has_objects: false,
             metadata_lines: 0,
             lost: 0,
@@ -99,7 +102,7 @@ impl Quality {
                 .remedy("use: perf-import perf.data, or perf script | perf-import")
         };
         let error = match self.lookalike {
-            _ if self.samples > 0 && !is_mostly_stray => return Ok(()),
+            _ if self.has_waits || (self.samples > 0 && !is_mostly_stray) => return Ok(()),
             Some(format) => format.misplaced(),
             None if self.samples > 0 => foreign("most lines belong to no sample"),
             None if self.stray_lines > 0 => foreign("no samples"),

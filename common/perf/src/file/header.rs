@@ -15,8 +15,14 @@ use crate::metadata::{Metadata, feature};
 const HEADER_BYTES: u64 = 104;
 /// A section is given by its offset and its size.
 const SECTION_BYTES: u64 = 16;
-const NEEDED_FEATURES: [u64; 5] =
-    [feature::BUILD_ID, feature::HOSTNAME, feature::OS_RELEASE, feature::ARCH, feature::EVENT_DESC];
+const NEEDED_FEATURES: [u64; 6] = [
+    feature::TRACING_DATA,
+    feature::BUILD_ID,
+    feature::HOSTNAME,
+    feature::OS_RELEASE,
+    feature::ARCH,
+    feature::EVENT_DESC,
+];
 
 /// Whether perf got to finish the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,6 +17,7 @@ use profpipe_io::{Arrival, Bytes, Error, Result, note, plural, track_progress, w
 use crate::cursor::{Cursor, Endian};
 use crate::metadata::Metadata;
 use crate::record::{Header, Record, kind};
+use crate::switch::SwitchLayout;
 use header::Condition;
 use order::Sorter;
 use source::{End, Next, Source};
@@ -172,6 +173,9 @@ impl Recording {
         while let Some(index) = (0..sources.len()).min_by_key(|&index| sources[index].0) {
             let (reached, source) = &mut sources[index];
             let ending = loop {
+                if let Some(data) = source.take_tracing_data() {
+                    metadata.switch_layout = SwitchLayout::find(&data);
+                }
                 let (header, bytes) = match source.next()? {
                     Next::Record(header, bytes) => (header, bytes),
                     Next::Empty => break None,

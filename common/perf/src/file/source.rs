@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use profpipe_io::{Error, Place, Result};
+use profpipe_stream::limits;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use crate::cursor::{Cursor, Endian};
@@ -100,8 +101,10 @@ pub struct Source {
     /// The place in the file of the first unread byte, and of the latest record.
     position: u64,
     record_position: u64,
-    /// The bytes of a payload that follows a record, and is not needed.
+    /// The bytes that are still to come of a payload that follows a record.
     to_skip: u64,
+    /// The payload so far, if it is the tracing data.
+    tracing_data: Option<Vec<u8>>,
     is_exhausted: bool,
     unpacker: Option<Unpacker>,
 }
@@ -117,6 +120,7 @@ impl Source {
             position,
             record_position: position,
             to_skip: 0,
+            tracing_data: None,
             is_exhausted: false,
             unpacker: None,
         }
@@ -139,7 +143,18 @@ impl Source {
         Ok(())
     }
 
+    /// The formats of a stream's tracepoints, once, when they have all come.
+    #[inline]
+    pub fn take_tracing_data(&mut self) -> Option<Vec<u8>> {
+        self.tracing_data.take_if(|_| self.to_skip == 0)
+    }
+
     fn skip(&mut self, bytes: u64) {
+        if let Some(data) =
+            self.tracing_data.as_mut().filter(|data| data.len() < limits::RECORD_BYTES)
+        {
+            data.extend_from_slice(&self.buffer.unread()[..bytes as usize]);
+        }
         self.buffer.start += bytes as usize;
         self.position += bytes;
         self.to_skip -= bytes;
@@ -185,6 +200,7 @@ impl Source {
                     let is_trace = header.kind == kind::AUXTRACE;
                     let payload = if is_trace { body.u64() } else { body.u32().map(u64::from) };
                     self.to_skip = payload.ok_or_else(|| self.error("a record is too short"))?;
+                    self.tracing_data = (!is_trace).then(Vec::new);
                     self.skip(self.to_skip.min(self.buffer.unread().len() as u64));
                     return Ok(Next::Record(header, &[0; Header::BYTES]));
                 }

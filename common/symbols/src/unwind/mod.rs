@@ -21,6 +21,7 @@
 mod eh_frame;
 mod rule;
 mod tables;
+mod x86_64;
 
 pub use eh_frame::{EhFrame, Scratch};
 pub use rule::{Cfa, FramePointer, Register, Registers, Rule, Saved, Step};

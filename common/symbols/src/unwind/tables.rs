@@ -7,7 +7,7 @@ use gimli::{BaseAddresses, CieOrFde, DebugFrame, LittleEndian, UnwindSection};
 use object::{Architecture, Object};
 
 use super::eh_frame::{Entry, Reader, rule_in};
-use super::{EhFrame, Rule, Scratch};
+use super::{EhFrame, Rule, Saved, Scratch, x86_64};
 use crate::go::{GoFrame, GoTable};
 use crate::shared_bytes::SharedBytes;
 use crate::{Binary, LinkAddress};
@@ -121,6 +121,30 @@ impl UnwindTables {
             }
             None => self.rule_in_debug_frame(address, scratch),
         }
+    }
+
+    /// How many bytes the function at `address` keeps under its frame pointer, not counting what it
+    /// allocates later: the registers that it has pushed, and the room for its variables.
+    pub fn least_frame_size(&self, address: LinkAddress, scratch: &mut Scratch) -> Option<u64> {
+        /// The return address and the caller's frame pointer are above the frame pointer.
+        const ABOVE: u64 = 16;
+        let depth = |(_, place): &(_, Saved)| match place {
+            Saved::AtCfa(offset) => u64::from(offset.unsigned_abs()).saturating_sub(ABOVE),
+            _ => 0,
+        };
+        let pushed = self.rule(address, scratch)?.saved.iter().map(depth).max().unwrap_or(0);
+        let function = self.function_range(address)?;
+        let before =
+            self.binary.bytes_at(function.start)?.get(..(address.0 - function.start) as usize)?;
+        Some(pushed + x86_64::reserved_bytes(before))
+    }
+
+    /// Whether the instruction before `address` is a call.
+    pub fn follows_call(&self, LinkAddress(address): LinkAddress) -> bool {
+        let code = address
+            .checked_sub(x86_64::LONGEST_CALL as u64)
+            .and_then(|at| self.binary.bytes_at(at));
+        code.and_then(<[u8]>::first_chunk).is_some_and(x86_64::ends_in_call)
     }
 
     /// The addresses of the function that holds `address`.

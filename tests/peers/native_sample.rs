@@ -1,0 +1,159 @@
+//! native-sample and `perf-import --off-cpu` on real programs, against perf.
+
+use std::collections::BTreeMap;
+
+use crate::support::raw_pprof::{real_functions, stacks};
+use crate::support::{Job, Scratch, data, says, wait_until};
+
+/// Where the threads of C, C++, Rust and Go programs begin, and the loader before them.
+const ENTRY_POINTS: &str = r"^(_start|_dl_start.*|_dl_init|_*clone3?|runtime\.(goexit|mstart|rt0_go|mcall|morestack)(\.abi0)?)$";
+
+/// What goes before a command, to run it as we are, as an ordinary user, and as in a container.
+fn circumstances(s: &Scratch) -> [&'static str; 3] {
+    s.ok("cc $FIXTURES/programs/deny.c -o deny; cp $(command -v native-sample) .; chmod 777 .");
+    let is_root = s.ok("id -u") == "0\n";
+    [
+        "",
+        if is_root { "setpriv --reuid 65534 --regid 65534 --clear-groups" } else { "" },
+        "./deny perf",
+    ]
+}
+
+/// The share of each real function in the time outside the kernel, by its object and name.
+fn shares(s: &Scratch, profile: &str) -> BTreeMap<String, f64> {
+    let mut stacks = stacks(s, profile);
+    stacks.retain(|(stack, _)| !stack[0].object.contains("kernel"));
+    let total: i64 = stacks.iter().map(|(_, count)| count).sum();
+    let rows = real_functions(&stacks, |_| true);
+    rows.into_iter().map(|(name, (flat, _))| (name, flat as f64 * 100.0 / total as f64)).collect()
+}
+
+/// perf watches the very run that we sample, so that the two differ by chance alone.
+fn check_against_perf(s: &Scratch, name: &str, command: &str) {
+    for prefix in circumstances(s) {
+        s.ok(&format!(
+            "rm -f ours; perf record -q -N -o perf.data -e cpu-clock:u -F 4999 -- {prefix} ./native-sample --interval 400us -o ours -- {command} > printed
+            perf script --no-demangle --comms {name} | perf-import | pprof-symbolize -o theirs"
+        ));
+        let (ours, theirs) = (shares(s, "ours"), shares(s, "theirs"));
+        let mut largest: Vec<(&String, &f64)> = theirs.iter().collect();
+        largest.sort_by(|a, b| b.1.total_cmp(a.1));
+        assert!(largest.len() >= 5, "{command}: {largest:?}");
+        for (function, share) in largest.into_iter().take(10) {
+            let found = ours.get(function).unwrap_or(&0.0);
+            assert!(
+                (found - share).abs() < 3.0,
+                "{prefix} {command}: {function} has {found}, and {share} in perf"
+            );
+        }
+        let total = |filter: &str| {
+            s.json(&format!("pprof-filter {filter} ours | pprof-top --json"))["total"]
+                .as_f64()
+                .unwrap()
+        };
+        let whole = total(&format!("--focus '{ENTRY_POINTS}'")) / total("");
+        assert!(whole >= 0.99, "{prefix} {command}: only {whole} of the stacks are whole");
+    }
+}
+
+#[test]
+fn sqlite_agrees_with_perf() {
+    let query = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 1500000) select count(distinct i * 7 % 1000), max(printf('%d', i)) from n;";
+    check_against_perf(
+        &Scratch::with(&[("q.sql", &query)]),
+        "sqlite3",
+        "sqlite3 :memory: '.read q.sql'",
+    );
+}
+
+#[test]
+fn python_agrees_with_perf() {
+    let script = "import difflib, argparse\nlines = open(argparse.__file__).read()\nfor _ in range(3): difflib.SequenceMatcher(None, lines[:20000], lines[9000:29000]).ratio()\n";
+    check_against_perf(&Scratch::with(&[("a.py", &script)]), "python3", "/usr/bin/python3 a.py");
+}
+
+#[test]
+fn a_rust_program_agrees_with_perf() {
+    let s = Scratch::new();
+    s.ok("rustc -O -g $FIXTURES/programs/words.rs -o words");
+    check_against_perf(&s, "words", "./words");
+}
+
+#[test]
+fn a_go_program_agrees_with_perf() {
+    let s = Scratch::new();
+    s.ok("CGO_ENABLED=0 go build -o gofmt cmd/gofmt; mkdir src; for n in 1 2 3; do cp -r $(go env GOROOT)/src/go/types src/$n; done; chmod -R a+rX src");
+    check_against_perf(&s, "gofmt", "./gofmt -l src");
+}
+
+#[test]
+fn a_static_c_program_agrees_with_perf() {
+    let s = Scratch::new();
+    s.ok(&format!("cd {}/moonbit; cc -O2 -static -w -fwrapv -fno-strict-aliasing -Irt artifacts/json.native.release.c rt/mbt_rt.c -lm -o $OLDPWD/json", data().display()));
+    check_against_perf(&s, "json", "./json");
+}
+
+#[test]
+fn an_ordinary_user_is_told_of_the_kernels_time_and_can_measure_waits() {
+    let s = Scratch::new();
+    let [_, user, _] = circumstances(&s);
+    let ran = s.succeeds(&format!(
+        "{user} ./native-sample --method perf -o p dd if=/dev/urandom of=/dev/null bs=1M count=100"
+    ));
+    says(&ran.stderr, &["was in the kernel, and is not in the profile"]);
+    s.ok("cc -O2 $FIXTURES/programs/waits.c -o waits");
+    let took = s.json(&format!("{user} ./native-sample --wall -o q ./waits"))[0].as_f64().unwrap();
+    assert!((s.top("pprof-top q")["few_long"].1 as f64 / took - 1.0).abs() < 0.05);
+}
+
+#[test]
+fn off_cpu_time_goes_to_the_function_that_waits() {
+    let s = Scratch::new();
+    s.ok("cc -O2 $FIXTURES/programs/waits.c -o waits");
+    for perf in ["perf", "perf-6.12"] {
+        let record =
+            "record -q -N -o perf.data --call-graph dwarf -e context-switches -c 1 --switch-events";
+        let took = s.json(&format!("{perf} {record} ./waits"))[0].as_f64().unwrap();
+        for import in [
+            "perf-import --off-cpu perf.data",
+            &format!("{perf} script --show-switch-events | perf-import --off-cpu"),
+        ] {
+            let found = s.top(&format!("{import} | pprof-top"))["few_long"].1;
+            assert!((found as f64 / took - 1.0).abs() < 0.05, "{import}: {found} of {took}");
+        }
+    }
+}
+
+#[test]
+fn a_busy_redis_loses_no_request() {
+    let s = Scratch::new();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let _server = Job::start(
+        &s,
+        &format!("echo $$ > pid; exec redis-server --bind 127.0.0.1 --port {port} --save '' > log"),
+    );
+    wait_until(|| s.run(&format!("redis-cli -p {port} ping")).stdout == "PONG\n");
+    for flags in ["--method perf", "--method ptrace --wall"] {
+        // The client adds 1 with each request, in batches, until the recording has ended.
+        let sent = s.ok(&format!(
+            "redis-cli -p {port} set count 0 > printed; native-sample {flags} --pid $(cat pid) --duration 2s -o p & recorder=$!
+            sent=0; while kill -0 $recorder 2> printed; do redis-benchmark -q -p {port} -n 20000 -c 1 incr count > printed; sent=$((sent + 20000)); done
+            wait $recorder; echo $sent"
+        ));
+        assert_eq!(s.ok(&format!("redis-cli -p {port} get count")), sent);
+        assert!(s.top("pprof-top p").contains_key("aeMain"));
+    }
+}
+
+#[test]
+fn generated_code_is_named_from_its_perf_map() {
+    let s = Scratch::with(&[(
+        "a.js",
+        &"function hotLoop(n) { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }
+        for (let i = 0; i < 300; i++) hotLoop(1e6); console.log(process.pid);",
+    )]);
+    for method in ["perf", "ptrace"] {
+        s.ok(&format!("pid=$(native-sample --method {method} -o p node --perf-basic-prof --no-turbo-inlining a.js); rm /tmp/perf-$pid.map"));
+        says(s.json("pprof-top p --json")["rows"][0]["name"].as_str().unwrap(), &["hotLoop"]);
+    }
+}

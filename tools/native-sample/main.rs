@@ -1,0 +1,93 @@
+//! `native-sample`: where a native program spends its CPU time, and where it waits.
+//!
+//! The main thread takes the samples, in one of two ways:
+//!
+//! - `perf_events` has the kernel copy the registers and the top of the stack into ring buffers.
+//! - Where that is forbidden, `ptrace` stops each running thread for a moment to read the same.
+//!
+//! For `--wall`, and to know whom to stop, `threads` also looks at each thread in `/proc` once an
+//! interval. All of these make the records of perf.data, so the rest is shared with perf-import:
+//! `profpipe_perf` follows the mappings, unwinds and names frames, and `writer` writes the stream.
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[path = "."]
+mod linux {
+    pub mod feed;
+    pub mod memory;
+    pub mod perf_events;
+    pub mod procfs;
+    pub mod ptrace;
+    pub mod record;
+    pub mod ring;
+    pub mod target;
+    pub mod threads;
+    pub mod writer;
+}
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
+use profpipe_io::{Error, Result};
+use profpipe_stream::Outcome;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
+
+/// How samples are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Method {
+    /// Through perf_event_open, which does not disturb the program
+    Perf,
+    /// By stopping each running thread for a moment
+    Ptrace,
+}
+
+/// Run a native program or attach to one, and sample where its time goes.
+#[derive(Parser)]
+#[command(
+    name = "native-sample",
+    after_help = "Example:\n  native-sample -- ./app --input big.json | demangle | pprof-top"
+)]
+struct Args {
+    /// Sample the running process N and its children, and leave it running
+    #[arg(long, short = 'p', value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(conflicts_with = "command")]
+    pid: Option<i32>,
+    /// The time between samples, from 50us
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
+    interval: Duration,
+    /// Stop after this long, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = cli::duration)]
+    duration: Option<Duration>,
+    /// Also measure the time that threads wait: the column wall, and the label state
+    #[arg(long)]
+    wall: bool,
+    /// Use only this way of sampling [default: perf where it is allowed, and else ptrace]
+    #[arg(long, value_enum)]
+    method: Option<Method>,
+    #[command(flatten)]
+    timeline: TimelineFlag,
+    #[command(flatten)]
+    output: StreamOutput,
+    /// The program and its arguments; our own flags go before it
+    #[arg(value_name = "COMMAND", required_unless_present = "pid", trailing_var_arg = true)]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+fn run(args: Args) -> Result<Outcome> {
+    let out = args.output.start_recording()?;
+    if args.interval < SHORTEST_INTERVAL {
+        return Err(Error::new("--interval must be at least 50us"));
+    }
+    cfg_select! {
+        all(target_os = "linux", target_arch = "x86_64") => { linux::record::record(&args, out) }
+        _ => { Err(Error::new("it needs Linux on x86-64").remedy("record with perf, and use perf-import")) }
+    }
+}
+
+fn main() -> ExitCode {
+    cli::recorder_main(include_str!("../../man/native-sample.md"), run)
+}

@@ -1,0 +1,245 @@
+//! Sampling through perf_event_open.
+//!
+//! An event that children inherit must be opened for each CPU, and each CPU has one ring. To start
+//! a program, the events are opened on our own thread, switched off; the child inherits them, and
+//! its exec switches them on. To attach, they are opened on every thread that exists.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::time::Duration;
+
+use profpipe_perf::live::{self, ClockEvent, Identify, Reach};
+use profpipe_perf::{Record, Task};
+use profpipe_process::process_tree;
+
+use super::feed::Feed;
+use super::procfs::{self, CodeMappings};
+use super::ring::Ring;
+
+const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
+const IOCTL_SET_OUTPUT: libc::Ioctl = 0x2405;
+/// The sizes of a ring that are tried in turn, each with how much of a stack a sample then copies.
+/// Any user may lock 512 KiB for each CPU.
+const SIZES: [(usize, u16); 5] = [
+    (4 << 20, 62 << 10),
+    (2 << 20, 62 << 10),
+    (1 << 20, 48 << 10),
+    (512 << 10, 32 << 10),
+    (128 << 10, 8 << 10),
+];
+/// All rings together take no more than this, unless that would make them smaller than anyone may have.
+const ALL_RINGS_BYTES: usize = 64 << 20;
+const GRANTED_RING_BYTES: usize = 512 << 10;
+/// The rings are emptied this many times in the time that it takes to fill one.
+const DRAINS_PER_FILL: u32 = 8;
+/// Threads that start while we attach are looked for this many times.
+const ATTACH_ROUNDS: usize = 4;
+
+struct Cpu {
+    number: i32,
+    /// The event that owns the ring.
+    event: File,
+    ring: Ring,
+}
+
+pub struct PerfEvents {
+    pub reach: Reach,
+    event: ClockEvent,
+    ring_bytes: usize,
+    cpus: Vec<Cpu>,
+    /// The events of other threads, which write into the same rings.
+    others: Vec<File>,
+}
+
+/// The thread 0 is this one.
+fn open_event(event: ClockEvent, tid: i32, cpu: i32) -> io::Result<File> {
+    let mut attr = event.attr();
+    // SAFETY: the attributes are as long as they say, and a descriptor that is returned is new.
+    unsafe {
+        match libc::syscall(
+            libc::SYS_perf_event_open,
+            attr.as_mut_ptr(),
+            tid,
+            cpu,
+            -1,
+            FLAG_FD_CLOEXEC,
+        ) {
+            -1 => Err(io::Error::last_os_error()),
+            descriptor => Ok(File::from_raw_fd(descriptor as i32)),
+        }
+    }
+}
+
+/// The numbers of the CPUs that are online, from a list such as `0-3,8`.
+fn online_cpus() -> Vec<i32> {
+    let list = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    let listed: Vec<i32> = list.trim().split(',').filter_map(range).flatten().collect();
+    // SAFETY: the call takes only an integer.
+    if listed.is_empty() {
+        (0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) } as i32).collect()
+    } else {
+        listed
+    }
+}
+
+/// The most that this kernel lets this user have of `wanted`.
+fn permitted(wanted: ClockEvent, tid: i32, cpu: i32) -> io::Result<ClockEvent> {
+    let mut event = wanted;
+    loop {
+        match open_event(event, tid, cpu).map_err(|error| (error.raw_os_error(), error)) {
+            Ok(_) => return Ok(event),
+            Err((Some(libc::EINVAL), _)) if event.identify == Identify::ByBuildId => {
+                event.identify = Identify::ByInode
+            }
+            Err((Some(libc::EACCES | libc::EPERM), _)) if event.reach == Reach::All => {
+                event.reach = Reach::UserOnly
+            }
+            Err((_, error)) => return Err(error),
+        }
+    }
+}
+
+impl PerfEvents {
+    /// Opens the events for the process `pid`, or for the program that this thread starts next.
+    pub fn open(wanted: ClockEvent, pid: Option<i32>, feed: &mut Feed) -> io::Result<Self> {
+        let numbers = online_cpus();
+        // A process's first thread may have ended, while others run.
+        let is_alive = |task: &Task| procfs::program_of(*task).is_some();
+        let first = pid
+            .map_or(0, |pid| procfs::threads_of(pid).find(is_alive).map_or(pid, |task| task.tid));
+        let event = permitted(wanted, first, numbers.first().copied().unwrap_or(0))?;
+        let fits = |&(bytes, _): &(usize, u16)| {
+            bytes <= GRANTED_RING_BYTES || bytes * numbers.len() <= ALL_RINGS_BYTES
+        };
+        let mut opened = Err(io::ErrorKind::Unsupported.into());
+        for (ring_bytes, stack_bytes) in SIZES.into_iter().filter(fits) {
+            let event = ClockEvent { stack_bytes, ..event };
+            let open_cpu = |&number: &i32| {
+                let event = open_event(event, first, number)?;
+                Ok(Cpu { number, ring: Ring::map(&event, ring_bytes)?, event })
+            };
+            let cpus: io::Result<Vec<Cpu>> = numbers.iter().map(open_cpu).collect();
+            opened = cpus.map(|cpus| Self {
+                reach: event.reach,
+                event,
+                ring_bytes,
+                cpus,
+                others: Vec::new(),
+            });
+            if opened.is_ok() {
+                break;
+            }
+        }
+        let mut events = opened?;
+        if let Some(pid) = pid {
+            events.attach(pid, first, feed)?;
+        }
+        Ok(events)
+    }
+
+    /// Opens events on all threads of a process and its descendants but `first`, which has them.
+    fn attach(&mut self, pid: i32, first: i32, feed: &mut Feed) -> io::Result<()> {
+        procfs::allow_many_files();
+        let (mut followed, mut described) = (HashSet::new(), HashSet::new());
+        for _ in 0..ATTACH_ROUNDS {
+            let processes = process_tree(pid.cast_unsigned()).into_iter();
+            let mut tasks: Vec<Task> =
+                processes.flat_map(|pid| procfs::threads_of(pid.cast_signed())).collect();
+            // A thread that a followed one has started has inherited the events, and must not get
+            // them twice. Its fork is in a ring by now.
+            if !described.is_empty() {
+                self.drain_noting(feed, |child| _ = followed.insert(child.tid));
+            } else {
+                self.cpus.iter_mut().for_each(|cpu| discard(&mut cpu.ring, feed, &mut followed));
+            }
+            let is_first_round = described.is_empty();
+            tasks.retain(|task| is_first_round || !followed.contains(&task.tid));
+            for &task in &tasks {
+                if followed.insert(task.tid) && task.tid != first {
+                    self.follow(task.tid)?;
+                }
+                feed.add(Record::Comm { task, name: &procfs::name_of(task).unwrap_or_default() });
+                if !described.contains(&task.pid)
+                    && let Some(code) = CodeMappings::read(task)
+                {
+                    code.announce(task.pid, feed);
+                    described.insert(task.pid);
+                }
+            }
+            if tasks.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, tid: i32) -> io::Result<()> {
+        for cpu in &self.cpus {
+            let event = match open_event(self.event, tid, cpu.number) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
+                other => other?,
+            };
+            // SAFETY: both descriptors are open, and the call takes only integers.
+            if unsafe { libc::ioctl(event.as_raw_fd(), IOCTL_SET_OUTPUT, cpu.event.as_raw_fd()) }
+                != 0
+            {
+                return Err(io::Error::last_os_error());
+            }
+            self.others.push(event);
+        }
+        Ok(())
+    }
+
+    /// How long the rings may be left alone.
+    pub fn drain_period(&self) -> Duration {
+        let samples = self.ring_bytes / usize::from(self.event.stack_bytes);
+        self.event.interval.saturating_mul(samples as u32) / DRAINS_PER_FILL
+    }
+
+    pub fn drain(&mut self, feed: &mut Feed) {
+        self.drain_noting(feed, drop);
+    }
+
+    /// Takes the records up to now from all rings, in order of time. A mapping is in its ring before
+    /// its code can run, so no sample that is taken here comes before its mapping.
+    fn drain_noting(&mut self, feed: &mut Feed, mut forked: impl FnMut(Task)) {
+        let now = procfs::now();
+        let next_time = |cpu: &mut Cpu, feed: &Feed| {
+            let time = live::time_of(&feed.metadata, cpu.ring.peek()?).unwrap_or(0);
+            (time <= now).then_some(time)
+        };
+        let mut times: Vec<Option<u64>> =
+            self.cpus.iter_mut().map(|cpu| next_time(cpu, feed)).collect();
+        while let Some((_, index)) =
+            times.iter().zip(0..).filter_map(|(time, index)| Some(((*time)?, index))).min()
+        {
+            let cpu: &mut Cpu = &mut self.cpus[index];
+            if let Some(record) =
+                cpu.ring.peek().and_then(|bytes| live::parse(&feed.metadata, bytes))
+            {
+                if let Record::Fork { child, .. } = record {
+                    forked(child);
+                }
+                feed.add(record);
+            }
+            cpu.ring.advance();
+            times[index] = next_time(cpu, feed);
+        }
+    }
+}
+
+/// Drops what has come before the mappings are known, and notes which threads have been started.
+fn discard(ring: &mut Ring, feed: &Feed, followed: &mut HashSet<i32>) {
+    while let Some(bytes) = ring.peek() {
+        if let Some(Record::Fork { child, .. }) = live::parse(&feed.metadata, bytes) {
+            followed.insert(child.tid);
+        }
+        ring.advance();
+    }
+}

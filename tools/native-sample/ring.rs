@@ -1,0 +1,78 @@
+//! The ring buffer into which the kernel writes one CPU's records.
+//!
+//! Its first page has two counters, which only grow: the kernel writes up to `head`, and we say
+//! with `tail` how far we have read. The kernel does not overwrite what is between them.
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+const PAGE_BYTES: usize = 4096;
+const HEAD_OFFSET: usize = 1024;
+const TAIL_OFFSET: usize = 1032;
+/// A record opens with 8 bytes, whose last two are its size. Records are aligned to 8 bytes.
+const HEADER_BYTES: usize = 8;
+
+pub struct Ring {
+    map: MmapRaw,
+    /// A power of two.
+    bytes: usize,
+    tail: u64,
+    /// A record that goes round the end, put together.
+    joined: Vec<u8>,
+}
+
+impl Ring {
+    pub fn map(event: &File, bytes: usize) -> io::Result<Self> {
+        let map = MmapOptions::new().len(PAGE_BYTES + bytes).map_raw(event)?;
+        Ok(Self { map, bytes, tail: 0, joined: Vec::new() })
+    }
+
+    fn counter(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the offset is aligned and inside the first page, which lives as long as `self`,
+        // and the kernel reads and writes that word only as a whole.
+        unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(offset).cast()) }
+    }
+
+    /// `len` unread bytes from the position `from`, or as many as there are before the end.
+    fn unread(map: &MmapRaw, bytes: usize, from: u64, len: usize) -> &[u8] {
+        let start = from as usize % bytes;
+        // SAFETY: the range is inside the mapping. Callers ask only for bytes between the tail and
+        // the head, which the kernel leaves alone until `advance` moves the tail.
+        unsafe {
+            std::slice::from_raw_parts(map.as_ptr().add(PAGE_BYTES + start), len.min(bytes - start))
+        }
+    }
+
+    /// The oldest record that has not been passed by [`advance`](Self::advance).
+    pub fn peek(&mut self) -> Option<&[u8]> {
+        if self.counter(HEAD_OFFSET).load(Ordering::Acquire) == self.tail {
+            return None;
+        }
+        let header = Self::unread(&self.map, self.bytes, self.tail, HEADER_BYTES);
+        let len = usize::from(u16::from_ne_bytes([header[6], header[7]]));
+        let first = Self::unread(&self.map, self.bytes, self.tail, len);
+        if first.len() == len {
+            return Some(first);
+        }
+        if self.joined.is_empty() {
+            self.joined.extend_from_slice(first);
+            self.joined.extend_from_slice(Self::unread(
+                &self.map,
+                self.bytes,
+                0,
+                len - first.len(),
+            ));
+        }
+        Some(&self.joined)
+    }
+
+    /// Gives the room of the oldest record back to the kernel.
+    pub fn advance(&mut self) {
+        self.tail += self.peek().map_or(0, <[u8]>::len) as u64;
+        self.joined.clear();
+        self.counter(TAIL_OFFSET).store(self.tail, Ordering::Release);
+    }
+}

@@ -1,0 +1,293 @@
+//! Looks at every thread once an interval: to find those that ptrace should sample, and for
+//! `--wall`, to measure their waits.
+//!
+//! How long a thread waits is known exactly. The scheduler counts the time that it ran and the time
+//! that it waited for a CPU, and the rest of its life it was blocked. Only *where* it waits is
+//! sampled: when it is found blocked, its stack is read without waking it, and that stack gets the
+//! blocked time that has not been given out yet.
+//!
+//! ```text
+//! the thread   runs | waits in read()      | runs | waits in sleep() ...
+//! visits         ^      ^      ^      ^       ^       ^
+//! the time            read   read   read   read(½)  sleep: all the rest so far
+//! ```
+
+use std::io;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use profpipe_analysis::Timeline;
+use profpipe_perf::Task;
+use profpipe_perf::live::{self, Snapshot};
+
+use super::feed::Feed;
+use super::memory;
+use super::procfs::{self, Activity, Schedule, ThreadFiles};
+use super::ptrace::{Stop, Tracer};
+use super::target::Target;
+
+/// New threads are looked for at most this often, in nanoseconds, and for a small share of the time.
+const LEAST_SCAN_PERIOD: u64 = 2_000_000;
+const SCAN_PERIOD_PER_COST: u64 = 100;
+/// A long wait is written in parts of this many nanoseconds, so that a live report moves.
+const WAIT_PART: u64 = 100_000_000;
+/// Of the threads that go on waiting, about this many are looked at in one visit.
+const IDLE_THREADS_PER_VISIT: usize = 16;
+/// A running thread stops within microseconds. It is waited for this many nanoseconds.
+const STOP_PATIENCE: u64 = 100_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waits {
+    Measured,
+    Ignored,
+}
+
+struct Thread {
+    files: ThreadFiles,
+    /// When it was first seen, and the counts that it had then.
+    first: (u64, Schedule),
+    /// The same for the last visit.
+    last: (u64, Schedule),
+    /// Whether it was blocked at the last visit.
+    is_waiting: bool,
+    /// The nanoseconds of each kind that have been given out. `running` and `preempted` are on the
+    /// scale of the scheduler's counts.
+    running: u64,
+    preempted: u64,
+    blocked: u64,
+    /// The part of `blocked` that belongs to the current wait, and has not been written yet.
+    unwritten: u64,
+    is_refused: bool,
+}
+
+pub struct Threads {
+    threads: IndexMap<Task, Thread, foldhash::fast::RandomState>,
+    interval: u64,
+    waits: Waits,
+    wait_part: u64,
+    next_scan: u64,
+    visits: usize,
+    /// How many threads could not be looked into.
+    refused: u64,
+    snapshot: Snapshot,
+}
+
+impl Thread {
+    /// All the time that it has been blocked. The counts must be those of a thread that is not running.
+    fn blocked_so_far(&self, now: u64, counts: Schedule) -> u64 {
+        let (since, before) = self.first;
+        let busy =
+            (counts.running + counts.preempted).saturating_sub(before.running + before.preempted);
+        (now - since).saturating_sub(busy)
+    }
+
+    /// Adds to the current wait, and writes it if it has at least `least` nanoseconds.
+    fn extend_wait(&mut self, task: Task, nanos: u64, until: u64, least: u64, feed: &mut Feed) {
+        self.blocked += nanos;
+        self.unwritten += nanos;
+        if self.unwritten >= least.max(1) {
+            feed.continue_thread(task, live::blocked(), until, std::mem::take(&mut self.unwritten));
+        }
+    }
+}
+
+impl Threads {
+    pub fn new(
+        target: &Target,
+        interval: Duration,
+        waits: Waits,
+        timeline: Option<Timeline>,
+    ) -> Self {
+        let mut threads = Self {
+            threads: IndexMap::default(),
+            interval: interval.as_nanos() as u64,
+            waits,
+            wait_part: timeline
+                .map_or(WAIT_PART, |it| WAIT_PART.min(it.interval().cast_unsigned())),
+            next_scan: 0,
+            visits: 0,
+            refused: 0,
+            snapshot: Snapshot::default(),
+        };
+        threads.scan(target);
+        // What a thread did before we attached is not part of the recording.
+        for thread in threads.threads.values_mut().filter(|_| target.was_running()) {
+            (thread.running, thread.preempted) = (thread.first.1.running, thread.first.1.preempted);
+        }
+        threads
+    }
+
+    fn scan(&mut self, target: &Target) {
+        let started = procfs::now();
+        for task in target.processes().into_iter().flat_map(procfs::threads_of) {
+            if !self.threads.contains_key(&task)
+                && let Ok(files) = ThreadFiles::open(task)
+                && let Some(counts) = files.schedule()
+            {
+                let first = (procfs::now(), counts);
+                let (running, preempted, blocked, unwritten, is_waiting, is_refused) =
+                    Default::default();
+                let thread = Thread {
+                    files,
+                    first,
+                    last: first,
+                    is_waiting,
+                    running,
+                    preempted,
+                    blocked,
+                    unwritten,
+                    is_refused,
+                };
+                self.threads.insert(task, thread);
+            }
+        }
+        self.next_scan =
+            started + LEAST_SCAN_PERIOD.max((procfs::now() - started) * SCAN_PERIOD_PER_COST);
+    }
+
+    /// Looks at the threads. With a tracer, it also samples those that run.
+    pub fn visit(&mut self, target: &Target, mut tracer: Option<&mut Tracer>, feed: &mut Feed) {
+        self.visits += 1;
+        let stride = self
+            .threads
+            .values()
+            .filter(|thread| thread.is_waiting)
+            .count()
+            .div_ceil(IDLE_THREADS_PER_VISIT);
+        for index in (0..self.threads.len()).rev() {
+            let (&task, thread) = self.threads.get_index_mut(index).expect("the index is in range");
+            let is_stopping = tracer.as_ref().is_some_and(|tracer| tracer.stopping.contains(&task));
+            if is_stopping
+                || (thread.is_waiting && !(index + self.visits).is_multiple_of(stride.max(1)))
+            {
+                continue;
+            }
+            let Some(counts) = thread.files.schedule() else {
+                thread.extend_wait(task, 0, thread.last.0, 0, feed);
+                self.threads.swap_remove_index(index);
+                tracer.iter_mut().for_each(|tracer| tracer.forget(task, feed));
+                continue;
+            };
+            let looked = self.look_at(task, counts, tracer.as_deref_mut(), feed);
+            let thread = &mut self.threads[index];
+            // A thread that is ending refuses too, but it has no program any more.
+            let is_refusal =
+                looked.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+            if is_refusal && !thread.is_refused && !procfs::is_ending(task) {
+                thread.is_refused = true;
+                self.refused += 1;
+            }
+            if let Some(tracer) =
+                tracer.as_deref_mut().filter(|tracer| tracer.stopping.contains(&task))
+            {
+                let asked = procfs::now();
+                while tracer.stopping.contains(&task) && procfs::now() < asked + STOP_PATIENCE {
+                    std::thread::yield_now();
+                    self.collect(tracer, feed);
+                }
+            }
+        }
+        tracer.into_iter().for_each(|tracer| self.collect(tracer, feed));
+        if procfs::now() >= self.next_scan {
+            self.scan(target);
+        }
+    }
+
+    fn look_at(
+        &mut self,
+        task: Task,
+        counts: Schedule,
+        tracer: Option<&mut Tracer>,
+        feed: &mut Feed,
+    ) -> io::Result<()> {
+        let (thread, now) = (&mut self.threads[&task], procfs::now());
+        let (then, before) = std::mem::replace(&mut thread.last, (now, counts));
+        let measures_waits = self.waits == Waits::Measured;
+        if thread.is_waiting && measures_waits {
+            // A wait that has ended since the last visit did so half way, on average.
+            let (nanos, least) =
+                if counts == before { (now - then, self.wait_part) } else { ((now - then) / 2, 0) };
+            // Time that was given out ahead, while the thread in fact waited for a CPU, is made up for.
+            let due = thread.blocked_so_far(now, counts).saturating_sub(thread.blocked);
+            thread.extend_wait(task, nanos.min(due), then + nanos, least, feed);
+        }
+        thread.is_waiting &= counts == before;
+        if thread.is_waiting {
+            return Ok(());
+        }
+        match (thread.files.activity()?, tracer) {
+            (Activity::Runnable, Some(tracer)) => tracer.ask_to_stop(task)?,
+            (Activity::Runnable, None) => {}
+            // A thread that has ended and has not been waited for has no stack.
+            (Activity::Blocked { ip: 0, .. }, _) => {}
+            (Activity::Blocked { .. }, _) if !measures_waits => thread.is_waiting = true,
+            (Activity::Blocked { sp, ip }, tracer) => {
+                self.snapshot.set_pointers(sp, ip);
+                memory::copy_stack(task.tid, sp, &mut self.snapshot);
+                // If it has run meanwhile, the stack may be of two moments.
+                if thread.files.schedule() == Some(counts) {
+                    tracer.into_iter().for_each(|tracer| tracer.describe(task, ip, feed));
+                    let nanos = thread.blocked_so_far(now, counts).saturating_sub(thread.blocked);
+                    feed.add(self.snapshot.sample(live::blocked(), task, now, nanos));
+                    thread.blocked += nanos;
+                    thread.is_waiting = true;
+                }
+            }
+        }
+        // Until a thread has been seen somewhere, there is no stack to give this time to.
+        let has_been_seen =
+            thread.is_waiting || thread.blocked > 0 || counts.running > 2 * self.interval;
+        let nanos = counts.preempted.saturating_sub(thread.preempted);
+        if measures_waits && has_been_seen && nanos >= self.interval {
+            feed.continue_thread(task, live::preempted(), now, nanos);
+            thread.preempted += nanos;
+        }
+        Ok(())
+    }
+
+    /// Samples the threads that have stopped, and lets them go on. A sample weighs the CPU time that
+    /// its thread has used since the last one.
+    pub fn collect(&mut self, tracer: &mut Tracer, feed: &mut Feed) {
+        for task in std::mem::take(&mut tracer.stopping) {
+            let stopped = match Tracer::check(task) {
+                Stop::Stopped(stopped) => stopped,
+                Stop::Gone => continue,
+                Stop::NotYet => {
+                    tracer.stopping.push(task);
+                    continue;
+                }
+            };
+            let since = procfs::now();
+            let ip = Tracer::read(&stopped, &mut self.snapshot);
+            let counts = self.threads.get(&task).and_then(|thread| thread.files.schedule());
+            if Tracer::resume(stopped).is_err() {
+                tracer.stopping.push(task);
+            }
+            let (Some(ip), Some(counts), Some(thread)) = (ip, counts, self.threads.get_mut(&task))
+            else {
+                continue;
+            };
+            // The time that we have held it is no wait of its own.
+            let now = procfs::now();
+            thread.blocked += now - since;
+            let nanos = counts.running.saturating_sub(thread.running);
+            if nanos >= self.interval / 4 {
+                tracer.describe(task, ip, feed);
+                feed.add(self.snapshot.sample(live::running(), task, now, nanos));
+                thread.running += nanos;
+            }
+        }
+    }
+
+    /// Writes the waits that are still going on. Returns how many threads could not be looked into.
+    pub fn finish(mut self, feed: &mut Feed) -> u64 {
+        let now = procfs::now();
+        for (&task, thread) in self.threads.iter_mut().filter(|_| self.waits == Waits::Measured) {
+            let is_still_waiting =
+                thread.is_waiting && thread.files.schedule() == Some(thread.last.1);
+            let nanos = if is_still_waiting { now - thread.last.0 } else { 0 };
+            thread.extend_wait(task, nanos, thread.last.0 + nanos, 0, feed);
+        }
+        self.refused
+    }
+}
