@@ -79,7 +79,7 @@ fn a_timeline_has_the_phases_in_order() {
 fn the_programs_status_and_output_are_passed_on() {
     let s = built("phases");
     for method in METHODS {
-        for (what, status, words) in [("fail", 3, "status 3"), ("crash", 139, "SIGSEGV")] {
+        for (what, status, words) in [("fail", 3, "status 3"), ("crash", 139, "signal 11")] {
             assert_eq!(s.run(&format!("native-sample {method} -o p ./app {what}")).status, status);
             let ran = s.succeeds("pprof-top -n 0 p");
             says(&format!("{}{}", ran.stdout, ran.stderr), &["first", words]);
