@@ -6,43 +6,67 @@ use crate::support::raw_pprof::{real_functions, stacks};
 use crate::support::{Job, Scratch, data, says, wait_until};
 
 /// Where the threads of C, C++, Rust and Go programs begin, and the loader before them.
-const ENTRY_POINTS: &str = r"^(_start|_dl_start.*|_dl_init|_*clone3?|runtime\.(goexit|mstart|rt0_go|mcall|morestack)(\.abi0)?)$";
+const ENTRY_POINTS: &str = r"^(_start|__libc_start_main|_dl_start.*|_dl_init|_*clone3?|runtime\.(goexit|mstart|rt0_go|mcall|morestack)(\.abi0)?)$";
 
-/// What goes before a command, to run it as we are, as an ordinary user, and as in a container.
-fn circumstances(s: &Scratch) -> [&'static str; 3] {
+/// Whether a recording has the time in the kernel.
+#[derive(Clone, Copy, PartialEq)]
+enum Kernel {
+    Seen,
+    Unseen,
+}
+
+/// What goes before a command, to run it as root, as an ordinary user, and as in a container.
+fn circumstances(s: &Scratch) -> [(&'static str, Kernel); 3] {
+    assert_eq!(
+        s.ok("id -u"),
+        "0\n",
+        "these tests compare root with other users, so run them as root"
+    );
     s.ok("cc $FIXTURES/programs/deny.c -o deny; cp $(command -v native-sample) .; chmod 777 .");
-    let is_root = s.ok("id -u") == "0\n";
+    let user = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+    let is_paranoid = s.ok("cat /proc/sys/kernel/perf_event_paranoid") == "2\n";
     [
-        "",
-        if is_root { "setpriv --reuid 65534 --regid 65534 --clear-groups" } else { "" },
-        "./deny perf",
+        ("", Kernel::Seen),
+        (user, if is_paranoid { Kernel::Unseen } else { Kernel::Seen }),
+        ("./deny perf", Kernel::Seen),
     ]
 }
 
-/// The share of each real function in the time outside the kernel, by its object and name.
-fn shares(s: &Scratch, profile: &str) -> BTreeMap<String, f64> {
-    let mut stacks = stacks(s, profile);
-    stacks.retain(|(stack, _)| !stack[0].object.contains("kernel"));
-    let total: i64 = stacks.iter().map(|(_, count)| count).sum();
-    let rows = real_functions(&stacks, |_| true);
-    rows.into_iter().map(|(name, (flat, _))| (name, flat as f64 * 100.0 / total as f64)).collect()
+/// The share of each real function in the CPU time, in percent, and the number of equal samples
+/// that would be as precise as these are. Time in the kernel is its caller's, or is left out.
+fn shares(s: &Scratch, profile: &str, kernel: Kernel) -> (BTreeMap<String, f64>, f64) {
+    let filter = if kernel == Kernel::Seen { "--hide" } else { "--ignore" };
+    s.ok(&format!("pprof-filter --sample-type cpu {filter} 'kernel.kallsyms' {profile} -o user"));
+    let stacks = stacks(s, "user");
+    let total: f64 = stacks.iter().map(|&(_, nanos)| nanos as f64).sum();
+    let squares: f64 = stacks.iter().map(|&(_, nanos)| (nanos as f64).powi(2)).sum();
+    let rows = real_functions(&stacks, |_| true).into_iter();
+    (
+        rows.map(|(name, (flat, _))| (name, flat as f64 * 100.0 / total)).collect(),
+        total * total / squares,
+    )
 }
 
-/// perf watches the very run that we sample, so that the two differ by chance alone.
+/// perf watches the very run that we sample, so that the two differ by chance alone. That may be by
+/// 3 points, or by 4 standard errors where a busy machine leaves ptrace few samples.
 fn check_against_perf(s: &Scratch, name: &str, command: &str) {
-    for prefix in circumstances(s) {
+    for (prefix, kernel) in circumstances(s) {
         s.ok(&format!(
-            "rm -f ours; perf record -q -N -o perf.data -e cpu-clock:u -F 4999 -- {prefix} ./native-sample --interval 400us -o ours -- {command} > printed
-            perf script --no-demangle --comms {name} | perf-import | pprof-symbolize -o theirs"
+            "rm -f ours; perf record -q -N -o perf.data -e cpu-clock -g -F 4999 -- {prefix} ./native-sample --interval 250us -o ours -- {command} > printed
+            perf script --no-demangle --no-inline --comms {name} | perf-import -o theirs"
         ));
-        let (ours, theirs) = (shares(s, "ours"), shares(s, "theirs"));
+        let ((ours, our_count), (theirs, their_count)) =
+            (shares(s, "ours", kernel), shares(s, "theirs", kernel));
         let mut largest: Vec<(&String, &f64)> = theirs.iter().collect();
         largest.sort_by(|a, b| b.1.total_cmp(a.1));
-        assert!(largest.len() >= 5, "{command}: {largest:?}");
+        assert!(largest.len() >= 5 && our_count > 50.0, "{command}: {our_count} {largest:?}");
+        let mut worst = 0.0_f64;
         for (function, share) in largest.into_iter().take(10) {
             let found = ours.get(function).unwrap_or(&0.0);
+            let error = (share * (100.0 - share) * (1.0 / our_count + 1.0 / their_count)).sqrt();
+            worst = worst.max((found - share).abs());
             assert!(
-                (found - share).abs() < 3.0,
+                (found - share).abs() < (4.0 * error).max(3.0),
                 "{prefix} {command}: {function} has {found}, and {share} in perf"
             );
         }
@@ -51,8 +75,15 @@ fn check_against_perf(s: &Scratch, name: &str, command: &str) {
                 .as_f64()
                 .unwrap()
         };
-        let whole = total(&format!("--focus '{ENTRY_POINTS}'")) / total("");
-        assert!(whole >= 0.99, "{prefix} {command}: only {whole} of the stacks are whole");
+        let whole = total(&format!("--focus '{ENTRY_POINTS}'")) * 100.0 / total("");
+        println!(
+            "{name} {prefix}: within {worst:.1} points from {our_count:.0} samples, and {whole:.2}% of the stacks are whole"
+        );
+        assert!(
+            whole >= 99.0,
+            "{prefix} {command}: {}",
+            s.ok(&format!("pprof-filter --ignore '{ENTRY_POINTS}' ours | folded-export"))
+        );
     }
 }
 
@@ -68,7 +99,7 @@ fn sqlite_agrees_with_perf() {
 
 #[test]
 fn python_agrees_with_perf() {
-    let script = "import difflib, argparse\nlines = open(argparse.__file__).read()\nfor _ in range(3): difflib.SequenceMatcher(None, lines[:20000], lines[9000:29000]).ratio()\n";
+    let script = "import difflib, argparse\nlines = open(argparse.__file__).read()\nfor _ in range(10): difflib.SequenceMatcher(None, lines[:20000], lines[9000:29000]).ratio()\n";
     check_against_perf(&Scratch::with(&[("a.py", &script)]), "python3", "/usr/bin/python3 a.py");
 }
 
@@ -76,13 +107,13 @@ fn python_agrees_with_perf() {
 fn a_rust_program_agrees_with_perf() {
     let s = Scratch::new();
     s.ok("rustc -O -g $FIXTURES/programs/words.rs -o words");
-    check_against_perf(&s, "words", "./words");
+    check_against_perf(&s, "words", "sh -c './words; ./words; ./words'");
 }
 
 #[test]
 fn a_go_program_agrees_with_perf() {
     let s = Scratch::new();
-    s.ok("CGO_ENABLED=0 go build -o gofmt cmd/gofmt; mkdir src; for n in 1 2 3; do cp -r $(go env GOROOT)/src/go/types src/$n; done; chmod -R a+rX src");
+    s.ok("CGO_ENABLED=0 go build -o gofmt cmd/gofmt; mkdir src; for n in 1 2 3 4 5; do cp -r $(go env GOROOT)/src/go/types src/$n; done; chmod -R a+rX src");
     check_against_perf(&s, "gofmt", "./gofmt -l src");
 }
 
@@ -96,7 +127,7 @@ fn a_static_c_program_agrees_with_perf() {
 #[test]
 fn an_ordinary_user_is_told_of_the_kernels_time_and_can_measure_waits() {
     let s = Scratch::new();
-    let [_, user, _] = circumstances(&s);
+    let [_, (user, _), _] = circumstances(&s);
     let ran = s.succeeds(&format!(
         "{user} ./native-sample --method perf -o p dd if=/dev/urandom of=/dev/null bs=1M count=100"
     ));

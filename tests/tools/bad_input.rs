@@ -57,7 +57,11 @@ fn mutated(seed: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
 fn damaged_input_is_read_or_refused() {
     let (s, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
     for (command, seeds) in targets() {
-        let command = command.replace("@@", "$input");
+        let in_folder = "$$(mkdir -p folder; cp $$input folder/$1; echo folder)";
+        let command = regex::Regex::new(r"@@/(\S+)")
+            .unwrap()
+            .replace(&command, in_folder)
+            .replace("@@", "$input");
         for seed in &seeds {
             s.write("seed", seed);
             s.ok(&format!("input=seed; {command} > out"));

@@ -16,9 +16,18 @@ const TICK_NANOS: u64 = 10_000_000;
 
 /// The monotonic clock in nanoseconds, which is also the clock of the perf events.
 pub fn now() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+/// The nanoseconds that this thread has been on a CPU.
+pub fn own_cpu_time() -> u64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live local.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 

@@ -24,6 +24,7 @@ use super::memory;
 use super::procfs::{self, CodeMappings};
 
 /// A process's mappings are read again after this many nanoseconds, for the libraries it has loaded.
+/// Libraries are loaded several in a row, so mappings that have just changed are read sooner.
 const MAPPINGS_LIFETIME: u64 = 50_000_000;
 /// A thread that has no CPU stops only when it gets one. It is looked for this often.
 const PAUSE_WHILE_STOPPING: Duration = Duration::from_micros(50);
@@ -92,6 +93,7 @@ struct Process {
     mappings: CodeMappings,
     code: Vec<Range<u64>>,
     read_at: u64,
+    changed_at: u64,
 }
 
 #[derive(Default)]
@@ -179,21 +181,24 @@ impl Tracer {
         let (now, program) = (procfs::now(), procfs::program_of(task));
         let known = self.processes.get(&task.pid);
         let is_current = known.is_some_and(|known| {
-            let is_recent = now < known.read_at + MAPPINGS_LIFETIME;
-            is_recent
+            let lifetime = MAPPINGS_LIFETIME.min(known.read_at - known.changed_at);
+            now < known.read_at + lifetime
                 && known.program == program
                 && known.code.iter().any(|code| code.contains(&ip))
         });
         let Some(mappings) = (!is_current).then(|| CodeMappings::read(task)).flatten() else {
             return;
         };
-        if known.is_none_or(|known| known.mappings != mappings) {
+        let unchanged_since =
+            known.filter(|known| known.mappings == mappings).map(|known| known.changed_at);
+        if unchanged_since.is_none() {
             let name = self.names.get(&task.tid).map_or(&[][..], Vec::as_slice);
             feed.add(Record::Exec { task, name });
             mappings.announce(task.pid, feed);
         }
+        let (code, changed_at) = (mappings.ranges(), unchanged_since.unwrap_or(now));
         self.processes
-            .insert(task.pid, Process { program, code: mappings.ranges(), mappings, read_at: now });
+            .insert(task.pid, Process { program, code, mappings, read_at: now, changed_at });
     }
 
     pub fn forget(&mut self, task: Task, feed: &mut Feed) {

@@ -202,7 +202,7 @@ fn gaps_in(summary: &Summary, reach: Option<Reach>, used: CpuTime, sampled: u64)
         if reach == Some(Reach::UserOnly) { 4 * TOLERATED_LOSS } else { TOLERATED_LOSS };
     if lost == 0 && missed > LEAST_NOTABLE_NANOS && missed * 100 > total * tolerated {
         gaps.push(format!(
-            "{} was not sampled, such as that of very short or setuid processes",
+            "{} was not sampled, such as that of setuid programs, or of processes shorter than --interval",
             of_total(missed)
         ));
     }

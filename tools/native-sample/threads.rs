@@ -28,7 +28,7 @@ use super::target::Target;
 
 /// New threads are looked for at most this often, in nanoseconds, and for a small share of the time.
 const LEAST_SCAN_PERIOD: u64 = 2_000_000;
-const SCAN_PERIOD_PER_COST: u64 = 100;
+const SCAN_PERIOD_PER_COST: u64 = 50;
 /// A long wait is written in parts of this many nanoseconds, so that a live report moves.
 const WAIT_PART: u64 = 100_000_000;
 /// Of the threads that go on waiting, about this many are looked at in one visit.
@@ -57,6 +57,8 @@ struct Thread {
     blocked: u64,
     /// The part of `blocked` that belongs to the current wait, and has not been written yet.
     unwritten: u64,
+    /// How often it had got a CPU when ptrace last let it go on.
+    turns_when_resumed: Option<u64>,
     is_refused: bool,
 }
 
@@ -73,6 +75,22 @@ pub struct Threads {
 }
 
 impl Thread {
+    fn new(files: ThreadFiles, counts: Schedule) -> Self {
+        let first = (procfs::now(), counts);
+        Self {
+            files,
+            first,
+            last: first,
+            is_waiting: false,
+            running: 0,
+            preempted: 0,
+            blocked: 0,
+            unwritten: 0,
+            turns_when_resumed: None,
+            is_refused: false,
+        }
+    }
+
     /// All the time that it has been blocked. The counts must be those of a thread that is not running.
     fn blocked_so_far(&self, now: u64, counts: Schedule) -> u64 {
         let (since, before) = self.first;
@@ -118,31 +136,17 @@ impl Threads {
     }
 
     fn scan(&mut self, target: &Target) {
-        let started = procfs::now();
+        let (started, used_before) = (procfs::now(), procfs::own_cpu_time());
         for task in target.processes().into_iter().flat_map(procfs::threads_of) {
             if !self.threads.contains_key(&task)
                 && let Ok(files) = ThreadFiles::open(task)
                 && let Some(counts) = files.schedule()
             {
-                let first = (procfs::now(), counts);
-                let (running, preempted, blocked, unwritten, is_waiting, is_refused) =
-                    Default::default();
-                let thread = Thread {
-                    files,
-                    first,
-                    last: first,
-                    is_waiting,
-                    running,
-                    preempted,
-                    blocked,
-                    unwritten,
-                    is_refused,
-                };
-                self.threads.insert(task, thread);
+                self.threads.insert(task, Thread::new(files, counts));
             }
         }
-        self.next_scan =
-            started + LEAST_SCAN_PERIOD.max((procfs::now() - started) * SCAN_PERIOD_PER_COST);
+        let cost = procfs::own_cpu_time() - used_before;
+        self.next_scan = started + LEAST_SCAN_PERIOD.max(cost * SCAN_PERIOD_PER_COST);
     }
 
     /// Looks at the threads. With a tracer, it also samples those that run.
@@ -216,6 +220,8 @@ impl Threads {
             return Ok(());
         }
         match (thread.files.activity()?, tracer) {
+            // It still waits for a CPU. To stop it again now would keep it from ever running.
+            (Activity::Runnable, _) if thread.turns_when_resumed == Some(counts.turns) => {}
             (Activity::Runnable, Some(tracer)) => tracer.ask_to_stop(task)?,
             (Activity::Runnable, None) => {}
             // A thread that has ended and has not been waited for has no stack.
@@ -270,6 +276,7 @@ impl Threads {
             // The time that we have held it is no wait of its own.
             let now = procfs::now();
             thread.blocked += now - since;
+            thread.turns_when_resumed = Some(counts.turns);
             let nanos = counts.running.saturating_sub(thread.running);
             if nanos >= self.interval / 4 {
                 tracer.describe(task, ip, feed);

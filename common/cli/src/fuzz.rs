@@ -1,6 +1,7 @@
 //! Under `--cfg fuzzing`, every tool is a fuzz target: libFuzzer calls its `run` over and over.
 //!
 //! The command line is libFuzzer's. The tool's own is in `$PROFPIPE_FUZZ`, where `@@` is the input.
+//! `@@/NAME` is a folder that has the input under that name, for files that a tool looks for itself.
 
 use std::cell::Cell;
 use std::ffi::{CString, c_char, c_int};
@@ -36,10 +37,17 @@ pub(crate) fn drive<Args: Parser>(run: &dyn Fn(Args)) -> ExitCode {
         report(panic);
         std::process::abort();
     }));
-    let path = std::env::temp_dir().join(format!("fuzz-{}", std::process::id()));
-    let line = std::env::var("PROFPIPE_FUZZ")
-        .expect("PROFPIPE_FUZZ is set")
-        .replace("@@", &path.to_string_lossy());
+    let place = std::env::temp_dir().join(format!("fuzz-{}", std::process::id()));
+    let line = std::env::var("PROFPIPE_FUZZ").expect("PROFPIPE_FUZZ is set");
+    let marker = line.split_whitespace().find(|word| word.starts_with("@@")).unwrap_or("@@");
+    let path = match marker.strip_prefix("@@/") {
+        Some(name) => {
+            std::fs::create_dir_all(&place).expect("the folder can be made");
+            place.join(name)
+        }
+        None => place.clone(),
+    };
+    let line = line.replace(marker, &place.to_string_lossy());
     let matches = Args::command().get_matches_from(line.split_whitespace());
     let trial: &dyn Fn(&[u8]) = &|input| {
         std::fs::write(&path, input).expect("the input can be written");

@@ -48,10 +48,13 @@ fn aarch64_slot(address: u64, code: &[u8]) -> Option<u64> {
     Some(page.wrapping_add(u64::from(ldr >> 10 & 0xfff) * 8))
 }
 
+/// Gives the slot through which the stub at an address jumps, from its code.
+type SlotFinder = fn(u64, &[u8]) -> Option<u64>;
+
 pub(crate) fn stubs(binary: &Binary) -> Vec<Stub> {
     let file = binary.parsed();
     // Stubs are 8, 16 or 24 bytes long, so one may start at each multiple of `step`.
-    let (slot_of, step): (fn(u64, &[u8]) -> Option<u64>, usize) = match file.architecture() {
+    let (slot_of, step): (SlotFinder, usize) = match file.architecture() {
         Architecture::X86_64 => (x86_64_slot, 8),
         Architecture::Aarch64 => (aarch64_slot, 4),
         _ => return Vec::new(),
