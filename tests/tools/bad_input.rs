@@ -56,6 +56,7 @@ fn mutated(seed: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
 #[test]
 fn damaged_input_is_read_or_refused() {
     let (s, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
+    let named_input = regex::Regex::new(r"@@/(\S+)").unwrap();
     for (command, seeds) in targets() {
         let in_folder = "$$(mkdir -p folder; cp $$input folder/$1; echo folder)";
         let command = regex::Regex::new(r"@@/(\S+)")

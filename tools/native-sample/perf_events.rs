@@ -81,11 +81,8 @@ fn online_cpus() -> Vec<i32> {
     };
     let listed: Vec<i32> = list.trim().split(',').filter_map(range).flatten().collect();
     // SAFETY: the call takes only an integer.
-    if listed.is_empty() {
-        (0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) } as i32).collect()
-    } else {
-        listed
-    }
+    let configured = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) } as i32;
+    if listed.is_empty() { (0..configured).collect() } else { listed }
 }
 
 /// The most that this kernel lets this user have of `wanted`.
