@@ -33,5 +33,5 @@ while IFS=$'\t' read -r name reason; do
     echo "left out: $name: $reason"
     skipped+=(--skip "$name")
 done <"$root/tests/compat/left-out.tsv"
-env "CARGO_BIN_EXE_pprof-top=$today/pprof-top" \
-    "$cargo" test --release --test tools -- --exact "${skipped[@]}"
+sed -i "s|env!(\"CARGO_BIN_EXE_pprof-top\")|\"$today/pprof-top\"|" tests/support/mod.rs
+"$cargo" test --release --test tools -- --exact "${skipped[@]}"

@@ -59,10 +59,7 @@ fn damaged_input_is_read_or_refused() {
     let named_input = regex::Regex::new(r"@@/(\S+)").unwrap();
     for (command, seeds) in targets() {
         let in_folder = "$$(mkdir -p folder; cp $$input folder/$1; echo folder)";
-        let command = regex::Regex::new(r"@@/(\S+)")
-            .unwrap()
-            .replace(&command, in_folder)
-            .replace("@@", "$input");
+        let command = named_input.replace(&command, in_folder).replace("@@", "$input");
         for seed in &seeds {
             s.write("seed", seed);
             s.ok(&format!("input=seed; {command} > out"));
