@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result};
@@ -39,19 +40,63 @@ pub struct Program {
     ended: Receiver<io::Result<ExitStatus>>,
 }
 
+/// The children that this process has started itself, as opposed to those that it has adopted.
+fn own_children() -> MutexGuard<'static, BTreeSet<u32>> {
+    static CHILDREN: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+    CHILDREN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn children(pid: u32) -> Vec<u32> {
+    let mut found = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+        let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        found.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+    }
+    found
+}
+
 /// A process and all that it has started.
 #[doc(hidden)]
 pub fn process_tree(pid: u32) -> Vec<u32> {
     let mut tree = vec![pid];
     let mut next = 0;
-    while let Some(parent) = tree.get(next) {
-        for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
-            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            tree.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
-        }
+    while let Some(&parent) = tree.get(next) {
+        tree.extend(children(parent));
         next += 1;
     }
     tree
+}
+
+/// Collects the adopted processes that have ended, as `init` would have done. Until then their pids
+/// stay, and a script that waits for one to go would wait for ever.
+fn reap_orphans() {
+    let own_children = own_children();
+    // A recorder that has started its program in another way waits for its children itself.
+    if own_children.is_empty() {
+        return;
+    }
+    for orphan in children(std::process::id()).into_iter().filter(|pid| !own_children.contains(pid))
+    {
+        // SAFETY: a null pointer asks for no status.
+        unsafe { libc::waitpid(orphan.cast_signed(), std::ptr::null_mut(), libc::WNOHANG) };
+    }
+}
+
+/// Waits until a child has ended. `Child::wait` would also return when a recorder stops it to read
+/// its registers.
+fn wait_for_end(pid: u32) -> io::Result<ExitStatus> {
+    loop {
+        let mut status = 0;
+        // SAFETY: the call writes only to `status`.
+        if unsafe { libc::waitpid(pid.cast_signed(), &raw mut status, 0) } == -1 {
+            let error = io::Error::last_os_error();
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(error);
+            }
+        } else if !libc::WIFSTOPPED(status) {
+            return Ok(ExitStatus::from_raw(status));
+        }
+    }
 }
 
 impl Program {
@@ -61,15 +106,18 @@ impl Program {
     /// When it is not found or cannot be run.
     pub fn start(command: &mut Command) -> Result<Self> {
         adopt_orphans();
-        let mut child = command.spawn().map_err(Error::of_launch)?;
-        let pid = Some(child.id());
+        let mut own_children = own_children();
+        own_children.extend(children(std::process::id()));
+        let pid = command.spawn().map_err(Error::of_launch)?.id();
+        own_children.insert(pid);
         let (sender, ended) = channel();
-        std::thread::spawn(move || sender.send(child.wait()));
-        Ok(Self { pid, ended })
+        std::thread::spawn(move || sender.send(wait_for_end(pid)));
+        Ok(Self { pid: Some(pid), ended })
     }
 
     /// How it ended, if it does so within `timeout`.
     pub fn wait(&mut self, timeout: Duration) -> io::Result<Option<Outcome>> {
+        reap_orphans();
         let Some(status) = self.ended.recv_timeout(timeout).ok().transpose()? else {
             return Ok(None);
         };
@@ -102,6 +150,7 @@ pub fn stop_descendants(reason: &Outcome) {
         let sent = Instant::now();
         while !running.is_empty() && sent.elapsed() < GRACE_PERIOD {
             std::thread::sleep(POLL_INTERVAL);
+            reap_orphans();
             running.retain(|&pid| is_running(pid));
         }
     }

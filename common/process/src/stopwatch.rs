@@ -36,8 +36,13 @@ impl Stopwatch {
     }
 
     /// How long to wait before looking again, for a recorder that also has work every `interval`.
+    /// The wait ends when the current interval does, at the latest.
     pub fn pause(&self, interval: Option<Duration>) -> Duration {
-        interval.map_or(POLL_INTERVAL, |interval| POLL_INTERVAL.min(interval))
+        let Some(interval) = interval.filter(|interval| !interval.is_zero()) else {
+            return POLL_INTERVAL;
+        };
+        let passed = Duration::from_nanos((self.elapsed().as_nanos() % interval.as_nanos()) as u64);
+        POLL_INTERVAL.min(interval - passed)
     }
 
     /// Notes the time and the outcome in `header`.
