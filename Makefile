@@ -34,7 +34,7 @@ test-compat: build
 	CARGO="$(CARGO)" tests/compat/run.sh $(BIN)
 
 test-peers: need-data
-	tests/install-peers.sh go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools tsc
+	tests/install-peers.sh go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools tsc express
 	$(CARGO) test --release --locked --test peers -- --show-output
 
 test-spark:

@@ -1,7 +1,8 @@
 //! Real heap snapshots, against figures that agree with DevTools.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::support::heap_graph::Graph;
 use crate::support::{Scratch, data, files_in, says};
 
 fn named<'a>(rows: &'a Value, name: &Value) -> &'a Value {
@@ -30,7 +31,12 @@ fn every_expected_file_is_matched() {
             s.json(&format!("heapsnap-stats --json {file}")),
             s.json(&format!("heapsnap-stats --json -n 0 {file}")),
         );
-        for (key, value) in ours.as_object().unwrap() {
+        // The page's source keeps 25 `<div>`s. The other snapshots are Node's.
+        match ours.get("detached") {
+            Some(rows) => assert_eq!(named(rows, &json!("<div>"))["count"], 25, "{name}"),
+            None => assert!(name.starts_with("node"), "{name}"),
+        }
+        for (key, value) in ours.as_object().unwrap().iter().filter(|(key, _)| *key != "detached") {
             assert_eq!(*value, expected[key], "{name}: {key}");
         }
         let profile = s.top(&format!("heapsnap-import {file} | pprof-top"));
@@ -144,4 +150,59 @@ fn a_moonbit_programs_live_objects_are_found() {
         "{blocks}"
     );
     assert!(with("Point").is_none());
+}
+
+/// Checks the paths to the objects of the most common classes in `file`, and returns their number.
+fn check_paths(s: &Scratch, file: &str) -> usize {
+    let graph = Graph::new(&s.json(&format!("gzip -dcf {file}")));
+    let mut checked = 0;
+    for class in
+        s.json(&format!("heapsnap-stats --json {file}"))["top_classes_by_count"].as_array().unwrap()
+    {
+        s.write("class", class["name"].as_str().unwrap());
+        let report =
+            s.json(&format!("heapsnap-stats --json -n 300 --retainers \"$(cat class)\" {file}"));
+        let paths = report["retainers"]["paths"].as_array().unwrap();
+        for path in paths.iter().filter(|path| path["max_distance"] != 0) {
+            assert!(graph.has_path(path), "{file}: {path}");
+            checked += 1;
+        }
+    }
+    checked
+}
+
+#[test]
+fn every_printed_path_is_a_path_of_the_graph() {
+    let (s, files) = (Scratch::new(), files_in(data().join("heapsnapshot")));
+    let snapshots = files.iter().filter(|file| file.ends_with(".heapsnapshot.gz"));
+    let checked: usize = snapshots.map(|file| check_paths(&s, file)).sum();
+    println!("{checked} paths");
+    assert!(checked > 10_000, "{checked}");
+}
+
+#[test]
+fn a_forgotten_listener_in_an_express_server_is_the_likely_leak() {
+    let s = Scratch::new();
+    s.ok("node $FIXTURES/programs/express.js");
+    let pair = "--base before.heapsnapshot after.heapsnapshot";
+    let leak = s.json(&format!("heapsnap-stats --json {pair}"))["likely_leaks"][0].take();
+    says(&leak["path"].to_string(), &["settings", "._events", ".change", "refresh"]);
+    assert!(leak["path"]["count"].as_i64() >= Some(490), "{leak}");
+    says(&s.ok(&format!("heapsnap-stats {pair}")), &["[] -> Function refresh", "steps as above"]);
+    let listeners = s.json(&format!("heapsnap-stats --json --retainers refresh --new {pair}"));
+    assert_eq!(listeners["retainers"]["count"], 500);
+    assert!(check_paths(&s, "after.heapsnapshot") > 1000);
+}
+
+#[test]
+fn detached_nodes_are_those_that_chromium_lists() {
+    let s = Scratch::new();
+    let theirs = s.json("node $TESTS/peers/detached.cjs page");
+    assert_eq!(theirs, json!({"<ul>": 40, "<li>": 200}));
+    let ours = s.json("heapsnap-stats --json page")["detached"].take();
+    for name in ["<ul>", "<li>"] {
+        assert_eq!(named(&ours, &name.into())["count"], theirs[name], "{ours}");
+    }
+    says(&s.ok("heapsnap-stats page"), &["Detached DOM nodes"]);
+    says(&s.ok("heapsnap-stats --retainers 'Detached <ul>' page"), &["40 objects", ".closedMenus"]);
 }

@@ -4,6 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use crate::support::heap_graph::Graph;
 use crate::support::{Rows, Scratch, property_config, rows, says};
 
 /// A snapshot with its fields in an order of their own. Node 0 is the root, and `nodes` follow: a
@@ -72,6 +73,22 @@ proptest! {
         prop_assert_eq!(&by_class(&s.json("heapsnap-stats --json h")), &expected);
         prop_assert_eq!(&s.top("gzip -c h | heapsnap-import | pprof-top"), &expected);
     }
+
+    /// The trees are deep and have few names, so that many steps look alike.
+    #[test]
+    fn folded_paths_are_paths_of_the_graph(links in vec((0..2_usize, 0..3_usize, 0..8_usize), 1..120)) {
+        let nodes: Vec<_> = links.iter().zip(2..).map(|(link, id)| (["A", "B"][link.0 * (link.2 % 2)], id, 8)).collect();
+        let edge = |(index, link): (usize, &(usize, usize, usize))| (index.saturating_sub(link.2 / 6), index + 1, ["x", "y", "z"][link.1]);
+        let heap = snapshot(&nodes, &links.iter().enumerate().map(edge).collect::<Vec<_>>());
+        let s = Scratch::with(&[("h", &heap.to_string())]);
+        let report = s.json(&format!("heapsnap-stats --json -n 0 --retainers {} h", nodes[0].0));
+        let (graph, mut count) = (Graph::new(&heap), 0);
+        for path in report["retainers"]["paths"].as_array().unwrap() {
+            prop_assert!(graph.has_path(path), "{}", path);
+            count += path["count"].as_u64().unwrap() as usize;
+        }
+        prop_assert_eq!(count, nodes.iter().filter(|node| node.0 == nodes[0].0).count());
+    }
 }
 
 #[test]
@@ -86,10 +103,15 @@ fn a_long_chain_makes_short_stacks_and_few_paths() {
         "Link 8\nLink;Box 800000\nLink;Box;Link 799992\n"
     );
     let paths = &s.json("heapsnap-stats --json --retainers Box h")["retainers"]["paths"];
-    let steps = json!([{"edge": "", "class": "Link"}, {"edge": ".next", "class": "Box"}]);
+    let (first, to_box) =
+        (json!({"edge": "", "class": "Link"}), json!({"edge": ".next", "class": "Box"}));
+    let repeated = json!({"edge": ".next", "class": "Link", "repeats": [2]});
     assert_eq!(
         *paths,
-        json!([{"count": 100_000, "self_size": 800_000, "min_distance": 2, "max_distance": 200_000, "example_id": 3, "steps": steps}])
+        json!([
+            {"count": 99_999, "self_size": 799_992, "min_distance": 4, "max_distance": 200_000, "example_id": 5, "steps": [first, to_box, repeated, to_box]},
+            {"count": 1, "self_size": 8, "min_distance": 2, "max_distance": 2, "example_id": 3, "steps": [first, to_box]},
+        ])
     );
     s.fails(
         "heapsnap-stats --retainers box h",
@@ -161,4 +183,36 @@ fn a_bad_number_is_named_with_its_place() {
     ]);
     s.fails("heapsnap-import more | pprof-top", &["`snapshot.node_count` says 4000000000"]);
     s.fails("heapsnap-import --allocation-stacks h | pprof-top", &["--track-heap-objects"]);
+}
+
+#[test]
+fn a_step_that_comes_again_later_is_no_loop() {
+    let nodes = [("App", 3, 8), ("Scope", 5, 8), ("Bus", 7, 8), ("Scope", 9, 8), ("Leak", 11, 8)];
+    let edges = [(0, 1, "app"), (1, 2, "scope"), (2, 3, "bus"), (3, 4, "scope"), (4, 5, "big")];
+    let s = Scratch::with(&[("h", &snapshot(&nodes, &edges).to_string())]);
+    let path = "  App\n  .scope -> Scope\n  .bus -> Bus\n  .scope -> Scope\n  .big -> Leak\n";
+    says(&s.ok("heapsnap-stats --retainers Leak h"), &[path]);
+    says(&s.ok("heapsnap-stats --retainers @11 h"), &[path]);
+    s.fails("heapsnap-stats --retainers @12 h", &["no object has the id @12"]);
+}
+
+#[test]
+fn the_likely_leak_is_the_path_of_the_new_objects() {
+    let mut nodes =
+        vec![("App", 3, 8), ("Old", 5, 8), ("New", 7, 8), ("Item", 9, 100), ("Item", 11, 100)];
+    let mut edges = vec![(0, 1, "app"), (1, 2, "old"), (1, 3, "new"), (2, 4, "0"), (2, 5, "1")];
+    let before = snapshot(&nodes, &edges).to_string();
+    nodes.push(("Item", 13, 100));
+    edges.push((3, 6, "0"));
+    let s = Scratch::with(&[("before", &before), ("after", &snapshot(&nodes, &edges).to_string())]);
+    let path = "  App\n  .new -> New\n  [] -> Item\n";
+    says(&s.ok("heapsnap-stats --base before after"), &["Likely leak in Item: 1 new object", path]);
+    says(
+        &s.ok("heapsnap-stats --base before --retainers Item --new after"),
+        &["1 object of 100B, on 1 path", path],
+    );
+    says(
+        &s.ok("heapsnap-stats --base before --retainers Item after"),
+        &["3 objects of 300B, on 2 paths"],
+    );
 }

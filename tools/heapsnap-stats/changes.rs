@@ -30,6 +30,10 @@ impl Census {
         Self { file: snapshot.file.clone(), names, objects, total: snapshot.total_size }
     }
 
+    pub fn has(&self, id: u64) -> bool {
+        self.objects.binary_search_by_key(&id, |object| object.0).is_ok()
+    }
+
     /// The id of the newest object on V8's own heap. Those have odd ids, which rise with time.
     fn last_id(&self) -> u64 {
         self.objects.iter().rev().map(|object| object.0).find(|id| id % 2 == 1).unwrap_or(0)
@@ -79,6 +83,9 @@ pub struct Changes {
     top_removed: Vec<Row>,
     /// Sorted by the bytes added or removed, largest first.
     pub classes: Vec<ClassChange>,
+    /// The classes that have grown and have new objects, sorted by their growth in bytes.
+    #[serde(skip)]
+    pub grown: Vec<String>,
 }
 
 /// For each class of `one`: all of its objects, and those whose ids `other` lacks. Also the share
@@ -155,6 +162,10 @@ impl Changes {
         };
         let mut classes: Vec<ClassChange> =
             by_name.iter().map(change).filter(|class| weight(class) > 0).collect();
+        let has_grown = |class: &&ClassChange| class.self_size_delta > 0 && class.added > Some(0);
+        let mut grown: Vec<&ClassChange> = classes.iter().filter(has_grown).collect();
+        grown.sort_by_key(|class| Reverse(class.self_size_delta));
+        let grown = grown.into_iter().map(|class| class.name.clone()).collect();
         classes.sort_by_key(|class| Reverse(weight(class)));
         classes.truncate(limit);
         Self {
@@ -164,6 +175,7 @@ impl Changes {
             top_added: top(1),
             top_removed: top(0),
             classes,
+            grown,
         }
     }
 }

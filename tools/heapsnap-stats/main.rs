@@ -1,22 +1,27 @@
 //! `heapsnap-stats`: what fills a V8 heap, who holds it, and what changed.
 
 mod changes;
+mod leaks;
 mod overview;
 mod render;
 mod retainers;
+mod selection;
+mod shapes;
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, OutputPath};
-use profpipe_heapsnap::{Classes, Dominators, Retention, Snapshot, wasm_type_names};
-use profpipe_io::Result;
+use profpipe_heapsnap::{Classes, Detached, Dominators, Retention, Snapshot, wasm_type_names};
+use profpipe_io::{Error, Result};
 use serde::Serialize;
 
 use changes::{Census, Changes};
+use leaks::LikelyLeak;
 use overview::Overview;
-use retainers::Retainers;
+use retainers::{Retainers, Search};
 
 /// Show what fills a V8 heap snapshot, who holds it, and what has changed.
 #[derive(Parser)]
@@ -34,10 +39,13 @@ struct Args {
     /// Name $typeN types from MODULE, a build of the same module that has its names
     #[arg(long, value_name = "MODULE", value_hint = clap::ValueHint::FilePath)]
     wasm: Option<std::path::PathBuf>,
-    /// Show the shortest paths from the root that keep the objects of CLASS alive
+    /// Show the shortest paths from the root that keep alive the objects of CLASS, the functions of that name, or the object @ID
     #[arg(long, value_name = "CLASS")]
     retainers: Option<String>,
-    /// Show the objects that were added and removed since the snapshot BEFORE
+    /// Limit --retainers to the objects that were added since --base
+    #[arg(long, requires_all = ["retainers", "base"])]
+    new: bool,
+    /// Show the objects that were added and removed since the snapshot BEFORE, and the likely leak
     #[arg(long, value_name = "BEFORE", value_hint = ValueHint::FilePath)]
     base: Option<PathBuf>,
     /// Write JSON, with raw integers
@@ -55,6 +63,8 @@ struct Findings<'a> {
     diff_from_before: Option<Changes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retainers: Option<Retainers>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    likely_leaks: Option<Vec<LikelyLeak>>,
 }
 
 fn run(args: Args) -> Result<()> {
@@ -69,16 +79,31 @@ fn run(args: Args) -> Result<()> {
         let tree = (Dominators::new(&snapshot, &retention), retention);
         (classes.join().expect("a panic ends the process"), tree)
     });
-    let overview = Overview::new(&snapshot, &classes, &dominators, limit);
+    let detached = Detached::find(&snapshot);
+    let overview = Overview::new(&snapshot, &classes, &dominators, detached.as_ref(), limit);
     drop(dominators);
-    let retainers =
-        args.retainers.map(|class| Retainers::new(&snapshot, &classes, &retention, &class, limit));
-    let findings = Findings {
-        overview,
-        retainers: retainers.transpose().map_err(|error| error.in_file(&snapshot.file))?,
-        diff_from_before: before
-            .map(|before| Changes::new(&before, &Census::new(&snapshot, &classes), limit)),
+    let changes = (before.as_ref())
+        .map(|before| Changes::new(before, &Census::new(&snapshot, &classes), limit));
+    // Only within one process do ids tell which objects are new.
+    let earlier = before.as_ref().zip(changes.as_ref()).filter(|(_, changes)| changes.same_process);
+    let search = LazyCell::new(|| Search::new(&snapshot, &classes, &retention));
+
+    let retainers_of = |wanted: &str| {
+        let mut objects = selection::select(&snapshot, &classes, detached.as_ref(), wanted)?;
+        if args.new {
+            let (before, _) = earlier
+                .ok_or_else(|| Error::new("--new needs two snapshots of the same process"))?;
+            objects.retain(|&node| !before.has(snapshot.id(node)));
+        }
+        Ok(search.retainers(wanted, &objects, limit))
     };
+    let retainers = (args.retainers.as_deref().map(retainers_of).transpose())
+        .map_err(|error: Error| error.in_file(&snapshot.file))?;
+    let likely_leaks = earlier.filter(|_| retainers.is_none()).map(|(before, changes)| {
+        let find = |name: &str| leaks::find(&snapshot, &classes, &search, before, name);
+        leaks::suspects(changes).into_iter().filter_map(find).collect()
+    });
+    let findings = Findings { overview, diff_from_before: changes, retainers, likely_leaks };
     if args.json {
         cli::write_json(&mut out, &findings)?;
     } else {

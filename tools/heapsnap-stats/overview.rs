@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use profpipe_heapsnap::{ClassTotals, Classes, Dominators, Snapshot};
+use profpipe_heapsnap::{ClassTotals, Classes, Detached, Dominators, Snapshot};
 use profpipe_io::note;
 use serde::Serialize;
 
@@ -38,6 +38,9 @@ pub struct Overview<'a> {
     pub extra_native_bytes: Option<u64>,
     unreachable: Unreachable,
     pub detached_nodes_in_file: u64,
+    /// The detached DOM nodes by class, those that retain most first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub detached: Vec<Row<'a>>,
     by_node_type: Vec<Row<'a>>,
     pub wasm: Wasm<'a>,
     pub top_classes_by_self_size: Vec<Row<'a>>,
@@ -58,6 +61,7 @@ impl<'a> Overview<'a> {
         snapshot: &'a Snapshot,
         classes: &'a Classes,
         dominators: &Dominators,
+        detached: Option<&Detached>,
         limit: usize,
     ) -> Self {
         let rows = |all_totals: Vec<ClassTotals>| -> Vec<Row<'a>> {
@@ -74,6 +78,10 @@ impl<'a> Overview<'a> {
             .has_wasm()
             .then(|| classes.totals(dominators, |node| classes.wasm_type(snapshot, node)));
         let types = top(&rows(wasm.unwrap_or_default()), usize::MAX, |row| row.self_size);
+        let detached = detached.map(|detached| {
+            classes.totals(dominators, |node| detached.contains(node).then(|| classes.of(node)))
+        });
+        let detached = rows(detached.unwrap_or_default());
         let mut by_type: Vec<Row<'a>> = snapshot
             .type_names()
             .map(|name| Row { name, count: 0, self_size: 0, retained_size: None })
@@ -94,6 +102,7 @@ impl<'a> Overview<'a> {
                 self_size: dominators.unreachable.1,
             },
             detached_nodes_in_file: snapshot.detached_count(),
+            detached: top(&detached, limit, |row| row.retained_size.unwrap_or(0)),
             by_node_type: top(&by_type, usize::MAX, |row| row.self_size),
             wasm: Wasm {
                 objects: types.iter().map(|row| row.count).sum(),

@@ -8,15 +8,19 @@ use profpipe_io::{Output, escape, plural};
 
 use crate::Findings;
 use crate::changes::Changes;
+use crate::leaks::LikelyLeak;
 use crate::overview::{Overview, Row, top};
-use crate::retainers::Retainers;
+use crate::retainers::{Hop, Path, Retainers};
+
+/// A likely leak that shares more steps than this with the one before it is shortened.
+const MAX_REPEATED_STEPS: usize = 6;
 
 fn bytes(size: impl Into<i128>) -> String {
     Scale::auto("bytes").format(size)
 }
 
 pub fn write(out: &mut Output, findings: &Findings<'_>, limit: usize) -> io::Result<()> {
-    let Findings { overview, diff_from_before, retainers } = findings;
+    let Findings { overview, diff_from_before, retainers, likely_leaks } = findings;
     totals(out, overview)?;
     if diff_from_before.is_none() && retainers.is_none() {
         let types = &overview.wasm.types;
@@ -31,6 +35,15 @@ pub fn write(out: &mut Output, findings: &Findings<'_>, limit: usize) -> io::Res
         }
     }
     diff_from_before.iter().try_for_each(|found| changes(out, found))?;
+    if retainers.is_none() {
+        let total = overview.total_self_size.cast_signed();
+        classes(out, "Detached DOM nodes", "class", &overview.detached, total)?;
+    }
+    let mut above: &[Hop] = &[];
+    for leak in likely_leaks.iter().flatten() {
+        likely_leak(out, leak, above)?;
+        above = &leak.path.steps;
+    }
     retainers.iter().try_for_each(|found| paths(out, found))
 }
 
@@ -117,34 +130,61 @@ fn paths(out: &mut Output, retainers: &Retainers) -> io::Result<()> {
         format!("Retainers of {class}: {objects} of {}, on {count}", bytes(retainers.self_size));
     writeln!(out, "\n{}", Tone::Strong.paint(&title, screen))?;
     for path in &retainers.paths {
-        write!(
-            out,
-            "\n{} of {}, such as @{}",
-            plural(path.count, "object"),
-            bytes(path.self_size),
-            path.example_id
-        )?;
-        match path.max_distance as usize {
-            0 => write!(out, ", which the root does not reach")?,
-            most if most > path.steps.len() => {
-                write!(out, "; steps repeat, to {most} from the root")?
-            }
-            _ => {}
-        }
         writeln!(out)?;
-        for hop in &path.steps {
-            let edge =
-                if hop.edge.is_empty() { String::new() } else { format!("{} -> ", hop.edge) };
-            writeln!(
-                out,
-                "  {}{}",
-                Tone::Faint.paint(&escape::printable(&edge), screen),
-                escape::printable(&hop.class)
-            )?;
-        }
+        steps(out, path, 0)?;
     }
     match retainers.path_count - retainers.paths.len() {
         0 => Ok(()),
         more => writeln!(out, "\nand {}; -n 0 shows all", plural(more as u64, "more path")),
     }
+}
+
+/// One leak often makes several classes grow, so the steps that it shares with the path `above` it
+/// are not written again.
+fn likely_leak(out: &mut Output, leak: &LikelyLeak, above: &[Hop]) -> io::Result<()> {
+    let title = format!(
+        "Likely leak in {}: {} of {}; this path holds the most",
+        escape::printable(&leak.class),
+        plural(leak.count, "new object"),
+        bytes(leak.self_size)
+    );
+    let screen = out.screen();
+    writeln!(out, "\n{}", Tone::Strong.paint(&title, screen))?;
+    let same = leak.path.steps.iter().zip(above).take_while(|(one, other)| one == other).count();
+    // The last of them stays, to show where the paths part.
+    steps(out, &leak.path, if same > MAX_REPEATED_STEPS { same - 1 } else { 0 })
+}
+
+fn steps(out: &mut Output, path: &Path, as_above: usize) -> io::Result<()> {
+    let (objects, size) = (plural(path.count, "object"), bytes(path.self_size));
+    write!(out, "{objects} of {size}, such as @{}", path.example_id)?;
+    match path.max_distance as usize {
+        0 => write!(out, ", which the root does not reach")?,
+        most if most > path.steps.len() => write!(out, "; up to {most} steps from the root")?,
+        _ => {}
+    }
+    writeln!(out)?;
+    if let Some(omitted) = path.omitted_steps {
+        writeln!(out, "  ({} not shown)", plural(omitted as u64, "step"))?;
+    }
+    if as_above > 0 {
+        writeln!(out, "  ({} as above)", plural(as_above as u64, "step"))?;
+    }
+    let screen = out.screen();
+    for hop in &path.steps[as_above..] {
+        let edge = if hop.edge.is_empty() { String::new() } else { format!("{} -> ", hop.edge) };
+        let edge = escape::printable(&edge);
+        write!(out, "  {}{}", Tone::Faint.paint(&edge, screen), escape::printable(&hop.class))?;
+        if !hop.name.is_empty() {
+            write!(out, " {}", escape::printable(&hop.name))?;
+        }
+        for steps in &hop.repeats {
+            match steps {
+                1 => write!(out, "  (this step repeats)")?,
+                _ => write!(out, "  (the last {steps} steps repeat)")?,
+            }
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }

@@ -58,7 +58,9 @@ pub(crate) struct Nodes {
     pub edge_ends: Vec<u32>,
     /// Empty unless allocations were tracked.
     pub trace_ids: Vec<u32>,
-    pub detached: u64,
+    /// The DOM nodes that the file marks as in their document, and as no longer in it.
+    pub attached: Vec<Node>,
+    pub detached: Vec<Node>,
 }
 
 #[derive(Default)]
@@ -103,7 +105,7 @@ impl Snapshot {
 
     /// The number of nodes that the file marks as detached from their document.
     pub fn detached_count(&self) -> u64 {
-        self.nodes.detached
+        self.nodes.detached.len() as u64
     }
 
     /// The names of the node types.

@@ -2,6 +2,7 @@
 
 mod classes;
 mod compat;
+mod detached;
 mod dominators;
 mod graph;
 mod huge_pages;
@@ -15,6 +16,7 @@ mod traces;
 
 pub use classes::{Class, ClassTotals, Classes, wasm_type_names};
 pub use compat::*;
+pub use detached::Detached;
 pub use dominators::Dominators;
 pub use graph::{EdgeKind, Node, NodeKind, Snapshot};
 pub use huge_pages::HugePages;

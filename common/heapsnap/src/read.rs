@@ -11,7 +11,8 @@ use crate::meta::Meta;
 use crate::traces::RawTraces;
 use crate::{Node, Snapshot};
 
-/// `detachedness` of a node that is no longer in its document.
+/// `detachedness` of a node that is in its document, and of one that no longer is.
+const ATTACHED: u64 = 1;
 const DETACHED: u64 = 2;
 
 #[derive(Clone, Copy)]
@@ -186,7 +187,11 @@ impl Snapshot {
                     .trace_ids
                     .push(row[trace].try_into().map_err(|_| bad(trace, "is no trace_node_id"))?);
             }
-            nodes.detached += u64::from(detachedness.is_some_and(|field| row[field] == DETACHED));
+            match detachedness.map(|field| row[field]) {
+                Some(ATTACHED) => nodes.attached.push(Node::from_index(index)),
+                Some(DETACHED) => nodes.detached.push(Node::from_index(index)),
+                _ => {}
+            }
             Ok(())
         })?;
         self.total_size = total;
