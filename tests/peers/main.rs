@@ -13,6 +13,7 @@ mod examples;
 mod go_pprof;
 mod go_transforms;
 mod heapsnap;
+mod memory;
 mod native;
 mod native_sample;
 mod node;

@@ -69,6 +69,16 @@ fn a_c_program_is_profiled_with_lines() {
 }
 
 #[test]
+fn a_c_program_has_its_peak_and_its_temporary_blocks() {
+    let s = Scratch::new();
+    s.ok("clang --target=wasm32-wasi -O2 -c $FIXTURES/programs/peak.c; clang --target=wasm32-wasi peak.o -o m.wasm");
+    s.ok("wasm-alloc --peak --temporary m.wasm -o p");
+    let peak = s.top("pprof-top p");
+    assert_eq!([peak["spike"].0, peak["cache"].0], [2_000_000, 100_000]);
+    assert_eq!(s.top("pprof-top p --sample-type temp_space")["churn"].0, 100_000_000);
+}
+
+#[test]
 fn a_rust_program_is_profiled_with_lines() {
     let s = Scratch::new();
     // Debian's rustc has the WASI target. Its age is why `black_box` needs a feature.

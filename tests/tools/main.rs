@@ -18,6 +18,8 @@ mod moarvm;
 #[cfg(feature = "wasm")]
 mod moon_bench;
 mod native_alloc;
+mod native_harm;
+mod native_heap;
 mod native_sample;
 mod perf_data;
 mod perf_import;

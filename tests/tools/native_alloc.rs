@@ -1,6 +1,6 @@
 use crate::support::{Job, Scratch, says, wait_until};
 
-fn built(flags: &str) -> Scratch {
+pub fn built(flags: &str) -> Scratch {
     let s = Scratch::new();
     s.ok(&format!("P=$FIXTURES/programs; cc -O2 -g -pthread {flags} -ldl -o app"));
     s

@@ -1,5 +1,6 @@
 use std::io::Cursor;
 
+use crate::native_heap::assert_leaves;
 use crate::support::{Scratch, rows, says};
 use crate::wasm_host::CONTROL;
 
@@ -141,5 +142,36 @@ fn a_timeline_has_times_and_adds_up_to_the_whole() {
     assert!(
         samples.is_sorted_by_key(|sample| sample.labels[0])
             && samples[0].labels != samples.last().unwrap().labels
+    );
+}
+
+#[test]
+fn the_peak_and_the_temporary_blocks_are_exact() {
+    // `take` returns addresses that are `step` apart, and never reuses one.
+    let module = |step: u32| {
+        format!(
+            r#"(module (memory 1) (global $next (mut i32) (i32.const 0))
+        (func $take (param i32) (result i32) (global.set $next (i32.add (global.get $next) (i32.const {step}))) (global.get $next))
+        (func $give (param i32))
+        (func $cache (drop (call $take (i32.const 10))))
+        (func $churn (call $give (call $take (i32.const 500))))
+        (func $spike (call $take (i32.const 300)) (call $take (i32.const 400)) (call $cache) (call $give) (call $give))
+        (func $main (export "_start") (call $cache) (call $churn) (call $spike) (call $churn) (call $cache)))"#
+        )
+    };
+    let s = Scratch::with(&[("aligned", &module(8)), ("unaligned", &module(3))]);
+    for arguments in ["aligned", "unaligned", "aligned --timeline 1ms"] {
+        s.ok(&format!(
+            "wasm-alloc --peak --temporary --alloc-fn take --free-fn give {arguments} -o p"
+        ));
+        assert_leaves(&s, "peak", &[("cache", 2, 20), ("spike", 2, 700)]);
+        assert_leaves(&s, "temp", &[("churn", 2, 1000)]);
+    }
+    says(&s.ok("trace-export p"), &["highest in each interval", "720"]);
+    s.ok("wasm-alloc --peak --iterations 3 --alloc-fn take --free-fn give aligned -o p");
+    assert_leaves(&s, "peak", &[("cache", 2, 20), ("spike", 2, 700)]);
+    s.fails(
+        "wasm-alloc --peak $FIXTURES/moonbit/alloc.wasm-gc.release.wasm | pprof-top",
+        &["need an allocator in linear memory"],
     );
 }

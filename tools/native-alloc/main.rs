@@ -2,8 +2,9 @@
 //!
 //! A preloaded library counts allocations by stack in shared memory. This process, the recorder,
 //! answers its requests (`server`): how to unwind each new return address (`unwind`), and how to
-//! hook an allocator that is linked into the executable (`patch`). It then reads the counts and
-//! names their frames (`report`).
+//! hook the functions that preloading does not reach (`hooks`, `patch`). It looks for leaks when a
+//! process ends (`leaks`), and notes what it could not follow (`coverage`). It then reads the counts
+//! (`counts`) and names their frames (`report`).
 //!
 //! Start with `preload/lib.rs`, which explains the whole with an example. The protocol between the
 //! two sides is in `preload/shared.rs`.
@@ -11,11 +12,17 @@
 #[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 #[path = "."]
 mod linux {
+    pub mod counts;
+    pub mod coverage;
+    pub mod hooks;
+    pub mod leaks;
     pub mod maps;
+    pub mod memory;
     pub mod patch;
     pub mod process;
     pub mod record;
     pub mod report;
+    pub mod requests;
     pub mod server;
     #[path = "preload/shared.rs"]
     pub mod shared;
@@ -28,7 +35,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, StreamOutput};
-use profpipe_heap::HeapFlags;
+use profpipe_heap::RecorderFlags;
 use profpipe_io::Result;
 use profpipe_stream::Outcome;
 
@@ -40,7 +47,10 @@ use profpipe_stream::Outcome;
 )]
 struct Args {
     #[command(flatten)]
-    heap: HeapFlags,
+    heap: RecorderFlags,
+    /// Also record the blocks that nothing points to at exit: lost_objects and lost_space
+    #[arg(long, conflicts_with = "sample_bytes")]
+    leaks: bool,
     /// Count one allocation for every SIZE bytes on average, such as 512k, and scale up
     #[arg(long, value_name = "SIZE", value_parser = cli::size)]
     sample_bytes: Option<u64>,
@@ -55,7 +65,8 @@ struct Args {
     command: Vec<OsString>,
 }
 
-fn run(args: Args) -> Result<Outcome> {
+fn run(mut args: Args) -> Result<Outcome> {
+    args.heap.leaks = args.leaks;
     let out = args.output.start_recording()?;
     cfg_select! {
         all(target_os = "linux", target_arch = "x86_64", target_env = "gnu") => { linux::record::record(&args, out) }

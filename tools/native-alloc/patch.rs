@@ -1,5 +1,5 @@
-//! Answers `Register`: prepares inline hooks for an allocator that is linked into the executable,
-//! which preloading cannot shadow. The library applies them (`preload/patch.rs`).
+//! Answers `GetPatches`: prepares inline hooks for the functions that preloading does not reach.
+//! `hooks` chooses them, and the library applies them (`preload/patch.rs`).
 //!
 //! The first five bytes of each entry point become a jump to a stub. The instructions that the jump
 //! covers move into the stub, where they serve as the start of the original function:
@@ -12,83 +12,58 @@
 //!                                             jmp ...the rest...
 //! ```
 
-use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
 use iced_x86::{
-    BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, Instruction, InstructionBlock,
+    BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, Instruction,
+    InstructionBlock, MemoryOperand, Mnemonic, Register,
 };
-use object::{Object, ObjectSymbol, SymbolKind};
-use profpipe_analysis::allocators;
 use profpipe_symbols::Binary;
 
+use super::hooks::{EntryPoint, Hooks, ObjectKind, Wanted};
 use super::maps::{self, Region};
-use super::shared::{JUMP_BYTES, MAX_PATCHES, RpcSlot, STUB_AREA_BYTES, Shared, Signature};
-use super::unwind::Objects;
+use super::memory::{Memory, WORD_BYTES};
+use super::shared::{
+    JMP_REL32, JUMP_BYTES, MAX_PATCHES, ORIGINAL_OFFSET, RpcSlot, STUB_AREA_BYTES,
+};
+use super::unwind::{ObjectId, Objects};
 
 const BITNESS: u32 = 64;
 /// The instruction that pads stubs. It traps if it is ever run.
 const INT3: u8 = 0xcc;
 const STUB_ALIGNMENT: usize = 16;
-/// Where a stub has its `Hook`, and the moved instructions. See [`stub_header`].
+/// Where a stub has its `Hook`. See [`stub_header`].
 const HOOK_OFFSET: u64 = 32;
-const ORIGINAL_OFFSET: u64 = 48;
+/// A 32-bit offset reaches twice as far, which leaves room for the size of the object.
+const MAX_STUB_DISTANCE: u64 = 1 << 30;
 
-/// The signature of the allocator function with this symbol, or `None` if it is not one. The
-/// preloaded library depends on no crate, so it has an enum of its own.
-fn signature_of(name: &str) -> Option<Signature> {
-    Some(match allocators::native_entry_point(name)? {
-        allocators::Signature::Malloc => Signature::Malloc,
-        allocators::Signature::Aligned => Signature::Aligned,
-        allocators::Signature::Calloc => Signature::Calloc,
-        allocators::Signature::Realloc => Signature::Realloc,
-        allocators::Signature::ReallocArray => Signature::ReallocArray,
-        allocators::Signature::PosixMemalign => Signature::PosixMemalign,
-        allocators::Signature::Strdup => Signature::Strdup,
-        allocators::Signature::Free => Signature::Free,
-        allocators::Signature::RustRealloc => return None,
-    })
+/// An executable or a library of one process that has functions to hook.
+pub struct Target {
+    id: ObjectId,
+    pub path: PathBuf,
+    pub kind: ObjectKind,
+    /// What the loader has added to the linker's addresses.
+    load_bias: u64,
+    /// `None` if there is no free memory near it.
+    stub_area: Option<u64>,
+    trampoline: u64,
 }
 
-struct EntryPoint {
-    name: String,
-    signature: Signature,
-    size: u64,
-    bytes_to_next_function: u64,
+/// Prepares the patches for each process.
+pub struct Patcher {
+    pub wanted: Wanted,
+    /// What has been found in each object so far.
+    pub hooks: HashMap<ObjectId, Hooks>,
 }
 
-/// The allocator's entry points by the linker's address, so that aliases are patched once. There
-/// are none if the executable has no allocator of its own.
-fn entry_points(binary: &Binary) -> BTreeMap<u64, EntryPoint> {
-    let file = binary.parsed();
-    let functions = || {
-        file.symbols()
-            .chain(file.dynamic_symbols())
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
-    };
-    let mut entries: BTreeMap<u64, EntryPoint> = BTreeMap::new();
-    let mut has_allocator = false;
-    for symbol in functions() {
-        let Ok(name) = symbol.name() else { continue };
-        let Some(signature) = signature_of(name) else { continue };
-        // An `operator new` or `strdup` without a `malloc` beside it just calls the C library.
-        has_allocator |= name.contains("malloc");
-        entries.entry(symbol.address()).or_insert(EntryPoint {
-            name: name.to_owned(),
-            signature,
-            size: symbol.size(),
-            bytes_to_next_function: u64::MAX,
-        });
-    }
-    if !has_allocator {
-        return BTreeMap::new();
-    }
-    for next in functions().map(|symbol| symbol.address()) {
-        if let Some((address, entry)) = entries.range_mut(..next).next_back() {
-            entry.bytes_to_next_function = entry.bytes_to_next_function.min(next - address);
-        }
-    }
-    entries
+/// The patches of a target are in the reply.
+pub struct Prepared {
+    /// 0 if there is no patch.
+    pub stub_area: u64,
+    /// The functions that have none, because no jump fits at their start.
+    pub left_out: Vec<String>,
 }
 
 /// Re-encodes the instructions that a jump at `from` would cover, so that they run at `to`, and
@@ -106,99 +81,167 @@ fn relocate(code: &[u8], entry: &EntryPoint, from: u64, to: u64) -> Option<Vec<u
     let resume_at = moved.last()?.next_ip();
     let branches_into_jump =
         |instruction: Instruction| (from + 1..jump_end).contains(&instruction.near_branch_target());
+    // What follows a short function may be one that has no symbol.
+    let is_another_function = |instruction: &Instruction| {
+        entry.size != 0
+            && instruction.ip() >= from + entry.size
+            && !matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+    };
     if entry.bytes_to_next_function < JUMP_BYTES
+        || moved.iter().any(is_another_function)
         || moved.iter().any(Instruction::is_invalid)
         || decode(entry.size).any(branches_into_jump)
     {
         return None;
     }
-    moved.push(Instruction::with_branch(Code::Jmp_rel32_64, resume_at).ok()?);
+    match moved.pop_if(|last| last.code() == Code::Call_rel32_64) {
+        Some(call) => moved.extend(call_from(resume_at, call.near_branch_target())?),
+        None => moved.push(Instruction::with_branch(Code::Jmp_rel32_64, resume_at).ok()?),
+    }
     let block = InstructionBlock::new(&moved, to);
     Some(BlockEncoder::encode(BITNESS, block, BlockEncoderOptions::NONE).ok()?.code_buffer)
 }
 
+/// A call of `target` that returns straight to `return_address`. A stub has no unwind tables, so an
+/// exception could not pass a return address in it.
+fn call_from(return_address: u64, target: u64) -> Option<[Instruction; 3]> {
+    let high_half = MemoryOperand::with_base_displ(Register::RSP, 4);
+    Some([
+        Instruction::with1(Code::Pushq_imm32, return_address as i32).ok()?,
+        Instruction::with2(Code::Mov_rm32_imm32, high_half, (return_address >> 32) as u32).ok()?,
+        Instruction::with_branch(Code::Jmp_rel32_64, target).ok()?,
+    ])
+}
+
 /// The part of the stub at `address` that comes before the moved instructions. It changes no
 /// register, so its operands are data that follows the code.
-fn stub_header(address: u64, trampoline: u64, signature: Signature) -> Vec<u8> {
+fn stub_header(address: u64, trampoline: u64, entry: &EntryPoint) -> Vec<u8> {
     let mut stub = Vec::new();
     stub.extend([0xff, 0x35, 10, 0, 0, 0]); //  0: push [rip + 10], the word at 16
     stub.extend([0xff, 0x25, 12, 0, 0, 0]); //  6: jmp [rip + 12], the word at 24
     stub.extend([INT3; 4]); // 12: padding
     stub.extend((address + HOOK_OFFSET).to_le_bytes()); // 16: the address of the Hook
     stub.extend(trampoline.to_le_bytes()); // 24: the address of the trampoline
-    stub.extend((signature as u64).to_le_bytes()); // 32: Hook::signature
+    stub.extend((entry.signature as u64).to_le_bytes()); // 32: Hook::signature
     stub.extend((address + ORIGINAL_OFFSET).to_le_bytes()); // 40: Hook::original
+    stub.extend(entry.param.to_le_bytes()); // 48: Hook::param
+    stub.resize(ORIGINAL_OFFSET as usize, INT3);
     stub
 }
 
-/// Finds unmapped addresses for the stubs just below the executable, where a 32-bit jump reaches.
-fn find_stub_area(regions: &[Region], executable_start: u64) -> Option<u64> {
-    const STEP_BYTES: u64 = 64 << 10;
-    const MAX_STEPS: u64 = 4096;
-    let is_unmapped = |&start: &u64| {
-        let end = start + STUB_AREA_BYTES as u64;
-        regions.iter().all(|region| region.addresses.end <= start || region.addresses.start >= end)
+/// Finds unmapped addresses for the stubs of the object at `near`, apart from those `taken`. They
+/// are at the top of a gap, where they are not in the way of the heap, and not below the stack.
+fn find_stub_area(regions: &[Region], near: u64, taken: &[u64]) -> Option<u64> {
+    let len = STUB_AREA_BYTES as u64;
+    let gap_starts = [0].into_iter().chain(regions.iter().map(|region| region.addresses.end));
+    let in_gap = |(gap_start, above): (u64, &Region)| {
+        let mut areas = (1..).map_while(|count| above.addresses.start.checked_sub(count * len));
+        let area = areas.find(|area| !taken.contains(area))?;
+        (area >= gap_start && above.path.as_os_str() != "[stack]").then_some(area)
     };
-    (1..MAX_STEPS)
-        .map_while(|step| executable_start.checked_sub(step * STEP_BYTES))
-        .find(is_unmapped)
+    let nearest = gap_starts.zip(regions).filter_map(in_gap).min_by_key(|area| area.abs_diff(near));
+    nearest.filter(|area| area.abs_diff(near) < MAX_STUB_DISTANCE)
 }
 
-/// Writes the stubs and patches for the process of `thread_id` into `reply`. Returns the address at
-/// which to map the stubs, or 0 if there is nothing to patch. An error is a reason for the user.
-pub fn prepare(
-    objects: &mut Objects,
-    thread_id: u32,
-    trampoline: u64,
-    shared: &Shared,
-    reply: &RpcSlot,
-) -> Result<u64, String> {
-    const NOTHING_TO_PATCH: u64 = 0;
-    let regions = maps::regions(thread_id);
-    let path = maps::executable(thread_id);
-    let Some(executable) = regions.iter().find(|region| region.inode != 0 && region.path == path)
-    else {
-        return Ok(NOTHING_TO_PATCH);
-    };
-    let id = objects.intern(executable);
-    let (_, Some(binary)) = objects.get(id) else { return Ok(NOTHING_TO_PATCH) };
-    let mut entries = entry_points(binary);
-    if shared.retained.load(Relaxed) == 0 {
-        entries.retain(|_, entry| entry.signature != Signature::Free);
-    }
-    if entries.is_empty() {
-        return Ok(NOTHING_TO_PATCH);
-    }
-    let linked_at = (binary.address_of(executable.offset))
-        .ok_or("its mapping does not match its program headers")?;
-    let load_bias = executable.addresses.start.wrapping_sub(linked_at);
-    let stub_area = find_stub_area(&regions, executable.addresses.start)
-        .ok_or("there is no free memory near the executable")?;
+/// The load bias of the object whose file begins in the region `first`. Returns `None` if its code
+/// is not where that would put it, as when the program has mapped the file only to read it.
+fn load_bias(binary: &Binary, first: &Region, regions: &[Region]) -> Option<u64> {
+    let load_bias = first.addresses.start.wrapping_sub(binary.address_of(0)?);
+    let linked_at = binary.code_ranges().next()?.start;
+    let loaded_at = linked_at.wrapping_add(load_bias);
+    let region = regions.iter().find(|region| region.addresses.contains(&loaded_at))?;
+    let offset = loaded_at - region.addresses.start + region.offset;
+    let is_there = region.inode == first.inode && binary.address_of(offset) == Some(linked_at);
+    (is_there && region.is_executable).then_some(load_bias)
+}
 
-    let mut stubs = Vec::<u8>::new();
-    let mut patches = Vec::new();
-    for (&address, entry) in &entries {
-        let entry_point = address.wrapping_add(load_bias);
-        let stub = stub_area + stubs.len() as u64;
-        let moved = (binary.bytes_at(address))
-            .and_then(|code| relocate(code, entry, entry_point, stub + ORIGINAL_OFFSET))
-            .ok_or_else(|| format!("no jump fits at the start of {}", entry.name))?;
-        stubs.extend(stub_header(stub, trampoline, entry.signature));
-        stubs.extend(moved);
-        stubs.resize(stubs.len().next_multiple_of(STUB_ALIGNMENT), INT3);
-        patches.push((entry_point, stub));
+/// Whether the process has written a jump over one of the entry points in `hooks`.
+fn is_patched(memory: &Memory, binary: &Binary, hooks: &Hooks, load_bias: u64) -> bool {
+    hooks.entry_points.keys().any(|&address| {
+        let loaded_at = address.wrapping_add(load_bias);
+        let in_memory = memory.words(loaded_at..loaded_at + WORD_BYTES)[0].to_le_bytes();
+        let in_file = binary.bytes_at(address).unwrap_or_default();
+        in_memory[0] == JMP_REL32 && !in_file.starts_with(&in_memory[..JUMP_BYTES as usize])
+    })
+}
+
+impl Patcher {
+    /// The objects to patch in the process of `thread_id`, which has these `regions`.
+    pub fn targets(
+        &mut self,
+        objects: &mut Objects,
+        thread_id: u32,
+        regions: &[Region],
+        trampoline: u64,
+    ) -> Vec<Target> {
+        let executable = maps::executable(thread_id);
+        let memory = Memory::open(thread_id).ok();
+        let (mut targets, mut taken) = (Vec::new(), Vec::new());
+        for first in regions.iter().filter(|region| region.inode != 0 && region.offset == 0) {
+            let has_code = |region: &Region| region.is_executable && region.inode == first.inode;
+            if !regions.iter().any(has_code) {
+                continue;
+            }
+            let id = objects.intern(first);
+            let (_, Some(binary)) = objects.get(id) else { continue };
+            let find = || Hooks::find(binary, first.path == executable, &self.wanted);
+            let hooks = self.hooks.entry(id).or_insert_with(find);
+            if hooks.entry_points.is_empty() {
+                continue;
+            }
+            let Some(load_bias) = load_bias(binary, first, regions) else { continue };
+            if memory.as_ref().is_some_and(|memory| is_patched(memory, binary, hooks, load_bias)) {
+                continue;
+            }
+            let stub_area = find_stub_area(regions, first.addresses.start, &taken);
+            taken.extend(stub_area);
+            let (path, kind) = (first.path.clone(), hooks.kind);
+            targets.push(Target { id, path, kind, load_bias, stub_area, trampoline });
+        }
+        targets
     }
-    // Zeros end the list.
-    patches.push((0, 0));
-    if stubs.len() > STUB_AREA_BYTES || patches.len() > MAX_PATCHES {
-        return Err("it has too many entry points".to_owned());
+
+    /// Writes the stubs and patches for `target` into `reply`. An error is a reason for the user.
+    pub fn prepare(
+        &self,
+        objects: &Objects,
+        target: &Target,
+        reply: &RpcSlot,
+    ) -> Result<Prepared, &'static str> {
+        let binary: &Binary = objects.get(target.id).1.ok_or("it cannot be read")?;
+        let stub_area = target.stub_area.ok_or("there is no free memory near it")?;
+
+        let (mut stubs, mut patches, mut left_out) = (Vec::<u8>::new(), Vec::new(), Vec::new());
+        for (&address, entry) in &self.hooks[&target.id].entry_points {
+            let entry_point = address.wrapping_add(target.load_bias);
+            let stub = stub_area + stubs.len() as u64;
+            let code = binary.bytes_at(address).unwrap_or_default();
+            let moved = relocate(code, entry, entry_point, stub + ORIGINAL_OFFSET);
+            let (Some(moved), Some(&expected)) = (moved, code.first_chunk()) else {
+                left_out.push(entry.name.clone());
+                continue;
+            };
+            stubs.extend(stub_header(stub, target.trampoline, entry));
+            stubs.extend(moved);
+            stubs.resize(stubs.len().next_multiple_of(STUB_ALIGNMENT), INT3);
+            patches.push((entry_point, stub, u64::from_le_bytes(expected)));
+        }
+        if patches.is_empty() {
+            return Ok(Prepared { stub_area: 0, left_out });
+        }
+        // Zeros end the list.
+        patches.push((0, 0, 0));
+        if stubs.len() > STUB_AREA_BYTES || patches.len() > MAX_PATCHES {
+            return Err("it has too many entry points");
+        }
+        for (place, byte) in reply.stubs.iter().zip(stubs) {
+            place.store(byte, Relaxed);
+        }
+        for (place, (entry_point, stub, expected)) in reply.patches.iter().zip(patches) {
+            place.entry_point.store(entry_point, Relaxed);
+            place.stub.store(stub, Relaxed);
+            place.expected.store(expected, Relaxed);
+        }
+        Ok(Prepared { stub_area, left_out })
     }
-    for (place, byte) in reply.stubs.iter().zip(stubs) {
-        place.store(byte, Relaxed);
-    }
-    for (place, (entry_point, stub)) in reply.patches.iter().zip(patches) {
-        place.entry_point.store(entry_point, Relaxed);
-        place.stub.store(stub, Relaxed);
-    }
-    Ok(stub_area)
 }

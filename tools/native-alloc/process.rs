@@ -13,9 +13,11 @@ use profpipe_io::{Error, Result};
 use profpipe_process::Program;
 use profpipe_symbols::Binary;
 
+use super::maps::Region;
 use super::shared::PATH_VARIABLE;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+const LIBRARY_NAME: &CStr = c"native-alloc.so";
 pub const PRELOAD_REMEDY: &str =
     "it needs a 64-bit program that is linked dynamically with glibc, and is not setuid";
 
@@ -33,6 +35,14 @@ pub fn memory_file(name: &CStr) -> io::Result<File> {
 /// The path by which other processes open one of our descriptors.
 pub fn path_of(file: &File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+/// Whether a process with these regions has the library at `address`. If the one that has told us
+/// this address has not, its pid is of another namespace, and names a stranger here.
+pub fn has_library_at(regions: &[Region], address: u64) -> bool {
+    let name = LIBRARY_NAME.to_string_lossy();
+    let is_library = |region: &Region| region.path.to_string_lossy().contains(&*name);
+    regions.iter().any(|region| region.addresses.contains(&address) && is_library(region))
 }
 
 /// Finds a bare program name in the folders of `PATH`.
@@ -65,7 +75,7 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
 /// Starts the program. Also returns the library's file, which must stay open while the program
 /// runs.
 pub fn start(command: &[OsString], shared: &str) -> Result<(Program, File)> {
-    let mut library = memory_file(c"native-alloc.so")?;
+    let mut library = memory_file(LIBRARY_NAME)?;
     library.write_all(LIBRARY)?;
     let mut preload = OsString::from(path_of(&library));
     if let Some(others) = std::env::var_os("LD_PRELOAD") {

@@ -1,25 +1,50 @@
 //! One recording, from the start of the program to the end of the stream.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use profpipe_heap::Ledger;
+use profpipe_heap::{Ledger, RecorderFlags};
 use profpipe_io::{Error, Result, StreamOut, warn_incomplete};
 use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
 
+use super::hooks::Wanted;
 use super::process;
 use super::report::Reporter;
 use super::server::Server;
+use super::shared::{Signature, option};
 use crate::Args;
+
+/// The arguments beyond these are not in registers.
+const INTEGER_REGISTERS: u32 = 6;
+
+fn wanted(flags: &RecorderFlags) -> Result<Wanted> {
+    let options = [
+        (option::FOLLOW_FREES, flags.follows_frees()),
+        (option::PEAK, flags.peak),
+        (option::TEMPORARY, flags.temporary),
+        (option::LEAKS, flags.leaks),
+    ];
+    let options = options.iter().filter(|(_, is_set)| *is_set).map(|(bit, _)| bit).sum();
+    let allocs = flags.alloc_fn.iter().map(|arg| (arg.clone(), Signature::UserAlloc));
+    let frees = flags.free_fn.iter().map(|arg| (arg.clone(), Signature::UserFree));
+    let named: Vec<_> = allocs.chain(frees).collect();
+    match named.iter().find(|(arg, _)| arg.param >= INTEGER_REGISTERS) {
+        Some((arg, _)) => {
+            Err(Error::new(format!("parameter {} of {} cannot be read", arg.param, arg.name))
+                .remedy(format!("N must be below {INTEGER_REGISTERS}")))
+        }
+        None => Ok(Wanted { options, named }),
+    }
+}
 
 pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let name = args.command[0].to_string_lossy();
     let in_program = |error: Error| error.in_file(&name);
     process::check_preloadable(&args.command[0]).map_err(in_program)?;
-    let server = Server::start()?;
-    server.shared.retained.store(args.heap.retained.into(), Relaxed);
+    let server = Server::start(wanted(&args.heap)?)?;
     server.shared.sample_bytes.store(args.sample_bytes.unwrap_or(0), Relaxed);
-    let mut ledger = Ledger::new(args.heap, out);
+    let mut ledger = Ledger::with_flags(&args.heap, out);
     let mut reporter = Reporter::new(&server);
     ledger.profile.header.period = args.sample_bytes.map_or(1, u64::cast_signed);
 
@@ -27,7 +52,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let (mut program, _library) =
         process::start(&args.command, &server.path()).map_err(in_program)?;
     let outcome = loop {
-        if let Some(outcome) = program.wait(stopwatch.pause(args.heap.timeline))? {
+        if let Some(outcome) = program.wait(stopwatch.pause(args.heap.basic.timeline))? {
             // Ctrl-C reaches the program too, and may end it before we hear of it.
             break match stopwatch.reason_to_stop() {
                 Some(Outcome::Interrupted) => Outcome::Interrupted,
@@ -51,16 +76,24 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
                 .remedy(process::PRELOAD_REMEDY),
         ));
     }
+    let misses = misses(&server, &name);
     stopwatch.close(&mut ledger.profile.header, outcome.clone());
     reporter.write(&mut ledger, stopwatch.elapsed())?;
-    reporter.warn(&mut ledger.profile.header);
-    if profpipe_process::survivors() > 0 {
-        warn_incomplete(
-            &mut ledger.profile.header,
-            format!(
-                "{name} left processes running, which are recorded no further; run a server in the foreground"
-            ),
-        );
+    reporter.add_notes();
+    for reason in misses {
+        warn_incomplete(&mut ledger.profile.header, reason);
     }
     ledger.finish().map(|()| outcome)
+}
+
+/// The reasons why the profile of the program `name`, which has ended, is incomplete.
+fn misses(server: &Server, name: &str) -> BTreeSet<String> {
+    let state = &mut *server.state();
+    state.check_named_functions();
+    if profpipe_process::survivors() > 0 {
+        state.coverage.miss(format!(
+            "{name} left processes running, which are recorded no further; run a server in the foreground"
+        ));
+    }
+    std::mem::take(&mut state.coverage).finish(server.shared)
 }

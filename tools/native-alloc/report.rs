@@ -1,19 +1,21 @@
-//! Reads the shared counts, and gives their frames names, files and lines.
+//! Writes the counts, and gives their frames names, files and lines.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profpipe_heap::{Allocations, Counts, Ledger};
-use profpipe_io::{Result, note, warn_incomplete};
+use profpipe_heap::Ledger;
+use profpipe_io::{Result, note};
 use profpipe_stream::{
-    Header, Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
+    Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
 };
 use profpipe_symbols::{Binary, ElfSymbols, intern_lines};
 
+use super::counts::{self, Intervals};
+use super::coverage::processes;
 use super::server::Server;
-use super::shared::{Counters, ONE_OBJECT, Stack, UNKNOWN_STACK};
+use super::shared::option;
 use super::unwind::ObjectId;
 
 typed_id!(pub StackId);
@@ -31,19 +33,7 @@ pub struct Reporter<'a> {
     locations: HashMap<u32, LocationId>,
     /// The last frame id that `symbolize_new_frames` has reached.
     last_symbolized: u32,
-}
-
-/// Reads a stack's counts, with the fractional objects of sampling rounded to whole ones.
-fn read_counts(stack: &Stack) -> Counts {
-    // Each stack rounds at a different point, so that many small stacks do not bias the total.
-    let dither = (stack.hash.load(Relaxed) >> 32) % ONE_OBJECT;
-    let read = |counters: &Counters| Allocations {
-        objects: (counters.objects.load(Acquire).saturating_add(dither) / ONE_OBJECT).cast_signed(),
-        bytes: counters.bytes.load(Acquire).cast_signed(),
-    };
-    // Frees are read first, so that a running program never seems to have freed too much.
-    let freed = read(&stack.freed);
-    Counts { allocated: read(&stack.allocated), freed }
+    intervals: Intervals,
 }
 
 impl<'a> Reporter<'a> {
@@ -53,6 +43,7 @@ impl<'a> Reporter<'a> {
             objects: IdMap::default(),
             locations: HashMap::default(),
             last_symbolized: 0,
+            intervals: Intervals::default(),
         }
     }
 
@@ -68,11 +59,11 @@ impl<'a> Reporter<'a> {
     /// Writes what has been counted since the last call.
     pub fn write(&mut self, ledger: &mut Ledger<StackId>, now: Duration) -> Result<()> {
         let shared = self.server.shared;
-        let stacks = shared.stacks.iter().take(shared.stack_count.load(Acquire) as usize);
-        let counts: Vec<(StackId, Counts)> = (stacks.enumerate())
-            .map(|(index, stack)| (StackId::from_index(index), read_counts(stack)))
-            .collect();
-        ledger.write(now, counts, |profile, id, sample| {
+        let highest = self.intervals.end(shared);
+        let mut lost = self.server.state().lost.clone();
+        lost.retain(|&id, _| !self.is_allocators_own_leak(&mut ledger.profile, id));
+        let stacks = (0..).map(StackId::from_index).zip(counts::read(shared, &lost));
+        ledger.write_usage(now, highest, stacks, |profile, id, sample| {
             let stack = &shared.stacks[id.index()];
             let depth = stack.depth.load(Acquire) as usize;
             let first_frame = stack.first_frame.load(Relaxed) as usize;
@@ -80,6 +71,18 @@ impl<'a> Reporter<'a> {
                 sample.stack.push(self.location(profile, frame_id.load(Relaxed)));
             }
         })
+    }
+
+    /// Whether this is the stack by which tcmalloc loses an object of its own, in every process.
+    fn is_allocators_own_leak(&mut self, profile: &mut Profile, stack_id: u32) -> bool {
+        let shared = self.server.shared;
+        let Some(stack) = shared.stacks.get(stack_id as usize) else { return false };
+        let Some(leaf) = shared.frames.get(stack.first_frame.load(Relaxed) as usize) else {
+            return false;
+        };
+        let location = self.location(profile, leaf.load(Relaxed));
+        let mut functions = profile[location].lines.iter().map(|line| profile[line.function]);
+        functions.any(|function| profile[function.name].starts_with("_ZN15MallocExtension"))
     }
 
     fn location(&mut self, profile: &mut Profile, frame_id: u32) -> LocationId {
@@ -108,18 +111,21 @@ impl<'a> Reporter<'a> {
         })
     }
 
-    /// Tells the user if the table of stacks overflowed, or stayed empty.
-    pub fn warn(&self, header: &mut Header) {
+    /// Tells the user whose peak it is, and if the table of stacks stayed empty.
+    pub fn add_notes(&self) {
         let shared = self.server.shared;
-        let overflowed = shared.stacks[UNKNOWN_STACK as usize].allocated.objects.load(Relaxed) > 0;
+        if shared.options.load(Relaxed) & option::PEAK != 0
+            && let count @ 2.. = processes(shared).count()
+            && let Some((_, largest)) = counts::largest_process(shared)
+        {
+            let pid = largest.pid.load(Relaxed);
+            note(format!(
+                "{count} processes allocated; the peak is that of the largest, pid {pid}"
+            ));
+        }
         // The unknown stack is always there.
         let is_empty = shared.stack_count.load(Relaxed) == 1;
-        if overflowed {
-            warn_incomplete(
-                header,
-                "the limit on distinct stacks was reached; totals are exact, and later stacks are (unknown callers)",
-            );
-        } else if is_empty && shared.sample_bytes.load(Relaxed) == 0 {
+        if is_empty && shared.sample_bytes.load(Relaxed) == 0 {
             note(
                 "no allocation was seen; an allocator that is inlined or stripped escapes the hooks",
             );

@@ -5,19 +5,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use profpipe_io::{Error, Result};
+use profpipe_io::Result;
 
+use super::hooks::Wanted;
+use super::process;
+use super::requests::State;
 use super::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, slot_state};
-use super::unwind::Objects;
-use super::{maps, patch, process};
-
-#[derive(Default)]
-pub struct State {
-    pub objects: Objects,
-    registered_processes: u64,
-    /// The first failure to hook an allocator.
-    failure: Option<Error>,
-}
 
 pub struct Server {
     pub shared: &'static Shared,
@@ -36,20 +29,39 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Locks the mutex that tells the library when this thread, and so the recorder, has ended. A pid
+/// would not do: it stays until the recorder's parent collects it.
+fn hold_recorder_mutex(shared: &'static Shared) {
+    let mutex = shared.recorder_mutex.as_ptr().cast_mut().cast::<libc::pthread_mutex_t>();
+    let mut attributes = std::mem::MaybeUninit::uninit();
+    // SAFETY: the attributes are initialized first. The mutex has room, stays mapped, and is
+    // written by nothing else.
+    unsafe {
+        libc::pthread_mutexattr_init(attributes.as_mut_ptr());
+        libc::pthread_mutexattr_setpshared(attributes.as_mut_ptr(), libc::PTHREAD_PROCESS_SHARED);
+        libc::pthread_mutexattr_setrobust(attributes.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST);
+        libc::pthread_mutex_init(mutex, attributes.as_ptr());
+        libc::pthread_mutex_lock(mutex);
+    }
+}
+
 impl Server {
-    pub fn start() -> Result<Self> {
+    pub fn start(wanted: Wanted) -> Result<Self> {
         let file = process::memory_file(c"native-alloc")?;
         file.set_len(size_of::<Shared>() as u64)?;
         let mapping = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file)?));
         // SAFETY: the mapping has that size, is never removed, and zeros are valid for its atomics.
         let shared = unsafe { &*mapping.as_ptr().cast::<Shared>() };
-        shared.recorder_pid.store(std::process::id(), Relaxed);
+        hold_recorder_mutex(shared);
+        shared.options.store(wanted.options, Relaxed);
+        // The first record is that of no process.
+        shared.process_count.store(1, Relaxed);
         // Reserve the unknown stack. Its one frame, the unknown frame, is 0 already.
         shared.stack_count.store(1, Relaxed);
         shared.frame_count.store(1, Relaxed);
         shared.stacks[UNKNOWN_STACK as usize].depth.store(1, Relaxed);
 
-        let state = Arc::new(Mutex::new(State::default()));
+        let state = Arc::new(Mutex::new(State::new(wanted)));
         let thread_state = Arc::clone(&state);
         std::thread::spawn(move || serve(shared, &thread_state));
         Ok(Self { shared, file, state })
@@ -107,26 +119,8 @@ fn free_if_abandoned(slot: &RpcSlot) {
 /// Replies to the request in `slot`, if there is one.
 fn answer(shared: &Shared, slot: &RpcSlot, state: &Mutex<State>) {
     let Some(request) = Request::from_state(slot.state.load(Acquire)) else { return };
-    let thread_id = slot.thread_id.load(Relaxed);
-    let argument = slot.value.load(Relaxed);
-    let state = &mut *lock(state);
-    let result = match request {
-        Request::GetUnwindRule => Ok(state.objects.unwind_rule(thread_id, argument).0),
-        Request::Register => {
-            state.registered_processes += 1;
-            patch::prepare(&mut state.objects, thread_id, argument, shared, slot)
-        }
-        Request::ReportPatchFailure => {
-            Err(std::io::Error::from_raw_os_error(argument as i32).to_string())
-        }
-    };
-    if let Err(reason) = &result {
-        let error = Error::new(format!("its own allocator cannot be hooked: {reason}"))
-            .in_file(maps::executable(thread_id).display())
-            .remedy("link it with the C library's malloc; for MoonBit, set MOON_CC=cc");
-        state.failure.get_or_insert(error);
-    }
-    slot.value.store(result.unwrap_or(0), Relaxed);
+    let reply = lock(state).answer(shared, request, slot);
+    slot.value.store(reply, Relaxed);
     slot.state.store(slot_state::REPLIED, Release);
     futex(&slot.state, libc::FUTEX_WAKE, 1);
 }

@@ -51,10 +51,15 @@ impl Objects {
     pub fn intern(&mut self, region: &Region) -> ObjectId {
         let modified = region.path.metadata().and_then(|metadata| metadata.modified()).ok();
         let is_file = region.inode != 0;
-        // A file that has been deleted is the last one that was read with its inode.
+        // A file that has been deleted is the last one that was read with its inode and its name.
+        let was_this_file = |known: &FileIdentity| {
+            let [name, with_suffix] =
+                [&known.path, &region.path].map(|path| path.to_string_lossy());
+            known.inode == region.inode && with_suffix.starts_with(&*name)
+        };
         if is_file
             && modified.is_none()
-            && let Some(index) = self.objects.keys().rposition(|known| known.inode == region.inode)
+            && let Some(index) = self.objects.keys().rposition(was_this_file)
         {
             return ObjectId::from_index(index);
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use profpipe_analysis::{Frames, Granularity, NodeId, Overflow};
+use profpipe_heap::HIGHEST_KEY;
 use profpipe_io::{Error, Output, Result};
 use profpipe_query::tracks::Tracks;
 use profpipe_stream::{Header, LabelValue, Profile, Sample, keys};
@@ -12,6 +13,7 @@ use crate::flame::Flame;
 
 /// How many functions get a series of their own.
 const SERIES: usize = 8;
+const HIGHEST_COUNTER: &str = "highest in each interval";
 
 #[derive(Default)]
 struct Interval {
@@ -19,6 +21,8 @@ struct Interval {
     changes: Vec<i64>,
     /// The change in the chosen column, by the function that allocated.
     by_function: BTreeMap<NodeId, i64>,
+    /// The most bytes that the heap had, if the recorder kept that.
+    highest: Option<i64>,
 }
 
 pub struct Timeline {
@@ -63,6 +67,11 @@ impl Timeline {
             return Ok(());
         };
         let interval = self.intervals.entry(time).or_default();
+        for label in sample.labels.iter().filter(|label| &profile[label.key] == HIGHEST_KEY) {
+            if let LabelValue::Number { value, .. } = label.value {
+                interval.highest = interval.highest.max(Some(value));
+            }
+        }
         interval.changes.resize(sample.values.len(), 0);
         interval
             .changes
@@ -129,6 +138,10 @@ impl Timeline {
             }
             if let Some(stacks) = stacks.get(&time).filter(|_| time > since) {
                 flame.draw(&mut events, Lane::FIRST, stacks, since..time)?;
+            }
+            // A counter keeps its value until the next one, so this is set as its interval begins.
+            if let Some(highest) = interval.highest {
+                events.counter(HIGHEST_COUNTER, since, &BTreeMap::from([("bytes", highest)]))?;
             }
             for (column, total) in columns.iter().zip(&totals) {
                 events.counter(&column.name, time, &BTreeMap::from([(&column.unit, total)]))?;

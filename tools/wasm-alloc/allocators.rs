@@ -1,10 +1,10 @@
 //! Finds the functions that allocate and free linear memory, by name.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 
 use profpipe_analysis::allocators::{Signature, wasm_entry_point};
 use profpipe_demangle::Demangler;
+use profpipe_heap::FunctionArg;
 use profpipe_io::{Error, warn};
 use profpipe_stream::Id;
 use profpipe_wasm::{FuncIndex, Guest, Symbols};
@@ -38,24 +38,6 @@ impl Role {
     }
 }
 
-/// The `NAME[:N]` of `--alloc-fn` or `--free-fn`.
-#[derive(Clone)]
-pub struct FunctionArg {
-    name: String,
-    param: Param,
-}
-
-impl FromStr for FunctionArg {
-    type Err = std::convert::Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let with_param =
-            text.rsplit_once(':').and_then(|(name, param)| Some((name, param.parse().ok()?)));
-        let (name, param) = with_param.unwrap_or((text, 0));
-        Ok(Self { name: name.to_owned(), param })
-    }
-}
-
 /// The role of a well-known name, and how many parameters it has.
 fn well_known_role(name: &str) -> Option<(Role, usize)> {
     let (signature, params) = wasm_entry_point(name)?;
@@ -67,7 +49,13 @@ fn well_known_role(name: &str) -> Option<(Role, usize)> {
         Signature::RustRealloc => Role::Realloc { size: 3 },
         Signature::PosixMemalign => Role::PosixMemalign,
         Signature::Free => Role::Free { pointer: 0 },
-        Signature::ReallocArray | Signature::Strdup => return None,
+        Signature::ReallocArray
+        | Signature::Strdup
+        | Signature::ResizeInPlace
+        | Signature::HeapCalloc
+        | Signature::HeapRealloc
+        | Signature::BulkFree
+        | Signature::UsableSize => return None,
     };
     Some((role, params))
 }
@@ -151,11 +139,13 @@ impl Allocators {
         self.0.values().all(|role| role.is_free())
     }
 
-    /// Whether `--retained` has any blocks of linear memory to follow.
+    /// Whether there are any blocks of linear memory to follow.
     pub fn can_follow_frees(&self, guest: &Guest) -> profpipe_io::Result<bool> {
         let types = guest.types.as_ref();
         if types.memory_count() > 0 && types.memory_at(0).memory64 {
-            return Err(Error::new("--retained does not support 64-bit memories"));
+            return Err(Error::new(
+                "--retained does not support 64-bit memories, nor do --peak and --temporary",
+            ));
         }
         if !self.is_empty() && !self.0.values().any(|role| role.is_free()) {
             warn(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_analysis::SliceSet;
-use profpipe_heap::{Allocations, Counts, Ledger};
+use profpipe_heap::{Allocations, Ledger, Usage};
 use profpipe_io::Result;
 use profpipe_stream::{Id, IdMap, Label, LocationId, keys, typed_id};
 use profpipe_wasm::{Host, Probe, SharedMemory, Symbols};
@@ -14,8 +14,8 @@ use wasmtime::{Caller, Func, Instance, Ref, Store, WasmBacktrace, format_err};
 
 use crate::rewrite::{Rewritten, Site, SiteId};
 use crate::runtime::{
-    ALLOCATED, BYTES, COUNTERS_EXPORT, FREED, FULL_FLAG, HOST_EXPORT, HostCall, MAX_STACKS,
-    SITE_SLOTS, SLOT_BYTES,
+    ALLOCATED, BYTES, COUNTERS_EXPORT, FREED, FULL_FLAG, HIGHEST, HOST_EXPORT, HostCall, IN_USE,
+    MAX_STACKS, PEAK, SAVED, SAVED_PEAK, SITE_SLOTS, SLOT_BYTES, TEMPORARY,
 };
 
 /// A deeper stack keeps its innermost frames.
@@ -48,10 +48,14 @@ struct State {
     slots: Vec<(u32, StackId)>,
     /// The frames in all backtraces of the running instance.
     frames_taken: usize,
-    /// By pointer: the slot and size of each live block that is not in the shadow memory.
-    unaligned: HashMap<u32, (u32, u32)>,
+    /// By pointer: the shadow entry of each live block that is not in the shadow memory.
+    unaligned: HashMap<u32, u64>,
     /// By stack: the counts that are in no slot, from earlier instances and constant expressions.
-    settled: Vec<Counts>,
+    settled: Vec<Usage>,
+    /// The highest peak of those earlier instances, to which `settled` belongs.
+    settled_peak: u64,
+    /// The highest total so far in this interval of the timeline, apart from the guest's own word.
+    highest: u64,
     locations: IdMap<SiteId, LocationId>,
     was_full: bool,
 }
@@ -71,25 +75,51 @@ fn site_slot(site: usize) -> u32 {
     SITE_SLOTS + site as u32 * SLOT_BYTES
 }
 
+/// What a slot held at the peak of this size.
+fn read_at_peak(memory: &SharedMemory, slot: u32, peak: u64) -> Allocations {
+    let (freed, allocated) = (read_pair(memory, slot + FREED), read_pair(memory, slot + ALLOCATED));
+    if memory.word(slot + SAVED_PEAK).load(Ordering::Acquire) >= peak {
+        return read_pair(memory, slot + SAVED);
+    }
+    Allocations { objects: allocated.objects - freed.objects, bytes: allocated.bytes - freed.bytes }
+}
+
 impl State {
-    fn totals(&self) -> Vec<Counts> {
+    /// One of the heap's totals in the running instance.
+    fn total(&self, address: u32) -> u64 {
+        self.memory.as_ref().map_or(0, |memory| memory.word(address).load(Ordering::Acquire))
+    }
+
+    fn totals(&self, sites: &[Site]) -> Vec<Usage> {
         let mut totals = self.settled.clone();
-        totals.resize(self.stacks.len(), Counts::default());
+        totals.resize(self.stacks.len(), Usage::default());
         let Some(memory) = &self.memory else { return totals };
+        let peak = Some(self.total(PEAK)).filter(|&peak| peak > self.settled_peak);
+        if peak.is_some() {
+            totals.iter_mut().for_each(|usage| usage.at_peak = Allocations::default());
+        }
         for &(slot, stack) in &self.slots {
+            let usage = &mut totals[stack.index()];
             // Frees are read first, so that a running guest never seems to have freed too much.
-            totals[stack.index()].freed += read_pair(memory, slot + FREED);
-            totals[stack.index()].allocated += read_pair(memory, slot + ALLOCATED);
+            usage.temporary += read_pair(memory, slot + TEMPORARY);
+            usage.counts.freed += read_pair(memory, slot + FREED);
+            usage.counts.allocated += read_pair(memory, slot + ALLOCATED);
+            let is_collected = sites[self.stacks[stack][0].index()].type_name().is_some();
+            if let Some(peak) = peak.filter(|_| !is_collected) {
+                usage.at_peak += read_at_peak(memory, slot, peak);
+            }
         }
         totals
     }
 
-    fn free_unaligned(&mut self, pointer: u32) {
-        if let (Some((slot, size)), Some(memory)) = (self.unaligned.remove(&pointer), &self.memory)
-        {
-            memory.word(slot + FREED).fetch_add(1, Ordering::Relaxed);
-            memory.word(slot + FREED + BYTES).fetch_add(size.into(), Ordering::Relaxed);
-        }
+    /// Ends an interval of the timeline, and returns the heap's highest total during it.
+    fn end_interval(&mut self) -> u64 {
+        let reached = self
+            .memory
+            .as_ref()
+            .map_or(0, |memory| memory.word(HIGHEST).swap(0, Ordering::Relaxed));
+        let now = self.total(IN_USE);
+        std::mem::replace(&mut self.highest, now).max(reached).max(now)
     }
 }
 
@@ -147,8 +177,9 @@ impl Counters {
         symbols: &Symbols<'_>,
     ) -> Result<()> {
         let state = &mut *self.lock();
-        let counts = state.stacks.keys().zip(state.totals());
-        ledger.write(now, counts, |profile, stack, sample| {
+        let highest = state.end_interval();
+        let counts = state.stacks.keys().zip(state.totals(&self.module.sites));
+        ledger.write_usage(now, highest, counts, |profile, stack, sample| {
             let sites = &state.stacks[stack];
             for &id in sites {
                 sample.stack.push(state.locations.memo(id, || {
@@ -188,13 +219,12 @@ impl Probe for Counters {
             counters.new_stack(&caller, hash, leaf, slot)
         };
         let counters = self.clone();
-        let track_unaligned = move |pointer: u32, slot: u32, size: u32| {
-            let mut state = counters.lock();
-            state.free_unaligned(pointer);
-            state.unaligned.insert(pointer, (slot, size));
+        let track_unaligned = move |pointer: u32, entry: u64| {
+            counters.lock().unaligned.insert(pointer, entry);
         };
         let counters = self.clone();
-        let free_unaligned = move |pointer: u32| counters.lock().free_unaligned(pointer);
+        let free_unaligned =
+            move |pointer: u32| counters.lock().unaligned.remove(&pointer).unwrap_or(0);
         for (call, function) in [
             (HostCall::NewStack, Func::wrap(&mut *store, new_stack)),
             (HostCall::TrackUnaligned, Func::wrap(&mut *store, track_unaligned)),
@@ -207,20 +237,22 @@ impl Probe for Counters {
         // SAFETY: it is an added memory, and `detach` drops this before the store goes.
         state.memory = Some(unsafe { SharedMemory::new(memory, store) });
         // The blocks of an earlier instance were freed with its memory.
-        for counts in &mut state.settled {
+        for Usage { counts, .. } in &mut state.settled {
             counts.freed = counts.allocated;
         }
         for &(site, allocated) in &self.module.at_instantiation {
             let stack = state.stacks.intern(&[site]);
-            state.settled.resize(state.stacks.len(), Counts::default());
-            state.settled[stack.index()].allocated += allocated;
+            state.settled.resize(state.stacks.len(), Usage::default());
+            state.settled[stack.index()].counts.allocated += allocated;
         }
         Ok(())
     }
 
     fn detach(&mut self) {
         let state = &mut *self.lock();
-        state.settled = state.totals();
+        state.settled = state.totals(&self.module.sites);
+        state.settled_peak = state.settled_peak.max(state.total(PEAK));
+        state.highest = state.highest.max(state.total(HIGHEST));
         state.memory = None;
         state.frames_taken = 0;
         state.slots.clear();

@@ -5,7 +5,7 @@
 //!     if in_allocator { return real_malloc(size) }
 //!     let (hash, site) = (context, leaf_site);
 //!     in_allocator = true;  let pointer = real_malloc(size);  in_allocator = false;
-//!     if pointer != 0 { track_block(pointer, record(hash, site, size), size) }
+//!     if pointer != 0 { count size for (hash, site), and remember the block }
 //!     return pointer
 //! }
 //! ```
@@ -14,7 +14,7 @@ use wasm_encoder::ValType::{I32, I64};
 use wasm_encoder::{BlockType, Catch, Function, InstructionSink, ValType};
 
 use crate::allocators::{Param, Role};
-use crate::runtime::{Runtime, at};
+use crate::runtime::{Allocation, Runtime, at};
 
 /// The index of the module's own memory.
 const GUEST_MEMORY: u32 = 0;
@@ -70,8 +70,10 @@ fn push_as_i64(code: &mut InstructionSink<'_>, local: u32, ty: ValType) {
 /// The body of the hook for `allocator`.
 pub fn body(runtime: &Runtime, allocator: &Allocator, unwinding: Unwinding) -> Vec<u8> {
     let first_local = allocator.params.len() as u32;
-    let [result, hash, site, size, pointer] = std::array::from_fn(|n| first_local + n as u32);
-    let mut function = Function::new([allocator.result, I64, I32, I64, I64].map(|ty| (1, ty)));
+    let [result, hash, site, size, pointer, address, slot, scratch] =
+        std::array::from_fn(|n| first_local + n as u32);
+    let mut function =
+        Function::new([allocator.result, I64, I32, I64, I64, I32, I32, I64].map(|ty| (1, ty)));
     let code = &mut function.instructions();
 
     // A call that the allocator makes itself, as when calloc calls malloc, does not count.
@@ -115,14 +117,8 @@ pub fn body(runtime: &Runtime, allocator: &Allocator, unwinding: Unwinding) -> V
         runtime.emit_free(code, 0, allocator.params[0]);
     }
     code.local_get(pointer).i64_eqz().br_if(0);
-    code.local_get(pointer).i32_wrap_i64();
-    code.local_get(hash).local_get(site).local_get(size).call(runtime.record);
-    // The operand stack now holds [pointer, slot].
-    if runtime.follows_frees() {
-        code.local_get(size).i32_wrap_i64().call(runtime.track_block);
-    } else {
-        code.drop().drop();
-    }
+    code.local_get(pointer).i32_wrap_i64().local_set(address);
+    runtime.emit_track_block(code, Allocation { hash, site, size, slot }, address, scratch);
     code.end();
 
     code.local_get(result).end();

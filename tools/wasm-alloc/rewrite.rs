@@ -20,8 +20,8 @@
 //! is gone. Functions that cannot reach an allocation are left as they are.
 //!
 //! `malloc` itself moves to a new index, and a hook takes its place (`hook`). The hook calls the
-//! real one and then `record(context, leaf_site, 16)`, which adds to the counters for that hash
-//! (`runtime`). After a GC instruction, `record` is called directly. The first time that a hash is
+//! real one, and then adds 16 bytes to the counters for the hash in `context` (`runtime`). After a
+//! GC instruction, a call of the added function `record` does that. The first time that a hash is
 //! seen, the host takes a backtrace, and [`Rewritten::calls`] maps its offsets back to sites.
 //!
 //! The global `leaf_site` is the fallback for when the table of stacks is full: it holds the

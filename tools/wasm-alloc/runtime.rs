@@ -1,19 +1,18 @@
-//! The three functions that are added to the guest, and the layout of the memories that they use.
+//! The two functions that are added to the guest, and the layout of the memories that they use.
 //!
 //! The memory of the counters has a *slot* for each distinct stack:
 //!
 //! ```text
 //! 0            a hash table of slots, by the hash of the stack, with linear probing
-//! FULL_FLAG    a word that the host sets when it takes no more stacks
+//! FULL_FLAG    a word that the host sets when it takes no more stacks, and then the heap's totals
 //! SITE_SLOTS   a slot for each site, which new stacks share from then on
+//! TEMPORARY    at this distance from each slot, its temporary objects and bytes
 //!
-//! a slot:      0: the hash    16: objects, bytes allocated    32: objects, bytes freed
+//! a slot:      0: the hash           16: objects, bytes allocated    48: objects, bytes held
+//!              8: the size of a peak 32: objects, bytes freed            at that peak
 //! ```
 //!
-//! To follow frees there is also a *shadow* memory, as large as the guest's could ever be. At the
-//! address of each live block it has 8 bytes: the address of the block's `FREED` counters, and its
-//! size. Only the pages that are touched cost anything. A block that is not aligned to 8 bytes
-//! could overlap its neighbour there, so the host remembers it instead.
+//! The code that follows frees is in `blocks`.
 
 use profpipe_wasm::Additions;
 use wasm_encoder::ValType::{I32, I64};
@@ -26,6 +25,10 @@ const TABLE_BYTES: u32 = SLOT_BYTES << TABLE_BITS;
 /// The table is never more than half full.
 pub const MAX_STACKS: usize = 1 << (TABLE_BITS - 1);
 pub const FULL_FLAG: u32 = TABLE_BYTES;
+/// The bytes in use now, their peak, and their highest total since the host last cleared it.
+pub const IN_USE: u32 = FULL_FLAG + 8;
+pub const PEAK: u32 = FULL_FLAG + 16;
+pub const HIGHEST: u32 = FULL_FLAG + 24;
 pub const SITE_SLOTS: u32 = FULL_FLAG + SLOT_BYTES;
 /// The number of sites is not known in advance, and untouched pages cost nothing.
 const COUNTERS_MEMORY_BYTES: u64 = 1 << 30;
@@ -35,14 +38,13 @@ pub const SLOT_BYTES: u32 = 64;
 const HASH: u32 = 0;
 pub const ALLOCATED: u32 = 16;
 pub const FREED: u32 = 32;
+pub const SAVED_PEAK: u32 = 8;
+pub const SAVED: u32 = 48;
+pub const TEMPORARY: u32 = (COUNTERS_MEMORY_BYTES / 2) as u32;
 /// The offset of the bytes in a pair of counters. The objects come first.
 pub const BYTES: u32 = 8;
 
 const SHADOW_MEMORY_BYTES: u64 = 1 << 32;
-const SHADOW_ENTRY_BYTES: i32 = 8;
-/// The offsets in a shadow entry.
-const SHADOW_COUNTERS: u32 = 0;
-const SHADOW_SIZE: u32 = 4;
 
 pub const COUNTERS_EXPORT: &str = "profpipe:counters";
 pub const HOST_EXPORT: &str = "profpipe:host";
@@ -52,16 +54,20 @@ pub const HOST_EXPORT: &str = "profpipe:host";
 pub enum HostCall {
     /// `(hash, leaf site, slot) -> slot`
     NewStack,
-    /// `(pointer, slot, size)`
+    /// `(pointer, shadow entry)`
     TrackUnaligned,
-    /// `(pointer)`
+    /// `(pointer) -> shadow entry`
     FreeUnaligned,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Frees {
     Ignored,
-    Followed,
+    /// The fields say which of those flags are given.
+    Followed {
+        peak: bool,
+        temporary: bool,
+    },
 }
 
 /// The indexes of the globals, functions, memories and table that are added to the module.
@@ -74,12 +80,13 @@ pub struct Runtime {
     pub in_allocator: u32,
     /// `record(hash, leaf site, size) -> slot` counts an allocation.
     pub record: u32,
-    /// `track_block(pointer, slot, size)` remembers a live block.
-    pub track_block: u32,
     /// `free_block(pointer)` counts a live block as freed, and forgets it.
-    free_block: u32,
-    counters: u32,
-    shadow: Option<u32>,
+    pub free_block: u32,
+    /// A global: the block from the last call, if that was an allocation, or else 0.
+    pub newest_block: u32,
+    pub counters: u32,
+    pub shadow: Option<u32>,
+    pub frees: Frees,
     host_table: u32,
     /// By [`HostCall`].
     host_signatures: [u32; 3],
@@ -90,28 +97,46 @@ pub fn at(memory_index: u32, offset: u32) -> MemArg {
     MemArg { offset: offset.into(), align: 0, memory_index }
 }
 
-/// Opens an `if` that runs when the local `pointer` has no shadow entry of its own.
-fn if_unaligned(code: &mut InstructionSink<'_>, pointer: u32) {
-    code.local_get(pointer).i32_const(SHADOW_ENTRY_BYTES - 1).i32_and().if_(BlockType::Empty);
+/// The indexes of the locals that describe an allocation.
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    pub hash: u32,
+    pub site: u32,
+    pub size: u32,
+    pub slot: u32,
+}
+
+/// Sets the local `slot` to the first one to try, which the top bits of the local `hash` choose.
+fn emit_first_slot(code: &mut InstructionSink<'_>, hash: u32, slot: u32) {
+    // hash |= 1, since 0 marks an empty slot.
+    code.local_get(hash).i64_const(1).i64_or().local_tee(hash);
+    code.i64_const((u64::BITS - TABLE_BITS).into()).i64_shr_u().i32_wrap_i64();
+    code.i32_const(SLOT_BYTES as i32).i32_mul().local_set(slot);
 }
 
 impl Runtime {
     pub fn add(additions: &mut Additions<'_>, frees: Frees) -> Self {
         let record_type = additions.signature(&[I64, I32, I64], &[I32]);
         let new_stack_type = additions.signature(&[I64, I32, I32], &[I32]);
-        let track_type = additions.signature(&[I32, I32, I32], &[]);
         let free_type = additions.signature(&[I32], &[]);
-        let host_signatures = [new_stack_type, track_type, free_type];
+        let host_signatures = [
+            new_stack_type,
+            additions.signature(&[I32, I64], &[]),
+            additions.signature(&[I32], &[I64]),
+        ];
         Self {
             context: additions.global("profpipe:context", I64),
             leaf_site: additions.global("profpipe:site", I32),
             in_allocator: additions.global("profpipe:nested", I32),
+            newest_block: additions.global("profpipe:newest", I32),
+            frees,
             record: additions.function(record_type),
-            track_block: additions.function(track_type),
             free_block: additions.function(free_type),
             counters: additions.memory(COUNTERS_EXPORT, COUNTERS_MEMORY_BYTES),
             shadow: match frees {
-                Frees::Followed => Some(additions.memory("profpipe:shadow", SHADOW_MEMORY_BYTES)),
+                Frees::Followed { .. } => {
+                    Some(additions.memory("profpipe:shadow", SHADOW_MEMORY_BYTES))
+                }
                 Frees::Ignored => None,
             },
             host_table: additions.table(HOST_EXPORT, host_signatures.len() as u64),
@@ -124,9 +149,8 @@ impl Runtime {
     }
 
     /// The bodies of the added functions, in the order of their indexes.
-    pub fn bodies(&self) -> [Vec<u8>; 3] {
-        [self.record_body(), self.track_block_body(), self.free_block_body()]
-            .map(Function::into_raw_body)
+    pub fn bodies(&self) -> [Vec<u8>; 2] {
+        [self.record_body(), self.free_block_body()].map(Function::into_raw_body)
     }
 
     /// Calls `free_block` with the parameter `pointer` of type `ty`, if frees are followed.
@@ -141,14 +165,14 @@ impl Runtime {
         code.call(self.free_block);
     }
 
-    fn emit_host_call(&self, code: &mut InstructionSink<'_>, call: HostCall) {
+    pub fn emit_host_call(&self, code: &mut InstructionSink<'_>, call: HostCall) {
         let signature = self.host_signatures[call as usize];
         code.i32_const(call as i32).call_indirect(self.host_table, signature);
     }
 
     /// Adds one object, and the `i64` that `push_size` pushes, to the pair of counters at the local
     /// `address` plus `offset`. One vector store writes both, so the host never sees half a change.
-    fn emit_count(
+    pub fn emit_count(
         &self,
         code: &mut InstructionSink<'_>,
         address: u32,
@@ -164,17 +188,27 @@ impl Runtime {
         code.i64x2_add().v128_store(pair);
     }
 
+    /// Counts an allocation, and sets its `slot`. Nearly every stack is in the first slot that is
+    /// tried, and then this makes no call.
+    pub fn emit_record(&self, code: &mut InstructionSink<'_>, locals: Allocation) {
+        let Allocation { hash, site, size, slot } = locals;
+        emit_first_slot(code, hash, slot);
+        code.local_get(slot).i64_load(at(self.counters, HASH)).local_get(hash).i64_eq();
+        code.if_(BlockType::Empty);
+        self.emit_count(code, slot, ALLOCATED, |code| {
+            code.local_get(size);
+        });
+        code.else_().local_get(hash).local_get(site).local_get(size).call(self.record);
+        code.local_set(slot).end();
+    }
+
     fn record_body(&self) -> Function {
         // Three parameters, and then two locals.
         let [hash, site, size, slot, found] = [0, 1, 2, 3, 4];
         let mut function = Function::new([(1, I32), (1, I64)]);
         let code = &mut function.instructions();
 
-        // hash |= 1, since 0 marks an empty slot. Its top bits choose the first slot to try.
-        code.local_get(hash).i64_const(1).i64_or().local_tee(hash);
-        code.i64_const((u64::BITS - TABLE_BITS).into()).i64_shr_u().i32_wrap_i64();
-        code.i32_const(SLOT_BYTES as i32).i32_mul().local_set(slot);
-
+        emit_first_slot(code, hash, slot);
         code.block(BlockType::Empty).loop_(BlockType::Empty);
         // found = slot.hash; if found == hash, leave the block and count
         code.local_get(slot).i64_load(at(self.counters, HASH)).local_tee(found);
@@ -199,57 +233,6 @@ impl Runtime {
             code.local_get(size);
         });
         code.local_get(slot).end();
-        function
-    }
-
-    fn track_block_body(&self) -> Function {
-        let [pointer, slot, size] = [0, 1, 2];
-        let mut function = Function::new([]);
-        let code = &mut function.instructions();
-        if let Some(shadow) = self.shadow {
-            if_unaligned(code, pointer);
-            code.local_get(pointer).local_get(slot).local_get(size);
-            self.emit_host_call(code, HostCall::TrackUnaligned);
-            code.return_().end();
-
-            // An arena reuses an address without a free. Count the block that was there as freed.
-            code.local_get(pointer).i32_load(at(shadow, SHADOW_COUNTERS)).if_(BlockType::Empty);
-            code.local_get(pointer).call(self.free_block).end();
-
-            // shadow[pointer] = (slot + FREED, size)
-            code.local_get(pointer).local_get(slot).i32_const(FREED as i32).i32_add();
-            code.i32_store(at(shadow, SHADOW_COUNTERS));
-            code.local_get(pointer).local_get(size).i32_store(at(shadow, SHADOW_SIZE));
-        }
-        code.end();
-        function
-    }
-
-    fn free_block_body(&self) -> Function {
-        // One parameter, and then one local.
-        let [pointer, counters] = [0, 1];
-        let mut function = Function::new([(1, I32)]);
-        let code = &mut function.instructions();
-        if let Some(shadow) = self.shadow {
-            // Return if the allocator itself is freeing, as realloc does.
-            code.global_get(self.in_allocator).br_if(0);
-
-            if_unaligned(code, pointer);
-            code.local_get(pointer);
-            self.emit_host_call(code, HostCall::FreeUnaligned);
-            code.return_().end();
-
-            // Return if no block is known at this address.
-            code.local_get(pointer).i32_load(at(shadow, SHADOW_COUNTERS)).local_tee(counters);
-            code.i32_eqz().br_if(0);
-
-            // Count the block as freed, and clear its entry.
-            self.emit_count(code, counters, 0, |code| {
-                code.local_get(pointer).i64_load32_u(at(shadow, SHADOW_SIZE));
-            });
-            code.local_get(pointer).i32_const(0).i32_store(at(shadow, SHADOW_COUNTERS));
-        }
-        code.end();
         function
     }
 }

@@ -17,7 +17,7 @@ use Signature::*;
 pub enum Signature {
     /// `(size, ..)`
     Malloc,
-    /// `(alignment, size)`
+    /// `(alignment, size)`, or `(heap, size, ..)`
     Aligned,
     /// `(count, size, ..)`
     Calloc,
@@ -27,12 +27,22 @@ pub enum Signature {
     RustRealloc,
     /// `(pointer, count, size, ..)`
     ReallocArray,
+    /// `(pointer, size, ..)`, which returns the size that the block has afterwards.
+    ResizeInPlace,
+    /// `(heap, count, size, ..)`
+    HeapCalloc,
+    /// `(heap, pointer, size, ..)`
+    HeapRealloc,
     /// `(out, alignment, size)`, which stores the new block in `out` and returns 0.
     PosixMemalign,
     /// `(..)`, which returns a new string.
     Strdup,
     /// `(pointer, ..)`, which returns nothing.
     Free,
+    /// It frees blocks that it does not name.
+    BulkFree,
+    /// It tells how large a block really is.
+    UsableSize,
 }
 
 /// What an entry point's name means when it has no family's prefix before it.
@@ -75,6 +85,7 @@ const C_ENTRY_POINTS: &[EntryPoint] = &[
     ("new_n", Calloc, Bare::Unknown, None),
     ("realloc", Realloc, Bare::Both, Some(2)),
     ("rallocx", Realloc, Bare::Management, None),
+    ("xallocx", ResizeInPlace, Bare::Management, None),
     ("rezalloc", Realloc, Bare::Unknown, None),
     ("realloc_aligned", Realloc, Bare::Unknown, None),
     ("rezalloc_aligned", Realloc, Bare::Unknown, None),
@@ -92,6 +103,45 @@ const C_ENTRY_POINTS: &[EntryPoint] = &[
     ("free_aligned", Free, Bare::Unknown, None),
     ("free_size_aligned", Free, Bare::Unknown, None),
     ("free_small", Free, Bare::Unknown, None),
+    ("free_aligned_sized", Free, Bare::Management, None),
+    ("malloc_usable_size", UsableSize, Bare::Management, None),
+    ("sallocx", UsableSize, Bare::Management, None),
+    ("nallocx", UsableSize, Bare::Management, None),
+];
+
+/// The further entry points of mimalloc and tcmalloc, which are known only after a prefix.
+const PREFIXED_ENTRY_POINTS: &[(Signature, &str)] = &[
+    (
+        Malloc,
+        "malloc_aligned_at zalloc_aligned_at new_aligned_nothrow newarray newarray_nothrow
+        newarray_aligned newarray_aligned_nothrow malloc_skip_new_handler",
+    ),
+    (Calloc, "calloc_aligned_at"),
+    (Realloc, "expand reallocf realloc_aligned_at rezalloc_aligned_at new_realloc"),
+    (ReallocArray, "new_reallocn recalloc_aligned recalloc_aligned_at"),
+    (
+        Aligned,
+        "heap_malloc heap_malloc_small heap_malloc_aligned heap_malloc_aligned_at heap_zalloc
+        heap_zalloc_aligned heap_zalloc_aligned_at heap_alloc_new",
+    ),
+    (
+        HeapCalloc,
+        "heap_calloc heap_calloc_aligned heap_calloc_aligned_at heap_mallocn heap_alloc_new_n",
+    ),
+    (
+        HeapRealloc,
+        "heap_realloc heap_reallocf heap_realloc_aligned heap_realloc_aligned_at heap_rezalloc
+        heap_rezalloc_aligned heap_rezalloc_aligned_at",
+    ),
+    (Strdup, "heap_strdup heap_strndup"),
+    (
+        Free,
+        "delete delete_sized delete_nothrow delete_aligned delete_sized_aligned
+        delete_aligned_nothrow deletearray deletearray_sized deletearray_nothrow
+        deletearray_aligned deletearray_sized_aligned deletearray_aligned_nothrow",
+    ),
+    (BulkFree, "heap_destroy"),
+    (UsableSize, "usable_size malloc_size"),
 ];
 
 const RUST_ENTRY_POINTS: &[EntryPoint] = &[
@@ -155,7 +205,7 @@ const FAMILIES: &[Family] = &[
         in_wasm: C_ENTRY_POINTS,
         in_native: C_ENTRY_POINTS,
         management:
-            "%malloc* %calloc* %realloc %free %memalign malloc_usable_size malloc_trim
+            "%malloc* %calloc* %realloc %free %memalign malloc_trim
             malloc_consolidate unlink_chunk sysmalloc* systrim heap_trim grow_heap new_heap
             munmap_chunk mremap_chunk alloc_perturb free_perturb checked_request2size _int_malloc
             _int_free* _int_realloc _int_memalign _mid_memalign tcache_* arena_get2 arena_for_chunk",
@@ -177,7 +227,9 @@ const FAMILIES: &[Family] = &[
         in_wasm: C_ENTRY_POINTS,
         in_native: C_ENTRY_POINTS,
         management: "%* _%*",
-        wrappers: "%* _%*",
+        // Programs have functions with this prefix too, such as those of gdb's machine interface.
+        wrappers: "%realpath %heap_realpath %wcsdup %mbsdup %dupenv_s %heap_reallocn
+            %heap_recalloc %heap_try_new %try_new",
     },
     // jemalloc.
     Family { prefixes: &["je_", "_rjem_"], in_native: C_ENTRY_POINTS, management: "%*", ..EMPTY },
@@ -198,7 +250,8 @@ const FAMILIES: &[Family] = &[
     // C++. Rust's standard library is `std::` too.
     Family {
         management: "operator~new* operator~delete*",
-        wrappers: "operator~new* std::* __gnu_cxx::*",
+        wrappers: "operator~new* std::* __gnu_cxx::* __cxa_allocate_exception
+            __cxa_allocate_dependent_exception",
         ..EMPTY
     },
     // Rust's entry points, and the default allocator behind them.
@@ -265,7 +318,9 @@ static WRAPPERS: LazyLock<Vec<String>> =
 
 /// Whether the function with this readable name allocates only on its caller's behalf.
 pub fn is_wrapper(name: &str) -> bool {
-    has_wrapper_prefix(name) || WRAPPERS.iter().any(|whole_name| name == whole_name)
+    has_wrapper_prefix(name)
+        || WRAPPERS.iter().any(|whole_name| name == whole_name)
+        || (native_family(name).is_some() && native_entry_point(name).is_some())
 }
 
 /// Whether the name of a function or a type is in a namespace that holds only wrappers.
@@ -303,7 +358,18 @@ pub fn native_entry_point(symbol: &str) -> Option<Signature> {
         let others = symbol.strip_prefix(operator)?.strip_prefix(first_parameter)?;
         (!others.contains('P')).then_some(signature)
     });
-    operator.or_else(|| Some(entry_point(symbol, |family| family.in_native)?.1))
+    let prefixed = || {
+        let rest = symbol.strip_prefix(native_family(symbol)?)?;
+        let has_rest = |names: &str| names.split_whitespace().any(|name| name == rest);
+        Some(PREFIXED_ENTRY_POINTS.iter().find(|(_, names)| has_rest(names))?.0)
+    };
+    operator.or_else(|| Some(entry_point(symbol, |family| family.in_native)?.1)).or_else(prefixed)
+}
+
+/// The prefix of the native allocator that `symbol` begins with, such as `mi_`.
+pub fn native_family(symbol: &str) -> Option<&'static str> {
+    let families = FAMILIES.iter().filter(|family| !family.in_native.is_empty());
+    families.flat_map(|family| family.prefixes).copied().find(|prefix| symbol.starts_with(prefix))
 }
 
 #[cfg(test)]
@@ -320,8 +386,10 @@ mod tests {
             ("malloc.cold", true, false, None, None),
             ("zalloc", false, false, None, None),
             ("mi_zalloc", true, true, None, Some(Malloc)),
-            ("_rjem_sdallocx", true, false, None, Some(Free)),
-            ("tc_memalign", false, false, None, Some(Aligned)),
+            ("mi_parse_row", true, false, None, None),
+            ("mi_heap_calloc", true, true, None, Some(HeapCalloc)),
+            ("_rjem_sdallocx", true, true, None, Some(Free)),
+            ("tc_memalign", false, true, None, Some(Aligned)),
             ("dlcalloc", true, false, Some((Calloc, 2)), None),
             ("emmalloc_memalign", false, false, Some((Aligned, 2)), None),
             ("moonbit.malloc", true, true, Some((Malloc, 1)), None),

@@ -4,40 +4,14 @@ use std::time::Duration;
 
 use profpipe_io::{Result, StreamOut};
 use profpipe_process::nanos;
-use profpipe_stream::{Header, Id, IdMap, Label, LocationId, Profile, Sample, ValueType, keys};
+use profpipe_stream::{Id, IdMap, Label, LocationId, Profile, Sample, keys};
 
+use crate::flags::{self, HeapFlags, Measure, RecorderFlags};
 use crate::trim_wrappers;
 
-/// The flags of an allocation recorder.
-#[derive(Clone, Copy, Debug, clap::Args)]
-pub struct HeapFlags {
-    /// Also record what is still allocated at the end: inuse_objects and inuse_space
-    #[arg(long)]
-    pub retained: bool,
-    /// Write samples for each interval of TIME, such as 100ms, with a time label
-    #[arg(long, value_name = "TIME", value_parser = profpipe_analysis::parse::interval)]
-    pub timeline: Option<Duration>,
-}
-
-impl HeapFlags {
-    /// A header with the columns that these flags ask for.
-    pub fn header(self) -> Header {
-        let kinds: &[&str] = if self.retained { &["alloc", "inuse"] } else { &["alloc"] };
-        let pair = |kind: &&str| {
-            [
-                ValueType::new(format!("{kind}_objects"), "count"),
-                ValueType::new(format!("{kind}_space"), "bytes"),
-            ]
-        };
-        Header {
-            default_sample_type: if self.retained { "inuse_space" } else { "alloc_space" }
-                .to_owned(),
-            period_type: Some(ValueType::new("space", "bytes")),
-            period: 1,
-            ..Header::new(kinds.iter().flat_map(pair))
-        }
-    }
-}
+/// The key of the label that has the highest total of the heap during an interval, in bytes.
+#[doc(hidden)]
+pub const HIGHEST_KEY: &str = "highest";
 
 /// A number of allocated objects, and their size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,16 +38,32 @@ pub struct Counts {
     pub freed: Allocations,
 }
 
-impl Counts {
-    /// The objects and bytes allocated, and then those in use.
-    fn values(self) -> [i64; 4] {
-        let Self { allocated, freed } = self;
-        [
-            allocated.objects,
-            allocated.bytes,
-            allocated.objects - freed.objects,
-            allocated.bytes.saturating_sub(freed.bytes),
-        ]
+/// All that is known of one stack so far.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub counts: Counts,
+    pub temporary: Allocations,
+    /// What it held when the heap was largest.
+    pub at_peak: Allocations,
+    pub lost: Allocations,
+}
+
+impl Usage {
+    /// The objects and the bytes.
+    fn values(&self, measure: Measure) -> [i64; 2] {
+        let Counts { allocated, freed } = self.counts;
+        let Allocations { objects, bytes } = match measure {
+            Measure::Allocated => allocated,
+            Measure::InUse => Allocations {
+                objects: allocated.objects - freed.objects,
+                bytes: allocated.bytes.saturating_sub(freed.bytes),
+            },
+            Measure::Temporary => self.temporary,
+            Measure::AtPeak => self.at_peak,
+            Measure::Lost => self.lost,
+        };
+        [objects, bytes]
     }
 }
 
@@ -85,23 +75,45 @@ pub struct Ledger<K> {
     out: StreamOut,
     timeline: Option<Duration>,
     next_due: Duration,
-    /// For each stack, the values that have been written so far, and its sample.
-    written: IdMap<K, ([i64; 4], Sample)>,
-    trimmed: IdMap<LocationId, Option<LocationId>>,
+    measures: Vec<Measure>,
+    /// For each stack, what has been written so far, and its sample.
+    written: IdMap<K, (Usage, Sample)>,
+    /// What is left of each location at a leaf, or `None` if stacks are kept whole.
+    trimmed: Option<IdMap<LocationId, Option<LocationId>>>,
+}
+
+/// Writes `sample` with further labels, which it does not keep.
+fn write_with_labels(
+    out: &mut StreamOut,
+    profile: &Profile,
+    sample: &mut Sample,
+    labels: &[Label],
+) -> Result<()> {
+    let own_labels = sample.labels.len();
+    sample.labels.extend_from_slice(labels);
+    out.sample(profile, sample)?;
+    sample.labels.truncate(own_labels);
+    Ok(())
 }
 
 impl<K: Id> Ledger<K> {
     /// A ledger with nothing written.
     pub fn new(flags: HeapFlags, out: StreamOut) -> Self {
-        let (written, trimmed) = Default::default();
-        let HeapFlags { timeline, .. } = flags;
+        Self::with_flags(&flags.into(), out)
+    }
+
+    /// A ledger with nothing written, for a recorder that has all the flags.
+    #[doc(hidden)]
+    pub fn with_flags(flags: &RecorderFlags, out: StreamOut) -> Self {
+        let (timeline, measures) = (flags.basic.timeline, flags.measures());
         Self {
-            profile: Profile::new(flags.header()),
+            profile: Profile::new(flags::header(&measures)),
             out,
             timeline,
             next_due: timeline.unwrap_or(Duration::MAX),
-            written,
-            trimmed,
+            measures,
+            written: IdMap::default(),
+            trimmed: (!flags.keep_allocator_frames).then(IdMap::default),
         }
     }
 
@@ -119,33 +131,77 @@ impl<K: Id> Ledger<K> {
         &mut self,
         now: Duration,
         counts: impl IntoIterator<Item = (K, Counts)>,
+        describe: impl FnMut(&mut Profile, K, &mut Sample),
+    ) -> Result<()> {
+        let usage = |(key, counts)| (key, Usage { counts, ..Usage::default() });
+        self.write_usage(now, 0, counts.into_iter().map(usage), describe)
+    }
+
+    /// Does what [`write`](Self::write) does, for all columns. `highest` is the highest total of
+    /// the heap since the last call, which a timeline with a peak keeps.
+    #[doc(hidden)]
+    pub fn write_usage(
+        &mut self,
+        now: Duration,
+        highest: u64,
+        stacks: impl IntoIterator<Item = (K, Usage)>,
         mut describe: impl FnMut(&mut Profile, K, &mut Sample),
     ) -> Result<()> {
+        let interval_end = self.end_interval(now);
+        let keeps_highest = interval_end.is_some() && self.measures.contains(&Measure::AtPeak);
         let profile = &mut self.profile;
-        let columns = profile.header.sample_types.len();
-        for (key, counts) in counts.into_iter().filter(|(_, counts)| counts.allocated.objects > 0) {
+        let mut interval_labels = Vec::new();
+        if let Some(end) = interval_end {
+            interval_labels.push(Label::number(keys::TIME, nanos(end), keys::NANOSECONDS));
+            if keeps_highest {
+                let (key, unit) = (profile.string(HIGHEST_KEY), profile.string("bytes"));
+                interval_labels.push(Label::number(key, highest.cast_signed(), unit));
+            }
+        }
+        let (mut first_key, mut is_idle) = (None, true);
+        for (key, after) in stacks {
+            if after.counts.allocated.objects <= 0 {
+                continue;
+            }
             let (before, sample) = self.written.get_or_insert_with(key, || {
                 let mut sample = Sample::default();
                 describe(profile, key, &mut sample);
-                trim_wrappers(profile, &mut sample.stack, &mut self.trimmed);
-                ([0; 4], sample)
+                if let Some(trimmed) = &mut self.trimmed {
+                    trim_wrappers(profile, &mut sample.stack, trimmed);
+                }
+                (Usage::default(), sample)
             });
-            let after = counts.values();
-            sample.values =
-                (0..columns).map(|index| after[index].saturating_sub(before[index])).collect();
+            let changes = |&measure: &Measure| {
+                let (before, after) = (before.values(measure), after.values(measure));
+                [0, 1].map(|index| after[index].saturating_sub(before[index]))
+            };
+            sample.values = self.measures.iter().flat_map(changes).collect();
             *before = after;
-            sample.labels.retain(|label| label.key != keys::TIME);
-            sample.labels.extend(
-                self.timeline.map(|_| Label::number(keys::TIME, nanos(now), keys::NANOSECONDS)),
-            );
+            first_key.get_or_insert(key);
             if sample.values.iter().any(|&value| value != 0) {
-                self.out.sample(profile, sample)?;
+                is_idle = false;
+                write_with_labels(&mut self.out, profile, sample, &interval_labels)?;
             }
         }
-        while let Some(interval) = self.timeline.filter(|_| self.is_due(now)) {
-            self.next_due += interval;
+        // An interval in which nothing changed has a highest total too. A sample of zeros carries it.
+        if is_idle
+            && keeps_highest
+            && let Some((_, sample)) = first_key.and_then(|key| self.written.get(key))
+        {
+            write_with_labels(&mut self.out, profile, &mut sample.clone(), &interval_labels)?;
         }
         self.out.idle()
+    }
+
+    /// The end of the interval that a write at `now` covers, which is a multiple of its length. A
+    /// write comes just after that end, except for the last one, which comes within its interval.
+    fn end_interval(&mut self, now: Duration) -> Option<Duration> {
+        let (length, mut end) = (self.timeline?, self.next_due);
+        while self.is_due(now) {
+            end = self.next_due;
+            self.next_due += length;
+        }
+        Some(end)
     }
 
     /// Ends the stream.
@@ -154,21 +210,5 @@ impl<K: Id> Ledger<K> {
     /// Fails if the output cannot be written.
     pub fn finish(self) -> Result<()> {
         self.out.finish(&self.profile)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retained_adds_the_columns_of_what_is_in_use() {
-        let allocated = "alloc_objects/count, alloc_space/bytes";
-        let both = format!("{allocated}, inuse_objects/count, inuse_space/bytes");
-        for (retained, columns, default) in [(false, allocated, 1), (true, &both, 3)] {
-            let header = HeapFlags { retained, timeline: None }.header();
-            assert_eq!(ValueType::list(&header.sample_types), columns);
-            assert_eq!(header.default_column(), default);
-        }
     }
 }

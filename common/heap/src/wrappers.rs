@@ -8,8 +8,13 @@ use profpipe_stream::{IdMap, Location, LocationId, Profile};
 const RUST_CRATES: [&str; 3] = ["alloc::", "core::", "hashbrown::"];
 
 /// Inlined functions may have only a bare name, and are known by their file.
-const FOLDERS: [&str; 4] =
-    ["/library/alloc/src/", "/library/core/src/", "/library/std/src/", "/include/c++/"];
+const FOLDERS: [&str; 5] = [
+    "/library/alloc/src/",
+    "/library/core/src/",
+    "/library/std/src/",
+    "/include/c++/",
+    "/mimalloc/src/",
+];
 
 /// Whether the function `symbol`, mangled or not, from the source `file`, is a runtime's wrapper.
 pub fn is_wrapper(symbol: &str, file: &str) -> bool {

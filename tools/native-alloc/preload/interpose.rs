@@ -8,15 +8,16 @@ use core::mem::transmute;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::RETAINED;
-use crate::shared::{Hook, Signature};
+use crate::has_option;
+use crate::shared::{Signature, option};
 use crate::thread::{self, IN_DLSYM};
-use crate::track::track_call;
+use crate::track::{call_with, track_call};
 use crate::unwind::{self, EntryFrame};
 
 #[link(name = "dl")]
 unsafe extern "C" {
     fn dlsym(handle: isize, name: *const c_char) -> u64;
+    safe fn dlerror() -> *const c_char;
 }
 
 /// The address of the definition of `name` that the program would have used without us, or 0.
@@ -24,20 +25,25 @@ unsafe extern "C" {
 fn next_definition(name: &CStr) -> u64 {
     const RTLD_NEXT: isize = -1;
     // SAFETY: the name ends with a zero.
-    unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }
+    let address = unsafe { dlsym(RTLD_NEXT, name.as_ptr()) };
+    if address == 0 {
+        // The message is not for the program.
+        dlerror();
+    }
+    address
 }
 
 /// A function that we shadow.
-#[repr(C)]
 struct Interposed {
-    hook: Hook,
+    /// The address of the code that does the real work.
+    original: AtomicU64,
     name: &'static CStr,
 }
 
 impl Interposed {
     #[inline(always)]
     fn original(&self) -> u64 {
-        self.hook.original.load(Relaxed)
+        self.original.load(Relaxed)
     }
 
     /// Looks up the original function, and returns whether it was found. An old `dlsym` allocates
@@ -49,7 +55,7 @@ impl Interposed {
         if saved == IN_DLSYM {
             return false;
         }
-        self.hook.original.store(next_definition(self.name), Relaxed);
+        self.original.store(next_definition(self.name), Relaxed);
         outer_frame.set(saved);
         self.original() != 0
     }
@@ -63,11 +69,12 @@ static FAST_FREE: AtomicU64 = AtomicU64::new(0);
 pub fn enable_fast_paths() {
     // A fast path does not note that the thread is inside the allocator. So it needs a `malloc`
     // that calls no other entry point, and only glibc's is known to be one.
-    let malloc = malloc::FUNCTION.original();
-    if malloc == next_definition(c"__libc_malloc") {
-        FAST_MALLOC.store(malloc, Relaxed);
+    let is_glibcs = next_definition(c"malloc") == next_definition(c"__libc_malloc");
+    // With `--temporary`, an allocation matters even if it is not sampled.
+    if is_glibcs && !has_option(option::TEMPORARY) {
+        FAST_MALLOC.store(malloc::FUNCTION.original(), Relaxed);
     }
-    if !RETAINED.load(Relaxed) {
+    if !has_option(option::FOLLOW_FREES) {
         FAST_FREE.store(free::FUNCTION.original(), Relaxed);
     }
 }
@@ -90,11 +97,17 @@ macro_rules! interpose {
         pub fn resolve_all() {
             $($name::FUNCTION.resolve();)*
         }
+
+        /// Notes that the function at `entry_point` is patched, and that its own code now begins at
+        /// `moved_to`. A call that is counted here then does not go through the patch as well.
+        pub fn bypass_patch(entry_point: u64, moved_to: u64) {
+            $(let _ = $name::FUNCTION.original.compare_exchange(entry_point, moved_to, Relaxed, Relaxed);)*
+        }
     $(
         mod $name {
             use super::*;
             pub(super) static FUNCTION: Interposed = Interposed {
-                hook: Hook { signature: Signature::$signature, original: AtomicU64::new(0) },
+                original: AtomicU64::new(0),
                 name: $symbol,
             };
         }
@@ -114,7 +127,7 @@ macro_rules! interpose {
                     return 0;
                 }
                 let args = [arg0, arg1, arg2, arg3];
-                track_call(Signature::$signature, function.original(), args, frame)
+                track_call(Signature::$signature, args, frame, || call_with(function.original(), args))
             }
             naked_asm!(
                 ".cfi_startproc",

@@ -9,9 +9,11 @@
 //!
 //! The constructor below maps the shared memory and sends the request `Register` ([`rpc`]). The
 //! library's own `malloc`, `free` and so on shadow those of the C library ([`interpose`]).
-//! Preloading cannot shadow an allocator that is linked into the executable, so the reply to
-//! `Register` lists jumps to write over that allocator's entry points ([`patch`]). Either way,
-//! every call arrives in [`track::track_call`].
+//! Preloading does not reach an allocator that is linked into the executable, the other entry
+//! points of a shared one, or a plugin that binds straight to the C library. So the library also
+//! asks for jumps to write over those functions ([`patch`], [`trampoline`]). Either way, every call
+//! arrives in [`track::track_call`]. A few functions that do not allocate are hooked in the same
+//! way, to learn of `exec`, of `exit` and of new libraries ([`events`]).
 //!
 //! # How a stack is found
 //!
@@ -21,7 +23,9 @@
 //! that is mapped there, looks the address up in the file's tables, and replies with one word, an
 //! [`UnwindRule`](shared::UnwindRule). It holds a *frame id*, the recorder's number for that place
 //! in that file, and says where the caller's registers are. The library caches the rule, so a warm
-//! walk costs one cache lookup and one or two reads of the stack for each frame ([`unwind`]).
+//! walk costs one cache lookup and one or two reads of the stack for each frame ([`unwind`]). No
+//! read leaves readable memory ([`bounds`]), and the frames that a stack shares with the one before
+//! it are not walked again ([`last_walk`]).
 //!
 //! Suppose that `main` calls `parse`, which calls `malloc(100)`:
 //!
@@ -34,18 +38,25 @@
 //!
 //! The frame ids `[7, 4, 1]` are hashed, and the hash is looked up in the shared table of stacks,
 //! where it is inserted if it is new ([`stacks`]). That entry's counters gain one object and 100
-//! bytes. The recorder later reads the table and turns frame ids into names, files and lines.
+//! bytes ([`count`]). The recorder later reads the table and turns frame ids into names and lines.
 //!
 //! # Options
 //!
-//! With `--retained`, each block's stack and size are remembered by its address ([`live`]), so that
-//! `free` can credit the stack that allocated it. With `--sample-bytes`, most calls only decrease a
-//! countdown and walk no stack ([`sampling`]).
+//! With `--retained`, `--peak`, `--temporary` or `--leaks`, each block's stack and size are
+//! remembered by its address ([`live`]), so that `free` can credit the stack that allocated it. For
+//! `--leaks`, a process waits at its end while the recorder reads its memory ([`moves`]).
+//! With `--sample-bytes`, most calls only decrease a countdown and walk no stack ([`sampling`]).
 #![no_std]
 
+mod bounds;
+mod count;
+mod events;
 mod interpose;
+mod last_walk;
 mod live;
+mod moves;
 mod patch;
+mod process;
 mod rpc;
 mod sampling;
 mod shared;
@@ -53,25 +64,32 @@ mod stacks;
 mod sys;
 mod thread;
 mod track;
+mod trampoline;
 mod unwind;
 
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use shared::{PATH_VARIABLE, Shared};
+use shared::{PATH_VARIABLE, Request, STUB_AREA_BYTES, Shared};
 use sys::{MADV_DONTDUMP, MAP_SHARED, O_RDWR, PROT_READ_WRITE, Syscall, syscall};
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(core::ptr::null_mut());
 // The settings are copied out of the shared memory, where other processes write to their cache
 // line.
-static RETAINED: AtomicBool = AtomicBool::new(false);
+static OPTIONS: AtomicU32 = AtomicU32::new(0);
 static SAMPLE_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// The shared memory, or `None` before the constructor has run or if it could not be mapped.
 fn shared() -> Option<&'static Shared> {
     // SAFETY: it is null, or a mapping of that size which is never removed and holds only atomics.
     unsafe { SHARED.load(Relaxed).as_ref() }
+}
+
+/// Whether one of the bits in [`shared::option`] is set.
+#[inline(always)]
+fn has_option(option: u32) -> bool {
+    OPTIONS.load(Relaxed) & option != 0
 }
 
 /// Finds the value of the variable `name`.
@@ -104,18 +122,42 @@ fn map_shared_memory(path: &CStr) -> Option<*mut Shared> {
     }
 }
 
-/// Runs before any other code of the process. The C library has not set `environ` yet, but the
-/// loader passes the environment to constructors.
-unsafe extern "C" fn init(_: c_int, _: *const *const c_char, environment: *const *const c_char) {
+/// Maps the shared memory, and keeps a gap between it and the libraries. Their stubs must be within
+/// the reach of a 32-bit jump, and the shared memory is nearly that large.
+fn map_beyond_gap(path: &CStr) -> Option<*mut Shared> {
+    const GAP_BYTES: u64 = 16 * STUB_AREA_BYTES as u64;
+    process::init()?;
+    let gap = sys::map_private(GAP_BYTES)?;
+    let shared = map_shared_memory(path);
+    // SAFETY: nothing has used this mapping.
+    let _ = unsafe { syscall(Syscall::Munmap, [gap, GAP_BYTES]) };
+    shared
+}
+
+/// The environment of the process. glibc passes it to constructors, and has not set `environ` yet.
+/// musl passes nothing, and has.
+fn find_environment(third_argument: *const *const c_char) -> *const *const c_char {
+    let is_glibc = sys::weak_symbol!("gnu_get_libc_version") != 0;
+    // SAFETY: there is only one thread so far.
+    if is_glibc { third_argument } else { unsafe { environ } }
+}
+
+/// Runs before any other code of the process.
+unsafe extern "C" fn init(_: c_int, _: *const *const c_char, third_argument: *const *const c_char) {
+    let environment = find_environment(third_argument);
+    // The kernel puts the environment above the first frame. Under musl, an earlier constructor
+    // may have moved it to the heap, and then this frame serves as the top.
+    let here = &raw const environment as u64;
+    bounds::set_main_stack((environment as u64).max(here));
     interpose::resolve_all();
-    // SAFETY: the loader passes the process's environment.
+    // SAFETY: it is the process's environment.
     let path = unsafe { getenv(environment, PATH_VARIABLE) };
-    SHARED.store(path.and_then(map_shared_memory).unwrap_or_default(), Relaxed);
+    SHARED.store(path.and_then(map_beyond_gap).unwrap_or_default(), Relaxed);
     if let Some(shared) = shared() {
-        RETAINED.store(shared.retained.load(Relaxed) != 0, Relaxed);
+        OPTIONS.store(shared.options.load(Relaxed), Relaxed);
         SAMPLE_BYTES.store(shared.sample_bytes.load(Relaxed), Relaxed);
+        rpc::fetch_patches(shared, Request::Register);
         interpose::enable_fast_paths();
-        rpc::register(shared);
     }
 }
 
@@ -125,6 +167,7 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *const *co
 
 #[link(name = "c")]
 unsafe extern "C" {
+    static environ: *const *const c_char;
     safe fn abort() -> !;
 }
 

@@ -4,16 +4,30 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::patch;
-use crate::shared::{Request, RpcSlot, Shared, UnwindRule, slot_state};
-use crate::sys::{self, ESRCH, Syscall, syscall};
+use crate::shared::{
+    NO_MORE_PATCHES, NO_PROCESS, Request, RpcSlot, Shared, UnwindRule, slot_state,
+};
+use crate::{patch, process, sys, trampoline};
 
-/// Announces this process, and hooks the executable's own allocator if it has one.
-pub fn register(shared: &Shared) {
-    let trampoline = patch::trampoline as *const () as u64;
-    if let Some(Err(errno)) = call(shared, Request::Register, trampoline, patch::apply) {
-        call(shared, Request::ReportPatchFailure, errno, |_| ());
+/// Sends `Register` or `FindNewLibraries`, and hooks the functions that the recorder then finds.
+pub fn fetch_patches(shared: &Shared, request: Request) {
+    notify(shared, request, trampoline::trampoline as *const () as u64);
+    let apply = |reply: &RpcSlot| match reply.value.load(Relaxed) {
+        NO_MORE_PATCHES => None,
+        stub_area => Some(patch::apply(stub_area, reply)),
+    };
+    for object in 0.. {
+        match call(shared, Request::GetPatches, object, apply).flatten() {
+            Some(Ok(())) => {}
+            Some(Err(errno)) => notify(shared, Request::ReportPatchFailure, errno),
+            None => return,
+        }
     }
+}
+
+/// Sends a request that has no result, and waits until the recorder has dealt with it.
+pub fn notify(shared: &Shared, request: Request, argument: u64) {
+    call(shared, request, argument, |_| ());
 }
 
 /// Asks how to unwind the frame that `return_address` returns into.
@@ -31,6 +45,8 @@ fn call<T>(
 ) -> Option<T> {
     let slot = claim_slot(shared)?;
     slot.thread_id.store(sys::thread_id(), Relaxed);
+    slot.pid.store(sys::process_id(), Relaxed);
+    slot.process.store(process::record(shared).map_or(NO_PROCESS, |(id, _)| id), Relaxed);
     slot.value.store(argument, Relaxed);
     slot.state.store(request as u32, Release);
     shared.request_count.fetch_add(1, Release);
@@ -63,11 +79,7 @@ fn claim_slot(shared: &Shared) -> Option<&RpcSlot> {
 }
 
 fn recorder_is_gone(shared: &Shared) -> bool {
-    const NO_SIGNAL: u64 = 0;
-    if shared.closed.load(Relaxed) != 0 {
-        return true;
-    }
-    let pid = shared.recorder_pid.load(Relaxed).into();
-    // SAFETY: without a signal, `kill` only tests whether the process exists.
-    unsafe { syscall(Syscall::Kill, [pid, NO_SIGNAL]) == Err(ESRCH) }
+    const FUTEX_OWNER_DIED: u64 = 1 << 30;
+    shared.closed.load(Relaxed) != 0
+        || shared.recorder_mutex[0].load(Relaxed) & FUTEX_OWNER_DIED != 0
 }

@@ -21,7 +21,15 @@
 //! lives.
 #![allow(dead_code, reason = "each side uses a part")]
 
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+#[path = "shared/rule.rs"]
+mod rule;
+#[path = "shared/shadow.rs"]
+pub mod shadow;
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+pub use rule::{CfaBase, UnwindRule};
 
 /// The environment variable that holds the path of this memory.
 pub const PATH_VARIABLE: &str = "PROFPIPE_NATIVE_ALLOC";
@@ -33,10 +41,16 @@ pub const STACK_INDEX_LEN: usize = 2 * MAX_STACKS;
 pub const MAX_FRAMES: usize = 1 << 28;
 pub const MAX_DEPTH: usize = 1024;
 pub const RPC_SLOTS: usize = 64;
-/// The room for the stubs that hook an executable's own allocator.
-pub const STUB_AREA_BYTES: usize = 16 << 10;
-pub const MAX_PATCHES: usize = 128;
-/// The length of the `jmp rel32` that is written over an entry point.
+pub const MAX_PROCESSES: usize = 1 << 19;
+/// The room for the stubs that hook the functions of one executable or library.
+pub const STUB_AREA_BYTES: usize = 32 << 10;
+pub const MAX_PATCHES: usize = 256;
+/// Where a stub has the first instructions of its function, which lead on to the rest.
+pub const ORIGINAL_OFFSET: u64 = 64;
+/// The reply to `GetPatches` when there is no such object.
+pub const NO_MORE_PATCHES: u64 = u64::MAX;
+/// The first byte and the length of the jump that is written over an entry point.
+pub const JMP_REL32: u8 = 0xe9;
 pub const JUMP_BYTES: u64 = 5;
 /// Objects are counted in fixed point, since a sampled one stands for a fractional number.
 pub const ONE_OBJECT: u64 = 256;
@@ -46,14 +60,33 @@ pub const UNKNOWN_FRAME: u32 = 0;
 /// The id of the stack that has only that frame. It takes the counts once the table is full.
 pub const UNKNOWN_STACK: u32 = 0;
 
+/// The index in [`Shared::processes`] that stands for none.
+pub const NO_PROCESS: u32 = 0;
+
+/// The bits of [`Shared::options`].
+pub mod option {
+    /// Each of the others needs this too.
+    pub const FOLLOW_FREES: u32 = 1;
+    pub const PEAK: u32 = 2;
+    pub const TEMPORARY: u32 = 4;
+    pub const LEAKS: u32 = 8;
+}
+
 #[repr(C)]
 pub struct Shared {
-    // The recorder sets these three before the program starts.
-    pub recorder_pid: AtomicU32,
-    /// 1 with `--retained`.
-    pub retained: AtomicU32,
+    /// Room for a robust mutex that the recorder holds. However the recorder ends, the kernel then
+    /// sets a bit in its first word.
+    pub recorder_mutex: [AtomicU64; 8],
+    // The recorder sets these two before the program starts.
+    pub options: AtomicU32,
     /// The mean gap between samples, or 0 to count every allocation.
     pub sample_bytes: AtomicU64,
+    /// Whether a live block could not be remembered.
+    pub lacked_memory: AtomicBool,
+    /// Whether a function was called that frees many blocks at once.
+    pub freed_in_bulk: AtomicBool,
+    /// How much of `processes` is in use.
+    pub process_count: AtomicU32,
     /// 1 once the recorder has stopped replying.
     pub closed: AtomicU32,
     /// The number of requests so far, which the recorder waits on.
@@ -67,6 +100,9 @@ pub struct Shared {
     pub stack_index: [AtomicU32; STACK_INDEX_LEN],
     /// The stacks, by id.
     pub stacks: [Stack; MAX_STACKS],
+    pub stack_details: [StackDetails; MAX_STACKS],
+    /// The processes that have allocated. After `exec`, a process is a new one.
+    pub processes: [Process; MAX_PROCESSES],
     /// The frame ids of all stacks, one stack after another, each with its leaf first.
     pub frames: [AtomicU32; MAX_FRAMES],
 }
@@ -80,6 +116,102 @@ pub struct Stack {
     pub depth: AtomicU32,
     pub allocated: Counters,
     pub freed: Counters,
+    pub at_peak: AtPeak,
+}
+
+impl Stack {
+    /// The objects (in units of [`ONE_OBJECT`]) and the bytes that are not freed.
+    pub fn in_use(&self) -> (u64, u64) {
+        let left = |allocated: &AtomicU64, freed: &AtomicU64| {
+            let freed = freed.load(Acquire);
+            allocated.load(Acquire).saturating_sub(freed)
+        };
+        (
+            left(&self.allocated.objects, &self.freed.objects),
+            left(&self.allocated.bytes, &self.freed.bytes),
+        )
+    }
+}
+
+/// What is less often needed of a stack.
+#[repr(C)]
+pub struct StackDetails {
+    pub temporary: Counters,
+    /// The only process that counts in this stack, or [`NO_PROCESS`].
+    pub owner: AtomicU32,
+}
+
+/// The place of a [`Saved`], with its low half first.
+#[repr(C, align(16))]
+pub struct AtPeak([AtomicU64; 2]);
+
+impl AtPeak {
+    pub fn load(&self) -> Saved {
+        let [low, high] = self.0.each_ref().map(|half| u128::from(half.load(Relaxed)));
+        Saved((high << u64::BITS) | low)
+    }
+
+    pub fn store(&self, saved: Saved) {
+        self.0[0].store(saved.0 as u64, Relaxed);
+        self.0[1].store((saved.0 >> u64::BITS) as u64, Relaxed);
+    }
+}
+
+/// What a stack held at a peak, packed so that one instruction can replace it all. Peaks only rise,
+/// so a peak is known by its size.
+///
+/// ```text
+/// bits   127..84           83..40   39..0
+///        the peak's size   bytes    objects
+/// ```
+#[derive(Clone, Copy)]
+pub struct Saved(pub u128);
+
+impl Saved {
+    const OBJECTS_BITS: u32 = 40;
+    const BYTES_BITS: u32 = 44;
+    const MAX_OBJECTS: u64 = (1 << Self::OBJECTS_BITS) - 1;
+    const MAX_BYTES: u64 = (1 << Self::BYTES_BITS) - 1;
+
+    pub fn new(peak: u64, objects: u64, bytes: u64) -> Self {
+        let sizes = (u128::from(peak) << Self::BYTES_BITS) | u128::from(bytes.min(Self::MAX_BYTES));
+        Self((sizes << Self::OBJECTS_BITS) | u128::from(objects.min(Self::MAX_OBJECTS)))
+    }
+
+    pub fn peak(self) -> u64 {
+        (self.0 >> (Self::OBJECTS_BITS + Self::BYTES_BITS)) as u64
+    }
+
+    /// The objects (in units of [`ONE_OBJECT`]) and the bytes.
+    pub fn held(self) -> (u64, u64) {
+        (self.0 as u64 & Self::MAX_OBJECTS, (self.0 >> Self::OBJECTS_BITS) as u64 & Self::MAX_BYTES)
+    }
+}
+
+/// A process and its heap.
+#[repr(C, align(64))]
+pub struct Process {
+    /// 0 if this record is not used.
+    pub pid: AtomicU32,
+    /// Whether it has blocks of its parent's, which are not listed.
+    pub is_forked: AtomicBool,
+    /// Whether it has asked how large a block really is.
+    pub uses_slack: AtomicBool,
+    // These three are bytes, and are kept only with `--peak`.
+    pub in_use: AtomicU64,
+    pub peak: AtomicU64,
+    /// The recorder clears this after each interval of the timeline.
+    pub highest_in_interval: AtomicU64,
+    pub exiting_thread: ExitingThread,
+}
+
+/// The state of a thread when it began to end its process.
+#[repr(C)]
+pub struct ExitingThread {
+    pub thread_pointer: AtomicU64,
+    pub rsp: AtomicU64,
+    /// Those that a call preserves.
+    pub registers: [AtomicU64; 6],
 }
 
 #[repr(C)]
@@ -93,7 +225,7 @@ pub struct Counters {
 pub mod slot_state {
     pub const FREE: u32 = 0;
     pub const CLAIMED: u32 = 1;
-    pub const REPLIED: u32 = 5;
+    pub const REPLIED: u32 = 2;
 }
 
 /// What the library asks of the recorder.
@@ -101,18 +233,38 @@ pub mod slot_state {
 #[repr(u32)]
 pub enum Request {
     /// The argument is a return address, and the reply is its [`UnwindRule`].
-    GetUnwindRule = 2,
-    /// A process is starting, and the argument is the address of its trampoline. The reply is the
-    /// address at which to map [`RpcSlot::stubs`], or 0 if there is nothing to patch.
-    Register = 3,
-    /// The process could not apply the patches. The argument is the `errno`.
-    ReportPatchFailure = 4,
+    GetUnwindRule = 3,
+    /// A process is starting, and the argument is the address of its trampoline.
+    Register,
+    /// The process may have loaded libraries. The argument is that of `Register`.
+    FindNewLibraries,
+    /// The argument counts, from 0, the objects to hook that one of those two has found. The
+    /// reply is the address at which to map [`RpcSlot::stubs`] for that one, 0 to pass over it, or
+    /// [`NO_MORE_PATCHES`].
+    GetPatches,
+    /// The process could not apply the last patches. The argument is the `errno`.
+    ReportPatchFailure,
+    /// The process is about to run the program whose path is at the argument.
+    BeginExec,
+    /// That has failed.
+    CancelExec,
+    /// The process is ending. The argument is the address of its table of shadow regions.
+    ScanForLeaks,
 }
 
 impl Request {
     /// The request that is waiting in a slot with this state, if any.
     pub fn from_state(state: u32) -> Option<Self> {
-        let all = [Self::GetUnwindRule, Self::Register, Self::ReportPatchFailure];
+        let all = [
+            Self::GetUnwindRule,
+            Self::Register,
+            Self::FindNewLibraries,
+            Self::GetPatches,
+            Self::ReportPatchFailure,
+            Self::BeginExec,
+            Self::CancelExec,
+            Self::ScanForLeaks,
+        ];
         all.into_iter().find(|&request| request as u32 == state)
     }
 }
@@ -123,22 +275,27 @@ pub struct RpcSlot {
     pub state: AtomicU32,
     /// The thread that asks. The recorder finds its process through `/proc`.
     pub thread_id: AtomicU32,
+    pub pid: AtomicU32,
+    /// Its index in [`Shared::processes`], or [`NO_PROCESS`].
+    pub process: AtomicU32,
     /// The argument, and then the reply.
     pub value: AtomicU64,
-    /// In the reply to `Register`: the jumps to write, up to the first whose entry point is 0.
+    /// In the reply to `GetPatches`: the jumps to write, up to the first whose entry point is 0.
     pub patches: [Patch; MAX_PATCHES],
-    /// In the reply to `Register`: the machine code that those jumps lead to.
+    /// In the reply to `GetPatches`: the machine code that those jumps lead to.
     pub stubs: [AtomicU8; STUB_AREA_BYTES],
 }
 
-/// A jump to write, as two addresses.
+/// A jump to write, from one address to another.
 #[repr(C)]
 pub struct Patch {
     pub entry_point: AtomicU64,
     pub stub: AtomicU64,
+    /// The eight bytes that the file has at the entry point.
+    pub expected: AtomicU64,
 }
 
-/// What an allocator function's parameters mean. It returns the new block, unless noted.
+/// What a hooked function's parameters mean. An allocator returns the new block, unless noted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u64)]
 pub enum Signature {
@@ -152,91 +309,40 @@ pub enum Signature {
     Realloc,
     /// `(pointer, count, size, ..)`
     ReallocArray,
+    /// `(pointer, size, ..)`, which returns the size that the block has afterwards.
+    ResizeInPlace,
+    /// `(heap, count, size, ..)`
+    HeapCalloc,
+    /// `(heap, pointer, size, ..)`
+    HeapRealloc,
     /// `(out, alignment, size)`, which stores the new block in `out` and returns 0.
     PosixMemalign,
     /// `(..)`, which returns a new string.
     Strdup,
     /// `(pointer, ..)`, which returns nothing.
     Free,
+    /// It frees blocks that it does not name.
+    BulkFree,
+    /// A function of `--alloc-fn`. [`Hook::param`] is the size.
+    UserAlloc,
+    /// A function of `--free-fn`. [`Hook::param`] is the pointer.
+    UserFree,
+    // The rest are described in the library's module `events`.
+    /// [`Hook::param`] is the path.
+    Exec,
+    Exit,
+    Terminate,
+    Map,
+    UsableSize,
+    LibrariesChanged,
 }
 
-/// A hooked allocator function.
+/// A hooked function.
 #[repr(C)]
 pub struct Hook {
     pub signature: Signature,
     /// The address of the code that does the real work.
     pub original: AtomicU64,
-}
-
-/// How to get from a frame to its caller's. It is one row of a DWARF unwind table, and the frame's
-/// id, packed into a word that is never 0.
-///
-/// As in DWARF, the *CFA* (canonical frame address) is the value that `rsp` had in the caller just
-/// before the call. The return address is the word below it.
-///
-/// ```text
-/// bits   63..40     39..16       15..2              1..0
-///        frame id   CFA offset   saved rbp offset   CfaBase
-/// ```
-#[derive(Clone, Copy)]
-pub struct UnwindRule(pub u64);
-
-/// The register that the CFA is an offset from, or the reason why there is none.
-#[derive(Clone, Copy)]
-pub enum CfaBase {
-    /// There is a caller, but it cannot be found.
-    Unknown = 0,
-    /// There is no caller.
-    Outermost = 1,
-    Rsp = 2,
-    Rbp = 3,
-}
-
-impl UnwindRule {
-    const BASE_BITS: u32 = 2;
-    const RBP_BITS: u32 = 14;
-    const CFA_BITS: u32 = 24;
-    const RBP_SHIFT: u32 = Self::BASE_BITS;
-    const CFA_SHIFT: u32 = Self::RBP_SHIFT + Self::RBP_BITS;
-    const FRAME_SHIFT: u32 = Self::CFA_SHIFT + Self::CFA_BITS;
-
-    /// The rule for an address that nothing is known about: the stack ends in [`UNKNOWN_FRAME`].
-    pub const UNKNOWN: Self = Self::last(UNKNOWN_FRAME, CfaBase::Outermost);
-
-    /// The rule for a frame at which the walk stops, for the reason `base`.
-    pub const fn last(frame_id: u32, base: CfaBase) -> Self {
-        Self(((frame_id as u64) << Self::FRAME_SHIFT) | base as u64)
-    }
-
-    /// The rule for a frame with a caller. If an offset does not fit, that caller is unknown.
-    pub fn new(frame_id: u32, base: CfaBase, cfa_offset: i64, saved_rbp_offset: i64) -> Self {
-        let fits = |value: i64, bits: u32| (0..1 << bits).contains(&value);
-        if !fits(cfa_offset, Self::CFA_BITS) || !fits(saved_rbp_offset, Self::RBP_BITS) {
-            return Self::last(frame_id, CfaBase::Unknown);
-        }
-        let offsets = (cfa_offset << Self::CFA_SHIFT) | (saved_rbp_offset << Self::RBP_SHIFT);
-        Self(Self::last(frame_id, base).0 | offsets as u64)
-    }
-
-    fn field(self, shift: u32, bits: u32) -> u64 {
-        (self.0 >> shift) & ((1 << bits) - 1)
-    }
-
-    pub fn has_base(self, base: CfaBase) -> bool {
-        self.field(0, Self::BASE_BITS) == base as u64
-    }
-
-    /// How far the CFA is above the base register.
-    pub fn cfa_offset(self) -> u64 {
-        self.field(Self::CFA_SHIFT, Self::CFA_BITS)
-    }
-
-    /// How far below the CFA the caller's `rbp` is saved, or 0 if it is still in the register.
-    pub fn saved_rbp_offset(self) -> u64 {
-        self.field(Self::RBP_SHIFT, Self::RBP_BITS)
-    }
-
-    pub fn frame_id(self) -> u32 {
-        (self.0 >> Self::FRAME_SHIFT) as u32
-    }
+    /// The index of a parameter, for the signatures that say so.
+    pub param: u64,
 }

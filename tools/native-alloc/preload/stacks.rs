@@ -1,18 +1,21 @@
 //! Interns call stacks in the shared table, without a lock.
 //!
-//! Stacks are told apart by a 64-bit hash of their frame ids alone. So the usual case, a stack that
-//! is already known, needs no buffer for its frames. A new stack is walked again to store them.
+//! Stacks are told apart by a 64-bit hash of their owner and their frame ids alone. So the usual
+//! case, a stack that is already known, compares no frames. A new stack is walked again to store
+//! them. One stack can have several entries, whose samples then add up.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::last_walk;
 use crate::shared::{MAX_FRAMES, MAX_STACKS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK};
+use crate::thread::ThreadState;
 use crate::unwind::{EntryFrame, walk};
 
 const EMPTY_BUCKET: u32 = 0;
 
 #[inline(always)]
-fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
+pub fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
     /// 2^64 divided by the golden ratio, as in Fibonacci hashing.
     const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
     /// Brings the well-mixed high bits down, where the next id goes in.
@@ -24,13 +27,15 @@ fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
 /// Returns the id of the stack that called the entry point, or [`UNKNOWN_STACK`] if it is new and
 /// the table is full.
 #[inline(always)]
-pub fn intern_current(shared: &Shared, entry: *const EntryFrame) -> u32 {
-    let mut hash = 0;
-    let mut depth = 0;
-    walk(shared, entry, |frame_id| {
-        hash = add_to_hash(hash, frame_id);
-        depth += 1;
-    });
+pub fn intern_current(
+    shared: &Shared,
+    thread: &ThreadState,
+    entry: *const EntryFrame,
+    owner: u32,
+) -> u32 {
+    let seed = add_to_hash(0, owner);
+    let hash = last_walk::hash(shared, thread, entry, seed)
+        .unwrap_or_else(|| hash_by_plain_walk(shared, entry, seed));
 
     // If another thread takes the empty bucket first, the stored stack is kept for the next one.
     let mut stored: Option<u32> = None;
@@ -39,7 +44,7 @@ pub fn intern_current(shared: &Shared, entry: *const EntryFrame) -> u32 {
         let bucket = &shared.stack_index[position % STACK_INDEX_LEN];
         match bucket.load(Acquire) {
             EMPTY_BUCKET => {
-                let id = *stored.get_or_insert_with(|| store(shared, entry, hash, depth));
+                let id = *stored.get_or_insert_with(|| store(shared, entry, hash, owner));
                 if id == UNKNOWN_STACK
                     || bucket.compare_exchange(EMPTY_BUCKET, id, Release, Relaxed).is_ok()
                 {
@@ -52,9 +57,19 @@ pub fn intern_current(shared: &Shared, entry: *const EntryFrame) -> u32 {
     }
 }
 
+#[inline(never)]
+fn hash_by_plain_walk(shared: &Shared, entry: *const EntryFrame, seed: u64) -> u64 {
+    // This takes the frames in the other order, so it must not begin as `last_walk` does.
+    let mut hash = !seed;
+    walk(shared, entry, |frame_id| hash = add_to_hash(hash, frame_id));
+    hash
+}
+
 /// Stores the current stack under a new id, or returns [`UNKNOWN_STACK`] if there is no room.
 #[cold]
-fn store(shared: &Shared, entry: *const EntryFrame, hash: u64, depth: u32) -> u32 {
+fn store(shared: &Shared, entry: *const EntryFrame, hash: u64, owner: u32) -> u32 {
+    let mut depth = 0;
+    walk(shared, entry, |_| depth += 1);
     let Some(first_frame) = reserve(&shared.frame_count, depth, MAX_FRAMES) else {
         return UNKNOWN_STACK;
     };
@@ -66,6 +81,7 @@ fn store(shared: &Shared, entry: *const EntryFrame, hash: u64, depth: u32) -> u3
         }
     });
     let stack = &shared.stacks[id as usize];
+    shared.stack_details[id as usize].owner.store(owner, Relaxed);
     stack.hash.store(hash, Relaxed);
     stack.first_frame.store(first_frame, Relaxed);
     stack.depth.store(depth, Release);
@@ -73,7 +89,7 @@ fn store(shared: &Shared, entry: *const EntryFrame, hash: u64, depth: u32) -> u3
 }
 
 /// Takes `count` more items of an array of which `used` are taken, and returns the first's index.
-fn reserve(used: &AtomicU32, count: u32, capacity: usize) -> Option<u32> {
+pub fn reserve(used: &AtomicU32, count: u32, capacity: usize) -> Option<u32> {
     let grow = |used: u32| ((used + count) as usize <= capacity).then_some(used + count);
     used.fetch_update(Relaxed, Relaxed, grow).ok()
 }

@@ -11,8 +11,9 @@ pub enum Syscall {
     Mmap = 9,
     Mprotect = 10,
     Munmap = 11,
+    Sigprocmask = 14,
     Madvise = 28,
-    Kill = 62,
+    Getpid = 39,
     Gettid = 186,
     Futex = 202,
 }
@@ -26,6 +27,8 @@ const PROT_EXEC: u64 = 4;
 pub const PROT_READ_WRITE: u64 = PROT_READ | PROT_WRITE;
 pub const PROT_READ_EXEC: u64 = PROT_READ | PROT_EXEC;
 
+pub const PROT_ALL: u64 = PROT_READ | PROT_WRITE | PROT_EXEC;
+
 pub const MAP_SHARED: u64 = 0x1;
 const MAP_PRIVATE: u64 = 0x2;
 const MAP_ANONYMOUS: u64 = 0x20;
@@ -36,16 +39,18 @@ pub const MAP_PRIVATE_ZEROS: u64 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 /// The descriptor -1, for an anonymous mapping.
 pub const NO_FILE: u64 = u64::MAX;
 
-pub const MADV_NOHUGEPAGE: u64 = 15;
+const MADV_RANDOM: u64 = 1;
+const MADV_NOHUGEPAGE: u64 = 15;
 pub const MADV_DONTDUMP: u64 = 16;
-pub const MADV_WIPEONFORK: u64 = 18;
+const MADV_WIPEONFORK: u64 = 18;
 
 const FUTEX_WAIT: u64 = 0;
 const FUTEX_WAKE: u64 = 1;
 
 pub type Errno = u64;
-pub const ESRCH: Errno = 3;
+pub const ENOEXEC: Errno = 8;
 pub const EEXIST: Errno = 17;
+const EINVAL: Errno = 22;
 const MAX_ERRNO: Errno = 4095;
 
 /// Makes a system call. Arguments that are left out are 0.
@@ -83,10 +88,65 @@ pub fn thread_id() -> u32 {
     unsafe { syscall(Syscall::Gettid, []) }.unwrap_or(0) as u32
 }
 
-/// Wakes one thread that waits on `word`, in any process.
+pub fn process_id() -> u32 {
+    // SAFETY: the call has no arguments and no effect.
+    unsafe { syscall(Syscall::Getpid, []) }.unwrap_or(0) as u32
+}
+
+/// Whether the word at `address` can be read. The kernel reads a new signal mask before it looks at
+/// what to do with it, so an invalid action fails with `EFAULT` if not, and with `EINVAL` if so.
+#[cold]
+pub fn is_readable(address: u64) -> bool {
+    const INVALID_ACTION: u64 = u64::MAX;
+    const MASK_BYTES: u64 = 8;
+    // SAFETY: the call changes nothing, whether it fails or, for a null address, succeeds.
+    let result = unsafe { syscall(Syscall::Sigprocmask, [INVALID_ACTION, address, 0, MASK_BYTES]) };
+    result == Err(EINVAL)
+}
+
+/// Marks a mapping as one that the scan for leaks does not start from. The mark is advice that only
+/// affects reading ahead. The kernel moves and removes it with the mapping, and shows it in `smaps`.
+pub fn exclude_from_roots(address: u64, len: u64) {
+    // SAFETY: this advice changes no contents.
+    let _ = unsafe { syscall(Syscall::Madvise, [address, len, MADV_RANDOM]) };
+}
+
+/// Maps zeros for our own use, which are zeros again in a forked child.
+pub fn map_private(len: u64) -> Option<u64> {
+    // SAFETY: the mapping is new, and the advice is about it alone.
+    unsafe {
+        let args = [0, len, PROT_READ_WRITE, MAP_PRIVATE_ZEROS, NO_FILE];
+        let address = syscall(Syscall::Mmap, args).ok()?;
+        let _ = syscall(Syscall::Madvise, [address, len, MADV_WIPEONFORK]);
+        // It is used sparsely, so huge pages would waste memory.
+        let _ = syscall(Syscall::Madvise, [address, len, MADV_NOHUGEPAGE]);
+        exclude_from_roots(address, len);
+        Some(address)
+    }
+}
+
+/// The address of a symbol that not every C library has, or 0.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: u64;
+        // SAFETY: this reads our own table of addresses, which the loader has filled in.
+        unsafe {
+            core::arch::asm!(
+                concat!(".weak ", $name),
+                concat!("mov {0}, [rip + ", $name, "@GOTPCREL]"),
+                out(reg) address,
+                options(nostack, pure, nomem, preserves_flags),
+            );
+        }
+        address
+    }};
+}
+pub(crate) use weak_symbol;
+
+/// Wakes the threads that wait on `word`, in any process.
 pub fn futex_wake(word: &AtomicU32) {
     // SAFETY: the kernel only looks the address up.
-    let _ = unsafe { syscall(Syscall::Futex, [word.as_ptr() as u64, FUTEX_WAKE, 1]) };
+    let _ = unsafe { syscall(Syscall::Futex, [word.as_ptr() as u64, FUTEX_WAKE, i32::MAX as u64]) };
 }
 
 /// Sleeps while `word` is `value`, for 50 ms at most.

@@ -18,6 +18,16 @@ pub struct ThreadState {
     /// The return address that was in that frame when the call began.
     pub outer_return_address: Cell<u64>,
     pub random_state: Cell<u64>,
+    /// All from `stack_checked` to `stack_top` is this thread's own stack, and readable.
+    pub stack_checked: Cell<u64>,
+    pub stack_top: Cell<u64>,
+    /// What lies below this address is known to be no part of that stack.
+    pub stack_floor: Cell<u64>,
+    /// The index of this thread's `LastWalk`.
+    pub last_walk: Cell<usize>,
+    /// For `--temporary`: the block from this thread's last call, if that was an allocation. Its
+    /// address is negated, so that the scan for leaks does not take it for a pointer.
+    pub newest_block: Cell<u64>,
 }
 
 global_asm!(
@@ -48,4 +58,13 @@ pub fn current() -> &'static ThreadState {
         );
         &*state
     }
+}
+
+/// The address of the thread's control block, which no other live thread has.
+#[inline(always)]
+pub fn pointer() -> u64 {
+    let pointer: u64;
+    // SAFETY: by the ABI, that block begins with its own address.
+    unsafe { asm!("mov {0}, fs:0", out(reg) pointer, options(nostack, pure, nomem)) };
+    pointer
 }

@@ -2,36 +2,58 @@
 
 use core::ffi::{CStr, c_char};
 use core::mem::transmute;
-use core::sync::atomic::Ordering::Relaxed;
 
+use crate::bounds::StackReader;
 use crate::live::{self, Block};
-use crate::shared::{Counters, Signature};
+use crate::shared::{Signature, option};
 use crate::thread::{self, IN_DLSYM, OUTSIDE_ALLOCATOR, ThreadState};
-use crate::unwind::EntryFrame;
-use crate::{RETAINED, sampling, shared, stacks};
+use crate::unwind::{EntryFrame, RETURN_ADDRESS_BYTES};
+use crate::{count, has_option, moves, sampling, shared};
 
-/// Calls the allocator function at the address `original`, counts the call, and returns its result.
+/// The value of [`ThreadState::newest_block`] when there is none.
+const NO_NEWEST_BLOCK: u64 = 0;
+
+/// Calls the function at the address `original`, which must take at most four integers.
+#[inline(always)]
+pub fn call_with(original: u64, args: [u64; 4]) -> u64 {
+    // SAFETY: every allocator's entry point is such a function, and ignores arguments that it does
+    // not have.
+    let original = unsafe { transmute::<u64, extern "C" fn(u64, u64, u64, u64) -> u64>(original) };
+    original(args[0], args[1], args[2], args[3])
+}
+
+/// Makes a call of an allocator through `call_original`, counts it, and returns its result.
 #[inline(always)]
 pub fn track_call(
     signature: Signature,
-    original: u64,
     args: [u64; 4],
     frame: *const EntryFrame,
+    call_original: impl FnOnce() -> u64,
 ) -> u64 {
-    // SAFETY: every entry point takes at most four integers, and ignores those it does not have.
-    let original = unsafe { transmute::<u64, extern "C" fn(u64, u64, u64, u64) -> u64>(original) };
-    let call_original = || original(args[0], args[1], args[2], args[3]);
     let thread = thread::current();
-    let retained = RETAINED.load(Relaxed);
-    if (signature == Signature::Free && !retained) || is_nested(thread, frame) {
+    let old_pointer = match signature {
+        Signature::Free
+        | Signature::Realloc
+        | Signature::ReallocArray
+        | Signature::ResizeInPlace => args[0],
+        Signature::HeapRealloc => args[1],
+        _ => 0,
+    };
+    // The old block is removed before the call: once it is freed, another thread may get its
+    // address. A nested call finds that the outer one has removed it.
+    let frees = old_pointer != 0 && has_option(option::FOLLOW_FREES);
+    let only_frees = signature == Signature::Free || is_nested(thread, frame);
+    let delays_scan = frees && !only_frees && has_option(option::LEAKS);
+    if delays_scan {
+        moves::begin();
+    }
+    let old_block = if frees { live::remove(old_pointer) } else { None };
+    if only_frees {
+        if let Some(block) = old_block {
+            count_free(thread, old_pointer, block);
+        }
         return call_original();
     }
-
-    // The old block is removed before the call: once it is freed, another thread may get its
-    // address.
-    let frees = matches!(signature, Signature::Free | Signature::Realloc | Signature::ReallocArray);
-    let old_pointer = args[0];
-    let old_block = if retained && frees { live::remove(old_pointer) } else { None };
 
     thread.outer_frame.set(frame as u64);
     // SAFETY: it is the entry point's live frame.
@@ -43,16 +65,52 @@ pub fn track_call(
     if let Some(block) = old_block {
         let realloc_failed = pointer == 0 && size != 0;
         if realloc_failed {
-            live::insert(old_pointer, block);
+            // Its place in the shadow is mapped already.
+            let _ = live::insert(old_pointer, block);
         } else {
-            count_free(block);
+            count_free(thread, old_pointer, block);
         }
     }
-    if pointer != 0 && sampling::should_sample(thread, size) {
-        count_allocation(pointer, size, frame);
+    if pointer != 0 {
+        thread.newest_block.set(pointer.wrapping_neg());
+        let is_uninitialized =
+            matches!(signature, Signature::Malloc | Signature::Aligned | Signature::PosixMemalign);
+        if is_uninitialized && has_option(option::LEAKS) {
+            // SAFETY: the block has this size, and the program has not seen it yet.
+            unsafe { clear_old_pointers(pointer, size) };
+        }
+        if sampling::should_sample(thread, size) {
+            count::allocation(thread, pointer, size, frame);
+        }
+    }
+    if delays_scan {
+        moves::end();
     }
     thread.outer_frame.set(OUTSIDE_ALLOCATOR);
     result
+}
+
+#[inline(always)]
+fn count_free(thread: &ThreadState, pointer: u64, block: Block) {
+    count::free(block);
+    if has_option(option::TEMPORARY)
+        && thread.newest_block.replace(NO_NEWEST_BLOCK) == pointer.wrapping_neg()
+        && let Some(shared) = shared()
+    {
+        count::temporary(shared, block);
+    }
+}
+
+/// Clears what an earlier block has left in a new one, where it could hide a leak.
+///
+/// # Safety
+/// The block must be writable, with contents that mean nothing.
+#[inline(never)]
+unsafe fn clear_old_pointers(pointer: u64, size: u64) {
+    /// A larger block is mostly fresh memory, which it would be slow to touch.
+    const MAX_CLEARED_BYTES: u64 = 128 << 10;
+    // SAFETY: the caller guarantees it.
+    unsafe { (pointer as *mut u8).write_bytes(0, size.min(MAX_CLEARED_BYTES) as usize) };
 }
 
 /// Whether the allocator itself made this call, as when `calloc` calls `malloc`. Only the outer
@@ -61,15 +119,15 @@ pub fn track_call(
 /// An exception can leave `operator new` without clearing `outer_frame`. So that frame is believed
 /// only if it is above ours on the stack and still holds the same return address.
 #[inline(always)]
-fn is_nested(thread: &ThreadState, frame: *const EntryFrame) -> bool {
+pub fn is_nested(thread: &ThreadState, frame: *const EntryFrame) -> bool {
     match thread.outer_frame.get() {
         OUTSIDE_ALLOCATOR => false,
         IN_DLSYM => true,
         outer if outer <= frame as u64 => false,
         outer => {
-            // SAFETY: it is an address on this thread's stack, above the current frame.
-            let return_address = unsafe { (*(outer as *const EntryFrame)).return_address };
-            return_address == thread.outer_return_address.get()
+            // That frame may be on a coroutine's stack that is gone.
+            let mut stack = StackReader::new(thread, frame as u64);
+            stack.read(outer + RETURN_ADDRESS_BYTES) == Some(thread.outer_return_address.get())
         }
     }
 }
@@ -81,11 +139,16 @@ fn is_nested(thread: &ThreadState, frame: *const EntryFrame) -> bool {
 #[inline(always)]
 unsafe fn new_block(signature: Signature, args: [u64; 4], result: u64) -> (u64, u64) {
     match (signature, args) {
-        (Signature::Free, _) => (0, 0),
-        (Signature::Malloc, [size, ..]) => (result, size),
+        (Signature::Malloc | Signature::UserAlloc, [size, ..]) => (result, size),
         (Signature::Aligned | Signature::Realloc, [_, size, ..]) => (result, size),
         (Signature::Calloc, [count, size, ..]) => (result, count.saturating_mul(size)),
-        (Signature::ReallocArray, [_, count, size, _]) => (result, count.saturating_mul(size)),
+        (Signature::ResizeInPlace, [block, size, ..]) => {
+            (if result < size { 0 } else { block }, size)
+        }
+        (Signature::HeapRealloc, [_, _, size, _]) => (result, size),
+        (Signature::ReallocArray | Signature::HeapCalloc, [_, count, size, _]) => {
+            (result, count.saturating_mul(size))
+        }
         (Signature::PosixMemalign, [_, _, size, _]) if result as i32 != 0 => (0, size),
         (Signature::PosixMemalign, [out, _, size, _]) => {
             // SAFETY: on success it has stored the pointer there.
@@ -97,33 +160,6 @@ unsafe fn new_block(signature: Signature, args: [u64; 4], result: u64) -> (u64, 
             let copy = unsafe { CStr::from_ptr(result as *const c_char) };
             (result, copy.count_bytes() as u64 + 1)
         }
-    }
-}
-
-#[inline(always)]
-fn add_block(counters: &Counters, size: u64) {
-    let (objects, bytes) = sampling::weight(size);
-    counters.objects.fetch_add(objects, Relaxed);
-    counters.bytes.fetch_add(bytes, Relaxed);
-}
-
-#[inline(always)]
-fn count_free(block: Block) {
-    let Some(shared) = shared() else { return };
-    if let Some(stack) = shared.stacks.get(block.stack_id() as usize) {
-        add_block(&stack.freed, block.size());
-    }
-}
-
-#[inline(never)]
-fn count_allocation(pointer: u64, size: u64, frame: *const EntryFrame) {
-    let Some(shared) = shared() else { return };
-    let stack_id = stacks::intern_current(shared, frame);
-    add_block(&shared.stacks[stack_id as usize].allocated, size);
-    if RETAINED.load(Relaxed) {
-        // A block that is still listed at this address was freed in a way that we do not see.
-        if let Some(stale) = live::insert(pointer, Block::new(stack_id, size)) {
-            count_free(stale);
-        }
+        _ => (0, 0),
     }
 }

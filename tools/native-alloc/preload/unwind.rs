@@ -15,54 +15,84 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::rpc;
+use crate::bounds::StackReader;
 use crate::shared::{CfaBase, MAX_DEPTH, Shared, UNKNOWN_FRAME, UnwindRule};
+use crate::{rpc, thread};
 
 const CACHE_BITS: u32 = 18;
 const MAX_PROBES: usize = 256;
-const RETURN_ADDRESS_BYTES: u64 = 8;
+pub const RETURN_ADDRESS_BYTES: u64 = 8;
 /// No real frame is larger. A larger one means that the base register held something else.
 const MAX_FRAME_BYTES: u64 = 1 << 28;
 
 /// The top of the stack in one of our entry points, where the walk starts.
 #[repr(C)]
 pub struct EntryFrame {
-    caller_rbp: u64,
+    pub caller_rbp: u64,
     pub return_address: u64,
+}
+
+/// The registers of a frame, as they were at the call that it is making.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub return_address: u64,
+    pub rsp: u64,
+    pub rbp: u64,
+}
+
+impl Registers {
+    /// Those of the caller of an entry point.
+    #[inline(always)]
+    pub fn at(entry: *const EntryFrame) -> Self {
+        // SAFETY: it is the entry point's live frame.
+        let EntryFrame { caller_rbp, return_address } = unsafe { entry.read_unaligned() };
+        Self { return_address, rsp: entry as u64 + size_of::<EntryFrame>() as u64, rbp: caller_rbp }
+    }
+
+    #[inline(always)]
+    pub fn cfa(self, rule: UnwindRule) -> u64 {
+        let base = if rule.has_base(CfaBase::Rsp) { self.rsp } else { self.rbp };
+        base.wrapping_add(rule.cfa_offset())
+    }
+
+    /// Takes one step. Returns `None` if the rule leads to no frame, or `read` refuses an address.
+    #[inline(always)]
+    pub fn of_caller(
+        self,
+        rule: UnwindRule,
+        mut read: impl FnMut(u64) -> Option<u64>,
+    ) -> Option<Self> {
+        let cfa = self.cfa(rule);
+        if !(RETURN_ADDRESS_BYTES..MAX_FRAME_BYTES).contains(&cfa.wrapping_sub(self.rsp)) {
+            return None;
+        }
+        let rbp = match rule.saved_rbp_offset() {
+            0 => self.rbp,
+            offset => read(cfa - offset)?,
+        };
+        Some(Self { return_address: read(cfa - RETURN_ADDRESS_BYTES)?, rsp: cfa, rbp })
+    }
 }
 
 /// Calls `visit` with the id of each frame, from the caller of the entry point outwards.
 #[inline(always)]
 pub fn walk(shared: &Shared, entry: *const EntryFrame, mut visit: impl FnMut(u32)) {
-    // SAFETY: it is called only with addresses where the compiler's unwind tables say that a live
-    // frame keeps a return address or `rbp`.
-    let read = |address: u64| unsafe { (address as *const u64).read_unaligned() };
-    // SAFETY: it is the entry point's live frame.
-    let EntryFrame { caller_rbp: mut rbp, mut return_address } = unsafe { entry.read_unaligned() };
-    let mut rsp = entry as u64 + size_of::<EntryFrame>() as u64;
-
+    let mut stack = StackReader::new(thread::current(), entry as u64);
+    let mut registers = Registers::at(entry);
     // The last of the MAX_DEPTH places is kept for UNKNOWN_FRAME.
     for _ in 1..MAX_DEPTH {
-        let rule = rule_for(shared, return_address);
+        let rule = rule_for(shared, registers.return_address);
         visit(rule.frame_id());
-        let base = if rule.has_base(CfaBase::Rsp) { rsp } else { rbp };
-        let cfa = base.wrapping_add(rule.cfa_offset());
         if rule.has_base(CfaBase::Outermost) {
             return;
         }
-        let frame_bytes = cfa.wrapping_sub(rsp);
-        if rule.has_base(CfaBase::Unknown)
-            || !(RETURN_ADDRESS_BYTES..MAX_FRAME_BYTES).contains(&frame_bytes)
-        {
+        if rule.has_base(CfaBase::Unknown) {
             break;
         }
-        if rule.saved_rbp_offset() != 0 {
-            rbp = read(cfa - rule.saved_rbp_offset());
-        }
-        rsp = cfa;
-        return_address = read(cfa - RETURN_ADDRESS_BYTES);
-        if return_address == 0 {
-            return;
+        match registers.of_caller(rule, |address| stack.read(address)) {
+            Some(Registers { return_address: 0, .. }) => return,
+            Some(caller) => registers = caller,
+            None => break,
         }
     }
     visit(UNKNOWN_FRAME);
@@ -80,6 +110,14 @@ struct CacheEntry {
 static CACHE: [CacheEntry; 1 << CACHE_BITS] =
     [const { CacheEntry { return_address: AtomicU64::new(0), rule: AtomicU64::new(0) } }; _];
 
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// How often the rules have been cleared.
+#[inline(always)]
+pub fn generation() -> u64 {
+    GENERATION.load(Relaxed)
+}
+
 /// Makes the library ask for every rule again.
 pub fn clear_cache() {
     for entry in &CACHE {
@@ -88,6 +126,7 @@ pub fn clear_cache() {
             entry.rule.store(0, Relaxed);
         }
     }
+    GENERATION.fetch_add(1, Relaxed);
 }
 
 /// The hash is cheap because each step of the walk waits for it. It also keeps nearby addresses
@@ -98,7 +137,7 @@ fn first_bucket(return_address: u64) -> usize {
 }
 
 #[inline(always)]
-fn rule_for(shared: &Shared, return_address: u64) -> UnwindRule {
+pub fn rule_for(shared: &Shared, return_address: u64) -> UnwindRule {
     let entry = &CACHE[first_bucket(return_address)];
     let is_match = entry.return_address.load(Relaxed) == return_address;
     let rule = entry.rule.load(Relaxed);
@@ -108,6 +147,10 @@ fn rule_for(shared: &Shared, return_address: u64) -> UnwindRule {
 /// Looks in the other buckets, and asks the recorder if the rule is in none of them.
 #[cold]
 fn probe_or_ask(shared: &Shared, return_address: u64) -> UnwindRule {
+    // This is how some coroutines end their stacks. It would match an unused entry.
+    if return_address == 0 {
+        return UnwindRule::UNKNOWN;
+    }
     for probe in 0..MAX_PROBES {
         let entry = &CACHE[(first_bucket(return_address) + probe * probe) % CACHE.len()];
         if entry.return_address.load(Relaxed) == 0 {

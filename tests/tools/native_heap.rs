@@ -1,0 +1,154 @@
+//! The peak, the temporary blocks and the leaks of native programs, against their source.
+
+use std::io::Cursor;
+
+use profpipe_stream::{LabelValue, keys};
+
+use crate::native_alloc::built;
+use crate::support::{Scratch, says};
+
+/// Asserts which functions have objects and bytes in the columns of `p` that begin with `prefix`.
+#[track_caller]
+pub fn assert_leaves(s: &Scratch, prefix: &str, expected: &[(&str, i64, i64)]) {
+    let [objects, bytes] = ["objects", "space"]
+        .map(|measure| s.top(&format!("pprof-top p --sample-type {prefix}_{measure}")));
+    let leaves = objects.iter().filter(|(_, row)| row.0 != 0);
+    let found: Vec<_> = leaves.map(|(name, row)| (name.as_str(), row.0, bytes[name].0)).collect();
+    assert_eq!(found, expected, "{prefix}");
+}
+
+#[test]
+fn the_peak_is_the_spike_and_the_temporary_blocks_are_the_churn() {
+    let s = built("$P/peak.c");
+    s.ok("native-alloc --retained --temporary --peak -o p ./app");
+    assert_leaves(&s, "peak", &[("cache", 100, 100_000), ("spike", 200, 2_000_000)]);
+    assert_leaves(&s, "temp", &[("churn", 20_000, 100_000_000)]);
+    assert_leaves(&s, "inuse", &[("cache", 200, 200_000)]);
+    for (flag, total) in [("--peak", 2_100_000), ("--temporary", 100_000_000), ("--leaks", 0)] {
+        let report = s.json(&format!("native-alloc {flag} ./app | pprof-top --json"));
+        assert_eq!(report["total"], total, "{flag} sets the default column");
+    }
+}
+
+#[test]
+fn of_several_processes_the_largest_has_the_peak() {
+    let s = built("$P/peak.c");
+    let ran = s.succeeds("native-alloc --peak -o p -- sh -c './app; ./app; true'");
+    says(&ran.stderr, &["the peak is that of the largest"]);
+    assert_leaves(&s, "peak", &[("cache", 100, 100_000), ("spike", 200, 2_000_000)]);
+}
+
+#[test]
+fn a_timeline_keeps_a_spike_that_is_shorter_than_its_interval() {
+    let s = built("$P/peak.c");
+    s.ok("native-alloc --peak --timeline 30ms -o p ./app slowly");
+    assert_leaves(&s, "peak", &[("cache", 100, 100_000), ("spike", 200, 2_000_000)]);
+    let (_, samples) = profpipe_stream::read_all(Cursor::new(s.read("p"))).unwrap();
+    for sample in &samples {
+        let time = sample.labels.iter().find(|label| label.key == keys::TIME).unwrap();
+        let LabelValue::Number { value, .. } = time.value else { panic!("{time:?}") };
+        assert!(value > 0 && value % 30_000_000 == 0, "{value}");
+    }
+    let trace = s.json("trace-export p");
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    let highest = events.filter(|event| event["name"] == "highest in each interval");
+    let highest: Vec<i64> = highest.filter_map(|event| event["args"]["bytes"].as_i64()).collect();
+    assert_eq!(highest.iter().max(), Some(&2_100_000));
+    // The program then sleeps, and holds only its cache.
+    assert!(highest.contains(&200_000), "{highest:?}");
+}
+
+#[test]
+fn lost_blocks_are_those_that_nothing_points_to() {
+    let s = built("$P/lost.c");
+    assert_eq!(s.succeeds("native-alloc --leaks -o p ./app").stderr, "");
+    let lost = [
+        ("lost_alone", 3, 3000),
+        ("lost_by_ended_thread", 1, 88),
+        ("lost_large", 1, 1 << 20),
+        ("lost_ring", 2, 80),
+        ("lost_with_its_holder", 1, 77),
+    ];
+    assert_leaves(&s, "lost", &lost);
+}
+
+#[test]
+fn a_clean_cpp_program_passes_a_gate_of_zero() {
+    let source = r#"#include <iostream>
+        #include <map>
+        #include <thread>
+        auto *names = new std::map<int, std::string>;
+        int main() {
+            std::thread([] { (*names)[1] = std::string(100, 'x'); }).join();
+            try { names->at(2); } catch (std::exception &error) { std::cout << error.what(); }
+        }"#;
+    let s = Scratch::with(&[("a.cpp", &source)]);
+    s.ok("c++ -O2 -pthread a.cpp -o app; native-alloc --leaks ./app | pprof-check --max-total 0");
+}
+
+#[test]
+fn a_program_that_dies_before_the_scan_is_not_clean() {
+    let s = built("$P/endings.c");
+    for how in ["crash", "kill"] {
+        s.run(&format!("ulimit -c 0; native-alloc --leaks -o p ./app {how}"));
+        says(&s.succeeds("pprof-top p").stderr, &["incomplete", "leaks were not looked for"]);
+    }
+    // The shell hides the death from the recorder's status.
+    s.ok("native-alloc --leaks -o p -- sh -c './app kill; true'");
+    s.fails("pprof-check --max-total 1MB p", &["leaks were not looked for"]);
+    // `_exit` is an orderly end. The last of the 100 blocks is still held.
+    assert_eq!(s.run("native-alloc --leaks -o p ./app exit").status, 3);
+    assert_leaves(&s, "lost", &[("before", 99, 990)]);
+}
+
+#[test]
+fn a_block_that_another_thread_is_moving_still_holds_its_pointers() {
+    let source = "#include <pthread.h>\n#include <stdlib.h>
+        void **volatile table;
+        volatile int rounds;
+        void *resize(void *unused) {
+            table = calloc(1000, 8);
+            for (int i = 0; i < 1000; i++) table[i] = malloc(8);
+            for (;; rounds++) table = realloc(table, 8000 + rounds % 2 * (1 << 20));
+        }
+        int main(void) { pthread_t thread; pthread_create(&thread, NULL, resize, NULL); while (rounds < 100); }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O2 -pthread a.c -o app; for run in {1..10}; do native-alloc --leaks ./app | pprof-check --max-total 0; done");
+}
+
+#[test]
+fn a_forked_child_is_scanned_for_its_own_blocks() {
+    let source = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>
+        void *volatile *volatile table, *volatile sink;
+        __attribute__((noipa)) void keep(void) { table[3] = malloc(50); }
+        __attribute__((noipa)) void lose(void) { sink = malloc(60); sink = malloc(70); }
+        int main(void) { table = calloc(8, 8); if (fork()) wait(NULL); else keep(), lose(); }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O2 a.c -o app; native-alloc --leaks -o p ./app");
+    assert_leaves(&s, "lost", &[("lose", 1, 60)]);
+}
+
+#[test]
+fn the_blocks_of_a_pool_count_in_place_of_its_chunks() {
+    let source = "#include <stdlib.h>
+        struct Pool { char *next; } pool;
+        void *volatile sink;
+        __attribute__((noipa)) void *take(struct Pool *pool, double weight, size_t size) {
+            if (!pool->next) pool->next = malloc(1 << 16);
+            return weight == 0.5 ? (pool->next += size) - size : NULL;
+        }
+        __attribute__((noipa)) void give(struct Pool *pool, void *block) { sink = block; }
+        __attribute__((noipa)) void keep(void) { for (int i = 0; i < 10; i++) sink = take(&pool, 0.5, 3); }
+        __attribute__((noipa)) void borrow(void) { give(&pool, take(&pool, 0.5, 100)); sink = NULL; }
+        int main(void) { keep(); borrow(); }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok(
+        "cc -O2 a.c -o app; native-alloc --retained --alloc-fn take:1 --free-fn give:1 -o p ./app",
+    );
+    assert_leaves(&s, "alloc", &[("borrow", 1, 100), ("keep", 10, 30)]);
+    assert_leaves(&s, "inuse", &[("keep", 10, 30)]);
+    s.fails(
+        "native-alloc --alloc-fn typo ./app | pprof-check --max-total 1MB",
+        &["no function typo"],
+    );
+}

@@ -1,0 +1,201 @@
+//! Chooses the functions of an executable or a library that are hooked by patching.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use object::{Object, ObjectSymbol, SymbolKind};
+use profpipe_analysis::allocators::{self, native_entry_point, native_family};
+use profpipe_demangle::{Demangler, Signatures};
+use profpipe_heap::FunctionArg;
+use profpipe_symbols::Binary;
+
+use super::shared::{Signature, option};
+
+/// An empty function that the loader calls for debuggers, whenever it has mapped new libraries and
+/// none of their code has run yet.
+const LOADER_BREAKPOINT: &str = "_dl_debug_state";
+
+/// What the user has asked for.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    /// The bits of [`option`].
+    pub options: u32,
+    /// The functions of `--alloc-fn` and `--free-fn`.
+    pub named: Vec<(FunctionArg, Signature)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ObjectKind {
+    Executable,
+    /// Its `libc.so`, or its loader.
+    Glibc,
+    Musl,
+    OtherLibrary,
+}
+
+pub struct EntryPoint {
+    pub name: String,
+    pub signature: Signature,
+    /// The parameter that the signature speaks of, if it does.
+    pub param: u64,
+    pub size: u64,
+    pub bytes_to_next_function: u64,
+}
+
+/// The functions to hook in one object.
+pub struct Hooks {
+    pub kind: ObjectKind,
+    /// By the linker's address, so that aliases are patched once.
+    pub entry_points: BTreeMap<u64, EntryPoint>,
+    /// The indexes in [`Wanted::named`] of the functions that were found.
+    pub found: BTreeSet<usize>,
+    /// The compiler's copies of those functions, whose parameters may differ.
+    pub copies: Vec<String>,
+}
+
+/// Splits `mi_malloc` into `mi_` and `malloc`.
+fn family_and_verb(name: &str) -> (&'static str, &str) {
+    let family = native_family(name).unwrap_or("");
+    (family, &name[family.len()..])
+}
+
+/// The signature of the allocator function with this symbol, or `None` if it is not one.
+fn allocator_signature(name: &str) -> Option<Signature> {
+    use allocators::Signature as Listed;
+    Some(match native_entry_point(name)? {
+        Listed::Malloc => Signature::Malloc,
+        Listed::Aligned => Signature::Aligned,
+        Listed::Calloc => Signature::Calloc,
+        Listed::Realloc => Signature::Realloc,
+        Listed::ReallocArray => Signature::ReallocArray,
+        Listed::ResizeInPlace => Signature::ResizeInPlace,
+        Listed::HeapCalloc => Signature::HeapCalloc,
+        Listed::HeapRealloc => Signature::HeapRealloc,
+        Listed::PosixMemalign => Signature::PosixMemalign,
+        Listed::Strdup => Signature::Strdup,
+        Listed::Free => Signature::Free,
+        Listed::BulkFree => Signature::BulkFree,
+        Listed::UsableSize => Signature::UsableSize,
+        Listed::RustRealloc => return None,
+    })
+}
+
+impl ObjectKind {
+    /// The signature and the parameter of a function of the C library that does not allocate.
+    fn event(self, name: &str) -> Option<(Signature, u64)> {
+        Some(match (self, name) {
+            (Self::Executable | Self::OtherLibrary, _) => return None,
+            (_, "execve") => (Signature::Exec, 0),
+            // `fexecve` has no path, and is named by none.
+            (_, "execveat" | "fexecve") => (Signature::Exec, 1),
+            (_, "exit") => (Signature::Exit, 0),
+            (_, "_exit" | "_Exit") => (Signature::Terminate, 0),
+            (_, "mmap") => (Signature::Map, 0),
+            (Self::Glibc, LOADER_BREAKPOINT) => (Signature::LibrariesChanged, 0),
+            _ => return None,
+        })
+    }
+
+    /// Whether some calls of such an object's allocator function would be missed without a patch.
+    fn needs_patch(self, signature: Signature) -> bool {
+        match self {
+            // It has no `RTLD_DEEPBIND`, so preloading reaches all of its allocator.
+            Self::Musl => false,
+            // It builds these on `malloc` and `realloc`.
+            Self::Glibc => !matches!(signature, Signature::Strdup | Signature::ReallocArray),
+            Self::Executable | Self::OtherLibrary => true,
+        }
+    }
+}
+
+impl Wanted {
+    fn needs(&self, signature: Signature) -> bool {
+        use Signature::{BulkFree, Exit, Free, Map, Terminate, UsableSize, UserFree};
+        match signature {
+            Free | UserFree | BulkFree => self.options & option::FOLLOW_FREES != 0,
+            Exit | Terminate | Map | UsableSize => self.options & option::LEAKS != 0,
+            _ => true,
+        }
+    }
+
+    /// The index of the user's function that has this symbol. The user may write it mangled, or
+    /// readable with or without its parameters.
+    fn position(&self, symbol: &str) -> Option<usize> {
+        let is_readable_name = |wanted: &str| {
+            // Demangling every symbol would be slow, and most lack the words of the name.
+            let path = wanted.split('(').next().unwrap_or(wanted);
+            let first_word = path.split(|c: char| !c.is_alphanumeric()).find(|word| word.len() > 3);
+            let without_parameters =
+                Demangler { signatures: Signatures::Drop, ..Demangler::default() };
+            first_word.is_none_or(|word| symbol.contains(word) || word == "operator")
+                && [Demangler::default(), without_parameters]
+                    .iter()
+                    .any(|demangler| demangler.name(symbol).as_deref() == Some(wanted))
+        };
+        (self.named.iter()).position(|(arg, _)| arg.name == symbol || is_readable_name(&arg.name))
+    }
+}
+
+impl Hooks {
+    pub fn find(binary: &Binary, is_executable: bool, wanted: &Wanted) -> Self {
+        let file = binary.parsed();
+        let functions: Vec<(&str, u64, u64)> = (file.symbols().chain(file.dynamic_symbols()))
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
+            .filter_map(|symbol| Some((symbol.name().ok()?, symbol.address(), symbol.size())))
+            .collect();
+        // An `operator new`, a `strdup` or an `mi_free` is an allocator's only beside its `malloc`.
+        let families: BTreeSet<&str> = (functions.iter().map(|(name, ..)| family_and_verb(name)))
+            .filter(|(_, verb)| matches!(*verb, "malloc" | "mallocx"))
+            .map(|(family, _)| family)
+            .collect();
+        let is_allocators = |name: &str| match family_and_verb(name) {
+            ("", _) => !families.is_empty(),
+            (family, _) => families.contains(family),
+        };
+        let defines = |symbol: &str| functions.iter().any(|&(name, ..)| name == symbol);
+        let kind = if is_executable {
+            ObjectKind::Executable
+        } else if defines("__dls3") {
+            ObjectKind::Musl
+        } else if defines("gnu_get_libc_version") || defines(LOADER_BREAKPOINT) {
+            ObjectKind::Glibc
+        } else {
+            ObjectKind::OtherLibrary
+        };
+
+        let (entry_points, found, copies) = Default::default();
+        let mut hooks = Self { kind, entry_points, found, copies };
+        for &(name, address, size) in &functions {
+            let role = hooks.named_role(name, wanted).or_else(|| kind.event(name)).or_else(|| {
+                let signature = is_allocators(name).then(|| allocator_signature(name))??;
+                kind.needs_patch(signature).then_some((signature, 0))
+            });
+            if let Some((signature, param)) = role.filter(|role| wanted.needs(role.0)) {
+                let (name, bytes_to_next_function) = (name.to_owned(), u64::MAX);
+                let entry = EntryPoint { name, signature, param, size, bytes_to_next_function };
+                hooks.entry_points.entry(address).or_insert(entry);
+            }
+        }
+        for &(_, next, _) in &functions {
+            if let Some((address, entry)) = hooks.entry_points.range_mut(..next).next_back() {
+                entry.bytes_to_next_function = entry.bytes_to_next_function.min(next - address);
+            }
+        }
+        hooks
+    }
+
+    /// The signature and the parameter of `symbol`, if the user has named it.
+    fn named_role(&mut self, symbol: &str, wanted: &Wanted) -> Option<(Signature, u64)> {
+        let (name, suffix) = symbol.split_once('.').unwrap_or((symbol, ""));
+        let index = wanted.position(name)?;
+        // Link-time optimization only renames a function. Other suffixes mark parts and copies.
+        if suffix.is_empty() || suffix.starts_with("llvm.") || suffix.starts_with("lto_priv.") {
+            self.found.insert(index);
+            let (arg, signature) = &wanted.named[index];
+            return Some((*signature, arg.param.into()));
+        }
+        if !suffix.contains("cold") {
+            self.copies.push(symbol.to_owned());
+        }
+        None
+    }
+}

@@ -1,0 +1,134 @@
+//! Answers `ScanForLeaks`: finds the blocks that nothing points to, while their process waits.
+//!
+//! This is the marking phase of a conservative garbage collector. It stops the process's other
+//! threads (`threads`), and lists the live blocks from the shadow memory (`blocks`). Every aligned
+//! word in the registers and in the program's own memory (`roots`) that holds an address inside a
+//! block marks that block, and so does every such word in a marked block. What stays unmarked is
+//! lost:
+//!
+//! ```text
+//! a global -> A -> B      reachable
+//!             C -> D      lost, both
+//! ```
+
+mod blocks;
+mod roots;
+mod threads;
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use profpipe_heap::Allocations;
+
+use super::maps;
+use super::memory::{Memory, WORD_BYTES};
+use super::shared::Process;
+use blocks::Blocks;
+use roots::{Holder, Root};
+use threads::{Stopped, Thread};
+
+/// Small blocks are read through a cache of pieces of this size.
+const PIECE_BYTES: u64 = 16 << 10;
+const MAX_CACHED_PIECES: usize = (512 << 20) / PIECE_BYTES as usize;
+
+/// Adds the lost blocks of the process of `thread_id` to `lost`, by the ids of their stacks.
+/// `shadow` is the address of its table of shadow regions.
+pub fn scan(
+    thread_id: u32,
+    process: &Process,
+    shadow: u64,
+    lost: &mut HashMap<u32, Allocations>,
+) -> io::Result<()> {
+    let memory = Memory::open(thread_id)?;
+    let stopped = Stopped::all_but(thread_id)?;
+    let mut threads = stopped.threads();
+    threads.push(Thread::exiting(&process.exiting_thread));
+    let regions = maps::regions_with_flags(thread_id)?;
+    let blocks = Blocks::read(&memory, shadow);
+
+    let mut marker = Marker { marked: vec![false; blocks.len()], waiting: Vec::new(), blocks };
+    for thread in &threads {
+        marker.mark(&thread.registers, Holder::Program);
+    }
+    let is_forked = process.is_forked.load(Relaxed);
+    for Root { range, holder } in roots::find(&memory, &regions, &threads, is_forked) {
+        for gap in marker.blocks.gaps_in(range) {
+            memory.for_each_used_piece(aligned(gap), |_, words| marker.mark(words, holder));
+        }
+    }
+    marker.follow_pointers(&memory, process.uses_slack.load(Relaxed));
+
+    // Reads of a process that has gone give zeros, which would make every block seem lost.
+    if maps::regions(thread_id).is_empty() {
+        return Err(io::Error::other("it was killed during the scan"));
+    }
+    for (block, _) in marker.blocks.all().zip(marker.marked).filter(|(_, marked)| !marked) {
+        let bytes = block.size().cast_signed();
+        *lost.entry(block.stack_id()).or_default() += Allocations { objects: 1, bytes };
+    }
+    Ok(())
+}
+
+/// The whole aligned words in a range.
+fn aligned(range: Range<u64>) -> Range<u64> {
+    let start = range.start.next_multiple_of(WORD_BYTES);
+    start..(range.end - range.end % WORD_BYTES).max(start)
+}
+
+struct Marker {
+    blocks: Blocks,
+    marked: Vec<bool>,
+    /// The marked blocks whose contents have not been read yet.
+    waiting: Vec<usize>,
+}
+
+impl Marker {
+    fn mark(&mut self, words: &[u64], holder: Holder) {
+        for &word in words {
+            if let Some(index) = self.blocks.containing(word)
+                && !self.marked[index]
+                && !holder.means_next_chunk(word, self.blocks.range(index))
+            {
+                self.marked[index] = true;
+                self.waiting.push(index);
+            }
+        }
+    }
+
+    /// Marks all that the marked blocks lead to.
+    fn follow_pointers(&mut self, memory: &Memory, uses_slack: bool) {
+        let mut cache: HashMap<u64, Vec<u64>> = HashMap::default();
+        while let Some(index) = self.waiting.pop() {
+            let blocks = &self.blocks;
+            let Range { mut start, end } =
+                aligned(if uses_slack { blocks.with_slack(index) } else { blocks.range(index) });
+            if end - start > PIECE_BYTES {
+                memory
+                    .for_each_used_piece(start..end, |_, words| self.mark(words, Holder::Program));
+                continue;
+            }
+            if cache.len() >= MAX_CACHED_PIECES {
+                cache.clear();
+            }
+            while start < end {
+                let base = start - start % PIECE_BYTES;
+                let piece = cache.entry(base).or_insert_with(|| read_piece(memory, base));
+                let place = |address: u64| ((address - base) / WORD_BYTES) as usize;
+                let piece_end = end.min(base + PIECE_BYTES);
+                self.mark(&piece[place(start)..place(piece_end)], Holder::Program);
+                start = piece_end;
+            }
+        }
+    }
+}
+
+/// The words of the piece at `base`, with zeros for its pages that are not mapped.
+fn read_piece(memory: &Memory, base: u64) -> Vec<u64> {
+    let mut piece = vec![0; (PIECE_BYTES / WORD_BYTES) as usize];
+    memory.for_each_used_piece(base..base + PIECE_BYTES, |address, words| {
+        piece[((address - base) / WORD_BYTES) as usize..][..words.len()].copy_from_slice(words);
+    });
+    piece
+}

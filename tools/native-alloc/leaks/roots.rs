@@ -1,0 +1,93 @@
+//! Finds the memory from which the scan starts.
+//!
+//! That is all that the process can write to: globals, stacks, thread-local storage, and what it has
+//! mapped itself, such as the arenas of an interpreter. Left out is memory that is dead but still
+//! holds old pointers: the allocator's, a stack below its stack pointer, and the stack of a thread
+//! that has ended.
+
+use std::ops::Range;
+
+use super::super::maps::{Flags, Region};
+use super::super::memory::{Memory, PAGE_BYTES, WORD_BYTES};
+use super::threads::Thread;
+
+/// Whose pointers a piece of memory holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holder {
+    Program,
+    /// The globals of glibc, among which are its allocator's.
+    Glibc,
+}
+
+impl Holder {
+    /// Whether `pointer` is meant for the free chunk after `block`. glibc's allocator points to the
+    /// header of a chunk, whose first word is also the last word of the block before it.
+    pub fn means_next_chunk(self, pointer: u64, block: Range<u64>) -> bool {
+        const CHUNK_ALIGNMENT: u64 = 16;
+        self == Self::Glibc
+            && pointer != block.start
+            && pointer.is_multiple_of(CHUNK_ALIGNMENT)
+            && block.end - pointer <= WORD_BYTES
+    }
+}
+
+pub struct Root {
+    pub range: Range<u64>,
+    pub holder: Holder,
+}
+
+/// `is_forked` says that the allocator's memory also has blocks of the parent's. They are not
+/// listed, and may point to the child's blocks, so all of that memory counts.
+pub fn find(
+    memory: &Memory,
+    regions: &[(Region, Flags)],
+    threads: &[Thread],
+    is_forked: bool,
+) -> Vec<Root> {
+    let mut roots = Vec::new();
+    for (index, (region, flags)) in regions.iter().enumerate() {
+        let name = region.path.file_name().unwrap_or_default().to_string_lossy();
+        let is_allocators = name == "[heap]" || flags.has(Flags::RANDOM_READS);
+        let is_ours = name.starts_with("memfd:native-alloc") || flags.has(Flags::WIPE_ON_FORK);
+        // A program may protect memory of its own after it has filled it.
+        let may_have_pointers =
+            flags.has(Flags::WRITE) || (region.inode == 0 && flags.has(Flags::READ));
+        if !may_have_pointers
+            || flags.has(Flags::DEVICE)
+            || (is_ours && (is_allocators || region.inode != 0))
+            || (is_allocators && region.inode == 0 && !is_forked)
+        {
+            continue;
+        }
+        let Range { start, end } = region.addresses;
+        let has_guard = regions[..index]
+            .last()
+            .is_some_and(|(below, flags)| below.addresses.end == start && !flags.has(Flags::READ));
+        let control_block = has_guard.then(|| find_control_block(memory, start..end)).flatten();
+        let lowest_in_use = threads
+            .iter()
+            .map(|thread| thread.stack_start)
+            .filter(|address| region.addresses.contains(address))
+            .min();
+        let is_alive = |block: u64| threads.iter().any(|thread| thread.pointer == block);
+        let start = match (control_block, lowest_in_use) {
+            (Some(_), Some(in_use)) => in_use,
+            (None, Some(in_use)) if name == "[stack]" => in_use,
+            (Some(block), None) if !is_alive(block) => block,
+            _ => start,
+        };
+        let is_glibc = name.starts_with("libc.so") || name.starts_with("libc-2.");
+        let holder = if is_glibc { Holder::Glibc } else { Holder::Program };
+        roots.push(Root { range: start..end, holder });
+    }
+    roots
+}
+
+/// The address of the thread control block at the top of a region, if that is a thread's stack.
+/// glibc's block has its own address in its first and its third word.
+fn find_control_block(memory: &Memory, region: Range<u64>) -> Option<u64> {
+    let start = (region.end - 2 * PAGE_BYTES).max(region.start);
+    let words = memory.words(start..region.end);
+    let mut places = (start..).step_by(WORD_BYTES as usize).zip(words.windows(3));
+    places.find(|&(address, words)| words[0] == address && words[2] == address).map(|place| place.0)
+}

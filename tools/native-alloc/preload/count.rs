@@ -1,0 +1,153 @@
+//! Adds allocations and frees to the shared counts.
+//!
+//! # The peak
+//!
+//! Copying every stack's counts at each new peak would be far too slow. But a stack that has not
+//! changed since the peak still has the counts that it had then. So a stack saves its counts only
+//! before its first change after a peak, and notes which peak that was:
+//!
+//! ```text
+//!                   heap   peak   stack A saves      stack B saves
+//! A allocates 50      50     50
+//! B allocates 30      80     80                      0, for peak 50
+//! A frees 50          30     80   50, for peak 80
+//! A allocates 10      40     80
+//! ```
+//!
+//! In the end A has saved 50 for the last peak. B has not, so it still holds what it held then, 30.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::live::{self, Block};
+use crate::process::{self, Private};
+use crate::shared::{AtPeak, Counters, Saved, Shared, Stack, UNKNOWN_STACK, option};
+use crate::thread::ThreadState;
+use crate::unwind::EntryFrame;
+use crate::{has_option, sampling, shared, stacks};
+
+/// Who may write to a counter. An atomic addition costs more than all the rest of the counting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Writers {
+    One,
+    Many,
+}
+
+impl Writers {
+    #[inline(always)]
+    fn of(private: &Private, stack_id: u32) -> Self {
+        if private.is_only_writer() && stack_id != UNKNOWN_STACK { Self::One } else { Self::Many }
+    }
+
+    /// Adds to `counter`, and returns the sum.
+    #[inline(always)]
+    fn add(self, counter: &AtomicU64, amount: u64) -> u64 {
+        if self == Self::Many {
+            return counter.fetch_add(amount, Relaxed).wrapping_add(amount);
+        }
+        let sum = counter.load(Relaxed).wrapping_add(amount);
+        counter.store(sum, Relaxed);
+        sum
+    }
+
+    #[inline(always)]
+    fn add_block(self, counters: &Counters, (objects, bytes): (u64, u64)) {
+        self.add(&counters.objects, objects);
+        self.add(&counters.bytes, bytes);
+    }
+
+    #[inline(always)]
+    fn raise(self, highest: &AtomicU64, value: u64) {
+        if value > highest.load(Relaxed) {
+            match self {
+                Self::One => highest.store(value, Relaxed),
+                Self::Many => _ = highest.fetch_max(value, Relaxed),
+            }
+        }
+    }
+}
+
+/// Saves what `stack` holds, if this is its first change since the heap reached `peak`.
+#[inline(always)]
+fn save_for_peak(stack: &Stack, peak: u64, writers: Writers) {
+    let old = stack.at_peak.load();
+    if old.peak() >= peak {
+        return;
+    }
+    let (objects, bytes) = stack.in_use();
+    let new = Saved::new(peak, objects, bytes);
+    match writers {
+        Writers::One => stack.at_peak.store(new),
+        // If this fails, another thread has saved the counts, and may have changed them since.
+        Writers::Many => replace_if_unchanged(&stack.at_peak, old, new),
+    }
+}
+
+/// A compare-and-swap of 16 bytes, which stable Rust has only through another library.
+fn replace_if_unchanged(place: &AtPeak, old: Saved, new: Saved) {
+    // SAFETY: it is 16 bytes of atomics, aligned to 16, and rbx gets its value back.
+    unsafe {
+        core::arch::asm!(
+            // The instruction wants the new low half in rbx, which the compiler keeps for itself.
+            "xchg rsi, rbx",
+            "lock cmpxchg16b [rdi]",
+            "mov rbx, rsi",
+            in("rdi") place,
+            inout("rax") old.0 as u64 => _,
+            inout("rdx") (old.0 >> u64::BITS) as u64 => _,
+            inout("rsi") new.0 as u64 => _,
+            in("rcx") (new.0 >> u64::BITS) as u64,
+            options(nostack),
+        );
+    }
+}
+
+/// Counts a new block for the stack that called the entry point.
+#[inline(never)]
+pub fn allocation(thread: &ThreadState, pointer: u64, size: u64, frame: *const EntryFrame) {
+    let (Some(shared), Some(private)) = (shared(), process::private()) else { return };
+    let stack_id = stacks::intern_current(shared, thread, frame, private.stack_owner(shared));
+    if has_option(option::FOLLOW_FREES) {
+        match live::insert(pointer, Block::new(stack_id, size)) {
+            // A block that is still listed at this address was freed in a way that we do not see.
+            Ok(Some(stale)) => free(stale),
+            Ok(None) => {}
+            Err(live::NoMemory) => shared.lacked_memory.store(true, Relaxed),
+        }
+    }
+    let stack = &shared.stacks[stack_id as usize];
+    let writers = Writers::of(private, stack_id);
+    let weight @ (_, bytes) = sampling::weight(size);
+    if !has_option(option::PEAK) {
+        return writers.add_block(&stack.allocated, weight);
+    }
+    let heap = &shared.processes[private.id(shared) as usize];
+    save_for_peak(stack, heap.peak.load(Relaxed), writers);
+    writers.add_block(&stack.allocated, weight);
+    let total = writers.add(&heap.in_use, bytes);
+    writers.raise(&heap.peak, total);
+    writers.raise(&heap.highest_in_interval, total);
+}
+
+/// Counts a block as freed, for the stack that allocated it.
+#[inline(always)]
+pub fn free(block: Block) {
+    let (Some(shared), Some(private)) = (shared(), process::private()) else { return };
+    let Some(stack) = shared.stacks.get(block.stack_id() as usize) else { return };
+    let writers = Writers::of(private, block.stack_id());
+    let weight @ (_, bytes) = sampling::weight(block.size());
+    if has_option(option::PEAK) {
+        let heap = &shared.processes[private.id(shared) as usize];
+        save_for_peak(stack, heap.peak.load(Relaxed), writers);
+        writers.add(&heap.in_use, bytes.wrapping_neg());
+    }
+    writers.add_block(&stack.freed, weight);
+}
+
+/// Counts a freed block as a temporary one too.
+pub fn temporary(shared: &Shared, block: Block) {
+    let Some(private) = process::private() else { return };
+    let Some(details) = shared.stack_details.get(block.stack_id() as usize) else { return };
+    let writers = Writers::of(private, block.stack_id());
+    writers.add_block(&details.temporary, sampling::weight(block.size()));
+}

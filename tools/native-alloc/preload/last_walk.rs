@@ -1,0 +1,182 @@
+//! Hashes the current stack, and reuses what it shares with the thread's previous one.
+//!
+//! A step of a walk is slow because it has to wait for the step before it. Checking that an old
+//! frame is still there is fast, because its address is known. So each thread keeps its last walk:
+//!
+//! ```text
+//! last walk    main  run  parse  lex        1. The return addresses of main, run and parse are
+//! now          main  run  parse  emit  add     still in their places.
+//!                                           2. The walk goes through add and emit, and meets parse.
+//!                                           3. The hash goes on from the one that parse has kept.
+//! ```
+//!
+//! A dead frame can leave its return address behind. That does no harm, since an old frame is used
+//! only when the walk arrives at it with the same registers.
+
+use core::cell::Cell;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::shared::{CfaBase, MAX_DEPTH, Shared, UnwindRule};
+use crate::stacks::add_to_hash;
+use crate::thread::{self, ThreadState};
+use crate::unwind::{self, EntryFrame, RETURN_ADDRESS_BYTES, Registers};
+use crate::{bounds, process};
+
+/// A word of the stack, and the value that it had.
+#[derive(Clone, Copy)]
+struct Word {
+    address: u64,
+    value: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    /// The word below the frame's `rsp`.
+    return_address: Word,
+    /// Where the frame saved an `rbp` by which a caller is found, or else `return_address` again.
+    saved_rbp: Word,
+    rbp: u64,
+    /// Whether the way from here outwards depends on `rbp`.
+    needs_rbp: bool,
+    /// The hash of this frame and its callers.
+    hash: u64,
+}
+
+/// One thread's last walk. Zeros are an empty one that no thread owns.
+pub struct LastWalk {
+    /// The owner's thread pointer. A later thread that gets the same stack inherits this too.
+    owner: AtomicU64,
+    /// The value of [`unwind::generation`] for which the frames hold.
+    generation: Cell<u64>,
+    depth: Cell<usize>,
+    /// The outermost comes first.
+    frames: [Cell<Frame>; MAX_DEPTH],
+    /// The frames of the walk under way. The innermost comes first.
+    walked: [Cell<(Registers, UnwindRule)>; MAX_DEPTH],
+}
+
+/// Reads a word of the thread's own stack.
+///
+/// # Safety
+/// It must lie between the current frame and the top of that stack.
+#[inline(always)]
+unsafe fn read(address: u64) -> u64 {
+    // SAFETY: `bounds` has found all of that range readable.
+    unsafe { (address as *const u64).read_unaligned() }
+}
+
+/// The hash of the stack that called the entry point, beginning with `seed`. Returns `None` if it
+/// takes a plain walk: on a coroutine's stack, or if the stack is too deep or makes no sense.
+#[inline(always)]
+pub fn hash(
+    shared: &Shared,
+    thread: &ThreadState,
+    entry: *const EntryFrame,
+    seed: u64,
+) -> Option<u64> {
+    if !bounds::is_on_own_stack(thread, entry as u64) {
+        return None;
+    }
+    let last = LastWalk::of(thread)?;
+    let mut registers = Registers::at(entry);
+    let mut kept = last.unchanged_frames(registers.rsp - RETURN_ADDRESS_BYTES);
+    let mut walked = 0;
+    loop {
+        let place = registers.rsp - RETURN_ADDRESS_BYTES;
+        let innermost = |kept: usize| Some(last.frames.get(kept.checked_sub(1)?)?.get());
+        while innermost(kept).is_some_and(|old| old.return_address.address < place) {
+            kept -= 1;
+        }
+        if let Some(old) = innermost(kept)
+            && old.return_address.address == place
+            && (!old.needs_rbp || old.rbp == registers.rbp)
+        {
+            break;
+        }
+        let rule = unwind::rule_for(shared, registers.return_address);
+        last.walked.get(walked)?.set((registers, rule));
+        walked += 1;
+        if rule.is_last() {
+            kept = 0;
+            break;
+        }
+        let frames = registers.rsp..=thread.stack_top.get() - size_of::<u64>() as u64;
+        registers = registers.of_caller(rule, |address| {
+            // SAFETY: it is tested to be above a live frame, and below the top.
+            frames.contains(&address).then(|| unsafe { read(address) })
+        })?;
+    }
+    (kept + walked < MAX_DEPTH).then(|| last.append(kept, walked, seed))
+}
+
+impl LastWalk {
+    /// The thread's own, or `None` if other threads have taken them all.
+    #[inline(always)]
+    fn of(thread: &ThreadState) -> Option<&'static Self> {
+        let all = &process::private()?.last_walks;
+        let own = all.get(thread.last_walk.get())?;
+        if own.owner.load(Relaxed) == thread::pointer() { Some(own) } else { Self::claim(thread) }
+    }
+
+    #[cold]
+    fn claim(thread: &ThreadState) -> Option<&'static Self> {
+        let all = &process::private()?.last_walks;
+        let take =
+            |walk: &Self| match walk.owner.compare_exchange(0, thread::pointer(), Relaxed, Relaxed)
+            {
+                Ok(_) => true,
+                Err(owner) => owner == thread::pointer(),
+            };
+        thread.last_walk.set(all.iter().position(take).unwrap_or(all.len()));
+        all.get(thread.last_walk.get())
+    }
+
+    /// How many of the outer frames still have their words in place, at or above `lowest`.
+    #[inline(always)]
+    fn unchanged_frames(&self, lowest: u64) -> usize {
+        if self.generation.get() != unwind::generation() {
+            self.generation.set(unwind::generation());
+            self.depth.set(0);
+        }
+        let is_unchanged = |frame: &&Cell<Frame>| {
+            let Frame { return_address, saved_rbp, .. } = frame.get();
+            // SAFETY: an earlier walk found both words below the top of this stack, with the saved
+            // `rbp` no lower than the return address. They are read only if above the live frame.
+            let holds = |word: Word| unsafe { read(word.address) } == word.value;
+            return_address.address >= lowest && holds(return_address) && holds(saved_rbp)
+        };
+        self.frames[..self.depth.get()].iter().take_while(is_unchanged).count()
+    }
+
+    /// Puts the `walked` new frames after the `kept` old ones, and returns the hash of them all.
+    #[inline(always)]
+    fn append(&self, kept: usize, walked: usize, seed: u64) -> u64 {
+        let (mut hash, mut caller_needs_rbp, mut caller_rbp) = match kept.checked_sub(1) {
+            Some(index) => {
+                let caller = self.frames[index].get();
+                (caller.hash, caller.needs_rbp, caller.rbp)
+            }
+            None => (seed, false, 0),
+        };
+        for (place, step) in self.frames[kept..].iter().zip(self.walked[..walked].iter().rev()) {
+            let (registers, rule) = step.get();
+            let return_address = Word {
+                address: registers.rsp - RETURN_ADDRESS_BYTES,
+                value: registers.return_address,
+            };
+            let saves_rbp = rule.saved_rbp_offset() != 0;
+            let saved_rbp = if saves_rbp && caller_needs_rbp {
+                Word { address: registers.cfa(rule) - rule.saved_rbp_offset(), value: caller_rbp }
+            } else {
+                return_address
+            };
+            let needs_rbp = rule.has_base(CfaBase::Rbp) || (caller_needs_rbp && !saves_rbp);
+            hash = add_to_hash(hash, rule.frame_id());
+            place.set(Frame { return_address, saved_rbp, rbp: registers.rbp, needs_rbp, hash });
+            (caller_needs_rbp, caller_rbp) = (needs_rbp, registers.rbp);
+        }
+        self.depth.set(kept + walked);
+        hash
+    }
+}

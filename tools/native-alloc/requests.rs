@@ -1,0 +1,172 @@
+//! What the recorder does for each of the library's requests.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use profpipe_heap::Allocations;
+use profpipe_io::Error;
+
+use super::coverage::Coverage;
+use super::hooks::{ObjectKind, Wanted};
+use super::memory::Memory;
+use super::patch::{Patcher, Prepared, Target};
+use super::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
+use super::unwind::Objects;
+use super::{leaks, maps, process};
+
+/// The reply to a request that has no result.
+const NO_RESULT: u64 = 0;
+
+/// A thread that is applying patches.
+struct Patching {
+    targets: Vec<Target>,
+    /// The index of the one that it was sent last.
+    current: usize,
+}
+
+/// All that the recorder has learnt from the requests.
+pub struct State {
+    pub objects: Objects,
+    pub coverage: Coverage,
+    /// By stack id.
+    pub lost: HashMap<u32, Allocations>,
+    pub registered_processes: u64,
+    /// The first failure to hook an executable's own allocator.
+    pub failure: Option<Error>,
+    patcher: Patcher,
+    /// By thread id.
+    patching: HashMap<u32, Patching>,
+}
+
+impl State {
+    pub fn new(wanted: Wanted) -> Self {
+        Self {
+            objects: Objects::default(),
+            coverage: Coverage::default(),
+            lost: HashMap::default(),
+            registered_processes: 0,
+            failure: None,
+            patcher: Patcher { wanted, hooks: HashMap::default() },
+            patching: HashMap::default(),
+        }
+    }
+
+    /// Carries out the request in `slot`, and returns the reply.
+    pub fn answer(&mut self, shared: &Shared, request: Request, slot: &RpcSlot) -> u64 {
+        let [thread_id, pid, process] =
+            [&slot.thread_id, &slot.pid, &slot.process].map(|field| field.load(Relaxed));
+        let argument = slot.value.load(Relaxed);
+        match request {
+            Request::GetUnwindRule => return self.objects.unwind_rule(thread_id, argument).0,
+            Request::GetPatches => return self.send_patches(thread_id, argument as usize, slot),
+            Request::Register => {
+                self.registered_processes += 1;
+                self.coverage.register(pid);
+                self.find_targets(thread_id, argument);
+            }
+            Request::FindNewLibraries => self.find_targets(thread_id, argument),
+            Request::ReportPatchFailure => {
+                self.fail_to_hook(
+                    thread_id,
+                    &io::Error::from_raw_os_error(argument as i32).to_string(),
+                );
+            }
+            Request::BeginExec => {
+                let path = Memory::open(thread_id).ok().and_then(|memory| memory.string(argument));
+                let path = path.filter(|path| !path.is_empty() && !path.contains(char::is_control));
+                self.coverage.begin_exec(pid, process, path.unwrap_or_else(|| "a program".into()));
+            }
+            Request::CancelExec => self.coverage.cancel_exec(pid),
+            Request::ScanForLeaks => self.scan(shared, thread_id, process, argument),
+        }
+        NO_RESULT
+    }
+
+    /// Lists the objects of a thread's process that have functions to hook, and are not patched.
+    fn find_targets(&mut self, thread_id: u32, trampoline: u64) {
+        let regions = maps::regions(thread_id);
+        if !process::has_library_at(&regions, trampoline) {
+            self.patching.remove(&thread_id);
+            return self.coverage.miss(
+                "a process cannot be inspected through /proc, so its stacks are unknown and some of its allocations may be missed",
+            );
+        }
+        let targets = self.patcher.targets(&mut self.objects, thread_id, &regions, trampoline);
+        self.patching.insert(thread_id, Patching { targets, current: 0 });
+    }
+
+    fn send_patches(&mut self, thread_id: u32, index: usize, reply: &RpcSlot) -> u64 {
+        let Some(patching) =
+            self.patching.get_mut(&thread_id).filter(|it| index < it.targets.len())
+        else {
+            self.patching.remove(&thread_id);
+            return NO_MORE_PATCHES;
+        };
+        patching.current = index;
+        match self.patcher.prepare(&self.objects, &patching.targets[index], reply) {
+            Ok(Prepared { stub_area, left_out }) => {
+                if !left_out.is_empty() {
+                    let names = left_out.join(", ");
+                    self.fail_to_hook(thread_id, &format!("no jump fits at the start of {names}"));
+                }
+                stub_area
+            }
+            Err(reason) => {
+                self.fail_to_hook(thread_id, reason);
+                NO_RESULT
+            }
+        }
+    }
+
+    /// Notes that some functions of the object that the process is patching stay as they are.
+    fn fail_to_hook(&mut self, thread_id: u32, reason: &str) {
+        let Some(Patching { targets, current }) = self.patching.get(&thread_id) else { return };
+        let (path, kind) = (targets[*current].path.display(), targets[*current].kind);
+        match kind {
+            ObjectKind::Executable => {
+                let remedy = if self.patcher.wanted.named.is_empty() {
+                    "link it with the C library's malloc; for MoonBit, set MOON_CC=cc"
+                } else {
+                    "build it with -falign-functions=16"
+                };
+                let error = Error::new(format!("its own allocator cannot be hooked: {reason}"));
+                self.failure.get_or_insert(error.in_file(path).remedy(remedy));
+            }
+            ObjectKind::Glibc | ObjectKind::Musl => self.coverage.miss(format!(
+                "{path} cannot be hooked, so a plugin or a child may have been missed: {reason}"
+            )),
+            ObjectKind::OtherLibrary => {
+                self.coverage.miss(format!("the allocator in {path} cannot be hooked: {reason}"));
+            }
+        }
+    }
+
+    fn scan(&mut self, shared: &Shared, thread_id: u32, process: u32, shadow: u64) {
+        let Some(record) = shared.processes.get(process as usize) else { return };
+        if self.coverage.begin_scan(process)
+            && let Err(error) = leaks::scan(thread_id, record, shadow, &mut self.lost)
+        {
+            self.coverage.miss(format!("a process could not be scanned for leaks: {error}"));
+        }
+    }
+
+    /// Notes which functions of `--alloc-fn` and `--free-fn` were not hooked, or not everywhere.
+    pub fn check_named_functions(&mut self) {
+        let hooks = || self.patcher.hooks.values();
+        for (index, (arg, signature)) in self.patcher.wanted.named.iter().enumerate() {
+            if !hooks().any(|hooks| hooks.found.contains(&index)) {
+                let flag = if *signature == Signature::UserAlloc { "alloc" } else { "free" };
+                self.coverage.miss(format!(
+                    "--{flag}-fn: the program has no function {}; it must not be inlined or stripped",
+                    arg.name
+                ));
+            }
+        }
+        for copy in hooks().flat_map(|hooks| &hooks.copies) {
+            self.coverage.miss(format!(
+                "calls of {copy}, a copy that the compiler made, are missed; mark the function noipa"
+            ));
+        }
+    }
+}
