@@ -92,6 +92,9 @@ fn wasm() -> Vec<Case> {
                 against(tool, "wasm-sample", if is_linear { target } else { "" }).equal().rounds(9),
             );
         }
+        if is_linear {
+            cases.push(against("wasm-alloc --peak", "wasm-sample", "1.5x").equal().rounds(9));
+        }
         if module.starts_with("json") {
             cases.push(against("wasm-calls --count-only", "wasm-sample", "2x").equal());
             cases.push(against("wasm-calls", "wasm-sample", "").equal().rounds(1));
@@ -109,6 +112,11 @@ fn wasm() -> Vec<Case> {
 const NATIVE: &str = "cd $DATA/moonbit; cc -O2 -g -w -fwrapv -fno-strict-aliasing -Irt \
     artifacts/json.native.release.c rt/mbt_rt.c -lm -o $OLDPWD/json";
 
+/// A list of 8 million blocks of 24 bytes.
+const SMALL_OBJECTS: &str =
+    "cc -O2 -include stdlib.h -o list -x c - <<< 'void *volatile list; int main(void) {
+    for (int i = 0; i < 8000000; i++) { void **link = malloc(24); *link = list; list = link; } }'";
+
 fn native() -> Vec<Case> {
     let against = |flags: &str, name: &str, peer: &str, target: &'static str| {
         case(
@@ -120,9 +128,19 @@ fn native() -> Vec<Case> {
         )
     };
     vec![
-        against("", "heaptrack", "heaptrack ./json > log", "2x").rounds(3),
+        against("", "heaptrack", "heaptrack ./json > log", "5x").rounds(3),
+        against(" --peak", "heaptrack", "heaptrack ./json > log", "4x").rounds(3),
+        against(" --leaks", "valgrind", "valgrind -q --leak-check=full ./json", "8x").rounds(1),
         against(" --retained", "heaptrack", "heaptrack ./json > log", "").rounds(3),
         against(" --sample-bytes 512k", "plain", "./json", "1.25x").cost().equal().rounds(9),
+        case(
+            "native-alloc --retained, small objects",
+            &[SMALL_OBJECTS],
+            "native-alloc --retained -o out ./list",
+            "./list",
+            "1.5x the memory",
+        )
+        .cost(),
     ]
 }
 

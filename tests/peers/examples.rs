@@ -73,10 +73,13 @@ fn the_readme_shows_what_the_demo_prints() {
 #[test]
 fn the_makefile_gates_pass_a_better_build_and_stop_a_worse_one() {
     let s = Scratch::with(&[("Makefile", &manual::cookbook_file("Makefile"))]);
-    s.ok(&format!("{PROGRAMS}; make time-gate regression-gate leak-gate; mv worse new"));
-    for (gate, words) in
-        [("time-gate", "slower"), ("regression-gate", "parse"), ("leak-gate", "25kB")]
-    {
+    s.ok(&format!("{PROGRAMS}; make time-gate regression-gate leak-gate peak-gate; mv worse new"));
+    for (gate, words) in [
+        ("time-gate", "slower"),
+        ("regression-gate", "parse"),
+        ("leak-gate", "25kB"),
+        ("peak-gate", "25kB"),
+    ] {
         let ran = s.run(&format!("make {gate} 2>&1"));
         says(&ran.stdout, &[words, "Error 1"]);
     }
