@@ -31,6 +31,18 @@ fn the_peak_is_the_spike_and_the_temporary_blocks_are_the_churn() {
 }
 
 #[test]
+fn a_sampled_peak_says_when_it_is_rough() {
+    let s = built("$P/peak.c");
+    says(
+        &s.succeeds("native-alloc --peak --sample-bytes 64k -o p ./app").stderr,
+        &["noise from sampling"],
+    );
+    // Every block is far larger than this gap.
+    assert_eq!(s.succeeds("native-alloc --peak --sample-bytes 10 -o p ./app").stderr, "");
+    assert_leaves(&s, "peak", &[("cache", 100, 100_000), ("spike", 200, 2_000_000)]);
+}
+
+#[test]
 fn of_several_processes_the_largest_has_the_peak() {
     let s = built("$P/peak.c");
     let ran = s.succeeds("native-alloc --peak -o p -- sh -c './app; ./app; true'");

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_heap::Ledger;
-use profpipe_io::{Result, note};
+use profpipe_io::{Result, note, warn};
 use profpipe_stream::{
     Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
 };
@@ -15,7 +15,7 @@ use profpipe_symbols::{Binary, ElfSymbols, intern_lines};
 use super::counts::{self, Intervals};
 use super::coverage::processes;
 use super::server::Server;
-use super::shared::option;
+use super::shared::{Shared, option};
 use super::unwind::ObjectId;
 
 typed_id!(pub StackId);
@@ -111,7 +111,7 @@ impl<'a> Reporter<'a> {
         })
     }
 
-    /// Tells the user whose peak it is, and if the table of stacks stayed empty.
+    /// Tells the user whose peak it is, if it is rough, and if the table of stacks stayed empty.
     pub fn add_notes(&self) {
         let shared = self.server.shared;
         if shared.options.load(Relaxed) & option::PEAK != 0
@@ -123,6 +123,7 @@ impl<'a> Reporter<'a> {
                 "{count} processes allocated; the peak is that of the largest, pid {pid}"
             ));
         }
+        warn_if_peak_is_rough(shared);
         // The unknown stack is always there.
         let is_empty = shared.stack_count.load(Relaxed) == 1;
         if is_empty && shared.sample_bytes.load(Relaxed) == 0 {
@@ -132,6 +133,21 @@ impl<'a> Reporter<'a> {
         } else if is_empty {
             note("no allocation was sampled; lower --sample-bytes, or leave it out to count all");
         }
+    }
+}
+
+/// A sampled peak is the highest of many estimates, so their noise pushes it up. The standard
+/// deviation of one estimate is at most the square root of the heap's size times the mean gap.
+fn warn_if_peak_is_rough(shared: &Shared) {
+    const DEVIATIONS: f64 = 4.0;
+    const TOLERATED_PERCENT: f64 = 5.0;
+    let peak = counts::largest_process(shared).map_or(0, |(_, process)| process.peak.load(Relaxed));
+    let gap = shared.sample_bytes.load(Relaxed);
+    let percent = (100.0 * DEVIATIONS * (gap as f64 / peak as f64).sqrt()).min(100.0);
+    if peak > 0 && percent > TOLERATED_PERCENT {
+        warn(format!(
+            "up to {percent:.0}% of the peak may be noise from sampling; lower --sample-bytes, or leave it out"
+        ));
     }
 }
 
