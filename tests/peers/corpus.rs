@@ -38,6 +38,9 @@ fn totals_and_top_leaves_are_as_expected() {
         else {
             panic!("{row}")
         };
+        // speedscope counts clang's summary rows as work. One of them has the compiler's own total.
+        let is_summary = leaf == "Total ExecuteCompiler";
+        let (total, leaf) = if is_summary { (value, "") } else { (total, leaf) };
         let (source, column) = reading(file, sample_type).expect(row);
         let scale = match sample_type.rsplit('/').next().unwrap() {
             "seconds" => 1e9,

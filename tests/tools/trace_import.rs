@@ -86,3 +86,66 @@ fn a_trace_that_is_cut_inside_an_event_is_refused() {
     s.fails("trace-import t | pprof-top", &["t: byte 21: the JSON ends too early"]);
     s.fails("trace-import u | pprof-top", &["has no `ts`"]);
 }
+
+#[test]
+fn async_spans_join_the_stacks_only_where_they_nest_like_calls() {
+    let pair = |name: &str, id: u32, begin: u32, end: u32| {
+        let event = |phase: char, time: u32| {
+            format!(
+                r#"{{"ph":"{phase}","name":"{name}","id2":{{"local":{id}}},"pid":1,"tid":"2","ts":{time}}}"#
+            )
+        };
+        format!("{},{}", event('b', begin), event('e', end))
+    };
+    let parts = [
+        events("X task 0 10, X inner 2 1, X task 20 10, b never 3"),
+        pair("parse", 1, 1, 4),
+        pair("layout", 1, 4, 9),
+        pair("fetch", 2, 5, 25),
+    ];
+    let s = Scratch::with(&[("t", &format!("[{}]", parts.join(",")))]);
+    let stacks = "task 12000\ntask;layout 5000\ntask;parse 2000\ntask;parse;inner 1000\n";
+    let ran = s.succeeds("trace-import t | folded-export");
+    assert_eq!(ran.stdout, stacks);
+    says(&ran.stderr, &["skipped 1 async span", "1 span with no end"]);
+    assert_eq!(s.ok("trace-import --spans t | folded-export"), format!("fetch 20000\n{stacks}"));
+    let filtered = "trace-import --spans t | pprof-filter --tag-ignore type=async | folded-export";
+    assert_eq!(s.ok(filtered), stacks);
+}
+
+#[test]
+fn clangs_headers_are_work_and_its_totals_are_not() {
+    // The header begins inside a declaration, since clang reads one token ahead.
+    let text = format!(
+        r#"[{},{{"ph":"b","name":"Source","id":0,"pid":1,"tid":"2","ts":18,"args":{{"detail":"a.h"}}}},
+        {{"ph":"e","name":"Source","id":0,"pid":1,"tid":"2","ts":78}},
+        {{"ph":"X","name":"Total Frontend","pid":1,"tid":3,"ts":0,"dur":100,"args":{{"count":1,"avg ms":0}}}}]"#,
+        events("X Frontend 0 100, X Declaration 10 10, X Class 30 5, X Total 100 1")
+    );
+    let ran = Scratch::with(&[("t", &text)]).succeeds("trace-import t | folded-export");
+    let expected = "Frontend 32000\nFrontend;Declaration 8000\nFrontend;Source a.h 55000\n\
+        Frontend;Source a.h;Class 5000\nTotal 1000\n";
+    assert_eq!(ran.stdout, expected);
+    says(&ran.stderr, &["skipped 1 `Total` row"]);
+}
+
+#[test]
+fn a_thread_is_counted_once_where_two_profiles_cover_it() {
+    let profile = |id: u32, source: &str, start: u32| {
+        format!(
+            r#"{{"name":"Profile","ph":"P","id":{id},"pid":1,"tid":2,"ts":{start},"args":{{"data":{{"source":"{source}"}}}}}},
+            {{"name":"ProfileChunk","ph":"P","id":{id},"pid":1,"tid":9,"ts":99,"args":{{"data":{{"timeDeltas":[5,5],
+            "cpuProfile":{{"nodes":[{{"id":1,"callFrame":{{"functionName":"f{id}"}}}}],"samples":[1,1]}}}}}}}}"#
+        )
+    };
+    for (sources, second_start, expected) in [
+        (["Inspector", "Internal"], 1, "f2 10000\n"),
+        (["SelfProfiling", "Inspector"], 1, "f2 10000\n"),
+        (["", ""], 1, "f1 10000\n"),
+        (["Inspector", "Inspector"], 50, "f1 10000\nf2 10000\n"),
+    ] {
+        let text =
+            format!("[{},{}]", profile(1, sources[0], 0), profile(2, sources[1], second_start));
+        assert_eq!(Scratch::with(&[("t", &text)]).ok("trace-import t | folded-export"), expected);
+    }
+}

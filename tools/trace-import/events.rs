@@ -5,6 +5,8 @@ use profpipe_json::{Json, Kind};
 use profpipe_stream::{Profile, limits};
 use profpipe_v8::{CallFrames, CpuProfile, Document, Series};
 
+use crate::async_spans::{AsyncEvent, Edge, TrackKey};
+use crate::samples::Source;
 use crate::spans::{Phase, Span};
 use crate::trace::{MICROS_TO_NANOS, NameId, ThreadKey, Trace};
 
@@ -12,6 +14,11 @@ use crate::trace::{MICROS_TO_NANOS, NameId, ThreadKey, Trace};
 #[derive(Default)]
 struct Arguments {
     name: Vec<u8>,
+    /// In clang's trace, the header that an event is about.
+    detail: Vec<u8>,
+    /// Whether it has the key of clang's `Total` rows.
+    has_average: bool,
+    source: Source,
     chunk: Option<Box<CpuProfile>>,
     deltas: Series,
 }
@@ -21,6 +28,7 @@ struct Arguments {
 pub struct Event {
     name: Vec<u8>,
     id: Vec<u8>,
+    has_global_id: bool,
     arguments: Arguments,
     last_thread: ThreadKey,
 }
@@ -35,7 +43,9 @@ impl Event {
     ) -> Result<()> {
         let (mut phase, mut time, mut duration, mut thread_duration) = (None, None, None, None);
         let mut thread = ThreadKey::default();
-        [&mut self.name, &mut self.id, &mut self.arguments.name].into_iter().for_each(Vec::clear);
+        [&mut self.name, &mut self.id].into_iter().for_each(Vec::clear);
+        self.has_global_id = false;
+        self.arguments.clear();
         let micros = |json: &mut Json| json.optional(|json| json.scaled(MICROS_TO_NANOS));
         json.object()?;
         while let Some(key) = json.key()? {
@@ -51,10 +61,8 @@ impl Event {
                 b"tid" => {
                     thread.tid = trace.names.read_repeated(json, &mut self.last_thread.tid)?
                 }
-                b"id" => match json.next_kind()? {
-                    Some(Kind::String | Kind::Number) => json.scalar()?.clone_into(&mut self.id),
-                    _ => json.skip()?,
-                },
+                b"id" => read_scalar(json, &mut self.id)?,
+                b"id2" => self.read_scoped_id(json)?,
                 b"args" => self.arguments.read(json, frames, profile)?,
                 _ => json.skip()?,
             }
@@ -63,6 +71,10 @@ impl Event {
         let phase = match (phase, &self.name[..]) {
             (Some(b'B'), _) => Phase::Begin,
             (Some(b'E'), _) => Phase::End,
+            (Some(b'X'), name) if name.starts_with(b"Total ") && self.arguments.has_average => {
+                trace.summaries += 1;
+                return Ok(());
+            }
             (Some(b'X'), _) if self.arguments.chunk.is_none() => match duration {
                 Some(0..) => Phase::Complete,
                 _ => Phase::Unfinished,
@@ -91,12 +103,45 @@ impl Event {
         Ok(())
     }
 
-    /// Handles an event that is not a span: a name, or a part of a CPU profile.
+    /// Reads `{"local": ID}` or `{"global": ID}`.
+    fn read_scoped_id(&mut self, json: &mut Json) -> Result<()> {
+        if json.is_or_skip(Kind::Object)? {
+            json.object()?;
+            while let Some(key) = json.key()? {
+                self.has_global_id = key == b"global";
+                read_scalar(json, &mut self.id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_async(&self, trace: &mut Trace, edge: Edge, thread: ThreadKey, time: i64) {
+        let (names, header) = (&mut trace.names, &self.arguments.detail);
+        let is_include = self.name == b"Source" && self.id == b"0" && !header.is_empty();
+        let edge = match edge {
+            Edge::Begin if is_include => {
+                Edge::Include(names.intern(&[b"Source ", &header[..]].concat()))
+            }
+            _ => edge,
+        };
+        let track = TrackKey {
+            scope: if self.has_global_id { NameId::default() } else { thread.pid },
+            id: names.intern(&self.id),
+        };
+        let name = names.intern(&self.name);
+        trace.async_events.push(AsyncEvent { edge, time, name, thread, track });
+    }
+
+    /// Handles an event that is not one of its thread's spans: an async event, a name, or a part of
+    /// a CPU profile.
     fn read_other(&mut self, trace: &mut Trace, phase: Option<u8>, thread: ThreadKey, time: i64) {
         let (chunk, deltas) =
             (self.arguments.chunk.take(), std::mem::take(&mut self.arguments.deltas));
         let names = &mut trace.names;
         let id: NameId = match (phase, &self.name[..]) {
+            // `S` and `F` are the older form.
+            (Some(b'b' | b'S'), _) => return self.add_async(trace, Edge::Begin, thread, time),
+            (Some(b'e' | b'F'), _) => return self.add_async(trace, Edge::End, thread, time),
             (Some(b'M'), b"thread_name") => {
                 let name = names.intern(&self.arguments.name);
                 names.threads.insert(thread, name);
@@ -113,6 +158,7 @@ impl Event {
             _ => return,
         };
         let recording = trace.recordings.entry((thread.pid, id)).or_default();
+        recording.source = recording.source.min(self.arguments.source);
         // A chunk has the profiler's thread, not the one that was sampled.
         if self.name != b"ProfileChunk" {
             recording.tid = thread.tid;
@@ -129,7 +175,22 @@ impl Event {
     }
 }
 
+/// Skips a value that is no string or number.
+#[inline]
+fn read_scalar(json: &mut Json, into: &mut Vec<u8>) -> Result<()> {
+    match json.next_kind()? {
+        Some(Kind::String | Kind::Number) => json.scalar().map(|bytes| bytes.clone_into(into)),
+        _ => json.skip(),
+    }
+}
+
 impl Arguments {
+    fn clear(&mut self) {
+        self.name.clear();
+        self.detail.clear();
+        (self.has_average, self.source) = Default::default();
+    }
+
     /// Any event may use these keys for something else, so a value of another kind is skipped.
     #[inline]
     fn read(
@@ -144,7 +205,10 @@ impl Arguments {
         json.object()?;
         while let Some(key) = json.key()? {
             let (is_name, is_data) = (key == b"name", key == b"data");
+            let is_detail = key == b"detail";
+            self.has_average |= key == b"avg ms";
             match json.next_kind()? {
+                Some(Kind::String) if is_detail => json.bytes()?.clone_into(&mut self.detail),
                 Some(Kind::String) if is_name => json.bytes()?.clone_into(&mut self.name),
                 Some(Kind::Object) if is_data => self.read_data(json, frames, profile)?,
                 _ => json.skip()?,
@@ -162,7 +226,9 @@ impl Arguments {
         json.object()?;
         while let Some(key) = json.key()? {
             let (is_chunk, is_deltas) = (key == b"cpuProfile", key == b"timeDeltas");
+            let is_source = key == b"source";
             match json.next_kind()? {
+                Some(Kind::String) if is_source => self.source = Source::named(json.bytes()?),
                 Some(Kind::Object) if is_chunk => {
                     self.chunk = Some(Box::new(Document::read(json, frames, profile)?.0));
                 }

@@ -1,5 +1,6 @@
 //! `trace-import`: the samples or the spans of a Chrome trace as a stream.
 
+mod async_spans;
 mod events;
 mod samples;
 mod spans;

@@ -1,17 +1,41 @@
 //! The two kinds of samples in a trace: V8's chunks, and the table beside the events.
 
+use std::ops::Range;
+
 use profpipe_convert::{CallTree, Import};
-use profpipe_io::{Error, Result, plural, warn};
+use profpipe_io::{Error, Result, note, plural, warn};
 use profpipe_json::Json;
 use profpipe_stream::Header;
 use profpipe_v8::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
 
 use crate::trace::{MICROS_TO_NANOS, Map, NameId, Names, ThreadKey, Trace};
 
+/// Who started a profile, in the order in which DevTools prefers them.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// The tracing itself.
+    Internal,
+    /// `console.profile`, or a debugger.
+    Inspector,
+    #[default]
+    Other,
+}
+
+impl Source {
+    pub fn named(name: &[u8]) -> Self {
+        match name {
+            b"Internal" => Self::Internal,
+            b"Inspector" => Self::Inspector,
+            _ => Self::Other,
+        }
+    }
+}
+
 /// One V8 profile.
 #[derive(Default)]
 pub struct Recording {
     pub tid: NameId,
+    pub source: Source,
     /// The time of the event that began it.
     pub start: Option<i64>,
     /// Each with its time.
@@ -115,15 +139,28 @@ impl SampleTable {
 }
 
 pub fn write(trace: Trace, import: &mut Import) -> Result<()> {
-    let Trace { file, names, recordings, table, spans, .. } = trace;
+    let Trace { file, names, mut recordings, table, spans, .. } = trace;
     drop(spans);
     let mut header = cpu_header();
     let mut profiles: Vec<(ThreadKey, CpuProfile)> = Vec::new();
+    let mut covered: Map<ThreadKey, Vec<Range<i64>>> = Map::default();
+    let mut repeated = 0;
+    recordings.sort_by(|_, a, _, b| a.source.cmp(&b.source));
     let first_start = recordings.values().filter_map(|recording| recording.start).min();
-    for ((pid, _), Recording { tid, start, mut chunks }) in recordings {
+    for ((pid, _), Recording { tid, start, mut chunks, .. }) in recordings {
         chunks.sort_by_key(|&(time, _)| time);
         let mut whole = CpuProfile::default();
         chunks.into_iter().for_each(|(_, chunk)| whole.append(*chunk));
+        // Two profiles of one thread at one time have the same work twice.
+        if let Some(start) = start.filter(|_| whole.sample_count() > 0) {
+            let time = start..start.saturating_add(whole.header().duration_nanos);
+            let others = covered.entry(ThreadKey { pid, tid }).or_default();
+            if others.iter().any(|other| other.start < time.end && time.start < other.end) {
+                repeated += 1;
+                continue;
+            }
+            others.push(time);
+        }
         if let (Some(_), Some(start), Some(first)) = (import.timeline(), start, first_start) {
             whole.start = start.saturating_sub(first);
         }
@@ -132,6 +169,12 @@ pub fn write(trace: Trace, import: &mut Import) -> Result<()> {
         header.duration_nanos = header.duration_nanos.max(duration_nanos);
         header.period = header.period.max(period);
         profiles.push((ThreadKey { pid, tid }, whole));
+    }
+    if repeated > 0 {
+        let profiles = plural(repeated, "V8 profile");
+        note(format!(
+            "{file}: skipped {profiles} of a thread that another covers at the same time"
+        ));
     }
     import.begin(header)?;
     let mut gaps = Gaps::Counted(0);

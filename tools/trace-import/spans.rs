@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Result, note, plural, warn};
 use profpipe_spans::{Distribution, stream};
-use profpipe_stream::{Header, IdMap, Label, LocationId, Sample, ValueType};
+use profpipe_stream::{Header, IdMap, Label, LocationId, Sample, ValueType, keys};
 
+use crate::async_spans;
 use crate::trace::{NameId, Trace};
 
 const WALL: usize = 0;
@@ -34,30 +35,37 @@ pub enum Phase {
     Complete,
     /// An `X` with no `dur`.
     Unfinished,
+    /// The time that clang spent in a header. It may outlast the spans in which it began.
+    Include,
 }
 
 #[derive(Clone, Copy)]
 pub struct Span {
-    start: i64,
-    end: i64,
+    pub start: i64,
+    pub end: i64,
     name: NameId,
     /// The positions of its first and last event among the thread's, which break ties in time.
     opened: u32,
     closed: u32,
-    phase: Phase,
+    pub phase: Phase,
 }
 
 impl Span {
     pub fn new(phase: Phase, name: NameId, start: i64, end: i64, place: u32) -> Self {
         Self { start, end, name, opened: place, closed: NOT_CLOSED, phase }
     }
+
+    /// From now on, only its times say how it nests.
+    pub fn forget_places(&mut self) {
+        (self.opened, self.closed) = (0, 0);
+    }
 }
 
 /// How many events lack their partner, as when a recording is cut.
 #[derive(Default)]
-struct Unmatched {
-    unfinished: u64,
-    unopened: u64,
+pub struct Unmatched {
+    pub unfinished: u64,
+    pub unopened: u64,
 }
 
 /// Gives each `B` its end, and drops the `E` events.
@@ -92,7 +100,7 @@ fn match_ends(spans: &mut Vec<Span>, unmatched: &mut Unmatched) {
                 }
             }
             Phase::Unfinished => unmatched.unfinished += 1,
-            Phase::Begin | Phase::Complete => {}
+            Phase::Begin | Phase::Complete | Phase::Include => {}
         }
     }
     unmatched.unfinished += open.len() as u64;
@@ -117,7 +125,7 @@ fn sort_parents_first(spans: &mut Vec<Span>, unmatched: &mut Unmatched) {
     if !all_paired {
         let place = |span: &Span| if children_first { !span.opened } else { span.opened };
         spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end), place(span)));
-        spans.iter_mut().for_each(|span| (span.opened, span.closed) = (0, 0));
+        spans.iter_mut().for_each(Span::forget_places);
     }
 }
 
@@ -152,6 +160,7 @@ fn nest(
         let is_over = |&mut (end, _): &mut ((i64, u32), CallId)| {
             let overlap = end.0.saturating_sub(span.start);
             end <= (span.start, span.opened)
+                || (span.phase == Phase::Include && end.0 < span.end)
                 || (overlap <= MAX_ROUNDING_NANOS && span.end.saturating_sub(end.0) > overlap)
         };
         while parents.pop_if(is_over).is_some() {}
@@ -185,7 +194,13 @@ fn write_durations(
 }
 
 pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
-    let Trace { file, names, spans: threads, exported, .. } = trace;
+    let Trace { file, names, spans: mut threads, exported, async_events, summaries, .. } = trace;
+    let mut unmatched = Unmatched::default();
+    let mut tracks = async_spans::pair(async_events, &mut unmatched);
+    let mut async_spans_beside = 0;
+    for &thread in tracks.keys() {
+        threads.entry(thread).or_default();
+    }
     let frameless = exported.as_ref().and_then(|exported| exported.frameless);
     let all = || threads.values().flatten();
     let (first, last) = (all().map(|span| span.start).min(), all().map(|span| span.end).max());
@@ -200,38 +215,65 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
         },
     })?;
     if threads.is_empty() && exported.is_none() {
-        warn(format!("{file}: it has no B, E or X events, so there are no spans to read"));
+        warn(format!(
+            "{file}: it has no B, E or X events and no async pairs, so there are no spans to read"
+        ));
     }
-    let (mut unmatched, mut locations) =
-        (Unmatched::default(), IdMap::<NameId, LocationId>::default());
-    for (thread, mut spans) in threads {
-        sort_parents_first(&mut spans, &mut unmatched);
+    let mut locations = IdMap::<NameId, LocationId>::default();
+    let mut write_tracks = |tracks: &[Vec<Span>], labels: Vec<Label>, import: &mut Import| {
         let mut tree = CallTree::with_timeline(2, import.timeline());
-        let locate = |name: NameId| {
+        let mut locate = |name: NameId| {
             let frame = || import.profile.frame(&names.text(name), "", 0);
             (Some(name) != frameless).then(|| locations.memo(name, frame))
         };
         let mut durations: BTreeMap<(CallId, u32), Distribution> = BTreeMap::new();
-        nest(&spans, first.unwrap_or(0), &mut tree, locate, |node, nanos, own| {
-            if detail == Detail::Durations {
-                // A distribution takes memory for its whole range, and a stack may have just two
-                // spans that are far apart. So each power of two gets a distribution of its own.
-                durations.entry((node, nanos.leading_zeros())).or_default().record(nanos, own);
-            }
-        })?;
-        let labels = names.thread(thread).labels(&mut import.profile);
+        for spans in tracks {
+            nest(spans, first.unwrap_or(0), &mut tree, &mut locate, |node, nanos, own| {
+                if detail == Detail::Durations {
+                    // A distribution takes memory for its whole range, and a stack may have just two
+                    // spans that are far apart. So each power of two gets a distribution of its own.
+                    durations.entry((node, nanos.leading_zeros())).or_default().record(nanos, own);
+                }
+            })?;
+        }
         match exported.as_ref().map(|exported| exported.column.is_some()) {
             None if detail == Detail::Durations => {
-                write_durations(&tree, durations, import, labels)?
+                write_durations(&tree, durations, import, labels)
             }
-            None => tree.write(import, labels)?,
+            None => tree.write(import, labels),
             Some(is_count) => {
                 let nanos = if is_count { 1000 } else { 1 };
-                tree.write_as(import, labels, |values, written| {
-                    written.push(values[WALL] / nanos)
-                })?;
+                tree.write_as(import, labels, |values, written| written.push(values[WALL] / nanos))
             }
         }
+    };
+    for (thread, mut spans) in threads {
+        sort_parents_first(&mut spans, &mut unmatched);
+        let beside = tracks.swap_remove(&thread).map(|it| async_spans::join(&mut spans, it));
+        let (beside, mut labels) =
+            (beside.unwrap_or_default(), names.thread(thread).labels(&mut import.profile));
+        write_tracks(&[spans], labels.clone(), import)?;
+        async_spans_beside += beside.iter().map(|track| track.len() as u64).sum::<u64>();
+        if detail == Detail::Durations && !beside.is_empty() {
+            labels.push(Label::text(keys::TYPE, import.profile.string("async")));
+            write_tracks(&beside, labels, import)?;
+        }
+    }
+    if async_spans_beside > 0 {
+        let spans = plural(async_spans_beside, "async span");
+        note(match detail {
+            Detail::Totals => {
+                format!("{file}: skipped {spans} outside the threads' stacks; --spans reads those")
+            }
+            Detail::Durations => format!(
+                "{file}: the total includes {spans} outside the threads' stacks, which may overlap them; \
+                 `pprof-filter --tag-ignore type=async` leaves those out"
+            ),
+        });
+    }
+    if summaries > 0 {
+        let rows = plural(summaries, "`Total` row");
+        note(format!("{file}: skipped {rows}, in which clang sums up the other spans"));
     }
     if unmatched.unfinished > 0 {
         let spans = plural(unmatched.unfinished, "span");

@@ -7,6 +7,7 @@ use profpipe_json::{Json, Kind};
 use profpipe_stream::{Profile, ValueType, lossy, typed_id};
 use profpipe_v8::CallFrames;
 
+use crate::async_spans::AsyncEvent;
 use crate::events::Event;
 use crate::samples::{Recording, SampleTable};
 use crate::spans::Span;
@@ -88,6 +89,9 @@ pub struct Trace {
     pub file: String,
     pub names: Names,
     pub spans: Map<ThreadKey, Vec<Span>>,
+    pub async_events: Vec<AsyncEvent>,
+    /// How many rows were skipped that only sum up other spans.
+    pub summaries: u64,
     /// By process and id.
     pub recordings: Map<(NameId, NameId), Recording>,
     pub table: SampleTable,
