@@ -176,6 +176,24 @@ fn perf_data() -> Vec<Case> {
     ]
 }
 
+const SCRIPTS: &str = "cp $DATA/moonbit/artifacts/{json,hashmap}.js.release.js .; : > empty.js
+    echo 'for (const n of [1, 2]) new (require(\"worker_threads\").Worker)(\"./json.js.release.js\")' > workers.js";
+
+fn v8_record() -> Vec<Case> {
+    let against = |script: &str, target: &'static str| {
+        let ours = format!("v8-record -o out -- {script}");
+        let peer = format!("node --cpu-prof --cpu-prof-dir profiles {script}");
+        let title = format!("v8-record {}, node --cpu-prof", script.replace(".js.release", ""));
+        case(&title, &[SCRIPTS], &ours, &peer, target).cost().equal().rounds(9)
+    };
+    vec![
+        against("json.js.release.js", "1.05x"),
+        against("hashmap.js.release.js", "1.05x"),
+        against("workers.js", "1.05x"),
+        against("empty.js", ""),
+    ]
+}
+
 fn native_sample() -> Vec<Case> {
     let mut cases = Vec::new();
     for (name, command) in [("json", "./json"), ("threads", "./threads 500")] {
@@ -270,6 +288,7 @@ pub fn all() -> Vec<Case> {
         .into_iter()
         .chain(perf_data())
         .chain(native_sample())
+        .chain(v8_record())
         .chain(wasm())
         .chain(native())
         .chain(javascript())

@@ -1,7 +1,7 @@
 //! Runs the examples of the cookbook, the overview and the README, on programs that fit them.
 
 use crate::support::manual::{self, Example};
-use crate::support::{Job, ROOT, Scratch, says};
+use crate::support::{Job, ROOT, Scratch, says, wait_until};
 
 const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
     build() { cc -O2 -g -fno-omit-frame-pointer app.c \"$@\"; }
@@ -11,13 +11,17 @@ const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
 #[track_caller]
 fn run(s: &Scratch, commands: &str) -> String {
     let commands = commands.replace("30s", "1s").replace("sleep 30", "sleep 1");
-    s.ok(&format!("SERVER_PID=$(cat pid); {{ {commands}\n}} > printed; cat printed"))
+    s.ok(&format!(
+        "SERVER_PID=$(cat pid); NODE_PID=$SERVER_PID; {{ {commands}\n}} > printed; cat printed"
+    ))
 }
 
 #[test]
 fn the_examples_run() {
     let s = Scratch::with(&[
         ("app.raku", &"sub square($n) { $n * $n }\nsay square(7);\n"),
+        ("package.json", &r#"{"scripts":{"build":"node app.js"}}"#),
+        (".npmrc", &"update-notifier=false\n"),
         ("offcpu.folded", &"main;read 1200\n"),
     ]);
     s.ok(&format!("{PROGRAMS}; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json; cd $FIXTURES/moonbit
@@ -30,6 +34,13 @@ fn the_examples_run() {
                 let _server = commands
                     .contains("SERVER_PID")
                     .then(|| Job::start(&s, "echo $$ > pid; exec ./server"));
+                let _node = commands.contains("NODE_PID").then(|| {
+                    let script = "require('fs').writeFileSync('up', ''); setInterval(Date, 1)";
+                    let job = format!("echo $$ > pid; exec node --inspect-port=0 -e \"{script}\"");
+                    let job = Job::start(&s, &job);
+                    wait_until(|| s.path("up").exists());
+                    job
+                });
                 s.ok("sleep 0.1; touch pid");
                 printed += &run(&s, &commands);
             }

@@ -17,6 +17,8 @@ mod memory;
 mod native;
 mod native_sample;
 mod node;
+mod node_attach;
+mod node_tree;
 mod perf;
 mod perf_data;
 mod wasm;

@@ -43,6 +43,7 @@ mod stream_laws;
 mod timeline;
 mod trace_import;
 mod v8_import;
+mod v8_record;
 #[cfg(feature = "wasm")]
 mod wasm_alloc;
 #[cfg(feature = "wasm")]

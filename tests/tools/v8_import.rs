@@ -117,3 +117,78 @@ fn bad_input_is_named() {
         Scratch::with(&[("p", &text)]).fails("v8-import p | pprof-top", &["v8-import: p: ", words]);
     }
 }
+
+#[test]
+fn a_heap_profile_can_be_named_live_and_have_its_objects_counted() {
+    // As V8 writes 73 samples of 40-byte objects at an interval of 512 kB, and one of an 8 MB array.
+    // 73 / (1 - exp(-40 / 524288)) is 956862.
+    let samples = vec![r#"{"size":524320,"nodeId":2}"#; 73].join(",");
+    let children = [(2, "small", 956_862 * 40), (3, "large", 8_000_016)]
+        .map(|(id, name, bytes)| node(id, name, 0, &format!(r#","selfSize":{bytes}"#)));
+    let head =
+        node(1, "(root)", -1, &format!(r#","selfSize":0,"children":[{}]"#, children.join(",")));
+    let s = Scratch::with(&[
+        ("h", &format!(r#"{{"head":{head},"samples":[{samples},{{"size":8000016,"nodeId":3}}]}}"#)),
+        ("old", &format!(r#"{{"head":{head}}}"#)),
+        ("cpu", &profile("")),
+    ]);
+    let bytes = "large 8000016\nsmall 38274480\n";
+    for (flags, column, expected) in [
+        ("", "alloc_space", bytes),
+        ("--live", "inuse_space", bytes),
+        ("--objects", "alloc_objects", "large 1\nsmall 956862\n"),
+        ("--objects --live --sample-bytes 524288", "inuse_objects", "large 1\nsmall 956862\n"),
+        ("--objects --live", "inuse_space", bytes),
+    ] {
+        let ran =
+            s.succeeds(&format!("v8-import {flags} h | folded-export --sample-type {column}"));
+        assert_eq!(ran.stdout, expected, "{flags}");
+        assert_eq!(ran.stderr.contains("still alive"), !flags.contains("--live"));
+    }
+    s.fails("v8-import --objects old > out", &["no list of samples"]);
+    s.fails("v8-import --live cpu > out", &["no heap profile"]);
+}
+
+#[test]
+fn functions_of_one_name_have_a_row_each_by_definition() {
+    let nodes = [
+        node(1, "(root)", -1, r#","children":[2,3,4]"#),
+        node(
+            2,
+            "parse",
+            2,
+            r#","hitCount":3,"positionTicks":[{"line":4,"ticks":1},{"line":5,"ticks":2}]"#,
+        ),
+        node(3, "parse", 8, r#","hitCount":2"#),
+        node(4, "", 4, r#","hitCount":1"#),
+    ];
+    let s = Scratch::with(&[("p", &format!(r#"{{"nodes":[{}]}}"#, nodes.join(",")))]);
+    assert_eq!(
+        s.top("v8-import --lines p | pprof-top --sample-type samples --by definition"),
+        rows(&[("parse /my app/a.js:3", 3, 3), ("parse /my app/a.js:9", 2, 2), (FIRST, 1, 1)])
+    );
+}
+
+#[test]
+fn the_sources_and_the_data_of_a_source_map_are_urls() {
+    let map =
+        r#"{"version": 3, "names": [], "mappings": "AAEA,UAAU", "sources": ["my%20src/a.ts"]}"#;
+    let escaped = map.replace('%', "%25");
+    let s = Scratch::with(&[("my src/a.ts", &"\n\nfunction f() {}\n"), ("a b.map", &map)]);
+    let folder = s.path("").canonicalize().unwrap().display().to_string();
+    let nodes = node(1, "f", 0, r#","hitCount":1"#).replace("/my%20app", &folder);
+    s.write("p", format!(r#"{{"nodes":[{nodes}]}}"#));
+    for url in [
+        "a%20b.map".to_owned(),
+        format!("data:application/json,{escaped}"),
+        format!(
+            "data:application/json;charset=utf-8,{}",
+            escaped.replace(' ', "%20").replace('"', "%22")
+        ),
+    ] {
+        s.write("a.js", format!("function f(){{}}\n//# sourceMappingURL={url}\n"));
+        let found = s
+            .top("v8-import p | pprof-symbolize | pprof-top --sample-type samples --by definition");
+        assert_eq!(found, rows(&[(&format!("f {folder}/my src/a.ts:3"), 1, 1)]), "{url}");
+    }
+}

@@ -3,6 +3,7 @@
 mod binaries;
 mod evidence;
 mod locations;
+mod moonbit_closures;
 mod names;
 mod script;
 mod source_maps;

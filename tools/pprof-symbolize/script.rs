@@ -4,6 +4,8 @@ use profpipe_stream::{Function, Line, Profile};
 use profpipe_symbols::{Original, SourceMap};
 use profpipe_v8::{anonymous, position_of_anonymous};
 
+use crate::moonbit_closures::TopLevel;
+
 /// Without the script's text, an entry this many lines below a function's head is taken to be its own.
 const NEARBY_LINES: u32 = 1;
 
@@ -12,6 +14,7 @@ const NEARBY_LINES: u32 = 1;
 pub struct Script {
     /// Of each line that is not blank, its number and its indentation.
     indents: Vec<(u32, usize)>,
+    top_level: TopLevel,
     pub map_url: Option<String>,
 }
 
@@ -23,9 +26,16 @@ impl Script {
             text.rfind("# sourceMappingURL=").or_else(|| text.rfind("@ sourceMappingURL="));
         let comment =
             comment.filter(|&at| text[..at].ends_with("//") || text[..at].ends_with("/*"));
-        let url = comment.and_then(|at| text[at..].split_once('=')?.1.split_whitespace().next());
+        let url = comment.and_then(|at| match text[at..].split_once('=')?.1 {
+            // JSON that is not in base64 may have spaces.
+            url if url.starts_with("data:") => {
+                Some(url.lines().next()?.trim_end().trim_end_matches("*/").trim_end())
+            }
+            url => url.split_whitespace().next(),
+        });
         Self {
             indents: (1..).zip(text.lines()).filter_map(indent).collect(),
+            top_level: TopLevel::new(text),
             map_url: url.map(str::to_owned),
         }
     }
@@ -66,6 +76,11 @@ impl Script {
         } else {
             self.definition(map, head)?
         };
+        let closure = self.top_level.closure(map, name, head.0, &definition);
+        let definition = match closure {
+            Some((_, line)) => Original { line, ..definition },
+            None => definition,
+        };
         let on_line = |entry: &Original| entry.generated.0 == position.0;
         let here = map
             .at_or_before(position)
@@ -82,11 +97,12 @@ impl Script {
             map.at_or_before(start)
                 .filter(|entry| entry.generated == start && !entry.name.is_empty())
         });
-        let name = match renamed {
+        let name = match (closure, renamed) {
+            (Some((symbol, _)), _) => symbol,
             _ if is_anonymous => {
                 anonymous(&definition.file, definition.line.into(), definition.column.into())
             }
-            Some(entry) if function.system_name == Default::default() => entry.name,
+            (_, Some(entry)) if function.system_name == Default::default() => entry.name,
             _ => name.to_owned(),
         };
         let (name, file) = (profile.string(&name), profile.string(&definition.file));

@@ -38,10 +38,9 @@ impl std::str::FromStr for By {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text {
             "time" => Ok(Self::Time),
-            _ => text
-                .parse()
-                .map(Self::Ranking)
-                .map_err(|_| "use function, line, file, mapping, address, time or label:KEY"),
+            _ => text.parse().map(Self::Ranking).map_err(
+                |_| "use function, definition, line, file, mapping, address, time or label:KEY",
+            ),
         }
     }
 }
@@ -61,7 +60,7 @@ struct Args {
     /// Order by a function's own value, or by that with its callees'
     #[arg(long, value_enum, default_value_t = Sort::Flat)]
     sort: Sort,
-    /// What a row is: function, line, file, mapping, address, time or label:KEY
+    /// What a row is: function, definition, line, file, mapping, address, time or label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
     by: By,
     /// Count the functions that match as memory management, instead of the known allocators

@@ -1,12 +1,17 @@
 //! `v8-import`: a `.cpuprofile` or `.heapprofile` as a stream.
 
+mod objects;
+
 use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
-use profpipe_convert::Import;
-use profpipe_io::{Format, Result};
-use profpipe_v8::{CallFrames, Document, SelfTime};
+use profpipe_convert::{CallTree, Import};
+use profpipe_io::{Error, Format, Result, note};
+use profpipe_stream::{Header, ValueType};
+use profpipe_v8::{CallFrames, Document, SelfTime, heap_header, live_heap_header};
+
+use objects::Estimator;
 
 /// Turn a .cpuprofile or .heapprofile from Node, Chrome, Deno or Bun into a profile.
 #[derive(Parser)]
@@ -17,22 +22,71 @@ struct Args {
     /// Share each function's own time among its lines, for pprof-list
     #[arg(long, conflicts_with = "timeline")]
     lines: bool,
+    /// Name a heap profile's column inuse_space, since it has only the objects that were still alive
+    #[arg(long, conflicts_with_all = ["lines", "timeline"])]
+    live: bool,
+    /// Give a heap profile a column with the estimated number of objects too
+    #[arg(long, conflicts_with_all = ["lines", "timeline"])]
+    objects: bool,
+    /// With --objects, the interval that the profile was recorded with [default: inferred]
+    #[arg(long, value_name = "SIZE", value_parser = cli::size, requires = "objects")]
+    sample_bytes: Option<u64>,
     #[command(flatten)]
     timeline: TimelineFlag,
     #[command(flatten)]
     output: StreamOutput,
 }
 
+/// A heap profile's tree, with a column of objects.
+fn count_objects(document: Document, sample_bytes: Option<u64>) -> Result<CallTree> {
+    let samples = document.heap_samples().unwrap_or_default();
+    let has_samples = !samples.is_empty();
+    let given = sample_bytes.map(|bytes| Ok(bytes.cast_signed()));
+    let mut estimator = Estimator::new(given.unwrap_or_else(|| objects::infer_interval(samples))?);
+    let tree = document.into_counted_tree(|bytes, samples| estimator.count(bytes, samples))?;
+    if !has_samples && tree.sum(1, |_| true) > 0 {
+        return Err(Error::new("it has no list of samples, so its objects cannot be counted")
+            .remedy("leave out --objects"));
+    }
+    Ok(tree)
+}
+
 fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let mut frames =
         CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
+    let (bytes, objects) = match args.live {
+        true => (live_heap_header(), ValueType::new("inuse_objects", "count")),
+        false => (heap_header(), ValueType::new("alloc_objects", "count")),
+    };
+    let mut has_heap_profile = false;
     profpipe_json::each_document(args.inputs, Format::V8Profile, |json| {
         let document = Document::read(json, &mut frames, &mut import.profile)?;
-        let (header, tree) = document.into_timed_tree(&mut import.profile, args.timeline.get())?;
-        import.begin(header)?;
+        let is_heap_profile = document.heap_samples().is_some();
+        has_heap_profile |= is_heap_profile;
+        if (args.live || args.objects) && !is_heap_profile {
+            return Err(
+                Error::new("it is no heap profile").remedy("leave out --live and --objects")
+            );
+        }
+        let (header, tree) = if args.objects {
+            let header = Header::new([objects.clone(), bytes.sample_types[0].clone()]);
+            (header, count_objects(document, args.sample_bytes)?)
+        } else {
+            document.into_timed_tree(&mut import.profile, args.timeline.get())?
+        };
+        import.begin(if args.live && !args.objects { bytes.clone() } else { header })?;
         tree.write(&mut import, Vec::new())
     })?;
+    if has_heap_profile && !args.live {
+        note(
+            "a .heapprofile normally has only the objects that were still alive, and not all that \
+             were allocated; --live names its column inuse_space, and `v8-record --alloc` records all",
+        );
+    }
+    if args.objects {
+        note("the counts are estimates, and rough for a function with few samples");
+    }
     import.finish()
 }
 

@@ -53,6 +53,8 @@ pub struct Frames {
     empty_name: &'static str,
     /// Whether each name opens with its frame's address and object.
     has_addresses: bool,
+    /// Whether a function's name is followed by its file and first line.
+    has_definitions: bool,
     names: SliceSet<NodeId, u8>,
     inlining: IdMap<NodeId, Inlining>,
     locations: IdMap<LocationId, Nodes>,
@@ -70,6 +72,7 @@ impl Frames {
             spell: |name| Cow::Borrowed(name),
             empty_name: UNKNOWN,
             has_addresses: false,
+            has_definitions: false,
             names: SliceSet::default(),
             inlining: IdMap::default(),
             locations: IdMap::default(),
@@ -97,6 +100,12 @@ impl Frames {
     #[doc(hidden)]
     pub fn by_address() -> Self {
         Self { has_addresses: true, ..Self::new(Granularity::Line) }
+    }
+
+    /// Tells functions of one name apart by where they begin, as in `parse app.js:12`.
+    #[doc(hidden)]
+    pub fn by_definition() -> Self {
+        Self { has_definitions: true, ..Self::new(Granularity::Function) }
     }
 
     /// The nodes of a location, innermost first. There is at least one.
@@ -198,7 +207,13 @@ impl Frames {
         let function = &profile[line.function];
         let (name, file) = (&profile[function.shown_name()], &profile[function.file]);
         let gap = if name.is_empty() { "" } else { " " };
-        match (self.granularity, line.line) {
+        // The name of an anonymous function of JavaScript is its position already.
+        let is_placed = || name.starts_with("(anonymous ") && name.contains(file);
+        let shown = match self.has_definitions && !is_placed() {
+            true => (Granularity::Line, function.start_line),
+            false => (self.granularity, line.line),
+        };
+        match shown {
             (Granularity::File, _) => file.into(),
             (Granularity::Line, 0) if !file.is_empty() => format!("{name}{gap}{file}").into(),
             (Granularity::Line, number) if number != 0 => {

@@ -11,4 +11,4 @@ mod tree;
 #[cfg(feature = "compat")]
 pub use compat::*;
 pub use import::Import;
-pub use tree::{CallId, CallTree};
+pub use tree::{CallId, CallTree, Pruning};

@@ -32,6 +32,18 @@ pub struct CallTree {
     intervals: Option<Intervals>,
 }
 
+/// What [`CallTree::absorb`] does with a frame.
+#[doc(hidden)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pruning {
+    /// It stays.
+    Keep,
+    /// It is left out, and its caller takes its values and its callees.
+    SkipFrame,
+    /// Every stack that has it is left out.
+    DropStacks,
+}
+
 fn overflow() -> Error {
     profpipe_analysis::Overflow.into()
 }
@@ -139,6 +151,37 @@ impl CallTree {
             copies.insert(original, copy);
         }
         Ok(copy)
+    }
+
+    /// Adds the stacks and values of `other`, which has the same columns and timeline.
+    ///
+    /// # Errors
+    /// When a sum overflows.
+    #[doc(hidden)]
+    pub fn absorb(&mut self, other: &Self, pruning: impl Fn(LocationId) -> Pruning) -> Result<()> {
+        let mut copies = vec![Some(CallId::default())];
+        for call in &other.calls[1..] {
+            copies.push(match (copies[call.caller.index()], pruning(call.location)) {
+                (None, _) | (_, Pruning::DropStacks) => None,
+                (caller, Pruning::SkipFrame) => caller,
+                (Some(caller), Pruning::Keep) => Some(self.callee(caller, call.location)?),
+            });
+        }
+        for (copy, values) in copies.iter().zip(other.values.chunks(other.columns)) {
+            let Some(copy) = *copy else { continue };
+            for (column, &value) in values.iter().enumerate() {
+                self.add_to_total(copy, column, value)?;
+            }
+        }
+        if let (Some(ours), Some(theirs)) = (&mut self.intervals, &other.intervals) {
+            for (&(end, node), values) in &theirs.values {
+                let Some(copy) = copies[node.index()] else { continue };
+                for (column, &value) in values.iter().enumerate() {
+                    ours.add(end, copy, column, value)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A node's caller and location, unless it is the root.

@@ -24,6 +24,8 @@ const LARGE_UNNAMED_SHARE: f64 = 10.0;
 pub enum Grouping {
     /// A function, line, file or object.
     Frames(Granularity),
+    /// A function with its file and first line.
+    Definition,
     /// An instruction.
     Address,
     /// A value of the label with this key.
@@ -36,12 +38,13 @@ impl FromStr for Grouping {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match (text, text.strip_prefix("label:")) {
             ("function", _) => Ok(Self::Frames(Granularity::Function)),
+            ("definition", _) => Ok(Self::Definition),
             ("line", _) => Ok(Self::Frames(Granularity::Line)),
             ("file", _) => Ok(Self::Frames(Granularity::File)),
             ("mapping", _) => Ok(Self::Frames(Granularity::Mapping)),
             ("address", _) => Ok(Self::Address),
             (_, Some(key)) if !key.is_empty() => Ok(Self::Label(key.to_owned())),
-            _ => Err("use function, line, file, mapping, address or label:KEY"),
+            _ => Err("use function, definition, line, file, mapping, address or label:KEY"),
         }
     }
 }
@@ -125,6 +128,7 @@ impl Counter {
     ) -> Self {
         let frames = match grouping {
             Grouping::Frames(granularity) => Frames::new(granularity),
+            Grouping::Definition => Frames::by_definition(),
             Grouping::Address => Frames::by_address(),
             Grouping::Label(_) => Frames::new(Granularity::Function),
         };
@@ -146,7 +150,9 @@ impl Counter {
     #[inline]
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
         let amount = match &self.grouping {
-            Grouping::Frames(_) | Grouping::Address => self.sums.add(profile, sample)?,
+            Grouping::Frames(_) | Grouping::Definition | Grouping::Address => {
+                self.sums.add(profile, sample)?
+            }
             Grouping::Label(key) => {
                 profile.join_labels(sample, key, &mut self.label);
                 let name = if self.label.is_empty() { UNLABELLED } else { &self.label };

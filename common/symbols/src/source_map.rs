@@ -1,8 +1,10 @@
 //! Source maps.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use percent_encoding::percent_decode_str;
 use sourcemap::{DecodedMap, Token};
 
 use crate::SourceFrame;
@@ -36,16 +38,18 @@ impl SourceMap {
     /// Why it could not be read.
     pub fn load(url: &str, generated: &Path) -> Result<Self, String> {
         let folder = generated.parent().unwrap_or(Path::new(""));
-        if let Some((_, base64)) =
-            url.strip_prefix("data:").and_then(|url| url.split_once(";base64,"))
-        {
-            return Self::new(
-                sourcemap::decode_data_url(&format!("data:application/json;base64,{base64}")),
-                folder,
-            );
+        if let Some((kind, data)) = url.strip_prefix("data:").and_then(|url| url.split_once(',')) {
+            let data = percent_decode_str(data).decode_utf8_lossy();
+            let decoded = if kind.to_ascii_lowercase().ends_with(";base64") {
+                sourcemap::decode_data_url(&format!("data:application/json;base64,{data}"))
+            } else {
+                sourcemap::decode_slice(data.as_bytes())
+            };
+            return Self::new(decoded, folder);
         }
         // A map that was to be served from elsewhere is usually beside its code too.
-        let candidates = [url.trim_start_matches("file://"), url.rsplit('/').next().unwrap_or(url)];
+        let path = path_of_url(url.split(['?', '#']).next().unwrap_or(url));
+        let candidates = [&*path, url, path.rsplit('/').next().unwrap_or(url)];
         let mut paths = candidates.iter().map(|name| folder.join(name));
         // Code that was renamed still names its map by the old name.
         let renamed = Some(generated.with_added_extension("map")).filter(|path| path.is_file());
@@ -109,10 +113,13 @@ impl SourceMap {
     fn entry(&self, index: usize) -> Option<Original> {
         let token = self.map.get_token(index)?;
         let source = token.get_source()?;
-        let found = self.folder.join(source.trim_start_matches("file://")).canonicalize();
+        // A source is a URL, but some compilers write a path, which may have a `%` of its own.
+        let find = |path: &str| self.folder.join(path).canonicalize();
+        let decoded = path_of_url(source);
+        let found = find(&decoded).or_else(|_| find(source.trim_start_matches("file://")));
         Some(Original {
             generated: generated(token),
-            file: found.map_or_else(|_| source.to_owned(), |path| path.display().to_string()),
+            file: found.map_or_else(|_| decoded.into_owned(), |path| path.display().to_string()),
             line: token.get_src_line().saturating_add(1),
             column: token.get_src_col().saturating_add(1),
             name: token.get_name().unwrap_or("").to_owned(),
@@ -129,6 +136,13 @@ impl SourceMap {
         self.entry(self.entries_before(position))
     }
 
+    /// A line of the source file of `entry`, if the map has the file's text.
+    #[doc(hidden)]
+    pub fn source_line(&self, entry: &Original, line: u32) -> Option<&str> {
+        let token = self.map.get_token(self.entries_before(entry.generated))?;
+        self.map.get_source_contents(token.get_src_id())?.lines().nth(line.checked_sub(1)? as usize)
+    }
+
     /// The position of the byte at `offset` of a WebAssembly module, in the function whose body is
     /// `body`. Code before a function's first entry takes that entry.
     pub fn in_wasm(&self, offset: u32, body: Range<u32>) -> Option<SourceFrame> {
@@ -139,6 +153,14 @@ impl SourceMap {
         let Original { file, line, .. } =
             before.or_else(|| self.at_or_after(at(body.start)).filter(is_inside))?;
         Some(SourceFrame { name: String::new(), file, line })
+    }
+}
+
+/// The path in a relative URL or one of `file:`. Any other URL stays as it is.
+fn path_of_url(url: &str) -> Cow<'_, str> {
+    match url.strip_prefix("file://localhost").or_else(|| url.strip_prefix("file://")) {
+        None if url.contains("://") => url.into(),
+        path => percent_decode_str(path.unwrap_or(url)).decode_utf8().unwrap_or(url.into()),
     }
 }
 

@@ -8,8 +8,8 @@ use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Error, Result};
 use profpipe_stream::{Header, Id, Label, Line, Location, Profile, ValueType};
 
-use crate::Series;
 use crate::nodes::{Nodes, Ticks};
+use crate::{HeapSample, Series};
 
 const SAMPLES: usize = 0;
 const CPU: usize = 1;
@@ -47,6 +47,8 @@ pub struct CpuProfile {
     pub(crate) nodes: Nodes,
     /// The node of each sample, by id.
     pub(crate) samples: Option<Series>,
+    /// The samples, if this turns out to be a heap profile.
+    pub(crate) heap_samples: Vec<HeapSample>,
     /// The nanoseconds before each sample.
     pub deltas: Series,
     /// How long the recording lasted; 0 is unknown.

@@ -8,7 +8,7 @@ use profpipe_stream::{Header, Profile, ValueType};
 
 use crate::frames::RawFrame;
 use crate::nodes::Weights;
-use crate::{CallFrames, CpuProfile, Gaps, Series, cpu_header};
+use crate::{CallFrames, CpuProfile, Gaps, HeapSample, Series, cpu_header};
 
 const NANOS_PER_MICROSECOND: i64 = 1000;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
@@ -20,6 +20,12 @@ const MAX_WRAPPERS: usize = 2;
 /// The header of a heap profile.
 pub fn heap_header() -> Header {
     Header::new([ValueType::new("alloc_space", "bytes")])
+}
+
+/// The header of a heap profile that has only the objects that are still alive.
+#[doc(hidden)]
+pub fn live_heap_header() -> Header {
+    Header::new([ValueType::new("inuse_space", "bytes")])
 }
 
 /// A CPU or heap profile.
@@ -51,9 +57,8 @@ impl Document {
                     cpu.nodes.read(json, frames, profile, &mut raw)?;
                 }
                 b"samples" => json.each(|json| {
-                    // A heap profile's samples are objects, and add nothing to its tree.
                     if json.next_kind()? == Some(Kind::Object) {
-                        return json.skip();
+                        return HeapSample::read(json).map(|sample| cpu.heap_samples.push(sample));
                     }
                     json.integer().map(|id| cpu.samples.get_or_insert_default().push(id))
                 })?,

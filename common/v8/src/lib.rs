@@ -4,13 +4,15 @@ mod compat;
 mod cpu;
 mod document;
 mod frames;
+mod heap;
 mod nodes;
 mod series;
 
 pub use compat::*;
 pub use cpu::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
-pub use document::{Document, heap_header};
+pub use document::{Document, heap_header, live_heap_header};
 pub use frames::{CallFrames, SelfTime, anonymous, position_of_anonymous, script_frame};
+pub use heap::HeapSample;
 pub use series::Series;
 
 /// A program for Node that runs the WebAssembly module named by its first argument. Save it as a

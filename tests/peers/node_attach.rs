@@ -1,0 +1,117 @@
+//! `v8-record` on a Node server and a Chromium page that are running already.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::node_tree::spinners;
+use crate::support::{Job, Scratch, says, wait_until};
+
+const SERVER: &str = "const { Worker, isMainThread } = require('worker_threads');
+const kept = [];
+function remember() { kept.push(new Array(10000).fill(0)); }
+if (!isMainThread) setInterval(() => background(10), 50);
+else new Worker(__filename).on('online', () => {
+  const server = require('http').createServer((request, response) => {
+    if (request.url === '/exit') process.exit(3);
+    render(5); remember(); response.end('inspector ' + require('inspector').url());
+  });
+  server.listen(0, '127.0.0.1', () => require('fs').writeFileSync('port', server.address().port + '\\n'));
+});";
+
+fn first_line(s: &Scratch, file: &str) -> String {
+    wait_until(|| s.path(file).exists() && s.read(file).contains(&b'\n'));
+    String::from_utf8(s.read(file)).unwrap().lines().next().unwrap().to_owned()
+}
+
+fn get(port: &str, path: &str) -> String {
+    let mut stream = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+/// Runs `script` while every request to the server must succeed.
+fn under_load(s: &Scratch, port: &str, script: &str) {
+    let mut job = Job::start(s, script);
+    while job.0.try_wait().unwrap().is_none() {
+        says(&get(port, "/"), &["200 OK"]);
+    }
+    assert_eq!(job.status(), Some(0), "{script}");
+}
+
+fn server(flag: &str) -> (Scratch, Job, String) {
+    let s = Scratch::with(&[("server.js", &(spinners(&["render", "background"]) + SERVER))]);
+    let job = Job::start(&s, &format!("exec node {flag} server.js 2> said"));
+    let port = first_line(&s, "port");
+    (s, job, port)
+}
+
+#[test]
+fn a_server_is_recorded_by_pid_and_left_as_it_was() {
+    let (s, mut server, port) = server("--inspect-port=0");
+    let record = format!("v8-record --pid {}", server.0.id());
+    under_load(&s, &port, &format!("{record} --duration 1500ms -o cpu"));
+    let rows = s.top("pprof-top cpu");
+    assert!(rows["render"].1 > 300_000_000 && rows["background"].1 > 50_000_000, "{rows:?}");
+    assert_eq!(s.succeeds("pprof-top cpu").stderr, "");
+    says(&get(&port, "/"), &["inspector undefined"]);
+
+    let flags = "--alloc --retained --heap-snapshot heap --duration 1s";
+    under_load(&s, &port, &format!("{record} {flags} -o live"));
+    assert!(s.top("pprof-top --sample-type inuse_space live")["remember"].1 > 500_000);
+    says(&s.ok("heapsnap-stats heap"), &["Array"]);
+
+    // The server exits with its own status while it is recorded, and the profile is delivered.
+    s.write("said", "");
+    let mut recorder = Job::start(&s, &format!("{record} --main-thread -o last"));
+    wait_until(|| String::from_utf8_lossy(&s.read("said")).contains("attached"));
+    (0..100).for_each(|_| _ = get(&port, "/"));
+    get(&port, "/exit");
+    assert_eq!((recorder.status(), server.status()), (Some(0), Some(3)));
+    assert!(s.top("pprof-top last").contains_key("render"));
+}
+
+#[test]
+fn an_inspector_that_was_open_stays_open() {
+    let (s, server, port) = server("--inspect=0");
+    let url = first_line(&s, "said").rsplit(' ').next().unwrap().to_owned();
+    let address = url.split('/').nth(2).unwrap();
+    for target in [
+        format!("--connect {address}"),
+        format!("--connect {url}"),
+        format!("--pid {}", server.0.id()),
+    ] {
+        s.ok(&format!("v8-record {target} --duration 500ms -o p"));
+        assert!(s.top("pprof-top p").contains_key("background"), "{target}");
+        says(&get(&port, "/"), &[&url]);
+    }
+}
+
+#[test]
+fn a_chromium_page_is_recorded_with_its_worker() {
+    let page = format!(
+        "<title>kiln</title><script>{} const kept = [];
+        function remember() {{ kept.push(new Array(10000).fill(0)); }}
+        setInterval(() => {{ paint(20); remember(); }}, 50);
+        new Worker(URL.createObjectURL(new Blob([`${{crunch}}; setInterval(() => crunch(20), 50)`])));</script>",
+        spinners(&["paint", "crunch"])
+    );
+    let s = Scratch::with(&[("page.html", &page)]);
+    let _browser = Job::start(
+        &s,
+        "exec chromium --headless --disable-gpu --disable-quic --no-first-run --disable-sync \
+        --disable-background-networking --disable-component-update $([ $EUID = 0 ] && echo --no-sandbox) \
+        --user-data-dir=data --remote-debugging-port=0 file://$PWD/page.html 2> said",
+    );
+    let record =
+        format!("v8-record --connect {} --page kiln", first_line(&s, "data/DevToolsActivePort"));
+    wait_until(|| s.run(&format!("{record} --duration 10ms -o p")).status == 0);
+    s.ok(&format!(
+        "{record} --duration 2s -o p; {record} --duration 1s --alloc --heap-snapshot heap -o alloc"
+    ));
+    let rows = s.top("pprof-top p");
+    assert!(rows["paint"].1 > 200_000_000 && rows["crunch"].1 > 100_000_000, "{rows:?}");
+    assert!(s.top("pprof-top alloc")["remember"].1 > 100_000);
+    says(&s.ok("heapsnap-stats heap"), &["Array"]);
+}

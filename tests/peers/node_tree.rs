@@ -1,0 +1,143 @@
+//! `v8-record` on programs with several threads and processes, and on programs that end badly.
+
+use crate::support::{Rows, Scratch, data, says, wait_until};
+
+/// `NAME(MS)` spins for that long in a function of that name.
+pub fn spinners(names: &[&str]) -> String {
+    let spinner = |name: &&str| {
+        format!(
+            "function {name}(ms) {{ for (const end = Date.now() + ms; Date.now() < end; ); }}\n"
+        )
+    };
+    names.iter().map(spinner).collect()
+}
+
+fn millis(rows: &Rows, name: &str) -> i64 {
+    rows.get(name).map_or(0, |row| row.1 / 1_000_000)
+}
+
+const FAMILY: &str = "const { Worker, workerData } = require('worker_threads');
+const { fork, execFileSync } = require('child_process');
+const role = workerData ?? process.argv[2];
+if (role === 'nested') nested(400);
+else if (role === 'worker') { new Worker(__filename, { workerData: 'nested', env: {} }); worker(400); }
+else if (role === 'child') { execFileSync(process.execPath, [__filename, 'grandchild'], { env: {} }); child(400); }
+else if (role === 'grandchild') grandchild(400);
+else {
+  new Worker(__filename, { workerData: 'worker', execArgv: [] });
+  fork(__filename, ['child'], { env: { NODE_OPTIONS: '--no-warnings' } });
+  main(400);
+}";
+
+#[test]
+fn every_thread_and_process_under_an_npm_script_is_recorded() {
+    let names = ["main", "worker", "nested", "child", "grandchild"];
+    let s = Scratch::with(&[
+        ("a.js", &(spinners(&names) + FAMILY)),
+        ("package.json", &r#"{"scripts":{"build":"node a.js"}}"#),
+    ]);
+    let npm = "npm --no-update-notifier run -s build";
+    let ran = s.succeeds(&format!("v8-record --timeline 100ms -o p -- {npm}"));
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+    s.ok("pprof-filter --tag-focus comm=a.js p -o ours");
+    let rows = s.top("pprof-top ours");
+    for name in names {
+        assert!((250..550).contains(&millis(&rows, name)), "{name} in {rows:?}");
+    }
+    assert!(!rows.keys().any(|name| name == "(idle)" || name.contains("v8-record:")), "{rows:?}");
+    assert_eq!(s.top("pprof-top ours --by label:tid").len(), 5);
+    assert_eq!(s.top("pprof-top ours --by label:pid").len(), 3);
+    // All are on one axis, where the child works after the grandchild has ended.
+    let ends = |name: &str| -> Vec<i64> {
+        let report =
+            s.json(&format!("pprof-filter --focus '^{name}$' ours | pprof-top --by time --json"));
+        let busy = report["rows"].as_array().unwrap().iter().filter(|row| row["value"] != 0);
+        busy.map(|row| row["end"].as_i64().unwrap()).collect()
+    };
+    assert!(ends("grandchild").last() <= ends("child").first());
+
+    let rows = s.top("v8-record --main-thread --idle -- a.js | pprof-top");
+    assert_eq!(names.map(|name| rows.contains_key(name)), [true, false, false, false, false]);
+    assert!(rows.contains_key("(idle)"));
+}
+
+#[test]
+fn the_profile_survives_and_the_program_ends_as_it_would_alone() {
+    let threads = "const threads = require('worker_threads');";
+    let worker = |then: &str| {
+        format!(
+            "{threads} if (threads.isMainThread) {{ const worker = new threads.Worker(__filename);
+            worker.on('message', () => {then}); }} else {{ spin(150); threads.parentPort.postMessage(0); for (;;); }}"
+        )
+    };
+    for (program, status) in [
+        ("spin(150); process.removeAllListeners('exit');".to_owned(), 0),
+        ("process.on('exit', () => spin(150));".to_owned(), 0),
+        ("spin(150); require('child_process').exec('kill -HUP ' + process.pid); for (;;);".to_owned(), 129),
+        ("process.once('SIGTERM', () => { spin(150); process.exit(7); }); setTimeout(() => process.kill(process.pid), 500); setTimeout(() => {}, 60000);".to_owned(), 7),
+        (worker("worker.terminate()"), 0),
+        (worker("process.exit(4)"), 4),
+        (format!("{threads} if (threads.isMainThread) {{ if (process.getuid() === 0) process.setuid(65534);
+            new threads.Worker(`${{spin}}; spin(150)`, {{ eval: true }}); }}"), 0),
+    ] {
+        let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + &program))]);
+        let ran = s.run("timeout 30 v8-record -o p -- a.js");
+        assert_eq!(ran.status, status, "{program}: {}", ran.stderr);
+        assert!(!ran.stderr.contains("warning"), "{program}: {}", ran.stderr);
+        assert!(millis(&s.top("pprof-top p"), "spin") > 75, "{program}");
+    }
+}
+
+#[test]
+fn what_is_lost_or_not_followed_marks_the_profile() {
+    let hoard = "const all = []; for (;;) all.push(new Array(1000).fill(0));";
+    for (ending, command, words) in [
+        ("process.kill(process.pid, 'SIGKILL')", "a.js", "its samples end"),
+        (hoard, "node --max-old-space-size=64 a.js", "its samples end"),
+        ("", "sh -c 'node a.js; NODE_OPTIONS= node a.js'", "must keep what is in it"),
+    ] {
+        let s = Scratch::with(&[("a.js", &format!("{}spin(1200); {ending}", spinners(&["spin"])))]);
+        s.run(&format!("ulimit -c 0; v8-record -o p -- {command}"));
+        says(&s.succeeds("pprof-top p").stderr, &["incomplete", words]);
+        assert!(millis(&s.top("pprof-top p"), "spin") > 150, "{command}");
+    }
+}
+
+#[test]
+fn a_daemon_can_start_node_after_the_recording() {
+    let s = Scratch::with(&[("a.js", &"")]);
+    let daemon = "(until [ -e p ]; do sleep 0.1; done; sleep 0.3; node -p 6*7 > out 2>&1; touch done) & node a.js";
+    s.ok(&format!("v8-record -o p -- sh -c '{daemon}'"));
+    wait_until(|| s.path("done").exists());
+    assert_eq!(s.read("out"), b"42\n");
+}
+
+#[test]
+fn retained_memory_leaves_out_what_was_collected() {
+    let program = "globalThis.all = [];
+        function keep() { for (let i = 0; i < 4000; i++) all.push(new Array(1000).fill(0)); }
+        function churn() { for (let i = 0; i < 20000; i++) globalThis.last = new Array(1000).fill(0); }
+        keep(); churn();";
+    let s = Scratch::with(&[("a.js", &program)]);
+    s.ok("v8-record --alloc --retained -o p -- a.js; node --heap-prof --heap-prof-interval 32768 --heap-prof-name h a.js");
+    let rows = s.top("pprof-top --sample-type inuse_space p");
+    assert!((0.85..1.15).contains(&(rows["keep"].1 as f64 / 32e6)), "{rows:?}");
+    assert!(rows.get("churn").is_none_or(|row| row.1 < 200_000), "{rows:?}");
+    let objects = s.top("v8-import --live --objects h | pprof-top --sample-type inuse_objects");
+    assert!((3000..8000).contains(&objects["keep"].1), "{objects:?}");
+}
+
+#[test]
+fn moonbit_closures_have_the_names_that_the_compiler_gave_them_in_webassembly() {
+    let (s, built) =
+        (Scratch::new(), data().join("moonbit/artifacts/strings").display().to_string());
+    let symbols = s.ok(&format!(
+        "grep -aoE '_M0[A-Za-z0-9_]*C[0-9]+l[0-9]+' {built}.wasm-gc.release.wasm | demangle --text"
+    ));
+    let rows = s.top(&format!(
+        "v8-record -- {built}.js.release.js | pprof-symbolize | demangle | pprof-top"
+    ));
+    assert!(!rows.contains_key("_p"), "{rows:?}");
+    let name = symbols.lines().find(|name| name.contains("iter2")).unwrap();
+    assert!(rows.contains_key(name), "{name} in {rows:?}");
+}

@@ -1,0 +1,60 @@
+//! What `v8-record` does without Node. The rest is in `tests/peers`.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
+use crate::support::{Job, Scratch, says};
+
+#[test]
+fn a_flag_after_the_program_is_ours_with_a_warning() {
+    let s = Scratch::new();
+    let ran = s.succeeds("v8-record echo in.js -o bundle.js");
+    assert_eq!(ran.stdout, "in.js\n");
+    says(&ran.stderr, &["--output comes after the program", "-- PROGRAM"]);
+    let ran = s.succeeds("v8-record -o p -- echo in.js -o bundle.js -- x");
+    assert_eq!(ran.stdout, "in.js -o bundle.js -- x\n");
+    assert!(!ran.stderr.contains("after the program"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_command_with_no_node_keeps_its_status_and_is_incomplete() {
+    let s = Scratch::new();
+    assert_eq!(s.run("v8-record -o p -- sh -c 'exit 3'").status, 3);
+    says(&s.succeeds("pprof-top p").stderr, &["incomplete", "before any Node"]);
+    assert_eq!(s.run("v8-record -o p -- no-such-command").status, 127);
+}
+
+#[test]
+fn a_process_that_is_not_node_gets_no_signal() {
+    let s = Scratch::new();
+    s.ok("cp $(command -v sleep) node");
+    let mut job = Job::start(&s, "exec ./node 60");
+    let ran = s.run(&format!("v8-record --pid {} --duration 1s -o p", job.0.id()));
+    assert_eq!(ran.status, 125);
+    says(&ran.stderr, &["not Node"]);
+    assert!(job.0.try_wait().unwrap().is_none());
+}
+
+#[test]
+fn an_address_must_lead_to_one_page() {
+    let pages = r#"[{"type":"page","title":"shop","url":"http://a/"},{"type":"page","title":"mail","url":"http://b/"}]"#;
+    for (body, flags, words) in [
+        (pages, "", &["2 pages match", "'mail' at http://b/", "--page"][..]),
+        (pages, "--page news", &["no page matches", "'shop'"]),
+        (pages, "--page shop", &["offers no WebSocket"]),
+        ("<html>", "", &["no inspector answers"]),
+    ] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let server = std::thread::spawn(move || {
+            let mut stream = listener.accept().unwrap().0;
+            assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
+        });
+        let ran = Scratch::new().run(&format!("v8-record --connect {port} {flags} -o p"));
+        assert_eq!(ran.status, 125, "{ran:?}");
+        says(&ran.stderr, words);
+        server.join().unwrap();
+    }
+}

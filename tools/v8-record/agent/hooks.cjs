@@ -1,0 +1,74 @@
+// Hooks on the ways in which a thread can end. They wrap functions and add no listener for `exit`
+// or a signal, since a program may remove listeners, or act on how many there are.
+"use strict";
+const { signals } = require("node:os").constants;
+const { Worker, isMainThread } = require("node:worker_threads");
+
+/** The signals that end Node unless it has a listener, and that a program may send to itself. */
+const FATAL = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2", "SIGALRM"];
+
+/**
+ * Replaces a method. A proxy keeps its name, its length and its properties.
+ * @param {any} object @param {string} name
+ * @param {(original: Function, self: any, args: any[]) => any} apply @returns {void}
+ */
+function wrap(object, name, apply) {
+  const value = new Proxy(object[name], { apply });
+  Object.defineProperty(object, name, { value, writable: true, configurable: true });
+}
+
+/** @param {any} object @param {string} name @param {(self: any, args: any[]) => void} action @returns {void} */
+function before(object, name, action) {
+  wrap(object, name, (original, self, args) => {
+    action(self, args);
+    return Reflect.apply(original, self, args);
+  });
+}
+
+/** Calls `action` as late as possible before this thread ends, perhaps twice. @param {() => void} action @returns {void} */
+function beforeExit(action) {
+  wrap(process, "emit", (emit, self, args) => {
+    if (args[0] !== "exit") return Reflect.apply(emit, self, args);
+    try {
+      return Reflect.apply(emit, self, args);
+    } finally {
+      action();
+    }
+  });
+  before(process, "reallyExit", action);
+  if (!isMainThread) return;
+  if ("execve" in process) before(process, "execve", action);
+  before(process, "kill", (_, [pid, signal = "SIGTERM"]) => {
+    const name = FATAL.find((name) => name === signal || Reflect.get(signals, name) === signal);
+    if (pid === process.pid && name && process.listenerCount(name) === 0) action();
+  });
+}
+
+/** @param {(worker: Worker) => void} action @returns {void} */
+function beforeTerminate(action) {
+  before(Worker.prototype, "terminate", action);
+}
+
+/** @param {(worker: Worker) => boolean} action Says whether the program may hear of the worker. @returns {void} */
+function onWorker(action) {
+  wrap(process, "emit", (emit, self, args) => {
+    if (args[0] === "worker" && args[1] instanceof Worker && !action(args[1])) return false;
+    return Reflect.apply(emit, self, args);
+  });
+}
+
+/**
+ * Reports whether the program listens for each signal, and each time that it is given one.
+ * @param {string[]} names @param {(name: string, isHandled: boolean) => void} setHandled
+ * @param {(name: string) => void} delivered @returns {void}
+ */
+function trackSignals(names, setHandled, delivered) {
+  for (const name of names) setHandled(name, process.listenerCount(name) > 0);
+  before(process, "emit", (_, [event, name]) => {
+    if (names.includes(event) && name === event) delivered(event);
+    else if (event === "newListener" && names.includes(name)) setHandled(name, true);
+    else if (event === "removeListener" && names.includes(name)) setHandled(name, process.listenerCount(name) > 0);
+  });
+}
+
+module.exports = { before, beforeExit, beforeTerminate, onWorker, trackSignals };

@@ -1,0 +1,210 @@
+//! Records a program that is running already, through its inspector, and leaves it running.
+
+mod connection;
+mod discovery;
+mod process;
+mod session;
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use profpipe_analysis::Thread;
+use profpipe_cli::OutputPath;
+use profpipe_io::{
+    Error, Output, Result, StreamOut, interrupt, note, plural, warn, warn_incomplete,
+};
+use profpipe_process::{Stopwatch, process_tree};
+use profpipe_stream::Outcome;
+use serde_json::{Value, json};
+
+use crate::Args;
+use crate::census::Process;
+use crate::collector::Collector;
+use crate::plan::{Plan, SNAPSHOT_PRIMER};
+use connection::{Connection, Message, Received, Route};
+use discovery::Endpoint;
+use process::{NodeProcess, Opener};
+use session::{Runtime, Session, State, evaluation};
+
+/// How long a thread gets to answer. One in a system call, or a page in a long task, cannot.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Evaluates to Node's pid, and fails in a page.
+const NODE_PID: &str = "process.versions.node && process.pid";
+const CLOSE_INSPECTOR: &str = "process._debugEnd()";
+
+pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
+    let snapshot = args.heap_snapshot.clone().map(|path| OutputPath { path: Some(path) }.open());
+    let (snapshot, collector) = (snapshot.transpose()?, Collector::new(args, out)?);
+    // From here on, Ctrl-C must leave us the time to close an inspector that we open.
+    interrupt::end_recording_on_first();
+    let Some(pid) = args.pid else {
+        let address = args.connect.as_deref().unwrap_or_default();
+        return discovery::find(address, args.page.as_ref())
+            .and_then(|endpoint| record_at(args, &endpoint, None, collector, snapshot))
+            .map_err(|error| error.in_file(address));
+    };
+    let attach = || {
+        let process = NodeProcess::new(pid)?;
+        let (endpoint, opener) = process.inspector()?;
+        let result = record_at(args, &endpoint, Some(process.own_pid()), collector, snapshot);
+        if opener == Opener::Recorder && !close_inspector(&endpoint) {
+            warn(format!("process {pid} still has its inspector open at {}", endpoint.authority));
+        }
+        result
+    };
+    attach().map_err(|error: Error| error.in_file(format!("process {pid}")))
+}
+
+/// Waits for the main thread's answer, outside a session. `None` if the connection ends first.
+fn call(connection: &mut Connection, expression: &str) -> Result<Option<Value>> {
+    let id = connection.send(&Route::Main, "Runtime.evaluate", &evaluation(expression));
+    let asked = Instant::now();
+    while asked.elapsed() < PATIENCE {
+        match connection.receive()? {
+            Received::Message(_, message) if message.id == Some(id) => {
+                return Ok(Some(message.value()["result"]["value"].take()));
+            }
+            Received::Closed => return Ok(None),
+            Received::Message(..) | Received::Nothing => {}
+        }
+    }
+    Err(Error::new("it does not answer; its main thread may be blocked, or paused in a debugger"))
+}
+
+/// Whether it is closed now. It takes a connection of its own, so that it works after any failure.
+fn close_inspector(endpoint: &Endpoint) -> bool {
+    let Ok(mut connection) = Connection::open(endpoint) else { return true };
+    matches!(call(&mut connection, CLOSE_INSPECTOR), Ok(None))
+        || Connection::open(endpoint).is_err()
+}
+
+fn record_at(
+    args: &Args,
+    endpoint: &Endpoint,
+    expected_pid: Option<u32>,
+    collector: Collector,
+    snapshot: Option<Output>,
+) -> Result<Outcome> {
+    let mut connection = Connection::open(endpoint)?;
+    let pid = call(&mut connection, NODE_PID)?
+        .ok_or_else(|| Error::new("it closed the connection"))?
+        .as_u64();
+    if expected_pid.is_some_and(|expected| pid != Some(expected.into())) {
+        let address = &endpoint.authority;
+        return Err(Error::new(format!("the inspector at {address} belongs to another process")));
+    }
+    let runtime = if pid.is_some() { Runtime::Node } else { Runtime::Browser };
+    let pid = args.pid.map(u64::from).or(pid).map(|pid| pid.to_string()).unwrap_or_default();
+    let name = match (&*endpoint.title, runtime) {
+        ("", Runtime::Node) => "node",
+        ("", Runtime::Browser) => "page",
+        (title, _) => title,
+    };
+    let clock = Stopwatch::start(args.duration);
+    let mut session = Session::new(connection, collector, Plan::new(args), runtime, &clock);
+    session.add(Route::Main, Thread { tid: pid.clone(), pid, name: name.to_owned() });
+    if !args.main_thread {
+        session.follow_workers(&Route::Main);
+    }
+    // A program that was started with --inspect-brk or --inspect-wait runs from here.
+    session.connection.send(&Route::Main, "Runtime.runIfWaitingForDebugger", &json!({}));
+    while !session.is_over() && clock.reason_to_stop().is_none() {
+        session.step()?;
+    }
+    let outcome = clock.reason_to_stop().unwrap_or(Outcome::Stopped);
+    clock.close(session.collector.header(), outcome.clone());
+    session.stop_all();
+    let asked = Instant::now();
+    while !session.is_closed
+        && asked.elapsed() < PATIENCE
+        && session.targets.iter().any(|target| target.state == State::Stopping)
+    {
+        session.step()?;
+    }
+    if let Some(file) = snapshot {
+        take_snapshot(&mut session, file)?;
+    }
+    report_gaps(args, &mut session);
+    if args.no_deopt {
+        note("a loop that V8 compiled before the recording may count as its function's caller");
+    }
+    let Session { connection, mut collector, targets, .. } = session;
+    // A program that has ended waits for this.
+    drop(connection);
+    targets.iter().try_for_each(|target| collector.write(&target.samples, &target.thread))?;
+    collector.finish().map(|()| outcome)
+}
+
+/// Asks the main thread, and gives the messages before its answer to `on_event`. `None` if it
+/// refuses, or the connection ends first.
+fn request(
+    session: &mut Session,
+    method: &str,
+    params: &Value,
+    mut on_event: impl FnMut(&Message) -> Result<()>,
+) -> Result<Option<Value>> {
+    let id = session.connection.send(&Route::Main, method, params);
+    while !session.is_closed {
+        match session.step()? {
+            Some(answer) if answer.id == Some(id) => {
+                return Ok(answer.error.is_none().then(|| answer.value()));
+            }
+            Some(event) => on_event(&event)?,
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
+fn take_snapshot(session: &mut Session, mut file: Output) -> Result<()> {
+    #[derive(serde::Deserialize)]
+    struct Part {
+        chunk: String,
+    }
+    if session.targets[0].state == State::Stopped {
+        let primer = json!({ "expression": SNAPSHOT_PRIMER, "silent": true });
+        let primer = request(session, "Runtime.evaluate", &primer, |_| Ok(()))?.unwrap_or_default();
+        let object = json!({ "objectId": primer["result"]["objectId"], "ownProperties": true });
+        session.connection.send(&Route::Main, "Runtime.getProperties", &object);
+        let write = |event: &Message| match &*event.method {
+            "HeapProfiler.addHeapSnapshotChunk" => {
+                Ok(file.write_all(event.params::<Part>()?.chunk.as_bytes())?)
+            }
+            _ => Ok(()),
+        };
+        if request(session, "HeapProfiler.takeHeapSnapshot", &json!({}), write)?.is_some() {
+            return file.finish();
+        }
+    }
+    warn("the program ended or stopped answering before it wrote a heap snapshot");
+    Ok(())
+}
+
+fn report_gaps(args: &Args, session: &mut Session) {
+    let mut reasons = Vec::new();
+    let mut cut = session.targets.iter().filter(|target| target.state != State::Stopped);
+    if let Some(target) = cut.next() {
+        let others = match cut.count() as u64 {
+            0 => String::new(),
+            count => format!(", and the same goes for {}", plural(count, "other thread")),
+        };
+        reasons.push(format!(
+            "{} ended or stopped answering, so its samples end {:.1}s into the recording{others}",
+            target.thread.name,
+            target.since.as_secs_f64()
+        ));
+    }
+    if session.foreign_frames > 0 {
+        let frames = plural(session.foreign_frames, "frame");
+        reasons.push(format!("the page has {frames} in other processes; choose one with --page"));
+    }
+    let children = args.pid.filter(|_| !args.main_thread).map(process_tree).unwrap_or_default();
+    let is_node = |pid: &u32| Process::read(*pid).is_some_and(|process| process.is_node());
+    let children = children.into_iter().skip(1).filter(|&pid| pid != std::process::id());
+    let children: Vec<String> = children.filter(is_node).map(|pid| pid.to_string()).collect();
+    if !children.is_empty() {
+        let pids = children.join(", ");
+        reasons.push(format!("its Node children ({pids}) were not recorded; give each to --pid"));
+    }
+    reasons.into_iter().for_each(|reason| warn_incomplete(session.collector.header(), reason));
+}

@@ -1,0 +1,137 @@
+//! What is asked of V8's inspector, whether by the scripts in `agent/` or over a WebSocket.
+
+use std::time::Duration;
+
+use profpipe_stream::{Header, ValueType};
+use profpipe_v8::{cpu_header, heap_header, live_heap_header};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Args;
+
+/// An expression whose properties the inspector should list before a heap snapshot.
+///
+/// The V8 of Node 26 fills its table of wasm-gc type names when it first needs a name, but its
+/// bounds check is off by one. So a snapshot crashes if the first wasm-gc object that it meets has
+/// type 0, which is the array of bytes. Describing a struct of another type fills the table first.
+/// An older V8 cannot compile the module, and does not need to.
+///
+/// ```wat
+/// (type (struct (field i16)))
+/// (type $pair (struct (field i16 i16)))
+/// (table (export "t") 1 anyref (struct.new_default $pair))
+/// ```
+pub const SNAPSHOT_PRIMER: &str = "new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array([\
+    0,97,115,109,1,0,0,0, 1,11,2,95,1,119,0,95,2,119,0,119,0, \
+    4,10,1,64,0,110,0,1,251,1,1,11, 7,5,1,1,116,1,0]))).exports.t";
+
+/// What is sampled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Measure {
+    Cpu,
+    Allocated,
+    Retained,
+}
+
+impl Measure {
+    pub fn of(args: &Args) -> Self {
+        match (args.alloc, args.retained) {
+            (false, _) => Self::Cpu,
+            (true, false) => Self::Allocated,
+            (true, true) => Self::Retained,
+        }
+    }
+
+    pub fn header(self, sample_bytes: u64) -> Header {
+        let period_type = Some(ValueType::new("space", "bytes"));
+        let period = sample_bytes.cast_signed();
+        match self {
+            Self::Cpu => cpu_header(),
+            Self::Allocated => Header { period_type, period, ..heap_header() },
+            Self::Retained => Header { period_type, period, ..live_heap_header() },
+        }
+    }
+}
+
+/// A method of the inspector's protocol, and its parameters.
+#[derive(Serialize)]
+pub struct Command(pub &'static str, pub Value);
+
+/// When the samples so far are saved, in case the program dies. The wait is half of the thread's
+/// age, within `shortest_ms` and `longest_ms`. After a slow checkpoint it is `cost_factor` times as
+/// long as that took, up to `limit_ms`.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checkpoints {
+    shortest_ms: u32,
+    longest_ms: u32,
+    cost_factor: u32,
+    limit_ms: u32,
+}
+
+impl Checkpoints {
+    /// The time until the next checkpoint, after one that took `cost`.
+    pub fn wait(self, age: Duration, cost: Duration) -> Duration {
+        let millis = |millis: u32| Duration::from_millis(millis.into());
+        let by_age = (age / 2).clamp(millis(self.shortest_ms), millis(self.longest_ms));
+        by_age.max((cost * self.cost_factor).min(millis(self.limit_ms)))
+    }
+}
+
+#[derive(Serialize)]
+pub struct Plan {
+    pub setup: Vec<Command>,
+    pub start: Command,
+    /// Its answer has the samples since `start`.
+    pub stop: Command,
+    /// A checkpoint is `stop` and `start`, unless this is set. Its answer replaces earlier ones.
+    pub peek: Option<Command>,
+    /// Whether a second profile runs during a checkpoint. V8 would otherwise discard its profiler,
+    /// and walk the whole heap to start a new one.
+    pub bridge: bool,
+    pub checkpoints: Checkpoints,
+}
+
+impl Plan {
+    pub fn new(args: &Args) -> Self {
+        let plain = |method| Command(method, json!({}));
+        let checkpoints =
+            Checkpoints { shortest_ms: 200, longest_ms: 1000, cost_factor: 50, limit_ms: 5000 };
+        let measure = Measure::of(args);
+        if measure == Measure::Cpu {
+            let interval = args.interval.as_micros().clamp(1, i32::MAX as u128) as u32;
+            let interval = Command("Profiler.setSamplingInterval", json!({ "interval": interval }));
+            let mut setup = vec![plain("Profiler.enable"), interval];
+            // V8 does not tell a new profiler of the code that it compiled for a running loop
+            // (on-stack replacement), so such a function would vanish into its caller. Switching
+            // coverage on and off discards optimized code, and V8 compiles it again.
+            if args.program.is_none() && !args.no_deopt {
+                setup.extend(
+                    ["Profiler.startPreciseCoverage", "Profiler.stopPreciseCoverage"].map(plain),
+                );
+            }
+            return Self {
+                setup,
+                start: plain("Profiler.start"),
+                stop: plain("Profiler.stop"),
+                peek: None,
+                bridge: true,
+                checkpoints,
+            };
+        }
+        let parameters = json!({
+            "samplingInterval": args.sample_bytes,
+            "includeObjectsCollectedByMajorGC": measure == Measure::Allocated,
+            "includeObjectsCollectedByMinorGC": measure == Measure::Allocated,
+        });
+        Self {
+            setup: Vec::new(),
+            start: Command("HeapProfiler.startSampling", parameters),
+            stop: plain("HeapProfiler.stopSampling"),
+            peek: (measure == Measure::Retained).then(|| plain("HeapProfiler.getSamplingProfile")),
+            bridge: false,
+            // V8 collects all garbage before it answers, which takes seconds in a large heap.
+            checkpoints: Checkpoints { cost_factor: 20, limit_ms: 60_000, ..checkpoints },
+        }
+    }
+}
