@@ -104,12 +104,23 @@ fn what_is_lost_or_not_followed_marks_the_profile() {
 }
 
 #[test]
+fn the_tests_under_nodes_runner_are_recorded() {
+    let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + "spin(200);"))]);
+    let ran = s.succeeds("v8-record -o p -- node --test a.js");
+    assert!(!ran.stderr.contains("killed") && !ran.stderr.contains("NODE_OPTIONS"), "{ran:?}");
+    assert!(millis(&s.top("pprof-top p"), "spin") > 100);
+}
+
+#[test]
 fn a_daemon_can_start_node_after_the_recording() {
     let s = Scratch::with(&[("a.js", &"")]);
     let daemon = "(until [ -e p ]; do sleep 0.1; done; sleep 0.3; node -p 6*7 > out 2>&1; touch done) & node a.js";
-    s.ok(&format!("v8-record -o p -- sh -c '{daemon}'"));
+    s.ok(&format!("v8-record -o p -- sh -c '{daemon}; echo \"$NODE_OPTIONS\" > options'"));
     wait_until(|| s.path("done").exists());
     assert_eq!(s.read("out"), b"42\n");
+    let options = String::from_utf8(s.read("options")).unwrap();
+    let left_behind = std::path::Path::new(options.split('"').nth(1).unwrap());
+    std::fs::remove_dir_all(left_behind.ancestors().nth(2).unwrap()).unwrap();
 }
 
 #[test]

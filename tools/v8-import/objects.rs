@@ -56,7 +56,7 @@ pub fn infer_interval(samples: &[HeapSample]) -> Result<i64> {
     let decimals = decimals.filter(|&it| it < smallest && it as f64 * LARGE > smallest as f64);
     let mut intervals: Vec<i64> = decimals.filter(|&it| near(it) >= ENOUGH_SAMPLES).collect();
     intervals.sort_unstable();
-    let power_of_two = 1 << (smallest - 1).clamp(1, MAX_INTERVAL).ilog2();
+    let power_of_two = 1 << smallest.saturating_sub(1).clamp(1, MAX_INTERVAL).ilog2();
     let fits = |&interval: &i64| {
         let small = sizes.iter().take_while(|&&size| (size as f64) < LARGE * interval as f64);
         small.take(1000).all(|&size| !candidates(size, interval).is_empty())

@@ -34,6 +34,12 @@ impl Process {
         let cpu = ticks.map(|ticks| CLOCK_TICK * ticks).sum();
         let program = fs::read_link(format!("/proc/{pid}/exe")).ok();
         let name = program.as_deref().and_then(|path| path.file_name()?.to_str()).unwrap_or(comm);
+        // Node's test runner has no inspector, so it is like any other program. Its children have.
+        let is_test_runner = || {
+            let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            words.split(|&byte| byte == 0).any(|word| word == b"--test")
+        };
+        let name = if name == "node" && is_test_runner() { "node --test" } else { name };
         (!fields.starts_with('Z')).then(|| Self { name: name.to_owned(), cpu })
     }
 
@@ -129,7 +135,7 @@ impl Census {
             if missed_node {
                 "a command that sets NODE_OPTIONS must keep what is in it already"
             } else {
-                "native-sample records programs that are not Node"
+                "native-sample records any program"
             }
         ))
     }

@@ -82,6 +82,9 @@ impl Checkpoints {
 pub struct Plan {
     pub setup: Vec<Command>,
     pub start: Command,
+    /// What follows the first `start` in a program that was running already.
+    #[serde(skip)]
+    pub after_attaching: Vec<Command>,
     /// Its answer has the samples since `start`.
     pub stop: Command,
     /// A checkpoint is `stop` and `start`, unless this is set. Its answer replaces earlier ones.
@@ -101,17 +104,17 @@ impl Plan {
         if measure == Measure::Cpu {
             let interval = args.interval.as_micros().clamp(1, i32::MAX as u128) as u32;
             let interval = Command("Profiler.setSamplingInterval", json!({ "interval": interval }));
-            let mut setup = vec![plain("Profiler.enable"), interval];
             // V8 does not tell a new profiler of the code that it compiled for a running loop
             // (on-stack replacement), so such a function would vanish into its caller. Switching
             // coverage on and off discards optimized code, and V8 compiles it again.
-            if args.program.is_none() && !args.no_deopt {
-                setup.extend(
-                    ["Profiler.startPreciseCoverage", "Profiler.stopPreciseCoverage"].map(plain),
-                );
-            }
+            let deoptimize = ["Profiler.startPreciseCoverage", "Profiler.stopPreciseCoverage"];
             return Self {
-                setup,
+                setup: vec![plain("Profiler.enable"), interval],
+                after_attaching: if args.no_deopt {
+                    Vec::new()
+                } else {
+                    deoptimize.map(plain).into()
+                },
                 start: plain("Profiler.start"),
                 stop: plain("Profiler.stop"),
                 peek: None,
@@ -126,6 +129,7 @@ impl Plan {
         });
         Self {
             setup: Vec::new(),
+            after_attaching: Vec::new(),
             start: Command("HeapProfiler.startSampling", parameters),
             stop: plain("HeapProfiler.stopSampling"),
             peek: (measure == Measure::Retained).then(|| plain("HeapProfiler.getSamplingProfile")),

@@ -39,9 +39,9 @@ function startWatcher() {
 
 /** @returns {void} */
 function record() {
+  const sampler = new Sampler(plan);
   threads.joinTable();
   const watcher = isMainThread ? startWatcher() : undefined;
-  const sampler = new Sampler(plan);
 
   /** Ends this thread's recording. @returns {void} */
   function finish() {

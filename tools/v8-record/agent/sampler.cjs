@@ -27,6 +27,8 @@ const { stringify } = JSON;
 const { cpuUsage } = process;
 const { profile: startProfile, profileEnd: endProfile } = /** @type {any} */ (inspector).console;
 const BRIDGE = "v8-record";
+/** Node's own profiler would print each bridge on the program's standard error. */
+const hasNodeProfiler = `${process.execArgv} ${process.env.NODE_OPTIONS}`.includes("--cpu-prof");
 
 /** The system's id of this thread, as other profilers show it. @returns {string} */
 function systemThreadId() {
@@ -50,6 +52,9 @@ function claimSnapshot(plan) {
 class Sampler {
   /** @param {Plan} plan */
   constructor(plan) {
+    // This throws where Node has no inspector, as in the parent process of `node --test`.
+    this.session = new inspector.Session();
+    this.session.connect();
     this.plan = plan;
     this.began = now();
     this.since = this.began;
@@ -57,8 +62,6 @@ class Sampler {
     // It stays open, since the program may give up the right to open it.
     this.file = openSync(join(plan.records, `${this.began}-${process.pid}-${threadId}.thread`), "wx");
     this.write({ thread: { pid: process.pid, threadId, tid: systemThreadId(), takesSnapshot: this.takesSnapshot } });
-    this.session = new inspector.Session();
-    this.session.connect();
   }
 
   /** @param {...(object | string)} records @returns {void} */
@@ -101,6 +104,7 @@ class Sampler {
   /** @returns {number} The milliseconds until the next one. */
   checkpoint() {
     const { peek, bridge, start, stop, checkpoints } = this.plan;
+    if (bridge && hasNodeProfiler) return checkpoints.limitMs;
     const began = now();
     if (bridge) startProfile(BRIDGE);
     try {

@@ -30,6 +30,7 @@ use session::{Runtime, Session, State, evaluation};
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Evaluates to Node's pid, and fails in a page.
 const NODE_PID: &str = "process.versions.node && process.pid";
+const CHROMIUM_PATH: &str = "/devtools/";
 const CLOSE_INSPECTOR: &str = "process._debugEnd()";
 
 pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
@@ -86,9 +87,13 @@ fn record_at(
     snapshot: Option<Output>,
 ) -> Result<Outcome> {
     let mut connection = Connection::open(endpoint)?;
-    let pid = call(&mut connection, NODE_PID)?
-        .ok_or_else(|| Error::new("it closed the connection"))?
-        .as_u64();
+    // A page in a long task can be sampled, but evaluates nothing.
+    let pid = if endpoint.path.starts_with(CHROMIUM_PATH) {
+        None
+    } else {
+        let closed = || Error::new("it closed the connection");
+        call(&mut connection, NODE_PID)?.ok_or_else(closed)?.as_u64()
+    };
     if expected_pid.is_some_and(|expected| pid != Some(expected.into())) {
         let address = &endpoint.authority;
         return Err(Error::new(format!("the inspector at {address} belongs to another process")));

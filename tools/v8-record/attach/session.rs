@@ -15,7 +15,11 @@ use crate::plan::{Command, Plan};
 
 /// Evaluates to the system's id of a thread of Node, if there is one.
 const THREAD_ID: &str = "require('fs').readlinkSync('/proc/thread-self').split('/').pop()";
-const BRIDGE: [&str; 2] = ["console.profile('v8-record')", "console.profileEnd('v8-record')"];
+/// Evaluates to true if it has started a second profile. It starts none beside `node --cpu-prof`,
+/// which would print that on the program's standard error.
+const OPEN_BRIDGE: &str = "!/--cpu-prof/.test([globalThis.process?.execArgv, \
+    globalThis.process?.env?.NODE_OPTIONS]) && (console.profile('v8-record'), true)";
+const CLOSE_BRIDGE: &str = "console.profileEnd('v8-record')";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Runtime {
@@ -53,6 +57,7 @@ pub struct Target {
 enum Purpose {
     ThreadId,
     Start,
+    Bridge,
     Checkpoint,
     Stop,
 }
@@ -117,6 +122,9 @@ impl<'a> Session<'a> {
         }
         let id = connection.send(&route, self.plan.start.0, &self.plan.start.1);
         self.pending.insert(id, (index, Purpose::Start));
+        for Command(method, params) in &self.plan.after_attaching {
+            connection.send(&route, method, params);
+        }
         let (samples, since) = (self.collector.no_samples(), self.clock.elapsed());
         let state = State::Starting;
         let has_system_id = self.runtime == Runtime::Browser || route == Route::Main;
@@ -152,24 +160,30 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Chromium lets other requests overtake an evaluation, so the bridge's answer is waited for.
     fn checkpoint(&mut self, index: usize) {
         self.ask_for_thread_id(index);
-        let (Plan { peek, start, stop, bridge, .. }, target) =
-            (&self.plan, &mut self.targets[index]);
-        let mut send = |method: &str, params| self.connection.send(&target.route, method, params);
-        let [open, close] = BRIDGE.map(|expression| bridge.then(|| evaluation(expression)));
-        if let Some(open) = &open {
-            send("Runtime.evaluate", open);
-        }
-        let Command(method, params) = peek.as_ref().unwrap_or(stop);
-        self.pending.insert(send(method, params), (index, Purpose::Checkpoint));
-        if peek.is_none() {
-            send(start.0, &start.1);
-        }
-        if let Some(close) = &close {
-            send("Runtime.evaluate", close);
-        }
+        let target = &mut self.targets[index];
         target.state = State::Saving { asked: self.clock.elapsed() };
+        if !self.plan.bridge {
+            return self.ask_for_chunk(index);
+        }
+        let id = self.connection.send(&target.route, "Runtime.evaluate", &evaluation(OPEN_BRIDGE));
+        self.pending.insert(id, (index, Purpose::Bridge));
+    }
+
+    fn ask_for_chunk(&mut self, index: usize) {
+        let (Plan { peek, start, stop, bridge, .. }, route) =
+            (&self.plan, &self.targets[index].route);
+        let Command(method, params) = peek.as_ref().unwrap_or(stop);
+        self.pending
+            .insert(self.connection.send(route, method, params), (index, Purpose::Checkpoint));
+        if peek.is_none() {
+            self.connection.send(route, start.0, &start.1);
+        }
+        if *bridge {
+            self.connection.send(route, "Runtime.evaluate", &evaluation(CLOSE_BRIDGE));
+        }
     }
 
     fn stop(&mut self, index: usize) {
@@ -224,6 +238,14 @@ impl<'a> Session<'a> {
             (Purpose::ThreadId, _) => {
                 if let Some(tid) = message.value()["result"]["value"].as_str() {
                     (target.thread.tid, target.has_system_id) = (tid.to_owned(), true);
+                }
+                return Ok(());
+            }
+            // Without a bridge, the thread takes no more checkpoints.
+            (Purpose::Bridge, _) => {
+                let is_open = message.value()["result"]["value"] == true;
+                if is_open && matches!(target.state, State::Saving { .. }) {
+                    self.ask_for_chunk(index);
                 }
                 return Ok(());
             }
