@@ -28,7 +28,11 @@ pub struct Collector {
 }
 
 /// The samples of one thread so far.
-pub struct Samples(CallTree);
+pub struct Samples {
+    tree: CallTree,
+    /// When the last chunk ended, in nanoseconds from the start of the recording.
+    end: i64,
+}
 
 impl Collector {
     pub fn new(args: &Args, out: StreamOut) -> Result<Self> {
@@ -47,7 +51,7 @@ impl Collector {
 
     pub fn no_samples(&self) -> Samples {
         let columns = self.import.profile.header.sample_types.len();
-        Samples(CallTree::with_timeline(columns, self.import.timeline()))
+        Samples { tree: CallTree::with_timeline(columns, self.import.timeline()), end: 0 }
     }
 
     /// Adds a profile in V8's JSON, which began `start` after the recording did.
@@ -57,8 +61,10 @@ impl Collector {
         let mut json = Json::new(input.verbatim_text()?);
         let mut document = Document::read(&mut json, &mut self.frames, &mut self.import.profile)?;
         let (count, timeline) = (document.0.sample_count() as i64, self.import.timeline());
+        // We learn of a start a little late, so by our clock two chunks may seem to overlap.
+        let start = nanos(start).max(samples.end);
         if timeline.is_some() {
-            document.0.start = nanos(start);
+            document.0.start = start;
         }
         let (header, tree) = document.into_timed_tree(&mut self.import.profile, timeline)?;
         if header.sample_types.len() != self.header().sample_types.len() {
@@ -71,9 +77,10 @@ impl Collector {
         if self.measure == Measure::Cpu && count == 0 {
             return Ok(());
         }
+        samples.end = start.saturating_add(header.duration_nanos);
         self.sampled.0 += count;
         self.sampled.1 = self.sampled.1.saturating_add(header.duration_nanos);
-        samples.0.absorb(&tree, |location| self.pruning(location))
+        samples.tree.absorb(&tree, |location| self.pruning(location))
     }
 
     fn pruning(&self, location: LocationId) -> Pruning {
@@ -90,7 +97,7 @@ impl Collector {
         }
     }
 
-    pub fn write(&mut self, Samples(tree): &Samples, thread: &Thread) -> Result<()> {
+    pub fn write(&mut self, Samples { tree, .. }: &Samples, thread: &Thread) -> Result<()> {
         if self.measure == Measure::Cpu {
             let profile = &self.import.profile;
             self.busy_nanos +=
