@@ -66,8 +66,22 @@ fn what_the_recording_lacks_is_said() {
         &["--switch-events", "incomplete"],
     );
     says(
-        &s.succeeds("perf-import --off-cpu no-stacks -o p").stderr,
-        &["100% of the waiting has no stack"],
+        &s.succeeds("perf-import --off-cpu no-stacks | pprof-top").stderr,
+        &["100% of the waiting has no stack", "incomplete"],
     );
     s.fails("perf-import --off-cpu $FIXTURES/perf/json.perf.gz -o p", &["--switch-events"]);
+}
+
+#[test]
+fn a_switch_that_both_events_sample_is_one_wait_and_the_duration_covers_it() {
+    let text = [
+        sched_switch("1.000000", 7, "S", 0, "read"),
+        leaves("1.000002", "read"),
+        switch("1.000003", "OUT"),
+        switch("1.500000", "IN"),
+    ];
+    let s = Scratch::with(&[("t", &text.concat())]);
+    s.ok("perf-import --off-cpu t -o p");
+    assert_eq!(s.json("pprof-top p --json --sample-type samples")["total"], 1);
+    says(&s.ok("pprof-top p"), &["delay: 500ms total, recorded over 500ms"]);
 }

@@ -35,6 +35,8 @@ struct SourceFacts {
     tid: Option<i32>,
     /// Whether its samples are taken when the thread leaves the CPU.
     samples_switches: bool,
+    /// Whether its event is `sched:sched_switch`.
+    is_tracepoint: bool,
 }
 
 /// The nanoseconds that have been written as waits.
@@ -52,6 +54,8 @@ pub struct Output {
     /// The time of the first record of the current input.
     origin: Option<u64>,
     has_switches: bool,
+    /// Whether the current input has had a sample of `sched:sched_switch`.
+    has_tracepoint: bool,
     waited: Waited,
 }
 
@@ -69,6 +73,7 @@ impl Output {
             sources: Vec::new(),
             origin: None,
             has_switches: false,
+            has_tracepoint: false,
             waited: Waited::default(),
         }
     }
@@ -77,9 +82,11 @@ impl Output {
     pub fn source(&mut self, profile: &mut Profile, fields: [&str; 4]) -> SourceId {
         let [.., tid, event] = fields;
         let source = self.columns.source(profile, fields);
-        let samples_switches = [SCHED_SWITCH, "context-switches", "cs"].contains(&&*stem(event));
-        self.sources
-            .resize(source.index() + 1, SourceFacts { tid: tid.parse().ok(), samples_switches });
+        let event = stem(event);
+        let is_tracepoint = &*event == SCHED_SWITCH;
+        let samples_switches = is_tracepoint || ["context-switches", "cs"].contains(&&*event);
+        let facts = SourceFacts { tid: tid.parse().ok(), samples_switches, is_tracepoint };
+        self.sources.resize(source.index() + 1, facts);
         source
     }
 
@@ -128,7 +135,11 @@ impl Output {
         };
         let time = time.max(0);
         match event.happening {
+            // Where both events are recorded, each switch is sampled twice. The tracepoint says more.
+            Happening::Sample(_)
+                if facts.samples_switches && !facts.is_tracepoint && self.has_tracepoint => {}
             Happening::Sample(switch) if facts.samples_switches => {
+                self.has_tracepoint |= facts.is_tracepoint;
                 off_cpu.leaves_at(tid, event.source, time, switch, stack)
             }
             Happening::Sample(_) | Happening::Continuation => off_cpu.seen_running(tid, time),
@@ -190,7 +201,7 @@ impl Output {
 
     /// Ends one input. The times of the next count from its own start.
     pub fn end_input(&mut self, profile: &mut Profile) -> Result<()> {
-        self.origin = None;
+        (self.origin, self.has_tracepoint) = (None, false);
         self.off_cpu.iter_mut().for_each(OffCpu::close);
         self.write_waits(profile)
     }
@@ -214,6 +225,7 @@ impl Output {
             warn(format!(
                 "{percent}% of the waiting has no stack, since switch records have none; {RECORD_WAITS}"
             ));
+            profile.header.mark_incomplete("the stacks of waits were not recorded");
         }
         if let percent @ NOTABLE_PERCENT.. = share(off_cpu.estimated.into()) {
             warn(format!(

@@ -92,6 +92,7 @@ impl Stacks {
             }
             Record::Exit(task) => self.processes.exit(task),
             Record::Switch { task, time, departure } => {
+                self.note_time(time);
                 let origin = self.origin(metadata, Some(task), EventId::default());
                 let happening = departure.map_or(Happening::SwitchIn, Happening::SwitchOut);
                 self.batch.push(Entry { origin, happening, period: None, time: Some(time) }, &[]);
@@ -171,12 +172,17 @@ impl Stacks {
         }
     }
 
-    fn sample(&mut self, metadata: &Metadata, sample: &Sample<'_>) {
-        let (task, time) = (sample.task.unwrap_or(Task::UNKNOWN), sample.time.unwrap_or(0));
+    /// Makes the recording's duration cover `time`.
+    fn note_time(&mut self, time: u64) {
         if (1..MAX_REAL_TIME).contains(&time) {
             let (first, last) = self.counts.times.unwrap_or((time, time));
             self.counts.times = Some((first.min(time), last.max(time)));
         }
+    }
+
+    fn sample(&mut self, metadata: &Metadata, sample: &Sample<'_>) {
+        let (task, time) = (sample.task.unwrap_or(Task::UNKNOWN), sample.time.unwrap_or(0));
+        self.note_time(time);
         self.weigh(metadata, sample);
         self.stack.clear();
         match self.walk(metadata, task, time).sample(sample) {

@@ -46,7 +46,7 @@ pub(crate) struct Counts {
     pub lost_samples: u64,
     pub unknown_samples: u64,
     pub throttles: u64,
-    /// The times of the first and the last sample.
+    /// The times of the first and the last sample or context switch.
     pub times: Option<(u64, u64)>,
 }
 
@@ -77,7 +77,7 @@ impl Summary {
         self.counts.lost_records.max(self.counts.lost_samples)
     }
 
-    /// The nanoseconds from the first sample to the last.
+    /// The nanoseconds from the first sample or context switch to the last.
     pub fn duration(&self) -> u64 {
         self.counts.times.map_or(0, |(first, last)| last - first)
     }

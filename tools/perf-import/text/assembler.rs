@@ -365,14 +365,14 @@ impl<'a> Assembler<'a> {
         let period = (header.period.map(i64::try_from).transpose())
             .map_err(|_| self.error_here("the period overflows 64 bits".to_owned()))?;
         let time = header.nanos.filter(|&nanos| nanos < MAX_REAL_TIME);
+        if let Some(nanos) = time {
+            let (first, last) = self.quality.times.unwrap_or((nanos, nanos));
+            self.quality.times = Some((first.min(nanos), last.max(nanos)));
+        }
         if !matches!(header.happening, Happening::Sample(_)) {
             self.quality.metadata_lines += 1;
             let event = Event { source, happening: header.happening, period, time };
             return self.output.add(self.profile, event, &mut Vec::new());
-        }
-        if let Some(nanos) = time {
-            let (first, last) = self.quality.times.unwrap_or((nanos, nanos));
-            self.quality.times = Some((first.min(nanos), last.max(nanos)));
         }
         let (record, kind) = (
             Event { source, happening: header.happening, period, time },

@@ -39,7 +39,7 @@ pub struct Quality {
     pub metadata_lines: u64,
     pub lost: u64,
     pub last_line: LastLine,
-    /// The times of the first and the last sample.
+    /// The times of the first and the last sample or context switch.
     pub times: Option<(u64, u64)>,
     stray_lines: u64,
     first_stray_line: u64,
