@@ -161,3 +161,53 @@ fn without_perf_events_ptrace_is_used_and_without_both_the_error_says_what_to_ch
         says(&ran.stderr, words);
     }
 }
+
+#[test]
+fn the_waits_of_short_threads_are_counted_beside_many_idle_ones() {
+    let s = built("short_waits");
+    for method in METHODS {
+        let slept = s.json(&format!("native-sample --wall {method} -o p ./app threads"));
+        // A busy machine lets the recorder look less often, so the estimate is rough.
+        assert_near(&s.top("pprof-top p"), "brief", slept.as_i64().unwrap(), 60);
+    }
+}
+
+#[test]
+fn dead_frames_under_an_array_are_not_taken_for_callers() {
+    let s = built("short_waits");
+    for method in METHODS {
+        s.ok(&format!("native-sample --wall {method} -o p ./app vla"));
+        let stacks = s.ok("pprof-filter --focus '^usleep$' p | folded-export");
+        assert!(stacks.contains(";main;under_array;usleep;"), "{stacks}");
+        assert!(!stacks.contains("dead"), "{stacks}");
+    }
+}
+
+#[test]
+fn a_suspension_is_not_blamed_on_the_next_wait() {
+    let s = built("short_waits");
+    for method in METHODS {
+        let ran = s.succeeds(&format!(
+            "rm -f ready go; setsid native-sample --wall {method} -o p ./app stop &
+             until [ -e ready ]; do sleep 0.05; done
+             kill -STOP -$!; sleep 2; touch go; kill -CONT -$!; wait $!"
+        ));
+        says(&ran.stderr, &["suspended"]);
+        let slept: i64 = ran.stdout.trim().parse().unwrap();
+        let found = s.top("pprof-top p").get("after_stop").map_or(0, |row| row.1);
+        assert!(found < slept + 1000 * MILLIS, "{found} for a sleep of {slept}");
+    }
+}
+
+#[test]
+fn the_status_is_learned_where_sigchld_is_ignored_and_the_program_still_ignores_it() {
+    let s = Scratch::new();
+    // SIGCHLD is bit 16 of the mask.
+    let finds_it_ignored = "grep -E '^SigIgn:.*[13579bdf]....$' /proc/self/status";
+    for recorder in ["native-sample", "native-sample --method ptrace", "native-alloc"] {
+        let script = format!(
+            "timeout -s KILL 60 env --ignore-signal=CHLD {recorder} -o p {finds_it_ignored}"
+        );
+        assert_eq!(s.run(&script).status, 0, "{recorder}");
+    }
+}

@@ -12,6 +12,7 @@
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[path = "."]
 mod linux {
+    pub mod births;
     pub mod feed;
     pub mod memory;
     pub mod perf_events;
@@ -19,6 +20,8 @@ mod linux {
     pub mod ptrace;
     pub mod record;
     pub mod ring;
+    pub mod sampler;
+    pub mod suspension;
     pub mod target;
     pub mod threads;
     pub mod writer;

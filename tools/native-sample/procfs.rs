@@ -60,20 +60,27 @@ pub fn threads_of(pid: i32) -> impl Iterator<Item = Task> {
     })
 }
 
-/// A number from the `status` of a process or a thread.
-fn status(id: i32, key: &str) -> Option<i32> {
-    let status = fs::read(format!("/proc/{id}/status")).ok()?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| line.strip_prefix(key)?.trim().parse().ok())
+/// The thread with this id, and the parent of its process.
+pub fn task_and_parent(tid: i32) -> Option<(Task, Pid)> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let pid = |key: &str| {
+        status.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok()).map(Pid)
+    };
+    Some((Task { pid: pid("Tgid:")?, tid }, pid("PPid:")?))
 }
 
 pub fn process_of_thread(tid: i32) -> Option<i32> {
-    status(tid, "Tgid:")
+    task_and_parent(tid).map(|(task, _)| task.pid.0)
 }
 
 pub fn parent_of(Pid(pid): Pid) -> Option<i32> {
-    status(pid, "PPid:")
+    task_and_parent(pid).map(|(_, parent)| parent.0)
+}
+
+/// The id that the kernel has given out last, from the open file `/proc/loadavg`.
+pub fn latest_id(loadavg: &File) -> Option<i32> {
+    read_line(loadavg, &mut [0; 128]).ok()?.split_whitespace().last()?.parse().ok()
 }
 
 /// Whether a thread has given up its memory, which is among the first steps of ending.

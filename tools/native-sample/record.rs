@@ -13,6 +13,7 @@ use super::feed::Feed;
 use super::perf_events::PerfEvents;
 use super::procfs::{self, CpuTime};
 use super::ptrace::Tracer;
+use super::sampler::Sampler;
 use super::target::Target;
 use super::threads::{Threads, Waits};
 use super::writer::{Writer, Written};
@@ -32,11 +33,6 @@ const PERF_REMEDY: &str = "allow perf_event_open: set kernel.perf_event_paranoid
     and in a container add the capability PERFMON";
 const PTRACE_REMEDY: &str = "allow ptrace: run as the program's user or as root, \
     see kernel.yama.ptrace_scope, and in a container add the capability SYS_PTRACE";
-
-enum Sampler {
-    Perf(PerfEvents),
-    Ptrace(Tracer),
-}
 
 fn choose_sampler(args: &Args, event: ClockEvent, feed: &mut Feed) -> Result<Sampler> {
     let perf_trouble = match args.method {
@@ -104,12 +100,10 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
             events.drain(&mut feed);
         }
         if let Some(threads) = &mut threads {
-            let mut tracer =
-                if let Sampler::Ptrace(tracer) = &mut sampler { Some(tracer) } else { None };
             if now >= next_tick {
-                threads.visit(&target, tracer.as_deref_mut(), &mut feed);
+                threads.visit(&target, &mut sampler, &mut feed);
                 next_tick = (next_tick + args.interval.as_nanos() as u64).max(now);
-            } else if let Some(tracer) = tracer {
+            } else if let Some(tracer) = sampler.tracer() {
                 threads.collect(tracer, &mut feed);
             }
         }
@@ -125,10 +119,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
                 return writer.finish().map(|_| Outcome::Stopped);
             }
         }
-        let pause = match &sampler {
-            Sampler::Perf(events) => events.drain_period(),
-            Sampler::Ptrace(tracer) => tracer.longest_pause(),
-        };
+        let pause = sampler.longest_pause();
         let until_tick =
             threads.as_ref().map(|_| Duration::from_nanos(next_tick.saturating_sub(procfs::now())));
         std::thread::sleep(pause.min(LONGEST_PAUSE).min(until_tick.unwrap_or(Duration::MAX)));
@@ -164,10 +155,12 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         profile.header.mark_incomplete(gap);
     }
     if summary.samples() == 0 {
-        note(format!(
-            "{}: no sample was taken; it used little CPU time, so try --wall or a shorter --interval",
-            target.name
-        ));
+        let advice = if args.wall {
+            "it ended too soon, so try"
+        } else {
+            "it used little CPU time, so try --wall or"
+        };
+        note(format!("{}: no sample was taken; {advice} a shorter --interval", target.name));
     }
     out.finish(&profile).map(|()| outcome)
 }
@@ -202,7 +195,7 @@ fn gaps_in(summary: &Summary, reach: Option<Reach>, used: CpuTime, sampled: u64)
         if reach == Some(Reach::UserOnly) { 4 * TOLERATED_LOSS } else { TOLERATED_LOSS };
     if lost == 0 && missed > LEAST_NOTABLE_NANOS && missed * 100 > total * tolerated {
         gaps.push(format!(
-            "{} was not sampled, such as that of setuid programs, or of processes shorter than --interval",
+            "{} was not sampled, such as that of setuid programs, or of threads and processes that ran for less than --interval",
             of_total(missed)
         ));
     }

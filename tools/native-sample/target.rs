@@ -4,7 +4,7 @@
 //! thread that waits for a child would also be told each time that ptrace stops it.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
 use profpipe_io::{Error, Result};
@@ -34,7 +34,9 @@ impl Target {
     pub fn launch(command: &[OsString]) -> Result<Self> {
         let name = command[0].to_string_lossy().into_owned();
         adopt_orphans();
-        let child = Command::new(&command[0]).args(&command[1..]).spawn();
+        let mut program = Command::new(&command[0]);
+        keep_child_statuses(&mut program);
+        let child = program.args(&command[1..]).spawn();
         let pid = child.map_err(|error| Error::of_launch(error).in_file(&name))?.id().cast_signed();
         Ok(Self { name, pid, relation: Relation::Child(None) })
     }
@@ -117,6 +119,20 @@ impl Drop for Target {
                 // SAFETY: the call takes only integers.
                 unsafe { libc::kill(pid.cast_signed(), libc::SIGKILL) };
             }
+        }
+    }
+}
+
+/// If we were started with SIGCHLD ignored, the kernel would discard the program's status. This
+/// undoes that for us, and leaves it as it was for the program.
+fn keep_child_statuses(program: &mut Command) {
+    // SAFETY: no handler is installed, and `signal` may be called between fork and exec.
+    unsafe {
+        if libc::signal(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN {
+            program.pre_exec(|| {
+                libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+                Ok(())
+            });
         }
     }
 }

@@ -11,28 +11,41 @@
 //! visits         ^      ^      ^      ^       ^       ^
 //! the time            read   read   read   read(½)  sleep: all the rest so far
 //! ```
+//!
+//! The scheduler's counts do not say when a thread began or ended. Each is taken to be half way
+//! between two visits. A thread that is too short for most visits to meet it then gets a whole
+//! interval when one does, so the total of many such threads is right on average.
 
 use std::io;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use profpipe_analysis::Timeline;
-use profpipe_perf::Task;
+use profpipe_io::note;
 use profpipe_perf::live::{self, Snapshot};
+use profpipe_perf::{Pid, Task};
 
+use super::births::Births;
 use super::feed::Feed;
 use super::memory;
 use super::procfs::{self, Activity, Schedule, ThreadFiles};
 use super::ptrace::{Stop, Tracer};
+use super::sampler::Sampler;
+use super::suspension;
 use super::target::Target;
 
-/// New threads are looked for at most this often, in nanoseconds, and for a small share of the time.
+/// All threads are listed at most this often, in nanoseconds, and for a small share of the time.
 const LEAST_SCAN_PERIOD: u64 = 2_000_000;
 const SCAN_PERIOD_PER_COST: u64 = 50;
 /// A long wait is written in parts of this many nanoseconds, so that a live report moves.
 const WAIT_PART: u64 = 100_000_000;
 /// Of the threads that go on waiting, about this many are looked at in one visit.
 const IDLE_THREADS_PER_VISIT: usize = 16;
+/// A thread is still looked at this many times in as long as it has lived, so that a short life is
+/// measured well.
+const LOOKS_PER_LIFE: u64 = 16;
+/// After a long pause of ours, no more nanoseconds than this are guessed at either end of a life.
+const MAX_GUESS: u64 = 10_000_000;
 /// A running thread stops within microseconds. It is waited for this many nanoseconds.
 const STOP_PATIENCE: u64 = 100_000;
 
@@ -44,7 +57,7 @@ pub enum Waits {
 
 struct Thread {
     files: ThreadFiles,
-    /// When it was first seen, and the counts that it had then.
+    /// When it began or was first seen, and the counts that it had then.
     first: (u64, Schedule),
     /// The same for the last visit.
     last: (u64, Schedule),
@@ -59,6 +72,8 @@ struct Thread {
     unwritten: u64,
     /// How often it had got a CPU when ptrace last let it go on.
     turns_when_resumed: Option<u64>,
+    /// Whether we have taken a sample of it ourselves.
+    has_stack: bool,
     is_refused: bool,
 }
 
@@ -67,6 +82,8 @@ pub struct Threads {
     interval: u64,
     waits: Waits,
     wait_part: u64,
+    births: Births,
+    last_visit: u64,
     next_scan: u64,
     visits: usize,
     /// How many threads could not be looked into.
@@ -75,8 +92,7 @@ pub struct Threads {
 }
 
 impl Thread {
-    fn new(files: ThreadFiles, counts: Schedule) -> Self {
-        let first = (procfs::now(), counts);
+    fn new(files: ThreadFiles, first: (u64, Schedule)) -> Self {
         Self {
             files,
             first,
@@ -87,8 +103,15 @@ impl Thread {
             blocked: 0,
             unwritten: 0,
             turns_when_resumed: None,
+            has_stack: false,
             is_refused: false,
         }
+    }
+
+    /// Whether it waits, and is old enough that a visit may pass over it.
+    fn is_idle(&self, now: u64) -> bool {
+        let since = |time: u64| now.saturating_sub(time);
+        self.is_waiting && since(self.last.0) < since(self.first.0) / LOOKS_PER_LIFE
     }
 
     /// All the time that it has been blocked. The counts must be those of a thread that is not running.
@@ -122,11 +145,16 @@ impl Threads {
             waits,
             wait_part: timeline
                 .map_or(WAIT_PART, |it| WAIT_PART.min(it.interval().cast_unsigned())),
+            births: Births::new(),
+            last_visit: procfs::now(),
             next_scan: 0,
             visits: 0,
             refused: 0,
             snapshot: Snapshot::default(),
         };
+        if waits == Waits::Measured {
+            suspension::watch();
+        }
         threads.scan(target);
         // What a thread did before we attached is not part of the recording.
         for thread in threads.threads.values_mut().filter(|_| target.was_running()) {
@@ -142,15 +170,50 @@ impl Threads {
                 && let Ok(files) = ThreadFiles::open(task)
                 && let Some(counts) = files.schedule()
             {
-                self.threads.insert(task, Thread::new(files, counts));
+                self.threads.insert(task, Thread::new(files, (procfs::now(), counts)));
             }
         }
         let cost = procfs::own_cpu_time() - used_before;
         self.next_scan = started + LEAST_SCAN_PERIOD.max(cost * SCAN_PERIOD_PER_COST);
     }
 
-    /// Looks at the threads. With a tracer, it also samples those that run.
-    pub fn visit(&mut self, target: &Target, mut tracer: Option<&mut Tracer>, feed: &mut Feed) {
+    /// Adds the threads and the child processes that have been started since the last visit.
+    fn add_newborn(&mut self, now: u64) {
+        let birth = now - MAX_GUESS.min((now - self.last_visit) / 2);
+        for (task, parent) in self.births.candidates().filter_map(procfs::task_and_parent) {
+            let is_followed = |pid: Pid| self.threads.contains_key(&Task { pid, tid: pid.0 });
+            if (is_followed(task.pid) || is_followed(parent))
+                && !self.threads.contains_key(&task)
+                && let Ok(files) = ThreadFiles::open(task)
+            {
+                self.threads.insert(task, Thread::new(files, (birth, Schedule::default())));
+            }
+        }
+    }
+
+    /// Gives up the blocked time that has gone by while we were stopped. It would otherwise be blamed
+    /// on whichever wait is seen next.
+    fn skip_suspension(&mut self) {
+        note("the recorder was suspended, and that time is not counted as waiting");
+        for thread in self.threads.values_mut() {
+            let Some(counts) = thread.files.schedule() else { continue };
+            thread.last.0 = procfs::now();
+            thread.blocked = thread.blocked.max(thread.blocked_so_far(thread.last.0, counts));
+        }
+    }
+
+    /// Looks at the threads. With ptrace, it also samples those that run.
+    pub fn visit(&mut self, target: &Target, sampler: &mut Sampler, feed: &mut Feed) {
+        if suspension::has_ended() {
+            self.skip_suspension();
+        }
+        let now = procfs::now();
+        // The scan comes second, since it does not count what a thread has waited so far.
+        self.add_newborn(now);
+        if now >= self.next_scan {
+            self.scan(target);
+        }
+        self.last_visit = now;
         self.visits += 1;
         let stride = self
             .threads
@@ -160,19 +223,23 @@ impl Threads {
             .div_ceil(IDLE_THREADS_PER_VISIT);
         for index in (0..self.threads.len()).rev() {
             let (&task, thread) = self.threads.get_index_mut(index).expect("the index is in range");
-            let is_stopping = tracer.as_ref().is_some_and(|tracer| tracer.stopping.contains(&task));
+            let is_stopping =
+                sampler.tracer().is_some_and(|tracer| tracer.stopping.contains(&task));
             if is_stopping
-                || (thread.is_waiting && !(index + self.visits).is_multiple_of(stride.max(1)))
+                || (thread.is_idle(now) && !(index + self.visits).is_multiple_of(stride.max(1)))
             {
                 continue;
             }
             let Some(counts) = thread.files.schedule() else {
-                thread.extend_wait(task, 0, thread.last.0, 0, feed);
+                let ended_waiting = thread.is_waiting && self.waits == Waits::Measured;
+                let unseen = if ended_waiting { now.saturating_sub(thread.last.0) } else { 0 };
+                let nanos = MAX_GUESS.min(unseen / 2);
+                thread.extend_wait(task, nanos, thread.last.0 + nanos, 0, feed);
                 self.threads.swap_remove_index(index);
-                tracer.iter_mut().for_each(|tracer| tracer.forget(task, feed));
+                sampler.tracer().into_iter().for_each(|tracer| tracer.forget(task, feed));
                 continue;
             };
-            let looked = self.look_at(task, counts, tracer.as_deref_mut(), feed);
+            let looked = self.look_at(task, counts, sampler, feed);
             let thread = &mut self.threads[index];
             // A thread that is ending refuses too, but it has no program any more.
             let is_refusal =
@@ -181,8 +248,7 @@ impl Threads {
                 thread.is_refused = true;
                 self.refused += 1;
             }
-            if let Some(tracer) =
-                tracer.as_deref_mut().filter(|tracer| tracer.stopping.contains(&task))
+            if let Some(tracer) = sampler.tracer().filter(|tracer| tracer.stopping.contains(&task))
             {
                 let asked = procfs::now();
                 while tracer.stopping.contains(&task) && procfs::now() < asked + STOP_PATIENCE {
@@ -191,17 +257,14 @@ impl Threads {
                 }
             }
         }
-        tracer.into_iter().for_each(|tracer| self.collect(tracer, feed));
-        if procfs::now() >= self.next_scan {
-            self.scan(target);
-        }
+        sampler.tracer().into_iter().for_each(|tracer| self.collect(tracer, feed));
     }
 
     fn look_at(
         &mut self,
         task: Task,
         counts: Schedule,
-        tracer: Option<&mut Tracer>,
+        sampler: &mut Sampler,
         feed: &mut Feed,
     ) -> io::Result<()> {
         let (thread, now) = (&mut self.threads[&task], procfs::now());
@@ -219,7 +282,7 @@ impl Threads {
         if thread.is_waiting {
             return Ok(());
         }
-        match (thread.files.activity()?, tracer) {
+        match (thread.files.activity()?, sampler.tracer()) {
             // It still waits for a CPU. To stop it again now would keep it from ever running.
             (Activity::Runnable, _) if thread.turns_when_resumed == Some(counts.turns) => {}
             (Activity::Runnable, Some(tracer)) => tracer.ask_to_stop(task)?,
@@ -227,22 +290,23 @@ impl Threads {
             // A thread that has ended and has not been waited for has no stack.
             (Activity::Blocked { ip: 0, .. }, _) => {}
             (Activity::Blocked { .. }, _) if !measures_waits => thread.is_waiting = true,
-            (Activity::Blocked { sp, ip }, tracer) => {
+            (Activity::Blocked { sp, ip }, _) => {
                 self.snapshot.set_pointers(sp, ip);
                 memory::copy_stack(task.tid, sp, &mut self.snapshot);
                 // If it has run meanwhile, the stack may be of two moments.
                 if thread.files.schedule() == Some(counts) {
-                    tracer.into_iter().for_each(|tracer| tracer.describe(task, ip, feed));
+                    sampler.describe(task, ip, feed);
                     let nanos = thread.blocked_so_far(now, counts).saturating_sub(thread.blocked);
                     feed.add(self.snapshot.sample(live::blocked(), task, now, nanos));
                     thread.blocked += nanos;
-                    thread.is_waiting = true;
+                    (thread.is_waiting, thread.has_stack) = (true, true);
                 }
             }
         }
         // Until a thread has been seen somewhere, there is no stack to give this time to.
-        let has_been_seen =
-            thread.is_waiting || thread.blocked > 0 || counts.running > 2 * self.interval;
+        let has_perf_sample = matches!(sampler, Sampler::Perf(_))
+            && counts.running > thread.first.1.running + 2 * self.interval;
+        let has_been_seen = thread.has_stack || has_perf_sample;
         let nanos = counts.preempted.saturating_sub(thread.preempted);
         if measures_waits && has_been_seen && nanos >= self.interval {
             feed.continue_thread(task, live::preempted(), now, nanos);
@@ -282,6 +346,7 @@ impl Threads {
                 tracer.describe(task, ip, feed);
                 feed.add(self.snapshot.sample(live::running(), task, now, nanos));
                 thread.running += nanos;
+                thread.has_stack = true;
             }
         }
     }

@@ -10,6 +10,7 @@ use profpipe_symbols::unwind::{FramePointer, Rule, Scratch};
 use profpipe_symbols::{FileOffset, SourceFrame};
 
 use crate::attr::flag;
+use crate::callee::Callee;
 use crate::host::Host;
 use crate::jit::{Clock, CodeId, JitCode, perf_map};
 use crate::kernel::RecordedKernel;
@@ -254,16 +255,26 @@ impl Frames {
         size.unwrap_or(0)
     }
 
-    /// Whether the run-time `address` in `region` can be a return address.
-    pub fn follows_call(&mut self, metadata: &Metadata, region: Region, address: u64) -> bool {
+    /// Whom the instruction before the run-time `address` in `region` calls, as seen from the
+    /// function of `frame`. It is `None` if that is no call, and so `address` no return address.
+    pub fn callee_before(
+        &mut self,
+        metadata: &Metadata,
+        region: Region,
+        address: u64,
+        frame: FrameId,
+    ) -> Option<Callee> {
+        let place = self.places[frame.index()];
         let object = self.object(metadata, region.object);
         let offset = FileOffset(address.wrapping_sub(region.bias));
-        match object.unwind_tables(&self.sources) {
-            Some(tables) => {
-                tables.binary().code_address(offset).is_some_and(|at| tables.follows_call(at))
-            }
-            None => matches!(object.kind, Kind::Jit(_)),
-        }
+        let Some(tables) = object.unwind_tables(&self.sources) else {
+            return matches!(object.kind, Kind::Jit(_)).then_some(Callee::Unknown);
+        };
+        let after_call =
+            tables.binary().code_address(offset).filter(|&at| tables.follows_call(at))?;
+        let in_function = tables.binary().code_address(FileOffset(place.address));
+        let in_function = in_function.filter(|_| place.object == Some(region.object));
+        Some(Callee::before(tables, after_call, in_function))
     }
 
     #[inline]

@@ -14,6 +14,7 @@
 mod address_map;
 mod attr;
 mod batch;
+mod callee;
 mod cursor;
 mod file;
 mod frames;

@@ -4,6 +4,7 @@ use profpipe_stream::limits;
 use profpipe_symbols::Role;
 use profpipe_symbols::unwind::{Cfa, FramePointer, Register, Registers, Rule, Step};
 
+use crate::callee::Callee;
 use crate::cursor::Cursor;
 use crate::frames::{FrameId, Unwinding};
 use crate::record::Mode;
@@ -149,6 +150,10 @@ impl Walk<'_> {
 
     /// A sleeping thread shows only its stack and instruction pointers. A function's frame pointer
     /// is then found from the size of its frame: it points just under a return address.
+    ///
+    /// A frame that has grown by `alloca` also covers the return addresses of dead frames. So a call
+    /// of this very function is believed first, then the place where a frame of fixed size would end,
+    /// and then a call whose target is not known.
     fn find_frame_pointer(
         &mut self,
         frame: FrameId,
@@ -156,14 +161,23 @@ impl Walk<'_> {
         read: impl Fn(u64) -> Option<u64>,
     ) -> Option<u64> {
         let least = sp.checked_add(self.frames.least_frame_size(frame))?;
-        (least..least.checked_add(MAX_VARIABLE_FRAME_BYTES)?).step_by(WORD as usize).find(
-            |&candidate| {
-                let region = read(candidate + WORD)
-                    .and_then(|at| Some((self.user?.get(at.checked_sub(1)?)?.1, at)));
-                region.is_some_and(|(region, address)| {
-                    self.frames.follows_call(self.metadata, region, address)
-                })
-            },
-        )
+        let candidates =
+            (least..least.checked_add(MAX_VARIABLE_FRAME_BYTES)?).step_by(WORD as usize);
+        let (mut first, mut first_unknown) = (None, None);
+        for candidate in candidates {
+            let callee = read(candidate + WORD).and_then(|address| {
+                let (_, region) = self.user?.get(address.checked_sub(1)?)?;
+                self.frames.callee_before(self.metadata, region, address, frame)
+            });
+            match callee {
+                None => continue,
+                Some(Callee::ThisFunction) => return Some(candidate),
+                Some(Callee::Unknown) if candidate == least => return Some(candidate),
+                Some(Callee::Unknown) => first_unknown = first_unknown.or(Some(candidate)),
+                Some(Callee::AnotherFunction) => {}
+            }
+            first = first.or(Some(candidate));
+        }
+        first.filter(|&first| first == least).or(first_unknown).or(first)
     }
 }

@@ -17,6 +17,10 @@
 //!
 //! # How a stack is found
 //!
+//! Each hooked function begins by pushing `rbp` under its return address, and passes the address of
+//! those two words on as an [`EntryFrame`](unwind::EntryFrame). The walk starts from there, so our
+//! own frames are never unwound.
+//!
 //! The program need not have frame pointers, so the stack is unwound with the compiler's unwind
 //! tables (`.eh_frame`). The library never reads those tables. For each return address that it has
 //! not seen before, it sends the request `GetUnwindRule` and sleeps. The recorder finds the file

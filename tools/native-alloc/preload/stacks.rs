@@ -3,6 +3,8 @@
 //! Stacks are told apart by a 64-bit hash of their owner and their frame ids alone. So the usual
 //! case, a stack that is already known, compares no frames. A new stack is walked again to store
 //! them. One stack can have several entries, whose samples then add up.
+//!
+//! A stack's *owner* is the only process that counts in it, or `NO_PROCESS` if processes share it.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

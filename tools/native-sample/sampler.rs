@@ -1,0 +1,37 @@
+//! The way in which samples are taken.
+
+use std::time::Duration;
+
+use profpipe_perf::Task;
+
+use super::feed::Feed;
+use super::perf_events::PerfEvents;
+use super::ptrace::Tracer;
+
+pub enum Sampler {
+    Perf(PerfEvents),
+    Ptrace(Tracer),
+}
+
+impl Sampler {
+    pub fn tracer(&mut self) -> Option<&mut Tracer> {
+        if let Self::Ptrace(tracer) = self { Some(tracer) } else { None }
+    }
+
+    /// Brings the name and the mappings of a thread that is at `ip` up to date. It may have started
+    /// another program or loaded a library just before it came there.
+    pub fn describe(&mut self, task: Task, ip: u64, feed: &mut Feed) {
+        match self {
+            Self::Perf(events) => events.drain(feed),
+            Self::Ptrace(tracer) => tracer.describe(task, ip, feed),
+        }
+    }
+
+    /// How long it may be left alone.
+    pub fn longest_pause(&self) -> Duration {
+        match self {
+            Self::Perf(events) => events.drain_period(),
+            Self::Ptrace(tracer) => tracer.longest_pause(),
+        }
+    }
+}
