@@ -47,6 +47,25 @@ fn shares(s: &Scratch, profile: &str, kernel: Kernel) -> (BTreeMap<String, f64>,
     )
 }
 
+/// Adds up the shares of names that are one function in `program`, if that was built here. perf and
+/// we may choose different ones.
+fn join_aliases(
+    s: &Scratch,
+    program: &str,
+    shares: BTreeMap<String, f64>,
+) -> BTreeMap<String, f64> {
+    let symbols = s.ok(&format!("if [ -f {program} ]; then nm --defined-only {program}; fi"));
+    let symbols: Vec<(&str, &str)> =
+        symbols.lines().filter_map(|line| Some((line.get(..16)?, line.get(19..)?))).collect();
+    let mut joined = BTreeMap::new();
+    for (name, share) in shares {
+        let address = symbols.iter().find(|symbol| symbol.1 == name).map(|symbol| symbol.0);
+        let first = symbols.iter().find(|symbol| Some(symbol.0) == address);
+        *joined.entry(first.map_or(name, |symbol| symbol.1.to_owned())).or_default() += share;
+    }
+    joined
+}
+
 /// perf watches the very run that we sample, so that the two differ by chance alone. That may be by
 /// 3 points, or by 4 standard errors where a busy machine leaves ptrace few samples.
 fn check_against_perf(s: &Scratch, name: &str, command: &str) {
@@ -57,6 +76,7 @@ fn check_against_perf(s: &Scratch, name: &str, command: &str) {
         ));
         let ((ours, our_count), (theirs, their_count)) =
             (shares(s, "ours", kernel), shares(s, "theirs", kernel));
+        let (ours, theirs) = (join_aliases(s, name, ours), join_aliases(s, name, theirs));
         let mut largest: Vec<(&String, &f64)> = theirs.iter().collect();
         largest.sort_by(|a, b| b.1.total_cmp(a.1));
         assert!(largest.len() >= 5 && our_count > 50.0, "{command}: {our_count} {largest:?}");

@@ -71,7 +71,9 @@ fn check_functions(s: &Scratch, perf: &str, program: &str, profile: &str) {
                 return None;
             };
             let share: f64 = cum.trim_end_matches('%').parse().unwrap();
-            (object == name).then(|| (symbol[4..].to_owned(), flat.parse().unwrap(), share))
+            // `_init` has no size, so perf stretches it over the PLT stubs that follow it.
+            (object == name && &symbol[4..] != "_init")
+                .then(|| (symbol[4..].to_owned(), flat.parse().unwrap(), share))
         })
         .collect();
     let stacks = stacks(s, profile);
