@@ -100,6 +100,13 @@ for peer in "$@"; do
     v8-heap-parser) install_heap_parser ;;
     playwright-core | oxlint | speedscope) npm_install "$peer@1" && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
     express) npm_install express@5 && ln -sf ../node_modules/express "$peers/bin/" ;;
+    asc) npm_install assemblyscript@0.28 && ln -sf ../node_modules/.bin/asc "$peers/bin/" ;;
+    jco) npm_install --ignore-scripts @bytecodealliance/jco@1 && ln -sf ../node_modules/.bin/jco "$peers/bin/" ;;
+    sql.js) npm_install sql.js@1 && ln -sf ../node_modules/sql.js "$peers/bin/" ;;
+    zig)
+        python3 -m pip install -q --target "$peers/zig" 'ziglang==0.17.*'
+        ln -sf ../zig/ziglang/zig "$peers/bin/"
+        ;;
     tsc) npm_install typescript@5 @types/node@22 && ln -sf ../node_modules/.bin/tsc "$peers/bin/" ;;
     devtools) npm_install @paulirish/trace_engine@0.0.71 && ln -sf ../node_modules/@paulirish/trace_engine "$peers/bin/devtools" ;;
     *) echo "unknown peer: $peer" >&2; exit 2 ;;

@@ -1,4 +1,5 @@
-// Runs a WebAssembly module under Node, with WASI and the imports that MoonBit's moonrun supplies.
+// Runs a WebAssembly module under Node, with WASI, the imports that MoonBit's moonrun supplies, and
+// AssemblyScript's.
 // Usage: node wasm-host.cjs MODULE [ARGS...]
 "use strict";
 const fs = require("node:fs");
@@ -99,13 +100,104 @@ function files() {
     get_file_content: () => last.content,
     get_dir_files: () => last.names,
     get_error_message: () => last.error,
+    // Older libraries use these, which throw where a file cannot be used.
+    env_get_var: (/** @type {string} */ name) => process.env[name] ?? "",
+    read_file_to_string: (/** @type {string} */ path) => fs.readFileSync(path, "utf8"),
+    read_file_to_bytes: (/** @type {string} */ path) => fs.readFileSync(path),
+    read_dir: (/** @type {string} */ path) => fs.readdirSync(path),
+    write_string_to_file: fs.writeFileSync,
+    write_bytes_to_file: fs.writeFileSync,
+    create_dir: (/** @type {string} */ path) => fs.mkdirSync(path, { recursive: true }),
+    remove_file: fs.unlinkSync,
+    remove_dir: (/** @type {string} */ path) => fs.rmSync(path, { recursive: true }),
+    is_file: (/** @type {string} */ path) => fs.existsSync(path) && fs.statSync(path).isFile(),
+    is_dir: (/** @type {string} */ path) => fs.existsSync(path) && fs.statSync(path).isDirectory(),
+    jsvalue_is_string: (/** @type {unknown} */ value) => typeof value === "string",
+    array_len: (/** @type {string[]} */ items) => items.length,
+    array_get: (/** @type {string[]} */ items, /** @type {number} */ index) => items[index],
   };
 }
 
-/** @param {{ state: number }} generator @param {number} bound @returns {number} */
-function random(generator, bound) {
-  generator.state = (Math.imul(generator.state, 1664525) + 1013904223) >>> 0;
-  return Math.floor((generator.state / 2 ** 32) * bound);
+/** @returns {Namespace} Arrays of bytes that the host holds for the module. */
+function byteArrays() {
+  const memory = new WebAssembly.Memory({ initial: 1 });
+  /** @type {Record<string, (...args: any[]) => unknown>} */
+  const functions = {
+    new: (length) => Buffer.alloc(length),
+    from_memory: (start, length) => Buffer.from(new Uint8Array(memory.buffer, start, length)),
+    length: (array) => array.length,
+    get: (array, index) => array[index],
+    set: (array, index, value) => void (array[index] = value),
+    copy: (to, at, from, start, length) => Buffer.prototype.copy.call(from, to, at, start, start + length),
+    fill: (array, start, value, length) => array.fill(value, start, start + length),
+    equals: (first, second) => Buffer.compare(first, second) === 0,
+    asString: (array, start, length) => Buffer.from(array.subarray(start, start + length)).toString("utf16le"),
+  };
+  return { ...functions, memory };
+}
+
+/** @param {number} word @param {number} bits @returns {number} */
+const rotateLeft = (word, bits) => (word << bits) | (word >>> (32 - bits));
+
+/**
+ * The numbers of moonrun's generator, which is ChaCha with 12 rounds and a key from PCG32.
+ * @param {number | bigint} seed @returns {Generator<number, never>}
+ */
+function* randomWords(seed) {
+  let state = BigInt(seed);
+  const key = Array.from({ length: 8 }, () => {
+    state = BigInt.asUintN(64, state * 6364136223846793005n + 11634580027462260723n);
+    return rotateLeft(Number(BigInt.asUintN(32, ((state >> 18n) ^ state) >> 27n)), 32 - Number(state >> 59n));
+  });
+  const constants = new Uint32Array(Uint8Array.from(Buffer.from("expand 32-byte k")).buffer);
+  for (let counter = 0; ; counter++) {
+    const input = Uint32Array.of(...constants, ...key, counter, counter / 2 ** 32, 0, 0);
+    const block = input.slice();
+    // Each round mixes the four columns, or else the four diagonals.
+    for (let step = 0; step < 12 * 4; step++) {
+      const [a, b, c, d] = [0, 1, 2, 3].map((row) => 4 * row + ((step + (step & 4 ? row : 0)) % 4));
+      for (const [sum, term, mixed, bits] of [[a, b, d, 16], [c, d, b, 12], [a, b, d, 8], [c, d, b, 7]]) {
+        block[sum] += block[term];
+        block[mixed] = rotateLeft(block[mixed] ^ block[sum], bits);
+      }
+    }
+    yield* block.map((word, index) => word + input[index]);
+  }
+}
+
+/** A number below `bound`. Words that would favour some are skipped. @param {Generator<number, never>} words @param {number} bound @returns {number} */
+function random(words, bound) {
+  if (bound <= 0) throw new RangeError("a random number needs a bound above 0");
+  const limit = BigInt((bound << Math.clz32(bound)) >>> 0);
+  for (;;) {
+    const product = BigInt(words.next().value) * BigInt(bound);
+    if (BigInt.asUintN(32, product) < limit) return Number(product >> 32n);
+  }
+}
+
+/** @returns {Namespace} What AssemblyScript's standard library expects. */
+function assemblyScript() {
+  /** A string is in UTF-16, after its length in bytes. @param {number} address @returns {string} */
+  const text = (address) => {
+    const memory = Reflect.get(globalThis, "wasmInstance")?.exports.memory;
+    if (!memory || address < 4) return "null";
+    const bytes = Buffer.from(memory.buffer);
+    return bytes.toString("utf16le", address, address + bytes.readUInt32LE(address - 4));
+  };
+  /** @type {Record<string, (...args: number[]) => unknown>} */
+  const imports = {
+    abort: (message, file, line, column) => fail(`${text(message)} in ${text(file)}:${line}:${column}`, TRAPPED),
+    trace: (message, count, ...numbers) => console.log(text(message), ...numbers.slice(0, count)),
+    seed: () => Math.ceil(Math.random() * 2 ** 32),
+    "Math.random": Math.random,
+    "Date.now": Date.now,
+    "performance.now": () => performance.now(),
+    "console.assert": (holds, message) => console.assert(Boolean(holds), text(message)),
+  };
+  for (const name of ["log", "info", "debug", "warn", "error", "time", "timeLog", "timeEnd"]) {
+    imports[`console.${name}`] = (address) => Reflect.get(console, name)(text(address));
+  }
+  return imports;
 }
 
 /** @returns {Record<string, Namespace>} */
@@ -122,6 +214,8 @@ function moonbit() {
         throw new exceptions.Exception(tag, []);
       },
     },
+    "ffi-bytes": byteArrays(),
+    env: assemblyScript(),
     __moonbit_fs_unstable: files(),
     __moonbit_io_unstable: {
       write_char: (/** @type {number} */ fd, /** @type {number} */ code) => write(fd === 2 ? 2 : 1, code),
@@ -136,7 +230,7 @@ function moonbit() {
       instant_elapsed_as_secs_f64: (/** @type {{ at: number }} */ instant) => (performance.now() - instant.at) / 1000,
     },
     __moonbit_rand_unstable: {
-      stdrng_seed_from_u64: (/** @type {number | bigint} */ seed) => ({ state: Number(seed) >>> 0 }),
+      stdrng_seed_from_u64: randomWords,
       stdrng_gen_range: random,
     },
     wasi_snapshot_preview1: { proc_exit: exit },
@@ -174,7 +268,8 @@ function main() {
     : undefined;
   imports.wasi_snapshot_preview1 = { ...wasi?.wasiImport, ...imports.wasi_snapshot_preview1 };
   for (const { module, name } of wanted) {
-    (imports[module] ??= {})[name] ??= () => fail(`it called ${module}.${name}, which is not supplied`, TRAPPED);
+    const advice = /^moonbit(lang\/|_v0|:ffi)/.test(module) ? "only moonrun supplies; profile its native build instead" : "is not supplied";
+    (imports[module] ??= {})[name] ??= () => fail(`it called ${module}.${name}, which ${advice}`, TRAPPED);
   }
   process.prependListener("exit", () => (flush(1), flush(2)));
   try {
@@ -187,6 +282,8 @@ function main() {
     else start();
   } catch (error) {
     const why = error instanceof Error ? error.message : "an exception was not caught";
+    const frames = error instanceof WebAssembly.RuntimeError ? (error.stack ?? "").split("\n") : [];
+    frames.filter((frame) => frame.includes("wasm://")).forEach((frame) => console.error(frame));
     fail(why, error instanceof WebAssembly.LinkError ? CANNOT_RUN : TRAPPED);
   }
 }

@@ -68,6 +68,9 @@ impl Case {
 
 const MODULES: &str = "cp $DATA/moonbit/artifacts/*.release.wasm .";
 
+/// A module of several megabytes, which has nothing to do when its input is empty.
+const GO_MODULE: &str = "CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go build -o gofmt.wasm cmd/gofmt";
+
 /// Each recorder against its own plain run, so that two versions of wasmtime are not compared.
 fn wasm() -> Vec<Case> {
     let mut cases = Vec::new();
@@ -97,6 +100,7 @@ fn wasm() -> Vec<Case> {
         }
         if module.starts_with("json") {
             cases.push(against("wasm-calls --count-only", "wasm-sample", "2x").equal());
+            cases.push(against("wasm-calls --sampled", "wasm-sample", "2x").equal());
             cases.push(against("wasm-calls", "wasm-sample", "").equal().rounds(1));
         }
         for tool in ["moon-pprof profile", "moon-pprof memprofile"]
@@ -105,6 +109,14 @@ fn wasm() -> Vec<Case> {
         {
             cases.push(against(tool, "moon-pprof profile", "").rounds(1));
         }
+    }
+    for tool in ["wasm-sample", "wasm-calls --count-only"] {
+        let (cached, fresh) =
+            (format!("{tool} -o out gofmt.wasm"), format!("{tool} --no-cache -o out gofmt.wasm"));
+        cases.push(
+            case(&format!("start of {tool}, cached"), &[GO_MODULE], &cached, &fresh, "10x")
+                .rounds(5),
+        );
     }
     cases
 }

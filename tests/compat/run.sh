@@ -23,7 +23,7 @@ sed -i -E -e "s|path = \"common/|path = \"$root/common/|" \
     -e '/^(default-)?members = /d' -e 's/^name = "profpipe"$/name = "profpipe-released"/' \
     -e 's/^\[\[bin\]\]$/[[example]]/' Cargo.toml
 cp "$root/Cargo.lock" .
-export CARGO_TARGET_DIR=$today/..
+export CARGO_TARGET_DIR=$today/.. XDG_CACHE_HOME=$old/cache
 echo "Compiling the released tools against today's libraries"
 "$cargo" build --release --quiet --examples
 

@@ -7,6 +7,9 @@ const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
     build() { cc -O2 -g -fno-omit-frame-pointer app.c \"$@\"; }
     build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=1500000 -DLEAK -o worse; build -DSERVER -DWORK=100 -o server";
 
+const LOADER: &str = "WebAssembly.instantiate(require('fs').readFileSync('app.wasm'), new Proxy({}, { get: () => new Proxy({}, { get: () => () => 0 }) }))
+    .then((it) => it.instance.exports._start());";
+
 /// Standard output is a file, since perf would send its data down a pipe. Nothing waits 30 seconds.
 #[track_caller]
 fn run(s: &Scratch, commands: &str) -> String {
@@ -22,6 +25,7 @@ fn the_examples_run() {
         ("app.raku", &"sub square($n) { $n * $n }\nsay square(7);\n"),
         ("package.json", &r#"{"scripts":{"build":"node app.js"}}"#),
         (".npmrc", &"update-notifier=false\n"),
+        ("loader.cjs", &LOADER),
         ("offcpu.folded", &"main;read 1200\n"),
     ]);
     s.ok(&format!("{PROGRAMS}; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json; cd $FIXTURES/moonbit

@@ -22,3 +22,4 @@ mod node_tree;
 mod perf;
 mod perf_data;
 mod wasm;
+mod wasm_hosts;

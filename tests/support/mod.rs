@@ -91,6 +91,7 @@ impl Scratch {
         let mut command = Command::new("bash");
         command.args(["-c", script]).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("PATH", path).env("FIXTURES", format!("{ROOT}/fixtures"));
+        command.env("XDG_CACHE_HOME", format!("{}/cache", env!("CARGO_TARGET_TMPDIR")));
         command.env("TESTS", format!("{ROOT}/tests"));
         command.env("NODE_PATH", format!("{ROOT}/target/peers/node_modules"));
         command.env_remove("DEBUGINFOD_URLS").env_remove("NO_COLOR").env("TERM", "xterm");

@@ -49,6 +49,10 @@ mod wasm_alloc;
 #[cfg(feature = "wasm")]
 mod wasm_calls;
 #[cfg(feature = "wasm")]
+mod wasm_components;
+#[cfg(feature = "wasm")]
 mod wasm_host;
 #[cfg(feature = "wasm")]
 mod wasm_sample;
+#[cfg(feature = "wasm")]
+mod wasm_start;

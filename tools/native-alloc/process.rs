@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -73,20 +72,6 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
     Err(Error::new(format!("{why}, so no hook can be preloaded")).remedy(PRELOAD_REMEDY))
 }
 
-/// If we were started with SIGCHLD ignored, the kernel would discard the program's status. This
-/// undoes that for us, and leaves it as it was for the program.
-fn keep_child_statuses(program: &mut Command) {
-    // SAFETY: no handler is installed, and `signal` may be called between fork and exec.
-    unsafe {
-        if libc::signal(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN {
-            program.pre_exec(|| {
-                libc::signal(libc::SIGCHLD, libc::SIG_IGN);
-                Ok(())
-            });
-        }
-    }
-}
-
 /// Starts the program. Also returns the library's file, which must stay open while the program
 /// runs.
 pub fn start(command: &[OsString], shared: &str) -> Result<(Program, File)> {
@@ -99,6 +84,5 @@ pub fn start(command: &[OsString], shared: &str) -> Result<(Program, File)> {
     }
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).env("LD_PRELOAD", preload).env(PATH_VARIABLE, shared);
-    keep_child_statuses(&mut program);
     Ok((Program::start(&mut program)?, library))
 }

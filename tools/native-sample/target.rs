@@ -4,11 +4,13 @@
 //! thread that waits for a child would also be told each time that ptrace stops it.
 
 use std::ffi::OsString;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
 use profpipe_io::{Error, Result};
-use profpipe_process::{adopt_orphans, outcome_of, process_tree, stop_descendants, survivors};
+use profpipe_process::{
+    adopt_orphans, keep_child_statuses, outcome_of, process_tree, stop_descendants, survivors,
+};
 use profpipe_stream::Outcome;
 
 use super::procfs::{self, CpuTime};
@@ -119,20 +121,6 @@ impl Drop for Target {
                 // SAFETY: the call takes only integers.
                 unsafe { libc::kill(pid.cast_signed(), libc::SIGKILL) };
             }
-        }
-    }
-}
-
-/// If we were started with SIGCHLD ignored, the kernel would discard the program's status. This
-/// undoes that for us, and leaves it as it was for the program.
-fn keep_child_statuses(program: &mut Command) {
-    // SAFETY: no handler is installed, and `signal` may be called between fork and exec.
-    unsafe {
-        if libc::signal(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN {
-            program.pre_exec(|| {
-                libc::signal(libc::SIGCHLD, libc::SIG_IGN);
-                Ok(())
-            });
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::binaries::{Binaries, ObjectId};
 use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, Object, Unplaced, Witness};
 use crate::names::{self, Spelling};
 use crate::source_maps::SourceMaps;
+use crate::wasm::WasmBuilds;
 
 /// The kernel has the upper half of the addresses.
 const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
@@ -54,6 +55,7 @@ enum Caller {
 pub struct Symbolizer {
     pub binaries: Binaries,
     pub maps: SourceMaps,
+    pub modules: WasmBuilds,
     unnamed: Unnamed,
     /// For each role.
     outcomes: [IdMap<LocationId, Outcome>; 2],
@@ -97,9 +99,24 @@ fn known_lines<'a>(profile: &Profile, location: &'a Location) -> &'a [Line] {
 }
 
 impl Symbolizer {
-    pub fn new(binaries: Binaries, maps: SourceMaps, unnamed: Unnamed) -> Self {
+    pub fn new(
+        binaries: Binaries,
+        maps: SourceMaps,
+        modules: WasmBuilds,
+        unnamed: Unnamed,
+    ) -> Self {
         let (outcomes, conventions, spelling, lessons, troubles) = Default::default();
-        Self { binaries, maps, unnamed, outcomes, conventions, spelling, lessons, troubles }
+        Self {
+            binaries,
+            maps,
+            modules,
+            unnamed,
+            outcomes,
+            conventions,
+            spelling,
+            lessons,
+            troubles,
+        }
     }
 
     pub fn stack(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) -> Result<()> {
@@ -183,7 +200,8 @@ impl Symbolizer {
             Outcome { location: id, caller: Caller::Called, printed_as: 1, waits_since: None };
         let location = profile[id].clone();
         let is_complete = location.address == 0 || location.lines.iter().any(|line| line.line != 0);
-        if let Some(mapped) = self.maps.apply(profile, id) {
+        let in_module = self.modules.apply(profile, id)?;
+        if let Some(mapped) = self.maps.apply(profile, in_module.unwrap_or(id)).or(in_module) {
             outcome.location = mapped;
         } else if is_kernels(profile, &location)
             && location.mapping.is_none_or(|it| !has_addresses(profile[it]))

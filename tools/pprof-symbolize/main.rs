@@ -7,6 +7,7 @@ mod moonbit_closures;
 mod names;
 mod script;
 mod source_maps;
+mod wasm;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ use profpipe_query::Fate;
 use binaries::Binaries;
 use locations::{Symbolizer, Unnamed};
 use source_maps::SourceMaps;
+use wasm::WasmBuilds;
 
 /// Give addresses their functions, files and lines, from ELF symbols, DWARF and source maps.
 #[derive(Parser)]
@@ -29,7 +31,7 @@ use source_maps::SourceMaps;
 struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// Use FILE for the object with its build id or name, or else for a program with no build id
+    /// Use FILE for the object with its build id or name, or else for a program with no build id; it may be a wasm module or a symbol map too
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     binary: Vec<PathBuf>,
     /// Look for objects and debug files under DIR first
@@ -45,17 +47,20 @@ struct Args {
     output: StreamOutput,
 }
 
-fn run(args: Args) -> Result<()> {
+fn run(mut args: Args) -> Result<()> {
     let out = args.output.start()?;
+    let modules = WasmBuilds::take(&mut args.binary)?;
     let mut symbolizer = Symbolizer::new(
         Binaries::new(&args.binary, &args.symfs)?,
         SourceMaps::new(&args.source_map)?,
+        modules,
         if args.split_unnamed { Unnamed::SplitByFunction } else { Unnamed::Left },
     );
     let (out, profile) = args.inputs.profiles()?.transform_unfinished(out, |profile, sample| {
         symbolizer.stack(profile, &mut sample.stack).map(|()| Fate::Keep)
     })?;
     symbolizer.binaries.check()?;
+    symbolizer.modules.check()?;
     out.finish(&profile)?;
     symbolizer.warn();
     Ok(())

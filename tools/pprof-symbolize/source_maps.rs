@@ -30,6 +30,11 @@ impl Language {
     }
 }
 
+/// Whether a path or a URL is that of a WebAssembly module.
+pub fn is_module(url: &str) -> bool {
+    Language::of(url) == Some(Language::Wasm)
+}
+
 /// Without a URL's query and fragment. A path may have those characters in it.
 fn path_of(url: &str) -> &str {
     url.split(['?', '#']).next().filter(|_| url.contains("://")).unwrap_or(url)

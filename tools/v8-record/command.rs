@@ -7,10 +7,10 @@ use std::path::Path;
 use std::process::Command;
 
 use profpipe_io::{Error, Result};
+use profpipe_process::node_preload::Preload;
 use profpipe_v8::WASM_HOST;
 
 use crate::Args;
-use crate::preload::Preload;
 
 /// Linux reads no more of a `#!` line.
 const HEAD_BYTES: u64 = 256;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use profpipe_cli::OutputPath;
 use profpipe_io::{Error, Launch, Output, Result, StreamOut, note, plural, warn, warn_incomplete};
+use profpipe_process::node_preload::{ENTRY, HOOKS, Preload};
 use profpipe_process::{Program, Stopwatch, survivors};
 use profpipe_stream::{Header, Outcome};
 
@@ -16,13 +17,12 @@ use crate::census::{Census, is_running};
 use crate::collector::Collector;
 use crate::command::{self, Kind};
 use crate::plan::{Plan, SNAPSHOT_PRIMER};
-use crate::preload::{ENTRY, Preload};
 use crate::records::{self, Progress, Summary, ThreadFile};
 
 const SCRIPTS: [(&str, &str); 7] = [
     (ENTRY, include_str!("agent/preload.cjs")),
     ("agent.cjs", include_str!("agent/agent.cjs")),
-    ("hooks.cjs", include_str!("agent/hooks.cjs")),
+    ("hooks.cjs", HOOKS),
     ("inherit.cjs", include_str!("agent/inherit.cjs")),
     ("sampler.cjs", include_str!("agent/sampler.cjs")),
     ("threads.cjs", include_str!("agent/threads.cjs")),

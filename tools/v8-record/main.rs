@@ -14,7 +14,6 @@ mod launch;
 #[cfg(unix)]
 mod plan;
 #[cfg(unix)]
-mod preload;
 #[cfg(unix)]
 mod records;
 

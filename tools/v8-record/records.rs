@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use profpipe_analysis::Thread;
 use profpipe_io::{Error, Result};
+use profpipe_process::node_preload::Preload;
 use serde::Deserialize;
 
 use crate::collector::Collector;
-use crate::preload::Preload;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]

@@ -1,6 +1,6 @@
 //! The added code that follows blocks from their allocation to their free.
 //!
-//! It uses a *shadow* memory, as large as the guest's could ever be. At the address of each live
+//! It uses a *shadow* memory, which grows to hold the highest address so far. At the address of each live
 //! block it has an entry of 8 bytes: the block's size in the high half, and the address of its
 //! slot's `FREED` counters, which is never 0, in the low one. Only the pages that are touched cost
 //! anything. A block that is not aligned to 8 bytes could overlap its neighbour there, so the host
@@ -12,18 +12,29 @@
 use wasm_encoder::ValType::{I32, I64};
 use wasm_encoder::{BlockType, Function, InstructionSink};
 
+use crate::counting::{Allocation, Frees};
 use crate::runtime::{
-    ALLOCATED, Allocation, FREED, Frees, HIGHEST, HostCall, IN_USE, PEAK, Runtime, SAVED,
-    SAVED_PEAK, TEMPORARY, at,
+    ALLOCATED, FREED, HIGHEST, HostCall, IN_USE, PEAK, Runtime, SAVED, SAVED_PEAK, TEMPORARY, at,
 };
 
 const SHADOW_ENTRY_BYTES: i32 = 8;
+const LOG2_PAGE_BYTES: i32 = 16;
 /// Where an entry has the size.
 const SIZE_SHIFT: i64 = 32;
 
 /// Pushes whether the local `pointer` has no shadow entry of its own.
 fn push_is_unaligned(code: &mut InstructionSink<'_>, pointer: u32) {
     code.local_get(pointer).i32_const(SHADOW_ENTRY_BYTES - 1).i32_and();
+}
+
+fn push_page(code: &mut InstructionSink<'_>, pointer: u32) {
+    code.local_get(pointer).i32_const(LOG2_PAGE_BYTES).i32_shr_u();
+}
+
+/// Pushes whether the local `pointer` is past the end of the shadow memory.
+fn push_is_uncovered(code: &mut InstructionSink<'_>, shadow: u32, pointer: u32) {
+    push_page(code, pointer);
+    code.memory_size(shadow).i32_ge_u();
 }
 
 impl Runtime {
@@ -59,23 +70,33 @@ impl Runtime {
         code.i64_store(field(SAVED_PEAK)).end();
     }
 
-    /// Counts an allocation, and remembers its block if frees are followed. `pointer` is an `i32`
-    /// local, and `scratch` an `i64` one. This is part of each hook, since a call would cost as much.
-    pub fn emit_track_block(
+    /// Grows the shadow memory to hold the local `pointer`.
+    fn emit_cover(&self, code: &mut InstructionSink<'_>, shadow: u32, pointer: u32) {
+        push_is_uncovered(code, shadow, pointer);
+        code.if_(BlockType::Empty);
+        push_page(code, pointer);
+        code.i32_const(1).i32_add().memory_size(shadow).i32_sub().memory_grow(shadow);
+        code.i32_const(-1).i32_eq().if_(BlockType::Empty);
+        self.emit_host_call(code, HostCall::OutOfMemory);
+        code.end().end();
+    }
+
+    /// Counts an allocation, and remembers its block.
+    pub fn emit_follow_block(
         &self,
         code: &mut InstructionSink<'_>,
+        shadow: u32,
         locals: Allocation,
         pointer: u32,
         scratch: u32,
     ) {
-        let (Some(shadow), Frees::Followed { peak, temporary }) = (self.shadow, self.frees) else {
-            return self.emit_record(code, locals);
-        };
+        let Frees::Followed { peak, temporary } = self.added.frees else { return };
+        self.emit_cover(code, shadow, pointer);
         let (Allocation { size, slot, .. }, total, entry) = (locals, scratch, scratch);
         // An arena reuses an address without a free. Count the block that was there as freed.
         push_is_unaligned(code, pointer);
         code.local_get(pointer).i32_const(-SHADOW_ENTRY_BYTES).i32_and().i32_load(at(shadow, 0));
-        code.i32_or().if_(BlockType::Empty).local_get(pointer).call(self.free_block).end();
+        code.i32_or().if_(BlockType::Empty).local_get(pointer).call(self.added.free_block).end();
 
         self.emit_record(code, locals);
         if peak {
@@ -114,14 +135,17 @@ impl Runtime {
         let [pointer, slot, entry, size] = [0, 1, 2, 3];
         let mut function = Function::new([(1, I32), (2, I64)]);
         let code = &mut function.instructions();
-        let (Some(shadow), Frees::Followed { peak, temporary }) = (self.shadow, self.frees) else {
+        let (Some(shadow), Frees::Followed { peak, temporary }) = (self.shadow, self.added.frees)
+        else {
             code.end();
             return function;
         };
         // Return if the allocator itself is freeing, as realloc does.
-        code.global_get(self.in_allocator).br_if(0);
+        code.global_get(self.added.in_allocator).br_if(0);
 
         // Take the block's entry, and return if no block is known at this address.
+        push_is_uncovered(code, shadow, pointer);
+        code.br_if(0);
         push_is_unaligned(code, pointer);
         code.if_(BlockType::Empty).local_get(pointer);
         self.emit_host_call(code, HostCall::FreeUnaligned);

@@ -9,9 +9,10 @@ use profpipe_analysis::SliceSet;
 use profpipe_heap::{Allocations, Ledger, Usage};
 use profpipe_io::Result;
 use profpipe_stream::{Id, IdMap, Label, LocationId, keys, typed_id};
-use profpipe_wasm::{Host, Probe, SharedMemory, Symbols};
-use wasmtime::{Caller, Func, Instance, Ref, Store, WasmBacktrace, format_err};
+use profpipe_wasm::{Host, Probe, RecorderFailure, SharedMemory, Symbols};
+use wasmtime::{Caller, Func, Instance, Ref, Store, Val, WasmBacktrace, format_err};
 
+use crate::counting::CONTEXT_EXPORT;
 use crate::rewrite::{Rewritten, Site, SiteId};
 use crate::runtime::{
     ALLOCATED, BYTES, COUNTERS_EXPORT, FREED, FULL_FLAG, HIGHEST, HOST_EXPORT, HostCall, IN_USE,
@@ -134,14 +135,12 @@ impl Counters {
 
     /// The sites on the guest's stack, leaf first. Frames of the added functions have none.
     fn backtrace(&self, caller: &Caller<'_, Host>) -> Vec<SiteId> {
-        let calls = &self.module.calls;
-        let site_at = |offset: usize| {
-            let index = calls.binary_search_by_key(&offset, |&(offset, _)| offset).ok()?;
-            Some(calls[index].1)
-        };
         let backtrace = WasmBacktrace::force_capture(caller);
-        let mut stack: Vec<SiteId> =
-            backtrace.frames().iter().filter_map(|frame| site_at(frame.module_offset()?)).collect();
+        let mut stack: Vec<SiteId> = backtrace
+            .frames()
+            .iter()
+            .filter_map(|frame| self.module.site_at(frame.module_offset()?))
+            .collect();
         if stack.is_empty() || backtrace.frames().len() >= MAX_DEPTH {
             stack.push(unknown_callers());
         }
@@ -182,15 +181,11 @@ impl Counters {
         ledger.write_usage(now, highest, counts, |profile, stack, sample| {
             let sites = &state.stacks[stack];
             for &id in sites {
-                sample.stack.push(state.locations.memo(id, || {
-                    match self.module.sites[id.index()] {
-                        Site::Code { function, offset, .. } => {
-                            symbols.location(profile, function, Some(offset))
-                        }
-                        Site::Instantiation { .. } => profile.frame("(global initializers)", "", 0),
-                        Site::UnknownCallers => profile.frame("(unknown callers)", "", 0),
-                    }
-                }));
+                sample.stack.push(
+                    state
+                        .locations
+                        .memo(id, || self.module.sites[id.index()].location(profile, symbols)),
+                );
             }
             let type_name = self.module.sites[sites[0].index()].type_name();
             sample
@@ -199,14 +194,14 @@ impl Counters {
         })
     }
 
-    /// A warning for the user, if some stacks were cut down to their leaves.
-    pub fn caveat(&self) -> Option<String> {
-        self.lock().was_full.then(|| {
-            "the limit on distinct stacks was reached; totals and leaves are exact, and later stacks \
-             have (unknown callers)"
-                .to_owned()
-        })
+    /// Whether some stacks were cut down to their leaves.
+    pub fn was_full(&self) -> bool {
+        self.lock().was_full
     }
+}
+
+fn out_of_memory() -> wasmtime::Result<()> {
+    Err(RecorderFailure("there is no memory left to follow its blocks").into())
 }
 
 impl Probe for Counters {
@@ -229,6 +224,7 @@ impl Probe for Counters {
             (HostCall::NewStack, Func::wrap(&mut *store, new_stack)),
             (HostCall::TrackUnaligned, Func::wrap(&mut *store, track_unaligned)),
             (HostCall::FreeUnaligned, Func::wrap(&mut *store, free_unaligned)),
+            (HostCall::OutOfMemory, Func::wrap(&mut *store, out_of_memory)),
         ] {
             table.set(&mut *store, call as u64, Ref::Func(Some(function)))?;
         }
@@ -246,6 +242,12 @@ impl Probe for Counters {
             state.settled[stack.index()].counts.allocated += allocated;
         }
         Ok(())
+    }
+
+    /// Each call from the host starts with the same hash, so that its stacks are the same ones.
+    fn before_call(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
+        let context = instance.get_global(&mut *store, CONTEXT_EXPORT);
+        context.map_or(Ok(()), |context| context.set(store, Val::I64(0)))
     }
 
     fn detach(&mut self) {

@@ -14,7 +14,8 @@ use wasm_encoder::ValType::{I32, I64};
 use wasm_encoder::{BlockType, Catch, Function, InstructionSink, ValType};
 
 use crate::allocators::{Param, Role};
-use crate::runtime::{Allocation, Runtime, at};
+use crate::counting::{Allocation, Counting};
+use crate::runtime::at;
 
 /// The index of the module's own memory.
 const GUEST_MEMORY: u32 = 0;
@@ -29,6 +30,8 @@ pub enum Unwinding {
 /// The function to hook.
 pub struct Allocator {
     pub role: Role,
+    /// What is added to the pointer that it returns.
+    pub bias: i32,
     pub params: Vec<ValType>,
     pub result: ValType,
     /// The new index of its own code.
@@ -48,14 +51,18 @@ impl Allocator {
     fn push_size(&self, code: &mut InstructionSink<'_>) {
         let mut push = |param: Param| push_as_i64(code, param, self.params[param as usize]);
         match self.role {
-            Role::Alloc { size } | Role::Realloc { size } => push(size),
+            Role::Alloc { size } | Role::Realloc { size, .. } | Role::Resize { size, .. } => {
+                push(size)
+            }
             Role::PosixMemalign => push(2),
             Role::Calloc => {
                 push(0);
                 push(1);
                 code.i64_mul();
             }
-            Role::Free { .. } => unreachable!("a function that frees gets no hook"),
+            Role::Free { .. } | Role::Sweep { .. } => {
+                unreachable!("a function that frees gets no hook")
+            }
         }
     }
 }
@@ -68,7 +75,8 @@ fn push_as_i64(code: &mut InstructionSink<'_>, local: u32, ty: ValType) {
 }
 
 /// The body of the hook for `allocator`.
-pub fn body(runtime: &Runtime, allocator: &Allocator, unwinding: Unwinding) -> Vec<u8> {
+pub fn body(counting: &dyn Counting, allocator: &Allocator, unwinding: Unwinding) -> Vec<u8> {
+    let added = counting.added();
     let first_local = allocator.params.len() as u32;
     let [result, hash, site, size, pointer, address, slot, scratch] =
         std::array::from_fn(|n| first_local + n as u32);
@@ -77,27 +85,28 @@ pub fn body(runtime: &Runtime, allocator: &Allocator, unwinding: Unwinding) -> V
     let code = &mut function.instructions();
 
     // A call that the allocator makes itself, as when calloc calls malloc, does not count.
-    code.global_get(runtime.in_allocator).if_(BlockType::Empty);
+    code.global_get(added.in_allocator).if_(BlockType::Empty);
     allocator.emit_call(code);
     code.return_().end();
 
     // Save the globals, which the allocator's own calls overwrite.
-    code.global_get(runtime.context).local_set(hash);
-    code.global_get(runtime.leaf_site).local_set(site);
+    counting.emit_find_context(code);
+    code.global_get(added.context).local_set(hash);
+    code.global_get(added.leaf_site).local_set(site);
 
-    code.i32_const(1).global_set(runtime.in_allocator);
+    code.i32_const(1).global_set(added.in_allocator);
     if unwinding == Unwinding::Possible {
         // try { result = call } catch (exception) { in_allocator = false; throw exception }
         code.block(BlockType::Empty).block(BlockType::Result(ValType::EXNREF));
         code.try_table(BlockType::Empty, [Catch::AllRef { label: 0 }]);
         allocator.emit_call(code);
         code.local_set(result).end().br(1).end();
-        code.i32_const(0).global_set(runtime.in_allocator).throw_ref().end();
+        code.i32_const(0).global_set(added.in_allocator).throw_ref().end();
     } else {
         allocator.emit_call(code);
         code.local_set(result);
     }
-    code.i32_const(0).global_set(runtime.in_allocator);
+    code.i32_const(0).global_set(added.in_allocator);
 
     // Each `br_if(0)` in this block leaves it, because there is nothing to count.
     code.block(BlockType::Empty);
@@ -109,16 +118,21 @@ pub fn body(runtime: &Runtime, allocator: &Allocator, unwinding: Unwinding) -> V
         code.i64_const(0).i64_ne().br_if(0);
         code.local_get(0).i64_load32_u(at(GUEST_MEMORY, 0));
     }
+    if let Role::Resize { pointer: old, .. } = allocator.role {
+        // Only the lowest bit of a boolean is defined.
+        code.i64_const(1).i64_and().i64_eqz().br_if(0);
+        push_as_i64(code, old, allocator.params[old as usize]);
+    }
     code.local_set(pointer);
-    if let Role::Realloc { .. } = allocator.role {
+    if let Role::Realloc { pointer: old, .. } | Role::Resize { pointer: old, .. } = allocator.role {
         // The old block is freed, unless the call failed: pointer == 0 && size != 0.
         code.local_get(pointer).i64_eqz();
         code.local_get(size).i64_const(0).i64_ne().i32_and().br_if(0);
-        runtime.emit_free(code, 0, allocator.params[0]);
+        added.emit_free(code, old, allocator.params[old as usize], 0);
     }
     code.local_get(pointer).i64_eqz().br_if(0);
-    code.local_get(pointer).i32_wrap_i64().local_set(address);
-    runtime.emit_track_block(code, Allocation { hash, site, size, slot }, address, scratch);
+    code.local_get(pointer).i32_wrap_i64().i32_const(allocator.bias).i32_add().local_set(address);
+    counting.emit_track_block(code, Allocation { hash, site, size, slot }, address, scratch);
     code.end();
 
     code.local_get(result).end();

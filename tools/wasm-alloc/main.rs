@@ -4,12 +4,20 @@
 //! itself. Its functions keep a hash of the current call stack (`rewrite`, which explains the whole
 //! with an example). An allocation adds to counters in a second memory, keyed by that hash
 //! (`runtime`). Only a new hash calls the host, which takes one backtrace for it (`counters`).
+//!
+//! In a component and under Node, the rewritten modules send events instead (`events`), and the
+//! recorder counts those (`listener`).
 
 mod allocators;
 mod blocks;
+mod collector;
 mod counters;
+mod counting;
+mod events;
 mod hook;
+mod listener;
 mod objects;
+mod plan;
 mod rewrite;
 mod runtime;
 
@@ -20,15 +28,19 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_cli::{self as cli, StreamOutput};
 use profpipe_heap::{Ledger, RecorderFlags};
-use profpipe_io::{Error, Result, warn};
+use profpipe_io::{Result, StreamOut, warn_incomplete};
 use profpipe_stream::Outcome;
-use profpipe_wasm::{Guest, HostFlags, Runner, Symbols, engine_config};
+use profpipe_wasm::events::{Clock, Settings, record_component, record_under_node};
+use profpipe_wasm::{
+    Compiled, Executable, Form, HostFlags, LoadFlags, NodeFlag, Symbols, engine_config,
+};
 
-use allocators::Allocators;
 use counters::{Counters, MAX_DEPTH};
-use runtime::Frees;
+use listener::HeapListener;
+use plan::{Plan, TOO_MANY_STACKS};
+use rewrite::Setting;
 
-/// Run a WebAssembly module, and count its allocations by call stack.
+/// Run a WebAssembly module or component, and count its allocations by call stack.
 #[derive(Parser)]
 #[command(
     name = "wasm-alloc",
@@ -38,63 +50,77 @@ struct Args {
     #[command(flatten)]
     host: HostFlags,
     #[command(flatten)]
+    load: LoadFlags,
+    #[command(flatten)]
+    engine: NodeFlag,
+    #[command(flatten)]
     heap: RecorderFlags,
     #[command(flatten)]
     output: StreamOutput,
 }
 
-const ONLY_LINEAR_MEMORY: &str =
-    "frees are followed in linear memory only; what the garbage collector keeps is not known";
-
-fn run(mut args: Args) -> Result<Outcome> {
-    let out = args.output.start_recording()?;
-    let guest = Guest::load(&args.host.module)?;
-    let in_module = |error: Error| error.in_file(guest.path.display());
-    let allocators =
-        Allocators::find(&guest, &args.heap.alloc_fn, &args.heap.free_fn).map_err(in_module)?;
-    let RecorderFlags { peak, temporary, .. } = args.heap;
-    let frees =
-        if args.heap.follows_frees() && allocators.can_follow_frees(&guest).map_err(in_module)? {
-            Frees::Followed { peak, temporary }
-        } else {
-            Frees::Ignored
-        };
-    let rewritten = rewrite::instrument(&guest, &allocators, frees)
-        .map_err(|error| in_module(Guest::invalid(error)))?;
-    if allocators.is_empty() && !rewritten.allocates_objects {
-        return Err(in_module(Allocators::none_found(&guest)));
-    }
-    let misses_collected_objects = args.heap.follows_frees() && rewritten.allocates_objects;
-    if misses_collected_objects {
-        if (peak || temporary) && frees == Frees::Ignored {
-            let error = Error::new("--peak and --temporary need an allocator in linear memory");
-            return Err(in_module(error.remedy("the frees of a garbage collector are not known")));
-        }
-        warn(ONLY_LINEAR_MEMORY);
-    }
-    args.heap.basic.retained &= frees != Frees::Ignored;
-
+fn record_module(args: &Args, executable: &Executable, out: StreamOut) -> Result<Outcome> {
+    let (guest, mut plan) = (&executable.modules[0], Plan::new(&args.heap, Setting::Alone));
+    let rewritten = plan.add(guest).and_then(|rewritten| plan.check().and(Ok(rewritten)));
+    let rewritten = rewritten.map_err(|error| error.in_file(guest.path.display()))?;
+    let mut rewritten = rewritten.expect("the check has found something that allocates");
     let mut config = engine_config();
     config.wasm_backtrace_max_frames(NonZeroUsize::new(MAX_DEPTH));
-    let runner = Runner::compile(&args.host, &config, &rewritten.bytes)?;
-    let symbols = Symbols::new(&guest);
-    let counters = Counters::new(rewritten);
-    let mut ledger = Ledger::with_flags(&args.heap, out);
-    // Without further columns, the profile claims nothing about frees.
-    if misses_collected_objects && frees != Frees::Ignored {
-        ledger.profile.header.mark_incomplete(ONLY_LINEAR_MEMORY);
-    }
+    let bytes = [Some(std::mem::take(&mut rewritten.bytes))];
+    let compiled = Compiled::new(&args.host, args.load.caching(), &config, executable, &bytes)?;
+
+    let (symbols, counters, flags) =
+        (Symbols::new(guest), Counters::new(rewritten), plan.feasible_flags());
+    let mut ledger = Ledger::with_flags(&flags, out);
+    plan.mark_gaps(&flags, &mut ledger.profile.header);
     let tick = |now: Duration| {
         if ledger.is_due(now) { counters.report(&mut ledger, now, &symbols) } else { Ok(()) }
     };
-    let (outcome, stopwatch) = runner.run(counters.clone(), args.heap.basic.timeline, tick)?;
+    let (outcome, stopwatch) = compiled.run(counters.clone(), flags.basic.timeline, tick)?;
 
     counters.report(&mut ledger, stopwatch.elapsed(), &symbols)?;
-    if let Some(caveat) = counters.caveat() {
-        profpipe_io::warn_incomplete(&mut ledger.profile.header, caveat);
+    if counters.was_full() {
+        warn_incomplete(&mut ledger.profile.header, TOO_MANY_STACKS);
     }
     stopwatch.close(&mut ledger.profile.header, outcome.clone());
     ledger.finish().map(|()| outcome)
+}
+
+/// Records a component, or else a script under Node.
+fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) -> Result<Outcome> {
+    let plan = Plan::new(
+        &args.heap,
+        if component.is_some() { Setting::InComponent } else { Setting::UnderNode },
+    );
+    let mut listener =
+        HeapListener::new(plan, Ledger::with_flags(&args.heap, out), args.heap.follows_frees());
+    let (flags, settings) = (
+        (&args.host, &args.load),
+        Settings { clock: Clock::Unread, interval: args.heap.basic.timeline },
+    );
+    let check = |listener: &HeapListener<'_>| listener.plan.check();
+    let recorded = match component {
+        Some(component) => record_component(flags, component, settings, &mut listener, check)?,
+        None => record_under_node(flags, settings, &mut listener, check)?,
+    };
+    listener.report(&recorded.seen, recorded.stopwatch.elapsed())?;
+    let header = &mut listener.ledger.profile.header;
+    listener.plan.mark_gaps(&args.heap, header);
+    if listener.was_full {
+        warn_incomplete(header, TOO_MANY_STACKS);
+    }
+    recorded.close(header);
+    listener.ledger.finish().map(|()| recorded.outcome)
+}
+
+fn run(args: Args) -> Result<Outcome> {
+    let out = args.output.start_recording()?;
+    let executable =
+        (!args.engine.node).then(|| Executable::load(&args.host, &args.load)).transpose()?;
+    match &executable {
+        Some(module @ Executable { form: Form::Module, .. }) => record_module(&args, module, out),
+        component => record_events(&args, component.as_ref(), out),
+    }
 }
 
 fn main() -> ExitCode {

@@ -27,17 +27,23 @@
 //! The global `leaf_site` is the fallback for when the table of stacks is full: it holds the
 //! innermost site that is outside the allocator's wrappers, so that the leaf function is still
 //! exact.
+//!
+//! In a component and under Node the hash is kept in the same way, but the host does the counting
+//! (`events`).
 
 use profpipe_heap::{Allocations, is_wrapper};
-use profpipe_stream::{Id, IdMap, typed_id};
-use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return};
+use profpipe_stream::{Id, IdMap, LocationId, Profile, typed_id};
+use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return, Symbols};
 use wasm_encoder::{InstructionSink, ValType};
 use wasmparser::Result;
 
-use crate::allocators::{Allocators, Role, signature};
+use crate::allocators::{Allocators, EntryPoint, Role};
+use crate::collector;
+use crate::counting::{Added, Counting, Frees};
+use crate::events::Events;
 use crate::hook::{self, Unwinding};
 use crate::objects::{self, Size};
-use crate::runtime::{Frees, Runtime};
+use crate::runtime::Runtime;
 
 typed_id!(
     /// A call that can reach an allocation, or an instruction that makes an object.
@@ -54,6 +60,14 @@ pub enum Site {
     UnknownCallers,
 }
 
+/// How a module is run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setting {
+    Alone,
+    InComponent,
+    UnderNode,
+}
+
 pub struct Rewritten {
     pub bytes: Vec<u8>,
     pub sites: Vec<Site>,
@@ -62,6 +76,8 @@ pub struct Rewritten {
     /// The objects that constant expressions make at each instantiation.
     pub at_instantiation: Vec<(SiteId, Allocations)>,
     pub allocates_objects: bool,
+    /// Whether it runs its own garbage collector at the end.
+    pub collects_at_end: bool,
 }
 
 /// The constants that scramble a hash: 2^64 over the golden ratio, and a rotation that brings the
@@ -77,7 +93,9 @@ fn site_constant(site: SiteId) -> i64 {
 struct Rewriter<'a> {
     guest: &'a Guest,
     allocators: &'a Allocators,
-    runtime: Runtime,
+    setting: Setting,
+    counting: Box<dyn Counting>,
+    added: Added,
     /// The functions that can reach an allocation.
     may_allocate: IdMap<FuncIndex, ()>,
     /// The allocators, and the functions that only allocate on their caller's behalf.
@@ -135,14 +153,12 @@ impl Rewriter<'_> {
         let (mut edit, [caller_hash, hash, caller_leaf_site, array_length]) =
             Edit::new(guest, function, types)?;
         let locals = Locals { caller_hash, hash, caller_leaf_site, array_length };
-        if let Some(&Role::Free { pointer }) = self.allocators.0.get(&function) {
-            let ty = integer_type(signature(guest, function).params()[pointer as usize]);
-            self.runtime.emit_free(&mut edit.code(), pointer, ty);
-        }
-        if self.may_allocate.get(function).is_none() {
+        self.emit_free(&mut edit.code(), function);
+        if self.may_allocate.get(function).is_some() {
+            self.emit_prologue(&mut edit.code(), locals);
+        } else if self.setting == Setting::Alone {
             return Ok(Body::without_sites(edit.finish()));
         }
-        self.emit_prologue(&mut edit.code(), locals);
 
         let mut calls = Vec::new();
         let mut operators = guest.body(function).get_operators_reader()?;
@@ -155,6 +171,17 @@ impl Rewriter<'_> {
                 edit.copy_to(offset);
                 self.emit_before_call(&mut edit.code(), function, locals, site, call);
                 calls.push((edit.position(), site));
+                if call.callee == Callee::Indirect {
+                    edit.copy_to(operators.original_position());
+                    self.counting.emit_clear_context(&mut edit.code());
+                }
+            } else if self.setting != Setting::Alone && Call::of(&operator).is_some() {
+                // It can lead to an allocation through other code, and then needs its line.
+                edit.copy_to(offset);
+                calls.push((
+                    edit.position(),
+                    self.add_site(Site::Code { function, offset, type_name: None }),
+                ));
             } else if let Some(object) = objects::made_by(guest, &operator) {
                 let type_name = Some(object.type_name);
                 let site = self.add_site(Site::Code { function, offset, type_name });
@@ -169,19 +196,42 @@ impl Rewriter<'_> {
                 self.push_leaf_site(&mut edit.code(), function, locals, site);
                 push_size(&mut edit.code(), locals, object.size);
                 calls.push((edit.position(), site));
-                edit.code().call(self.runtime.record).drop();
+                edit.code().call(self.added.record).drop();
             }
         }
         Ok(Body { code: edit.finish(), calls })
     }
 
+    /// Counts the block as freed, if `function` is one that frees.
+    fn emit_free(&self, code: &mut InstructionSink<'_>, function: FuncIndex) {
+        let Some(&EntryPoint { role, bias }) = self.allocators.entries.get(&function) else {
+            return;
+        };
+        let ty =
+            |pointer: u32| integer_type(self.guest.signature(function).params()[pointer as usize]);
+        match role {
+            Role::Free { pointer } => self.added.emit_free(code, pointer, ty(pointer), bias),
+            Role::Sweep { pointer } => {
+                // `in_allocator` waits on the operand stack meanwhile.
+                code.global_get(self.added.in_allocator)
+                    .i32_const(0)
+                    .global_set(self.added.in_allocator);
+                self.added.emit_free(code, pointer, ty(pointer), bias);
+                code.global_set(self.added.in_allocator);
+            }
+            _ => {}
+        }
+    }
+
     fn emit_prologue(&self, code: &mut InstructionSink<'_>, locals: Locals) {
+        self.counting.emit_find_context(code);
         // caller_hash = context; hash = rotate_left(caller_hash * MULTIPLIER, ROTATION)
-        code.global_get(self.runtime.context).local_tee(locals.caller_hash);
+        code.global_get(self.added.context).local_tee(locals.caller_hash);
         code.i64_const(HASH_MULTIPLIER).i64_mul();
         code.i64_const(HASH_ROTATION).i64_rotl().local_set(locals.hash);
         // caller_leaf_site = leaf_site
-        code.global_get(self.runtime.leaf_site).local_set(locals.caller_leaf_site);
+        code.global_get(self.added.leaf_site).local_set(locals.caller_leaf_site);
+        self.counting.emit_clear_context(code);
     }
 
     /// Sets the globals that the callee reads.
@@ -198,11 +248,11 @@ impl Rewriter<'_> {
         } else {
             push_hash(code, locals, site);
         }
-        code.global_set(self.runtime.context);
+        code.global_set(self.added.context);
         // Any other callee has leaf sites of its own.
         if may_be_in(call.callee, &self.wrappers) {
             self.push_leaf_site(code, function, locals, site);
-            code.global_set(self.runtime.leaf_site);
+            code.global_set(self.added.leaf_site);
         }
     }
 
@@ -241,7 +291,7 @@ fn integer_type(ty: wasmparser::ValType) -> ValType {
 fn find_wrappers(guest: &Guest, allocators: &Allocators) -> IdMap<FuncIndex, ()> {
     let mut wrappers = IdMap::default();
     for function in guest.defined() {
-        if allocators.0.contains_key(&function)
+        if allocators.entries.contains_key(&function)
             || guest.name(function).is_some_and(|name| is_wrapper(name, ""))
         {
             wrappers.insert(function, ());
@@ -250,21 +300,37 @@ fn find_wrappers(guest: &Guest, allocators: &Allocators) -> IdMap<FuncIndex, ()>
     wrappers
 }
 
-pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Result<Rewritten> {
+pub fn instrument(
+    guest: &Guest,
+    allocators: &Allocators,
+    frees: Frees,
+    setting: Setting,
+) -> Result<Rewritten> {
     guest.validate()?;
     let mut additions = Additions::new(guest);
-    let allocating = allocators.0.iter().filter(|(_, role)| !role.is_free());
+    let allocating = allocators.entries.iter().filter(|(_, entry)| !entry.role.is_free());
+    let counting: Box<dyn Counting> = match setting {
+        Setting::Alone => Box::new(Runtime::add(&mut additions, guest, frees)),
+        Setting::InComponent | Setting::UnderNode => Box::new(Events::add(&mut additions, frees)),
+    };
     let makes_object =
         |operator: &wasmparser::Operator<'_>| objects::made_by(guest, operator).is_some();
     let mut rewriter = Rewriter {
         guest,
         allocators,
-        runtime: Runtime::add(&mut additions, frees),
+        setting,
+        added: counting.added(),
+        counting,
         may_allocate: guest.reaching(allocating.map(|(&function, _)| function), makes_object)?,
         wrappers: find_wrappers(guest, allocators),
         sites: vec![Site::UnknownCallers],
     };
-    let unwinding = if guest.can_throw() { Unwinding::Possible } else { Unwinding::Impossible };
+    // Many versions of Node have only the older instructions for exceptions, which ours cannot mix with.
+    let unwinding = if guest.can_throw() && setting != Setting::UnderNode {
+        Unwinding::Possible
+    } else {
+        Unwinding::Impossible
+    };
 
     // Bodies go in the order of their indexes: the module's own functions, then the runtime's, then
     // the allocators that have made way for their hooks.
@@ -272,24 +338,29 @@ pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Resul
     let mut moved_allocators = Vec::new();
     for (function, ty) in additions.signatures()? {
         let body = rewriter.rewrite_function(function)?;
-        match allocators.0.get(&function) {
-            None | Some(Role::Free { .. }) => bodies.push(body),
-            Some(&role) => {
-                let signature = signature(guest, function);
+        match allocators.entries.get(&function).filter(|entry| !entry.role.is_free()) {
+            None => bodies.push(body),
+            Some(&EntryPoint { role, bias }) => {
+                let signature = guest.signature(function);
                 let allocator = hook::Allocator {
                     role,
+                    bias,
                     params: signature.params().iter().copied().map(integer_type).collect(),
                     result: integer_type(signature.results()[0]),
                     moved_to: additions.function(ty),
                 };
-                let hook = hook::body(&rewriter.runtime, &allocator, unwinding);
+                let hook = hook::body(&*rewriter.counting, &allocator, unwinding);
                 bodies.push(Body::without_sites(hook));
                 moved_allocators.push(body);
             }
         }
     }
-    bodies.extend(rewriter.runtime.bodies().map(Body::without_sites));
+    bodies.extend(rewriter.counting.bodies().map(Body::without_sites));
     bodies.extend(moved_allocators);
+    let collect =
+        (frees != Frees::Ignored).then(|| collector::add(guest, &mut additions)).flatten();
+    let collects_at_end = collect.is_some();
+    bodies.extend(collect.map(Body::without_sites));
 
     let (code, calls_by_body): (Vec<_>, Vec<_>) =
         bodies.into_iter().map(|body| (body.code, body.calls)).unzip();
@@ -304,10 +375,35 @@ pub fn instrument(guest: &Guest, allocators: &Allocators, frees: Frees) -> Resul
         at_instantiation.push((rewriter.add_site(Site::Instantiation { type_name }), allocated));
     }
     let allocates_objects = rewriter.sites.iter().any(|site| site.type_name().is_some());
-    Ok(Rewritten { bytes, sites: rewriter.sites, calls, at_instantiation, allocates_objects })
+    Ok(Rewritten {
+        bytes,
+        sites: rewriter.sites,
+        calls,
+        at_instantiation,
+        allocates_objects,
+        collects_at_end,
+    })
+}
+
+impl Rewritten {
+    /// The site of the call at `offset` in `bytes`. Calls in added code have none.
+    pub fn site_at(&self, offset: usize) -> Option<SiteId> {
+        let index = self.calls.binary_search_by_key(&offset, |&(offset, _)| offset).ok()?;
+        Some(self.calls[index].1)
+    }
 }
 
 impl Site {
+    pub fn location(&self, profile: &mut Profile, symbols: &Symbols<'_>) -> LocationId {
+        match *self {
+            Self::Code { function, offset, .. } => {
+                symbols.location(profile, function, Some(offset))
+            }
+            Self::Instantiation { .. } => profile.frame("(global initializers)", "", 0),
+            Self::UnknownCallers => profile.frame("(unknown callers)", "", 0),
+        }
+    }
+
     pub fn type_name(&self) -> Option<&str> {
         match self {
             Self::Code { type_name, .. } => type_name.as_deref(),

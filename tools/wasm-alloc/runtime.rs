@@ -6,19 +6,19 @@
 //! 0            a hash table of slots, by the hash of the stack, with linear probing
 //! FULL_FLAG    a word that the host sets when it takes no more stacks, and then the heap's totals
 //! SITE_SLOTS   a slot for each site, which new stacks share from then on
-//! TEMPORARY    at this distance from each slot, its temporary objects and bytes
 //!
 //! a slot:      0: the hash           16: objects, bytes allocated    48: objects, bytes held
 //!              8: the size of a peak 32: objects, bytes freed            at that peak
+//!                                                                    64: temporary ones
 //! ```
 //!
 //! The code that follows frees is in `blocks`.
 
-use profpipe_wasm::Additions;
+use profpipe_wasm::{Additions, Guest};
 use wasm_encoder::ValType::{I32, I64};
-use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType};
+use wasm_encoder::{BlockType, Function, InstructionSink, MemArg};
 
-use crate::allocators::Param;
+use crate::counting::{Added, Allocation, Counting, Frees};
 
 const TABLE_BITS: u32 = 18;
 const TABLE_BYTES: u32 = SLOT_BYTES << TABLE_BITS;
@@ -30,21 +30,18 @@ pub const IN_USE: u32 = FULL_FLAG + 8;
 pub const PEAK: u32 = FULL_FLAG + 16;
 pub const HIGHEST: u32 = FULL_FLAG + 24;
 pub const SITE_SLOTS: u32 = FULL_FLAG + SLOT_BYTES;
-/// The number of sites is not known in advance, and untouched pages cost nothing.
-const COUNTERS_MEMORY_BYTES: u64 = 1 << 30;
+const MAX_MEMORY_BYTES: u64 = 1 << 31;
 
-pub const SLOT_BYTES: u32 = 64;
+pub const SLOT_BYTES: u32 = 128;
 /// The offsets in a slot.
 const HASH: u32 = 0;
 pub const ALLOCATED: u32 = 16;
 pub const FREED: u32 = 32;
 pub const SAVED_PEAK: u32 = 8;
 pub const SAVED: u32 = 48;
-pub const TEMPORARY: u32 = (COUNTERS_MEMORY_BYTES / 2) as u32;
+pub const TEMPORARY: u32 = 64;
 /// The offset of the bytes in a pair of counters. The objects come first.
 pub const BYTES: u32 = 8;
-
-const SHADOW_MEMORY_BYTES: u64 = 1 << 32;
 
 pub const COUNTERS_EXPORT: &str = "profpipe:counters";
 pub const HOST_EXPORT: &str = "profpipe:host";
@@ -58,52 +55,25 @@ pub enum HostCall {
     TrackUnaligned,
     /// `(pointer) -> shadow entry`
     FreeUnaligned,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Frees {
-    Ignored,
-    /// The fields say which of those flags are given.
-    Followed {
-        peak: bool,
-        temporary: bool,
-    },
+    /// `()`, which fails.
+    OutOfMemory,
 }
 
 /// The indexes of the globals, functions, memories and table that are added to the module.
 pub struct Runtime {
-    /// A global: the hash of the stack of the call that is being made.
-    pub context: u32,
-    /// A global: the innermost site that is not in a wrapper.
-    pub leaf_site: u32,
-    /// A global: 1 inside an allocator, so that the calls it makes do not count again.
-    pub in_allocator: u32,
-    /// `record(hash, leaf site, size) -> slot` counts an allocation.
-    pub record: u32,
-    /// `free_block(pointer)` counts a live block as freed, and forgets it.
-    pub free_block: u32,
+    pub added: Added,
     /// A global: the block from the last call, if that was an allocation, or else 0.
     pub newest_block: u32,
     pub counters: u32,
     pub shadow: Option<u32>,
-    pub frees: Frees,
     host_table: u32,
     /// By [`HostCall`].
-    host_signatures: [u32; 3],
+    host_signatures: [u32; 4],
 }
 
 /// The operand of a load or a store.
 pub fn at(memory_index: u32, offset: u32) -> MemArg {
     MemArg { offset: offset.into(), align: 0, memory_index }
-}
-
-/// The indexes of the locals that describe an allocation.
-#[derive(Clone, Copy)]
-pub struct Allocation {
-    pub hash: u32,
-    pub site: u32,
-    pub size: u32,
-    pub slot: u32,
 }
 
 /// Sets the local `slot` to the first one to try, which the top bits of the local `hash` choose.
@@ -114,55 +84,48 @@ fn emit_first_slot(code: &mut InstructionSink<'_>, hash: u32, slot: u32) {
     code.i32_const(SLOT_BYTES as i32).i32_mul().local_set(slot);
 }
 
+impl Counting for Runtime {
+    fn added(&self) -> Added {
+        self.added
+    }
+
+    fn emit_track_block(
+        &self,
+        code: &mut InstructionSink<'_>,
+        locals: Allocation,
+        pointer: u32,
+        scratch: u32,
+    ) {
+        match self.shadow {
+            Some(shadow) => self.emit_follow_block(code, shadow, locals, pointer, scratch),
+            None => self.emit_record(code, locals),
+        }
+    }
+
+    fn bodies(&self) -> [Vec<u8>; 2] {
+        [self.record_body(), self.free_block_body()].map(Function::into_raw_body)
+    }
+}
+
 impl Runtime {
-    pub fn add(additions: &mut Additions<'_>, frees: Frees) -> Self {
-        let record_type = additions.signature(&[I64, I32, I64], &[I32]);
-        let new_stack_type = additions.signature(&[I64, I32, I32], &[I32]);
-        let free_type = additions.signature(&[I32], &[]);
+    pub fn add(additions: &mut Additions<'_>, guest: &Guest, frees: Frees) -> Self {
         let host_signatures = [
-            new_stack_type,
+            additions.signature(&[I64, I32, I32], &[I32]),
             additions.signature(&[I32, I64], &[]),
             additions.signature(&[I32], &[I64]),
+            additions.signature(&[], &[]),
         ];
+        // The sites are not counted yet, but each is an instruction of at least two bytes.
+        let site_bytes = guest.bytes.len().div_ceil(2) as u64 * u64::from(SLOT_BYTES);
         Self {
-            context: additions.global("profpipe:context", I64),
-            leaf_site: additions.global("profpipe:site", I32),
-            in_allocator: additions.global("profpipe:nested", I32),
+            added: Added::new(additions, frees),
             newest_block: additions.global("profpipe:newest", I32),
-            frees,
-            record: additions.function(record_type),
-            free_block: additions.function(free_type),
-            counters: additions.memory(COUNTERS_EXPORT, COUNTERS_MEMORY_BYTES),
-            shadow: match frees {
-                Frees::Followed { .. } => {
-                    Some(additions.memory("profpipe:shadow", SHADOW_MEMORY_BYTES))
-                }
-                Frees::Ignored => None,
-            },
+            counters: additions
+                .memory(COUNTERS_EXPORT, MAX_MEMORY_BYTES.min(u64::from(SITE_SLOTS) + site_bytes)),
+            shadow: (frees != Frees::Ignored).then(|| additions.growing_memory()),
             host_table: additions.table(HOST_EXPORT, host_signatures.len() as u64),
             host_signatures,
         }
-    }
-
-    pub fn follows_frees(&self) -> bool {
-        self.shadow.is_some()
-    }
-
-    /// The bodies of the added functions, in the order of their indexes.
-    pub fn bodies(&self) -> [Vec<u8>; 2] {
-        [self.record_body(), self.free_block_body()].map(Function::into_raw_body)
-    }
-
-    /// Calls `free_block` with the parameter `pointer` of type `ty`, if frees are followed.
-    pub fn emit_free(&self, code: &mut InstructionSink<'_>, pointer: Param, ty: ValType) {
-        if !self.follows_frees() {
-            return;
-        }
-        code.local_get(pointer);
-        if ty == I64 {
-            code.i32_wrap_i64();
-        }
-        code.call(self.free_block);
     }
 
     pub fn emit_host_call(&self, code: &mut InstructionSink<'_>, call: HostCall) {
@@ -198,7 +161,7 @@ impl Runtime {
         self.emit_count(code, slot, ALLOCATED, |code| {
             code.local_get(size);
         });
-        code.else_().local_get(hash).local_get(site).local_get(size).call(self.record);
+        code.else_().local_get(hash).local_get(site).local_get(size).call(self.added.record);
         code.local_set(slot).end();
     }
 

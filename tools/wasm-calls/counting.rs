@@ -183,11 +183,16 @@ impl Rewriter<'_> {
     }
 }
 
-/// Returns a module that counts the calls of the `chosen` functions, and the layout of its records.
-pub fn instrument(
-    guest: &Guest,
-    chosen: &IdMap<FuncIndex, ()>,
-) -> wasmparser::Result<(Vec<u8>, Layout)> {
+/// A module that counts its calls.
+pub struct Counting {
+    pub bytes: Vec<u8>,
+    pub layout: Layout,
+    /// The recorded function that each of its functions is, or is a copy of.
+    pub originals: IdMap<FuncIndex, FuncIndex>,
+}
+
+/// Rewrites a module to count the calls of the `chosen` functions.
+pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::Result<Counting> {
     guest.validate()?;
     let is_chosen = |&function: &FuncIndex| chosen.get(function).is_some();
     let mut additions = Additions::new(guest);
@@ -202,10 +207,15 @@ pub fn instrument(
         find_type: additions.signature(&[I32, I32], &[I32]),
     };
 
-    let mut copied_bodies = Vec::new();
-    for (function, ty) in additions.signatures()? {
-        if is_chosen(&function) && is_leaf(guest, function, &rewriter.reaching)? {
-            rewriter.leaf_copies.insert(function, additions.function(ty));
+    let (mut copied_bodies, mut originals) = (Vec::new(), IdMap::default());
+    for (function, ty) in
+        additions.signatures()?.into_iter().filter(|(function, _)| is_chosen(function))
+    {
+        originals.insert(function, function);
+        if is_leaf(guest, function, &rewriter.reaching)? {
+            let copy = additions.function(ty);
+            rewriter.leaf_copies.insert(function, copy);
+            originals.insert(FuncIndex::from_index(copy as usize), function);
             let (unchanged, []) = Edit::new(guest, function, [])?;
             copied_bodies.push(unchanged.finish());
         }
@@ -221,6 +231,6 @@ pub fn instrument(
         layout.push(slots);
     }
     bodies.extend(copied_bodies);
-    let (module, _) = additions.finish(&bodies)?;
-    Ok((module, layout))
+    let (bytes, _) = additions.finish(&bodies)?;
+    Ok(Counting { bytes, layout, originals })
 }

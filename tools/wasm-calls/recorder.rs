@@ -1,16 +1,11 @@
-//! The host's side of a recording: it answers the guest's calls, and writes the call tree.
+//! The host's side of a recording: it answers the guest's calls, and builds the call tree.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use profpipe_analysis::units::{percent, share};
-use profpipe_convert::{CallId, CallTree, Import};
-use profpipe_io::{Result, note, plural, warn};
-use profpipe_spans::{Clock, Monotonic, stream};
-use profpipe_stream::{Header, Id, IdMap, LocationId, Sample, ValueType};
-use profpipe_wasm::{
-    FuncIndex, Host, Probe, SharedMemory, SpanEvent, SpanName, SpanNames, Symbols,
-};
+use profpipe_spans::{Clock, Monotonic};
+use profpipe_stream::{Id, IdMap};
+use profpipe_wasm::{Host, Probe, RecorderFailure, SharedMemory, SpanEvent, SpanNames};
 use wasmtime::{Func, Instance, Ref, Store, Val, format_err};
 
 use crate::counting::{self, FUNCTION, Layout, NODE, OWNER, SLOT_BYTES, SLOTS, Slot, TARGET};
@@ -19,25 +14,22 @@ use crate::tree::{Durations, Key, NodeId, Tree};
 
 /// The address of the root's record. The bytes before it stay zero, for unused slots to point to.
 const ROOT_RECORD: u32 = 64;
-/// The user is told when timing itself takes more than this percentage of the time.
-const NOTABLE_OVERHEAD: f64 = 10.0;
 
+/// What the guest tells the host of.
 pub enum Mode {
-    /// `--count-only`: the number of calls.
+    /// Only the stacks that are new to it. It counts in records of this layout.
     Counts(Layout),
-    /// The default: the number of calls and their total time.
+    /// Each entry and exit.
     Times,
-    /// `--only`: a histogram of how long the calls took.
-    Durations,
-    /// `--spans`: the same for the spans that the program marks.
+    /// The spans that the program marks.
     Spans,
 }
 
 pub struct Recording {
     mode: Mode,
-    tree: Tree,
-    names: SpanNames,
-    unmatched_ends: u64,
+    pub tree: Tree,
+    pub names: SpanNames,
+    pub unmatched_ends: u64,
     /// When counting: the running instance's memory of records.
     memory: Option<SharedMemory>,
     /// The address of each node's record there.
@@ -115,95 +107,13 @@ impl Recording {
         }
         self.records.clear();
     }
-
-    pub fn header(&self) -> Header {
-        match self.mode {
-            Mode::Counts(_) => Header::new([ValueType::calls()]),
-            Mode::Times => Header {
-                default_sample_type: "wall".to_owned(),
-                ..Header::new([ValueType::wall(), ValueType::calls()])
-            },
-            Mode::Durations | Mode::Spans => stream::header(),
-        }
-    }
-
-    pub fn write(self, import: &mut Import, symbols: &Symbols<'_>) -> Result<()> {
-        let mut stacks = CallTree::new(0);
-        // The id in `stacks` of each node so far. The first two have no function and no counts.
-        let root = CallId::default();
-        let unknown_callers =
-            stacks.push(root, import.profile.frame("(unknown callers)", "", 0))?;
-        let mut calls = vec![root, unknown_callers];
-        let mut sample = Sample::default();
-        let mut locations = IdMap::<FuncIndex, LocationId>::default();
-        for node in &self.tree.nodes[calls.len()..] {
-            let index = node.key.0 as usize;
-            let profile = &mut import.profile;
-            let location = match self.mode {
-                Mode::Spans => profile.frame(&self.names.text(SpanName::from_index(index)), "", 0),
-                _ => locations.memo(FuncIndex::from_index(index), || {
-                    symbols.location(profile, FuncIndex::from_index(index), None)
-                }),
-            };
-            let call = stacks.push(calls[node.parent.index()], location)?;
-            calls.push(call);
-            stacks.stack(call, &mut sample.stack);
-            sample.values = match self.mode {
-                Mode::Counts(_) => vec![node.calls.cast_signed()],
-                Mode::Times => vec![node.self_nanos.cast_signed(), node.calls.cast_signed()],
-                Mode::Durations | Mode::Spans => {
-                    for point in node.durations.iter().flat_map(|durations| durations.points()) {
-                        stream::describe(&mut sample, point);
-                        import.sample(&sample)?;
-                    }
-                    continue;
-                }
-            };
-            import.sample(&sample)?;
-        }
-        self.warn(&mut import.profile.header);
-        Ok(())
-    }
-
-    fn warn(&self, header: &mut profpipe_stream::Header) {
-        let calls: u64 = self.tree.nodes.iter().map(|node| node.calls).sum();
-        let nanos: u64 = self.tree.nodes.iter().map(|node| node.self_nanos).sum();
-        if self.tree.has_lost_callers() {
-            profpipe_io::warn_incomplete(
-                header,
-                "a limit on stacks was reached; each function's own figures are exact, and some stacks have (unknown callers)",
-            );
-        }
-        if self.unmatched_ends > 0 {
-            warn(format!(
-                "span_end was called {} with no span open",
-                plural(self.unmatched_ends, "time")
-            ));
-        }
-        match self.mode {
-            Mode::Spans if calls == 0 => {
-                warn("the program marked no span; wasm-calls(1) says how it can")
-            }
-            Mode::Times | Mode::Durations => {
-                let each = cost_of_timing();
-                let part = share(calls * each, nanos.cast_signed()).min(100.0);
-                if part > NOTABLE_OVERHEAD {
-                    let (calls, part) = (plural(calls, "call"), percent(part));
-                    note(format!(
-                        "timing {calls} took at least {each}ns each, which is {part} of wall; choose fewer functions with --only"
-                    ));
-                }
-            }
-            _ => {}
-        }
-    }
 }
 
 /// Measures how many nanoseconds the host spends on timing one call. The fastest batch is taken.
-fn cost_of_timing() -> u64 {
+pub fn cost_of_timing() -> u64 {
     const BATCHES: usize = 5;
     const CALLS: u64 = 1000;
-    let recorder = Recorder::new(Mode::Times);
+    let recorder = Recorder::new(Mode::Times, Tree::new(Durations::Dropped));
     let batch = |_| {
         let start = recorder.now();
         for _ in 0..CALLS {
@@ -216,12 +126,7 @@ fn cost_of_timing() -> u64 {
 }
 
 impl Recorder {
-    pub fn new(mode: Mode) -> Self {
-        let tree = Tree::new(if matches!(mode, Mode::Durations | Mode::Spans) {
-            Durations::Kept
-        } else {
-            Durations::Dropped
-        });
+    pub fn new(mode: Mode, tree: Tree) -> Self {
         let recording = Recording {
             mode,
             tree,
@@ -287,7 +192,7 @@ impl Probe for Recorder {
                 );
                 return Ok(());
             }
-            Mode::Times | Mode::Durations => {
+            Mode::Times => {
                 let enter = move |function: u32| recorder.enter(function);
                 let recorder = self.clone();
                 let exit = move || recorder.exit();
@@ -302,9 +207,9 @@ impl Probe for Recorder {
                 recording.next_record = ROOT_RECORD;
                 recording.add_record(NodeId::default(), None).ok_or_else(missing)?;
                 let find = move |slot: u32, function: u32| match &mut *recorder.lock() {
-                    Some(recording) => recording
-                        .find(slot, function)
-                        .ok_or_else(|| format_err!("the memory for its stacks is full")),
+                    Some(recording) => recording.find(slot, function).ok_or_else(|| {
+                        RecorderFailure("the memory for the counts of its stacks is full").into()
+                    }),
                     None => Ok(0),
                 };
                 vec![(counting::FIND, Func::wrap(&mut *store, find))]

@@ -26,7 +26,7 @@ pub const ENTER: u32 = 0;
 pub const EXIT: u32 = 1;
 
 /// The result types of each type in the module, by index. Only function types have any.
-fn results_by_type(guest: &Guest) -> wasmparser::Result<Vec<Vec<ValType>>> {
+pub fn results_by_type(guest: &Guest) -> wasmparser::Result<Vec<Vec<ValType>>> {
     let mut all = Vec::new();
     for payload in Parser::new(0).parse_all(&guest.bytes) {
         let Payload::TypeSection(section) = payload? else { continue };
@@ -44,6 +44,15 @@ fn results_by_type(guest: &Guest) -> wasmparser::Result<Vec<Vec<ValType>>> {
         }
     }
     Ok(all)
+}
+
+/// The type of a block that gives `results`.
+pub fn block_type(additions: &mut Additions<'_>, results: &[ValType]) -> BlockType {
+    match results {
+        [] => BlockType::Empty,
+        &[result] => BlockType::Result(result),
+        several => BlockType::FunctionType(additions.signature(&[], several)),
+    }
 }
 
 /// Returns a module that times the `chosen` functions.
@@ -64,11 +73,7 @@ pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::R
             bodies.push(edit.finish());
             continue;
         }
-        let block = match &results[ty as usize][..] {
-            [] => BlockType::Empty,
-            &[result] => BlockType::Result(result),
-            several => BlockType::FunctionType(additions.signature(&[], several)),
-        };
+        let block = block_type(&mut additions, &results[ty as usize]);
         edit.code()
             .i32_const(function.index() as i32)
             .i32_const(ENTER as i32)

@@ -15,7 +15,7 @@ typed_id!(
     pub NodeId
 );
 
-/// A function's index, or a span's name.
+/// A function's index, a span's name, or a location.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Key(pub u32);
 
@@ -109,17 +109,23 @@ impl Tree {
         self.open.push(OpenCall { node, start: now(), callee_nanos: 0 });
     }
 
-    /// Ends the innermost call, or returns `None` if none is open.
+    /// Adds the time of one call, of which its callees took `callee_nanos`.
     #[inline]
-    pub fn exit(&mut self, now: u64) -> Option<()> {
-        let OpenCall { node, start, callee_nanos } = self.open.pop()?;
-        let node = &mut self.nodes[node.index()];
-        let nanos = now.saturating_sub(start);
-        let self_nanos = nanos.saturating_sub(callee_nanos);
+    pub fn add_time(&mut self, node: NodeId, nanos: u64, callee_nanos: u64) {
+        let (node, self_nanos) =
+            (&mut self.nodes[node.index()], nanos.saturating_sub(callee_nanos));
         node.self_nanos += self_nanos;
         if self.durations == Durations::Kept {
             node.durations.get_or_insert_default().record(nanos, self_nanos);
         }
+    }
+
+    /// Ends the innermost call, or returns `None` if none is open.
+    #[inline]
+    pub fn exit(&mut self, now: u64) -> Option<()> {
+        let OpenCall { node, start, callee_nanos } = self.open.pop()?;
+        let nanos = now.saturating_sub(start);
+        self.add_time(node, nanos, callee_nanos);
         if let Some(caller) = self.open.last_mut() {
             caller.callee_nanos += nanos;
         }

@@ -1,16 +1,10 @@
 //! `wasm-sample`: where a WebAssembly program spends its CPU time.
 //!
-//! The module runs unchanged. A timer's signal interrupts the guest's thread (`sampler`, which
-//! explains the whole with an example). The handler walks the stack (`unwind`) into a ring buffer
-//! (`ring`), and the main thread names the addresses (`symbolize`).
+//! The program runs unchanged. `profpipe_wasm::sampling` takes its stacks on a timer's signal, and
+//! the main thread names their addresses (`symbolize`).
 
-mod ring;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod sampler;
 mod spans;
 mod symbolize;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod unwind;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -21,15 +15,15 @@ use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
 use profpipe_io::{Error, Result, note};
 use profpipe_process::nanos;
 use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
-use profpipe_wasm::{Guest, HostFlags, Runner, SpanNames, engine_config};
+use profpipe_wasm::sampling::{self, Record, Ring};
+use profpipe_wasm::{Compiled, Executable, HostFlags, LoadFlags, SpanNames, engine_config};
 
-use ring::{Record, Ring};
-use spans::WithSpans;
+use spans::SpanTracker;
 use symbolize::Symbolizer;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
 
-/// Run a WebAssembly module, and sample where its CPU time goes.
+/// Run a WebAssembly module or component, and sample where its CPU time goes.
 #[derive(Parser)]
 #[command(
     name = "wasm-sample",
@@ -38,6 +32,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
 struct Args {
     #[command(flatten)]
     host: HostFlags,
+    #[command(flatten)]
+    load: LoadFlags,
     /// The time between samples, from 50us
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
     interval: Duration,
@@ -53,31 +49,19 @@ struct Args {
     output: StreamOutput,
 }
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-mod sampler {
-    pub fn prepare(
-        _: &wasmtime::Module,
-        _: &'static crate::Ring,
-        _: std::time::Duration,
-    ) -> profpipe_io::Result<()> {
-        Err(profpipe_io::Error::new("sampling needs Linux on x86-64")
-            .remedy("--no-profile works anywhere"))
-    }
-}
-
 fn run(args: Args) -> Result<Outcome> {
     let out = (!args.no_profile).then(|| args.output.start_recording()).transpose()?;
     if args.interval < SHORTEST_INTERVAL {
         return Err(Error::new("--interval must be at least 50us"));
     }
-    let guest = Guest::load(&args.host.module)?;
+    let executable = Executable::load(&args.host, &args.load)?;
     let mut config = engine_config();
     if args.perf_map {
         config.profiler(wasmtime::ProfilingStrategy::PerfMap);
     }
-    let runner = Runner::compile(&args.host, &config, &guest.bytes)?;
+    let compiled = Compiled::new(&args.host, args.load.caching(), &config, &executable, &[])?;
     let Some(mut out) = out else {
-        let (outcome, stopwatch) = runner.run((), None, |_| Ok(()))?;
+        let (outcome, stopwatch) = compiled.run((), None, |_| Ok(()))?;
         note(format!("it ran for {}", Scale::auto("ns").format(nanos(stopwatch.elapsed()))));
         return Ok(outcome);
     };
@@ -88,7 +72,7 @@ fn run(args: Args) -> Result<Outcome> {
         ..Header::new([ValueType::samples(), ValueType::cpu()])
     });
     let ring = Ring::new();
-    let mut symbolizer = Symbolizer::new(&guest, &runner.module);
+    let mut symbolizer = Symbolizer::new(&executable, &compiled);
     let names = SpanNames::default();
     let mut span_labels = IdMap::default();
     let mut sample = Sample::default();
@@ -107,9 +91,9 @@ fn run(args: Args) -> Result<Outcome> {
         }
         out.idle()
     };
-    let sampler = sampler::prepare(&runner.module, ring, args.interval)?;
+    let sampler = sampling::prepare(&compiled, ring, args.interval)?;
     let (outcome, stopwatch) =
-        runner.run(WithSpans { sampler, ring, names: names.clone() }, None, &mut drain)?;
+        compiled.run((sampler, SpanTracker { ring, names: names.clone() }), None, &mut drain)?;
     ring.close();
     drain(stopwatch.elapsed())?;
     stopwatch.close(&mut profile.header, outcome.clone());

@@ -1,23 +1,16 @@
 //! Follows the spans that the guest marks, so that each sample can name the innermost.
 
-use profpipe_io::Result;
+use profpipe_wasm::sampling::Ring;
 use profpipe_wasm::{Host, Probe, SpanEvent, SpanName, SpanNames};
 use wasmtime::{Instance, Store};
 
-use crate::ring::Ring;
-
-/// The sampler, with the guest's spans noted in its ring.
-pub struct WithSpans<P> {
-    pub sampler: P,
+/// Notes the guest's spans in the sampler's ring.
+pub struct SpanTracker {
     pub ring: &'static Ring,
     pub names: SpanNames,
 }
 
-impl<P: Probe> Probe for WithSpans<P> {
-    fn begin(&mut self) -> Result<()> {
-        self.sampler.begin()
-    }
-
+impl Probe for SpanTracker {
     fn attach(&mut self, store: &mut Store<Host>, _: Instance) -> wasmtime::Result<()> {
         let ring = self.ring;
         let mut open: Vec<SpanName> = Vec::new();

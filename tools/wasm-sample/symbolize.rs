@@ -1,44 +1,25 @@
 //! Turns offsets in wasmtime's machine code into locations in the module.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
 use profpipe_stream::{Id, LocationId, Profile};
-use profpipe_wasm::{FuncIndex, Guest, Symbols};
+use profpipe_wasm::sampling::{CodeMap, CodeOffset, Place};
+use profpipe_wasm::{Compiled, Executable, FuncIndex, Guest, Symbols};
 use wasmparser::{BinaryReader, Operator, OperatorsReader};
 
-use crate::ring::CodeOffset;
-
-pub struct Symbolizer<'a> {
-    guest: &'a Guest,
-    symbols: Symbols<'a>,
-    /// In order of address. Trampolines are in the gaps.
-    functions: Vec<(Range<usize>, FuncIndex)>,
-    /// Where the machine code of each instruction begins, and its offset in the module.
-    instructions: Vec<(usize, Option<u32>)>,
+pub struct Symbolizer {
+    guests: &'static [Guest],
+    symbols: Vec<Symbols<'static>>,
+    code: CodeMap,
     locations: HashMap<CodeOffset, Option<LocationId>>,
     /// The leaf for time outside the guest's code, by the innermost guest frame.
     runtime_leaves: HashMap<Option<CodeOffset>, LocationId>,
 }
 
-impl<'a> Symbolizer<'a> {
-    pub fn new(guest: &'a Guest, module: &wasmtime::Module) -> Self {
-        let code_range = |f: wasmtime::ModuleFunction| {
-            (f.offset..f.offset + f.len, FuncIndex::from_index(f.index.as_u32() as usize))
-        };
-        let mut functions: Vec<(Range<usize>, FuncIndex)> =
-            module.functions().map(code_range).collect();
-        functions.sort_by_key(|(code, _)| code.start);
-        let instructions = module.address_map().into_iter().flatten().collect();
+impl Symbolizer {
+    pub fn new(executable: &Executable, compiled: &Compiled) -> Self {
         let (locations, runtime_leaves) = Default::default();
-        Self {
-            guest,
-            symbols: Symbols::new(guest),
-            functions,
-            instructions,
-            locations,
-            runtime_leaves,
-        }
+        let (guests, symbols) = (executable.modules, executable.symbols());
+        Self { guests, symbols, code: CodeMap::new(compiled), locations, runtime_leaves }
     }
 
     /// Appends the locations of `frames`. Trampolines have none, so their time is their caller's.
@@ -61,8 +42,10 @@ impl<'a> Symbolizer<'a> {
         if let Some(&location) = self.locations.get(&frame) {
             return location;
         }
-        let location = match self.lookup(frame) {
-            Some((function, offset)) => Some(self.symbols.location(profile, function, offset)),
+        let location = match self.code.place_of(frame) {
+            Some(Place { module, function, offset }) => {
+                Some(self.symbols[module.index()].location(profile, function, offset))
+            }
             None if frame == CodeOffset::TRUNCATED => Some(profile.frame("(deeper frames)", "", 0)),
             None => None,
         };
@@ -71,7 +54,7 @@ impl<'a> Symbolizer<'a> {
     }
 
     fn runtime_leaf(&mut self, profile: &mut Profile, frames: &[CodeOffset]) -> LocationId {
-        let caller = frames.iter().copied().find(|&frame| self.lookup(frame).is_some());
+        let caller = frames.iter().copied().find(|&frame| self.code.function_at(frame).is_some());
         if let Some(&leaf) = self.runtime_leaves.get(&caller) {
             return leaf;
         }
@@ -80,30 +63,19 @@ impl<'a> Symbolizer<'a> {
         leaf
     }
 
-    /// The function that has this machine code, and its instruction's offset in the module.
-    fn lookup(&self, CodeOffset(at): CodeOffset) -> Option<(FuncIndex, Option<usize>)> {
-        let at = at as usize;
-        let functions_before = self.functions.partition_point(|(code, _)| code.start <= at);
-        let (code, function) = self.functions[..functions_before].last()?;
-        if !code.contains(&at) {
-            return None;
-        }
-        let instructions_before = self.instructions.partition_point(|&(start, _)| start <= at);
-        let offset =
-            self.instructions[..instructions_before].last().and_then(|&(_, offset)| offset);
-        Some((*function, offset.map(|offset| offset as usize)))
-    }
-
     /// Names what the runtime is doing, after the guest's instruction that called it.
     fn runtime_leaf_name(&self, caller: Option<CodeOffset>) -> String {
-        let instruction = caller.and_then(|caller| self.lookup(caller)?.1).and_then(|offset| {
-            OperatorsReader::new(BinaryReader::new(self.guest.bytes.get(offset..)?, offset))
-                .read()
-                .ok()
-        });
+        let Some(Place { module, offset: Some(offset), .. }) =
+            caller.and_then(|it| self.code.place_of(it))
+        else {
+            return "(runtime)".to_owned();
+        };
+        let guest = &self.guests[module.index()];
+        let code = guest.bytes.get(offset..).unwrap_or_default();
+        let instruction = OperatorsReader::new(BinaryReader::new(code, offset)).read().ok();
         let name = match instruction {
             Some(Operator::Call { function_index }) => {
-                let import = self.guest.import(FuncIndex::from_index(function_index as usize));
+                let import = guest.import(FuncIndex::from_index(function_index as usize));
                 return import
                     .map_or("(runtime)".to_owned(), |import| format!("(import {import})"));
             }
@@ -116,6 +88,10 @@ impl<'a> Symbolizer<'a> {
                 | Operator::ArrayNewData { .. }
                 | Operator::ArrayNewElem { .. },
             ) => return "(garbage collector)".to_owned(),
+            // A component reaches its imports through a table.
+            Some(Operator::CallIndirect { .. }) if self.guests.len() > 1 => {
+                return "(import)".to_owned();
+            }
             Some(other) => format!("{other:?}"),
             None => return "(runtime)".to_owned(),
         };

@@ -24,6 +24,10 @@ impl Sink for Terminal {
         progress::watch(file, name, len)
     }
 
+    fn show_progress(&self, text: &str) {
+        progress::show(text);
+    }
+
     fn clear_progress(&self) {
         progress::clear();
     }

@@ -20,6 +20,14 @@ pub(crate) fn clear() {
     }
 }
 
+pub(crate) fn show(text: &str) {
+    if io::stderr().is_terminal() {
+        SHOWN.store(true, Ordering::Relaxed);
+        let line = format!("\r{}: {}\x1b[K", tool_name(), escape::printable(text));
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
 struct Progress {
     file: Box<dyn Read + Send>,
     name: String,
@@ -45,10 +53,7 @@ impl Read for Progress {
             clear();
         } else if Instant::now() >= self.next_draw {
             self.next_draw = Instant::now() + REDRAW;
-            SHOWN.store(true, Ordering::Relaxed);
-            let percent = self.read * 100 / self.len;
-            let line = format!("\r{}: {}: {percent}%\x1b[K", tool_name(), self.name);
-            let _ = io::stderr().write_all(line.as_bytes());
+            show(&format!("{}: {}%", self.name, self.read * 100 / self.len));
         }
         Ok(read)
     }

@@ -25,6 +25,7 @@ pub use format::Format;
 pub use input::{Arrival, Input, open_all};
 pub use messages::{
     Severity, Sink, note, plural, set_sink, tool_name, track_progress, warn, warn_incomplete,
+    with_progress,
 };
 pub use output::{Output, divert_stdout};
 pub use screen::Screen;

@@ -4,6 +4,8 @@
 use std::fmt::Display;
 use std::io::{Read, Write};
 use std::sync::OnceLock;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
 
 use crate::escape;
 
@@ -37,6 +39,9 @@ pub trait Sink: Send + Sync {
     fn track(&self, _name: &str, _len: u64, file: Box<dyn Read + Send>) -> Box<dyn Read + Send> {
         file
     }
+
+    /// Shows what long work is being done, in place of what was shown before.
+    fn show_progress(&self, _text: &str) {}
 
     /// Removes any sign of progress, because something else is about to use the terminal.
     fn clear_progress(&self) {}
@@ -75,6 +80,26 @@ pub fn tool_name() -> &'static str {
 /// Wraps the reader of a file of `len` bytes, so that the user sees how much of it has been read.
 pub fn track_progress(name: &str, len: u64, file: Box<dyn Read + Send>) -> Box<dyn Read + Send> {
     sink().track(name, len, file)
+}
+
+/// Runs `work`, which cannot say how far it is. Once it takes a while, the time so far is shown
+/// after `what`.
+#[doc(hidden)]
+pub fn with_progress<T>(what: &str, work: impl FnOnce() -> T) -> T {
+    const REDRAW: Duration = Duration::from_secs(1);
+    let (done, is_done) = channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let mut seconds = 0;
+            while is_done.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
+                seconds += 1;
+                sink().show_progress(&format!("{what}: {seconds}s"));
+            }
+            sink().clear_progress();
+        });
+        let _done = done;
+        work()
+    })
 }
 
 /// Says that the result may not be what the user expects.

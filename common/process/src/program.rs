@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -30,6 +30,21 @@ pub fn adopt_orphans() {
     #[cfg(target_os = "linux")]
     unsafe {
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+    }
+}
+
+/// If we were started with SIGCHLD ignored, the kernel would discard the program's status. This
+/// undoes that for us, and leaves it as it was for the program.
+#[doc(hidden)]
+pub fn keep_child_statuses(program: &mut Command) {
+    // SAFETY: no handler is installed, and `signal` may be called between fork and exec.
+    unsafe {
+        if libc::signal(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN {
+            program.pre_exec(|| {
+                libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+                Ok(())
+            });
+        }
     }
 }
 
@@ -106,6 +121,7 @@ impl Program {
     /// When it is not found or cannot be run.
     pub fn start(command: &mut Command) -> Result<Self> {
         adopt_orphans();
+        keep_child_statuses(command);
         let mut own_children = own_children();
         own_children.extend(children(std::process::id()));
         let pid = command.spawn().map_err(Error::of_launch)?.id();

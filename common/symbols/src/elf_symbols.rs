@@ -13,6 +13,7 @@ use crate::{Binary, Dwarf, LinkAddress, Locator, SourceFrame, name_outermost};
 /// Whether `name` is the code to which signal handlers return. The frame above it was interrupted.
 pub fn is_signal_trampoline(name: &str) -> bool {
     matches!(name, "__restore_rt" | "__kernel_rt_sigreturn")
+        || name.starts_with("runtime.sigreturn")
 }
 
 /// Names the addresses of one binary. Several threads may use it at once.
@@ -70,13 +71,17 @@ impl ElfSymbols {
 
     /// What runs at the linker's `address`, innermost inlined function first.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        let mut frames = self.debug_frames(address);
         // A signal handler returns to the very start of its trampoline, which no call precedes.
-        let trampoline = || {
-            let next = self.symbol_at(LinkAddress(address.checked_add(1)?))?;
-            next.aliases().any(is_signal_trampoline).then_some(next)
+        let next = address.saturating_add(1);
+        let starts_trampoline =
+            |it: Symbol<'_>| it.range().start == next && it.aliases().any(is_signal_trampoline);
+        let address = if self.symbol_at(LinkAddress(next)).is_some_and(starts_trampoline) {
+            next
+        } else {
+            address
         };
-        match self.symbol_at(LinkAddress(address)).or_else(trampoline).map(Symbol::name) {
+        let mut frames = self.debug_frames(address);
+        match self.symbol_at(LinkAddress(address)).map(Symbol::name) {
             Some(name) if !name.is_empty() => name_outermost(&mut frames, name),
             _ if frames.last().is_some_and(|outermost| outermost.name.is_empty()) => frames.clear(),
             _ => {}

@@ -8,9 +8,11 @@ mod elf_symbols;
 mod go;
 mod locator;
 mod module;
+mod module_lines;
 mod plt;
 mod shared_bytes;
 mod source_map;
+mod symbol_map;
 mod symbol_table;
 #[doc(hidden)]
 pub mod unwind;
@@ -26,6 +28,9 @@ pub use {
     binary::{hex, same_build_id},
     elf_symbols::is_signal_trampoline,
     locator::{Locator, Unusable},
+    module::{CodeId, core_modules},
+    module_lines::ModuleLines,
+    symbol_map::SymbolMap,
     symbol_table::Symbol,
 };
 

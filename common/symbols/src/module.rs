@@ -8,6 +8,9 @@ use std::path::Path;
 use wasmparser::{
     BinaryReader, ExternalKind, KnownCustom, Name, NameMap, Parser, Payload, TypeRef,
 };
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::SymbolMap;
 
 /// The layout and the names of a module. Functions are known by their index, where imports come
 /// first, and places by their offset in the file.
@@ -58,11 +61,17 @@ impl Module {
         if !bytes.starts_with(b"\0asm") {
             return Err(io::Error::other("not a WebAssembly module"));
         }
+        Self::parse(&bytes).map_err(io::Error::other)
+    }
+
+    /// Reads the bytes of a module.
+    ///
+    /// # Errors
+    /// When a section is damaged.
+    #[doc(hidden)]
+    pub fn parse(bytes: &[u8]) -> wasmparser::Result<Self> {
         let mut module = Self::default();
-        Parser::new(0)
-            .parse_all(&bytes)
-            .try_for_each(|payload| module.read_section(payload?))
-            .map_err(io::Error::other)?;
+        Parser::new(0).parse_all(bytes).try_for_each(|payload| module.read_section(payload?))?;
         Ok(module)
     }
 
@@ -119,6 +128,38 @@ impl Module {
         self.function_names.get(&index).or(self.export_names.get(&index)).map(String::as_str)
     }
 
+    /// How many functions it has, imported ones included.
+    #[doc(hidden)]
+    pub fn function_count(&self) -> usize {
+        self.imports.len() + self.bodies.len()
+    }
+
+    /// Gives its functions the names of `map`, if that has as many.
+    #[doc(hidden)]
+    pub fn take_names(&mut self, map: &SymbolMap) -> bool {
+        let fits = map.function_count() == self.function_count();
+        if fits {
+            self.function_names.clone_from(&map.names);
+        }
+        fits
+    }
+
+    /// What tells its code, which is in `bytes`, from that of other builds.
+    #[doc(hidden)]
+    pub fn code_id(&self, bytes: &[u8]) -> CodeId {
+        let end = self.bodies.last().map_or(self.code_start, |body| body.end);
+        let hash = xxh3_64_with_seed(&bytes[self.code_start..end], self.imports.len() as u64);
+        CodeId { hash, code_start: self.code_start }
+    }
+
+    /// The index and the body of the function that has the byte at `offset` of the file.
+    #[doc(hidden)]
+    pub fn body_at(&self, offset: usize) -> Option<(u32, Range<usize>)> {
+        let position = self.bodies.partition_point(|body| body.end <= offset);
+        let body = self.bodies.get(position).filter(|body| body.contains(&offset))?;
+        Some((u32::try_from(self.imports.len() + position).ok()?, body.clone()))
+    }
+
     /// Whether the names of its functions were stripped.
     #[doc(hidden)]
     pub fn is_stripped(&self) -> bool {
@@ -134,10 +175,49 @@ impl Module {
     /// The body that holds the byte at `offset` of the file, and its function's name if the name
     /// section has one.
     pub fn function_at(&self, offset: u32) -> Option<(Range<u32>, Option<&str>)> {
-        let offset = offset as usize;
-        let position = self.bodies.partition_point(|body| body.end <= offset);
-        let body = self.bodies.get(position).filter(|body| body.contains(&offset))?;
-        let name = self.function_names.get(&u32::try_from(self.imports.len() + position).ok()?);
+        let (index, body) = self.body_at(offset as usize)?;
+        let name = self.function_names.get(&index);
         Some((body.start as u32..body.end as u32, name.map(String::as_str)))
     }
+}
+
+/// The build id of a module in a profile. Stripping leaves the code as it is, but may move it.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CodeId {
+    pub hash: u64,
+    pub code_start: usize,
+}
+
+impl CodeId {
+    /// Reads what `Display` writes.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (hash, start) = text.strip_prefix("wasm-")?.split_once('-')?;
+        Some(Self { hash: u64::from_str_radix(hash, 16).ok()?, code_start: start.parse().ok()? })
+    }
+}
+
+impl std::fmt::Display for CodeId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "wasm-{:016x}-{}", self.hash, self.code_start)
+    }
+}
+
+/// Where the core modules of a component are, in order. A module has only itself.
+///
+/// # Errors
+/// When a section is damaged.
+#[doc(hidden)]
+pub fn core_modules(bytes: &[u8]) -> wasmparser::Result<Vec<Range<usize>>> {
+    if !Parser::is_component(bytes) {
+        return Ok(Vec::from([Range { start: 0, end: bytes.len() }]));
+    }
+    let mut modules = Vec::new();
+    for payload in Parser::new(0).parse_all(bytes) {
+        if let Payload::ModuleSection { unchecked_range, .. } = payload? {
+            // The parser goes on into the module, and so finds out if it is cut short.
+            modules.push(unchecked_range);
+        }
+    }
+    Ok(modules)
 }

@@ -4,10 +4,15 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use profpipe_io::Result;
+use profpipe_symbols::SymbolMap;
+
+use crate::Caching;
+
 /// Which module to run, how, and what it may reach.
 #[derive(Clone, Debug, clap::Args)]
 pub struct HostFlags {
-    /// The module, binary or text
+    /// The module or the component, binary or text
     #[arg(value_name = "MODULE", value_hint = clap::ValueHint::FilePath)]
     pub module: PathBuf,
     /// Its arguments; put -- before them if one begins with -
@@ -48,4 +53,34 @@ impl HostFlags {
     pub(crate) fn argv(&self) -> Vec<String> {
         [self.module.display().to_string()].into_iter().chain(self.args.iter().cloned()).collect()
     }
+}
+
+/// How a module is read and compiled.
+#[derive(Clone, Debug, clap::Args)]
+pub struct LoadFlags {
+    /// Name the functions of a stripped module from FILE, as emcc --emit-symbol-map writes it
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    pub(crate) symbol_map: Option<PathBuf>,
+    /// Compile it afresh, and keep no compiled code for the next run
+    #[arg(long)]
+    no_cache: bool,
+}
+
+impl LoadFlags {
+    /// Whether compiled code is kept.
+    pub fn caching(&self) -> Caching {
+        if self.no_cache { Caching::Off } else { Caching::On }
+    }
+
+    pub(crate) fn read_symbol_map(&self) -> Result<Option<SymbolMap>> {
+        self.symbol_map.as_deref().map(SymbolMap::open).transpose()
+    }
+}
+
+/// The flag of a recorder that can also work under Node.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct NodeFlag {
+    /// MODULE is a script: run it under Node, and record each module that it instantiates
+    #[arg(long, conflicts_with_all = ["dir", "env", "invoke", "iterations"])]
+    pub node: bool,
 }

@@ -41,7 +41,13 @@ impl Guest {
     pub fn load(path: &Path) -> Result<Self> {
         let read = || {
             let bytes = std::fs::read(path).map_err(Error::of_launch)?;
-            Self::parse(path, to_binary(bytes)?).map_err(Self::invalid)
+            let bytes = to_binary(bytes)?;
+            if Parser::is_component(&bytes) {
+                return Err(
+                    Error::new("this is a component, not a module").launch(Launch::Impossible)
+                );
+            }
+            Self::parse(path, bytes).map_err(Self::invalid)
         };
         read().map_err(|error: Error| error.in_file(path.display()))
     }
@@ -52,7 +58,7 @@ impl Guest {
         Error::new(what).at(Place::Byte(error.offset() as u64)).launch(Launch::Impossible)
     }
 
-    fn parse(path: &Path, bytes: Vec<u8>) -> wasmparser::Result<Self> {
+    pub(crate) fn parse(path: &Path, bytes: Vec<u8>) -> wasmparser::Result<Self> {
         let mut validator = Validator::new_with_features(WasmFeatures::all());
         let mut sections = Module::default();
         let mut payloads = Parser::new(0).parse_all(&bytes);
@@ -108,17 +114,20 @@ impl Guest {
         self.sections.is_stripped()
     }
 
+    /// The type of a function.
+    #[doc(hidden)]
+    pub fn signature(&self, function: FuncIndex) -> &wasmparser::FuncType {
+        self.types[self.types.as_ref().core_function_at(function.index() as u32)].unwrap_func()
+    }
+
     pub(crate) fn custom_section(&self, name: &str) -> Option<&[u8]> {
         self.sections.custom_section(name).map(|range| &self.bytes[range])
     }
 }
 
-/// Returns a module in binary form, assembling it first if it is text.
-fn to_binary(bytes: Vec<u8>) -> Result<Vec<u8>> {
+/// Returns a module or a component in binary form, assembling it first if it is text.
+pub(crate) fn to_binary(bytes: Vec<u8>) -> Result<Vec<u8>> {
     let error = match &bytes[..] {
-        // The magic number and the version are followed by a layer, which is 1 for a component.
-        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Error::new("this is a component, not a module")
-            .remedy("build for WASI preview 1 (wasip1)"),
         [0, b'a', b's', b'm', ..] => return Ok(bytes),
         text if matches!(text.trim_ascii_start(), [b'(' | b';', ..]) => {
             match wat::parse_bytes(text) {
@@ -128,8 +137,10 @@ fn to_binary(bytes: Vec<u8>) -> Result<Vec<u8>> {
                 ),
             }
         }
-        other => Format::certain(other)
-            .map_or(Error::new("this is not a WebAssembly module"), Format::misplaced),
+        other => Format::certain(other).map_or_else(
+            || Error::new("this is not a WebAssembly module").remedy("for a script that loads one, use v8-record, or --node of wasm-alloc and wasm-calls"),
+            Format::misplaced,
+        ),
     };
     Err(error.launch(Launch::Impossible))
 }
@@ -148,8 +159,7 @@ mod tests {
     #[test]
     fn what_is_not_a_module_is_named() {
         for (bytes, words) in [
-            (&b"\0asm\x0d\0\x01\0"[..], "a component, not a module"),
-            (b"(module (oops))", "expected valid module field"),
+            (&b"(module (oops))"[..], "expected valid module field"),
             (b"hello", "not a WebAssembly module"),
         ] {
             let message = to_binary(bytes.to_vec()).unwrap_err().to_string();

@@ -1,13 +1,14 @@
-//! What a guest's imports reach: WASI preview 1, MoonBit's imports, and ours for spans.
+//! What a guest's imports reach: WASI, MoonBit's and AssemblyScript's imports, and ours for spans.
 
 use profpipe_io::Error;
-use wasmtime::{Engine, ExternType, Linker, Module, Result, Store, Tag, Val, ValType, format_err};
+use wasmtime::{
+    Engine, ExternType, Linker, Memory, Module, Result, Store, Tag, Val, ValType, format_err,
+};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
-use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
+use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiCtxView, WasiView};
 
-use crate::files::Grants;
-use crate::moonbit::{self, Call, Reply};
-use crate::{HostFlags, spans};
+use crate::moonbit::{self, Call, Grants, Reply};
+use crate::{HostFlags, assemblyscript, spans};
 
 /// The state of one instance's host.
 pub struct Host {
@@ -22,12 +23,19 @@ impl Host {
         let mut wasi = WasiCtxBuilder::new();
         // Work on the guest's own thread is work that a sampler sees.
         wasi.inherit_stdio().allow_blocking_current_thread(true).args(&argv).envs(&variables);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         for (folder, known_as) in flags.folders() {
             (wasi.preopened_dir(folder, known_as, FsPerms::ReadWrite))
                 .map_err(|error| Error::new(error.root_cause()).in_file(folder))?;
         }
         let moonbit = moonbit::State::new(argv, variables, Grants::open(flags.folders())?);
         Ok(Store::new(engine, Self { wasi: wasi.build_p1(), moonbit, span_listener: None }))
+    }
+}
+
+impl WasiView for Host {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.ctx()
     }
 }
 
@@ -38,7 +46,12 @@ pub(crate) fn link(store: &mut Store<Host>, module: &Module) -> Result<Linker<Ho
     p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
     for import in module.imports() {
         let (from, name) = (import.module(), import.name());
-        match (import.ty(), moonbit::find(from, name).or_else(|| spans::find(from, name))) {
+        let of_assemblyscript =
+            || assemblyscript::find(from, name, import.ty().func()?.params().len());
+        let known = moonbit::find(from, name)
+            .or_else(|| spans::find(from, name))
+            .or_else(of_assemblyscript);
+        match (import.ty(), known) {
             (ExternType::Func(ty), Some(run)) => {
                 let result = ty.results().next();
                 linker.func_new(from, name, ty, move |mut caller, params, results| {
@@ -64,6 +77,11 @@ pub(crate) fn link(store: &mut Store<Host>, module: &Module) -> Result<Linker<Ho
                 store.data_mut().moonbit.tag =
                     store.data().moonbit.tag.or((from == "exception").then_some(tag));
                 linker.define(&*store, from, name, tag)?;
+            }
+            (ExternType::Memory(ty), _) if (from, name) == moonbit::BYTES_MEMORY => {
+                let memory = Memory::new(&mut *store, ty)?;
+                store.data_mut().moonbit.bytes_memory = Some(memory);
+                linker.define(&*store, from, name, memory)?;
             }
             _ => {}
         }

@@ -8,32 +8,18 @@ use std::io::Write;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use profpipe_io::{Error, Launch, Result, warn};
+use profpipe_io::{Error, Result};
 use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
-use wasmtime::{Collector, Config, Engine, Func, Instance, Module, Store, Trap, Val, ValType};
-use wasmtime_wasi::I32Exit;
+use wasmtime::{Func, FuncType, Instance, Module, Store, Val, ValType};
 
+use crate::compile::{Code, GUEST_STACK_BYTES, HOST_STACK_BYTES, cannot_run};
 use crate::splice::START_EXPORT;
-use crate::{Host, HostFlags, host};
+use crate::traps::EarlyEnd;
+use crate::{Compiled, Host, host};
 
-const GUEST_STACK_BYTES: usize = 16 << 20;
-/// For imports, the collector and signal handlers, below the guest's deepest frame.
-const HOST_STACK_BYTES: usize = 8 << 20;
-/// A heap that starts small is collected over and over while it grows.
-const GC_HEAP_BYTES: u64 = 32 << 20;
-
-const MAX_LISTED_EXPORTS: usize = 20;
-
-/// The settings that every recorder starts from, so that their times compare.
-pub fn engine_config() -> Config {
-    let mut config = Config::new();
-    config.wasm_gc(true).wasm_function_references(true).wasm_exceptions(true).wasm_tail_call(true);
-    config.collector(Collector::Copying).gc_heap_initial_size(GC_HEAP_BYTES);
-    config.max_wasm_stack(GUEST_STACK_BYTES).async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES);
-    config.shared_memory(true);
-    config
-}
+/// A rewritten module may export a function of this name, which is called after a normal end.
+pub const FINISH_EXPORT: &str = "profpipe:finish";
 
 /// A recorder's callbacks, which run on the guest's thread.
 #[allow(unused_variables, reason = "the defaults do nothing")]
@@ -63,41 +49,27 @@ pub trait Probe: Send + 'static {
 /// A plain run.
 impl Probe for () {}
 
-/// A compiled module, ready to run.
-#[derive(Clone)]
-pub struct Runner {
-    flags: HostFlags,
-    /// The compiled code.
-    pub module: Module,
-}
+/// Two recorders of one run.
+impl<A: Probe, B: Probe> Probe for (A, B) {
+    fn begin(&mut self) -> Result<()> {
+        self.0.begin().and_then(|()| self.1.begin())
+    }
 
-/// Why a run did not return normally: the program exited or trapped, or the host failed.
-enum EarlyEnd {
-    Program(Outcome),
-    HostError(Error),
-}
+    fn attach(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
+        self.0.attach(store, instance).and_then(|()| self.1.attach(store, instance))
+    }
 
-impl From<wasmtime::Error> for EarlyEnd {
-    fn from(error: wasmtime::Error) -> Self {
-        Self::Program(match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
-            (Some(exit), _) => Outcome::Exited(exit.0),
-            (_, Some(trap)) => Outcome::Trapped(trap.to_string().replace("wasm trap: ", "")),
-            _ => Outcome::Trapped(error.root_cause().to_string()),
-        })
+    fn before_call(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
+        self.0.before_call(store, instance).and_then(|()| self.1.before_call(store, instance))
+    }
+
+    fn detach(&mut self) {
+        self.0.detach();
+        self.1.detach();
     }
 }
 
-impl Runner {
-    /// Compiles `bytes`, the module that `flags` name or a rewritten form of it.
-    ///
-    /// # Errors
-    /// When it is not valid.
-    pub fn compile(flags: &HostFlags, config: &Config, bytes: &[u8]) -> Result<Self> {
-        let module = Engine::new(config).and_then(|engine| Module::from_binary(&engine, bytes));
-        let module = module.map_err(|error| cannot_run(flags, format!("{error:#}")))?;
-        Ok(Self { flags: flags.clone(), module })
-    }
-
+impl Compiled {
     /// Runs it to its end, to Ctrl-C or to the end of `--duration`. `tick` is called now and then,
     /// and at least every `interval`. The stopwatch that is returned started with the run.
     ///
@@ -125,7 +97,8 @@ impl Runner {
         let outcome = loop {
             match ended.recv_timeout(stopwatch.pause(interval)) {
                 Ok(Ok(())) => break Outcome::Exited(0),
-                Ok(Err(EarlyEnd::Program(outcome))) => break outcome,
+                Ok(Err(EarlyEnd::Exit(status))) => break Outcome::Exited(status),
+                Ok(Err(EarlyEnd::Trap(trap))) => break self.tell_of(trap),
                 Ok(Err(EarlyEnd::HostError(error))) => return Err(error),
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::new("the guest's thread stopped"));
@@ -137,78 +110,81 @@ impl Runner {
             }
         };
         let _ = std::io::stdout().flush();
-        if let Outcome::Trapped(reason) = &outcome {
-            warn(format!("{}: trapped: {reason}", self.flags.module.display()));
-        }
         Ok((outcome, stopwatch))
     }
 
-    /// A command's `_start` may run only once in an instance.
+    /// A command may run only once in an instance.
     fn iterate(&self, probe: &mut impl Probe) -> Result<(), EarlyEnd> {
         let count = self.flags.iterations.get();
         let (instances, calls) = if self.flags.invoke.is_some() { (1, count) } else { (count, 1) };
         for _ in 0..instances {
             let mut store =
-                Host::store(self.module.engine(), &self.flags).map_err(EarlyEnd::HostError)?;
-            let result = self.run_instance(&mut store, probe, calls);
+                Host::store(self.code.engine(), &self.flags).map_err(EarlyEnd::HostError)?;
+            let result = match &self.code {
+                Code::Module(module) => self.run_module(module, &mut store, probe, calls),
+                Code::Component(component) => self.run_component(component, &mut store, probe),
+            };
             probe.detach();
             match result {
-                Ok(()) | Err(EarlyEnd::Program(Outcome::Exited(0))) => {}
+                Ok(()) | Err(EarlyEnd::Exit(0)) => {}
                 failure => return failure,
             }
         }
         Ok(())
     }
 
-    fn run_instance(
+    /// The end of a program that the host cannot link or start.
+    pub(crate) fn unfit(&self, error: wasmtime::Error) -> EarlyEnd {
+        EarlyEnd::HostError(cannot_run(&self.flags, format!("{error:#}")))
+    }
+
+    /// Calls an export that takes nothing, if the instance has it.
+    pub(crate) fn call_if_exported(
         &self,
+        store: &mut Store<Host>,
+        probe: &mut impl Probe,
+        instance: Instance,
+        name: &str,
+    ) -> Result<(), EarlyEnd> {
+        if let Some(function) = instance.get_func(&mut *store, name) {
+            probe.before_call(store, instance).map_err(|error| self.unfit(error))?;
+            call(store, function, &[])?;
+        }
+        Ok(())
+    }
+
+    fn run_module(
+        &self,
+        module: &Module,
         store: &mut Store<Host>,
         probe: &mut impl Probe,
         calls: u32,
     ) -> Result<(), EarlyEnd> {
-        let host_error = |error: wasmtime::Error| {
-            EarlyEnd::HostError(cannot_run(&self.flags, format!("{error:#}")))
-        };
         let entry = self.flags.invoke.as_deref().unwrap_or("_start");
-        let params = self.parameters(entry).map_err(EarlyEnd::HostError)?;
-        let linked =
-            host::link(store, &self.module).and_then(|linker| linker.instantiate_pre(&self.module));
-        let instance = linked.map_err(host_error)?.instantiate(&mut *store)?;
-        probe.attach(store, instance).map_err(host_error)?;
+        let missing = || self.unfit(wasmtime::format_err!("it exports no function {entry}"));
+        let ty = module.get_export(entry).and_then(|ty| ty.func().cloned()).ok_or_else(missing)?;
+        let params = self.parameters(entry, &ty).map_err(EarlyEnd::HostError)?;
+        let linked = host::link(store, module).and_then(|linker| linker.instantiate_pre(module));
+        let instance = linked.map_err(|error| self.unfit(error))?.instantiate(&mut *store);
+        let instance = instance.map_err(EarlyEnd::of_instantiation)?;
+        probe.attach(store, instance).map_err(|error| self.unfit(error))?;
 
         for setup in [START_EXPORT, "_initialize"].into_iter().filter(|&name| name != entry) {
-            if let Some(function) = instance.get_func(&mut *store, setup) {
-                probe.before_call(store, instance).map_err(host_error)?;
-                call(store, function, &[])?;
-            }
+            self.call_if_exported(store, probe, instance, setup)?;
         }
-        let function = instance
-            .get_func(&mut *store, entry)
-            .ok_or_else(|| host_error(wasmtime::format_err!("no {entry}")))?;
+        let function = instance.get_func(&mut *store, entry).ok_or_else(missing)?;
         for _ in 0..calls {
-            probe.before_call(store, instance).map_err(host_error)?;
+            probe.before_call(store, instance).map_err(|error| self.unfit(error))?;
             let results = call(store, function, &params)?;
             for result in results.iter().filter(|_| self.flags.invoke.is_some()).filter_map(number)
             {
                 let _ = writeln!(std::io::stdout(), "{result}");
             }
         }
-        Ok(())
+        self.call_if_exported(store, probe, instance, FINISH_EXPORT)
     }
 
-    fn parameters(&self, entry: &str) -> Result<Vec<Val>> {
-        let Some(ty) = self.module.get_export(entry).and_then(|ty| ty.func().cloned()) else {
-            let functions = self
-                .module
-                .exports()
-                .filter(|e| e.ty().func().is_some() && e.name() != START_EXPORT);
-            let names: Vec<&str> =
-                functions.map(|export| export.name()).take(MAX_LISTED_EXPORTS).collect();
-            let error = cannot_run(&self.flags, format!("it exports no function {entry}"));
-            return Err(
-                error.remedy(format!("choose one with --invoke; it has: {}", names.join(", ")))
-            );
-        };
+    fn parameters(&self, entry: &str, ty: &FuncType) -> Result<Vec<Val>> {
         let parse = |(index, ty): (usize, ValType)| {
             let text = self.flags.args.get(index)?;
             match ty {
@@ -235,8 +211,4 @@ fn call(store: &mut Store<Host>, function: Func, params: &[Val]) -> wasmtime::Re
 fn number(value: &Val) -> Option<String> {
     let integer = value.i32().map(i64::from).or(value.i64()).map(|n| n.to_string());
     integer.or(value.f32().map(|n| n.to_string())).or(value.f64().map(|n| n.to_string()))
-}
-
-fn cannot_run(flags: &HostFlags, why: String) -> Error {
-    Error::new(why).in_file(flags.module.display()).launch(Launch::Impossible)
 }

@@ -121,6 +121,25 @@ impl<'a> Additions<'a> {
         index
     }
 
+    /// A memory that starts empty, and that the added code grows.
+    #[doc(hidden)]
+    pub fn growing_memory(&mut self) -> u32 {
+        self.memories.memory(MemoryType {
+            minimum: 0,
+            maximum: None,
+            memory64: false,
+            shared: false,
+            page_size_log2: None,
+        });
+        self.guest.types.as_ref().memory_count() + self.memories.len() - 1
+    }
+
+    /// Exports a function.
+    #[doc(hidden)]
+    pub fn export_function(&mut self, name: &str, function: u32) {
+        self.exports.export(name, ExportKind::Func, function);
+    }
+
     /// An exported variable of type `i32` or `i64`, which starts at 0.
     pub fn global(&mut self, name: &str, val_type: ValType) -> u32 {
         let index = self.guest.types.as_ref().global_count() + self.globals.len();

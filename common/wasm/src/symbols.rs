@@ -1,44 +1,61 @@
 //! Names a place in a module: the function from its name section, and the file, line and inlined
 //! frames from its DWARF or its source map.
 
-use profpipe_io::note;
+use profpipe_io::{note, warn};
 use profpipe_stream::{Location, LocationId, Mapping, Profile, Symbolized};
-use profpipe_symbols::{Dwarf, SourceMap, intern_lines, name_outermost};
+use profpipe_symbols::{ModuleLines, SourceFrame, intern_lines, name_outermost};
 
-use crate::{FuncIndex, Guest};
+use crate::{FuncIndex, Guest, Language};
 
 /// The debug information of a module.
 pub struct Symbols<'a> {
-    guest: &'a Guest,
-    dwarf: Option<Dwarf>,
-    source_map: Option<SourceMap>,
+    pub(crate) guest: &'a Guest,
+    lines: ModuleLines,
+    build_id: String,
 }
 
 impl<'a> Symbols<'a> {
-    /// How to get a module with names.
-    pub const KEEP_NAMES: &'static str =
-        "keep the name section: moon build --no-strip, no -s or --strip-all, and wasm-opt -g";
-
     /// Loads it, and tells the user what is missing.
     pub fn new(guest: &'a Guest) -> Self {
-        let path = guest.path.display();
+        let (symbols, path) = (Self::quiet(guest), guest.path.display());
         if guest.is_stripped() {
+            let advice = guest.language().how_to_keep_names();
             note(format!(
-                "{path}: it is stripped, so functions are numbered; {}",
-                Self::KEEP_NAMES
+                "{path}: it is stripped, so functions are numbered; {advice}; or name them later with pprof-symbolize --binary"
             ));
         }
-        let source_map = guest.sections.source_map_url.as_deref().and_then(|url| {
-            let failed = |why: &String| {
-                note(format!("{path}: no lines from its source map {url:.80}: {why}"))
-            };
-            SourceMap::load(url, &guest.path).inspect_err(failed).ok()
-        });
+        if guest.language() == Language::Go {
+            warn(format!(
+                "{path}: Go resumes a goroutine in its innermost function, so after each yield or collection its callers are missing: \
+                 flat values are right, and cum values are too low"
+            ));
+        }
+        symbols.lines.trouble().into_iter().for_each(|trouble| note(format!("{path}: {trouble}")));
+        symbols
+    }
+
+    pub(crate) fn quiet(guest: &'a Guest) -> Self {
         Self {
             guest,
-            dwarf: Dwarf::load(|name| guest.custom_section(name).map(Into::into)),
-            source_map,
+            lines: ModuleLines::load(&guest.sections, &guest.bytes, &guest.path),
+            build_id: guest.sections.code_id(&guest.bytes).to_string(),
         }
+    }
+
+    /// The offset itself if it is in the function, or else the function's beginning.
+    fn offset_in(&self, function: FuncIndex, offset: Option<usize>) -> usize {
+        let body = self.guest.body(function).range();
+        offset.filter(|offset| body.contains(offset)).unwrap_or(body.start)
+    }
+
+    /// What runs at `offset` in the module's file, innermost inlined function first.
+    #[doc(hidden)]
+    pub fn frames(&self, function: FuncIndex, offset: Option<usize>) -> Vec<SourceFrame> {
+        let mut frames = self.lines.frames(&self.guest.sections, self.offset_in(function, offset));
+        if frames.last().is_none_or(|frame| frame.name.is_empty()) {
+            name_outermost(&mut frames, &self.guest.label(function));
+        }
+        frames
     }
 
     /// The location of the instruction at `offset` in the module's file, or of the function's
@@ -49,27 +66,33 @@ impl<'a> Symbols<'a> {
         function: FuncIndex,
         offset: Option<usize>,
     ) -> LocationId {
-        let body = self.guest.body(function).range();
-        let offset = offset.filter(|offset| body.contains(offset)).unwrap_or(body.start);
-        let address = (offset - self.guest.sections.code_start) as u64;
-        let mut frames = self.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
-        if let Some(map) = self.source_map.as_ref().filter(|_| frames.is_empty()) {
-            frames.extend(map.in_wasm(offset as u32, body.start as u32..body.end as u32));
-        }
-        match self.guest.name(function) {
-            Some(name) => name_outermost(&mut frames, name),
-            None if frames.last().is_some_and(|frame| !frame.name.is_empty()) => {}
-            None => name_outermost(&mut frames, &self.guest.label(function)),
-        }
-        let file = profile.string(&self.guest.path.to_string_lossy());
-        let symbolized = Symbolized { functions: true, ..Symbolized::default() };
         let mapping = Mapping {
             limit: self.guest.bytes.len() as u64,
-            file,
-            symbolized,
+            file: profile.string(&self.guest.path.to_string_lossy()),
+            build_id: profile.string(&self.build_id),
+            symbolized: Symbolized { functions: true, ..Symbolized::default() },
             ..Mapping::default()
         };
-        let (mapping, lines) = (Some(profile.mapping(mapping)), intern_lines(profile, &frames));
-        profile.location(Location { mapping, address: offset as u64, lines, ..Location::default() })
+        let (mapping, lines) =
+            (Some(profile.mapping(mapping)), intern_lines(profile, &self.frames(function, offset)));
+        let address = self.offset_in(function, offset) as u64;
+        profile.location(Location { mapping, address, lines, ..Location::default() })
+    }
+}
+
+impl Guest {
+    /// The name of a function that `is_wanted` and is inlined into one that is not, and the name of
+    /// that one. It takes DWARF to know.
+    #[doc(hidden)]
+    pub fn find_inlined(&self, is_wanted: impl Fn(&str) -> bool) -> Option<(String, String)> {
+        /// Inlined code that matters is longer than this many bytes.
+        const STEP: usize = 8;
+        let symbols = Some(Symbols::quiet(self)).filter(|symbols| symbols.lines.has_dwarf())?;
+        self.defined().filter(|&function| !is_wanted(&self.label(function))).find_map(|function| {
+            let offsets = self.body(function).range().step_by(STEP);
+            let mut frames =
+                offsets.flat_map(|offset| symbols.lines.frames(&self.sections, offset));
+            Some((frames.find(|frame| is_wanted(&frame.name))?.name, self.label(function)))
+        })
     }
 }

@@ -13,7 +13,8 @@
 const { existsSync, readFileSync, writeFileSync } = require("node:fs");
 const { join } = require("node:path");
 const { Worker, isMainThread, threadId } = require("node:worker_threads");
-const hooks = require("./hooks.cjs");
+/** @type {typeof import("../../../common/process/hooks.cjs")} */
+const hooks = require(`${__dirname}/hooks.cjs`);
 const inherit = require("./inherit.cjs");
 const { Sampler } = require("./sampler.cjs");
 const threads = require("./threads.cjs");

@@ -3,7 +3,8 @@
 "use strict";
 const { basename } = require("node:path");
 const workerThreads = require("node:worker_threads");
-const { before } = require("./hooks.cjs");
+/** @type {typeof import("../../../common/process/hooks.cjs")} */
+const { before } = require(`${__dirname}/hooks.cjs`);
 
 const PREFIX = "NODE_OPTIONS=";
 

@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use profpipe_stream::Id;
-use profpipe_wasm::SpanName;
+
+use crate::SpanName;
 
 const WORDS: usize = 1 << 20;
 

@@ -2,7 +2,7 @@
 //! Nothing here knows what the scripts do.
 //!
 //! ```text
-//! v8-record-XXXXXX/     only its owner can list it
+//! TOOL-XXXXXX/          only its owner can list it
 //!   YYYYYYYYYYYYYYYY/   the scripts; the name is known only through NODE_OPTIONS
 //!     records/          what the scripts write
 //! ```
@@ -22,6 +22,8 @@ use tempfile::TempDir;
 
 /// The script that Node loads.
 pub const ENTRY: &str = "preload.cjs";
+/// A module for the scripts, with hooks on the ways in which a thread can end.
+pub const HOOKS: &str = include_str!("../hooks.cjs");
 const SECRET_LEN: usize = 24;
 const OTHERS_MAY_ENTER: u32 = 0o001;
 
@@ -47,7 +49,8 @@ impl Preload {
         // SAFETY: the call has no arguments and cannot fail.
         let is_root = unsafe { libc::geteuid() } == 0;
         let mut builder = tempfile::Builder::new();
-        builder.prefix("v8-record-");
+        let prefix = format!("{}-", profpipe_io::tool_name());
+        builder.prefix(&prefix);
         let top = if is_root && is_closed_to_others(&std::env::temp_dir()) {
             builder.tempdir_in("/tmp").or_else(|_| builder.tempdir())
         } else {

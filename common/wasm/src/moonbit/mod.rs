@@ -3,16 +3,26 @@
 //! Strings and arrays cross as handles that are built or read one element at a time. Each import
 //! is defined with the type that the module gives it, since compilers differ in the details.
 
+mod bytes;
+mod files;
+mod older;
+
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::time::{Instant, UNIX_EPOCH};
 
-use wasmtime::{Caller, ExnRef, ExnRefPre, ExnType, ExternRef, Result, Tag, Val, format_err};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use wasmtime::{
+    Caller, ExnRef, ExnRefPre, ExnType, ExternRef, Memory, Result, Tag, Val, format_err,
+};
 use wasmtime_wasi::I32Exit;
 
 use crate::Host;
-use crate::files::Grants;
+pub(crate) use files::Grants;
 
+/// The one import that is a memory.
+pub(crate) const BYTES_MEMORY: (&str, &str) = ("ffi-bytes", "memory");
 const END_OF_STRINGS: &str = "ffi_end_of_/string_array";
 const STDOUT: i64 = 1;
 const STDERR: i64 = 2;
@@ -25,7 +35,7 @@ enum Handle {
     Bytes(VecDeque<u8>),
     Texts(VecDeque<String>),
     Instant(Instant),
-    Random(fastrand::Rng),
+    Random(Box<StdRng>),
 }
 
 pub(crate) struct State {
@@ -33,6 +43,7 @@ pub(crate) struct State {
     variables: Vec<(String, String)>,
     grants: Grants,
     pub tag: Option<Tag>,
+    pub bytes_memory: Option<Memory>,
     /// The first half of a surrogate pair that is being printed.
     high_surrogate: Option<u16>,
     file_content: Vec<u8>,
@@ -48,6 +59,7 @@ impl State {
             variables,
             grants,
             tag: None,
+            bytes_memory: None,
             high_surrogate: None,
             file_content,
             dir_files,
@@ -82,7 +94,7 @@ impl Call<'_, '_> {
         &mut self.caller.data_mut().moonbit
     }
 
-    fn int(&self, index: usize) -> Result<i64> {
+    pub fn int(&self, index: usize) -> Result<i64> {
         self.params
             .get(index)
             .and_then(|param| param.i32().map(i64::from).or(param.i64()))
@@ -102,6 +114,11 @@ impl Call<'_, '_> {
     pub fn text(&mut self, index: usize) -> Result<String> {
         let Handle::Text(units) = self.handle(index)? else { return Err(wrong_argument()) };
         Ok(String::from_utf16_lossy(units.make_contiguous()))
+    }
+
+    fn bytes(&mut self, index: usize) -> Result<&mut [u8]> {
+        let Handle::Bytes(bytes) = self.handle(index)? else { return Err(wrong_argument()) };
+        Ok(bytes.make_contiguous())
     }
 
     fn make(&mut self, handle: Handle) -> Result<Reply> {
@@ -203,10 +220,12 @@ pub(crate) fn find(module: &str, name: &str) -> Option<Import> {
             _ => Err(wrong_argument()),
         },
         ("rand", "stdrng_seed_from_u64") => {
-            |c| c.make(Handle::Random(fastrand::Rng::with_seed(c.int(0)? as u64)))
+            |c| c.make(Handle::Random(StdRng::seed_from_u64(c.int(0)? as u64).into()))
         }
         ("rand", "stdrng_gen_range") => |c| match (c.int(1)?, c.handle(0)?) {
-            (bound @ 1.., Handle::Random(random)) => Ok(Reply::Int(random.i64(0..bound))),
+            (bound @ 1.., Handle::Random(random)) => {
+                Ok(Reply::Int(random.gen_range(0..bound as i32).into()))
+            }
             _ => Err(wrong_argument()),
         },
         ("exception", "throw") => |c| {
@@ -219,9 +238,26 @@ pub(crate) fn find(module: &str, name: &str) -> Option<Import> {
             let exception = ExnRef::new(&mut *c.caller, &allocator, &tag, &[])?;
             wasmtime::AsContextMut::as_context_mut(c.caller).throw(exception)
         },
-        ("fs", _) => return handles(name).or_else(|| environment(name)).or_else(|| files(name)),
+        ("fs", _) => {
+            return [handles, environment, files, older::find].iter().find_map(|find| find(name));
+        }
+        ("ffi-bytes", _) => return bytes::find(name),
         _ => return None,
     })
+}
+
+/// What to tell the user, if `import` is of a part of moonrun that we do not have.
+pub(crate) fn unsupplied_package(import: &str) -> Option<String> {
+    let packages = [
+        ("moonbitlang/async.", "moonbitlang/async"),
+        ("moonbit_v0.", "moonbitlang/async"),
+        ("moonbitlang/sqlite.", "moonbitlang/sqlite"),
+        ("moonbit:ffi/memory-sanitizer.", "the memory sanitizer"),
+    ];
+    let (_, package) = packages.iter().find(|(module, _)| import.starts_with(module))?;
+    Some(format!(
+        "it uses {package}, which only moonrun supplies, and will trap when it calls that; profile its native build with native-sample or native-alloc"
+    ))
 }
 
 fn handles(name: &str) -> Option<Import> {
@@ -236,11 +272,12 @@ fn handles(name: &str) -> Option<Import> {
             }
             Ok(Reply::Nothing)
         },
-        "finish_create_string" | "finish_create_byte_array" => {
-            |c| c.params.first().copied().map(Reply::Reference).ok_or_else(wrong_argument)
-        }
-        // A reader is a copy that gets used up.
-        "begin_read_string" | "begin_read_byte_array" | "begin_read_string_array" => |c| {
+        // A builder may be added to after it has been finished, and a reader gets used up.
+        "finish_create_string"
+        | "finish_create_byte_array"
+        | "begin_read_string"
+        | "begin_read_byte_array"
+        | "begin_read_string_array" => |c| {
             let copy = c.handle(0)?.clone();
             c.make(copy)
         },
@@ -270,7 +307,7 @@ fn environment(name: &str) -> Option<Import> {
         },
         // Granted folders are relative to it, and the real path must not leak to the guest.
         "current_dir" => |c| c.make_text("."),
-        "get_env_var" => |c| {
+        "get_env_var" | "env_get_var" => |c| {
             let name = c.text(0)?;
             let value = c.state().variable(&name).unwrap_or("").to_owned();
             c.make_text(&value)
@@ -301,10 +338,8 @@ fn files(name: &str) -> Option<Import> {
             |c| c.on_path(|s, path| s.grants.list(path).map(|names| s.dir_files = names).and(Ok(0)))
         }
         "write_bytes_to_file_new" => |c| {
-            let Handle::Bytes(mut bytes) = c.handle(1)?.clone() else {
-                return Err(wrong_argument());
-            };
-            c.on_path(|s, path| s.grants.write(path, bytes.make_contiguous()).and(Ok(0)))
+            let bytes = c.bytes(1)?.to_vec();
+            c.on_path(|s, path| s.grants.write(path, &bytes).and(Ok(0)))
         },
         "create_dir_new" => |c| c.on_path(|s, path| s.grants.create_dir(path).and(Ok(0))),
         "remove_file_new" => |c| c.on_path(|s, path| s.grants.remove_file(path).and(Ok(0))),

@@ -8,9 +8,12 @@
 //! - Should `wasm-alloc` instrument it? See [`wasm_entry_point`].
 //! - Should `native-alloc` hook it? See [`native_entry_point`].
 
+mod runtimes;
+
 use std::sync::LazyLock;
 
 use Signature::*;
+pub use runtimes::{AssemblyScript, Zig};
 
 /// What the parameters of an entry point mean. It returns the new block, unless noted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -215,12 +218,39 @@ const FAMILIES: &[Family] = &[
     Family {
         prefixes: &["dl"],
         in_wasm: C_ENTRY_POINTS,
-        management: "%malloc %calloc %realloc %free %posix_memalign dispose_chunk
+        management: "%malloc %calloc %realloc %free %memalign %posix_memalign dispose_chunk
+            internal_memalign try_realloc_chunk prepend_alloc tmalloc_small tmalloc_large sys_alloc
             dlmalloc::* <dlmalloc::* _ZN8dlmalloc*",
         ..EMPTY
     },
     // Emscripten.
-    Family { prefixes: &["emmalloc_", "emscripten_builtin_"], in_wasm: C_ENTRY_POINTS, ..EMPTY },
+    Family {
+        prefixes: &["emmalloc_", "emscripten_builtin_"],
+        in_wasm: C_ENTRY_POINTS,
+        management:
+            "%malloc* %calloc %realloc* %memalign %posix_memalign %free sbrk attempt_allocate
+            claim_more_memory",
+        wrappers: "%malloc %calloc %realloc %memalign %posix_memalign",
+        ..EMPTY
+    },
+    // AssemblyScript's runtime and its standard library.
+    Family {
+        prefixes: &["~lib/"],
+        management: "%rt/*",
+        wrappers: "%rt/* %array/* %arraybuffer/* %staticarray/* %typedarray/* %string/* %number/*
+            %object/* %map/* %set/* %util/* %memory/*",
+        ..EMPTY
+    },
+    // Zig's allocators, the way to them, and its containers.
+    Family { prefixes: runtimes::ZIG_ALLOCATORS, management: "%*", wrappers: "%*", ..EMPTY },
+    Family {
+        prefixes: &["mem.Allocator.", "heap.ArenaAllocator.", "heap.arena_allocator."],
+        management: "%*",
+        wrappers:
+            "%* array_list.Aligned* array_list.ArrayList* hash_map.HashMap* multi_array_list.*
+            array_hash_map.*",
+        ..EMPTY
+    },
     // mimalloc.
     Family {
         prefixes: &["mi_"],
@@ -297,7 +327,7 @@ fn patterns(of: fn(&Family) -> &'static str, bare: Bare) -> Vec<String> {
     let mut all = Vec::new();
     for family in FAMILIES {
         for pattern in of(family).split_whitespace() {
-            let spell = |prefix: &&str| pattern.replace('%', prefix).replace('~', " ");
+            let spell = |prefix: &&str| pattern.replace('~', " ").replace('%', prefix);
             all.extend(family.prefixes.iter().map(spell));
         }
     }
@@ -391,7 +421,9 @@ mod tests {
             ("_rjem_sdallocx", true, true, None, Some(Free)),
             ("tc_memalign", false, true, None, Some(Aligned)),
             ("dlcalloc", true, false, Some((Calloc, 2)), None),
-            ("emmalloc_memalign", false, false, Some((Aligned, 2)), None),
+            ("~lib/rt/itcms/step", true, true, None, None),
+            ("heap.WasmAllocator.alloc", true, true, None, None),
+            ("emmalloc_memalign", true, true, Some((Aligned, 2)), None),
             ("moonbit.malloc", true, true, Some((Malloc, 1)), None),
             ("__rustc::__rust_realloc", true, true, Some((RustRealloc, 4)), None),
             ("_ZdlPvm", true, false, None, Some(Free)),

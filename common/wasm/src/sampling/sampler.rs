@@ -22,10 +22,10 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result};
-use profpipe_wasm::Probe;
 
-use crate::ring::{CodeOffset, Ring};
-use crate::unwind::{MAX_FRAMES, Registers, Walker};
+use super::ring::{CodeOffset, Ring};
+use super::unwind::{MAX_FRAMES, Registers, Walker};
+use crate::{Compiled, Probe};
 
 /// All that the handler uses. Only the guest's thread touches it, and while the timer runs, only
 /// in the handler.
@@ -54,13 +54,9 @@ pub struct Sampler {
 }
 
 /// Allocates all that the handler needs. The timer starts in [`Probe::begin`].
-pub fn prepare(
-    module: &wasmtime::Module,
-    ring: &'static Ring,
-    interval: Duration,
-) -> Result<Sampler> {
+pub fn prepare(compiled: &Compiled, ring: &'static Ring, interval: Duration) -> Result<Sampler> {
     let state = State {
-        walker: Walker::new(module),
+        walker: Walker::new(compiled.code.clone()),
         ring,
         frames: Vec::with_capacity(MAX_FRAMES),
         interval,

@@ -19,7 +19,8 @@ use std::ops::Range;
 use profpipe_symbols::Role;
 use profpipe_symbols::unwind::{self, EhFrame, Register, Rule, Scratch, Step};
 
-use crate::ring::CodeOffset;
+use super::ring::CodeOffset;
+use crate::compile::Code;
 
 pub const MAX_FRAMES: usize = 16_384;
 const MAX_RUNTIME_FRAMES: usize = 256;
@@ -43,7 +44,7 @@ pub struct Registers {
 }
 
 pub struct Walker {
-    module: wasmtime::Module,
+    code: Code,
     objects: Vec<LoadedObject>,
     scratch: Scratch,
     stack: Range<u64>,
@@ -130,11 +131,11 @@ fn return_address_without_frame(text: &[u8], at: usize) -> Option<u64> {
 }
 
 impl Walker {
-    pub fn new(module: &wasmtime::Module) -> Self {
+    pub fn new(code: Code) -> Self {
         let mut objects: Vec<LoadedObject> = Vec::new();
         // SAFETY: `add_object` takes its last argument for the list, which outlives the call.
         unsafe { libc::dl_iterate_phdr(Some(add_object), (&raw mut objects).cast()) };
-        Self { module: module.clone(), objects, scratch: Scratch::default(), stack: 0..0 }
+        Self { code, objects, scratch: Scratch::default(), stack: 0..0 }
     }
 
     /// Notes which addresses a walk may read. Call it on the guest's thread, before the first walk.
@@ -171,7 +172,7 @@ impl Walker {
         Registers { mut pc, sp, mut fp }: Registers,
         frames: &mut Vec<CodeOffset>,
     ) {
-        let text = self.module.text();
+        let text = self.code.text();
         let offset_of = |pc: u64| {
             Some(pc.wrapping_sub(text.as_ptr() as u64) as usize).filter(|&at| at < text.len())
         };

@@ -1,0 +1,216 @@
+// Node loads this before the program, in every process and worker. The program compiles its modules
+// as always. When it instantiates one, it gets an instance of the recorder's rewritten form, whose
+// table of host functions is filled in here. mod.rs explains what those are for.
+"use strict";
+const { readFileSync } = require("node:fs");
+const { performance } = require("node:perf_hooks");
+const { fileURLToPath } = require("node:url");
+const { atEnd, request, send, sendJson } = require("./sender.cjs");
+/** @type {{ readsClock: boolean, maxFrames: number, maxHashes: number, unknownContext: number, bridge: number[] }} */
+const settings = JSON.parse(readFileSync(`${__dirname}/settings.json`, "utf8"));
+
+// The kinds of message.
+const [INSTANCE, STACK, GAP, ALLOCATED, FREED, ENTERED, CALLED, RETURNED] = [0, 1, 2, 3, 4, 5, 6, 7];
+const KINDS = 16;
+const OURS = "profpipe:";
+
+/** @typedef {NodeJS.CallSite & { getEnclosingLineNumber(): number | null, getEnclosingColumnNumber(): number | null }} CallSite */
+/** @typedef {{ id: number, module: WebAssembly.Module }} Prepared */
+
+/** The bytes of each module that the program has compiled. @type {WeakMap<WebAssembly.Module, Uint8Array>} */
+const sources = new WeakMap();
+/** What is instantiated in place of each. @type {WeakMap<WebAssembly.Module, Prepared | undefined>} */
+const replacements = new WeakMap();
+/** The recorder's id of each module, by V8's name for it. @type {Map<string, number>} */
+const moduleIds = new Map();
+/** The number of each stack, by its JSON and by the hashes that lead to it. @type {Map<string, number>} */
+const stacks = new Map();
+/** @type {Map<number, number>} */
+const stacksByHash = new Map();
+/** The instances that have something to do at the end. @type {WeakRef<Function>[]} */
+const finishers = [];
+let frameCount = 0;
+let instanceCount = 0;
+
+/** @returns {CallSite[]} The program's frames, innermost first. */
+function callSites() {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  /** @type {{ stack?: CallSite[] }} */
+  const holder = {};
+  Object.assign(Error, { prepareStackTrace: (/** @type {Error} */ _, /** @type {CallSite[]} */ sites) => sites, stackTraceLimit: Infinity });
+  Error.captureStackTrace(holder);
+  const sites = holder.stack ?? [];
+  Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  return sites.filter((site) => !site.isAsync() && !site.getFileName()?.startsWith(__dirname));
+}
+
+/** @param {CallSite} site @returns {(string | number)[]} */
+function describe(site) {
+  const url = site.getFileName() ?? "";
+  const module = moduleIds.get(url);
+  const column = site.getColumnNumber() ?? 0;
+  // For WebAssembly, the "function" is its index, and the column is its offset plus 1.
+  if (module !== undefined) return [module, Number(site.getFunction()), column - 1];
+  const start = url.startsWith("wasm://") ? [1, column] : [site.getEnclosingLineNumber() ?? 0, site.getEnclosingColumnNumber() ?? 0];
+  return [site.getFunctionName() ?? "", url, ...start, url.startsWith("wasm://") ? 0 : (site.getLineNumber() ?? 0)];
+}
+
+/** @returns {boolean} */
+const isFull = () => frameCount > settings.maxFrames || stacksByHash.size > settings.maxHashes;
+
+/** The number of a stack that begins in `module`, or -1. @param {CallSite[]} sites @param {number} module @returns {number} */
+function stackNumber(sites, module) {
+  moduleIds.set(sites[0]?.getFileName() ?? "wasm://", module);
+  const json = JSON.stringify(sites.map(describe));
+  if (!stacks.has(json) && !isFull()) {
+    frameCount += sites.length;
+    stacks.set(json, stacks.size);
+    sendJson(STACK, json);
+  }
+  return stacks.get(json) ?? -1;
+}
+
+/** In the order of table.rs. @param {number} module @param {number} instance @returns {Function[]} */
+function hostFunctions(module, instance) {
+  const tag = instance * KINDS;
+  const nanos = settings.readsClock ? () => performance.now() * 1e6 : () => 0;
+  /** @param {number} hash @param {number} site @param {number} pointer @param {number} size @returns {void} */
+  const allocated = (hash, site, pointer, size) => {
+    let stack = stacksByHash.get(hash);
+    if (stack === undefined && !isFull()) stacksByHash.set(hash, (stack = stackNumber(callSites(), module)));
+    send(tag + ALLOCATED, stack ?? -1 - site, pointer >>> 0, size);
+  };
+  const outerLevel = () => {
+    const sites = callSites();
+    send(tag + ENTERED, stackNumber(sites, module), sites.length, 0);
+    return sites.length;
+  };
+  return [
+    () => stackNumber(callSites(), module) + 1 || settings.unknownContext,
+    allocated,
+    (/** @type {number} */ pointer) => send(tag + FREED, pointer >>> 0, 0, 0),
+    outerLevel,
+    (/** @type {number} */ index, /** @type {number} */ level) => send(tag + CALLED, index, level, nanos()),
+    (/** @type {number} */ level) => send(tag + RETURNED, 0, level, nanos()),
+  ];
+}
+
+/** @param {string} why @returns {undefined} */
+const missed = (why) => void sendJson(GAP, JSON.stringify(why));
+
+/** Hooks the functions of `WebAssembly`. @returns {void} */
+function install() {
+  const { Module, Instance, compile, instantiate } = WebAssembly;
+  /** The options that each module was compiled with. @type {WeakMap<WebAssembly.Module, unknown>} */
+  const options = new WeakMap();
+
+  /** @param {any} source @returns {Uint8Array} A copy, since the program may use its buffer again. */
+  const copyOf = (source) =>
+    ArrayBuffer.isView(source) ? new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice() : new Uint8Array(source).slice();
+
+  /** @param {WebAssembly.Module} module @param {Uint8Array} bytes @param {unknown} chosen @returns {WebAssembly.Module} */
+  const remember = (module, bytes, chosen) => (sources.set(module, bytes), options.set(module, chosen), module);
+
+  /** @returns {string} The path of the script that is calling. */
+  const caller = () => {
+    const url = callSites().map((site) => site.getFileName() ?? "").find((name) => name !== "") ?? "";
+    return url.startsWith("file:") ? fileURLToPath(url) : url;
+  };
+
+  /** @param {WebAssembly.Module} module @param {string} script @returns {Prepared | undefined} */
+  const prepare = (module, script) => {
+    const bytes = sources.get(module);
+    // A module with no code stands in for an unknown one, so that the pipe to the recorder is opened.
+    const reply = request(bytes ?? Uint8Array.from(settings.bridge), script);
+    if (!bytes) return missed("a module that was compiled in another thread ran without being recorded");
+    if (!reply?.rewritten.length) return undefined;
+    try {
+      return { id: reply.id, module: Reflect.construct(Module, [reply.rewritten, options.get(module)]) };
+    } catch (error) {
+      return missed(`a module ran without being recorded, since Node refused its rewritten form (${error})`);
+    }
+  };
+
+  /** @param {WebAssembly.Module} module @param {string} script @returns {Prepared | undefined} */
+  const replacement = (module, script) => {
+    // Node has modules of its own, such as its HTTP parser.
+    if (!(module instanceof Module) || script.startsWith("node:internal/deps/")) return undefined;
+    if (!replacements.has(module)) replacements.set(module, prepare(module, script));
+    return replacements.get(module);
+  };
+
+  /** Fills in the table, hides our exports, and runs the start function. @param {WebAssembly.Instance} instance @param {number} module @returns {WebAssembly.Instance} */
+  const connect = (instance, module) => {
+    const { exports } = instance;
+    send(INSTANCE, module, 0, 0);
+    const host = /** @type {any} */ (hostFunctions(module, instanceCount++));
+    const bridge = new Instance(new Module(Uint8Array.from(settings.bridge)), { host });
+    const table = /** @type {WebAssembly.Table} */ (exports[`${OURS}events`]);
+    Object.values(bridge.exports).forEach((value, index) => table.set(index, value));
+    const own = Object.entries(exports).filter(([name]) => !name.startsWith(OURS));
+    Object.defineProperty(instance, "exports", { value: Object.freeze(Object.assign(Object.create(null), Object.fromEntries(own))) });
+    const [start, finish] = [exports[`${OURS}start`], exports[`${OURS}finish`]];
+    if (typeof finish === "function") finishers.push(new WeakRef(finish));
+    if (typeof start === "function") start();
+    return instance;
+  };
+
+  /** @param {any} source @param {unknown} chosen @returns {Promise<WebAssembly.Module>} */
+  const compileAndRemember = (source, chosen) => {
+    const bytes = ArrayBuffer.isView(source) || source?.byteLength ? copyOf(source) : new Uint8Array();
+    return Reflect.apply(compile, WebAssembly, [source, chosen]).then((/** @type {WebAssembly.Module} */ module) => remember(module, bytes, chosen));
+  };
+
+  /** @param {WebAssembly.Module} module @param {any} imports @param {string} script @returns {Promise<WebAssembly.Instance>} */
+  const instantiateModule = async (module, imports, script) => {
+    const prepared = replacement(module, script);
+    return prepared ? connect(await instantiate(prepared.module, imports), prepared.id) : instantiate(module, imports);
+  };
+
+  /** @param {Promise<WebAssembly.Module>} compiled @param {any} imports @param {string} script @returns {Promise<object>} */
+  const withInstance = (compiled, imports, script) =>
+    compiled.then(async (module) => ({ module, instance: await instantiateModule(module, imports, script) }));
+
+  /** The program's response is left for Node to read, and to refuse as it would. @param {Function} original @param {any} source @param {unknown} chosen @returns {Promise<WebAssembly.Module>} */
+  const compileResponse = async (original, source, chosen) => {
+    const response = await source;
+    const copy = response?.bodyUsed === false ? response.clone() : undefined;
+    const module = await Reflect.apply(original, WebAssembly, [response, chosen]);
+    return remember(module, new Uint8Array(await copy.arrayBuffer()), chosen);
+  };
+
+  const { compileStreaming } = WebAssembly;
+  /** @type {Record<string, ProxyHandler<any>>} */
+  const handlers = {
+    Module: { construct: (target, args, kind) => remember(Reflect.construct(target, args, kind), copyOf(args[0]), args[1]) },
+    Instance: {
+      construct(target, args, kind) {
+        const prepared = replacement(args[0], caller());
+        return prepared ? connect(Reflect.construct(target, [prepared.module, args[1]], kind), prepared.id) : Reflect.construct(target, args, kind);
+      },
+    },
+    compile: { apply: (_, __, [source, chosen]) => compileAndRemember(source, chosen) },
+    compileStreaming: { apply: (target, _, [source, chosen]) => compileResponse(target, source, chosen) },
+    instantiate: {
+      apply: (_, __, [source, imports, chosen]) =>
+        source instanceof Module ? instantiateModule(source, imports, caller()) : withInstance(compileAndRemember(source, chosen), imports, caller()),
+    },
+    instantiateStreaming: { apply: (_, __, [source, imports, chosen]) => withInstance(compileResponse(compileStreaming, source, chosen), imports, caller()) },
+  };
+  for (const [name, handler] of Object.entries(handlers)) {
+    if (name in WebAssembly) Reflect.set(WebAssembly, name, new Proxy(Reflect.get(WebAssembly, name), handler));
+  }
+
+  atEnd(() => {
+    for (const finisher of finishers.splice(0)) {
+      try {
+        finisher.deref()?.();
+      } catch {
+        // A module that has trapped may be in no state to finish.
+      }
+    }
+  });
+}
+
+// Node has no WebAssembly under --jitless.
+if (typeof WebAssembly === "object") install();

@@ -1,0 +1,101 @@
+// Talks to the recorder for one thread. node.rs describes the requests, and pipe.rs the messages.
+// If the recorder is gone, the program runs on, and nothing is sent.
+"use strict";
+const fs = require("node:fs");
+const { setTimeout } = require("node:timers");
+/** @type {typeof import("../../../process/hooks.cjs")} */
+const { beforeExit } = require(`${__dirname}/hooks.cjs`);
+/** @type {{ recorder: number }} */
+const { recorder } = JSON.parse(fs.readFileSync(`${__dirname}/settings.json`, "utf8"));
+
+const IDLE = 8;
+const NUMBERS = 4;
+const FLUSH_MILLIS = 20;
+const prefix = `${__dirname}/records/${process.pid}-${require("node:worker_threads").threadId}-${Date.now()}`;
+const buffer = new Float64Array(2048 * NUMBERS);
+const sleeper = new Int32Array(new SharedArrayBuffer(4));
+
+let length = 0;
+let requests = 0;
+let isIdle = true;
+/** The descriptor of the pipe, once it is open and while it works. @type {number | undefined} */
+let pipe;
+
+/** @param {Uint8Array} bytes @returns {void} */
+function write(bytes) {
+  try {
+    for (let at = 0; pipe !== undefined && at < bytes.length; ) at += fs.writeSync(pipe, bytes, at);
+  } catch {
+    pipe = undefined;
+  }
+}
+
+/** @returns {void} */
+function flush() {
+  write(new Uint8Array(buffer.buffer, 0, length * buffer.BYTES_PER_ELEMENT));
+  length = 0;
+}
+
+/** @returns {void} */
+function rest() {
+  if (isIdle) return;
+  send(IDLE, 0, 0, 0);
+  flush();
+  isIdle = true;
+}
+
+/** @param {number} tag @param {number} a @param {number} b @param {number} c @returns {void} */
+function send(tag, a, b, c) {
+  buffer[length] = tag;
+  buffer[length + 1] = a;
+  buffer[length + 2] = b;
+  buffer[length + 3] = c;
+  length += NUMBERS;
+  // The first message after a rest goes at once, so that the recorder knows that more may be held.
+  if (isIdle || length === buffer.length) flush();
+  if (isIdle) setTimeout(rest, FLUSH_MILLIS).unref();
+  isIdle = false;
+}
+
+/** @param {number} kind @param {string} json @returns {void} */
+function sendJson(kind, json) {
+  const bytes = Buffer.from(json);
+  send(kind, bytes.length, 0, 0);
+  flush();
+  write(bytes);
+}
+
+/**
+ * Waits for the recorder's answer to a module that `script` instantiates.
+ * @param {Uint8Array} bytes @param {string} script
+ * @returns {{ id: number, rewritten: Uint8Array } | undefined}
+ */
+function request(bytes, script) {
+  const name = `${prefix}.${requests++}`;
+  try {
+    fs.writeFileSync(`${name}.new`, Buffer.concat([Buffer.from(`${script}\0`), bytes]));
+    fs.renameSync(`${name}.new`, `${name}.request`);
+    while (!fs.existsSync(`${name}.reply`)) {
+      // These throw when the recorder has been killed, and when it has ended.
+      process.kill(recorder, 0);
+      fs.accessSync(`${__dirname}/records`);
+      Atomics.wait(sleeper, 0, 0, 1);
+    }
+    const reply = fs.readFileSync(`${name}.reply`);
+    fs.unlinkSync(`${name}.reply`);
+    if (requests === 1) pipe = fs.openSync(`${prefix}.events`, fs.constants.O_WRONLY);
+    return { id: reply.readUInt32LE(0), rewritten: reply.subarray(4) };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Calls `action` when this thread ends, and then sends what is left. @param {() => void} action @returns {void} */
+function atEnd(action) {
+  beforeExit(() => {
+    action();
+    rest();
+  });
+}
+
+module.exports = { atEnd, request, send, sendJson };

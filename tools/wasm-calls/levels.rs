@@ -1,0 +1,90 @@
+//! The rewrite for a component or for Node, where calls are sent as events.
+//!
+//! Other code can end calls without our seeing it, as when JavaScript catches a trap. So each event
+//! has its call's level, and ends all calls at that level or deeper:
+//!
+//! ```text
+//! fn parse() {     fn parse() {
+//!                      let outer = if caller_level != 0 { caller_level } else { outer_level() };
+//!                      caller_level = 0;  let level = outer + 1;  called(parse, level);
+//!                      caller_level = level;
+//!     lex();           lex();
+//!                      returned(level);
+//! }                }
+//! ```
+//!
+//! A function that is not recorded passes its caller's level on, and so does a tail call.
+
+use profpipe_stream::{Id, IdMap};
+use profpipe_wasm::events::{EventTable, HostCall};
+use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return};
+use wasm_encoder::ValType::I32;
+use wasm_encoder::{BlockType, InstructionSink};
+use wasmparser::Operator;
+
+use crate::timing::{block_type, results_by_type};
+
+/// Returns a module that tells of each call of the `chosen` functions.
+pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::Result<Vec<u8>> {
+    guest.validate()?;
+    let is_chosen = |&function: &FuncIndex| chosen.get(function).is_some();
+    let reaching = guest.reaching(guest.defined().filter(is_chosen), |_| false)?;
+    let results = results_by_type(guest)?;
+    let mut additions = Additions::new(guest);
+    let (host, caller_level) =
+        (EventTable::add(&mut additions), additions.global("profpipe:level", I32));
+    let mut bodies = Vec::new();
+    for (function, ty) in additions.signatures()? {
+        let (mut edit, [outer, level]) = Edit::new(guest, function, [I32, I32])?;
+        if reaching.get(function).is_none() {
+            bodies.push(edit.finish());
+            continue;
+        }
+        let is_chosen = is_chosen(&function);
+        let emit_returned = |code: &mut InstructionSink<'_>| {
+            if is_chosen {
+                host.emit(code.local_get(level), HostCall::Returned);
+            }
+        };
+        let code = &mut edit.code();
+        code.global_get(caller_level).local_tee(outer).i32_eqz().if_(BlockType::Empty);
+        host.emit(code, HostCall::OuterLevel);
+        code.local_set(outer).end().i32_const(0).global_set(caller_level);
+        code.local_get(outer).i32_const(is_chosen.into()).i32_add().local_set(level);
+        if is_chosen {
+            host.emit(code.i32_const(function.index() as i32).local_get(level), HostCall::Called);
+        }
+        // As in `timing`, a block takes the place of the function's outermost label.
+        code.block(block_type(&mut additions, &results[ty as usize]));
+
+        let mut operators = guest.body(function).get_operators_reader()?;
+        while !operators.eof() {
+            let (operator, offset) = operators.read_with_offset()?;
+            let call = Call::of(&operator);
+            if operator == Operator::Return || call.is_some_and(|call| call.returns == Return::Tail)
+            {
+                edit.copy_to(offset);
+                emit_returned(&mut edit.code());
+            }
+            let Some(Call { callee, returns }) = call else { continue };
+            if matches!(callee, Callee::Direct(callee) if reaching.get(callee).is_none()) {
+                continue;
+            }
+            edit.copy_to(offset);
+            edit.code()
+                .local_get(if returns == Return::Tail { outer } else { level })
+                .global_set(caller_level);
+            if callee == Callee::Indirect {
+                // The callee may be one that does not clear it.
+                edit.copy_to(operators.original_position());
+                edit.code().i32_const(0).global_set(caller_level);
+            }
+        }
+        let mut body = edit.finish();
+        let code = &mut InstructionSink::new(&mut body);
+        emit_returned(code);
+        code.end();
+        bodies.push(body);
+    }
+    Ok(additions.finish(&bodies)?.0)
+}
