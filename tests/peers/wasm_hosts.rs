@@ -19,8 +19,9 @@ fn the_known_faults_of_wasm_stay_mended() {
 fn a_c_program_has_the_same_counts_as_a_module_as_a_component_and_under_node() {
     let s = Scratch::with(&[("glue.cjs", &WASI_GLUE)]);
     s.ok(&format!("{BUILD_C}; {TO_COMPONENT}"));
-    // What WASI does differs: a component has an adapter for it.
-    let in_main = "pprof-filter --show-from '^(main|__main_argc_argv|__original_main)$' --ignore 'printf|puts|__wasi_' p";
+    // What WASI does differs: a component has an adapter for it. The adapter allocates too, so
+    // `realloc` may find room to grow a block in one form and not in another.
+    let in_main = "pprof-filter --show-from '^(main|__main_argc_argv|__original_main)$' --ignore 'printf|puts|__wasi_|^realloc$' p";
     for (tool, columns) in [
         (
             "wasm-alloc --retained --temporary",
@@ -198,4 +199,119 @@ fn both_hosts_have_the_same_imports_and_random_numbers() {
         &wat::parse_bytes(include_bytes!("../../fixtures/wasm/moonrun.wat")).unwrap(),
     )]);
     assert_eq!(s.ok("v8-record -o p m.wasm a"), s.ok("wasm-sample --no-profile m.wasm a"));
+}
+
+/// `malloc` traps for a size of 0 and calls `fail` for a size of 1.
+const SMALL_MODULE: &str = r#"(module (import "js" "back" (func $back)) (import "js" "fail" (func $fail))
+    (memory 1) (global $next (mut i32) (i32.const 0)) (table funcref (elem $relay))
+    (func $malloc (export "malloc") (param i32) (result i32)
+        (if (i32.eqz (local.get 0)) (then unreachable))
+        (if (i32.eq (local.get 0) (i32.const 1)) (then (call $fail)))
+        (global.set $next (i32.add (global.get $next) (i32.const 8))) (global.get $next))
+    (func $free (export "free") (param i32))
+    (func $inner (export "inner") (drop (call $malloc (i32.const 8))))
+    (func $relay (call $back))
+    (func $dispatch (export "dispatch") (call_indirect (i32.const 0)))
+    (func $endless (export "endless") (call $endless)))"#;
+
+/// Runs `script` with the module's exports in `m`. Each run must print what Node alone prints, and
+/// give the folded stacks that go with its command, of which only the frames in `shown` are kept.
+fn check_under_node(module: &str, script: &str, shown: &str, runs: &[(&str, &str)]) {
+    let script = format!(
+        "const js = {{ back() {{ first(); second(); }}, fail() {{ throw new Error('no memory'); }} }};
+        const m = new WebAssembly.Instance(new WebAssembly.Module(require('fs').readFileSync('m.wasm')), {{ js }}).exports;
+        function first() {{ m.inner(); }}
+        function second() {{ m.inner(); }}
+        {script}"
+    );
+    let s = Scratch::with(&[("m.wasm", &wat::parse_str(module).unwrap()), ("app.cjs", &script)]);
+    for node in NODES {
+        let printed = s.ok(&format!("{node}; node app.cjs"));
+        for (command, stacks) in runs {
+            let ran = s.succeeds(&format!("{node}; {command} -o p --node app.cjs"));
+            assert_eq!((&ran.stdout, &ran.stderr[..]), (&printed, ""), "{node}; {command}");
+            let folded = format!(
+                "pprof-filter --focus '^({shown})$' --show '^({shown})$' p | folded-export"
+            );
+            assert_eq!(s.ok(&folded), *stacks, "{node}; {command}");
+        }
+    }
+}
+
+const COUNT_INNER: &str = "wasm-calls --count-only --only inner";
+
+#[test]
+fn a_module_may_run_inside_prepare_stack_trace_and_with_a_frozen_error() {
+    let script = "Error.prepareStackTrace = () => { first(); return 'mine'; };
+        Object.freeze(Error); console.log(new Error().stack); second();";
+    let stacks = "first;inner 1\nsecond;inner 1\n";
+    let runs = [("wasm-alloc", "first;inner 8\nsecond;inner 8\n"), (COUNT_INNER, stacks)];
+    check_under_node(SMALL_MODULE, script, "first|second|inner", &runs);
+}
+
+#[test]
+fn the_hooked_functions_of_webassembly_behave_as_nodes_own() {
+    let script = "const bytes = require('fs').readFileSync('m.wasm'), compiled = new WebAssembly.Module(bytes);
+        console.log(compiled.constructor === WebAssembly.Module, new WebAssembly.Instance(compiled, { js }).constructor === WebAssembly.Instance);
+        const whole = Uint8Array.from(bytes).buffer, detached = new Uint8Array(8);
+        structuredClone(detached.buffer, { transfer: [detached.buffer] });
+        Promise.allSettled([detached, undefined, 7].map((it) => WebAssembly.compile(it))).then((all) => console.log(all.map((it) => it.reason.name)));
+        WebAssembly.instantiate(whole, { js }).then(function later({ instance }) { instance.exports.inner(); });";
+    check_under_node(SMALL_MODULE, script, "later", &[("wasm-alloc", "later 8\n")]);
+}
+
+#[test]
+fn counting_goes_on_after_a_trap_or_an_exception_has_left_the_allocator() {
+    let script = "const tidy = (size) => { const block = m.malloc(64); try { m.malloc(size); } catch { m.free(block); } };
+        tidy(0); tidy(1); try { m.malloc(0); } catch { first(); } try { m.malloc(1); } catch { m.malloc(8); second(); }";
+    let runs = [
+        ("wasm-alloc", "first 8\nsecond 8\ntidy 128\n"),
+        ("wasm-alloc --retained", "first 8\nsecond 8\n"),
+    ];
+    check_under_node(SMALL_MODULE, script, "first|second|tidy", &runs);
+}
+
+#[test]
+fn callbacks_under_an_indirect_call_keep_their_stacks_apart() {
+    let runs = [("wasm-alloc", "first 8\nsecond 8\n"), (COUNT_INNER, "first 1\nsecond 1\n")];
+    check_under_node(SMALL_MODULE, "m.dispatch();", "first|second", &runs);
+}
+
+#[test]
+fn recording_goes_on_after_a_stack_overflow() {
+    let script = "const padding = Array(200).fill(0);
+        const deep = () => { try { deep(...padding); } catch { m.free(8); } };
+        for (let i = 0; i < 3; i++) deep();
+        for (let i = 0; i < 5000; i++) first();";
+    let runs = [
+        ("wasm-alloc --retained", "first 40000\n"),
+        ("wasm-calls --count-only --only 'inner|free'", "first 5000\n"),
+    ];
+    check_under_node(SMALL_MODULE, script, "first", &runs);
+}
+
+#[test]
+fn children_and_workers_with_their_own_environment_are_recorded() {
+    let script = "const { Worker, isMainThread } = require('worker_threads');
+        if (!isMainThread) first();
+        else if (process.argv[2]) second();
+        else { require('child_process').fork(__filename, ['child'], { env: {} }); new Worker(__filename, { env: {}, execArgv: [] }); }";
+    check_under_node(
+        SMALL_MODULE,
+        script,
+        "first|second",
+        &[("wasm-alloc", "first 8\nsecond 8\n")],
+    );
+}
+
+#[test]
+fn frees_in_a_memory_that_instances_share_are_not_claimed_to_be_known() {
+    let module =
+        SMALL_MODULE.replace("(memory 1)", r#"(import "js" "memory" (memory 1 1 shared))"#);
+    let script = "const js = { back() {}, fail() {}, memory: new WebAssembly.Memory({ initial: 1, maximum: 1, shared: true }) };
+        const make = () => new WebAssembly.Instance(new WebAssembly.Module(require('fs').readFileSync('m.wasm')), { js }).exports;
+        make().free(make().malloc(8));";
+    let s = Scratch::with(&[("m.wasm", &wat::parse_str(module).unwrap()), ("app.cjs", &script)]);
+    assert_eq!(s.succeeds("wasm-alloc -o p --node app.cjs").stderr, "");
+    says(&s.succeeds("wasm-alloc --retained -o p --node app.cjs").stderr, &["shared memory"]);
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use profpipe_cli::OutputPath;
 use profpipe_io::{Error, Launch, Output, Result, StreamOut, note, plural, warn, warn_incomplete};
-use profpipe_process::node_preload::{ENTRY, HOOKS, Preload};
+use profpipe_process::node_preload::{ENTRY, HOOKS, INHERIT, Preload};
 use profpipe_process::{Program, Stopwatch, survivors};
 use profpipe_stream::{Header, Outcome};
 
@@ -23,7 +23,7 @@ const SCRIPTS: [(&str, &str); 7] = [
     (ENTRY, include_str!("agent/preload.cjs")),
     ("agent.cjs", include_str!("agent/agent.cjs")),
     ("hooks.cjs", HOOKS),
-    ("inherit.cjs", include_str!("agent/inherit.cjs")),
+    ("inherit.cjs", INHERIT),
     ("sampler.cjs", include_str!("agent/sampler.cjs")),
     ("threads.cjs", include_str!("agent/threads.cjs")),
     ("watcher.cjs", include_str!("agent/watcher.cjs")),

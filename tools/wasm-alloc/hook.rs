@@ -84,13 +84,15 @@ pub fn body(counting: &dyn Counting, allocator: &Allocator, unwinding: Unwinding
         Function::new([allocator.result, I64, I32, I64, I64, I32, I32, I64].map(|ty| (1, ty)));
     let code = &mut function.instructions();
 
+    // This comes first, since the host may find that `in_allocator` is left from a failed call.
+    counting.emit_find_context(code);
+
     // A call that the allocator makes itself, as when calloc calls malloc, does not count.
     code.global_get(added.in_allocator).if_(BlockType::Empty);
     allocator.emit_call(code);
     code.return_().end();
 
     // Save the globals, which the allocator's own calls overwrite.
-    counting.emit_find_context(code);
     code.global_get(added.context).local_set(hash);
     code.global_get(added.leaf_site).local_set(site);
 

@@ -176,6 +176,14 @@ impl<'a> HeapListener<'a> {
         }
     }
 
+    /// Whether a block may have been freed by another instance than the one that allocated it.
+    pub fn may_miss_frees(&self, seen: &Seen) -> bool {
+        let shares_heap = |module: &&ModuleId| {
+            self.rewritten[module.index()].as_ref().is_some_and(|it| it.shares_memory)
+        };
+        self.follows_frees && seen.instances.iter().filter(shares_heap).count() > 1
+    }
+
     /// Writes what has been counted since the last report.
     pub fn report(&mut self, seen: &Seen, now: Duration) -> Result<()> {
         let heap = &mut self.heap;

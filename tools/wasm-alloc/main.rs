@@ -37,7 +37,7 @@ use profpipe_wasm::{
 
 use counters::{Counters, MAX_DEPTH};
 use listener::HeapListener;
-use plan::{Plan, TOO_MANY_STACKS};
+use plan::{Plan, SHARED_HEAP, TOO_MANY_STACKS};
 use rewrite::Setting;
 
 /// Run a WebAssembly module or component, and count its allocations by call stack.
@@ -104,10 +104,14 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
         None => record_under_node(flags, settings, &mut listener, check)?,
     };
     listener.report(&recorded.seen, recorded.stopwatch.elapsed())?;
+    let may_miss_frees = listener.may_miss_frees(&recorded.seen);
     let header = &mut listener.ledger.profile.header;
     listener.plan.mark_gaps(&args.heap, header);
     if listener.was_full {
         warn_incomplete(header, TOO_MANY_STACKS);
+    }
+    if may_miss_frees {
+        warn_incomplete(header, SHARED_HEAP);
     }
     recorded.close(header);
     listener.ledger.finish().map(|()| recorded.outcome)

@@ -12,6 +12,7 @@ use crate::rewrite::{self, Rewritten, Setting};
 
 const ONLY_LINEAR_MEMORY: &str =
     "frees are followed in linear memory only; what the garbage collector keeps is not known";
+pub const SHARED_HEAP: &str = "several instances have a shared memory, and a block that one allocates and another frees counts as retained";
 pub const TOO_MANY_STACKS: &str = "the limit on distinct stacks was reached; totals and leaves are exact, and later stacks have (unknown callers)";
 
 pub struct Plan<'a> {

@@ -78,6 +78,8 @@ pub struct Rewritten {
     pub allocates_objects: bool,
     /// Whether it runs its own garbage collector at the end.
     pub collects_at_end: bool,
+    /// Whether its memory is one that threads can share.
+    pub shares_memory: bool,
 }
 
 /// The constants that scramble a hash: 2^64 over the golden ratio, and a rotation that brings the
@@ -153,10 +155,14 @@ impl Rewriter<'_> {
         let (mut edit, [caller_hash, hash, caller_leaf_site, array_length]) =
             Edit::new(guest, function, types)?;
         let locals = Locals { caller_hash, hash, caller_leaf_site, array_length };
-        self.emit_free(&mut edit.code(), function);
-        if self.may_allocate.get(function).is_some() {
+        let may_allocate = self.may_allocate.get(function).is_some();
+        if may_allocate {
             self.emit_prologue(&mut edit.code(), locals);
-        } else if self.setting == Setting::Alone {
+        }
+        // An indirect call sets the context whatever it calls, and other code must not inherit that.
+        self.counting.emit_clear_context(&mut edit.code());
+        self.emit_free(&mut edit.code(), function);
+        if !may_allocate && self.setting == Setting::Alone {
             return Ok(Body::without_sites(edit.finish()));
         }
 
@@ -231,7 +237,6 @@ impl Rewriter<'_> {
         code.i64_const(HASH_ROTATION).i64_rotl().local_set(locals.hash);
         // caller_leaf_site = leaf_site
         code.global_get(self.added.leaf_site).local_set(locals.caller_leaf_site);
-        self.counting.emit_clear_context(code);
     }
 
     /// Sets the globals that the callee reads.
@@ -308,7 +313,9 @@ pub fn instrument(
 ) -> Result<Rewritten> {
     guest.validate()?;
     let mut additions = Additions::new(guest);
-    let allocating = allocators.entries.iter().filter(|(_, entry)| !entry.role.is_free());
+    // Under Node a free asks for its context too, since that is when the host resets `in_allocator`.
+    let frees_ask = setting == Setting::UnderNode && frees != Frees::Ignored;
+    let allocating = allocators.entries.iter().filter(|(_, it)| frees_ask || !it.role.is_free());
     let counting: Box<dyn Counting> = match setting {
         Setting::Alone => Box::new(Runtime::add(&mut additions, guest, frees)),
         Setting::InComponent | Setting::UnderNode => Box::new(Events::add(&mut additions, frees)),
@@ -326,6 +333,7 @@ pub fn instrument(
         sites: vec![Site::UnknownCallers],
     };
     // Many versions of Node have only the older instructions for exceptions, which ours cannot mix with.
+    // There the host notices that an allocator has been left.
     let unwinding = if guest.can_throw() && setting != Setting::UnderNode {
         Unwinding::Possible
     } else {
@@ -375,6 +383,7 @@ pub fn instrument(
         at_instantiation.push((rewriter.add_site(Site::Instantiation { type_name }), allocated));
     }
     let allocates_objects = rewriter.sites.iter().any(|site| site.type_name().is_some());
+    let types = guest.types.as_ref();
     Ok(Rewritten {
         bytes,
         sites: rewriter.sites,
@@ -382,6 +391,7 @@ pub fn instrument(
         at_instantiation,
         allocates_objects,
         collects_at_end,
+        shares_memory: types.memory_count() > 0 && types.memory_at(0).shared,
     })
 }
 

@@ -37,6 +37,8 @@ pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::R
     for (function, ty) in additions.signatures()? {
         let (mut edit, [outer, level]) = Edit::new(guest, function, [I32, I32])?;
         if reaching.get(function).is_none() {
+            // An indirect call sets it whatever it calls, and other code must not inherit that.
+            edit.code().i32_const(0).global_set(caller_level);
             bodies.push(edit.finish());
             continue;
         }

@@ -24,6 +24,9 @@ use tempfile::TempDir;
 pub const ENTRY: &str = "preload.cjs";
 /// A module for the scripts, with hooks on the ways in which a thread can end.
 pub const HOOKS: &str = include_str!("../hooks.cjs");
+/// A module for the scripts, which passes [`ENTRY`] on to children that get their own environment.
+#[doc(hidden)]
+pub const INHERIT: &str = include_str!("../inherit.cjs");
 const SECRET_LEN: usize = 24;
 const OTHERS_MAY_ENTER: u32 = 0o001;
 

@@ -15,7 +15,8 @@ const { join } = require("node:path");
 const { Worker, isMainThread, threadId } = require("node:worker_threads");
 /** @type {typeof import("../../../common/process/hooks.cjs")} */
 const hooks = require(`${__dirname}/hooks.cjs`);
-const inherit = require("./inherit.cjs");
+/** @type {typeof import("../../../common/process/inherit.cjs")} */
+const inherit = require(`${__dirname}/inherit.cjs`);
 const { Sampler } = require("./sampler.cjs");
 const threads = require("./threads.cjs");
 

@@ -5,8 +5,11 @@
 const { readFileSync } = require("node:fs");
 const { performance } = require("node:perf_hooks");
 const { fileURLToPath } = require("node:url");
+/** @type {typeof import("../../../process/inherit.cjs")} */
+const inherit = require(`${__dirname}/inherit.cjs`);
+const { programFrames } = require("./frames.cjs");
 const { atEnd, request, send, sendJson } = require("./sender.cjs");
-/** @type {{ readsClock: boolean, maxFrames: number, maxHashes: number, unknownContext: number, bridge: number[] }} */
+/** @type {{ option: string, readsClock: boolean, maxFrames: number, maxHashes: number, unknownContext: number, bridge: number[] }} */
 const settings = JSON.parse(readFileSync(`${__dirname}/settings.json`, "utf8"));
 
 // The kinds of message.
@@ -14,8 +17,8 @@ const [INSTANCE, STACK, GAP, ALLOCATED, FREED, ENTERED, CALLED, RETURNED] = [0, 
 const KINDS = 16;
 const OURS = "profpipe:";
 
-/** @typedef {NodeJS.CallSite & { getEnclosingLineNumber(): number | null, getEnclosingColumnNumber(): number | null }} CallSite */
-/** @typedef {{ id: number, module: WebAssembly.Module }} Prepared */
+/** @typedef {import("./frames.cjs").Frame} Frame */
+/** @typedef {{ id: number, functionCount: number, module: WebAssembly.Module }} Prepared */
 
 /** The bytes of each module that the program has compiled. @type {WeakMap<WebAssembly.Module, Uint8Array>} */
 const sources = new WeakMap();
@@ -32,61 +35,58 @@ const finishers = [];
 let frameCount = 0;
 let instanceCount = 0;
 
-/** @returns {CallSite[]} The program's frames, innermost first. */
-function callSites() {
-  const { prepareStackTrace, stackTraceLimit } = Error;
-  /** @type {{ stack?: CallSite[] }} */
-  const holder = {};
-  Object.assign(Error, { prepareStackTrace: (/** @type {Error} */ _, /** @type {CallSite[]} */ sites) => sites, stackTraceLimit: Infinity });
-  Error.captureStackTrace(holder);
-  const sites = holder.stack ?? [];
-  Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  return sites.filter((site) => !site.isAsync() && !site.getFileName()?.startsWith(__dirname));
-}
-
-/** @param {CallSite} site @returns {(string | number)[]} */
-function describe(site) {
-  const url = site.getFileName() ?? "";
-  const module = moduleIds.get(url);
-  const column = site.getColumnNumber() ?? 0;
-  // For WebAssembly, the "function" is its index, and the column is its offset plus 1.
-  if (module !== undefined) return [module, Number(site.getFunction()), column - 1];
-  const start = url.startsWith("wasm://") ? [1, column] : [site.getEnclosingLineNumber() ?? 0, site.getEnclosingColumnNumber() ?? 0];
-  return [site.getFunctionName() ?? "", url, ...start, url.startsWith("wasm://") ? 0 : (site.getLineNumber() ?? 0)];
+/** A frame as pipe.rs reads it. @param {Frame} frame @returns {(string | number)[]} */
+function describe(frame) {
+  if (frame.index === undefined) return [frame.name, frame.url, ...frame.start, frame.line];
+  const module = moduleIds.get(frame.url);
+  return module === undefined ? [frame.name, frame.url, 1, frame.offset + 1, 0] : [module, frame.index, frame.offset];
 }
 
 /** @returns {boolean} */
 const isFull = () => frameCount > settings.maxFrames || stacksByHash.size > settings.maxHashes;
 
-/** The number of a stack that begins in `module`, or -1. @param {CallSite[]} sites @param {number} module @returns {number} */
-function stackNumber(sites, module) {
-  moduleIds.set(sites[0]?.getFileName() ?? "wasm://", module);
-  const json = JSON.stringify(sites.map(describe));
+/** The number of a stack that begins in `module`, or -1. @param {Frame[]} frames @param {number} module @returns {number} */
+function stackNumber(frames, module) {
+  moduleIds.set(frames[0]?.url ?? "wasm://", module);
+  const json = JSON.stringify(frames.map(describe));
   if (!stacks.has(json) && !isFull()) {
-    frameCount += sites.length;
-    stacks.set(json, stacks.size);
     sendJson(STACK, json);
+    frameCount += frames.length;
+    stacks.set(json, stacks.size);
   }
   return stacks.get(json) ?? -1;
 }
 
-/** In the order of table.rs. @param {number} module @param {number} instance @returns {Function[]} */
-function hostFunctions(module, instance) {
+/**
+ * In the order of table.rs.
+ * @param {Prepared} prepared @param {number} instance
+ * @param {WebAssembly.Global | undefined} inAllocator It is 1 during a call of an allocator.
+ * @returns {Function[]}
+ */
+function hostFunctions({ id: module, functionCount }, instance, inAllocator) {
   const tag = instance * KINDS;
   const nanos = settings.readsClock ? () => performance.now() * 1e6 : () => 0;
   /** @param {number} hash @param {number} site @param {number} pointer @param {number} size @returns {void} */
   const allocated = (hash, site, pointer, size) => {
     let stack = stacksByHash.get(hash);
-    if (stack === undefined && !isFull()) stacksByHash.set(hash, (stack = stackNumber(callSites(), module)));
+    if (stack === undefined && !isFull()) stacksByHash.set(hash, (stack = stackNumber(programFrames(), module)));
     send(tag + ALLOCATED, stack ?? -1 - site, pointer >>> 0, size);
   };
+  const outerContext = () => {
+    const frames = programFrames();
+    // A trap or an exception that leaves an allocator leaves the global set, and nothing would count
+    // again. The allocators' own code has moved to the functions that the rewrite has added.
+    const isAllocator = (/** @type {Frame} */ { url, index = 0 }) => url === frames[0].url && index >= functionCount;
+    if (inAllocator?.value && !frames.some(isAllocator)) inAllocator.value = 0;
+    return stackNumber(frames, module) + 1 || settings.unknownContext;
+  };
   const outerLevel = () => {
-    const sites = callSites();
-    send(tag + ENTERED, stackNumber(sites, module), sites.length, 0);
-    return sites.length;
+    const frames = programFrames();
+    send(tag + ENTERED, stackNumber(frames, module), frames.length, 0);
+    return frames.length;
   };
   return [
-    () => stackNumber(callSites(), module) + 1 || settings.unknownContext,
+    outerContext,
     allocated,
     (/** @type {number} */ pointer) => send(tag + FREED, pointer >>> 0, 0, 0),
     outerLevel,
@@ -105,15 +105,21 @@ function install() {
   const options = new WeakMap();
 
   /** @param {any} source @returns {Uint8Array} A copy, since the program may use its buffer again. */
-  const copyOf = (source) =>
-    ArrayBuffer.isView(source) ? new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice() : new Uint8Array(source).slice();
+  const copyOf = (source) => {
+    try {
+      return ArrayBuffer.isView(source) ? new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice() : new Uint8Array(source.slice(0));
+    } catch {
+      // It is no buffer, or a detached one. V8 refuses it with its own error.
+      return new Uint8Array();
+    }
+  };
 
   /** @param {WebAssembly.Module} module @param {Uint8Array} bytes @param {unknown} chosen @returns {WebAssembly.Module} */
   const remember = (module, bytes, chosen) => (sources.set(module, bytes), options.set(module, chosen), module);
 
   /** @returns {string} The path of the script that is calling. */
   const caller = () => {
-    const url = callSites().map((site) => site.getFileName() ?? "").find((name) => name !== "") ?? "";
+    const url = programFrames().find((frame) => frame.url !== "")?.url ?? "";
     return url.startsWith("file:") ? fileURLToPath(url) : url;
   };
 
@@ -125,7 +131,7 @@ function install() {
     if (!bytes) return missed("a module that was compiled in another thread ran without being recorded");
     if (!reply?.rewritten.length) return undefined;
     try {
-      return { id: reply.id, module: Reflect.construct(Module, [reply.rewritten, options.get(module)]) };
+      return { id: reply.id, functionCount: reply.functionCount, module: Reflect.construct(Module, [reply.rewritten, options.get(module)]) };
     } catch (error) {
       return missed(`a module ran without being recorded, since Node refused its rewritten form (${error})`);
     }
@@ -139,11 +145,12 @@ function install() {
     return replacements.get(module);
   };
 
-  /** Fills in the table, hides our exports, and runs the start function. @param {WebAssembly.Instance} instance @param {number} module @returns {WebAssembly.Instance} */
-  const connect = (instance, module) => {
+  /** Fills in the table, hides our exports, and runs the start function. @param {WebAssembly.Instance} instance @param {Prepared} prepared @returns {WebAssembly.Instance} */
+  const connect = (instance, prepared) => {
     const { exports } = instance;
-    send(INSTANCE, module, 0, 0);
-    const host = /** @type {any} */ (hostFunctions(module, instanceCount++));
+    send(INSTANCE, prepared.id, 0, 0);
+    const inAllocator = /** @type {WebAssembly.Global | undefined} */ (exports[`${OURS}nested`]);
+    const host = /** @type {any} */ (hostFunctions(prepared, instanceCount++, inAllocator));
     const bridge = new Instance(new Module(Uint8Array.from(settings.bridge)), { host });
     const table = /** @type {WebAssembly.Table} */ (exports[`${OURS}events`]);
     Object.values(bridge.exports).forEach((value, index) => table.set(index, value));
@@ -157,14 +164,14 @@ function install() {
 
   /** @param {any} source @param {unknown} chosen @returns {Promise<WebAssembly.Module>} */
   const compileAndRemember = (source, chosen) => {
-    const bytes = ArrayBuffer.isView(source) || source?.byteLength ? copyOf(source) : new Uint8Array();
+    const bytes = copyOf(source);
     return Reflect.apply(compile, WebAssembly, [source, chosen]).then((/** @type {WebAssembly.Module} */ module) => remember(module, bytes, chosen));
   };
 
   /** @param {WebAssembly.Module} module @param {any} imports @param {string} script @returns {Promise<WebAssembly.Instance>} */
   const instantiateModule = async (module, imports, script) => {
     const prepared = replacement(module, script);
-    return prepared ? connect(await instantiate(prepared.module, imports), prepared.id) : instantiate(module, imports);
+    return prepared ? connect(await instantiate(prepared.module, imports), prepared) : instantiate(module, imports);
   };
 
   /** @param {Promise<WebAssembly.Module>} compiled @param {any} imports @param {string} script @returns {Promise<object>} */
@@ -186,7 +193,7 @@ function install() {
     Instance: {
       construct(target, args, kind) {
         const prepared = replacement(args[0], caller());
-        return prepared ? connect(Reflect.construct(target, [prepared.module, args[1]], kind), prepared.id) : Reflect.construct(target, args, kind);
+        return prepared ? connect(Reflect.construct(target, [prepared.module, args[1]], kind), prepared) : Reflect.construct(target, args, kind);
       },
     },
     compile: { apply: (_, __, [source, chosen]) => compileAndRemember(source, chosen) },
@@ -200,6 +207,8 @@ function install() {
   for (const [name, handler] of Object.entries(handlers)) {
     if (name in WebAssembly) Reflect.set(WebAssembly, name, new Proxy(Reflect.get(WebAssembly, name), handler));
   }
+  Module.prototype.constructor = WebAssembly.Module;
+  Instance.prototype.constructor = WebAssembly.Instance;
 
   atEnd(() => {
     for (const finisher of finishers.splice(0)) {
@@ -212,5 +221,6 @@ function install() {
   });
 }
 
+inherit.enforce(settings.option);
 // Node has no WebAssembly under --jitless.
 if (typeof WebAssembly === "object") install();

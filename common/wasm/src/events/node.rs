@@ -5,7 +5,8 @@
 //!
 //! ```text
 //! THREAD.N.request   from the agent: the path of the calling script, a zero byte, and the module
-//! THREAD.N.reply     from us: the module's id in 4 bytes, and its new form or nothing
+//! THREAD.N.reply     from us: the module's id and its number of functions, in 4 bytes each,
+//!                    and then its new form or nothing
 //! THREAD.events      a named pipe that we make before the first reply; see `pipe`
 //! ```
 
@@ -20,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use profpipe_io::{Error, Result, note};
-use profpipe_process::node_preload::{ENTRY, HOOKS, Preload};
+use profpipe_process::node_preload::{ENTRY, HOOKS, INHERIT, Preload};
 use profpipe_process::{Program, Stopwatch, survivors};
 use profpipe_stream::{Id, Outcome};
 use profpipe_symbols::SymbolMap;
@@ -103,7 +104,7 @@ impl<L: Listener> Server<'_, L> {
         self.has_used_symbol_map |=
             self.symbol_map.as_ref().is_some_and(|map| guest.sections.take_names(map));
         let guest: &'static Guest = Box::leak(Box::new(guest));
-        let mut reply = id.to_le_bytes().to_vec();
+        let mut reply = [id, guest.sections.function_count() as u32].map(u32::to_le_bytes).concat();
         let rewritten =
             self.listener.instrument(guest).map_err(|error| error.in_file(path.display()))?;
         self.seen.symbols.push(if rewritten.is_some() {
@@ -175,6 +176,7 @@ fn prepare(clock: Clock) -> Result<Preload> {
     let preload = Preload::new()?;
     let settings = serde_json::json!({
         "recorder": std::process::id(),
+        "option": preload.option(),
         "readsClock": clock == Clock::Read,
         "maxFrames": MAX_FRAMES,
         "maxHashes": MAX_HASHES,
@@ -184,6 +186,8 @@ fn prepare(clock: Clock) -> Result<Preload> {
     for (name, text) in [
         ("settings.json", &settings.to_string()[..]),
         ("hooks.cjs", HOOKS),
+        ("inherit.cjs", INHERIT),
+        ("frames.cjs", include_str!("frames.cjs")),
         ("sender.cjs", include_str!("sender.cjs")),
         (ENTRY, AGENT),
     ] {

@@ -14,12 +14,21 @@ const FLUSH_MILLIS = 20;
 const prefix = `${__dirname}/records/${process.pid}-${require("node:worker_threads").threadId}-${Date.now()}`;
 const buffer = new Float64Array(2048 * NUMBERS);
 const sleeper = new Int32Array(new SharedArrayBuffer(4));
+/** Passing these as arguments takes more stack than a write does. */
+const STACK_PROBE = Array.from({ length: 8192 });
 
 let length = 0;
 let requests = 0;
 let isIdle = true;
 /** The descriptor of the pipe, once it is open and while it works. @type {number | undefined} */
 let pipe;
+
+/**
+ * Throws if the program has all but filled its stack. An overflow in the middle of a write would tear
+ * a message, and the program may catch it and go on.
+ * @returns {void}
+ */
+const checkStack = () => Reflect.apply(() => {}, undefined, STACK_PROBE);
 
 /** @param {Uint8Array} bytes @returns {void} */
 function write(bytes) {
@@ -46,19 +55,22 @@ function rest() {
 
 /** @param {number} tag @param {number} a @param {number} b @param {number} c @returns {void} */
 function send(tag, a, b, c) {
+  // The first message after a rest goes at once, so that the recorder knows that more may be held.
+  const mustFlush = isIdle || length + NUMBERS === buffer.length;
+  if (mustFlush) checkStack();
   buffer[length] = tag;
   buffer[length + 1] = a;
   buffer[length + 2] = b;
   buffer[length + 3] = c;
   length += NUMBERS;
-  // The first message after a rest goes at once, so that the recorder knows that more may be held.
-  if (isIdle || length === buffer.length) flush();
+  if (mustFlush) flush();
   if (isIdle) setTimeout(rest, FLUSH_MILLIS).unref();
   isIdle = false;
 }
 
 /** @param {number} kind @param {string} json @returns {void} */
 function sendJson(kind, json) {
+  checkStack();
   const bytes = Buffer.from(json);
   send(kind, bytes.length, 0, 0);
   flush();
@@ -68,7 +80,7 @@ function sendJson(kind, json) {
 /**
  * Waits for the recorder's answer to a module that `script` instantiates.
  * @param {Uint8Array} bytes @param {string} script
- * @returns {{ id: number, rewritten: Uint8Array } | undefined}
+ * @returns {{ id: number, functionCount: number, rewritten: Uint8Array } | undefined}
  */
 function request(bytes, script) {
   const name = `${prefix}.${requests++}`;
@@ -84,7 +96,7 @@ function request(bytes, script) {
     const reply = fs.readFileSync(`${name}.reply`);
     fs.unlinkSync(`${name}.reply`);
     if (requests === 1) pipe = fs.openSync(`${prefix}.events`, fs.constants.O_WRONLY);
-    return { id: reply.readUInt32LE(0), rewritten: reply.subarray(4) };
+    return { id: reply.readUInt32LE(0), functionCount: reply.readUInt32LE(4), rewritten: reply.subarray(8) };
   } catch {
     return undefined;
   }

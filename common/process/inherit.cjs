@@ -3,7 +3,7 @@
 "use strict";
 const { basename } = require("node:path");
 const workerThreads = require("node:worker_threads");
-/** @type {typeof import("../../../common/process/hooks.cjs")} */
+/** @type {typeof import("./hooks.cjs")} */
 const { before } = require(`${__dirname}/hooks.cjs`);
 
 const PREFIX = "NODE_OPTIONS=";
