@@ -34,7 +34,7 @@ test-compat: build
 	CARGO="$(CARGO)" tests/compat/run.sh $(BIN)
 
 test-peers: need-data
-	tests/install-peers.sh go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools tsc express asc jco sql.js zig
+	tests/install-peers.sh go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig
 	$(CARGO) test --release --locked --test peers -- --show-output
 
 test-spark:
@@ -65,7 +65,7 @@ lint:
 	tests/install-peers.sh oxlint tsc
 	target/peers/bin/oxlint --deny-warnings common fixtures tools tests
 	target/peers/bin/tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2022 --module node16 \
-	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*.cjs common/wasm/src/*/*.cjs tools/*/*.cjs tools/*/*/*.cjs)
+	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*.cjs common/wasm/src/*/*.cjs tools/*/*.cjs tools/*/*/*.cjs tools/*/*.js)
 	mandoc -Tlint -Werror man/*.[157]
 
 # Brings each tool's synopsis and options up to date in its Markdown, and then writes all roff pages.

@@ -98,6 +98,7 @@ for peer in "$@"; do
         ln -sf ../spark/bin/spark-submit "$peers/bin/"
         ;;
     v8-heap-parser) install_heap_parser ;;
+    profiler-cli) npm_install @firefox-devtools/profiler-cli@0.10 && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
     playwright-core | oxlint | speedscope) npm_install "$peer@1" && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
     express) npm_install express@5 && ln -sf ../node_modules/express "$peers/bin/" ;;
     asc) npm_install assemblyscript@0.28 && ln -sf ../node_modules/.bin/asc "$peers/bin/" ;;

@@ -65,3 +65,24 @@ fn devtools_finds_every_span_and_its_self_time() {
     s.ok("wasm-alloc --retained --timeline 20ms $FIXTURES/moonbit/alloc.wasm.release.wasm | trace-export > t.json");
     assert!(s.ok("node $TESTS/peers/devtools.cjs t.json").contains("churn__points"));
 }
+
+#[test]
+fn the_firefox_profilers_own_reader_finds_the_self_times_of_gos_pprof() {
+    let s = Scratch::new();
+    let bun = format!("v8-import {}/corpus/cpuprofile/bun.cpuprofile.gz", data().display());
+    for source in [&bun, "perf-import --timeline 100ms $FIXTURES/perf/json.perf.gz"] {
+        let expected = expected_rows(&s, source);
+        let seen = s.json(
+            "export PROFILER_CLI_SESSION_DIR=$PWD/sessions; trap 'profiler-cli stop --all >&2' EXIT
+            firefox-export p.pb.gz > p.json; profiler-cli load p.json >&2
+            profiler-cli thread functions --limit 0 --json",
+        );
+        let mut found = std::collections::BTreeMap::<&str, i64>::new();
+        for function in seen["functions"].as_array().unwrap() {
+            let nanos = (function["selfSamples"].as_f64().unwrap() * 1e6).round() as i64;
+            *found.entry(function["name"].as_str().unwrap()).or_default() += nanos;
+        }
+        found.retain(|_, nanos| *nanos > 0);
+        assert_eq!(serde_json::json!(found), expected);
+    }
+}

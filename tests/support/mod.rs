@@ -6,6 +6,7 @@ pub mod manual;
 pub mod perf_data;
 pub mod proto;
 pub mod raw_pprof;
+pub mod terminal;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

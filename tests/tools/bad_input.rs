@@ -181,6 +181,7 @@ fn a_producer_that_is_killed_midway_fails_every_consumer() {
         "demangle",
         "folded-export",
         "speedscope-export",
+        "firefox-export",
         "trace-export",
     ] {
         s.fails(&format!("cat cut | {tool} -o stored"), &["truncated"]);

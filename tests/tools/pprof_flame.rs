@@ -96,7 +96,39 @@ fn a_diff_is_red_and_blue_and_shows_what_vanished() {
 
 #[test]
 fn what_cannot_be_drawn_is_an_error() {
-    let s = Scratch::with(&[("zero", &Pprof::folded("a 0")), ("negative", &Pprof::folded("a -1"))]);
+    let s = Scratch::with(&[("zero", &Pprof::folded("a 0"))]);
     s.fails("pprof-flame zero", &["nothing to draw"]);
-    s.fails("pprof-flame negative", &["negative values"]);
+}
+
+#[test]
+fn negative_values_are_drawn_as_what_is_gone() {
+    let s = Scratch::with(&[("p", &Pprof::folded("freed -30\nkept 10"))]);
+    let frames = frames(&s.ok("pprof-flame p"));
+    let look = |name: &str| {
+        frames.iter().find(|it| it.0.starts_with(name)).map(|it| (it.1.as_str(), it.3))
+    };
+    assert_eq!(look("freed"), Some(("rgb(100,100,255)", 30)));
+    assert_eq!(look("kept"), Some(("rgb(255,100,100)", 10)));
+}
+
+#[test]
+fn a_narrow_label_keeps_the_functions_own_name() {
+    let s = Scratch::with(&[(
+        "f",
+        &"main;void a::long_scope::Tree<std::pair<int, int> >::insert(int const&) 5\nmain;rest 95\n",
+    )]);
+    says(
+        &s.ok("folded-import f | pprof-flame --width 1200"),
+        &[">insert</text>", ">memory management<"],
+    );
+}
+
+#[test]
+fn a_graph_too_large_for_a_browser_loses_its_narrowest_boxes() {
+    let lines: String = (0..60_000).map(|n| format!("main;g{};f{n} 1\n", n % 100)).collect();
+    let s = Scratch::with(&[("f", &lines)]);
+    let ran = s.succeeds("folded-import f | pprof-flame --min-percent 0");
+    assert!(ran.stdout.len() < 16 << 20);
+    says(&ran.stdout, &["g99 (600 samples, 1.00%)", "all (60000 samples"]);
+    says(&ran.stderr, &["warning"]);
 }

@@ -127,7 +127,7 @@ fn an_incomplete_profile_says_so_through_transforms_and_in_every_report() {
         says(&s.succeeds(&format!("{report} < part")).stderr, &["incomplete", reason]);
         assert_eq!(s.json(&format!("{report} --json < part"))["incomplete"], json!([reason]));
     }
-    for export in ["folded-export", "speedscope-export", "trace-export"] {
+    for export in ["folded-export", "speedscope-export", "firefox-export", "trace-export"] {
         says(&s.succeeds(&format!("{export} part")).stderr, &["incomplete", reason]);
     }
     for report in

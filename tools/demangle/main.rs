@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use profpipe_cli::{self as cli, Block, Error, Fate, Format, Inputs, StreamOutput};
-use profpipe_demangle::{Demangler, Detail, Language, Signatures};
+use profpipe_demangle::{Demangler, Detail, Language, Signatures, shorten};
 use profpipe_stream::{Function, FunctionId, IdMap, LocationId, Profile, StringId};
 
 /// Make MoonBit, Rust and C++ function names readable.
@@ -23,6 +23,9 @@ struct Args {
     /// Leave out the parameter and return types of C++ functions
     #[arg(short = 'p', long)]
     no_params: bool,
+    /// Leave out template arguments, parameters and return types, of readable names too
+    #[arg(long, conflicts_with = "full")]
+    short: bool,
     /// Demangle this language only
     #[arg(long, value_enum)]
     language: Option<LanguageFlag>,
@@ -44,7 +47,7 @@ enum LanguageFlag {
 fn run(args: Args) -> cli::Result<()> {
     let demangler = Demangler {
         detail: if args.full { Detail::Full } else { Detail::Stable },
-        signatures: if args.no_params { Signatures::Drop } else { Signatures::Keep },
+        signatures: if args.no_params || args.short { Signatures::Drop } else { Signatures::Keep },
         only: args.language.map(|language| match language {
             LanguageFlag::Moonbit => Language::MoonBit,
             LanguageFlag::Rust => Language::Rust,
@@ -55,13 +58,19 @@ fn run(args: Args) -> cli::Result<()> {
         return filter_text(args, demangler);
     }
     let out = args.output.start()?;
+    let readable = |symbol: &str| match demangler.name(symbol) {
+        name if args.short => {
+            Some(shorten(name.as_deref().unwrap_or(symbol))).filter(|it| it != symbol)
+        }
+        name => name,
+    };
     let mut functions: IdMap<FunctionId, FunctionId> = IdMap::default();
     let mut locations: IdMap<LocationId, LocationId> = IdMap::default();
     args.inputs.profiles()?.transform(out, |profile, sample| {
         for location in &mut sample.stack {
             *location = locations.memo(*location, || {
                 profile.with_functions(*location, |profile, id| {
-                    functions.memo(id, || rename(profile, id, demangler))
+                    functions.memo(id, || rename(profile, id, readable))
                 })
             });
         }
@@ -69,10 +78,14 @@ fn run(args: Args) -> cli::Result<()> {
     })
 }
 
-fn rename(profile: &mut Profile, id: FunctionId, demangler: Demangler) -> FunctionId {
+fn rename(
+    profile: &mut Profile,
+    id: FunctionId,
+    readable: impl Fn(&str) -> Option<String>,
+) -> FunctionId {
     let function = profile[id];
     let symbol = function.shown_name();
-    let Some(name) = demangler.name(&profile[symbol]) else { return id };
+    let Some(name) = readable(&profile[symbol]) else { return id };
     let name = profile.string(&name);
     let system_name =
         if function.system_name == StringId::EMPTY { symbol } else { function.system_name };
@@ -82,7 +95,7 @@ fn rename(profile: &mut Profile, id: FunctionId, demangler: Demangler) -> Functi
 fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {
     let is_text = |head: &[u8]| !head.contains(&0) && Format::certain(head) != Some(Format::Pprof);
     let mut out = profpipe_io::Output::open_rewriting(args.output.to.path.as_deref(), is_text)?;
-    let (mut block, mut filtered) = (Block::default(), Vec::new());
+    let (mut block, mut filtered, is_short) = (Block::default(), Vec::new(), args.short);
     for input in args.inputs.open() {
         let mut text = input?.verbatim_text()?;
         if Format::certain(text.head()) == Some(Format::Pprof) {
@@ -91,7 +104,9 @@ fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {
         }
         while let Some(lines) = text.read_block(&mut block)? {
             filtered.clear();
-            demangler.text(lines.bytes(), &mut filtered);
+            demangler.text_with(lines.bytes(), &mut filtered, |name| {
+                if is_short { shorten(&name) } else { name }
+            });
             out.write_all(&filtered)?;
             out.flush()?;
         }

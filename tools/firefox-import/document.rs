@@ -5,6 +5,7 @@ use profpipe_analysis::units::{Dimension, Unit};
 use profpipe_analysis::{Decimal, Thread};
 use profpipe_io::{Error, Result, warn};
 use profpipe_json::Json;
+use profpipe_stream::ValueType;
 
 use crate::tables::Tables;
 
@@ -42,6 +43,8 @@ pub struct ThreadData {
 
 #[derive(Default)]
 pub struct Document {
+    /// The column that firefox-export has written.
+    pub exported: Option<ValueType>,
     pub file: String,
     version: Option<i64>,
     pub interval_nanos: i64,
@@ -94,6 +97,18 @@ impl Document {
                 b"preprocessedProfileVersion" => self.version = Some(json.integer()?),
                 b"interval" => self.interval_nanos = nanos(json)?,
                 b"startTime" => self.start_nanos = nanos(json)?,
+                b"profpipe" => {
+                    let mut column = ValueType::default();
+                    json.object()?;
+                    while let Some(key) = json.key()? {
+                        match key {
+                            b"sample_type" => column.name = json.text()?,
+                            b"unit" => column.unit = json.text()?,
+                            _ => json.skip()?,
+                        }
+                    }
+                    self.exported = Some(column);
+                }
                 b"sampleUnits" => {
                     if json.null()? {
                         continue;

@@ -64,19 +64,30 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
     if measures.is_empty() {
         measures.push((Measure::Samples, Carry::default()));
     }
+    let mut columns: Vec<ValueType> =
+        measures.iter().map(|(measure, _)| measure.column()).collect();
+    if let Some(exported) = &document.exported {
+        measures.truncate(1);
+        let is_time = measures[0].0 == Measure::Wall;
+        columns = vec![ValueType::new(
+            &*exported.name,
+            if is_time { "nanoseconds" } else { &exported.unit },
+        )];
+    }
     import.begin(Header {
-        default_sample_type: measures[0].0.column().name,
+        default_sample_type: columns[0].name.clone(),
         period_type: Some(ValueType::wall()),
         period: document.interval_nanos,
         time_nanos: document.start_nanos,
-        ..Header::new(measures.iter().map(|(measure, _)| measure.column()))
+        ..Header::new(columns)
     })?;
 
     let shared = View { own: &document.shared, shared: &document.shared };
     let shared_stacks = Stacks::new(shared, sidecar, &mut import.profile)?;
     let mut nameless = shared_stacks.nameless;
-    let origin =
-        threads().filter_map(|data| data.samples.times.first()).min().copied().unwrap_or(0);
+    // Our own times count from the start of the run already.
+    let first_time = threads().filter_map(|data| data.samples.times.first()).min().copied();
+    let origin = first_time.filter(|_| document.exported.is_none()).unwrap_or(0);
     for data in threads() {
         let view = View { own: &data.tables, ..shared };
         let own = data

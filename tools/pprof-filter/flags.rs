@@ -41,6 +41,12 @@ pub struct RuleFlags {
     /// Add this label's value as a leaf frame
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     tag_leaf: Vec<String>,
+    /// Remove the standard libraries of C, C++, Rust and MoonBit; their cost goes to the calling line
+    #[arg(long)]
+    hide_stdlib: bool,
+    /// Remove inlined functions; their cost goes to the functions that they are inlined into
+    #[arg(long, alias = "noinlines")]
+    no_inlines: bool,
     /// Replace each match in a function's name; $1 or ${1} is a group
     #[arg(long, value_name = "REGEX=TEXT")]
     rename: Vec<Rename>,
@@ -64,6 +70,8 @@ impl From<RuleFlags> for Rules {
             tag_hide: flags.tag_hide,
             tag_root: flags.tag_root,
             tag_leaf: flags.tag_leaf,
+            hide_stdlib: flags.hide_stdlib,
+            no_inlines: flags.no_inlines,
             rename: flags.rename,
             collapse_recursion: flags.collapse_recursion,
         }

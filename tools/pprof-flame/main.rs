@@ -1,20 +1,20 @@
 //! `pprof-flame`: an interactive flame graph.
 
-mod layout;
 mod svg;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::{Branch, Direction, Frames, Granularity, Stacks};
+use profpipe_analysis::Direction;
 use profpipe_cli::{self as cli, Report, Summary};
-use profpipe_io::{Result, escape};
+use profpipe_io::{Error, Result};
+use profpipe_query::flame::{Flame, FlameBox};
 use profpipe_query::hint_mangled;
+use regex::Regex;
 use serde::Serialize;
 
-use layout::Layout;
-use svg::{Look, Orientation};
+use svg::{Colours, Look, Orientation};
 
 /// Draw a profile as an interactive flame graph in SVG.
 #[derive(Parser)]
@@ -40,6 +40,12 @@ struct Args {
     /// The width in pixels [default: that of the window]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(100..100_000))]
     width: Option<u32>,
+    /// What the colours say: whose code a frame is, or nothing, in the usual reds and yellows
+    #[arg(long, value_enum, default_value_t = Colours::Kinds, alias = "colours")]
+    colors: Colours,
+    /// Mark the functions that match, as a search does
+    #[arg(long, value_name = "REGEX")]
+    highlight: Option<Regex>,
     /// Write the frames as JSON instead, with raw integers
     #[arg(long)]
     json: bool,
@@ -61,32 +67,34 @@ struct JsonFrame<'a> {
 
 fn run(args: Args) -> Result<()> {
     let (mut out, profiles, column) = args.report.open()?;
-    let mut stacks =
-        Stacks::new(Frames::new(Granularity::Function).spelled(escape::printable), column);
-    let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, stacks.total);
+    let mut flame = Flame::new(column);
+    let profile = profiles.for_each(|profile, sample| flame.add(profile, sample))?;
+    let summary = Summary::new(&profile.header, column, flame.stacks.total);
     cli::note_of_runs(&profile.header);
     let direction = if args.reverse { Direction::BottomUp } else { Direction::TopDown };
-    let layout = Layout::new(&mut stacks, &summary, direction, args.min_percent)?;
-    let orientation = if args.icicle { Orientation::Icicle } else { Orientation::Flame };
-    let look = Look { title: args.title, orientation, width: args.width };
+    let (root, boxes) = flame.boxes(direction, &[], args.min_percent / 100.0);
+    if root.width == 0 {
+        return Err(Error::new(format!("nothing to draw: {} sums to 0", summary.sample_type)));
+    }
     if args.json {
-        let frame = |b: &Branch| JsonFrame {
-            name: stacks.frames.name(b.node),
-            depth: b.depth,
-            cum: b.cum.net(),
+        let frame = |it: &FlameBox| JsonFrame {
+            name: flame.name(it.node),
+            depth: it.depth,
+            cum: it.amount.net(),
         };
-        cli::write_json_report(
-            &mut out,
-            &profile.header,
-            &Json { summary: &summary, tree: layout.tree.iter().map(frame).collect() },
-        )?;
+        let tree = boxes.iter().map(frame).collect();
+        cli::write_json_report(&mut out, &profile.header, &Json { summary: &summary, tree })?;
     } else {
-        out.write_all(svg::draw(&layout, &profile.header, &summary, look)?.as_bytes())?;
+        let orientation = if args.icicle { Orientation::Icicle } else { Orientation::Flame };
+        let Args { title, width, colors: colours, highlight, .. } = args;
+        let look = Look { title, orientation, width, colours, highlight };
+        out.write_all(
+            svg::draw(&flame, root, boxes, (&profile.header, &summary), &look).as_bytes(),
+        )?;
     }
     out.finish()?;
     profpipe_query::warn_of_outcome(&profile.header);
-    hint_mangled(stacks.frames.nodes().map(|node| stacks.frames.name(node)));
+    hint_mangled(flame.stacks.frames.nodes().map(|node| flame.name(node)));
     Ok(())
 }
 

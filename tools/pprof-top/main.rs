@@ -11,6 +11,7 @@ use profpipe_analysis::MemoryClassifier;
 use profpipe_cli::{self as cli, Layout, Report, Summary};
 use profpipe_io::{Error, Result};
 use profpipe_query::hint_mangled;
+use profpipe_query::kinds::Kinds;
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_stats::Measure;
 use regex::Regex;
@@ -66,6 +67,9 @@ struct Args {
     /// Count the functions that match as memory management, instead of the known allocators
     #[arg(long, value_name = "REGEX")]
     mem_pattern: Option<Regex>,
+    /// Rank the functions by the time in memory management that they cause
+    #[arg(long)]
+    mem_callers: bool,
     /// Redraw as a running pipeline feeds it
     #[arg(long, conflicts_with = "path")]
     live: bool,
@@ -94,7 +98,9 @@ fn run(args: Args) -> Result<()> {
     };
     let grouping = match args.by {
         By::Ranking(grouping) => grouping,
-        By::Time if args.live => return Err(Error::new("--by time does not go with --live")),
+        By::Time if args.live || args.mem_callers => {
+            return Err(Error::new("--by time goes with neither --live nor --mem-callers"));
+        }
         By::Time => {
             let rows = cli::row_limit(args.rows.unwrap_or(0));
             return over_time::report(profiles, column, rows, style, out);
@@ -104,9 +110,13 @@ fn run(args: Args) -> Result<()> {
         args.rows.unwrap_or(if args.json || args.tsv || args.csv { 0 } else { ROWS_FOR_PEOPLE });
     let sort = if args.sort == Sort::Flat { Measure::Flat } else { Measure::Cum };
     let view = View { sort, rows: cli::row_limit(rows) };
-    let memory =
-        args.mem_pattern.map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching);
-    let mut counter = Counter::new(grouping, memory, &profiles.profile().header, column);
+    let memory = || {
+        args.mem_pattern.clone().map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching)
+    };
+    let mut counter = Counter::new(grouping, memory(), &profiles.profile().header, column);
+    if args.mem_callers {
+        counter = counter.of_memory_callers(Kinds::new(memory()))?;
+    }
 
     let profile = if args.live {
         live::follow(profiles, column, &mut counter, view, style, &mut out)?

@@ -6,12 +6,14 @@ use std::io::Write;
 use std::ops::Range;
 
 use profpipe_analysis::Thread;
-use profpipe_io::{Output, Result};
+use profpipe_io::{Output, Result, warn};
 use profpipe_stream::ValueType;
 use serde_json::json;
 
 /// A span is shortened only by so little that it still rounds to the same nanoseconds.
 const MAX_SHORTENING_MICROS: f64 = 0.0002;
+
+const HUGE_BYTES: usize = 50 << 20;
 
 /// A process and thread. Viewers want numbers.
 #[derive(Clone, Copy)]
@@ -57,8 +59,21 @@ impl fmt::Display for Micros {
     }
 }
 
+/// The output, and how many bytes it has got.
+struct Counted(Output, usize);
+
+impl Write for Counted {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.write(bytes).inspect(|written| self.1 += written)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
+}
+
 pub struct Events {
-    out: Output,
+    out: Counted,
     separator: &'static str,
 }
 
@@ -72,7 +87,7 @@ impl Events {
             None => json!({"frameless": frameless}),
         };
         write!(out, r#"{{"displayTimeUnit":"ns","profpipe":{ours},"traceEvents":["#)?;
-        Ok(Self { out, separator: "\n" })
+        Ok(Self { out: Counted(out, 0), separator: "\n" })
     }
 
     /// Opens an event. `name` is JSON.
@@ -131,6 +146,14 @@ impl Events {
 
     pub fn finish(mut self) -> Result<()> {
         self.out.write_all(b"\n]}\n")?;
-        self.out.finish()
+        let Counted(out, bytes) = self.out;
+        out.finish()?;
+        if bytes > HUGE_BYTES {
+            warn(format!(
+                "the trace has {} MB, which a viewer will be slow to open; try --min-percent 0.01, or a longer --timeline",
+                bytes >> 20
+            ));
+        }
+        Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use profpipe_io::Result;
-use profpipe_query::tracks::{Frame, FrameId};
-use profpipe_stream::{Id, ValueType};
+use profpipe_query::tracks::{Frame, FrameId, Tracks};
+use profpipe_stream::{Id, Profile, ValueType};
 use serde_json::json;
 
 use crate::events::{Events, Lane};
@@ -16,6 +16,8 @@ pub struct Flame {
     pub frameless: String,
     /// The key of a span's value, as JSON.
     column: String,
+    /// Spans with less than this value are left out, and count in their parents.
+    least: i64,
 }
 
 struct Block {
@@ -51,7 +53,14 @@ fn blocks(stacks: &[(&[FrameId], i64)]) -> Vec<Block> {
 }
 
 impl Flame {
-    pub fn new(frames: Vec<Frame<'_>>, column: &ValueType) -> Self {
+    pub fn new<K: Eq + std::hash::Hash>(
+        tracks: &Tracks<K>,
+        profile: &Profile,
+        column: &ValueType,
+        min_percent: f64,
+    ) -> Self {
+        let (frames, least) =
+            (tracks.frames(profile), (tracks.total() as f64 * min_percent / 100.0).ceil() as i64);
         let mut frameless = "(no stack)".to_owned();
         while frames.iter().any(|frame| frame.name == frameless) {
             frameless.push('*');
@@ -65,7 +74,7 @@ impl Flame {
             (json!(name).to_string(), place)
         };
         let column = json!(column.to_string()).to_string();
-        Self { frames: frames.into_iter().map(written).collect(), frameless, column }
+        Self { frames: frames.into_iter().map(written).collect(), frameless, column, least }
     }
 
     /// Draws `stacks` so that they fill `time`.
@@ -83,6 +92,9 @@ impl Flame {
         let frameless = (json!(self.frameless).to_string(), String::new());
         let mut limits: Vec<f64> = Vec::new();
         for Block { frame, depth, values } in blocks(stacks) {
+            if depth > 0 && values.end - values.start < self.least {
+                continue;
+            }
             let (name, place) = frame.map_or(&frameless, |frame| &self.frames[frame.index()]);
             limits.truncate(depth);
             let limit = limits.last().copied().unwrap_or(f64::MAX);

@@ -41,7 +41,7 @@ impl InOrder {
 
     /// Times keep their length, so that what is left of an interval is idle. Counts, and times that
     /// do not fit, are scaled to fill it.
-    pub fn write(self, profile: &Profile, out: Output) -> Result<()> {
+    pub fn write(self, profile: &Profile, min_percent: f64, out: Output) -> Result<()> {
         if self.has_untimed {
             return Err(Error::new("only some of the samples have a time")
                 .remedy("add them up with --summed"));
@@ -59,7 +59,7 @@ impl InOrder {
             None => ends[..ends.partition_point(|&other| other < end)].last().copied().unwrap_or(0),
         };
 
-        let flame = Flame::new(self.tracks.frames(profile), column);
+        let flame = Flame::new(&self.tracks, profile, column, min_percent);
         let mut events = Events::open(out, None, &flame.frameless)?;
         let lanes = Lane::of_all(self.threads.iter());
         for (thread, &lane) in self.threads.iter().zip(&lanes) {

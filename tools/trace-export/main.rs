@@ -31,9 +31,12 @@ struct Args {
     /// Add up a stream that was recorded with --timeline, instead of drawing it over time
     #[arg(long)]
     summed: bool,
+    /// Leave out spans with less than this share of the whole; their callers keep their cost
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = cli::percentage)]
+    min_percent: f64,
 }
 
-fn run(Args { export, summed }: Args) -> Result<()> {
+fn run(Args { export, summed, min_percent }: Args) -> Result<()> {
     let (out, profiles, column) = export.report.open()?;
     let mut tracks: Tracks<Thread> = Tracks::new(column);
     let mut timeline = Timeline::new(&profiles.profile().header, column).filter(|_| !summed);
@@ -49,17 +52,17 @@ fn run(Args { export, summed }: Args) -> Result<()> {
         tracks.add(thread, profile, sample)
     })?;
     if let Some(timeline) = timeline.filter(Timeline::has_times) {
-        return timeline.write(&profile, out);
+        return timeline.write(&profile, min_percent, out);
     }
     if let Some(in_order) = in_order.filter(InOrder::has_times) {
-        return in_order.write(&profile, out);
+        return in_order.write(&profile, min_percent, out);
     }
 
     let (column, rows) =
         (&profile.header.sample_types[column], tracks.finish(&profile, "a trace")?);
     let time = Unit::named(&column.unit).filter(|unit| unit.dimension == Dimension::Time);
     let nanos = time.map_or(1000, |unit| unit.factor);
-    let flame = Flame::new(tracks.frames(&profile), column);
+    let flame = Flame::new(&tracks, &profile, column, min_percent);
     let mut events = Events::open(out, time.is_none().then_some(column), &flame.frameless)?;
     for (track, lane) in rows.iter().zip(Lane::of_all(rows.iter().map(|track| track.key))) {
         let total: i64 = track.stacks.iter().map(|row| row.1).sum();

@@ -106,7 +106,7 @@ impl Timeline {
         leaders
     }
 
-    pub fn write(self, profile: &Profile, out: Output) -> Result<()> {
+    pub fn write(self, profile: &Profile, min_percent: f64, out: Output) -> Result<()> {
         if self.untimed > 0 {
             return Err(Error::new("only some of the samples have a time")
                 .remedy("add them up with --summed"));
@@ -115,7 +115,7 @@ impl Timeline {
         let tracks = self.stacks.finish(profile, "a trace")?;
         let stacks: BTreeMap<i64, _> =
             tracks.iter().map(|track| (*track.key, &track.stacks)).collect();
-        let flame = Flame::new(self.stacks.frames(profile), &columns[self.drawn]);
+        let flame = Flame::new(&self.stacks, profile, &columns[self.drawn], min_percent);
         let mut events = Events::open(out, None, &flame.frameless)?;
         events.name(Lane::FIRST, &format!("share of {}", columns[self.drawn].name))?;
 

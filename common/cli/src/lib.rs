@@ -39,9 +39,13 @@ mod fuzz;
 mod manual;
 mod messages;
 mod progress;
+#[doc(hidden)]
+pub mod ranking;
 mod report;
 mod run;
 mod table;
+#[doc(hidden)]
+pub mod tables;
 
 pub use compat::*;
 #[doc(hidden)]

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::GrandTotal;
-use profpipe_analysis::units::Scale;
+use profpipe_analysis::units::{Scale, share};
+use profpipe_analysis::{Amount, GrandTotal};
 use profpipe_io::note;
 use profpipe_stats::{Estimate, TOTAL_CONFIDENCE};
 use profpipe_stream::{Header, Outcome, Runs};
@@ -132,6 +132,37 @@ impl Summary {
             line += &format!(", recorded over {}", Scale::auto("ns").format(nanos));
         }
         line
+    }
+}
+
+impl Summary {
+    /// A part of the whole in words, such as `3kB, 75.00%`, or in a diff its two sides and its change.
+    #[doc(hidden)]
+    pub fn describe(&self, amount: Amount) -> String {
+        let scale = &Scale::auto(&self.unit);
+        let counted = if matches!(scale, Scale::Plain(suffix) if suffix.is_empty()) {
+            format!(" {}", self.sample_type)
+        } else {
+            String::new()
+        };
+        if !self.is_diff() {
+            return format!(
+                "{}{counted}, {:.2}%",
+                scale.format(amount.net()),
+                share(amount.net(), self.whole)
+            );
+        }
+        let new = scale.format(amount.new) + &counted;
+        let relative = match amount {
+            Amount { base: 0, .. } => "new".to_owned(),
+            Amount { new: 0, .. } => "gone".to_owned(),
+            Amount { base, .. } => format!("{:+.2}%", amount.net() as f64 * 100.0 / base as f64),
+        };
+        format!(
+            "{} → {new}, {}, {relative}",
+            scale.format(amount.base),
+            scale.format_change(amount.net())
+        )
     }
 }
 

@@ -63,10 +63,10 @@ fn launch<Args: Parser, Done: Into<Status>>(
     let mut command = Args::command().version(env!("CARGO_PKG_VERSION")).max_term_width(100);
     profpipe_io::set_sink(messages::Terminal { tool: command.get_name().to_owned() });
     std::panic::set_hook(Box::new(move |panic| {
+        interrupt::remove_unfinished_files();
         messages::report(
             &Error::new(format!("internal error: {panic}")).remedy("please report it"),
         );
-        interrupt::remove_unfinished_files();
         std::process::exit(trouble.into());
     }));
     abort::explain(trouble);

@@ -121,6 +121,12 @@ impl Table {
         self.rows.push(row);
     }
 
+    /// The side of each column, and the rows, of which the first has the headings.
+    #[doc(hidden)]
+    pub fn into_cells(self) -> (Vec<Align>, Vec<Vec<Cell>>) {
+        (self.aligns, self.rows)
+    }
+
     /// Writes the table.
     ///
     /// # Errors

@@ -12,7 +12,11 @@ mod itanium;
 mod moonbit;
 mod moonbit_old;
 mod native;
+mod short;
 mod text;
+
+#[doc(hidden)]
+pub use short::{name_parts, shorten};
 
 /// How much of a name is kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 /// Whether the first Ctrl-C leaves this process running.
 static SURVIVES: AtomicBool = AtomicBool::new(false);
@@ -14,6 +14,7 @@ static RECORDS: AtomicBool = AtomicBool::new(false);
 static HAPPENED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// Temporary files that must not outlive the process.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+static RESTORE: OnceLock<fn()> = OnceLock::new();
 
 /// From now on, only a second Ctrl-C ends the process.
 pub fn survive_first() {
@@ -44,15 +45,24 @@ pub fn remove_if_killed(path: &Path) {
     watch();
 }
 
-/// Removes the files that were given to [`remove_if_killed`].
+/// Has `restore` called if a signal or a fault ends the process. It must be safe in a signal handler.
+#[doc(hidden)]
+pub fn restore_if_killed(restore: fn()) {
+    let _ = RESTORE.set(restore);
+    watch();
+}
+
+/// Removes the files that were given to [`remove_if_killed`], and does what [`restore_if_killed`] says.
 #[doc(hidden)]
 pub fn remove_unfinished_files() {
+    RESTORE.get().into_iter().for_each(|restore| restore());
     remove_all(&unfinished());
 }
 
 /// As [`remove_unfinished_files`], for a signal handler, which must not wait for a lock.
 #[doc(hidden)]
 pub fn try_remove_unfinished_files() {
+    RESTORE.get().into_iter().for_each(|restore| restore());
     if let Ok(paths) = UNFINISHED.try_lock() {
         remove_all(&paths);
     }

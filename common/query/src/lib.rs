@@ -7,6 +7,8 @@
 mod advice;
 pub mod callers;
 pub mod filter;
+pub mod flame;
+pub mod kinds;
 pub mod listing;
 pub mod phases;
 mod profiles;

@@ -11,9 +11,12 @@ use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample};
 
 use crate::RunTotals;
+use crate::kinds::{Kind, Kinds};
 
 /// The row of the samples that lack the label.
 const UNLABELLED: &str = "(none)";
+/// The row of memory management that none of the user's functions has called, as on a collector's thread.
+const NO_CALLER: &str = "(no caller)";
 /// Rows with less of both sides, in percent, are not tested, so that the others are tested better.
 const TESTED_SHARE: f64 = 1.0;
 /// From this share on, in percent, unnamed code is worth a note.
@@ -115,6 +118,8 @@ pub struct Counter {
     grouping: Grouping,
     sums: RunTotals,
     memory: Option<MemoryTime>,
+    /// If the rows are the callers of memory management.
+    callers: Option<Kinds>,
     label: String,
 }
 
@@ -140,7 +145,54 @@ impl Counter {
             sum: Amount::default(),
         });
         let sums = RunTotals::of_frames(frames, column);
-        Self { grouping, sums, memory, label: String::new() }
+        Self { grouping, sums, memory, callers: None, label: String::new() }
+    }
+
+    /// Counts only the time in memory management, under the nearest frame that is neither that nor
+    /// a standard library. The total stays that of the whole profile.
+    ///
+    /// # Errors
+    /// When the column is no time, or the rows are no frames.
+    pub fn of_memory_callers(mut self, kinds: Kinds) -> Result<Self> {
+        if self.memory.is_none() || matches!(self.grouping, Grouping::Label(_)) {
+            let error =
+                profpipe_io::Error::new("--mem-callers needs a column of time, and rows of frames");
+            return Err(
+                error.remedy("in a profile of allocations, the rows are those callers already")
+            );
+        }
+        self.callers = Some(kinds);
+        Ok(self)
+    }
+
+    fn add_to_memory_caller(&mut self, profile: &Profile, sample: &Sample) -> Result<Amount> {
+        let (memory, leaf) = (self.memory.as_mut(), sample.stack.first());
+        let is_memory = memory
+            .zip(leaf)
+            .is_some_and(|(memory, &leaf)| memory.is_memory_management(profile, leaf));
+        let Some(kinds) = self.callers.as_mut().filter(|_| is_memory) else {
+            return self.sums.add(
+                profile,
+                &Sample {
+                    stack: Vec::new(),
+                    values: sample.values.clone(),
+                    labels: sample.labels.clone(),
+                },
+            );
+        };
+        let mut frames = sample
+            .stack
+            .iter()
+            .flat_map(|&id| (0..profile[id].lines.len().max(1)).map(move |depth| (id, depth)));
+        let caller = frames
+            .find(|&(id, depth)| matches!(kinds.of(profile, id, depth), Kind::Own | Kind::Library));
+        let names = &mut self.sums.totals.frames;
+        let node = caller.and_then(|(id, depth)| {
+            let nodes = names.of(profile, id);
+            nodes.get(depth).or(nodes.last()).copied()
+        });
+        node.map_or(NO_CALLER, |node| names.name(node)).clone_into(&mut self.label);
+        self.sums.add_as(&self.label, profile, sample)
     }
 
     /// Counts a sample.
@@ -150,6 +202,7 @@ impl Counter {
     #[inline]
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
         let amount = match &self.grouping {
+            _ if self.callers.is_some() => self.add_to_memory_caller(profile, sample)?,
             Grouping::Frames(_) | Grouping::Definition | Grouping::Address => {
                 self.sums.add(profile, sample)?
             }

@@ -83,6 +83,12 @@ impl<K: std::hash::Hash + Eq> Tracks<K> {
         Ok(())
     }
 
+    /// The sum of all samples.
+    #[doc(hidden)]
+    pub fn total(&self) -> i128 {
+        self.total.amount().net()
+    }
+
     /// Every frame, in the order of their ids.
     pub fn frames<'a>(&'a self, profile: &'a Profile) -> Vec<Frame<'a>> {
         let frame = |&(name, file, line): &(NodeId, StringId, i64)| Frame {

@@ -91,6 +91,22 @@ impl FromStr for Selector {
 }
 
 impl Selector {
+    /// The text of a selector for this label and no other value of its key, if there is one.
+    pub fn text_for(profile: &Profile, label: Label) -> Option<String> {
+        let key = Some(&profile[label.key]).filter(|key| !key.is_empty() && !key.contains('='))?;
+        match label.value {
+            LabelValue::Text(text) => {
+                Some(format!("{key}={}", super::exactly(&profile[text]).replace(',', r"\x2c")))
+            }
+            LabelValue::Number { value: 0, unit: StringId::EMPTY } => None,
+            LabelValue::Number { value, unit } => {
+                let unit = Some(unit_of(profile, label.key, unit))
+                    .filter(|unit| Unit::named(unit).is_some());
+                Some(format!("{key}={value}{}", unit.unwrap_or("")))
+            }
+        }
+    }
+
     fn matches(&mut self, profile: &Profile, labels: &[Label]) -> bool {
         let mut labels =
             labels.iter().filter(|l| self.key.as_ref().is_none_or(|key| profile[l.key] == **key));

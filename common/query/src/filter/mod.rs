@@ -15,6 +15,16 @@ pub use labels::Selector;
 pub use reshape::Rename;
 use reshape::Reshaper;
 
+/// A pattern that matches `text` alone, and that can be printed.
+pub fn exactly(text: &str) -> String {
+    let spell = |c: char| match c {
+        _ if c.is_control() => format!(r"\x{{{:x}}}", u32::from(c)),
+        _ if r"\.+*?()|[]{}^$".contains(c) => format!(r"\{c}"),
+        _ => c.to_string(),
+    };
+    format!("^{}$", text.chars().map(spell).collect::<String>())
+}
+
 /// What a [`Filter`] does. The default keeps everything as it is.
 #[derive(Clone, Default)]
 pub struct Rules {
@@ -46,6 +56,10 @@ pub struct Rules {
     pub rename: Vec<Rename>,
     /// Make one frame of a function that calls itself.
     pub collapse_recursion: bool,
+    /// Remove the frames of standard libraries and allocators, unless a stack has no others.
+    pub hide_stdlib: bool,
+    /// Remove inlined functions; their cost goes to the functions that they are inlined into.
+    pub no_inlines: bool,
 }
 
 impl Rules {

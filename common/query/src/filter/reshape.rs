@@ -1,13 +1,16 @@
-//! Renames functions and collapses recursion. No sample is dropped.
+//! Removes standard and inlined functions, renames functions and collapses recursion. No sample is dropped.
 
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use profpipe_stream::{Function, FunctionId, IdMap, Line, LocationId, Profile, StringId};
+use profpipe_stream::{
+    Function, FunctionId, IdMap, Line, Lines, Location, LocationId, Profile, StringId,
+};
 use regex::Regex;
 
 use super::Rules;
 use super::pattern::warn_unmatched;
+use crate::kinds::{Kind, Kinds};
 
 /// A rule of the form `REGEX=TEXT`.
 #[derive(Clone)]
@@ -57,6 +60,10 @@ struct Collapsed {
 pub struct Reshaper {
     renames: Vec<Rename>,
     collapse_recursion: bool,
+    /// What is left of each location without standard functions, if those are hidden.
+    without_standard: Option<(Kinds, IdMap<LocationId, Option<LocationId>>)>,
+    /// The same for inlined functions.
+    without_inlined: Option<IdMap<LocationId, LocationId>>,
     functions: IdMap<FunctionId, FunctionId>,
     renamed: IdMap<LocationId, LocationId>,
     collapsed: IdMap<LocationId, Collapsed>,
@@ -67,6 +74,8 @@ impl Reshaper {
         Self {
             renames: rules.rename.clone(),
             collapse_recursion: rules.collapse_recursion,
+            without_standard: rules.hide_stdlib.then(Default::default),
+            without_inlined: rules.no_inlines.then(IdMap::default),
             functions: IdMap::default(),
             renamed: IdMap::default(),
             collapsed: IdMap::default(),
@@ -74,6 +83,21 @@ impl Reshaper {
     }
 
     pub fn apply(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
+        if let Some((kinds, known)) = &mut self.without_standard {
+            let mut rest_of =
+                |id: LocationId| known.memo(id, || without_standard(kinds, profile, id));
+            if stack.iter().any(|&id| rest_of(id).is_some()) {
+                stack.retain_mut(|id| rest_of(*id).map(|rest| *id = rest).is_some());
+            }
+        }
+        if let Some(known) = &mut self.without_inlined {
+            for id in stack.iter_mut() {
+                *id = known.memo(*id, || {
+                    let lines = profile[*id].lines.last().copied().into_iter().collect();
+                    profile.location(Location { lines, ..profile[*id] })
+                });
+            }
+        }
         let rules = &mut self.renames;
         if !rules.is_empty() {
             for id in stack.iter_mut() {
@@ -103,6 +127,23 @@ impl Reshaper {
             warn_unmatched("rename", &rule.pattern);
         }
     }
+}
+
+fn without_standard(
+    kinds: &mut Kinds,
+    profile: &mut Profile,
+    id: LocationId,
+) -> Option<LocationId> {
+    let mut stays =
+        |depth: usize| !matches!(kinds.of(profile, id, depth), Kind::Standard | Kind::Memory);
+    if profile[id].lines.is_empty() {
+        return stays(0).then_some(id);
+    }
+    let lines: Lines = (profile[id].lines.iter().zip(0..))
+        .filter(|&(_, depth)| stays(depth))
+        .map(|(&line, _)| line)
+        .collect();
+    (!lines.is_empty()).then(|| profile.location(Location { lines, ..profile[id] }))
 }
 
 fn rename(rules: &mut [Rename], profile: &mut Profile, id: FunctionId) -> FunctionId {

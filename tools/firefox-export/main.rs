@@ -1,0 +1,123 @@
+//! `firefox-export`: the Firefox Profiler's processed format.
+
+mod thread;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use indexmap::IndexMap;
+use profpipe_analysis::units::{Dimension, Unit};
+use profpipe_analysis::{GrandTotal, Thread, Timeline};
+use profpipe_cli::{self as cli, Report};
+use profpipe_io::{Error, Result};
+use profpipe_stream::Header;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use thread::{Axis, CATEGORIES, Describer, ThreadJson, ThreadTables, Weights};
+
+/// The version that samply writes too. The viewer upgrades it to its own.
+const PROCESSED_VERSION: u32 = 49;
+const GECKO_VERSION: u32 = 24;
+/// The largest integer that a JavaScript number holds with all those below it.
+const EXACT_IN_JSON: i64 = 1 << 53;
+
+/// Write a profile for the Firefox Profiler, with its threads and times.
+#[derive(Parser)]
+#[command(
+    name = "firefox-export",
+    after_help = "Example:\n  firefox-export cpu.pb.gz > cpu.firefox.json"
+)]
+struct Args {
+    #[command(flatten)]
+    report: Report,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    meta: Value,
+    libs: [(); 0],
+    threads: Vec<ThreadJson<'a>>,
+}
+
+fn meta(header: &Header, column: usize, interval_nanos: i64) -> Value {
+    let column = &header.sample_types[column];
+    let categories = CATEGORIES
+        .map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
+    json!({
+        "preprocessedProfileVersion": PROCESSED_VERSION,
+        "version": GECKO_VERSION,
+        "product": column.name,
+        "interval": interval_nanos as f64 / 1e6,
+        "startTime": header.time_nanos as f64 / 1e6,
+        "processType": 0,
+        "stackwalk": 0,
+        "symbolicated": true,
+        "usesOnlyOneStackType": true,
+        "sourceCodeIsNotOnSearchfox": true,
+        "categories": categories,
+        "markerSchema": [],
+        // firefox-import gives the column its name back from this.
+        "profpipe": {"sample_type": column.name, "unit": column.unit},
+    })
+}
+
+fn run(args: Args) -> Result<()> {
+    let (mut out, profiles, column) = args.report.open()?;
+    let (mut total, mut describer) = (GrandTotal::default(), Describer::default());
+    let (mut threads, mut thread) = (IndexMap::<Thread, ThreadTables>::new(), Thread::default());
+    let profile = profiles.for_each(|profile, sample| {
+        let amount = total.admit(sample, column)?;
+        if !amount.is_zero() {
+            for (key, text) in
+                [("pid", &mut thread.pid), ("tid", &mut thread.tid), ("comm", &mut thread.name)]
+            {
+                profile.join_labels(sample, key, text);
+            }
+            let index = threads
+                .get_index_of(&thread)
+                .unwrap_or_else(|| threads.insert_full(thread.clone(), ThreadTables::default()).0);
+            threads[index].add(&mut describer, profile, sample, amount.new);
+        }
+        Ok::<(), Error>(())
+    })?;
+    let header = &profile.header;
+    if header.diff.is_some() || total.amount().base != 0 {
+        return Err(Error::new("the format cannot hold a diff")
+            .remedy("export each side, and compare them in the viewer"));
+    }
+    if total.whole() > EXACT_IN_JSON {
+        return Err(Error::new("the format cannot hold a total past 2^53")
+            .remedy("choose another --sample-type"));
+    }
+
+    let weights = match Unit::named(&header.sample_types[column].unit) {
+        Some(Unit { dimension: Dimension::Time, factor, .. }) => Weights::Time { nanos: factor },
+        _ if header.sample_types[column].unit == "bytes" => Weights::Bytes,
+        _ => Weights::Count,
+    };
+    let mut ends: Vec<Option<i64>> =
+        threads.values().flat_map(ThreadTables::interval_ends).collect();
+    ends.sort_unstable();
+    ends.dedup();
+    // A profile that has times for only some samples is laid out as one that has none.
+    let axis = ends
+        .into_iter()
+        .collect::<Option<Vec<i64>>>()
+        .map_or(Axis::EndToEnd, |ends| Axis::Real(Timeline::of_ends(&ends), ends));
+    let is_sampled =
+        header.period_type.as_ref().is_some_and(|it| it.unit == "nanoseconds") && header.period > 0;
+    let meta = meta(header, column, if is_sampled { header.period } else { 1_000_000 });
+    let threads = threads
+        .iter()
+        .map(|(thread, tables)| tables.json(thread, &describer, weights, &axis))
+        .collect();
+    cli::write_json(&mut out, &Document { meta, libs: [], threads })?;
+    out.finish()?;
+    profpipe_query::warn_of_outcome(header);
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    cli::main(include_str!("../../man/firefox-export.md"), run)
+}

@@ -1,0 +1,380 @@
+//! Where the user is, how they came there, and the page that shows it.
+
+use std::path::PathBuf;
+
+use profpipe_analysis::Direction;
+use profpipe_cli::Summary;
+use profpipe_io::Result;
+use profpipe_io::escape::printable;
+use profpipe_query::filter::exactly;
+use profpipe_query::flame::Flame;
+use profpipe_query::sources::Sources;
+use profpipe_stats::Measure;
+use ratatui::layout::Rect;
+use regex::Regex;
+
+use crate::flame::{Colouring, Graph};
+use crate::list::Target;
+use crate::pages::{self, Body, Page};
+use crate::query::{Query, Step, pattern_of};
+use crate::store::{Progress, SharedStore, Store, lock};
+use crate::strip::{Choice, Strip};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Ranking,
+    Flame,
+    Callers,
+    Source,
+}
+
+pub const VIEWS: [(View, &str); 4] = [
+    (View::Ranking, "ranking"),
+    (View::Flame, "flame"),
+    (View::Callers, "callers"),
+    (View::Source, "source"),
+];
+
+/// A page that covers the view until something is chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Menu {
+    Columns,
+    Labels,
+    Help,
+}
+
+/// What keys go to.
+pub enum Mode {
+    Browsing,
+    Menu(Menu),
+    /// A pattern is being typed.
+    Search(String, Option<Menu>),
+    Phase(Choice),
+}
+
+/// What Esc goes back to.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Place {
+    pub view: View,
+    pub query: Query,
+    pub sort: Measure,
+    pub direction: Direction,
+    /// The flame graph shows the stacks that begin with these names.
+    pub zoom: Vec<String>,
+    /// None stands for the first of the ranking, which may change while a stream comes in.
+    pub function: Option<String>,
+    /// The way to the selected box.
+    trail: Vec<String>,
+}
+
+pub struct Browser {
+    store: SharedStore,
+    /// The store's version that the page shows.
+    version: u64,
+    is_live: bool,
+    files: Vec<PathBuf>,
+    sources: Sources,
+    history: Vec<Place>,
+    /// The stacks of the last flame graph, so that zooming need not count again.
+    stacks: Option<(Query, Flame)>,
+    /// The last ranking, so that coming back to it need not count again.
+    ranking: Option<(Query, Measure, Page)>,
+    columns: u16,
+    pub place: Place,
+    pub mode: Mode,
+    pub page: Page,
+    pub strip: Option<Strip>,
+    /// Why the numbers may be partial.
+    pub warnings: Vec<String>,
+    /// The answer to the last key.
+    pub message: Option<String>,
+    pub pattern: Option<Regex>,
+    /// Whether the user has asked the recorder to stop.
+    pub has_interrupted: bool,
+    /// Where the body and the strip were drawn.
+    pub body_area: Rect,
+    pub strip_area: Rect,
+}
+
+impl Browser {
+    pub fn new(store: SharedStore, column: usize, files: Vec<PathBuf>, sources: Sources) -> Self {
+        let query = Query { column, ..Query::default() };
+        let (zoom, function, trail) = Default::default();
+        let place = Place {
+            view: View::Ranking,
+            query,
+            sort: Measure::Flat,
+            direction: Direction::TopDown,
+            zoom,
+            function,
+            trail,
+        };
+        let (history, stacks, strip, warnings, message, pattern, body_area, strip_area) =
+            Default::default();
+        let (mode, page) = (Mode::Browsing, Page::saying(Vec::new()));
+        Self {
+            store,
+            version: u64::MAX,
+            is_live: true,
+            files,
+            sources,
+            history,
+            stacks,
+            ranking: None,
+            columns: 0,
+            place,
+            mode,
+            page,
+            strip,
+            warnings,
+            message,
+            pattern,
+            has_interrupted: false,
+            body_area,
+            strip_area,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.is_live
+    }
+
+    pub fn menu(&self) -> Option<Menu> {
+        match self.mode {
+            Mode::Menu(menu) => Some(menu),
+            Mode::Search(_, menu) => menu,
+            Mode::Browsing | Mode::Phase(_) => None,
+        }
+    }
+
+    /// Lays the page out for a width.
+    pub fn fit(&mut self, columns: u16) {
+        if std::mem::replace(&mut self.columns, columns) != columns && !self.catch_up() {
+            self.refresh();
+        }
+    }
+
+    /// Takes in what has been read meanwhile, and says whether there was any.
+    pub fn catch_up(&mut self) -> bool {
+        let store = lock(&self.store);
+        if std::mem::replace(&mut self.version, store.version) == store.version {
+            return false;
+        }
+        let header = &store.profile.header;
+        let failure = header
+            .outcome
+            .iter()
+            .filter(|it| it.failed())
+            .map(|it| format!("the recorded program {it}"));
+        self.warnings = failure
+            .chain(
+                header.incomplete_reasons().map(|why| format!("the profile is incomplete: {why}")),
+            )
+            .collect();
+        if let Progress::Failed(error) = &store.progress {
+            self.warnings.push(format!("only a part was read: {error}"));
+        }
+        self.is_live = matches!(store.progress, Progress::Reading);
+        drop(store);
+        self.refresh();
+        true
+    }
+
+    /// Counts again, and leaves the cursor where it is.
+    fn refresh(&mut self) {
+        let old = std::mem::replace(&mut self.page, Page::saying(Vec::new()));
+        (self.stacks, self.ranking) = (None, None);
+        self.count_strip();
+        self.show();
+        let follows_top = self.place.view == View::Ranking
+            && self.place.function.is_none()
+            && self.menu().is_none();
+        if let (Body::List(list), Body::List(old), false) =
+            (&mut self.page.body, &old.body, follows_top)
+        {
+            list.stay_as(old);
+        }
+    }
+
+    /// Adds up the stacks for a flame graph, which takes longest, while the user reads another view.
+    pub fn prepare_flame(&mut self) {
+        let query = &self.place.query;
+        if self.place.view != View::Flame
+            && self.stacks.as_ref().is_none_or(|(counted, _)| counted != query)
+        {
+            self.stacks = pages::flame(&mut lock(&self.store), query)
+                .ok()
+                .map(|flame| (query.clone(), flame));
+        }
+    }
+
+    fn count_strip(&mut self) {
+        self.strip = Strip::new(&mut lock(&self.store), &self.place.query, self.columns);
+    }
+
+    /// Makes the page for the place and the mode.
+    fn show(&mut self) {
+        let store = self.store.clone();
+        let page = self.count(&mut lock(&store));
+        self.page = page.unwrap_or_else(|error| {
+            Page::saying(vec![error.to_string(), "Esc goes back.".to_owned()])
+        });
+    }
+
+    fn count(&mut self, store: &mut Store) -> Result<Page> {
+        let Place { view, query, sort, direction, zoom, function, trail } = &self.place;
+        let name = function.as_deref().unwrap_or("");
+        match (self.menu(), view) {
+            (Some(Menu::Help), _) => Ok(pages::help()),
+            (Some(Menu::Columns), _) => Ok(pages::columns(&store.profile.header, query.column)),
+            (Some(Menu::Labels), _) => pages::labels(store, query),
+            (None, View::Ranking) => {
+                let mut page = match self.ranking.take() {
+                    Some((counted, order, page)) if counted == *query && order == *sort => page,
+                    _ => pages::ranking(store, query, *sort)?,
+                };
+                if let Body::List(list) = &mut page.body {
+                    list.cursor = 0;
+                    list.go_to(&Target::Function(name.to_owned()));
+                }
+                Ok(page)
+            }
+            (None, View::Flame) => {
+                let flame = match self.stacks.take() {
+                    Some((counted, flame)) if counted == *query => flame,
+                    _ => pages::flame(store, query)?,
+                };
+                let summary = Summary::new(&store.profile.header, query.column, flame.stacks.total);
+                let colouring = if summary.is_diff() || flame.has_negatives() {
+                    Colouring::Changes
+                } else {
+                    Colouring::Kinds
+                };
+                let mut graph = Graph::new(flame, colouring, *direction, zoom, self.columns);
+                graph.go_to(&printable(name), trail);
+                Ok(Page::of_sums(&store.profile.header, summary, Body::Graph(Box::new(graph))))
+            }
+            (None, View::Callers) => pages::callers(store, query, name),
+            (None, View::Source) => pages::source(store, query, name, &mut self.sources),
+        }
+    }
+
+    /// The function under the cursor, or else the one that the page is about.
+    pub fn selected(&self) -> Option<&str> {
+        let under_cursor = match &self.page.body {
+            Body::Graph(graph) => graph.selected().map(|(name, _)| name),
+            Body::List(list) => match list.target() {
+                Target::Function(name) => Some(name.as_str()),
+                _ => None,
+            },
+        };
+        under_cursor.or(self.place.function.as_deref())
+    }
+
+    /// Notes where the cursor is. Among callers it only points, until Enter or another view follows it.
+    pub fn remember_cursor(&mut self) {
+        if self.place.view != View::Callers {
+            self.place.function = self.selected().map(str::to_owned);
+        }
+        if let Body::Graph(graph) = &self.page.body {
+            self.place.trail = graph.trail();
+        }
+    }
+
+    /// Shows `place`, with no menu over it.
+    fn arrive(&mut self, place: Place) {
+        let left = std::mem::replace(&mut self.place, place);
+        match std::mem::replace(&mut self.page, Page::saying(Vec::new())) {
+            Page { body: Body::Graph(graph), .. } => {
+                self.stacks = Some((left.query.clone(), graph.flame))
+            }
+            page @ Page { summary: Some(_), .. } if left.view == View::Ranking => {
+                self.ranking = Some((left.query.clone(), left.sort, page))
+            }
+            _ => {}
+        }
+        if left.query != self.place.query {
+            self.count_strip();
+        }
+        self.mode = Mode::Browsing;
+        self.show();
+    }
+
+    /// Goes to another place, from which Esc comes back.
+    pub fn go(&mut self, change: impl FnOnce(&mut Place)) {
+        self.remember_cursor();
+        let mut place =
+            Place { function: self.selected().map(str::to_owned), ..self.place.clone() };
+        change(&mut place);
+        if place.query != self.place.query || place.direction != self.place.direction {
+            place.zoom.clear();
+        }
+        if place != self.place {
+            self.history.push(self.place.clone());
+        }
+        self.arrive(place);
+    }
+
+    pub fn go_back(&mut self) {
+        if self.menu().is_some() {
+            self.arrive(self.place.clone());
+        } else if let Some(place) = self.history.pop() {
+            self.arrive(place);
+        }
+    }
+
+    pub fn open(&mut self, menu: Menu) {
+        self.remember_cursor();
+        self.mode = Mode::Menu(menu);
+        self.show();
+    }
+
+    /// Adds a filter on the selected function.
+    pub fn filter(&mut self, step: fn(String) -> Step) {
+        let Some(name) = self.selected() else { return };
+        let step = step(pattern_of(&lock(&self.store).profile, name));
+        self.go(|place| {
+            if !matches!(step, Step::Focus(_)) {
+                // The function is gone, so the views of one function have nothing to show.
+                place.function = None;
+                place.view = if place.view == View::Flame { View::Flame } else { View::Ranking };
+            }
+            if !place.query.steps.contains(&step) {
+                place.query.steps.push(step);
+            }
+        });
+    }
+
+    /// The pipeline that prints what the view shows.
+    pub fn command(&self) -> String {
+        let Place { view, query, sort, direction, function, .. } = &self.place;
+        let pattern = exactly(function.as_deref().unwrap_or(""));
+        let mut report: Vec<&str> = match (view, sort, direction) {
+            (View::Ranking, Measure::Flat, _) => vec!["pprof-top"],
+            (View::Ranking, Measure::Cum, _) => vec!["pprof-top", "--sort", "cum"],
+            (View::Flame, _, Direction::TopDown) => vec!["pprof-flame"],
+            (View::Flame, _, Direction::BottomUp) => vec!["pprof-flame", "--reverse"],
+            (View::Callers, ..) => vec!["pprof-peek", &pattern],
+            (View::Source, ..) => vec!["pprof-list", &pattern],
+        };
+        let store = lock(&self.store);
+        let header = &store.profile.header;
+        if query.column != header.default_column() {
+            report.extend(["--sample-type", &header.sample_types[query.column].name]);
+        }
+        let mut commands = query.commands();
+        commands.push(report.into_iter().map(str::to_owned).collect());
+        commands[0].extend(self.files.iter().map(|file| file.display().to_string()));
+        let quoted = |words: &Vec<String>| {
+            words.iter().map(|word| for_shell(word)).collect::<Vec<String>>().join(" ")
+        };
+        printable(&commands.iter().map(quoted).collect::<Vec<String>>().join(" | ")).into_owned()
+    }
+}
+
+/// A word as one would type it.
+fn for_shell(word: &str) -> String {
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
