@@ -56,7 +56,7 @@ fn filters_become_a_command_and_esc_undoes_them() {
     agrees(
         terminal.press("/parse\rx/malloc\ri"),
         &s,
-        "pprof-filter --hide '^parse$' --ignore '^malloc$' p | pprof-top",
+        "pprof-filter --hide '^parse$' p | pprof-filter --ignore '^malloc$' | pprof-top",
     );
     agrees(terminal.press("cpj\r"), &s, r"pprof-filter --tag-focus 'comm=^io\x2c1$' p | pprof-top");
     terminal.shows(&["400ms total"]);
@@ -153,4 +153,19 @@ fn any_size_and_no_colour_work_in_every_view() {
 #[test]
 fn with_no_terminal_it_names_pprof_top() {
     profile().fails("pprof-browse p", &["not a terminal", "pprof-top"]);
+}
+
+#[test]
+fn code_with_no_name_is_filtered_apart_from_its_objects_named_code() {
+    let text = "a 1 1.000000: 5 x: \n\t10 [unknown] (/lib/z.so)\n\t20 inflate (/lib/z.so)\n\n\
+        a 1 2.000000: 2 x: \n\t20 inflate (/lib/z.so)\n\n";
+    let s = Scratch::with(&[("t", &text)]);
+    s.ok("perf-import t > p");
+    let mut terminal = Terminal::start(&s, "pprof-browse p");
+    terminal.shows(&["[z.so]"]).press("4").shows(&["pprof-symbolize"]).press("2x");
+    terminal.press("3").shows(&["pprof-peek '^inflate$'"]);
+    let hidden = r"pprof-filter --hide '^\[z\.so\]$' p | pprof-top";
+    agrees(terminal.press("1"), &s, hidden);
+    assert_eq!(s.top(hidden), rows(&[("inflate", 7, 7)]));
+    terminal.press("c/z.so\rf").shows(&["5 total"]);
 }

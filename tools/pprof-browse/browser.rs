@@ -16,7 +16,7 @@ use regex::Regex;
 use crate::flame::{Colouring, Graph};
 use crate::list::Target;
 use crate::pages::{self, Body, Page};
-use crate::query::{Query, Step, pattern_of};
+use crate::query::{Query, Step};
 use crate::store::{Progress, SharedStore, Store, lock};
 use crate::strip::{Choice, Strip};
 
@@ -73,6 +73,7 @@ pub struct Browser {
     version: u64,
     is_live: bool,
     files: Vec<PathBuf>,
+    source_folders: Vec<PathBuf>,
     sources: Sources,
     history: Vec<Place>,
     /// The stacks of the last flame graph, so that zooming need not count again.
@@ -97,7 +98,12 @@ pub struct Browser {
 }
 
 impl Browser {
-    pub fn new(store: SharedStore, column: usize, files: Vec<PathBuf>, sources: Sources) -> Self {
+    pub fn new(
+        store: SharedStore,
+        column: usize,
+        files: Vec<PathBuf>,
+        source_folders: Vec<PathBuf>,
+    ) -> Self {
         let query = Query { column, ..Query::default() };
         let (zoom, function, trail) = Default::default();
         let place = Place {
@@ -117,7 +123,8 @@ impl Browser {
             version: u64::MAX,
             is_live: true,
             files,
-            sources,
+            sources: Sources::new(source_folders.clone()),
+            source_folders,
             history,
             stacks,
             ranking: None,
@@ -222,6 +229,14 @@ impl Browser {
     }
 
     fn count(&mut self, store: &mut Store) -> Result<Page> {
+        if self.place.function.is_none()
+            && matches!(self.place.view, View::Callers | View::Source)
+            && let Body::List(list) =
+                pages::ranking(store, &self.place.query, self.place.sort)?.body
+            && let Target::Function(first) = list.target()
+        {
+            self.place.function = Some(first.clone());
+        }
         let Place { view, query, sort, direction, zoom, function, trail } = &self.place;
         let name = function.as_deref().unwrap_or("");
         match (self.menu(), view) {
@@ -332,7 +347,7 @@ impl Browser {
     /// Adds a filter on the selected function.
     pub fn filter(&mut self, step: fn(String) -> Step) {
         let Some(name) = self.selected() else { return };
-        let step = step(pattern_of(&lock(&self.store).profile, name));
+        let step = step(exactly(name));
         self.go(|place| {
             if !matches!(step, Step::Focus(_)) {
                 // The function is gone, so the views of one function have nothing to show.
@@ -362,6 +377,12 @@ impl Browser {
         if query.column != header.default_column() {
             report.extend(["--sample-type", &header.sample_types[query.column].name]);
         }
+        let folders = self
+            .source_folders
+            .iter()
+            .filter(|_| *view == View::Source)
+            .filter_map(|it| it.to_str());
+        report.extend(folders.flat_map(|folder| ["--source-path", folder]));
         let mut commands = query.commands();
         commands.push(report.into_iter().map(str::to_owned).collect());
         commands[0].extend(self.files.iter().map(|file| file.display().to_string()));

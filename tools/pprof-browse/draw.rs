@@ -60,6 +60,12 @@ impl Palette {
         }
     }
 
+    /// The style of the box under the cursor.
+    pub fn selected(self) -> Style {
+        let emphasis = if self == Self::None { Modifier::REVERSED } else { Modifier::BOLD };
+        self.filled([255, 255, 0]).add_modifier(emphasis)
+    }
+
     /// The style of a box that a search has found.
     pub fn marked(self) -> Style {
         self.filled([120, 240, 120]).add_modifier(Modifier::BOLD)

@@ -4,7 +4,6 @@ use profpipe_analysis::{Amount, Direction, NodeId};
 use profpipe_query::flame::{Flame, FlameBox, colour_of_change, label};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Modifier;
 use regex::Regex;
 
 use crate::draw::Palette;
@@ -161,7 +160,7 @@ impl Graph {
                 style = palette.marked();
             }
             if self.cursor == Some(index) {
-                style = style.add_modifier(Modifier::REVERSED | Modifier::BOLD);
+                style = palette.selected();
             }
             let place =
                 Rect::new(area.x + left, area.y + line as u16, right - left, 1).intersection(area);

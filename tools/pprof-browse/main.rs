@@ -20,7 +20,6 @@ use clap::Parser;
 use profpipe_analysis::select_column;
 use profpipe_cli::{self as cli, Inputs};
 use profpipe_io::{Error, Result};
-use profpipe_query::sources::Sources;
 use ratatui::crossterm::event;
 
 use browser::Browser;
@@ -93,7 +92,7 @@ fn run(args: Args) -> Result<()> {
     }
     let store = Store::fill_from(profiles, FIRST_WAIT);
     let folders = args.source_path.iter().flat_map(std::env::split_paths).collect();
-    let mut browser = Browser::new(store.clone(), column, files, Sources::new(folders));
+    let mut browser = Browser::new(store.clone(), column, files, folders);
     browse(&mut browser)?;
     writeln!(std::io::stdout(), "{}", browser.command())?;
     let mut store = store::lock(&store);

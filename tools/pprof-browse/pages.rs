@@ -96,6 +96,11 @@ pub fn callers(store: &mut Store, query: &Query, name: &str) -> Result<Page> {
 pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Sources) -> Result<Page> {
     /// Where a listing's table has the line's number.
     const LINE_COLUMN: usize = 2;
+    if store.profile.find_string(name).is_none() && !name.is_empty() {
+        let advice =
+            "This code has no name, and so no source lines; pprof-symbolize may find them.";
+        return Ok(Page::saying(vec![advice.to_owned()]));
+    }
     let pattern = regex(&exactly(name))?;
     let mut costs = Costs::new(&pattern, query.column);
     store.select(query, |profile, sample| costs.add(profile, sample))?;

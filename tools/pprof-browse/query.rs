@@ -1,9 +1,8 @@
 //! Which samples are shown. The filters and the command that is printed come from the same steps.
 
 use profpipe_io::{Error, Result};
-use profpipe_query::filter::{Filter, Rules, exactly};
+use profpipe_query::filter::{Filter, Rules};
 use profpipe_query::phases::Phase;
-use profpipe_stream::Profile;
 use regex::Regex;
 
 /// One flag of pprof-filter.
@@ -24,15 +23,6 @@ pub struct Query {
     pub phase: Option<(i64, i64)>,
 }
 
-/// The pattern by which pprof-filter knows a row. Code with no name is known by its object's file.
-pub fn pattern_of(profile: &Profile, name: &str) -> String {
-    let object = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-    match object.filter(|_| profile.find_string(name).is_none()) {
-        Some(object) => exactly(object).replacen('^', "(^|/)", 1),
-        None => exactly(name),
-    }
-}
-
 pub fn regex(pattern: &str) -> Result<Regex> {
     Regex::new(pattern).map_err(|error| Error::new(error.to_string()))
 }
@@ -44,14 +34,21 @@ fn moment(nanos: i64) -> String {
 }
 
 impl Query {
-    /// The steps of each pprof-filter. One filter keeps what any of its `--focus` flags matches, so a
-    /// second focus needs a second filter.
+    /// The steps of each pprof-filter. One filter keeps what any of its `--focus` flags matches, and
+    /// selects samples before it hides frames, so some steps need a further filter.
     fn stages(&self) -> Vec<Vec<&Step>> {
         let mut stages: Vec<Vec<&Step>> = Vec::new();
-        let is_focus = |step: &Step| matches!(step, Step::Focus(_));
+        let must_follow = |step: &Step, earlier: &Step| {
+            matches!(
+                (earlier, step),
+                (Step::Focus(_), Step::Focus(_))
+                    | (Step::Hide(_), Step::Focus(_) | Step::Ignore(_))
+                    | (Step::HideStdlib, Step::Focus(_) | Step::Ignore(_) | Step::Hide(_))
+            )
+        };
         for step in &self.steps {
             match stages.last_mut() {
-                Some(stage) if !(is_focus(step) && stage.iter().any(|it| is_focus(it))) => {
+                Some(stage) if !stage.iter().any(|earlier| must_follow(step, earlier)) => {
                     stage.push(step)
                 }
                 _ => stages.push(vec![step]),

@@ -52,6 +52,15 @@ fn restore() {
     }
 }
 
+/// With SIGHUP ignored, the reader of keys would wait for ever on a terminal that has closed.
+fn leave_on_hangup(tty: &File) {
+    // No events are asked for, since a hangup is always reported.
+    let mut watched = libc::pollfd { fd: tty.as_raw_fd(), events: 0, revents: 0 };
+    // SAFETY: the pointer is to one live `pollfd`.
+    while unsafe { libc::poll(&raw mut watched, 1, -1) } <= 0 {}
+    std::process::exit(2);
+}
+
 fn signal_pipeline(signal: libc::c_int) {
     // SAFETY: it touches no memory. Group 0 is our own, which the terminal would have signalled.
     unsafe { libc::kill(0, signal) };
@@ -76,7 +85,8 @@ impl Terminal {
         if unsafe { libc::tcgetattr(tty.as_raw_fd(), &raw mut found) } != 0 {
             return Err(no_terminal(io::Error::last_os_error()));
         }
-        let _ = FOUND.set((tty, found));
+        let (tty, _) = FOUND.get_or_init(|| (tty, found));
+        std::thread::spawn(|| leave_on_hangup(tty));
         interrupt::restore_if_killed(restore);
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
         let terminal =

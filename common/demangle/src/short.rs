@@ -48,6 +48,8 @@ pub fn shorten(name: &str) -> String {
     let (mut short, mut rest) = (String::new(), name);
     // Where the qualified name begins, if what is before that turns out to be a return type.
     let (mut name_start, mut return_type, mut kept_depth) = (0, None, 0_usize);
+    // What was left after the last template arguments.
+    let mut after_arguments: Option<usize> = None;
     while let Some(c) = rest.chars().next() {
         if let Some(symbol) = operator_at(&short, rest) {
             short += symbol;
@@ -67,10 +69,14 @@ pub fn shorten(name: &str) -> String {
         };
         if is_folded {
             let Some(len) = bracketed_len(rest) else { return name.to_owned() };
+            // Only the symbol of a template has a return type.
+            let is_template = after_arguments == Some(rest.len());
             rest = &rest[len..];
+            after_arguments = (c == '<').then_some(rest.len());
             short.truncate(short.strip_suffix("::").map_or(short.len(), str::len));
             if c == '(' {
-                return_type = return_type.or((kept_depth == 0).then_some(name_start));
+                return_type =
+                    return_type.or((is_template && kept_depth == 0).then_some(name_start));
                 while let Some(after) = QUALIFIERS.iter().find_map(|word| rest.strip_prefix(word)) {
                     rest = after;
                 }
@@ -86,8 +92,7 @@ pub fn shorten(name: &str) -> String {
         short.push(c);
         rest = &rest[c.len_utf8()..];
     }
-    // Only the symbol of a template has a return type.
-    let start = return_type.filter(|_| name.contains('<') && !is_moonbit).unwrap_or(0);
+    let start = return_type.filter(|_| !is_moonbit).unwrap_or(0);
     short.split_off(start.min(short.len()))
 }
 
@@ -152,6 +157,7 @@ mod tests {
             ("@a/b.Map::get[String, Array[Int]]", "@a/b.Map::get"),
             ("runtime.(*mspan).init", "runtime.(*mspan).init"),
             ("(anonymous a.js:1:2)", "(anonymous a.js:1:2)"),
+            ("non-virtual thunk to A::f(B<int>&)", "non-virtual thunk to A::f"),
             ("get größe", "get größe"),
             ("<unknown>", "<unknown>"),
         ] {

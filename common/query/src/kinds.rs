@@ -1,7 +1,7 @@
 //! Whose code a frame is: the user's, a library's, the kernel's, or memory management.
 
 use profpipe_analysis::MemoryClassifier;
-use profpipe_demangle::{Demangler, Language, Signatures};
+use profpipe_demangle::{Demangler, Language, Signatures, shorten};
 use profpipe_stream::{Function, FunctionId, IdMap, Location, LocationId, Profile};
 
 /// The kernel has the upper half of the addresses.
@@ -11,8 +11,8 @@ const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
 const STANDARD_OBJECTS: &str = "libc.so libc-2. libm.so libm-2. libpthread libdl librt. ld-linux ld-musl ld-2. libgcc_s \
     libstdc++ libc++ libstd- libsystem_ [vdso]";
 /// How the names of standard functions begin, for where the object and the file do not tell.
-const STANDARD_NAMES: &str = "std:: __gnu_cxx:: __cxxabiv1:: __cxa_ _Unwind_ __libc_ __GI_ _IO_ _dl_ __mem __str \
-    __vfprintf __rust_ __rustc:: @moonbitlang/core/ moonbit. moonbit_ tlsf/";
+const STANDARD_NAMES: &str = "std:: __gnu_cxx:: __cxxabiv1:: __cxa_ _Unwind_ __libc_ __GI_ _IO_ _dl_ \
+    __vfprintf __rust_ __rustc:: @moonbitlang/core/ moonbit. tlsf/";
 /// In C++, these are a program's own namespaces.
 const RUST_CRATES: [&str; 3] = ["core::", "alloc::", "hashbrown::"];
 /// Functions of C that a static program has in itself, and MoonBit's types that have no package.
@@ -20,9 +20,9 @@ const C_FUNCTIONS: &str = "memcpy memmove memset memcmp memchr strlen strcmp str
     strstr strdup strtol strtod qsort qsort_r printf fprintf sprintf snprintf vfprintf puts fputs fwrite fread";
 const MOONBIT_TYPES: &str = "Int Int16 Int64 UInt UInt16 UInt64 Double Float Bool Char Byte Bytes String Unit FixedArray Option";
 const STANDARD_FOLDERS: [&str; 8] = [
-    "/library/core/",
-    "/library/alloc/",
-    "/library/std/",
+    "/library/core/src/",
+    "/library/alloc/src/",
+    "/library/std/src/",
     "/rust/deps/",
     "/include/c++/",
     "sysdeps/",
@@ -77,7 +77,9 @@ fn is_standard(name: &str, file: &str, is_rust: bool) -> bool {
     // `<T as core::X>::f` is the library's, and `<app::T as core::X>::f` is not.
     let in_rust_impl = name.strip_prefix('<').is_some_and(|rest| match rest.split_once(" as ") {
         Some((kind, interface)) => {
-            begins(kind.trim_start_matches('&')) || (!kind.contains("::") && begins(interface))
+            begins(interface)
+                && (begins(kind.trim_start_matches(['&', '[']).trim_start_matches("mut "))
+                    || !kind.contains("::"))
         }
         None => begins(rest) || rest.starts_with('['),
     });
@@ -85,15 +87,23 @@ fn is_standard(name: &str, file: &str, is_rust: bool) -> bool {
         .strip_prefix("impl ")
         .and_then(|rest| rest.split_once(" for "))
         .is_some_and(|(interface, kind)| {
-            begins(kind)
-                || (!kind.starts_with('@') && (begins(interface) || !interface.starts_with('@')))
+            let is_core = |name: &str| begins(name) || !name.starts_with('@');
+            is_core(interface) && (is_core(kind) || kind.starts_with("@$default_impl"))
         });
     let is_moonbit_method = file.ends_with(".mbt") && name.contains("::") && is_builtin(name);
-    (begins(name) && name != "moonbit_init")
+    let in_moonbit_runtime = name.starts_with("moonbit_")
+        && name != "moonbit_init"
+        && (file.is_empty()
+            || ["runtime.c", "rt.c", "moonbit.h"].iter().any(|it| file.ends_with(it)));
+    // The C library has a variant for each processor, such as `__memcpy_avx_unaligned`.
+    let c_name =
+        name.strip_prefix("__").map_or(name.split('@').next(), |rest| rest.split('_').next());
+    begins(name)
+        || in_moonbit_runtime
         || in_rust_impl
         || in_moonbit_impl
         || is_moonbit_method
-        || C_FUNCTIONS.split_whitespace().any(|it| name.split('@').next() == Some(it))
+        || C_FUNCTIONS.split_whitespace().any(|it| c_name == Some(it))
         || STANDARD_FOLDERS.iter().any(|folder| file.contains(folder))
 }
 
@@ -112,8 +122,7 @@ impl Kinds {
         };
         let is_cpp = symbol.starts_with("_Z") && in_language(Some(Language::Rust)).is_none();
         let is_rust = !is_cpp && (file.is_empty() || file.ends_with(".rs"));
-        let name = in_language(None);
-        let name = name.as_deref().unwrap_or(shown);
+        let name = &in_language(None).unwrap_or_else(|| shorten(shown));
         if shown.ends_with("_[k]") {
             Kind::Kernel
         } else if memory.matches(shown) {
@@ -176,6 +185,19 @@ mod tests {
             ("@moonbitlang/core/builtin.Array::push", "", Kind::Standard),
             ("impl Show for @app.Point with output", "", Kind::Own),
             ("memcpy@plt", "", Kind::Standard),
+            ("__memcpy_avx_unaligned", "", Kind::Standard),
+            ("__stream_read", "src/io.c", Kind::Own),
+            ("moonbit_parser_run", "src/p.c", Kind::Own),
+            ("app::run", "/home/me/library/core/run.rs", Kind::Own),
+            ("<alloc::vec::Vec<u8> as app::Encode>::encode", "", Kind::Own),
+            ("impl @app.Enc for @moonbitlang/core/builtin.Array with enc", "", Kind::Own),
+            (
+                "impl @moonbitlang/core/builtin.Hash for @$default_impl[String] with hash",
+                "",
+                Kind::Standard,
+            ),
+            ("std::vector<int> app::load<int>(int)", "", Kind::Own),
+            ("void std::sort<int*>(int*, int*)", "", Kind::Standard),
             ("strength", "", Kind::Own),
             ("parse", "/a/node_modules/b/c.js", Kind::Library),
             ("_int_malloc", "", Kind::Memory),

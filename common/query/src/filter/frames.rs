@@ -31,7 +31,19 @@ impl Matcher {
     }
 
     fn object(&self, profile: &Profile, location: &Location) -> bool {
-        location.mapping.is_some() && self.patterns.matches(profile.object_of(location))
+        let object = profile.object_of(location);
+        let is_nameless = || {
+            location
+                .lines
+                .iter()
+                .all(|line| profile[profile[line.function].shown_name()].is_empty())
+        };
+        let row = || match object.rsplit('/').next().unwrap_or("") {
+            "" => "<unknown>".to_owned(),
+            file => format!("[{file}]"),
+        };
+        (location.mapping.is_some() && self.patterns.matches(object))
+            || (self.patterns.is_set() && is_nameless() && self.patterns.spells(&row()))
     }
 
     fn location(&mut self, profile: &Profile, location: &Location) -> bool {

@@ -36,6 +36,14 @@ impl Patterns {
         any
     }
 
+    /// Whether a pattern is this very name between anchors. Go's pprof matches no frame by the name
+    /// that a report makes up for it, so no looser pattern does.
+    pub fn spells(&self, name: &str) -> bool {
+        let exact = super::exactly(name);
+        let found = self.patterns.iter().find(|(regex, _)| regex.as_str() == exact);
+        found.map(|(_, matched)| matched.set(true)).is_some()
+    }
+
     pub fn warn(&self) {
         for (regex, _) in self.patterns.iter().filter(|(_, matched)| !matched.get()) {
             warn_unmatched(self.flag, regex);
