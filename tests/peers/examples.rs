@@ -75,7 +75,14 @@ fn the_examples_run() {
         .filter(|line| !line.starts_with("make") && !line.starts_with("cargo"))
         .collect();
     assert!(commands.len() > 25);
-    commands.into_iter().for_each(|command| _ = run(&s, command));
+    for command in commands {
+        if command.contains("pprof-browse") {
+            let mut terminal = crate::support::terminal::Terminal::start(&s, command);
+            assert_eq!(terminal.shows(&["total"]).press("q").ends(), Some(0));
+        } else {
+            run(&s, command);
+        }
+    }
 }
 
 #[test]

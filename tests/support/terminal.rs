@@ -23,10 +23,9 @@ impl Terminal {
     pub fn start(scratch: &Scratch, script: &str) -> Self {
         let (mut master, mut slave) = (0, 0);
         // SAFETY: the call fills the two descriptors, and the other arguments may be null.
-        assert_eq!(
-            unsafe { libc::openpty(&raw mut master, &raw mut slave, null_mut(), null(), null()) },
-            0
-        );
+        let status =
+            unsafe { libc::openpty(&raw mut master, &raw mut slave, null_mut(), null(), null()) };
+        assert_eq!(status, 0);
         // SAFETY: both are new, and nothing else owns them. Their copies are closed on exec.
         let [master, slave] =
             [master, slave].map(|fd| unsafe { File::from_raw_fd(fd) }.try_clone().unwrap());

@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_label_keeps_the_functions_own_name() {
-        let name = "void app::Parser<int>::parse(char const*)";
+        let name = "void app::Parser::parse<int>(char const*)";
         for (room, expected) in [
             (41, name),
             (40, "app::Parser::parse"),
