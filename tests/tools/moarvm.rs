@@ -74,3 +74,70 @@ fn sql_is_never_run_and_damage_is_named() {
     }
     s.fails("head -c 5000 db | moarvm-stats", &["stdin: SQLite"]);
 }
+
+#[test]
+fn collections_lists_and_queries() {
+    let s = scratch();
+    let gc = s.json(
+        "sed 's/^INSERT INTO gcs VALUES/& (5,0,50,2,1), (40,1,60,3,1),/' sql | moarvm-stats --json",
+    )["gc"]
+        .take();
+    assert_eq!(
+        gc["minor_pauses"],
+        json!({"count": 2, "total": 20, "average": 10, "min": 5, "max": 15})
+    );
+    assert_eq!(gc["major_pauses"]["max"], 40);
+    assert_eq!(
+        s.ok("moarvm-stats --list files sql"),
+        "SETTING::src/core.c/Array.rakumod\nit's.raku\n"
+    );
+    assert_eq!(s.ok("moarvm-stats --list names --user sql"), "don't),(;\n");
+    assert_eq!(s.json("moarvm-stats --list names --line 9 --json sql"), json!(["push"]));
+    let query = "moarvm-stats db --query 'SELECT sum(entries) AS n FROM calls'";
+    assert_eq!(
+        (s.json(&format!("{query} --json")), s.ok(query)),
+        (json!([{"n": 15}]), " n\n15\n".to_owned())
+    );
+    for sql in [
+        "DELETE FROM calls RETURNING id",
+        "ATTACH \"made\" AS x",
+        "VACUUM INTO \"made\"",
+        "SELECT 1; DROP TABLE calls",
+    ] {
+        s.fails(&format!("moarvm-stats sql --query '{sql}'"), &[]);
+    }
+    assert!(!s.path("made").exists());
+}
+
+#[test]
+fn a_recording_keeps_its_outcome_and_its_code() {
+    let raku = r#"#!/bin/sh
+        echo printed; sed "s/it's.raku/-e/g" sql | head -n "${LINES_KEPT:-99}" > "${1#--profile=}"; exit "${4:-0}""#;
+    let s = scratch();
+    s.write("raku", raku);
+    let record = "chmod +x raku; moarvm-record --raku ./raku -e $'one\\ntwo\\nit\\'s three'";
+    says(&s.ok(&format!("{record} | moarvm-import | pprof-list don")), &["it's three"]);
+    assert_eq!(s.run(&format!("{record} -o failed 3")).status, 3);
+    s.fails("moarvm-import failed | pprof-check --max-total 1s", &["status 3"]);
+    let cut = s.run(&format!("export LINES_KEPT=9; {record}"));
+    assert_eq!((cut.status, &*cut.stdout), (125, ""));
+    assert_eq!(s.run("moarvm-record gone.raku").status, 127);
+    s.fails("echo 'fib 20' > a.raku; moarvm-stats a.raku", &["a Raku script", "moarvm-record"]);
+}
+
+#[test]
+fn rakudos_own_files_are_found_by_their_whole_path() {
+    let s = scratch();
+    s.write("lib/Array.rakumod", "wrong\n".repeat(9));
+    s.write("rakudo/src/core.c/Array.rakumod", "right\n".repeat(9));
+    s.write("rakudo/install/bin/raku", "");
+    s.ok("moarvm-import sql -o p; mv rakudo/src/core.c .");
+    assert!(!s.ok("pprof-list --source-path lib push p").contains("wrong"));
+    says(&s.ok("pprof-list --source-path . push p"), &["right"]);
+    says(
+        &s.ok(
+            "mv rakudo built; mv core.c built/src; PATH=built/install/bin:$PATH pprof-list push p",
+        ),
+        &["right"],
+    );
+}

@@ -15,7 +15,7 @@ use profpipe_stream::{
 #[derive(Parser)]
 #[command(
     name = "moarvm-import",
-    after_help = "Example:\n  raku --profile=app.sql app.raku && moarvm-import app.sql | pprof-top"
+    after_help = "Example:\n  moarvm-record app.raku | moarvm-import | pprof-top"
 )]
 struct Args {
     #[command(flatten)]
@@ -37,11 +37,14 @@ fn frame(profile: &mut Profile, routine: &Routine) -> LocationId {
 fn write(run: &Run, import: &mut Import) -> Result<()> {
     let columns = [ValueType::calls(), ValueType::wall(), ValueType::new("alloc_objects", "count")];
     let duration_nanos = run.tables.profile[0].total_time.max(0) * 1000;
-    import.begin(Header {
+    let mut header = Header {
         default_sample_type: "wall".to_owned(),
         duration_nanos,
+        outcome: run.notes().outcome.clone(),
         ..Header::new(columns)
-    })?;
+    };
+    run.notes().code.iter().for_each(|code| header.embed_source("-e", code));
+    import.begin(header)?;
     let frames: Vec<LocationId> =
         run.tables.routines.iter().map(|routine| frame(&mut import.profile, routine)).collect();
     let (mut tree, mut nodes) = (CallTree::new(0), Vec::new());

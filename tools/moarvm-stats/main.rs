@@ -1,5 +1,6 @@
 //! `moarvm-stats`: what a Raku profile says of the optimizer, the collector and the heap.
 
+mod answers;
 mod memory;
 mod render;
 mod routines;
@@ -10,11 +11,12 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, OutputPath};
-use profpipe_io::{Result, warn};
+use profpipe_io::{Output, Result, warn};
 use profpipe_moarvm::{Routine, Run, Tables};
 use regex::Regex;
 use serde::Serialize;
 
+use answers::List;
 use memory::{Collections, Deallocations, TypeFigures};
 use routines::{RoutineFigures, Sort};
 use totals::Totals;
@@ -23,7 +25,7 @@ use totals::Totals;
 #[derive(Parser)]
 #[command(
     name = "moarvm-stats",
-    after_help = "Example:\n  raku --profile=app.sql app.raku && moarvm-stats --user app.sql"
+    after_help = "Example:\n  moarvm-record app.raku | moarvm-stats --user"
 )]
 struct Args {
     /// The profile or database, gzipped or not; none, or -, is standard input
@@ -36,6 +38,12 @@ struct Args {
     sort: Sort,
     #[command(flatten)]
     limits: Limits,
+    /// Print only the files or the names of the selected routines
+    #[arg(long, value_enum, value_name = "WHAT")]
+    list: Option<List>,
+    /// Print only what this SELECT finds in the tables
+    #[arg(long, value_name = "SQL", conflicts_with_all = ["list", "user", "name", "file", "line"])]
+    query: Option<String>,
     /// Also write the tables to FILE, as a SQLite database
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     db: Option<PathBuf>,
@@ -57,6 +65,9 @@ struct Selection {
     /// Only the routines whose files match
     #[arg(long, value_name = "REGEX")]
     file: Option<Regex>,
+    /// Only the routines that begin on line N
+    #[arg(long, value_name = "N")]
+    line: Option<i64>,
 }
 
 impl Selection {
@@ -67,6 +78,7 @@ impl Selection {
         (!self.user || routine.is_users())
             && matches(&self.name, &routine.label())
             && matches(&self.file, &routine.file)
+            && self.line.is_none_or(|line| line == routine.line)
     }
 }
 
@@ -131,6 +143,23 @@ fn findings<'a>(run: &'a Run, Args { selection, sort, limits, .. }: &Args) -> Fi
     }
 }
 
+/// Writes the list or the report, and returns how many routines it is about.
+fn write_selected(out: &mut Output, run: &Run, args: &Args) -> Result<usize> {
+    if let Some(list) = args.list {
+        let selected = || run.tables.routines.iter().filter(|routine| args.selection.has(routine));
+        let texts = answers::list(selected(), list);
+        if args.json {
+            cli::write_json(out, &texts)?;
+        } else {
+            answers::write_list(out, &texts)?;
+        }
+        return Ok(selected().count());
+    }
+    let findings = findings(run, args);
+    if args.json { cli::write_json(out, &findings) } else { render::write(out, &findings) }?;
+    Ok(findings.top_routines.len())
+}
+
 fn run(args: Args) -> Result<()> {
     let mut out = args.output.open()?;
     let run = Tables::open(args.profile.as_deref())?;
@@ -140,14 +169,16 @@ fn run(args: Args) -> Result<()> {
         run.tables.write_database(&mut database)?;
         database.finish()?;
     }
-    let findings = findings(&run, &args);
-    if args.json {
-        cli::write_json(&mut out, &findings)
-    } else {
-        render::write(&mut out, &findings)
-    }?;
-    if findings.top_routines.is_empty() {
-        warn("no routine that ran is selected");
+    match &args.query {
+        Some(sql) if args.json => answers::write_json(&mut out, &run.tables.query(sql)?)?,
+        Some(sql) => answers::write_table(&mut out, &run.tables.query(sql)?)?,
+        None if write_selected(&mut out, &run, &args)? == 0 => {
+            warn("no routine that ran is selected")
+        }
+        None => {}
+    }
+    if let Some(outcome) = run.notes().outcome.as_ref().filter(|outcome| outcome.failed()) {
+        warn(format!("the recorded program {outcome}"));
     }
     out.finish()
 }

@@ -62,7 +62,7 @@ pub struct Collection {
     pub retained_bytes: i64,
     pub promoted_bytes: i64,
     pub cleared_bytes: i64,
-    gen2_roots: i64,
+    pub gen2_roots: i64,
 }
 
 impl Collection {
@@ -84,6 +84,25 @@ impl Collection {
     }
 }
 
+/// The wall times of the collections of one kind. With none, the last three are null.
+#[derive(Serialize)]
+pub struct Pauses {
+    pub count: usize,
+    pub total: i64,
+    pub average: Option<i64>,
+    pub min: Option<i64>,
+    pub max: Option<i64>,
+}
+
+impl Pauses {
+    fn new(collections: &[Collection]) -> Self {
+        let times = || collections.iter().map(|collection| collection.wall_time);
+        let (count, total) = (collections.len(), times().sum::<i64>());
+        let average = (total + count as i64 / 2).checked_div(count as i64);
+        Self { count, total, average, min: times().min(), max: times().max() }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Collections {
     pub collections: usize,
@@ -92,6 +111,8 @@ pub struct Collections {
     pub wall_time: i64,
     minor_wall_time: i64,
     major_wall_time: i64,
+    pub minor_pauses: Pauses,
+    pub major_pauses: Pauses,
     pub promoted_bytes: i64,
     pub cleared_bytes: i64,
     time_summed_over_rows: i64,
@@ -119,6 +140,8 @@ impl Collections {
             wall_time: time(&all),
             minor_wall_time: time(&minor),
             major_wall_time: time(&major),
+            minor_pauses: Pauses::new(&minor),
+            major_pauses: Pauses::new(&major),
             promoted_bytes: rows.iter().map(|row| row.promoted_bytes).sum(),
             cleared_bytes: rows.iter().map(|row| row.cleared_bytes).sum(),
             time_summed_over_rows: rows.iter().map(|row| row.time).sum(),

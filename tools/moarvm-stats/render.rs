@@ -174,6 +174,20 @@ pub fn write(out: &mut Output, findings: &Findings<'_>) -> io::Result<()> {
         types.collect(),
     )?;
 
+    let kinds = [("minor", &findings.gc.minor_pauses), ("major", &findings.gc.major_pauses)];
+    let pauses = kinds.into_iter().filter(|_| findings.gc.collections > 0).map(|(kind, pauses)| {
+        let known = |micros: Option<i64>| micros.map_or("-".to_owned(), time);
+        let [average, min, max] = [pauses.average, pauses.min, pauses.max].map(known);
+        [pauses.count.to_string(), time(pauses.total), average, min, max, kind.to_owned()]
+            .map(Cell::from)
+    });
+    table(
+        out,
+        "Collections",
+        ["count", "total", "average", "min", "max", "kind"],
+        pauses.collect(),
+    )?;
+
     let collections = findings.gc.slowest.iter().map(|gc| {
         let kind = if gc.full == 0 { "minor" } else { "major" };
         let sizes = [gc.retained_bytes, gc.promoted_bytes, gc.cleared_bytes].map(bytes);
@@ -185,6 +199,7 @@ pub fn write(out: &mut Output, findings: &Findings<'_>) -> io::Result<()> {
             retained,
             promoted,
             cleared,
+            gc.gen2_roots.to_string(),
             format!("{}, {kind}", gc.sequence_num),
         ]
         .map(Cell::from)
@@ -192,7 +207,7 @@ pub fn write(out: &mut Output, findings: &Findings<'_>) -> io::Result<()> {
     table(
         out,
         "Slowest collections",
-        ["time", "at", "threads", "retained", "promoted", "cleared", "collection"],
+        ["time", "at", "threads", "retained", "promoted", "cleared", "gen2 roots", "collection"],
         collections.collect(),
     )?;
 

@@ -106,6 +106,7 @@ pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Source
     store.select(query, |profile, sample| costs.add(profile, sample))?;
     let summary = Summary::new(&store.profile.header, query.column, costs.total);
     let mut listings = costs.listings(&store.profile)?;
+    sources.take_embedded(&store.profile.header);
     listings.iter_mut().for_each(|listing| sources.fill(listing, SOURCE_CONTEXT));
     let mut table = tables::listing(&summary, &listings[0]);
     for other in &listings[1..] {

@@ -46,6 +46,7 @@ fn run(args: Args) -> Result<()> {
 
     let mut sources =
         Sources::new(args.source_path.iter().flat_map(std::env::split_paths).collect());
+    sources.take_embedded(&profile.header);
     for listing in &mut listings {
         sources.fill(listing, args.context);
     }

@@ -20,6 +20,24 @@ impl OutputPath {
     pub fn open(&self) -> Result<Output> {
         Output::open(self.path.as_deref())
     }
+
+    /// As [`open`](Self::open), for a recorder: while the profile takes standard output, the
+    /// program's goes to standard error.
+    ///
+    /// # Errors
+    /// When the file cannot be created.
+    #[doc(hidden)]
+    pub fn open_for_recording(&self) -> Result<Output> {
+        self.open().inspect(|_| self.divert_programs_output())
+    }
+
+    fn divert_programs_output(&self) {
+        let is_stdout =
+            |path: &PathBuf| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
+        if self.path.as_ref().is_none_or(is_stdout) {
+            divert_stdout();
+        }
+    }
 }
 
 /// The flags of a tool that writes a stream.
@@ -43,13 +61,7 @@ impl StreamOutput {
     /// # Errors
     /// When the output is a terminal, or cannot be written.
     pub fn start_recording(&self) -> Result<StreamOut> {
-        let out = self.start()?;
-        let is_stdout =
-            |path: &PathBuf| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
-        if self.to.path.as_ref().is_none_or(is_stdout) {
-            divert_stdout();
-        }
-        Ok(out)
+        self.start().inspect(|_| self.to.divert_programs_output())
     }
 
     /// Opens the output and writes the start record. Call it before anything else can fail: a

@@ -39,7 +39,7 @@ fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Has the temporary file `path` removed if a signal ends the process.
+/// Has the temporary file or empty folder `path` removed if a signal ends the process.
 pub fn remove_if_killed(path: &Path) {
     unfinished().push(path.to_owned());
     watch();
@@ -70,7 +70,7 @@ pub fn try_remove_unfinished_files() {
 
 fn remove_all(paths: &[PathBuf]) {
     for path in paths {
-        let _ = std::fs::remove_file(path);
+        let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir(path));
     }
 }
 

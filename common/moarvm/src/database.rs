@@ -14,7 +14,7 @@ pub(crate) const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The `user_version` of the databases that we write. Those of `sqlite3` have 0.
 pub const DATABASE_VERSION: i64 = 1;
 
-fn sqlite_error(error: rusqlite::Error) -> Error {
+pub(crate) fn sqlite_error(error: rusqlite::Error) -> Error {
     Error::new(format!("SQLite: {error}"))
 }
 
@@ -116,6 +116,12 @@ fn write_table(database: &Connection, name: &str, rows: &dyn Rows) -> rusqlite::
 }
 
 impl Tables {
+    pub(crate) fn fill(&self, database: &Connection) -> rusqlite::Result<()> {
+        database.execute_batch("BEGIN")?;
+        self.all().into_iter().try_for_each(|(name, rows)| write_table(database, name, rows))?;
+        database.execute_batch("COMMIT")
+    }
+
     /// Writes them as a SQLite database.
     ///
     /// # Errors
@@ -125,11 +131,8 @@ impl Tables {
         interrupt::remove_if_killed(file.path());
         let build = || {
             let database = Connection::open(file.path())?;
-            database.execute_batch(&format!("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {DATABASE_VERSION}; BEGIN"))?;
-            self.all()
-                .into_iter()
-                .try_for_each(|(name, rows)| write_table(&database, name, rows))?;
-            database.execute_batch("COMMIT")
+            database.execute_batch(&format!("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {DATABASE_VERSION}"))?;
+            self.fill(&database)
         };
         build().map_err(sqlite_error)?;
         Ok(io::copy(&mut file, out).map(drop)?)

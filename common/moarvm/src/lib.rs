@@ -5,6 +5,8 @@
 mod database;
 mod html;
 mod json;
+mod notes;
+mod query;
 mod run;
 mod sql;
 mod tables;
@@ -16,6 +18,8 @@ use profpipe_io::{Error, Format, Input, Result, Text, open_all};
 pub use database::DATABASE_VERSION;
 pub use run::{CallRow, RoutineRow, Run, TypeRow};
 pub use tables::{Allocation, Call, Deallocation, Gc, Routine, Tables, Thread, Type};
+#[doc(hidden)]
+pub use {notes::Notes, notes::is_whole_sql, query::Answer};
 
 impl Tables {
     /// Reads the one profile of a file, or of standard input, and joins its tables.
@@ -34,14 +38,17 @@ impl Tables {
     pub fn read(input: Input) -> Result<Run> {
         let text: Text = input.verbatim_text()?;
         let (name, found) = (text.name.clone(), Format::detect(text.head()));
+        let mut notes = Notes::default();
+        let is_script = [".raku", ".rakutest", ".p6"].iter().any(|ending| name.ends_with(ending));
+        let found = found.or(is_script.then_some(Format::Raku));
         let tables = match text.head().trim_ascii_start() {
             [] => Err(Error::new("it is empty")),
             [b'[' | b'{', ..] => json::read(text),
             [b'<', ..] => html::embedded_json(text).and_then(json::read),
             head if head.starts_with(database::MAGIC) => database::read(text),
-            _ => sql::read(text),
+            _ => sql::read(text, &mut notes),
         };
-        tables.and_then(Run::new).map_err(|error| {
+        tables.and_then(Run::new).map(|run| run.with_notes(notes)).map_err(|error| {
             found
                 .filter(|&found| found != Format::MoarVm)
                 .map_or(error, Format::misplaced)

@@ -5,7 +5,7 @@ use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, typed_id};
 
 use crate::tables::{Tables, Value};
-use crate::{Allocation, Call, Routine, Type};
+use crate::{Allocation, Call, Notes, Routine, Type};
 
 typed_id!(
     /// A row of `calls`.
@@ -41,6 +41,7 @@ pub struct Run {
     /// For each row of `allocations`.
     allocated: Vec<(CallRow, TypeRow)>,
     types: HashMap<i64, TypeRow>,
+    notes: Notes,
 }
 
 impl Routine {
@@ -149,9 +150,19 @@ impl Run {
             .deallocations
             .iter()
             .try_for_each(|row| find(&types, "deallocations.type_id", row.type_id).map(drop))?;
-        let mut run = Self { tables, links, allocated, types };
+        let mut run = Self { tables, links, allocated, types, notes: Notes::default() };
         run.count_recursion()?;
         Ok(run)
+    }
+
+    pub(crate) fn with_notes(self, notes: Notes) -> Self {
+        Self { notes, ..self }
+    }
+
+    /// What the recorder has added.
+    #[doc(hidden)]
+    pub fn notes(&self) -> &Notes {
+        &self.notes
     }
 
     /// Sets each call's `rec_depth`: how many of its callers are calls of the same routine.

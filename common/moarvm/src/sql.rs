@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use profpipe_io::{Error, Place, Result, Text, plural, warn};
 use profpipe_stream::{limits, lossy};
 
+use crate::Notes;
 use crate::tables::{Tables, Value};
 
 /// Enough to see what follows a quote.
@@ -37,6 +38,7 @@ struct Parser {
     line: u64,
     is_at_end: bool,
     bytes_since_row: u64,
+    notes: Notes,
 }
 
 impl Parser {
@@ -86,10 +88,20 @@ impl Parser {
         loop {
             match self.rest()? {
                 [byte, ..] if byte.is_ascii_whitespace() => _ = self.next()?,
-                [b'-', b'-', ..] => while !self.rest()?.is_empty() && self.next()? != b'\n' {},
+                [b'-', b'-', ..] => self.comment()?,
                 rest => return Ok(rest.first().copied()),
             }
         }
+    }
+
+    #[cold]
+    fn comment(&mut self) -> Result<()> {
+        let mut comment: Vec<u8> = Vec::new();
+        while !self.rest()?.is_empty() && comment.last() != Some(&b'\n') {
+            comment.push(self.next()?);
+        }
+        self.notes.read(&lossy(&comment));
+        Ok(())
     }
 
     /// Takes `byte` if it comes next, and returns whether it did.
@@ -296,9 +308,16 @@ impl Parser {
     }
 }
 
-pub(crate) fn read(text: Text) -> Result<Tables> {
-    let mut sql =
-        Parser { text, window: Vec::new(), at: 0, line: 1, is_at_end: false, bytes_since_row: 0 };
+pub(crate) fn read(text: Text, notes: &mut Notes) -> Result<Tables> {
+    let mut sql = Parser {
+        text,
+        window: Vec::new(),
+        at: 0,
+        line: 1,
+        is_at_end: false,
+        bytes_since_row: 0,
+        notes: Notes::default(),
+    };
     let (mut tables, mut schema) = (Tables::default(), HashMap::default());
     let (mut open_transactions, mut ignored) = (0, 0);
     while sql.peek()?.is_some() {
@@ -323,7 +342,7 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
             _ if schema.is_empty() && open_transactions == 0 => {
                 return Err(sql
                     .error("it is no MoarVM profile")
-                    .remedy("record one with: raku --profile=out.sql"));
+                    .remedy("record one with: moarvm-record SCRIPT"));
             }
             _ => ignored += 1,
         }
@@ -335,6 +354,7 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
             .error("the SQL has a BEGIN and no END")
             .remedy("the file may be cut short"));
     }
+    *notes = sql.notes;
     if ignored > 0 {
         warn(format!(
             "{}: ignored {} that no profile has",

@@ -12,6 +12,7 @@ pub mod kinds;
 pub mod listing;
 pub mod phases;
 mod profiles;
+mod rakudo_sources;
 pub mod ranking;
 mod run_totals;
 pub mod sources;

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use profpipe_io::{Block, Input, plural, warn};
-use profpipe_stream::lossy;
+use profpipe_stream::{Header, lossy};
 
 use crate::listing::{Line, Listing};
+use crate::rakudo_sources;
 
 /// A profile can name any file. One larger than this is not source code.
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
@@ -43,6 +44,9 @@ fn read(path: PathBuf) -> Option<Source> {
 /// Tries each tail of the path, longest first, under the given folders; then the path itself; then
 /// the tails under the current folder.
 fn find(folders: &[PathBuf], file: &str) -> Option<Source> {
+    if let Some(candidates) = rakudo_sources::candidates(folders, file) {
+        return candidates.into_iter().find_map(read);
+    }
     let file = file.strip_prefix("file://").unwrap_or(file);
     let parts: Vec<&str> = file.split(['/', '\\']).filter(|part| !part.is_empty()).collect();
     let tails = || (0..parts.len()).map(|skipped| parts[skipped..].iter().collect::<PathBuf>());
@@ -58,6 +62,17 @@ impl Sources {
     /// Looks for files under `folders` first.
     pub fn new(folders: Vec<PathBuf>) -> Self {
         Self { folders, ..Self::default() }
+    }
+
+    /// Takes the sources that a profile holds itself. A sum of profiles may have two of one name,
+    /// and then neither is shown.
+    pub fn take_embedded(&mut self, header: &Header) {
+        for (name, text) in header.embedded_sources() {
+            let is_only = header.embedded_sources().all(|other| other.0 != name || other.1 == text);
+            let source =
+                Source { path: name.into(), lines: text.lines().map(str::to_owned).collect() };
+            self.files.insert(name.to_owned(), is_only.then_some(source));
+        }
     }
 
     /// Gives a listing its text, and `context` lines around each of its lines.
@@ -101,7 +116,9 @@ impl Sources {
             };
             files.first().map(|first| format!("{first}{more}"))
         };
-        if let Some(files) = name(&self.missing) {
+        if self.missing.len() == 1 && self.missing.contains("-e") {
+            warn("the code of -e is known only in the profile of one run of moarvm-record");
+        } else if let Some(files) = name(&self.missing) {
             warn(format!("cannot find {files}; say where the source is with --source-path"));
         }
         if let Some(files) = name(&self.short) {

@@ -7,6 +7,9 @@ use crate::Error;
 /// The beginning of a comment that says why a profile is incomplete.
 const INCOMPLETE: &str = "profpipe incomplete: ";
 
+/// The beginning of a comment that holds a source file: its name, a line feed, and its text.
+const SOURCE: &str = "profpipe source: ";
+
 /// What a column counts, such as `cpu/nanoseconds`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ValueType {
@@ -175,6 +178,18 @@ impl Header {
     #[doc(hidden)]
     pub fn incomplete_reasons(&self) -> impl Iterator<Item = &str> {
         self.comments.iter().filter_map(|comment| comment.strip_prefix(INCOMPLETE))
+    }
+
+    /// Keeps the text of a source that is in no file, such as code from a command line.
+    #[doc(hidden)]
+    pub fn embed_source(&mut self, file: &str, text: &str) {
+        self.comments.push(format!("{SOURCE}{file}\n{text}"));
+    }
+
+    /// The name and the text of each source that the profile holds.
+    #[doc(hidden)]
+    pub fn embedded_sources(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.comments.iter().filter_map(|comment| comment.strip_prefix(SOURCE)?.split_once('\n'))
     }
 
     /// The index of the column that reports show unless told otherwise.
