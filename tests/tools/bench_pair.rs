@@ -121,3 +121,54 @@ fn a_run_that_finished_no_case_leaves_an_earlier_result_alone() {
         assert_eq!(s.read("results"), b"earlier");
     }
 }
+
+#[test]
+fn a_check_judges_the_output_and_versions_are_kept() {
+    let s = Scratch::new();
+    let sides = "--base 'echo base 1' --new 'printf \"new 2\"' --allow-different-output";
+    let check = |word: &str| format!(r#"{QUICK} {sides} --check 'grep -q {word} "$BENCH_STDOUT"'"#);
+    s.fails(&check("base"), &["--check", "status 1"]);
+    s.ok(&format!(
+        "{} --version-command 'echo $BENCH_PROGRAM 1.0 >&2' --json -o r",
+        check("$BENCH_SIDE")
+    ));
+    assert_eq!(
+        s.json("bench-pair --load r --json")["cases"][0]["versions"],
+        json!({"base": "echo 1.0", "new": "printf 1.0"})
+    );
+    let each = "--version-command 'echo old' --version-command 'echo next'";
+    says(&s.ok(&format!("{QUICK} {sides} {each}")), &["base version: old", "new version: next"]);
+}
+
+#[test]
+fn a_folder_must_have_the_same_files_from_every_run() {
+    let s = Scratch::new();
+    let run = |new: &str, prepare: &str| {
+        let write = "mkdir -p site/css; echo 1 > site/css/a";
+        format!(
+            "{QUICK} --json --output-file site --prepare '{prepare}' --base '{write}' --new '{write}; {new}'"
+        )
+    };
+    let files = s.json(&run("true", "true"))["cases"][0]["new"]["output_files"].take();
+    assert_eq!(files.as_object().unwrap().keys().collect::<Vec<_>>(), ["site/css/a"]);
+    s.fails(&run("echo 2 > site/css/a", "true"), &["differs", "site/css/a"]);
+    s.fails(&run("touch site/extra", "rm -rf site"), &["differs", "site/extra"]);
+    s.fails(&run("true", "touch site/stale"), &["did not write site/"]);
+}
+
+#[test]
+fn medians_that_point_against_the_change_are_explained() {
+    let s = Scratch::new();
+    let mut results = s.json("bench-pair --json --warmups 0 --samples 3 --base true --new true");
+    let case = &mut results["cases"][0];
+    // In the order AB, BA, AB, the pairs are 100 and 90, 200 and 310, and 300 and 290.
+    for (sample, nanos) in [100, 90, 310, 200, 300, 290].into_iter().enumerate() {
+        case["samples"][sample]["wall_nanos"] = nanos.into();
+    }
+    (case["base"]["median_nanos"], case["new"]["median_nanos"]) = (200.into(), 290.into());
+    s.write("r", results.to_string());
+    says(
+        &s.ok("bench-pair --load r --markdown"),
+        &["median is higher although the change is", "3.3%"],
+    );
+}

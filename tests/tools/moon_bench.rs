@@ -55,3 +55,37 @@ fn what_cannot_be_compared_is_an_error() {
     s.ok("cp /bin/true new/built/alloc.native");
     s.fails(&format!("{BENCH} --patched-moon new --backends native"), &["differs"]);
 }
+
+#[test]
+fn a_workspace_is_copied_whole_and_workloads_reach_files() {
+    let moon = r#"#!/bin/sh
+        set -e; test -f ../../lib/moon.mod; test "$MOON_WORK" = "$(dirname "$PWD")/moon.work"; test "$6" = code/cmd/read
+        mkdir -p ../_build/wasm/release/build/me/app/cmd/read; cp "$MOON_TOOLCHAIN_ROOT/read.wat" "../_build/wasm/release/build/me/app/cmd/read/read.wasm""#;
+    let opens_data = r#"(module
+        (import "wasi_snapshot_preview1" "path_filestat_get" (func $stat (param i32 i32 i32 i32 i32) (result i32)))
+        (memory (export "memory") 1) (data (i32.const 0) "data")
+        (func (export "_start") (if (call $stat (i32.const 3) (i32.const 0) (i32.const 0) (i32.const 4) (i32.const 8)) (then unreachable))))"#;
+    let s = Scratch::with(&[
+        ("work/moon.work", &"members = [\n  \"./app\",\n  \"../lib\",\n]"),
+        ("work/app/moon.mod", &"name = \"me/app\"\n// source = \"old\"\noptions(source: \"code\")"),
+        ("work/app/code/cmd/read/moon.pkg", &r#"options("is-main": true)"#),
+        ("work/app/code/cmd/shared/moon.pkg", &""),
+        ("work/app/data", &""),
+        ("lib/moon.mod", &"name = \"me/lib\""),
+        ("tools/bin/moon", &moon),
+        ("tools/read.wat", &opens_data),
+    ]);
+    let bench = "moon-bench --warmups 0 --samples 1 --backends wasm --baseline-moon tools --patched-moon tools";
+    says(&s.ok(&format!("chmod +x tools/bin/moon; {bench} work/app")), &["| read"]);
+}
+
+#[test]
+fn built_programs_are_compared_without_a_toolchain() {
+    let s = scratch();
+    s.ok(r"for build in app/_build kept; do mkdir -p $build/js/release/build/cmd/alloc; echo 'echo 1' > $build/js/release/build/cmd/alloc/alloc.js; done
+        mkdir bin; ln -s /bin/sh bin/node");
+    let bench = "moon-bench --warmups 0 --samples 1 --no-build app --backends";
+    says(&s.ok(&format!("{bench} js --baseline-build kept --node bin/node")), &["| alloc"]);
+    says(&s.succeeds(&format!("PATH=bin:$PATH {bench} js")).stderr, &["the same programs"]);
+    s.fails(&format!("{bench} native"), &["alloc.exe: it has not been built"]);
+}

@@ -23,14 +23,17 @@ struct Flags {
     /// Run this before each run, outside the timing
     #[arg(long, value_name = "COMMAND", value_hint = ValueHint::CommandString)]
     prepare: Vec<String>,
-    /// Run this after each run, outside the timing; it must succeed
+    /// Run this after each run, outside the timing; it must succeed, and finds the run's output in the file $BENCH_STDOUT
     #[arg(long, value_name = "COMMAND", value_hint = ValueHint::CommandString)]
     check: Vec<String>,
+    /// Record what this prints as each side's version; give it twice for one command a side
+    #[arg(long, value_name = "COMMAND", value_hint = ValueHint::CommandString)]
+    version_command: Vec<String>,
     /// A file that the commands read, which must not change
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     input: Vec<PathBuf>,
-    /// A file that the commands write, which must be the same each time
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    /// A file or a folder that the commands write, which must be the same each time
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath)]
     output_file: Vec<PathBuf>,
     /// The status that the commands must exit with [default: 0]
     #[arg(long, value_name = "N")]
@@ -92,7 +95,18 @@ impl Cases {
         Ok(self.all(number, id, values).pop())
     }
 
-    pub fn resolve(&self) -> Result<Vec<Case>> {
+    fn version_commands(&self, number: usize) -> Result<Vec<String>> {
+        let [shared, own] =
+            [0, number].map(|it| self.after(it, "version_command", &self.0.version_command));
+        let commands = if own.is_empty() { shared } else { own };
+        if commands.len() > 2 {
+            return Err(Error::new("--version-command is given more than twice for one case"));
+        }
+        Ok(commands)
+    }
+
+    /// Each case, with its version commands.
+    pub fn resolve(&self) -> Result<Vec<(Case, Vec<String>)>> {
         let flags = &self.0;
         let case = |number: usize| {
             let (base, new) =
@@ -105,7 +119,7 @@ impl Cases {
                     .remedy("give --base COMMAND --new COMMAND, or one COMMAND");
                 return Err(name.into_iter().fold(error, Error::within));
             }
-            Ok(Case {
+            let case = Case {
                 name: name.map_or("benchmark", String::as_str).to_owned(),
                 commands: Invocation::alike(&texts),
                 prepare: self.all(number, "prepare", &flags.prepare),
@@ -115,7 +129,8 @@ impl Cases {
                 exit_status: self.one(number, "exit_status", &flags.exit_status)?.unwrap_or(0),
                 allowed: flags.allow_different_output,
                 quiet_stderr: flags.quiet_stderr,
-            })
+            };
+            Ok((case, self.version_commands(number)?))
         };
         (1..=flags.case.len().max(1)).map(case).collect()
     }

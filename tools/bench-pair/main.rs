@@ -59,8 +59,9 @@ fn run(args: Args) -> Result<Status> {
         out.finish()
     };
     if let Some(path) = args.load {
-        let results = Results::load(&path)?;
-        let judgement = Judgement::new(&results, args.method.max_increase, args.gate);
+        let (results, versions) = Results::load_with_versions(&path)?;
+        let judgement =
+            Judgement::new(&results, args.method.max_increase, args.gate).with_versions(versions);
         despite_closed_pipe(write(&judgement))?;
         if results.status == RunStatus::Failed {
             return Err(Error::new(format!(
@@ -73,7 +74,9 @@ fn run(args: Args) -> Result<Status> {
     }
     let cases = args.cases.resolve()?;
     let mut session = Session::start(args.method);
-    let ended = cases.iter().try_for_each(|case| session.measure(case).map(drop));
+    let ended = cases
+        .iter()
+        .try_for_each(|(case, versions)| session.measure_with_versions(case, versions).map(drop));
     session.close_with(args.gate, ended, write)
 }
 

@@ -88,7 +88,7 @@ pub fn write(out: &mut impl Write, judgement: &Judgement<'_>, layout: Layout) ->
         change_text(case)
             .iter()
             .try_for_each(|change| writeln!(out, "change {}", tone.paint(change, screen)))?;
-        judged.disagreement().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+        judged.remarks().iter().try_for_each(|it| writeln!(out, "{}", escape::printable(it)))?;
         if let Some(gate) = judged.gate {
             let advice = |more: usize| {
                 format!("; about {} would settle it", plural(more as u64, "more sample"))

@@ -44,24 +44,47 @@ pub struct Runners {
     node: PathBuf,
 }
 
-/// The one that was installed with us, or else the one on the path.
-fn wasm_sample() -> PathBuf {
+/// The folders of `PATH`, made absolute, since programs run in another folder than ours.
+pub fn search_path() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path)
+        .filter_map(|it| std::path::absolute(Path::new(".").join(it)).ok())
+        .collect()
+}
+
+/// A path for `program` that holds in any folder.
+pub fn absolute_program(program: &Path) -> PathBuf {
+    let found = match program.components().count() {
+        1 => search_path().into_iter().map(|folder| folder.join(program)).find(|it| it.is_file()),
+        _ => std::path::absolute(program).ok(),
+    };
+    found.unwrap_or_else(|| program.to_owned())
+}
+
+/// The wasm-sample that was installed with us, or else the one on the path. Like moonrun, it lets the
+/// program reach all files and the environment.
+fn wasm_host() -> Vec<PathBuf> {
     let beside = std::env::current_exe().ok().map(|ours| ours.with_file_name("wasm-sample"));
-    beside.filter(|path| path.is_file()).unwrap_or_else(|| "wasm-sample".into())
+    let host = beside
+        .filter(|path| path.is_file())
+        .unwrap_or_else(|| absolute_program("wasm-sample".as_ref()));
+    let flags = ["--no-profile", "--dir=.", "--dir=..", "--dir=/"].map(PathBuf::from);
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    [host]
+        .into_iter()
+        .chain(flags)
+        .chain(names.map(|name| format!("--env={name}").into()))
+        .collect()
 }
 
 impl Runners {
     pub fn command(&self, backend: Backend, artifact: &Path, folder: &Path) -> Invocation {
-        let by_path =
-            std::path::absolute(&self.node).ok().filter(|_| self.node.components().count() > 1);
-        let node = by_path.unwrap_or_else(|| self.node.clone());
+        let node = absolute_program(&self.node);
         let runner: Vec<PathBuf> = match backend {
-            Backend::WasmGc if self.wasm_gc_via_node => vec![
-                self.node.clone(),
-                "--no-warnings".into(),
-                artifact.with_file_name(HOST_SCRIPT),
-            ],
-            Backend::Wasm | Backend::WasmGc => vec![wasm_sample(), "--no-profile".into()],
+            Backend::WasmGc if self.wasm_gc_via_node => {
+                vec![node, "--no-warnings".into(), artifact.with_file_name(HOST_SCRIPT)]
+            }
+            Backend::Wasm | Backend::WasmGc => wasm_host(),
             Backend::Js => vec![node],
             Backend::Native => Vec::new(),
         };

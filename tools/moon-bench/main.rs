@@ -1,6 +1,8 @@
 //! `moon-bench`: MoonBit workloads under two toolchains, on each backend.
 
 mod backend;
+mod build;
+mod manifests;
 mod project;
 mod table;
 mod toolchain;
@@ -11,11 +13,12 @@ use std::process::ExitCode;
 use clap::{Parser, ValueHint};
 use profpipe_bench::{Case, GateFlags, Method, Session};
 use profpipe_cli::{self as cli, OutputPath};
-use profpipe_io::{Error, Result, Status};
+use profpipe_io::{Error, Result, Status, warn};
 
 use backend::{Backend, Runners};
-use project::Project;
-use toolchain::{Build, Toolchain};
+use build::{Build, Origin};
+use project::{BUILD_FOLDERS, Project};
+use toolchain::Toolchain;
 
 /// Build MoonBit workloads with a baseline and a patch, and compare their times on each backend.
 #[derive(Parser)]
@@ -31,7 +34,7 @@ struct Args {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     baseline_moon: Option<PathBuf>,
     /// The patched toolchain [default: the baseline's]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present = "mooncakes_patched")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present_any = ["mooncakes_patched", "no_build"])]
     patched_moon: Option<PathBuf>,
     /// The baseline's dependencies, in place of .mooncakes
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_patched")]
@@ -39,6 +42,15 @@ struct Args {
     /// The patched dependencies
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_baseline")]
     mooncakes_patched: Option<PathBuf>,
+    /// Build nothing, and run the programs that exist
+    #[arg(long, conflicts_with = "mooncakes_patched")]
+    no_build: bool,
+    /// With --no-build, the baseline's build folder [default: the module's _build]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
+    baseline_build: Option<PathBuf>,
+    /// With --no-build, the patched build folder [default: the module's _build]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
+    patched_build: Option<PathBuf>,
     /// These packages of cmd/ [default: all but main]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     workloads: Vec<String>,
@@ -66,12 +78,12 @@ struct Args {
 fn measure(
     args: &Args,
     project: &Project,
-    toolchains: &[Toolchain; 2],
+    origins: &[Origin; 2],
     session: &mut Session,
 ) -> Result<()> {
-    let builds = toolchains
+    let builds = origins
         .iter()
-        .map(|toolchain| Build::new(project, toolchain))
+        .map(|origin| Build::new(project, origin))
         .collect::<Result<Vec<Build<'_>>>>()?;
     // All is built first, so that a fault shows before the long part.
     let mut workloads: Vec<Vec<Case>> = Vec::new();
@@ -82,7 +94,7 @@ fn measure(
                 .map(|build| build.artifact(workload, backend))
                 .collect::<Result<Vec<PathBuf>>>()?;
             let command = |(artifact, build): (&PathBuf, &Build<'_>)| {
-                args.runners.command(backend, artifact, build.folder())
+                args.runners.command(backend, artifact, &build.folder())
             };
             let commands = inputs.iter().zip(&builds).map(command).collect();
             Ok(Case {
@@ -110,20 +122,34 @@ fn measure(
     Ok(())
 }
 
+fn origins(args: &Args, project: &Project) -> Result<[Origin; 2]> {
+    if args.no_build {
+        let [own, older] = BUILD_FOLDERS.map(|name| project.root().join(name));
+        let own = if !own.is_dir() && older.is_dir() { older } else { own };
+        let folders =
+            [&args.baseline_build, &args.patched_build].map(|it| it.clone().unwrap_or(own.clone()));
+        if folders[0] == folders[1] {
+            warn(
+                "both sides run the same programs, which shows only noise; name another folder with --baseline-build",
+            );
+        }
+        return Ok(folders.map(Origin::Built));
+    }
+    let baseline = args.baseline_moon.clone().unwrap_or_else(Toolchain::installed);
+    let patched = args.patched_moon.as_ref().unwrap_or(&baseline);
+    Ok([
+        Toolchain::new("baseline", &baseline, args.mooncakes_baseline.as_deref())?,
+        Toolchain::new("patched", patched, args.mooncakes_patched.as_deref())?,
+    ]
+    .map(Origin::Toolchain))
+}
+
 fn run(args: Args) -> Result<Status> {
     let mut out = args.output.open()?;
-    let baseline = args.baseline_moon.clone().unwrap_or_else(Toolchain::installed);
-    let toolchains = [
-        Toolchain::new("baseline", &baseline, args.mooncakes_baseline.as_deref())?,
-        Toolchain::new(
-            "patched",
-            args.patched_moon.as_ref().unwrap_or(&baseline),
-            args.mooncakes_patched.as_deref(),
-        )?,
-    ];
     let project = Project::open(&args.module, &args.workloads)?;
+    let origins = origins(&args, &project)?;
     let mut session = Session::start(args.method);
-    let ended = measure(&args, &project, &toolchains, &mut session);
+    let ended = measure(&args, &project, &origins, &mut session);
     session.close_with(args.gate, ended, |judgement| {
         if judgement.has_nothing_to_show() && out.replaces_file() {
             return Ok(());

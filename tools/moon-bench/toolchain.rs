@@ -1,20 +1,17 @@
-//! One side's toolchain, and its clean copy of the module.
+//! One side's toolchain.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use profpipe_io::{Error, Result, interrupt, note};
-use tempfile::TempDir;
+use profpipe_io::{Error, Result, note};
 
-use crate::backend::{Backend, HOST_SCRIPT};
-use crate::project::{Project, copy_tree};
-
-const DEPENDENCIES: &str = ".mooncakes";
+use crate::backend::{Backend, absolute_program, search_path};
 
 pub struct Toolchain {
-    side: &'static str,
+    pub side: &'static str,
     root: PathBuf,
-    snapshot: Option<PathBuf>,
+    /// What takes the place of the project's dependencies.
+    pub snapshot: Option<PathBuf>,
 }
 
 impl Toolchain {
@@ -40,80 +37,45 @@ impl Toolchain {
         }
         Ok(Self { side, root: std::path::absolute(root)?, snapshot: snapshot.map(Path::to_owned) })
     }
-}
 
-pub struct Build<'a> {
-    project: &'a Project,
-    toolchain: &'a Toolchain,
-    copy: TempDir,
-}
-
-impl<'a> Build<'a> {
-    pub fn new(project: &'a Project, toolchain: &'a Toolchain) -> Result<Self> {
-        // The two sides' paths are equally long, since a path's length can move a program's stack.
-        let copy = tempfile::Builder::new()
-            .prefix("moon-bench-")
-            .tempdir()
-            .map_err(Error::of_temporary_file)?;
-        project.copy_to(copy.path(), toolchain.snapshot.as_ref().map(|_| DEPENDENCIES))?;
-        if let Some(snapshot) = &toolchain.snapshot {
-            copy_tree(snapshot, &copy.path().join(DEPENDENCIES), &[])?;
-        }
-        Ok(Self { project, toolchain, copy })
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.copy.path()
-    }
-
-    /// Builds a workload, and returns the file to run.
-    pub fn artifact(&self, workload: &str, backend: Backend) -> Result<PathBuf> {
-        if interrupt::happened() {
-            return Err(Error::new("it was interrupted"));
-        }
-        let Toolchain { side, root, snapshot } = self.toolchain;
-        let (bin, inherited) = (root.join("bin"), std::env::var_os("PATH").unwrap_or_default());
-        let path = std::env::join_paths(
-            [bin.clone()].into_iter().chain(std::env::split_paths(&inherited)),
-        )
-        .map_err(Error::new)?;
+    /// Builds `package` of the module in `folder`. `what` names that build in an error.
+    pub fn build(
+        &self,
+        folder: &Path,
+        workspace: Option<&Path>,
+        package: &Path,
+        backend: Backend,
+        what: &str,
+    ) -> Result<()> {
+        let bin = self.root.join("bin");
+        let path = std::env::join_paths([bin.clone()].into_iter().chain(search_path()))
+            .map_err(Error::new)?;
         let mut moon = Command::new(bin.join("moon"));
         moon.args(["build", "--release"])
             .args((backend.extension() == "wasm").then_some("--no-strip"));
         // Otherwise moon may fetch a dependency again, over the snapshot.
-        moon.args(snapshot.as_ref().map(|_| "--frozen"));
-        moon.args(["--target", backend.name()]).arg(self.project.packages.join(workload));
-        moon.current_dir(self.copy.path())
-            .env("MOON_TOOLCHAIN_ROOT", root)
-            .env("PATH", path)
-            .stdin(Stdio::null());
-        let built = moon
-            .output()
+        moon.args(self.snapshot.as_ref().map(|_| "--frozen"));
+        moon.args(["--target", backend.name()]).arg(package);
+        moon.current_dir(folder).env("MOON_TOOLCHAIN_ROOT", &self.root).env("PATH", path);
+        // These paths are relative to the user's folder, and moon runs in the copy.
+        for name in ["MOON_CC", "MOON_AR", "MOONC_OVERRIDE"] {
+            let program =
+                std::env::var_os(name).map(PathBuf::from).filter(|it| it.components().count() > 1);
+            moon.envs(program.map(|program| (name, absolute_program(&program))));
+        }
+        moon.envs(
+            std::env::var_os("MOON_HOME")
+                .and_then(|it| Some(("MOON_HOME", std::path::absolute(it).ok()?))),
+        );
+        moon.env("MOON_WORK", workspace.map_or("off".into(), |root| root.join("moon.work")));
+        let built = (moon.stdin(Stdio::null()).output())
             .map_err(|error| Error::from(error).in_file(bin.join("moon").display()))?;
-        let what = format!("the {side} build of {workload} for {}", backend.name());
         if !built.status.success() {
             String::from_utf8_lossy(&[built.stdout, built.stderr].concat())
                 .lines()
                 .for_each(|line| note(format!("moon: {line}")));
             return Err(Error::new(format!("{what} failed")));
         }
-        let file = format!(
-            "{}/release/build/cmd/{workload}/{workload}.{}",
-            backend.name(),
-            backend.extension()
-        );
-        // Older versions build in target/.
-        let found = ["_build", "target"]
-            .iter()
-            .map(|folder| self.copy.path().join(folder).join(&file))
-            .find(|path| path.is_file());
-        let artifact = found.ok_or_else(|| {
-            Error::new(format!("{what} made no _build/{file}"))
-                .remedy("a workload must be a main package")
-        })?;
-        if backend == Backend::WasmGc {
-            std::fs::write(artifact.with_file_name(HOST_SCRIPT), profpipe_v8::WASM_HOST)?;
-        }
-        Ok(artifact)
+        Ok(())
     }
 }

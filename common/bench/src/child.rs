@@ -1,5 +1,6 @@
 //! One run of a command, in a process group of its own.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,6 +16,9 @@ use crate::Invocation;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const TAIL_BYTES: u64 = 400;
 const MAXRSS_UNIT_BYTES: u64 = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+
+/// What is added to the environment.
+pub type Variables = [(&'static str, OsString)];
 
 /// What becomes of the processes that a command leaves running.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,11 +113,13 @@ pub fn run(
     invocation: &Invocation,
     timeout: Option<Duration>,
     leftovers: Leftovers,
+    variables: &Variables,
 ) -> Result<Finished> {
     let temporary_file = || tempfile::tempfile().map_err(Error::of_temporary_file);
     let (mut stdout, stderr) = (temporary_file()?, temporary_file()?);
     let mut command = Command::new(&invocation.argv[0]);
     command.args(&invocation.argv[1..]).process_group(0).stdin(Stdio::null());
+    command.envs(variables.iter().cloned());
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     if let Some(folder) = &invocation.folder {
         command.current_dir(folder);

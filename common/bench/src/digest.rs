@@ -29,7 +29,7 @@ pub fn of_files(paths: &[PathBuf]) -> Result<Digests> {
     paths.iter().map(entry).collect()
 }
 
-/// A path whose hash differs between the two.
-pub fn first_difference<'a>(one: &'a Digests, other: &Digests) -> Option<&'a String> {
-    one.iter().find(|&(path, digest)| other.get(path) != Some(digest)).map(|(path, _)| path)
+/// A path whose hash differs between the two, or that only one has.
+pub fn first_difference<'a>(one: &'a Digests, other: &'a Digests) -> Option<&'a String> {
+    one.keys().chain(other.keys()).find(|&path| one.get(path) != other.get(path))
 }

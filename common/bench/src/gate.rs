@@ -6,7 +6,7 @@ use profpipe_stats::{Evidence, Gate, MIN_PAIRS, TestResult};
 use serde::{Serialize, Serializer};
 
 use crate::machine::Machine;
-use crate::{CaseResult, Results, RunStatus, Side, Verdict};
+use crate::{CaseResult, Results, RunStatus, Side, Verdict, Versions};
 
 /// The mean disagrees with the median when their ratios of new to base differ by this factor.
 const MEAN_DISAGREEMENT: f64 = 1.1;
@@ -30,6 +30,8 @@ pub struct JudgedCase<'a> {
     /// What was measured.
     #[serde(flatten)]
     pub case: &'a CaseResult,
+    /// What `--version-command` has printed.
+    pub versions: Versions,
     mean_change_percent: Option<f64>,
     p95_change_percent: Option<f64>,
     /// `None` if no limit applies.
@@ -54,6 +56,7 @@ impl<'a> JudgedCase<'a> {
             |p95: u64| (p95 as f64 / case.base.p95_nanos.max(1) as f64 - 1.0) * 100.0;
         let mut judged = Self {
             case,
+            versions: Versions::default(),
             mean_change_percent: mean.and_then(|mean| mean.estimate.percent(mean.estimate.change)),
             p95_change_percent: case.new.as_ref().map(|new| change_from_base(new.p95_nanos)),
             gate: None,
@@ -132,8 +135,30 @@ impl<'a> JudgedCase<'a> {
         );
     }
 
+    /// Sentences about the versions, and about figures that seem to contradict each other.
+    pub fn remarks(&self) -> Vec<String> {
+        let sides = [("base", &self.versions.base), ("new", &self.versions.new)];
+        let versions = sides.into_iter().filter_map(|(side, version)| {
+            Some(format!("{side} version: {}", version.as_ref()?.lines().next()?))
+        });
+        versions.chain(self.opposite_signs()).chain(self.disagreement()).collect()
+    }
+
+    /// A sentence, if the two medians point one way and the change of the pairs the other.
+    fn opposite_signs(&self) -> Option<String> {
+        let (base, new) = (self.case.base.median_nanos, self.case.new.as_ref()?.median_nanos);
+        let (of_medians, of_pairs) = (new as f64 - base as f64, self.case.change?.median_percent);
+        (of_medians * of_pairs < 0.0).then(|| {
+            format!(
+                "the new median is {} although the change is {of_pairs:+.1}%, because the change compares \
+                 each run with its neighbour, and so leaves out the drift of the machine that is in the medians",
+                if new > base { "higher" } else { "lower" }
+            )
+        })
+    }
+
     /// A sentence about the mean and the tail, if they tell another story than the median.
-    pub fn disagreement(&self) -> Option<String> {
+    fn disagreement(&self) -> Option<String> {
         let median = self.case.change?.median_percent;
         let (mean, tail) = self.mean_change_percent.zip(self.p95_change_percent)?;
         (disagree(mean, median, MEAN_DISAGREEMENT) || disagree(tail, median, TAIL_DISAGREEMENT)).then(|| {
@@ -157,6 +182,13 @@ impl<'a> Judgement<'a> {
     pub fn new(results: &'a Results, max_increase: Option<f64>, flags: GateFlags) -> Self {
         let judge = |case| JudgedCase::new(case, max_increase, flags.max_memory);
         Self { results, cases: results.cases.iter().map(judge).collect(), max_increase, flags }
+    }
+
+    /// Gives each case the versions of its sides.
+    #[must_use]
+    pub fn with_versions(mut self, versions: Vec<Versions>) -> Self {
+        self.cases.iter_mut().zip(versions).for_each(|(case, versions)| case.versions = versions);
+        self
     }
 
     /// Whether the run failed before it finished any case.
@@ -193,10 +225,10 @@ impl<'a> Judgement<'a> {
     /// The paragraphs that follow a table in Markdown: the disagreements, and the gate's verdict
     /// with its reasons.
     pub fn markdown_remarks(&self) -> String {
-        let disagreement = |judged: &JudgedCase<'_>| {
-            Some(format!("{}: {}", judged.case.name, judged.disagreement()?))
-        };
-        let mut remarks: Vec<String> = self.cases.iter().filter_map(disagreement).collect();
+        let mut remarks: Vec<String> = Vec::new();
+        for judged in &self.cases {
+            remarks.extend(judged.remarks().iter().map(|it| format!("{}: {it}", judged.case.name)));
+        }
         remarks.extend(self.gate().map(|gate| format!("gate: {gate}")));
         remarks.extend(self.cases.iter().flat_map(|judged| judged.reasons.iter().cloned()));
         remarks.iter().map(|remark| format!("\n{}\n", escape::markdown(remark))).collect()

@@ -6,6 +6,7 @@ mod command;
 mod digest;
 mod gate;
 mod machine;
+mod outputs;
 mod results;
 mod session;
 mod summary;
@@ -13,6 +14,8 @@ mod summary;
 pub use command::Invocation;
 #[doc(hidden)]
 pub use gate::{GateFlags, JudgedCase, Judgement};
+#[doc(hidden)]
+pub use results::Versions;
 pub use results::{CaseResult, FORMAT_VERSION, Results, RunStatus, Sample, Side, SideResult};
 pub use session::{Case, Difference, Method, Session};
 pub use summary::{Verdict, change_text, time_text};

@@ -76,12 +76,37 @@ pub struct Results {
     pub cases: Vec<CaseResult>,
 }
 
+/// What `--version-command` has printed for the sides of a case.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Versions {
+    pub base: Option<String>,
+    pub new: Option<String>,
+}
+
 impl Results {
     /// Reads what `--json` wrote.
     ///
     /// # Errors
     /// When it is something else, or of a newer version.
     pub fn load(path: &Path) -> Result<Self> {
+        Self::load_with_versions(path).map(|(results, _)| results)
+    }
+
+    /// As [`load`](Self::load), with the versions of each case.
+    ///
+    /// # Errors
+    /// When it is something else, or of a newer version.
+    #[doc(hidden)]
+    pub fn load_with_versions(path: &Path) -> Result<(Self, Vec<Versions>)> {
+        #[derive(Deserialize)]
+        struct CaseVersions {
+            #[serde(default)]
+            versions: Versions,
+        }
+        #[derive(Deserialize)]
+        struct AllVersions {
+            cases: Vec<CaseVersions>,
+        }
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -107,7 +132,8 @@ impl Results {
                 let mut results: Self = serde_json::from_slice(&bytes).map_err(bad)?;
                 // An earlier release may have missed a change that the samples show.
                 results.cases.iter_mut().for_each(CaseResult::compare_sides);
-                Ok(results)
+                let AllVersions { cases } = serde_json::from_slice(&bytes).map_err(bad)?;
+                Ok((results, cases.into_iter().map(|case| case.versions).collect()))
             }
             Versioned { version } => Err(Error::new(format!(
                 "it has version {version}, and this release reads up to {FORMAT_VERSION}"

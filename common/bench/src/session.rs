@@ -1,6 +1,7 @@
 //! Runs cases, and checks each repetition.
 
-use std::os::unix::fs::MetadataExt;
+use std::ffi::OsString;
+use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -8,16 +9,17 @@ use profpipe_io::{Error, Result, Status, despite_closed_pipe, interrupt};
 use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
 
-use crate::child::{self, Finished, Leftovers};
+use crate::child::{self, Finished, Leftovers, Variables};
 use crate::digest::{self, Digests};
 use crate::machine::Machine;
+use crate::outputs::Outputs;
 use crate::{
     CaseResult, FORMAT_VERSION, GateFlags, Invocation, Judgement, Results, RunStatus, Sample, Side,
-    SideResult,
+    SideResult, Versions,
 };
 
-/// Files get their times from a clock that moves at least this often.
-const CLOCK_TICK: Duration = Duration::from_millis(11);
+/// This much of what a version command prints is kept.
+const VERSION_BYTES: u64 = 4096;
 
 /// The flags of a tool that times commands.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -64,6 +66,8 @@ pub struct Case {
 /// The results so far.
 pub struct Session {
     method: Method,
+    /// For each case of the results.
+    versions: Vec<Versions>,
     /// Its status is a failure until [`close`](Self::close) is told otherwise.
     pub results: Results,
 }
@@ -88,7 +92,7 @@ impl Session {
             warmups: method.warmups,
             cases: Vec::new(),
         };
-        Self { method, results }
+        Self { method, versions: Vec::new(), results }
     }
 
     /// Notes how the run ended, lets `write` put out the results, and returns the exit status.
@@ -118,7 +122,8 @@ impl Session {
     ) -> Result<Status> {
         self.results.error = ended.as_ref().err().map(Error::to_string);
         self.results.status = if ended.is_ok() { RunStatus::Ok } else { RunStatus::Failed };
-        let judgement = Judgement::new(&self.results, self.method.max_increase, flags);
+        let judgement = Judgement::new(&self.results, self.method.max_increase, flags)
+            .with_versions(self.versions);
         let written = despite_closed_pipe(write(&judgement));
         ended.and(written)?;
         judgement.status()
@@ -129,12 +134,30 @@ impl Session {
     /// # Errors
     /// Fails if a command fails, times out or gives other output than it should.
     pub fn measure(&mut self, case: &Case) -> Result<&CaseResult> {
-        let result = self.repeat(case).map_err(|error| error.within(&case.name))?;
+        self.measure_with_versions(case, &[])
+    }
+
+    /// As [`measure`](Self::measure), with one script that prints the version of either side, or
+    /// one for each.
+    ///
+    /// # Errors
+    /// Fails if a command fails, times out or gives other output than it should.
+    #[doc(hidden)]
+    pub fn measure_with_versions(
+        &mut self,
+        case: &Case,
+        scripts: &[String],
+    ) -> Result<&CaseResult> {
+        let (result, versions) =
+            self.repeat(case, scripts).map_err(|error| error.within(&case.name))?;
+        self.versions.resize_with(self.results.cases.len(), Versions::default);
+        self.versions.push(versions);
         self.results.cases.push(result);
         Ok(&self.results.cases[self.results.cases.len() - 1])
     }
 
-    fn repeat(&self, case: &Case) -> Result<CaseResult> {
+    fn repeat(&self, case: &Case, version_scripts: &[String]) -> Result<(CaseResult, Versions)> {
+        let mut versions: [Option<String>; 2] = Default::default();
         let Method { warmups, samples: rounds, .. } = self.method;
         let mut before: Option<(Digests, Vec<Digests>)> = None;
         let mut first: Vec<Option<OutputDigests>> = vec![None; case.commands.len()];
@@ -143,12 +166,20 @@ impl Session {
         for round in -i64::from(warmups)..i64::from(rounds) {
             for turn in 0..case.commands.len() {
                 let side = if round % 2 == 0 { turn } else { case.commands.len() - 1 - turn };
-                case.prepare.iter().try_for_each(|script| self.run_script("--prepare", script))?;
+                let variables = side_variables(case, side);
+                for script in &case.prepare {
+                    self.run_script("--prepare", script, &variables)?;
+                }
+                if let Some(script) = version_scripts.get(side).or(version_scripts.first())
+                    && versions[side].is_none()
+                {
+                    versions[side] = Some(self.version(script, &variables)?);
+                }
                 if before.is_none() {
                     before = Some(digest_unchanging_files(case)?);
                 }
-                let (finished, produced) = self.run_once(case, &case.commands[side])?;
-                case.check.iter().try_for_each(|script| self.run_script("--check", script))?;
+                let (mut finished, produced) = self.run_once(case, &case.commands[side])?;
+                self.check(case, &mut finished, variables)?;
                 compare_outputs(case, side, &produced, &first)?;
                 first[side].get_or_insert(produced);
                 samples.extend(u32::try_from(round).ok().map(|round| Sample {
@@ -193,7 +224,8 @@ impl Session {
             verdict: None,
         };
         result.summarize();
-        Ok(result)
+        let [base, new] = versions;
+        Ok((result, Versions { base, new }))
     }
 
     fn run(
@@ -202,11 +234,12 @@ impl Session {
         command: &Invocation,
         status: u8,
         leftovers: Leftovers,
+        variables: &Variables,
     ) -> Result<Finished> {
         if interrupt::happened() {
             return Err(Error::new("it was interrupted"));
         }
-        let mut finished = child::run(command, self.method.timeout, leftovers)?;
+        let mut finished = child::run(command, self.method.timeout, leftovers, variables)?;
         let how = match &finished.outcome {
             Outcome::Exited(found) if *found == i32::from(status) => return Ok(finished),
             Outcome::Exited(found) if status == 0 && command.only_closed_a_pipe(*found) => {
@@ -225,26 +258,47 @@ impl Session {
         })
     }
 
-    fn run_script(&self, flag: &str, script: &str) -> Result<()> {
-        self.run(&format!("{flag} "), &Invocation::of_script(script), 0, Leftovers::Spared)
-            .map(drop)
+    fn run_script(&self, flag: &str, script: &str, variables: &Variables) -> Result<Finished> {
+        self.run(
+            &format!("{flag} "),
+            &Invocation::of_script(script),
+            0,
+            Leftovers::Spared,
+            variables,
+        )
+    }
+
+    /// What `script` prints. Some programs give their version on standard error.
+    fn version(&self, script: &str, variables: &Variables) -> Result<String> {
+        let mut finished = self.run_script("--version-command", script, variables)?;
+        finished.stderr.rewind()?;
+        let mut printed: Vec<u8> = Vec::new();
+        finished.stdout.chain(finished.stderr).take(VERSION_BYTES).read_to_end(&mut printed)?;
+        Ok(String::from_utf8_lossy(&printed).trim().to_owned())
+    }
+
+    fn check(
+        &self,
+        case: &Case,
+        run: &mut Finished,
+        mut variables: Vec<(&'static str, OsString)>,
+    ) -> Result<()> {
+        if case.check.is_empty() {
+            return Ok(());
+        }
+        let mut stdout = tempfile::NamedTempFile::new().map_err(Error::of_temporary_file)?;
+        run.stdout.rewind()?;
+        std::io::copy(&mut run.stdout, &mut stdout)?;
+        variables.push(("BENCH_STDOUT", stdout.path().into()));
+        case.check
+            .iter()
+            .try_for_each(|script| self.run_script("--check", script, &variables).map(drop))
     }
 
     fn run_once(&self, case: &Case, command: &Invocation) -> Result<(Finished, OutputDigests)> {
-        // A file that is left from an earlier run must not pass for this one's.
-        let changed =
-            |path: &PathBuf| path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()));
-        let before: Vec<Option<(i64, i64)>> = case.output_files.iter().map(changed).collect();
-        if before.iter().any(Option::is_some) {
-            std::thread::sleep(CLOCK_TICK);
-        }
-        let mut finished = self.run("", command, case.exit_status, Leftovers::Killed)?;
-        let is_stale = |(path, before): &(&PathBuf, Option<(i64, i64)>)| {
-            changed(path).is_none_or(|after| Some(after) == *before)
-        };
-        if let Some((path, _)) = case.output_files.iter().zip(before).find(is_stale) {
-            return Err(Error::new(format!("`{}` did not write {}", command.text, path.display())));
-        }
+        let outputs = Outputs::before_run(&case.output_files)?;
+        let mut finished = self.run("", command, case.exit_status, Leftovers::Killed, &[])?;
+        let files = outputs.after_run(&command.text)?;
         if case.quiet_stderr && finished.stderr.metadata()?.len() > 0 {
             let error = Error::new(format!(
                 "`{}` wrote to standard error, against --quiet-stderr",
@@ -252,10 +306,16 @@ impl Session {
             ));
             return Err(error.remedy(format!("it said: {}", finished.stderr_tail()?)));
         }
-        let produced =
-            (digest::of_reader(&finished.stdout)?, digest::of_files(&case.output_files)?);
+        let produced = (digest::of_reader(&finished.stdout)?, files);
         Ok((finished, produced))
     }
+}
+
+/// What the scripts around a run are told of its side. The timed commands are told nothing.
+fn side_variables(case: &Case, side: usize) -> Vec<(&'static str, OsString)> {
+    let words = shlex::split(&case.commands[side].text).unwrap_or_default();
+    let program = words.into_iter().find(|word| !word.contains('=')).unwrap_or_default();
+    vec![("BENCH_SIDE", ["base", "new"][side].into()), ("BENCH_PROGRAM", program.into())]
 }
 
 /// The hashes of the inputs, and of each command's executables.
@@ -263,10 +323,8 @@ fn digest_unchanging_files(case: &Case) -> Result<(Digests, Vec<Digests>)> {
     let executables = |command: &Invocation| {
         let mut paths = command.executables();
         paths.retain(|path| {
-            !case
-                .output_files
-                .iter()
-                .any(|output| output.canonicalize().ok() == path.canonicalize().ok())
+            let mut outputs = case.output_files.iter().filter_map(|it| it.canonicalize().ok());
+            !outputs.any(|output| path.canonicalize().is_ok_and(|path| path.starts_with(output)))
         });
         digest::of_files(&paths)
     };
