@@ -162,3 +162,28 @@ fn a_diff_shows_both_sides_and_a_trace_has_lengths() {
     );
     says(&s.ok("span-stats diff"), &["-50.0%", "+50.0%"]);
 }
+
+/// `profiler.mbt` has a clock of its own, and prints its state twice.
+#[test]
+fn the_moonbit_package_keeps_nesting_and_percentiles() {
+    let s = Scratch::new();
+    s.ok("cp $FIXTURES/formats/tagged.txt first; gzip -dc $FIXTURES/moonbit/profiler.txt.gz > all");
+    let stacks = "bake 1000\nbake;fold 30\nbake;knead 5050000\nbake;oven 7\n";
+    assert_eq!(s.ok("sed 's/^/[app] /' first | span-import --mixed | folded-export"), stacks);
+    assert_eq!(s.ok("span-import --mixed all | folded-export"), format!("{stacks}knead 500\n"));
+    assert_eq!(s.top("cat first first | span-import --mixed | pprof-top")["oven"], (14, 14));
+    let knead =
+        s.json("grep ^prof first | span-import | span-stats --json --sort total")["rows"][1].take();
+    assert_eq!(json!([knead["calls"], knead["min"], knead["max"]]), json!([100, 1000, 100_000]));
+    for (key, exact) in [("p50", 50_000.0), ("p95", 95_000.0), ("p99", 99_000.0)] {
+        assert!((knead[key].as_f64().unwrap() / exact - 1.0).abs() < 0.01, "{knead}");
+    }
+    for (source, words) in [
+        ("cat first | span-import", "--mixed"),
+        ("head -n 4 first | span-import --mixed", "cut short"),
+        ("grep -v fold first | span-import --mixed", "does not fit"),
+        ("echo hi | span-import --mixed", "print_state"),
+    ] {
+        s.fails(&format!("{source} | span-stats"), &[words]);
+    }
+}

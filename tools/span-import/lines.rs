@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use profpipe_analysis::Decimal;
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_io::{Block, Error, Format, Place, Result, Text, note};
+use profpipe_io::{Block, Error, Format, Place, Result, Text, note, plural};
 use profpipe_stream::lossy;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::hotpath::Report;
 use crate::spans::Spans;
+use crate::tagged::{States, after_tag};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum TimeUnit {
@@ -93,7 +94,7 @@ impl Reader<'_> {
         if !as_json {
             let no_tab = || {
                 Error::new("the line has no tab").remedy(
-                    "write a label, a tab and a duration, and keep other output out of the pipe",
+                    "write a label, a tab and a duration, and keep other output out of the pipe; --mixed skips it around tagged lines",
                 )
             };
             let (label, duration) = line.rsplit_once('\t').ok_or_else(no_tab)?;
@@ -141,9 +142,17 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> Result
     let (name, other) =
         (text.name.clone(), Format::certain(text.head()).filter(|&format| format != Format::Spans));
     let fail = |error: Error| other.map_or(error, Format::misplaced).in_file(&name);
+    let (mut states, mut has_tags) = (States::default(), false);
+    let mixed = |error: Error| fail(error.remedy("--mixed skips all but the tagged lines"));
     while let Some(block) = text.read_block(&mut block)? {
         for (number, line) in block.lines().filter(|(_, line)| !line.is_empty()) {
             let line = lossy(line);
+            if let Some(tagged) = after_tag(&line) {
+                has_tags = true;
+                prose.take().map_or(Ok(()), |error| Err(mixed(error)))?;
+                states.line(tagged).map_err(|error| fail(error.at(Place::Line(number))))?;
+                continue;
+            }
             let result = match (Report::titled(&line), &mut report) {
                 (Some(titled), _) => {
                     (report, prose) = (Some(titled), None);
@@ -159,6 +168,7 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> Result
                 (None, None) => reader.line(&line),
             };
             match result.map_err(|error| error.at(Place::Line(number))) {
+                Err(error) if has_tags => return Err(mixed(error)),
                 Err(error)
                     if reader.accepted == 0
                         && report.is_none()
@@ -174,10 +184,37 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> Result
             }
         }
     }
+    reader.spans.add_states(states.finish().map_err(fail)?);
     if reader.assumed > 0 && prose.is_none() {
         note(format!(
             "{name}: durations with no unit are taken for nanoseconds; --unit says otherwise"
         ));
     }
     prose.map_or(Ok(()), |error| Err(fail(error)))
+}
+
+/// Reads only the tagged lines.
+pub fn read_mixed(mut text: Text, spans: &mut Spans) -> Result<()> {
+    let (name, mut states, mut block) = (text.name.clone(), States::default(), Block::default());
+    let mut skipped = 0;
+    while let Some(block) = text.read_block(&mut block)? {
+        for (number, line) in block.lines() {
+            match after_tag(&lossy(line)) {
+                Some(tagged) => {
+                    states.line(tagged).map_err(|it| it.in_file(&name).at(Place::Line(number)))?
+                }
+                None => skipped += u64::from(!line.is_empty()),
+            }
+        }
+    }
+    let states = states.finish().map_err(|error| error.in_file(&name))?;
+    if states.is_empty() {
+        let error = Error::new("no line has the tag profpipe-spans").in_file(&name);
+        return Err(error.remedy("call print_state of the MoonBit package before the program ends"));
+    }
+    if skipped > 0 {
+        note(format!("{name}: skipped {} of other output", plural(skipped, "line")));
+    }
+    spans.add_states(states);
+    Ok(())
 }

@@ -3,6 +3,7 @@
 mod hotpath;
 mod lines;
 mod spans;
+mod tagged;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,9 @@ struct Args {
     /// The unit of durations that have none [default: ns]
     #[arg(long, value_enum, value_name = "UNIT")]
     unit: Option<TimeUnit>,
+    /// Read only the tagged lines of the MoonBit package, and skip all other output
+    #[arg(long, conflicts_with = "unit")]
+    mixed: bool,
     #[command(flatten)]
     output: StreamOutput,
 }
@@ -33,7 +37,11 @@ fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
     let mut spans = Spans::default();
     for input in args.inputs.open() {
-        lines::read(input?.text()?, args.unit, &mut spans)?;
+        if args.mixed {
+            lines::read_mixed(input?.text()?, &mut spans)?;
+        } else {
+            lines::read(input?.text()?, args.unit, &mut spans)?;
+        }
     }
     spans.write(out)
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use profpipe_io::{Error, Result, StreamOut, plural, warn};
 use profpipe_spans::{Distribution, Point, stream};
-use profpipe_stream::{Label, Profile, ValueType, keys, limits};
+use profpipe_stream::{Label, LocationId, Profile, ValueType, keys, limits};
+
+use crate::tagged::State;
 
 const MILLISECOND: i64 = 1_000_000;
 
@@ -28,10 +30,42 @@ struct Durations {
 #[derive(Default)]
 pub struct Spans {
     labels: IndexMap<String, Durations, foldhash::fast::RandomState>,
+    states: Vec<State>,
     /// Durations that are not whole milliseconds, or not written as such.
     finer: u64,
     omitted: u64,
     zeroed: u64,
+}
+
+fn write_state(
+    State { paths, .. }: &State,
+    profile: &mut Profile,
+    out: &mut StreamOut,
+) -> Result<()> {
+    let frames: Vec<LocationId> =
+        paths.iter().map(|path| profile.frame(&path.label, "", 0)).collect();
+    let mut sample = stream::omitted(0);
+    for (index, path) in paths.iter().enumerate() {
+        let chain = std::iter::successors(Some(index), |&inner| paths[inner].parent);
+        sample.stack = chain.map(|index| frames[index]).collect();
+        for point in path.durations.points() {
+            stream::describe(&mut sample, point);
+            out.sample(profile, &sample)?;
+        }
+    }
+    Ok(())
+}
+
+/// Most spans of such a label have begun and ended within one step of the clock.
+fn warn_of_coarse_clock(states: &[State]) {
+    for State { resolution, paths, .. } in states.iter().filter(|state| state.resolution > 1) {
+        if let Some(path) = paths.iter().find(|path| path.durations.percentile(50) == Some(0)) {
+            let label = &path.label;
+            return warn(format!(
+                "the clock moves in steps of {resolution} ns, too coarse for the percentiles of {label}"
+            ));
+        }
+    }
 }
 
 impl Spans {
@@ -90,6 +124,12 @@ impl Spans {
         Ok(())
     }
 
+    pub fn add_states(&mut self, states: Vec<State>) {
+        self.finer += states.len() as u64;
+        self.omitted = states.iter().fold(self.omitted, |sum, it| sum.saturating_add(it.omitted));
+        self.states.extend(states);
+    }
+
     pub fn write(self, mut out: StreamOut) -> Result<()> {
         let mut profile = Profile::new(stream::header_with_omitted());
         profile.header.period_type = Some(ValueType::wall());
@@ -108,6 +148,10 @@ impl Spans {
                 out.sample(&profile, &sample)?;
             }
         }
+        for state in &self.states {
+            write_state(state, &mut profile, &mut out)?;
+        }
+        warn_of_coarse_clock(&self.states);
         if self.omitted > 0 {
             out.sample(&profile, &stream::omitted(self.omitted))?;
             warn(format!(
