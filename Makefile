@@ -12,7 +12,7 @@ export PATH := $(BIN):$(PATH)
 SHELL := bash
 .SHELLFLAGS := -eo pipefail -c
 
-.PHONY: build demo test test-compat test-peers test-spark fuzz lint man bench install uninstall dist need-data
+.PHONY: build demo test test-compat test-peers test-moonbit test-spark fuzz lint man bench install uninstall dist need-data
 
 build:
 	$(CARGO) build --release --locked $(FEATURES)
@@ -25,7 +25,7 @@ demo:
 	perf-import fixtures/perf/json.perf.gz | demangle | pprof-top -n 10
 
 # Our own crates are tested with overflow checks. The dependencies are those of `make build`.
-test test-peers test-compat: export CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS = true
+test test-peers test-moonbit test-compat: export CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS = true
 
 test:
 	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
@@ -36,6 +36,10 @@ test-compat: build
 test-peers: need-data
 	tests/install-peers.sh go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig
 	$(CARGO) test --release --locked --test peers -- --show-output
+
+test-moonbit: need-data
+	tests/install-peers.sh moonc
+	$(CARGO) test --release --locked --test moonbit -- --test-threads 1
 
 test-spark:
 	tests/install-peers.sh spark-submit
@@ -56,7 +60,7 @@ need-data:
 
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets --test peers --test spark -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-targets --test peers --test moonbit --test spark -- -D warnings
 	$(CARGO) check --locked --no-default-features -p profpipe
 	rustfmt --edition 2024 --check $(PRELOAD)
 	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
@@ -90,6 +94,7 @@ INSTALLED = $(foreach tool,$(TOOLS),$(BIN)/$(tool):bin/$(tool) \
 	$(COMPLETIONS)/_$(tool):share/zsh/site-functions/_$(tool) \
 	$(COMPLETIONS)/$(tool).fish:share/fish/vendor_completions.d/$(tool).fish) \
 	$(foreach page,$(wildcard man/*.[157]),$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
+	$(foreach file,$(wildcard common/spans/moonbit/*),$(file):$(DOC)/moonbit-spans/$(notdir $(file))) \
 	$(foreach file,README.md LICENSE-APACHE LICENSE-MIT $(BIN)/LICENSES-OF-DEPENDENCIES,$(file):$(DOC)/$(notdir $(file)))
 
 install: build
@@ -105,7 +110,7 @@ install: build
 
 uninstall:
 	@for pair in $(INSTALLED); do rm -f "$(ROOT)/$${pair#*:}"; done
-	@rmdir "$(ROOT)/$(DOC)" 2>/dev/null || true
+	@rmdir "$(ROOT)/$(DOC)/moonbit-spans" "$(ROOT)/$(DOC)" 2>/dev/null || true
 
 # A tarball with the layout of PREFIX. Unpack it anywhere, and put its bin/ on the path.
 DIST = profpipe-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)

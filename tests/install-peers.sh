@@ -103,6 +103,10 @@ for peer in "$@"; do
     express) npm_install express@5 && ln -sf ../node_modules/express "$peers/bin/" ;;
     asc) npm_install assemblyscript@0.28 && ln -sf ../node_modules/.bin/asc "$peers/bin/" ;;
     jco) npm_install --ignore-scripts @bytecodealliance/jco@1 && ln -sf ../node_modules/.bin/jco "$peers/bin/" ;;
+    moonc)
+        npm_install --legacy-peer-deps --ignore-scripts @moonbit/moonc-worker@0.1.202605123 @moonbit/moonpad-monaco@0.1.202602255
+        ln -sf ../node_modules/@moonbit/moonc-worker "$peers/bin/moonc"
+        ;;
     sql.js) npm_install sql.js@1 && ln -sf ../node_modules/sql.js "$peers/bin/" ;;
     zig)
         python3 -m pip install -q --target "$peers/zig" 'ziglang==0.17.*'

@@ -14,6 +14,7 @@ pub enum Outputs {
     Equal,
     /// Each side's is the same in every run.
     Steady,
+    Varying,
 }
 
 pub struct Case {
@@ -298,6 +299,7 @@ fn growth() -> Vec<Case> {
 pub fn all() -> Vec<Case> {
     pipelines()
         .into_iter()
+        .chain(callgrind())
         .chain(perf_data())
         .chain(native_sample())
         .chain(v8_record())
@@ -306,6 +308,22 @@ pub fn all() -> Vec<Case> {
         .chain(javascript())
         .chain(growth())
         .collect()
+}
+
+/// GCC's C++ compiler at work, with the cost of each instruction.
+const CALLGRIND: &str = "echo '#include <regex>' | c++ -E -x c++ - > regex.ii
+    valgrind -q --tool=callgrind --dump-instr=yes --callgrind-out-file=compiler.callgrind \
+    $(c++ -print-prog-name=cc1plus) -quiet -fpreprocessed regex.ii";
+
+fn callgrind() -> [Case; 1] {
+    let (ours, peer) = (
+        "callgrind-import compiler.callgrind -o out",
+        "callgrind_annotate --auto=no compiler.callgrind",
+    );
+    [Case {
+        outputs: Outputs::Varying,
+        ..case("callgrind-import", &[CALLGRIND], ours, peer, "10x").rounds(3)
+    }]
 }
 
 fn pipelines() -> Vec<Case> {

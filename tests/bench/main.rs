@@ -19,6 +19,7 @@ fn measure(scratch: &Scratch, case: &Case) -> Value {
     let outputs = match case.outputs {
         Outputs::Equal => "",
         Outputs::Steady => "--allow-different-output=sides",
+        Outputs::Varying => "--allow-different-output",
     };
     let (rounds, warmups) = (case.rounds, usize::from(case.rounds > 3));
     let flags = format!("--json --samples {rounds} --warmups {warmups} {outputs}");

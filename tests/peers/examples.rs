@@ -30,7 +30,9 @@ fn the_examples_run() {
     ]);
     s.ok(&format!("{PROGRAMS}; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json; cd $FIXTURES/moonbit
         cp spans.wasm.release.wasm $OLDPWD/app.wasm; cp spans.wasm-gc.release.wasm $OLDPWD/app.gc.wasm; cp timed.js.release.js $OLDPWD/app.js
-        cd $OLDPWD; mkdir runs; folded-import offcpu.folded -o runs/1.pb.gz"));
+        gzip -dc oven.js.release.js.gz > $OLDPWD/oven.js; cd $OLDPWD; cp $FIXTURES/formats/bpftrace.stacks stacks.txt
+        mkdir -p module/cmd/oven kept/js/release/build/cmd/oven; touch module/moon.mod
+        echo 1 > kept/js/release/build/cmd/oven/oven.js; cp -r kept module/_build; mkdir runs; folded-import offcpu.folded -o runs/1.pb.gz"));
     let mut printed = String::new();
     for example in manual::cookbook() {
         match example {
@@ -57,7 +59,20 @@ fn the_examples_run() {
             Example::File { .. } => {}
         }
     }
-    says(&printed, &["buffer[i % 64]", "+3000", ".recent -> Array", "render", "faster", "square"]);
+    says(
+        &printed,
+        &[
+            "buffer[i % 64]",
+            "+3000",
+            ".recent -> Array",
+            "render",
+            "faster",
+            "square",
+            "knead",
+            "$n ** 3",
+            "new version: v",
+        ],
+    );
 
     // The overview's first section answers each question with a command on a line of its own.
     let overview = manual::page("profpipe");

@@ -82,6 +82,9 @@ fn endless_input_and_gzip_bombs_are_refused() {
     for (tool, opening, filler, words) in [
         ("perf-import", "", "a", "limit of 16 MiB"),
         ("folded-import", "", "a", "limit of 16 MiB"),
+        ("callgrind-import", "", "a", "limit of 16 MiB"),
+        ("stacks-import", "@[\n", "a\n", "limit of 1048576 frames"),
+        ("gperftools-import", "", "a", "limit of 16 MiB"),
         ("span-import", "", "a", "limit of 16 MiB"),
         ("demangle --text", "", "a", "limit of 16 MiB"),
         ("pprof-top", "", "\x32\x01a", "limit"),

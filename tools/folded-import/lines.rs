@@ -102,6 +102,8 @@ impl Importer {
         self.line_counts.stacks += 1;
         self.line_counts.fractional += u64::from(before.is_fractional() || after.is_fractional());
 
+        // heaptrack ends each stack with a semicolon, which closes the leaf and opens no frame.
+        let stack = stack.strip_suffix(b";").unwrap_or(stack);
         self.sample.stack.clear();
         let mut end = stack.len();
         let starts = memchr::memrchr_iter(b';', stack).map(|at| at + 1);

@@ -5,9 +5,9 @@ mod lines;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, CountFlags, Inputs, StreamOutput};
 use profpipe_io::Result;
-use profpipe_stream::{Header, Profile, Runs, ValueType};
+use profpipe_stream::{Header, Profile, Runs};
 
 use lines::Importer;
 
@@ -20,16 +20,8 @@ use lines::Importer;
 struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// What the counts are of
-    #[arg(long = "type", alias = "sample-type", value_name = "NAME", default_value = "samples")]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    kind: String,
-    /// Their unit, such as nanoseconds or bytes
-    #[arg(long, value_name = "UNIT", default_value = "count")]
-    unit: String,
-    /// The counts are time spent blocked: --type delay --unit microseconds
-    #[arg(long, conflicts_with_all = ["kind", "unit"])]
-    off_cpu: bool,
+    #[command(flatten)]
+    counts: CountFlags,
     /// Each line has two counts, before and after; write a diff
     #[arg(long)]
     diff: bool,
@@ -39,11 +31,7 @@ struct Args {
 
 fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
-    let column = if args.off_cpu {
-        ValueType::new("delay", "microseconds")
-    } else {
-        ValueType::new(args.kind, args.unit)
-    };
+    let column = args.counts.column();
     let header = Header { diff: args.diff.then_some(Runs::SINGLE), ..Header::new([column]) };
     let mut importer = Importer::new(Profile::new(header), out);
     for input in args.inputs.open() {

@@ -8,7 +8,9 @@ use profpipe_v8::{CallFrames, CpuProfile, Document, Series};
 use crate::async_spans::{AsyncEvent, Edge, TrackKey};
 use crate::samples::Source;
 use crate::spans::{Phase, Span};
-use crate::trace::{MICROS_TO_NANOS, NameId, ThreadKey, Trace};
+use crate::trace::{MICROS_TO_NANOS, NameId, ThreadKey, Trace, scalar_or_empty};
+
+const NO_TIME: &str = "the span that ends here has no `ts` that is a number";
 
 /// The parts of `args` that some event needs.
 #[derive(Default)]
@@ -46,12 +48,16 @@ impl Event {
         [&mut self.name, &mut self.id].into_iter().for_each(Vec::clear);
         self.has_global_id = false;
         self.arguments.clear();
-        let micros = |json: &mut Json| json.optional(|json| json.scaled(MICROS_TO_NANOS));
+        let micros = |json: &mut Json| json.scaled_or_skip(MICROS_TO_NANOS);
+        if !json.is_or_skip(Kind::Object)? {
+            trace.skip_bad_event(json, "the event that ends here is no object");
+            return Ok(());
+        }
         json.object()?;
         while let Some(key) = json.key()? {
             match key {
-                b"name" => json.scalar()?.clone_into(&mut self.name),
-                b"ph" => phase = json.scalar()?.first().copied(),
+                b"name" => scalar_or_empty(json)?.clone_into(&mut self.name),
+                b"ph" => phase = scalar_or_empty(json)?.first().copied(),
                 b"ts" => time = micros(json)?,
                 b"dur" => duration = micros(json)?,
                 b"tdur" if duration.is_none() => thread_duration = micros(json)?,
@@ -61,7 +67,7 @@ impl Event {
                 b"tid" => {
                     thread.tid = trace.names.read_repeated(json, &mut self.last_thread.tid)?
                 }
-                b"id" => read_scalar(json, &mut self.id)?,
+                b"id" => scalar_or_empty(json)?.clone_into(&mut self.id),
                 b"id2" => self.read_scoped_id(json)?,
                 b"args" => self.arguments.read(json, frames, profile)?,
                 _ => json.skip()?,
@@ -69,6 +75,10 @@ impl Event {
         }
         trace.events += u64::from(phase.is_some());
         let phase = match (phase, &self.name[..]) {
+            (Some(b'b' | b'e' | b'S' | b'F'), _) if time.is_none() => {
+                trace.skip_bad_event(json, NO_TIME);
+                return Ok(());
+            }
             (Some(b'B'), _) => Phase::Begin,
             (Some(b'E'), _) => Phase::End,
             (Some(b'X'), name) if name.starts_with(b"Total ") && self.arguments.has_average => {
@@ -85,7 +95,10 @@ impl Event {
             }
         };
         (self.arguments.chunk, self.arguments.deltas) = Default::default();
-        let start = time.ok_or_else(|| json.error("the span that ends here has no `ts`"))?;
+        let Some(start) = time else {
+            trace.skip_bad_event(json, NO_TIME);
+            return Ok(());
+        };
         let duration = duration.or(thread_duration).unwrap_or(0).max(0);
         let spans = trace.spans.entry(thread).or_default();
         if spans.len() == limits::THREAD_SPANS {
@@ -109,7 +122,7 @@ impl Event {
             json.object()?;
             while let Some(key) = json.key()? {
                 self.has_global_id = key == b"global";
-                read_scalar(json, &mut self.id)?;
+                scalar_or_empty(json)?.clone_into(&mut self.id);
             }
         }
         Ok(())
@@ -172,15 +185,6 @@ impl Event {
             }
             recording.chunks.push((time, chunk));
         }
-    }
-}
-
-/// Skips a value that is no string or number.
-#[inline]
-fn read_scalar(json: &mut Json, into: &mut Vec<u8>) -> Result<()> {
-    match json.next_kind()? {
-        Some(Kind::String | Kind::Number) => json.scalar().map(|bytes| bytes.clone_into(into)),
-        _ => json.skip(),
     }
 }
 

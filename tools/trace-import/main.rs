@@ -36,7 +36,8 @@ fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let mut frames = CallFrames::new(SelfTime::ByFunction);
     profpipe_json::each_document(args.inputs, Format::ChromeTrace, |json| {
-        let trace = Trace::read(json, &mut frames, &mut import.profile)?;
+        let mut trace = Trace::read(json, &mut frames, &mut import.profile)?;
+        trace.report_bad_events()?;
         match (args.spans, trace.has_samples()) {
             (false, true) => samples::write(trace, &mut import),
             (false, false) => spans::write(trace, &mut import, Detail::Totals),

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use profpipe_analysis::{SliceSet, Thread};
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, plural, warn};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{Profile, ValueType, lossy, typed_id};
 use profpipe_v8::CallFrames;
@@ -21,6 +21,15 @@ typed_id!(
     /// An interned string of the trace: a name, or an id as it is written.
     pub NameId
 );
+
+/// A string or a number as it is written. Any other value is skipped.
+#[inline]
+pub fn scalar_or_empty(json: &mut Json) -> Result<&[u8]> {
+    match json.next_kind()? {
+        Some(Kind::String | Kind::Number) => json.scalar(),
+        _ => json.skip().map(|()| &[][..]),
+    }
+}
 
 /// A process and one of its threads.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -66,7 +75,7 @@ impl Names {
     /// Reads a value that is likely to be the same as the last time.
     #[inline]
     pub fn read_repeated(&mut self, json: &mut Json, last: &mut NameId) -> Result<NameId> {
-        let bytes = json.scalar()?;
+        let bytes = scalar_or_empty(json)?;
         if bytes != self.bytes(*last) {
             *last = self.intern(bytes);
         }
@@ -97,6 +106,9 @@ pub struct Trace {
     pub table: SampleTable,
     pub exported: Option<Exported>,
     pub events: u64,
+    /// How many events were skipped as bad, and where the first was.
+    pub bad_events: u64,
+    first_bad_event: Option<Error>,
 }
 
 impl Trace {
@@ -127,7 +139,7 @@ impl Trace {
             match key {
                 b"traceEvents" => {
                     has_events = true;
-                    read_events(&mut trace, json, Json::element)?;
+                    read_events(&mut trace, json, Json::element_despite_last_comma)?;
                 }
                 b"stackFrames" => trace.table.read_frames(json, &mut trace.names)?,
                 b"samples" => json.each(|json| trace.table.read_sample(json, &mut trace.names))?,
@@ -139,6 +151,22 @@ impl Trace {
             return Err(Error::new("it has no `traceEvents`, so it is no Chrome trace"));
         }
         Ok(trace)
+    }
+
+    pub fn skip_bad_event(&mut self, json: &Json, cause: &str) {
+        self.bad_events += 1;
+        self.first_bad_event.get_or_insert_with(|| json.error(cause));
+    }
+
+    /// Says how many events were bad. That is an error if there is nothing else.
+    pub fn report_bad_events(&mut self) -> Result<()> {
+        let Some(first) = self.first_bad_event.take() else { return Ok(()) };
+        if self.spans.is_empty() && self.async_events.is_empty() && !self.has_samples() {
+            return Err(first);
+        }
+        let first = first.in_file(&self.file);
+        warn(format!("{first}; skipped {} in all", plural(self.bad_events, "bad event")));
+        Ok(())
     }
 
     pub fn has_samples(&self) -> bool {

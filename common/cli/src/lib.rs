@@ -58,4 +58,6 @@ pub use report::{Rendering, Summary, note_of_runs, write_json, write_json_report
 pub use run::{main, recorder_main};
 pub use table::{Align, Cell, Layout, Table, Tone};
 #[doc(hidden)]
-pub use {profpipe_analysis::parse::moment, profpipe_flags::TimelineFlag};
+pub use {
+    profpipe_analysis::parse::moment, profpipe_flags::CountFlags, profpipe_flags::TimelineFlag,
+};

@@ -59,6 +59,12 @@ impl Import {
         self.out.sample(&self.profile, sample)
     }
 
+    /// Writes all mappings in the order of their definition, so that the program's comes first.
+    #[doc(hidden)]
+    pub fn write_mappings(&mut self) {
+        self.out.all_mappings(&self.profile);
+    }
+
     /// Call it before waiting for input.
     ///
     /// # Errors

@@ -3,12 +3,14 @@
 //! This is the lower half of the command-line layer. Tools reach it through `profpipe-cli`, which
 //! is also the only place where its items are stable.
 
+mod counts;
 mod inputs;
 mod outputs;
 mod reports;
 mod timeline;
 mod values;
 
+pub use counts::CountFlags;
 pub use inputs::Inputs;
 pub use outputs::{OutputPath, StreamOutput};
 pub use reports::{Export, Report};

@@ -3,7 +3,7 @@
 use profpipe_analysis::Decimal;
 use profpipe_io::Result;
 
-use crate::Json;
+use crate::{Json, Kind};
 
 /// The limit on a number or bare word. It is longer than any float that is written out in full.
 const WORD_BYTES: usize = 1200;
@@ -87,6 +87,21 @@ impl Json {
             Some(value) => Ok(value),
             None => self.scaled_slowly(decimals),
         }
+    }
+
+    /// Like [`scaled`](Self::scaled), but takes any value, and gives `None` for one that is no number
+    /// or does not fit.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn scaled_or_skip(&mut self, decimals: u32) -> Result<Option<i64>> {
+        if let Some(value) = self.fast_number(decimals) {
+            return Ok(Some(value));
+        }
+        let number = match self.next_kind()? {
+            Some(Kind::Number | Kind::String) => Decimal::parse(self.scalar()?.trim_ascii()),
+            _ => self.skip().map(|()| None)?,
+        };
+        Ok(number.and_then(|number| (number * 10_i64.pow(decimals)).rounded()))
     }
 
     fn scaled_slowly(&mut self, decimals: u32) -> Result<i64> {

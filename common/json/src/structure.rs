@@ -99,6 +99,13 @@ impl Json {
         }
     }
 
+    /// Like [`element`](Self::element), for an array that may end with a comma.
+    #[doc(hidden)]
+    #[inline]
+    pub fn element_despite_last_comma(&mut self) -> Result<bool> {
+        Ok(self.element()? && (self.peek()? != Some(b']') || self.element()?))
+    }
+
     /// Calls `read` for each element of an array. `null` has none.
     #[inline]
     pub fn each(&mut self, mut read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {

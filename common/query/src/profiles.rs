@@ -30,6 +30,12 @@ impl ProfileInput {
         .in_file(&self.name)
     }
 
+    fn warn_of_frame_rules(&self) {
+        if let Some(fault) = self.decoder.header().frame_rules.fault() {
+            profpipe_io::warn(format!("{}: no frame is dropped, since {fault}", self.name));
+        }
+    }
+
     /// Adds all its profiles to `sum`, with the labels `extra` on every sample.
     ///
     /// # Errors
@@ -38,7 +44,9 @@ impl ProfileInput {
         sum.read(&mut self.decoder, extra).map_err(|error| match error {
             profpipe_merge::Error::Read(error) => self.explain(error),
             other => Error::from(other).in_file(&self.name),
-        })
+        })?;
+        self.warn_of_frame_rules();
+        Ok(())
     }
 }
 
@@ -91,16 +99,17 @@ impl Profiles {
     #[inline]
     pub fn step(&mut self) -> Result<Step> {
         match self.reader.step(&mut self.current.decoder) {
-            Ok(Step::Done) => Ok(match self.waiting.next() {
-                Some(next) => {
-                    self.current = next?.into();
-                    Step::Idle
-                }
-                None => Step::Done,
-            }),
+            Ok(Step::Done) => self.next_input(),
             Ok(step) => Ok(step),
             Err(error) => Err(self.current.explain(error)),
         }
+    }
+
+    fn next_input(&mut self) -> Result<Step> {
+        self.current.warn_of_frame_rules();
+        let Some(next) = self.waiting.next() else { return Ok(Step::Done) };
+        self.current = next?.into();
+        Ok(Step::Idle)
     }
 
     /// Calls `visit` with each sample, and returns the profile at the end.

@@ -76,8 +76,16 @@ fn undefined(kind: &str, id: u64) -> String {
 const CAT_HINT: &str = " (plain pprof files joined by cat cannot be told apart: name them as \
                       separate arguments, or gzip each)";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Stream,
+    /// Another program's. As in Go's pprof, a location may name a mapping that is not there.
+    Foreign,
+}
+
 /// The state of reading one profile. Errors are bare causes; the caller knows the place.
 pub(crate) struct Definitions {
+    pub origin: Origin,
     pub header: Header,
     pub samples: u64,
     pub strings: Vec<StringId>,
@@ -123,6 +131,7 @@ fn bytes(payload: Payload<'_>) -> Result<&[u8], String> {
 impl Definitions {
     pub fn new() -> Self {
         Self {
+            origin: Origin::Stream,
             header: Header::default(),
             samples: 0,
             strings: Vec::new(),
@@ -281,6 +290,7 @@ impl Definitions {
         let mut location = Location {
             mapping: match message.mapping {
                 0 => None,
+                id if self.origin == Origin::Foreign => self.mappings.get(id).ok(),
                 id => Some(self.mappings.get(id)?),
             },
             address: message.address,
@@ -332,10 +342,7 @@ impl Definitions {
             self.header.diff = Some(Runs::SINGLE);
         }
         if !self.header.frame_rules.drop.is_empty() {
-            let pruner = match &mut self.pruner {
-                Some(pruner) => pruner,
-                unset => unset.insert(Pruner::new(&self.header.frame_rules)?),
-            };
+            let pruner = self.pruner.get_or_insert_with(|| Pruner::new(&self.header.frame_rules));
             pruner.prune(profile, &mut sample.stack);
         }
         Ok(())

@@ -223,6 +223,7 @@ pub(crate) fn define_tables(
         _ => Some(Pass::Others),
     };
     let mut definitions = Definitions::new();
+    definitions.origin = crate::definitions::Origin::Foreign;
     for pass in [Pass::Strings, Pass::Others, Pass::Locations] {
         for (at, field, payload) in
             records(bytes).filter(|&(_, field, _)| pass_of(field) == Some(pass))

@@ -24,6 +24,7 @@ mod decoder;
 mod definitions;
 mod error;
 mod foreign;
+mod go_regex;
 mod gzip;
 mod header;
 mod ids;

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use crate::{FrameRules, IdMap, Location, LocationId, Profile};
+use crate::{FrameRules, IdMap, Location, LocationId, Profile, go_regex};
 
 /// A function's name up to its argument list, which is what pruning patterns are tested against.
 /// A leading dot, which the PowerPC ABI adds, goes too.
@@ -26,23 +26,33 @@ enum Action {
 }
 
 pub(crate) struct Pruner {
-    drop: Regex,
+    drop: Option<Regex>,
     keep: Option<Regex>,
     actions: IdMap<LocationId, Action>,
 }
 
-impl Pruner {
-    pub fn new(rules: &FrameRules) -> Result<Self, String> {
+impl FrameRules {
+    fn compile(&self) -> Result<(Regex, Option<Regex>), String> {
         let compile = |pattern: &str, field: &str| {
-            Regex::new(&format!("^({pattern})$"))
-                .map_err(|_| format!("{field} is not a regular expression: {pattern}"))
+            go_regex::whole_text(pattern)
+                .ok_or_else(|| format!("{field} is not a regular expression: {pattern}"))
         };
-        let keep = (!rules.keep.is_empty()).then(|| compile(&rules.keep, "keep_frames"));
-        Ok(Self {
-            drop: compile(&rules.drop, "drop_frames")?,
-            keep: keep.transpose()?,
-            actions: IdMap::default(),
-        })
+        let keep = (!self.keep.is_empty()).then(|| compile(&self.keep, "keep_frames"));
+        Ok((compile(&self.drop, "drop_frames")?, keep.transpose()?))
+    }
+
+    /// Why the rules cannot be applied, if they cannot.
+    #[doc(hidden)]
+    pub fn fault(&self) -> Option<String> {
+        if self.drop.is_empty() { None } else { self.compile().err() }
+    }
+}
+
+impl Pruner {
+    /// With a pattern that is not valid it cuts nothing, as in Go.
+    pub fn new(rules: &FrameRules) -> Self {
+        let (drop, keep) = rules.compile().ok().unzip();
+        Self { drop, keep: keep.flatten(), actions: IdMap::default() }
     }
 
     /// Cuts the outermost match and its callees. Matches at the root are spared, so that no stack
@@ -75,7 +85,7 @@ impl Pruner {
                 let name = &profile[profile[line.function].name];
                 let bare = without_arguments(name);
                 !name.is_empty()
-                    && self.drop.is_match(bare)
+                    && self.drop.as_ref().is_some_and(|drop| drop.is_match(bare))
                     && !self.keep.as_ref().is_some_and(|keep| keep.is_match(bare))
             });
             match outermost_match {
@@ -109,7 +119,7 @@ mod tests {
                 names.rsplit(' ').map(|name| profile.frame(name, "", 0)).collect::<Vec<_>>()
             });
             let rules = FrameRules { drop: drop.to_owned(), keep: keep.to_owned() };
-            Pruner::new(&rules).unwrap().prune(&mut profile, &mut stack);
+            Pruner::new(&rules).prune(&mut profile, &mut stack);
             assert_eq!(stack, expected, "{before}");
         }
     }

@@ -109,7 +109,8 @@ impl CpuProfile {
         timeline: Option<Timeline>,
     ) -> Result<CallTree> {
         let mut tree = CallTree::with_timeline(2, timeline);
-        let (index, calls) = self.nodes.graft(&mut tree, gaps)?;
+        let (index, calls) =
+            self.nodes.graft(&mut tree, gaps, self.samples.as_ref().map_or(0, Series::len))?;
         match &self.samples {
             Some(samples) if self.deltas.len() == samples.len() || self.deltas.is_empty() => {
                 let unknown = tree.push(CallId::default(), profile.frame("(unknown)", "", 0))?;

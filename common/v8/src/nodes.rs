@@ -180,18 +180,22 @@ impl Nodes {
     }
 
     /// Adds the nodes to `tree`. Returns an index of the rows by id, and each row's call in `tree`.
+    /// `samples` is how many samples refer to the ids.
     pub fn graft(
         &mut self,
         tree: &mut CallTree,
         gaps: &mut Gaps,
+        samples: usize,
     ) -> Result<(RowIndex, Vec<CallId>)> {
+        let references = samples + self.parents.len() + self.children.len();
+        let are_ids_used = self.weights == Weights::Hits && references > 0;
         let dense = vec![None; 2 * self.rows.len() + 1];
         let mut index = RowIndex { dense, sparse: HashMap::default() };
         for (row, node) in self.rows.iter().enumerate() {
             let earlier =
                 node.id.and_then(|id| Some((id, index.insert(id, Row::from_index(row))?)));
-            // A trace may repeat a node, and nothing refers to a heap profile's ids.
-            if let Some((id, earlier)) = earlier.filter(|_| self.weights == Weights::Hits)
+            // A trace may repeat a node.
+            if let Some((id, earlier)) = earlier.filter(|_| are_ids_used)
                 && self.rows[earlier.index()].location != node.location
             {
                 return Err(Error::new(format!("two nodes have the id {id}")));

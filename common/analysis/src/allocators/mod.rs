@@ -359,6 +359,18 @@ pub fn has_wrapper_prefix(name: &str) -> bool {
     prefixes.any(|prefix| name.starts_with(prefix))
 }
 
+/// A regular expression for the names, mangled or not, through which a program enters a native
+/// allocator.
+pub fn native_entry_pattern() -> String {
+    let families = FAMILIES.iter().filter(|family| !family.in_native.is_empty());
+    let prefixes: Vec<&str> = families.flat_map(|family| family.prefixes).copied().collect();
+    let names = |keep: fn(&&EntryPoint) -> bool| {
+        C_ENTRY_POINTS.iter().filter(keep).map(|entry| entry.0).collect::<Vec<&str>>().join("|")
+    };
+    let (all, bare) = (names(|_| true), names(|entry| entry.2 != Bare::Unknown));
+    format!("({})({all}|new.*)|{bare}|operator new.*|_Zn[wa][mj].*", prefixes.join("|"))
+}
+
 /// The entry point that `name` is, either bare or after the prefix of a family that `exports` it.
 fn entry_point(name: &str, exports: fn(&Family) -> &'static [EntryPoint]) -> Option<EntryPoint> {
     let prefixed = FAMILIES.iter().find_map(|family| {

@@ -56,9 +56,9 @@ macro_rules! formats {
 formats! {
     Pprof: "a pprof profile already", "read it with pprof-top, or any other pprof- tool",
         [Magic(&START_TAG), Opening(shapes::is_protobuf)];
-    LegacyPprof: "a legacy pprof profile", "convert it with: go tool pprof -proto",
-        [Magic(b"heap profile: "), Magic(b"--- contention"),
-         Magic(b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0")];
+    LegacyPprof: "a legacy pprof profile", "read it with gperftools-import",
+        [Magic(b"heap profile:"), Magic(b"heap_v2/"), Magic(b"--- contention"), Magic(b"--- mutex:"),
+         Opening(shapes::is_cpu_profile), Opening(shapes::is_go_count)];
     PerfData: "a binary perf.data file", "read it with perf-import; no perf script is needed",
         [Magic(b"PERFILE2"), Magic(b"2ELIFREP")];
     PerfScript: "perf script text", "read it with perf-import",
@@ -79,14 +79,37 @@ formats! {
         [Magic(b"BEGIN;\n"), Magic(b"BEGIN;\r"), Magic(b"SQLite format 3\0"),
          Opening(shapes::is_moarvm_json), CommonJsonKey("\"call_graph\""),
          CommonJsonKey("\"managed_size\""), LooksLike(shapes::is_moarvm_html)];
+    Callgrind: "a callgrind file", "read it with callgrind-import",
+        [Magic(b"# callgrind format"), Opening(shapes::is_callgrind)];
+    Stacks: "the output of bpftrace, DTrace or sample", "read it with stacks-import",
+        [Magic(b"Analysis of sampling "), Magic(b"Sampling process "),
+         Opening(shapes::is_bpftrace), LooksLike(shapes::is_dtrace)];
+    Raku: "a Raku script, not a profile", "record it with: moarvm-record FILE",
+        [Opening(shapes::declares_raku), LooksLike(shapes::is_raku)];
     Spans: "a list of spans", "read it with span-import",
         [Magic(b"hotpath.mbt\nlabel\t"), Magic(b"hotpath.mbt ns\nlabel\t"),
+         Opening(shapes::has_tagged_spans),
          LooksLike(shapes::is_span_list)];
     Folded: "folded stacks text", "read it with folded-import",
         [LooksLike(shapes::is_folded)];
+    FlightRecording: "a Java Flight Recorder file, which no tool here reads",
+        "convert it with async-profiler's jfrconv -o collapsed, and read that with folded-import",
+        [Magic(b"FLR\0")];
+    Massif: "a file of Valgrind's massif, which no tool here reads",
+        "record with valgrind --tool=massif --xtree-memory=full, and read the .kcg file with callgrind-import",
+        [Opening(shapes::is_massif)];
+    Dhat: "a file of Valgrind's DHAT, which no tool here reads",
+        "open it in Valgrind's dh_view.html, or record the program with native-alloc",
+        [JsonKey("\"dhatFileVersion\"")];
+    CProfile: "a file of Python's cProfile, which no tool here reads",
+        "convert it with pyprof2calltree -i FILE -o OUT, and read that with callgrind-import",
+        [Opening(shapes::is_cprofile)];
+    Heaptrack: "a heaptrack recording, which no tool here reads",
+        "convert it with heaptrack_print FILE -F OUT, and read that with folded-import",
+        [Opening(shapes::is_heaptrack)];
     Wasm: "a WebAssembly module", "run it with wasm-sample, wasm-alloc or wasm-calls",
         [Magic(b"\0asm")];
-    Executable: "a program, not a profile", "record it with perf or native-alloc",
+    Executable: "a program, not a profile", "record it with native-sample or native-alloc",
         [Magic(b"\x7fELF")];
 }
 
@@ -142,7 +165,21 @@ mod tests {
 
     #[test]
     fn formats_are_told_by_their_first_bytes() {
-        let cases: [(&[u8], Option<Format>); 12] = [
+        let cases: [(&[u8], Option<Format>); 26] = [
+            (b"version: 1\ncmd: a 1\nevents: Ir\nfn=a\n1 2\n3 4\n5 6\n", Some(Format::Callgrind)),
+            (b"Attaching 1 probe...\n@[\n  main+4\n]: 3\n", Some(Format::Stacks)),
+            (b"\n      a`f+0x1\n      a`g\n       3\n", Some(Format::Stacks)),
+            (b"goroutine profile: total 6\n5 @ 0x47\n", Some(Format::LegacyPprof)),
+            (b"\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\x27\x10", Some(Format::LegacyPprof)),
+            (b"my $n = 20;\nsay fib 20\nsay fib 21\n", Some(Format::Raku)),
+            (b"#!/usr/bin/env raku\nexit 1\n", Some(Format::Raku)),
+            (b"FLR\0\0\x02\0\x01", Some(Format::FlightRecording)),
+            (b"desc: (none)\ncmd: ./a 1\ntime_unit: i\n", Some(Format::Massif)),
+            (br#"{"dhatFileVersion":2,"mode":"heap"}"#, Some(Format::Dhat)),
+            (b"\xfb\xa9\x03\xfa\x01~\xe9\0\0\0\0", Some(Format::CProfile)),
+            (b"v 10400 3\nX ./app\nI 1000 5\ns 4 main\n", Some(Format::Heaptrack)),
+            (b"Chapter 1\nPage 2\nThe end\n", None),
+            (b"main 3\nidle 1\n", Some(Format::Folded)),
             (b"PERFILE2\x68\0", Some(Format::PerfData)),
             (b"\x28\xb5\x2f\xfd\0", Some(Format::Compressed("zstd -dc"))),
             (b"\x0a\x04\x08\x01\x10\x02\x0a\x04\x08\x03", Some(Format::Pprof)),

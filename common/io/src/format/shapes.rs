@@ -72,9 +72,110 @@ pub fn is_span_list(lines: &Lines<'_>) -> bool {
     })
 }
 
+/// Much text has lines that end in a number, so some line must also have a stack's look.
 pub fn is_folded(lines: &Lines<'_>) -> bool {
-    lines.mostly(|line| {
+    fn stack_of(line: &str) -> Option<&str> {
         let is_padded = line.starts_with(' ') || line.contains("   ");
-        !is_padded && line.trim_end().rsplit_once(' ').is_some_and(|(_, count)| is_decimal(count))
+        let (stack, count) = line.trim_end().rsplit_once(' ')?;
+        (!is_padded && is_decimal(count)).then_some(stack)
+    }
+    let is_name = |stack: &str| !stack.contains(' ') && !is_decimal(stack);
+    let mut stacks = lines.lines.iter().map(|line| stack_of(line));
+    lines.mostly(|line| stack_of(line).is_some())
+        && (stacks.clone().flatten().any(|stack| stack.contains(';'))
+            || stacks.all(|stack| stack.is_some_and(is_name)))
+}
+
+pub fn is_dtrace(lines: &Lines<'_>) -> bool {
+    let is_count = |line: &str| line.trim().parse::<u64>().is_ok();
+    let is_frame = |line: &str| line.starts_with([' ', '\t']) && line.contains('`');
+    lines.lines.iter().any(|line| is_frame(line)) && lines.mostly(|it| is_frame(it) || is_count(it))
+}
+
+/// Perl has `my $` too, so a line must have a word that it lacks, or be typical of short scripts.
+pub fn is_raku(lines: &Lines<'_>) -> bool {
+    const OPENINGS: [&str; 8] =
+        ["say ", "multi ", "unit ", "grammar ", "sub MAIN", "for ^", "has $.", "has $!"];
+    let is_raku = |line: &str| {
+        OPENINGS.iter().any(|opening| line.starts_with(opening))
+            || line.contains(".say")
+            || line.contains("; say ")
+            || line.contains(" -> $")
+            || line.starts_with("sub ") && line.contains("($") && line.contains('{')
+    };
+    !lines.text.contains("use strict") && lines.lines.iter().any(|line| is_raku(line.trim_start()))
+}
+
+/// The lines that `head` opens with, without blank ones and comments.
+fn first_lines(head: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    let lines = head.split(|&byte| byte == b'\n' || byte == b'\r').map(<[u8]>::trim_ascii);
+    lines.filter(|line| !line.is_empty() && !line.starts_with(b"#"))
+}
+
+fn has(line: &[u8], text: &str) -> bool {
+    memchr::memmem::find(line, text.as_bytes()).is_some()
+}
+
+pub fn has_tagged_spans(head: &[u8]) -> bool {
+    has(head, "profpipe-spans\tbegin\t")
+}
+
+pub fn declares_raku(head: &[u8]) -> bool {
+    let first = head.split(|&byte| byte == b'\n').next().unwrap_or(head);
+    first.starts_with(b"#!") && (has(first, "raku") || has(first, "perl6"))
+        || first_lines(head).next().is_some_and(|line| line.starts_with(b"use v6"))
+}
+
+/// Whether one of the `key: value` lines that `head` opens with has this key.
+fn has_header_key(head: &[u8], wanted: &str) -> bool {
+    let is_key = |key: &&[u8]| key.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'_');
+    let keys = first_lines(head).map_while(|line| Some(&line[..memchr::memchr(b':', line)?]));
+    keys.take_while(is_key).any(|key| key == wanted.as_bytes())
+}
+
+pub fn is_callgrind(head: &[u8]) -> bool {
+    has_header_key(head, "events") && first_lines(head).any(|line| line.starts_with(b"fn="))
+}
+
+pub fn is_massif(head: &[u8]) -> bool {
+    head.starts_with(b"desc:") && has_header_key(head, "time_unit")
+}
+
+/// A map's entry that goes on after its first line.
+pub fn is_bpftrace(head: &[u8]) -> bool {
+    let mut lines = first_lines(head);
+    lines.any(|line| line.starts_with(b"@") && (line.ends_with(b"[") || line.ends_with(b",")))
+        && lines.any(|line| line.starts_with(b"]:") || line.starts_with(b","))
+}
+
+/// The words 0 and 3, of either size and byte order.
+pub fn is_cpu_profile(head: &[u8]) -> bool {
+    let (small, large) = (3_u32, 3_u64);
+    let threes: [&[u8]; 4] =
+        [&small.to_le_bytes(), &small.to_be_bytes(), &large.to_le_bytes(), &large.to_be_bytes()];
+    threes.iter().any(|three| {
+        head.strip_prefix(&[0; 8][..three.len()]).is_some_and(|it| it.starts_with(three))
     })
+}
+
+pub fn is_go_count(head: &[u8]) -> bool {
+    let first = first_lines(head).next().unwrap_or(head);
+    let mut words = first.split(|&byte| byte == b' ').skip(1);
+    words.next() == Some(b"profile:") && words.next() == Some(b"total")
+}
+
+/// A dictionary in Python's marshal format, whose first key is a tuple of three.
+pub fn is_cprofile(head: &[u8]) -> bool {
+    const IS_SHARED: u8 = 0x80;
+    matches!(*head, [dictionary, tuple, 3, ..]
+        if dictionary & !IS_SHARED == b'{' && b"()".contains(&(tuple & !IS_SHARED)))
+}
+
+/// `v VERSION FORMAT`, and then the program.
+pub fn is_heaptrack(head: &[u8]) -> bool {
+    let mut lines = first_lines(head);
+    let versions = lines.next().and_then(|line| line.strip_prefix(b"v "));
+    versions.is_some_and(|it| {
+        it.len() >= 5 && it.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b' ')
+    }) && lines.next().is_some_and(|line| matches!(line, [b'X' | b'x' | b'I', b' ', ..]))
 }

@@ -1,0 +1,65 @@
+use crate::support::{Scratch, rows, says};
+
+fn scratch() -> Scratch {
+    let s = Scratch::new();
+    s.ok("for file in $FIXTURES/formats/*.legacy; do cp $file $(basename $file .legacy); done");
+    s
+}
+
+/// A block of 1 MiB is sampled at a rate of 512 KiB with a chance of 1 - exp(-2), which is 0.8647.
+#[test]
+fn each_form_has_its_columns_and_its_scale() {
+    let s = scratch();
+    for (file, column, row, value) in [
+        ("cpu", "cpu", "bakery+0x1120", 70_000_000),
+        ("heap", "inuse_space", "my bakery+0x1120", 1_212_696),
+        ("heap", "alloc_objects", "my bakery+0x1140", 2305),
+        ("jemalloc", "inuse_space", "bakery+0x1120", 1_212_696),
+        ("mutex", "delay", "main.bake", 10_000),
+        ("mutex", "contentions", "main.bake", 15),
+        ("goroutine", "goroutine", "main.wait", 6),
+    ] {
+        let top = s.top(&format!(
+            "gperftools-import {file} | pprof-top --by address --sample-type {column}"
+        ));
+        let found = top.iter().find(|(name, _)| name.contains(row)).map(|(_, values)| values.0);
+        assert_eq!(found, Some(value), "{file} {top:?}");
+        s.fails(&format!("pprof-top {file}"), &["gperftools-import"]);
+    }
+    assert_eq!(
+        s.top("gperftools-import goroutine | pprof-top --by label:shift"),
+        rows(&[("night", 6, 6)])
+    );
+}
+
+#[test]
+fn words_of_any_size_and_order_are_read_and_only_a_handlers_frame_is_dropped() {
+    let stacks = |words: &[u32]| {
+        let all = [&[0, 3, 0, 1000, 0], words, &[0, 1, 0]].concat();
+        let file: Vec<u8> = all.into_iter().flat_map(u32::to_be_bytes).collect();
+        let top =
+            Scratch::with(&[("p", &file)]).top("gperftools-import p | pprof-top --by address");
+        top.into_keys().collect::<Vec<String>>().join(" ")
+    };
+    assert_eq!(stacks(&[1, 2, 0x10, 0x51, 1, 2, 0x20, 0x51]), "0x10 0x20 0x50");
+    assert_eq!(
+        stacks(&[1, 3, 0x10, 0x91, 0x51, 1, 3, 0x900000, 0x91, 0x61]),
+        "0x10 0x50 0x60 0x900000"
+    );
+}
+
+#[test]
+fn a_cut_profile_never_passes_as_whole() {
+    let s = scratch();
+    for (source, words) in [
+        ("head -c 60 cpu", "inside a record"),
+        ("head -c 72 cpu", "no trailer"),
+        ("head -n 2 heap", "less than the first line"),
+        ("head -n 4 jemalloc", "has no counts"),
+        ("grep -v cycles mutex", "cycles/second"),
+        ("cat heap heap", "line 8: a second profile"),
+    ] {
+        s.fails(&format!("{source} | gperftools-import | pprof-check --max-total 0"), &[words]);
+    }
+    says(&s.run("echo '--- threadz 1 ---' | gperftools-import > p").stderr, &["go tool pprof"]);
+}

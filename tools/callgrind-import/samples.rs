@@ -1,0 +1,142 @@
+//! Writes the stacks of a part as samples.
+
+use foldhash::HashMap;
+use profpipe_convert::Import;
+use profpipe_io::Result;
+use profpipe_stream::{
+    Header, Id, IdMap, Label, Line, Location, LocationId, Mapping, Profile, Sample, Symbolized,
+    ValueType, keys, lossy,
+};
+
+use crate::accuracy::Accuracy;
+use crate::components::Shape;
+use crate::flow;
+use crate::graph::{Creator, Description, Graph, NodeId, Site, overflow};
+use crate::names::{NameId, Names};
+use crate::paths::{PathId, Paths, Step};
+use crate::shares::sum;
+
+/// The frame that stands for calls in a cycle that are not known.
+const GAP: &str = "(recursion)";
+
+struct Part<'a> {
+    graph: &'a Graph,
+    names: &'a Names,
+    shape: Shape,
+    paths: Paths,
+    locations: HashMap<Site, LocationId>,
+    by_call: Vec<Option<LocationId>>,
+    /// The callers that a root has in its name.
+    contexts: IdMap<NodeId, Vec<LocationId>>,
+}
+
+impl Part<'_> {
+    fn location(&mut self, profile: &mut Profile, site: Site) -> LocationId {
+        let (graph, names) = (self.graph, self.names);
+        let known =
+            |name: NameId| lossy(Some(names.bytes(name)).filter(|&it| it != b"???").unwrap_or(b""));
+        *self.locations.entry(site).or_insert_with(|| {
+            let name = lossy(graph.context(site.node, names).function);
+            let function = profile.named_function(&name, &known(site.file));
+            let object = known(graph.nodes[site.node.index()].object);
+            let mapping = (!object.is_empty()).then(|| {
+                let symbolized = Symbolized { functions: true, ..Symbolized::default() };
+                let file = profile.string(&object);
+                profile.mapping(Mapping { file, symbolized, ..Mapping::default() })
+            });
+            let lines = [Line::new(function, site.line.into())].into();
+            profile.location(Location { mapping, lines, ..Location::default() })
+        })
+    }
+
+    /// Adds the frames above the last function of `path`, the nearest first.
+    fn push_callers(&mut self, profile: &mut Profile, path: PathId, stack: &mut Vec<LocationId>) {
+        let paths = std::mem::take(&mut self.paths);
+        for (step, node) in paths.steps(path) {
+            match step {
+                Step::Call(_, call) => {
+                    let known = self.by_call[call];
+                    let site = self.shape.calls[call].site;
+                    let location = known.unwrap_or_else(|| self.location(profile, site));
+                    stack.push(*self.by_call[call].insert(location));
+                }
+                Step::Gap(before) => {
+                    let node = paths.last_node(before);
+                    let site = Site { node, file: self.graph.nodes[node.index()].file, line: 0 };
+                    stack.extend([profile.frame(GAP, "", 0), self.location(profile, site)]);
+                }
+                Step::Root => {
+                    if self.contexts.get(node).is_none() {
+                        let callers = self.graph.context(node, self.names).callers;
+                        let frames = callers.iter().map(|name| profile.frame(&lossy(name), "", 0));
+                        self.contexts.insert(node, frames.collect());
+                    }
+                    stack.extend(self.contexts.get(node).into_iter().flatten());
+                }
+            }
+        }
+        self.paths = paths;
+    }
+}
+
+fn header_of(description: &Description) -> Header {
+    let mut header =
+        Header::new(description.events.iter().map(|name| ValueType::new(name, "count")));
+    header.default_sample_type.clone_from(&description.events[0]);
+    header.comments.extend(Some(description.command.clone()).filter(|it| !it.is_empty()));
+    header
+}
+
+pub fn write(
+    graph: &Graph,
+    names: &Names,
+    import: &mut Import,
+    accuracy: &mut Accuracy,
+) -> Result<()> {
+    let description = &graph.description;
+    import.begin(header_of(description))?;
+    let shape = Shape::of(graph, names);
+    let by_call = vec![None; shape.calls.len()];
+    let (paths, locations, contexts) = Default::default();
+    let mut part = Part { graph, names, shape, paths, locations, by_call, contexts };
+
+    // Each is a path, a line's row, an event and a cost.
+    let mut costs: Vec<(PathId, usize, usize, i64)> = Vec::new();
+    for event in 0..description.events.len() {
+        let own = graph.own.of_event(event);
+        i64::try_from(sum(own.iter().map(|cost| cost.unsigned_abs()))).map_err(|_| overflow())?;
+        let leaves = flow::leaves(&part.shape, &mut part.paths, own, graph.calls.of_event(event));
+        if event == 0 {
+            accuracy.count_estimated(&part.shape, own);
+            if description.creator == Creator::Callgrind {
+                accuracy.check_cycles(graph, names, &part.shape, &part.paths, &leaves);
+            }
+        }
+        costs.extend(leaves.iter().map(|it| (it.path, it.row, event, it.cost.cast_signed())));
+        // Memory that a function has given back is not divided among its callers.
+        for (row, &cost) in own.iter().enumerate().filter(|&(_, &cost)| cost < 0) {
+            costs.push((part.paths.extend(Step::Root, graph.own.keys[row].node), row, event, cost));
+        }
+    }
+    costs.sort_unstable();
+
+    let mut sample = Sample::default();
+    for (key, text) in [(keys::PID, &description.pid), (keys::TID, &description.thread)] {
+        if !text.is_empty() {
+            sample.labels.push(Label::text(key, import.profile.string(text)));
+        }
+    }
+    for of_path in costs.chunk_by(|one, other| one.0 == other.0) {
+        sample.stack.clear();
+        sample.stack.push(LocationId::default());
+        part.push_callers(&mut import.profile, of_path[0].0, &mut sample.stack);
+        for of_line in of_path.chunk_by(|one, other| one.1 == other.1) {
+            sample.stack[0] = part.location(&mut import.profile, graph.own.keys[of_line[0].1]);
+            sample.values.clear();
+            sample.values.resize(description.events.len(), 0);
+            of_line.iter().for_each(|&(_, _, event, cost)| sample.values[event] += cost);
+            import.sample(&sample)?;
+        }
+    }
+    Ok(())
+}

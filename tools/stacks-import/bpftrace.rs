@@ -1,0 +1,233 @@
+//! The maps that bpftrace prints. A stack is a key that has a line for each frame:
+//!
+//! ```text
+//! @[
+//!     vfs_read+153           the first key, leaf first
+//!     ksys_read+103
+//! ,
+//!     read+13                the second key
+//!     main+12
+//! , bakery]: 25              a key that is no stack, and the value
+//! ```
+
+use foldhash::HashSet;
+use indexmap::IndexMap;
+use profpipe_convert::Import;
+use profpipe_io::{Error, Result, note, plural, warn, warn_incomplete};
+use profpipe_stream::{LocationId, Profile, Sample};
+
+use crate::Dialect;
+use crate::frames::{Frame, address, check_depth, count, key_labels, without_offset};
+
+/// How the outermost function of a kernel stack begins, on x86-64 and on aarch64.
+const KERNEL_ROOTS: [&str; 10] = [
+    "entry_SYS",
+    "entry_INT80",
+    "asm_",
+    "ret_from_",
+    "secondary_startup",
+    "common_startup",
+    "el0_",
+    "el0t_",
+    "__primary_switched",
+    "__secondary_switched",
+];
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Space {
+    Kernel,
+    #[default]
+    User,
+}
+
+#[derive(Default)]
+struct Stack {
+    space: Space,
+    frames: Vec<LocationId>,
+}
+
+/// An entry whose `]:` has not come yet.
+#[derive(Default)]
+struct Entry {
+    map: String,
+    stacks: Vec<Stack>,
+    keys: Vec<String>,
+}
+
+#[derive(Default)]
+struct Map {
+    samples: Vec<Sample>,
+    has_stacks: bool,
+    /// The first value that is not a number.
+    other_value: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Maps {
+    wanted: Option<String>,
+    maps: IndexMap<String, Map>,
+    entry: Option<Entry>,
+    skipped_lines: u64,
+}
+
+/// Splits `@name[rest` into `@name` and `rest`.
+fn split_name(line: &str) -> Option<(&str, &str)> {
+    let (name, rest) = line.trim_start_matches("^C").split_once('[')?;
+    let is_name = name.strip_prefix('@')?.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_name.then_some((name, rest))
+}
+
+pub fn opens_entry(line: &str) -> bool {
+    split_name(line).is_some()
+}
+
+/// Reads `main+27`, `0x55d4`, `55d4c3a0120b main+27 (/bin/app)` or `main+27@main.c:12`.
+fn frame(line: &str) -> (Frame<'_>, Space) {
+    let mut frame = Frame { symbol: line, ..Frame::default() };
+    let mut at = address(line);
+    if let Some((first, rest)) = line.split_once(' ')
+        && first.bytes().any(|byte| byte.is_ascii_digit())
+        && let Ok(first) = u64::from_str_radix(first, 16)
+    {
+        at = Some(first);
+        let with_object = rest.strip_suffix(')').and_then(|rest| {
+            let start = rest.rfind(" (/").or_else(|| rest.rfind(" (["))?;
+            Some((&rest[..start], &rest[start + 2..]))
+        });
+        (frame.symbol, frame.object) = with_object.unwrap_or((rest, ""));
+    }
+    if let Some((symbol, source)) = frame.symbol.rsplit_once('@')
+        && let Some(placed) = (Frame { symbol, ..frame }).at_source(source)
+    {
+        frame = placed;
+    }
+    frame.symbol = without_offset(frame.symbol.trim_start_matches("[inlined] "));
+    let is_kernels = at.is_some_and(|address| address >= 1 << 63)
+        || KERNEL_ROOTS.iter().any(|root| frame.symbol.starts_with(root));
+    (frame, if is_kernels { Space::Kernel } else { Space::User })
+}
+
+impl Entry {
+    /// Takes the keys on a line that has no frame. An empty one is a stack.
+    fn add_keys(&mut self, text: &str) {
+        let keys = text.split(", ").map(|key| key.trim_matches([',', ' ']));
+        self.keys.extend(keys.filter(|key| !key.is_empty()).map(str::to_owned));
+        self.stacks.push(Stack::default());
+    }
+
+    fn add_frame(&mut self, line: &str, profile: &mut Profile) -> Result<()> {
+        let (frame, space) = frame(line);
+        let Some(stack) = self.stacks.last_mut() else { return Ok(()) };
+        stack.space = space;
+        stack.frames.push(frame.intern(profile));
+        check_depth(stack.frames.len())
+    }
+}
+
+impl Maps {
+    pub fn new(wanted: Option<&str>) -> Self {
+        let wanted = wanted.map(|name| format!("@{}", name.trim_start_matches('@')));
+        Self { wanted, ..Self::default() }
+    }
+
+    /// Takes a line of `entry` that has keys, and may end it.
+    fn keys_line(&mut self, mut entry: Entry, text: &str, profile: &mut Profile) -> Result<()> {
+        let Some((keys, value)) = text.rsplit_once("]:") else {
+            entry.add_keys(text);
+            self.entry = Some(entry);
+            return Ok(());
+        };
+        entry.add_keys(keys);
+        // The kernel's frames are the callees of the program's, whichever key comes first.
+        entry.stacks.sort_by_key(|stack| stack.space);
+        let stack: Vec<LocationId> = entry.stacks.into_iter().flat_map(|it| it.frames).collect();
+        check_depth(stack.len())?;
+        let map = self.maps.entry(entry.map).or_default();
+        map.has_stacks |= !stack.is_empty();
+        match count(value.trim_start())? {
+            Some(value) => {
+                let labels = key_labels(&entry.keys, profile);
+                map.samples.push(Sample { stack, values: vec![value], labels });
+            }
+            None => drop(map.other_value.get_or_insert_with(|| value.trim_start().to_owned())),
+        }
+        Ok(())
+    }
+
+    fn chosen(&self) -> Result<(&String, &Map)> {
+        let with_stacks: Vec<(&String, &Map)> =
+            self.maps.iter().filter(|(_, map)| map.has_stacks).collect();
+        let names: Vec<&str> = with_stacks.iter().map(|(name, _)| name.as_str()).collect();
+        let names = names.join(", ");
+        match (&self.wanted, &with_stacks[..]) {
+            (_, []) => Err(Error::new("no map has a stack in its keys")
+                .remedy("count by stack, as in: @[kstack, ustack, comm] = count();")),
+            (Some(wanted), _) => self.maps.get_key_value(wanted).ok_or_else(|| {
+                Error::new(format!("there is no map {wanted}; these have stacks: {names}"))
+            }),
+            (None, &[only]) => Ok(only),
+            (None, _) => Err(Error::new(format!("several maps have stacks: {names}"))
+                .remedy("choose one with --map")),
+        }
+    }
+}
+
+impl Dialect for Maps {
+    fn line(&mut self, line: &str, import: &mut Import) -> Result<()> {
+        let (text, profile) = (line.trim_start(), &mut import.profile);
+        match (self.entry.take(), split_name(text)) {
+            (Some(_), Some(_)) => Err(Error::new("an entry begins before the last one has ended")),
+            (None, Some((name, rest))) => {
+                self.keys_line(Entry { map: name.to_owned(), ..Entry::default() }, rest, profile)
+            }
+            (Some(entry), None) if text.starts_with([',']) || text.starts_with("]:") => {
+                self.keys_line(entry, text, profile)
+            }
+            (Some(mut entry), None) => {
+                if !text.is_empty() {
+                    entry.add_frame(text, profile)?;
+                }
+                self.entry = Some(entry);
+                Ok(())
+            }
+            (None, None) if text.starts_with("Lost ") && text.ends_with(" events") => {
+                warn_incomplete(&mut profile.header, format!("bpftrace said: {text}"));
+                Ok(())
+            }
+            (None, None) => {
+                self.skipped_lines += u64::from(!text.is_empty() && !text.starts_with("Attach"));
+                Ok(())
+            }
+        }
+    }
+
+    fn finish(self: Box<Self>, file: &str, import: &mut Import) -> Result<()> {
+        if self.entry.is_some() {
+            return Err(Error::new("it is cut short: the last entry has no value"));
+        }
+        let (name, map) = self.chosen()?;
+        if let Some(value) = &map.other_value {
+            let value = if value.is_empty() { "a histogram" } else { value };
+            return Err(Error::new(format!("a value of {name} is not one number: {value}"))
+                .remedy("aggregate with count() or sum()"));
+        }
+        let others = self.maps.keys().filter(|&other| other != name && self.wanted.is_none());
+        let others: Vec<&str> = others.map(String::as_str).collect();
+        if !others.is_empty() {
+            note(format!("{file}: skipped maps that have no stacks: {}", others.join(", ")));
+        }
+        if self.skipped_lines > 0 {
+            note(format!("{file}: skipped {} of other output", plural(self.skipped_lines, "line")));
+        }
+        // bpftrace prints a map in the order of its values, so a fall shows another printing.
+        let mut seen = HashSet::default();
+        let repeats = map.samples.iter().any(|it| !seen.insert((&it.stack, &it.labels)));
+        if repeats && !map.samples.is_sorted_by_key(|sample| sample.values[0]) {
+            warn(format!(
+                "{file}: {name} is printed more than once, and all is added up; that counts twice \
+                 unless the script clears the map after it prints"
+            ));
+        }
+        map.samples.iter().try_for_each(|sample| import.sample(sample))
+    }
+}
