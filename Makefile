@@ -12,7 +12,7 @@ export PATH := $(BIN):$(PATH)
 SHELL := bash
 .SHELLFLAGS := -eo pipefail -c
 
-.PHONY: build demo test test-compat test-peers test-moonbit test-spark fuzz lint man bench install uninstall dist need-data
+.PHONY: build demo test test-compat test-peers test-moonbit test-aarch64 test-spark fuzz lint man bench install uninstall dist need-data
 
 build:
 	$(CARGO) build --release --locked $(FEATURES)
@@ -25,7 +25,7 @@ demo:
 	perf-import fixtures/perf/json.perf.gz | demangle | pprof-top -n 10
 
 # Our own crates are tested with overflow checks. The dependencies are those of `make build`.
-test test-peers test-moonbit test-compat: export CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS = true
+test test-peers test-moonbit test-aarch64 test-compat: export CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS = true
 
 test:
 	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
@@ -40,6 +40,10 @@ test-peers: need-data
 test-moonbit: need-data
 	tests/install-peers.sh moonc
 	$(CARGO) test --release --locked --test moonbit -- --test-threads 1
+
+test-aarch64:
+	tests/aarch64/install.sh $(TARGET)/aarch64
+	tests/aarch64/run.sh $(TARGET)/aarch64
 
 test-spark:
 	tests/install-peers.sh spark-submit

@@ -28,7 +28,8 @@ fn the_examples_run() {
         ("loader.cjs", &LOADER),
         ("offcpu.folded", &"main;read 1200\n"),
     ]);
-    s.ok(&format!("{PROGRAMS}; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json; cd $FIXTURES/moonbit
+    s.ok(&format!("{PROGRAMS}; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json
+        node --cpu-prof --cpu-prof-name app.cpuprofile -e 1; cd $FIXTURES/moonbit
         cp spans.wasm.release.wasm $OLDPWD/app.wasm; cp spans.wasm-gc.release.wasm $OLDPWD/app.gc.wasm; cp timed.js.release.js $OLDPWD/app.js
         gzip -dc oven.js.release.js.gz > $OLDPWD/oven.js; cd $OLDPWD; cp $FIXTURES/formats/bpftrace.stacks stacks.txt
         mkdir -p module/cmd/oven kept/js/release/build/cmd/oven; touch module/moon.mod
@@ -95,6 +96,11 @@ fn the_examples_run() {
             let mut terminal = crate::support::terminal::Terminal::start(&s, command);
             assert_eq!(terminal.shows(&["total"]).press("q").ends(), Some(0));
         } else {
+            let _server = command.contains("SERVER_PID").then(|| {
+                let server = Job::start(&s, "echo $$ > pid; touch started; exec ./server");
+                wait_until(|| s.path("started").exists());
+                server
+            });
             run(&s, command);
         }
     }

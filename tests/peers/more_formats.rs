@@ -16,13 +16,7 @@ fn every_reference_file_has_its_total_and_its_top_leaf() {
             "{tool}-import {}/{file} | pprof-top --sample-type {column} --json",
             folder.display()
         ));
-        // jeprof rounds each of its three stacks in another way.
-        let slack = if file.contains("jemalloc") { 3 } else { 0 };
-        assert!(
-            report["total"].as_i64().unwrap().abs_diff(total.parse().unwrap()) <= slack,
-            "{row}: {}",
-            report["total"]
-        );
+        assert_eq!(report["total"].to_string(), total, "{row}");
         if !leaf.is_empty() {
             let top = &report["rows"][0];
             assert_eq!(
@@ -65,8 +59,13 @@ fn own_costs_of_real_programs_are_callgrind_annotates() {
         s.ok(&format!("valgrind -q --tool=callgrind --callgrind-out-file=c {program}"));
         let (ours, theirs) = (s.top("callgrind-import c | pprof-top"), annotated(&s, ""));
         assert!(theirs.len() > 200);
-        for (name, (own, _)) in theirs.into_iter().filter(|(_, costs)| costs.0 > 0) {
-            assert_eq!(ours[&name].0, own, "{name}");
+        let total = |rows: &Rows| rows.values().map(|costs| costs.0).sum::<i64>();
+        assert_eq!(total(&ours), total(&theirs));
+        // A function with no symbol is a part of its object's row here.
+        for (name, (own, _)) in
+            theirs.iter().filter(|(name, costs)| costs.0 > 0 && !name.starts_with("0x"))
+        {
+            assert_eq!(ours[name].0, *own, "{name}");
         }
     }
 }

@@ -25,7 +25,7 @@ fn own_costs_and_the_costs_of_calls_are_the_files() {
     let lines = s.top(&format!("{IMPORT} | pprof-top --by line"));
     let at = ["knead dough.c:3", "knead mix.h:40", "main bakery.c:22"].map(|line| lines[line]);
     assert_eq!(at, [(600, 600), (300, 300), (0, 820)]);
-    says(&s.succeeds(&format!("{IMPORT} > p")).stderr, &["5.0% of Ir", "--separate-callers"]);
+    assert_eq!(s.succeeds(&format!("{IMPORT} > p")).stderr, "");
 }
 
 #[test]
@@ -38,8 +38,12 @@ fn contexts_give_the_stacks_that_proportions_would_miss() {
         call("c'b'main", 10),
         call("d'c'a'main", 30)
     );
-    let ran = Scratch::with(&[("c", &text)]).succeeds("callgrind-import c | folded-export");
+    let s = Scratch::with(&[("c", &text)]);
+    let ran = s.succeeds("callgrind-import c | folded-export");
     assert_eq!((&*ran.stdout, &*ran.stderr), ("main;a;c;d 30\nmain;b;c 10\n", ""));
+    let ran = s.succeeds("sed \"s/'.*//\" c | callgrind-import | folded-export");
+    says(&ran.stdout, &["a;c;d 2", "b;c;d "]);
+    says(&ran.stderr, &["100.0% of Ir", "--separate-callers"]);
 }
 
 #[test]
@@ -57,6 +61,24 @@ fn parts_add_up_and_damage_is_refused() {
         s.fails(&format!("(cat c | {edit}\n) | callgrind-import | pprof-top"), &[words]);
     }
     s.fails("folded-import c > p", &["callgrind-import"]);
+}
+
+#[test]
+fn a_file_of_cachegrind_must_end_with_its_summary() {
+    let whole =
+        "desc: I1 cache: 32768 B\ncmd: ./app\nevents: Ir\nfl=a.c\nfn=f\n1 5\n2 7\nsummary: 12\n";
+    let s = Scratch::with(&[("c", &whole)]);
+    assert_eq!(s.ok("callgrind-import c | folded-export"), "f 12\n");
+    s.fails("head -n 6 c | callgrind-import | pprof-top", &["cut short"]);
+    s.fails("sed 6d c | callgrind-import | pprof-top", &["add up to 7"]);
+}
+
+#[test]
+fn stripped_code_that_has_only_moved_passes_a_gate() {
+    let at =
+        |address: &str| format!("events: Ir\nob=/srv/app\nfn=0x000000000000{address}\n0 500\n");
+    let s = Scratch::with(&[("old", &at("1139")), ("new", &at("1146"))]);
+    s.ok("pprof-diff <(callgrind-import old) <(callgrind-import new) | pprof-check --max-increase 1%");
 }
 
 /// The file that callgrind would write for these stacks, root first, and their true flat and cum.

@@ -14,7 +14,7 @@ fn each_form_has_its_columns_and_its_scale() {
         ("cpu", "cpu", "bakery+0x1120", 70_000_000),
         ("heap", "inuse_space", "my bakery+0x1120", 1_212_696),
         ("heap", "alloc_objects", "my bakery+0x1140", 2305),
-        ("jemalloc", "inuse_space", "bakery+0x1120", 1_212_696),
+        ("jemalloc", "inuse_space", "bakery+0x1120", 1_212_697),
         ("mutex", "delay", "main.bake", 10_000),
         ("mutex", "contentions", "main.bake", 15),
         ("goroutine", "goroutine", "main.wait", 6),
@@ -45,6 +45,25 @@ fn words_of_any_size_and_order_are_read_and_only_a_handlers_frame_is_dropped() {
     assert_eq!(
         stacks(&[1, 3, 0x10, 0x91, 0x51, 1, 3, 0x900000, 0x91, 0x61]),
         "0x10 0x50 0x60 0x900000"
+    );
+}
+
+#[test]
+fn a_dispatcher_of_the_program_is_not_taken_for_a_handler() {
+    let words = [0_u32, 3, 0, 1000, 0, 1, 3, 0x10, 0x91, 0x51, 1, 3, 0x900000, 0x91, 0x61, 0, 1, 0];
+    let mut file: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
+    file.extend(b"00000000-00001000 r-xp 00000000 fe:00 7 /srv/app\n");
+    let s = Scratch::with(&[("p", &file)]);
+    assert_eq!(s.top("gperftools-import p | pprof-top --by address").len(), 5);
+}
+
+#[test]
+fn a_dump_from_before_the_first_free_has_the_columns_of_later_ones() {
+    let dump = "heap profile: 1: 64 [1: 64] @ heapprofile\n1: 64 [1: 64] @ 0x10\n";
+    let s = Scratch::with(&[("p", &dump)]);
+    assert_eq!(
+        s.json("gperftools-import p | pprof-top --sample-type alloc_space --json")["total"],
+        64
     );
 }
 

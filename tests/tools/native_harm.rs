@@ -2,7 +2,7 @@
 
 use crate::native_alloc::built;
 use crate::native_heap::assert_leaves;
-use crate::support::{Job, Scratch, says, wait_until};
+use crate::support::{FRAME_LAYOUTS, Job, Scratch, says, wait_until};
 
 #[test]
 fn a_walk_stops_at_the_end_of_a_switched_stack() {
@@ -13,8 +13,14 @@ fn a_walk_stops_at_the_end_of_a_switched_stack() {
         __attribute__((noipa, used)) void task(void) { sink = malloc(10); }
         __attribute__((noipa)) void enter(char *top) {
             volatile char frame[512] = {0};
+        #ifdef __aarch64__
+            register char *first __asm__("x0") = top;
+            __asm__ volatile("mov x19, sp; mov sp, %0; bl task; mov sp, x19"
+                : "+r"(first) : : "x1", "x2", "x3", "x19", "x30", "memory");
+        #else
             __asm__ volatile("mov %%rsp, %%rbx; mov %0, %%rsp; call task; mov %%rbx, %%rsp"
                 : "+D"(top) : : "rax", "rbx", "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "memory");
+        #endif
         }
         int main(void) {
             char *stack = mmap(NULL, 1 << 17, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -38,7 +44,7 @@ fn stacks_that_differ_only_in_their_outer_frames_are_told_apart() {
         STEP(right, middle(n))
         int main(void) { for (int i = 0; i < 300; i++) (i % 3 ? left : right)(1 + i / 150); }";
     let s = Scratch::with(&[("a.c", &source)]);
-    for flags in ["", "-fno-omit-frame-pointer"] {
+    for flags in FRAME_LAYOUTS {
         s.ok(&format!("cc -O2 {flags} a.c -o app; native-alloc -o p ./app"));
         says(
             &s.ok("folded-export p"),
@@ -80,6 +86,24 @@ fn what_cannot_be_followed_marks_the_profile() {
     s.ok("native-alloc -- sh -c './missing; env ./dynamic; true' | pprof-check --max-total 1GB");
 }
 
+#[test]
+fn a_child_whose_main_thread_has_ended_still_runs() {
+    let source = r#"#include <fcntl.h>
+        #include <pthread.h>
+        #include <unistd.h>
+        int ready[2];
+        void *rest(void *first) { pthread_join((pthread_t)first, 0); close(ready[1]); _exit(open("gate", O_RDONLY)); }
+        int main(void) {
+            pthread_t thread;
+            if (pipe(ready) || fork()) { close(ready[1]); return read(ready[0], &thread, 1); }
+            close(1), close(2), pthread_create(&thread, 0, rest, (void *)pthread_self()), pthread_exit(0);
+        }"#;
+    let s = Scratch::with(&[("a.c", &source)]);
+    let ran =
+        s.succeeds("cc -pthread a.c -o app; mkfifo gate; native-alloc -o p ./app; echo -n > gate");
+    says(&ran.stderr, &["left processes running"]);
+}
+
 const HOST: &str = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <stdlib.h>
     __attribute__((noipa)) void *lend(void) { return (char *)malloc(7777) + 1; }
     int main(void) {
@@ -106,11 +130,35 @@ fn a_plugin_is_counted_whichever_allocator_it_binds_to() {
 fn an_exception_passes_a_hooked_function_that_begins_with_a_call() {
     let source = r#"extern "C" void *refuse() { throw 7; }
         extern "C" void *take(unsigned long);
+        #ifdef __aarch64__
+        asm(".globl take; .type take, %function; take: .cfi_startproc; str x30, [sp, -16]!;"
+            ".cfi_def_cfa_offset 16; .cfi_offset 30, -16; bl refuse; ldr x30, [sp], 16;"
+            ".cfi_def_cfa_offset 0; .cfi_restore 30; ret; .cfi_endproc; .size take, . - take");
+        #else
         asm(".globl take; .type take, @function; take: .cfi_startproc; push %rax; .cfi_def_cfa_offset 16;"
             "call refuse; pop %rcx; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size take, . - take");
+        #endif
         int main() { try { take(5); } catch (int number) { return number; } }"#;
     let s = Scratch::with(&[("a.cpp", &source)]);
     assert_eq!(s.run("c++ a.cpp -o app; native-alloc --alloc-fn take -o p ./app").status, 7);
+}
+
+#[test]
+fn a_function_that_loops_to_its_first_instruction_is_not_hooked() {
+    // Each turn would nest the hook's frame, until the stack overflows.
+    let source = r#"void *take(long);
+        #ifdef __aarch64__
+        #define BODY "1: subs x0, x0, 1; b.ne 1b; ret;"
+        #else
+        #define BODY "1: sub $1, %rdi; nop; nop; jne 1b; mov %rdi, %rax; ret;"
+        #endif
+        asm(".globl take; .type take, %function; take:" BODY ".size take, . - take");
+        int main(void) { return take(1000000) != 0; }"#;
+    let s = Scratch::with(&[("a.c", &source)]);
+    let ran = s.run("cc a.c -o app; native-alloc --alloc-fn take -o p ./app");
+    assert!(ran.status < 128, "{ran:?}");
+    says(&ran.stderr, &["take"]);
+    s.fails("pprof-check --max-total 1GB p", &["p"]);
 }
 
 #[test]

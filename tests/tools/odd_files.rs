@@ -16,7 +16,7 @@ fn drop_frames_is_in_gos_dialect_and_a_bad_one_drops_nothing() {
     const DROP_FRAMES: u64 = 7;
     let run = |pattern: &str| {
         let profile = Pprof::new("samples/count").text(DROP_FRAMES, pattern).sample(
-            "main;f::{lambda#1}",
+            "main;f::{lambda()}",
             &[5],
             "",
         );
@@ -24,7 +24,7 @@ fn drop_frames_is_in_gos_dialect_and_a_bad_one_drops_nothing() {
     };
     assert_eq!(run(".*{lambda.*").stdout, "main 5\n");
     let ran = run("(f");
-    assert_eq!(ran.stdout, "main;f::{lambda#1} 5\n");
+    assert_eq!(ran.stdout, "main;f::{lambda()} 5\n");
     says(&ran.stderr, &["p: no frame is dropped", "(f"]);
 }
 

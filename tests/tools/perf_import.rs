@@ -236,7 +236,7 @@ fn a_text_that_is_cut_in_a_line_loses_its_last_sample_and_says_so() {
 #[test]
 fn text_that_is_mostly_something_else_is_refused() {
     let dtrace = "CPU ID FUNCTION:NAME\n\n              a`knead+0x1c\n              a`main+0x40\n              417\n";
-    Scratch::with(&[("t", &dtrace)]).fails("perf-import t > out", &["not the text of perf script"]);
+    Scratch::with(&[("t", &dtrace)]).fails("perf-import t > out", &["DTrace", "stacks-import"]);
 }
 
 #[test]

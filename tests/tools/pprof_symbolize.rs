@@ -108,3 +108,25 @@ fn minified_functions_get_their_names_back() {
         ["(anonymous a.ts:7:5) a.ts:7", "parse a.ts:3"]
     );
 }
+
+#[test]
+fn mach_o_gives_functions_and_its_dsym_gives_lines() {
+    let s = Scratch::new();
+    s.ok("cp $FIXTURES/mach-o/* .; gunzip *.gz; stacks-import arm64.txt -o p
+        sed 's/4C4C4487[^>]*/4C4C447E-5555-3144-A19C-6C9C3B14A6F4/; s/3c0/409/g; s/39c/3e0/g' arm64.txt | stacks-import -o x86");
+    for profile in ["p", "x86"] {
+        assert_eq!(
+            s.ok(&format!("pprof-symbolize --binary app {profile} | folded-export")),
+            "main;hot 9\n"
+        );
+    }
+    assert_eq!(s.ok("pprof-symbolize --binary stripped p | folded-export"), "[app];[app] 9\n");
+    s.fails("pprof-symbolize --binary stripped x86 | pprof-top", &["build id"]);
+
+    s.ok("mkdir -p app.dSYM/Contents/Resources/DWARF; mv dwarf app.dSYM/Contents/Resources/DWARF/app");
+    for arguments in ["--symfs . p", "--binary app p", "--binary app.dSYM p", "--binary app x86"] {
+        let lines = s.ok(&format!("pprof-symbolize {arguments} | pprof-top --by line"));
+        // These are llvm-symbolizer's.
+        says(&lines, &["mix ./inlined.c:6", "hot ./inlined.c:9", "main ./inlined.c:11"]);
+    }
+}

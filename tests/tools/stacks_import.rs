@@ -66,3 +66,26 @@ fn what_is_cut_or_is_no_count_is_refused() {
     }
     s.fails("head -n 9 sample | stacks-import | pprof-check --max-total 99", &["cut short"]);
 }
+
+#[test]
+fn what_bpftrace_prints_before_its_maps_is_no_sample_and_its_losses_count() {
+    let map = "@[\n    a+1\n]: 5\n";
+    let s = Scratch::with(&[
+        ("talks", &format!("start time\n 1234\n{map}")),
+        ("loses", &format!("Attaching 2 probes...\nLost 3 events\n{map}")),
+        ("grows", &format!("{map}{}", map.replace('5', "10"))),
+        ("prose", &"hello\nworld\n42\n"),
+    ]);
+    assert_eq!(s.ok("stacks-import talks | folded-export"), "a 5\n");
+    s.fails("stacks-import loses | pprof-check --max-total 9", &["Lost 3 events"]);
+    says(&s.succeeds("stacks-import grows > p").stderr, &["more than once"]);
+    s.fails("stacks-import prose > p", &["no stack"]);
+}
+
+#[test]
+fn a_kernel_stack_is_known_by_any_of_its_frames() {
+    let map =
+        "@[\n    read+1\n    main+2\n,\n    vfs_read+1\n    do_syscall_64+2\n    stub+3\n]: 5\n";
+    let folded = Scratch::with(&[("m", &map)]).ok("stacks-import m | folded-export");
+    assert_eq!(folded, "main;read;stub;do_syscall_64;vfs_read 5\n");
+}

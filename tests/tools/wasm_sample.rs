@@ -55,3 +55,17 @@ fn moonbit_frames_have_lines_and_stripped_ones_numbers() {
     says(&ran.stdout, &["wasm-function["]);
     says(&ran.stderr, &["--no-strip", "499500"]);
 }
+
+#[test]
+fn epochs_give_the_same_stacks_and_say_their_bias() {
+    for (export, expected) in
+        [("indirect", "indirect;left;work;spin"), ("catch", "catch;work;spin")]
+    {
+        assert_eq!(stacks(&format!("{export} --method epoch"))[0].0, expected);
+    }
+    let module = "$FIXTURES/moonbit/alloc.wasm.release.wasm";
+    let ran = Scratch::new()
+        .succeeds(&format!("wasm-sample --method epoch {module} | demangle | pprof-top"));
+    says(&ran.stdout, &["@bench/alloc.churn_points"]);
+    says(&ran.stderr, &["where a function or a loop begins"]);
+}

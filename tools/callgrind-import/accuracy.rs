@@ -5,7 +5,7 @@ use profpipe_analysis::SliceSet;
 use profpipe_io::{note, warn};
 use profpipe_stream::{Header, Id, lossy, typed_id};
 
-use crate::components::Shape;
+use crate::components::{CallIndex, Shape};
 use crate::flow::Leaf;
 use crate::graph::{Graph, NodeId};
 use crate::names::{Activation, Names};
@@ -48,21 +48,23 @@ impl Accuracy {
         }
     }
 
-    /// A function's stacks are settled if it has one chain of callers. They are also settled if it
-    /// calls nothing and each of its callers has one chain.
-    pub fn count_estimated(&mut self, shape: &Shape, own: &[i64]) {
+    /// A function's stacks are settled if it has one chain of callers. If it calls nothing, so are
+    /// those through each caller that has one chain.
+    pub fn count_estimated(&mut self, shape: &Shape, own: &[i64], calls: &[i64]) {
         let mut has_one_chain = vec![false; shape.incoming.len()];
-        for members in shape.components.iter().rev() {
-            for node in members.iter().map(|node| node.index()) {
-                let mut callers = shape.incoming[node].iter().map(|&it| shape.calls[it].site.node);
-                let all_have_one = callers.clone().all(|caller| has_one_chain[caller.index()]);
-                let first = callers.next();
-                has_one_chain[node] = all_have_one && callers.all(|caller| Some(caller) == first);
-                let cost = sum(shape.lines[node].iter().map(|&row| own[row].unsigned_abs()));
-                self.total += cost;
-                if !(has_one_chain[node] || all_have_one && shape.outgoing[node].is_empty()) {
-                    self.estimated += cost;
-                }
+        let caller_of = |call: &CallIndex| shape.calls[*call].site.node.index();
+        for node in shape.components.iter().rev().flatten().map(|node| node.index()) {
+            let incoming = &shape.incoming[node];
+            let unsettled = incoming.iter().filter(|call| !has_one_chain[caller_of(call)]);
+            let through_those = sum(unsettled.map(|&call| calls[call].unsigned_abs()));
+            let first = incoming.first().map(caller_of);
+            has_one_chain[node] = first.is_none_or(|first| has_one_chain[first])
+                && incoming.iter().all(|call| Some(caller_of(call)) == first);
+            let cost = sum(shape.lines[node].iter().map(|&row| own[row].unsigned_abs()));
+            self.total += cost;
+            if !has_one_chain[node] {
+                let is_leaf = shape.outgoing[node].is_empty();
+                self.estimated += if is_leaf { cost.min(through_those) } else { cost };
             }
         }
     }
@@ -96,7 +98,11 @@ impl Accuracy {
                 errors[function_of[site.node.index()]] -= i128::from(cost);
             }
         }
-        for node in shape.components.iter().filter(|members| members.len() > 1).flatten() {
+        // A function may come back through a shared callee, as its marked activation shows.
+        let is_recursive = |members: &&Vec<NodeId>| {
+            members.len() > 1 || shape.activations[members[0].index()] == Activation::Recursive
+        };
+        for node in shape.components.iter().filter(is_recursive).flatten() {
             let function = function_of[node.index()];
             let name = lossy(&functions[FunctionName::from_index(function)]).into_owned();
             *self.cum_errors.entry(name).or_default() += std::mem::take(&mut errors[function]);

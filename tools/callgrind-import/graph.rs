@@ -76,8 +76,18 @@ pub fn overflow() -> Error {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Creator {
     Callgrind,
-    #[default]
+    /// It gives its command and not its own name, and ends with `summary:`.
+    Cachegrind,
     Other,
+    #[default]
+    Unnamed,
+}
+
+impl Creator {
+    /// Whether a part always ends with its exact totals.
+    pub fn writes_totals(self) -> bool {
+        matches!(self, Self::Callgrind | Self::Cachegrind)
+    }
 }
 
 /// What the lines before a part's costs say. A later part keeps what it does not say again.
@@ -108,7 +118,7 @@ impl Graph {
         let name = names.bytes(self.nodes[node.index()].name);
         match self.description.creator {
             Creator::Callgrind => Context::of_valgrind(name),
-            Creator::Other => Context::plain(name),
+            Creator::Cachegrind | Creator::Other | Creator::Unnamed => Context::plain(name),
         }
     }
 

@@ -154,7 +154,19 @@ impl Parser {
                 description.creator = Creator::Callgrind;
             }
             b"creator" => description.creator = Creator::Other,
-            b"cmd" => description.command = text(value),
+            b"version" if description.creator == Creator::Unnamed => {
+                description.creator = Creator::Other;
+            }
+            b"cmd" => {
+                description.command = text(value);
+                if description.creator == Creator::Unnamed && description.events.is_empty() {
+                    description.creator = Creator::Cachegrind;
+                }
+            }
+            b"summary" if description.creator == Creator::Cachegrind => match self.progress {
+                Progress::Header => description.creator = Creator::Other,
+                Progress::Costs | Progress::Closed => self.check_totals(value)?,
+            },
             b"pid" => description.pid = text(value),
             b"thread" => description.thread = text(value),
             b"events" if words(value).count() > limits::SAMPLE_TYPES => {
@@ -172,14 +184,14 @@ impl Parser {
         Ok(())
     }
 
-    /// Other writers than callgrind round their costs, and so miss their own totals.
+    /// Other writers than Valgrind round their costs, and so miss their own totals.
     fn check_totals(&mut self, totals: &[u8]) -> Result<()> {
         self.progress = Progress::Closed;
         let description = &self.graph.description;
         for (index, (event, word)) in description.events.iter().zip(words(totals)).enumerate() {
             let sum: i128 = self.graph.own.of_event(index).iter().copied().map(i128::from).sum();
             let total = number(word)?;
-            if sum != i128::from(total) && description.creator == Creator::Callgrind {
+            if sum != i128::from(total) && description.creator.writes_totals() {
                 return Err(Error::new(format!(
                     "the file is damaged: its total of {event} is {total}, and its lines add up to {sum}"
                 )));
@@ -259,10 +271,9 @@ impl Parser {
         let description = self.graph.description.clone();
         if description.events.is_empty() {
             return Err(Error::new("it has no line `events:`, so it is no callgrind file")
-                .remedy("the file is empty until the program under Valgrind has ended"));
+                .remedy("Valgrind leaves its file empty until the program has ended, and for good with --separate-threads"));
         }
-        let lacks_totals =
-            description.creator == Creator::Callgrind && self.progress == Progress::Costs;
+        let lacks_totals = description.creator.writes_totals() && self.progress == Progress::Costs;
         if lacks_totals || self.pending_call.is_some() {
             return Err(Error::new("the file is cut short: it ends before its totals"));
         }

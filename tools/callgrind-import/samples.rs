@@ -37,15 +37,22 @@ impl Part<'_> {
             |name: NameId| lossy(Some(names.bytes(name)).filter(|&it| it != b"???").unwrap_or(b""));
         *self.locations.entry(site).or_insert_with(|| {
             let name = lossy(graph.context(site.node, names).function);
-            let function = profile.named_function(&name, &known(site.file));
             let object = known(graph.nodes[site.node.index()].object);
             let mapping = (!object.is_empty()).then(|| {
                 let symbolized = Symbolized { functions: true, ..Symbolized::default() };
                 let file = profile.string(&object);
                 profile.mapping(Mapping { file, symbolized, ..Mapping::default() })
             });
-            let lines = [Line::new(function, site.line.into())].into();
-            profile.location(Location { mapping, lines, ..Location::default() })
+            let mut location = Location { mapping, ..Location::default() };
+            // Valgrind names a function with no symbol by its address, which differs between builds.
+            match name.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
+                Some(address) if mapping.is_some() => location.address = address,
+                _ => {
+                    let function = profile.named_function(&name, &known(site.file));
+                    location.lines.push(Line::new(function, site.line.into()));
+                }
+            }
+            profile.location(location)
         })
     }
 
@@ -107,7 +114,7 @@ pub fn write(
         i64::try_from(sum(own.iter().map(|cost| cost.unsigned_abs()))).map_err(|_| overflow())?;
         let leaves = flow::leaves(&part.shape, &mut part.paths, own, graph.calls.of_event(event));
         if event == 0 {
-            accuracy.count_estimated(&part.shape, own);
+            accuracy.count_estimated(&part.shape, own, graph.calls.of_event(0));
             if description.creator == Creator::Callgrind {
                 accuracy.check_cycles(graph, names, &part.shape, &part.paths, &leaves);
             }

@@ -9,10 +9,11 @@
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use foldhash::HashMap;
-use profpipe_io::{Bytes, Error, Place, Result};
+use profpipe_io::{Bytes, Error, Place, Result, note};
 use profpipe_stream::{Header, ValueType, limits, lossy};
 
 use crate::legacy::{Legacy, Record};
+use crate::memory_map::MemoryMap;
 
 const HEADER_WORDS: usize = 5;
 pub const HEADER_BYTES: usize = HEADER_WORDS * 8;
@@ -99,8 +100,15 @@ fn shared_frame(records: &[Record], depth: usize) -> Option<u64> {
 }
 
 /// Older profilers leave one or two frames of their signal handler after each leaf. A real caller
-/// may be in every stack too, but then its callees are close together, or its own callers agree.
-fn drop_handler_frames(records: &mut [Record]) {
+/// may be in every stack too, but then it is in another object, its callees are close together, or
+/// its own callers agree.
+fn drop_handler_frames(records: &mut [Record], map: &MemoryMap) {
+    const HANDLERS_OBJECTS: [&str; 6] =
+        ["libc.", "libc-", "libpthread", "libprofiler", "libtcmalloc_and_profiler", "[vdso]"];
+    let may_be_handler = |&address: &u64| {
+        let name = map.path_at(address).map(|path| path.rsplit('/').next().unwrap_or(path));
+        name.is_none_or(|name| HANDLERS_OBJECTS.iter().any(|object| name.starts_with(object)))
+    };
     const LARGEST_FUNCTION: u64 = 64 << 10;
     let leaves = records.iter().filter_map(|record| record.addresses.first().copied());
     let spread = leaves.clone().max().unwrap_or(0) - leaves.min().unwrap_or(0);
@@ -108,8 +116,15 @@ fn drop_handler_frames(records: &mut [Record]) {
     let has_callers = |record: &Record| record.addresses.len() > 1 + shared.len();
     let is_handler =
         spread > LARGEST_FUNCTION && shared.len() < 3 && records.iter().any(has_callers);
+    let dropped: Vec<u64> =
+        shared.into_iter().take_while(|it| is_handler && may_be_handler(it)).collect();
+    for frame in &dropped {
+        note(format!(
+            "the frame at {frame:#x} follows nearly every leaf, and is removed as that of a signal handler"
+        ));
+    }
     for addresses in records.iter_mut().map(|record| &mut record.addresses) {
-        for &frame in shared.iter().filter(|_| is_handler) {
+        for &frame in &dropped {
             if addresses.get(1) == Some(&frame) {
                 addresses.remove(1);
             }
@@ -144,9 +159,9 @@ pub fn read(bytes: Bytes, words: Words) -> Result<Legacy> {
         let Some(record) = reader.record(period)? else { break };
         legacy.records.push(record);
     }
-    drop_handler_frames(&mut legacy.records);
     for line in reader.bytes.take(limits::RECORD_BYTES as u64).split(b'\n') {
         legacy.map.line(&lossy(&line?));
     }
+    drop_handler_frames(&mut legacy.records, &legacy.map);
     Ok(legacy)
 }

@@ -14,7 +14,7 @@ use profpipe_io::{Input, Result};
 
 use legacy::Legacy;
 
-/// Turn a profile of gperftools or jemalloc, or Go's debug=1 text, into a pprof profile.
+/// Turn a profile of gperftools or jemalloc, or Go's debug=1 text, into a profile.
 #[derive(Parser)]
 #[command(
     name = "gperftools-import",

@@ -58,6 +58,11 @@ impl MemoryMap {
         self.regions.is_empty()
     }
 
+    pub fn path_at(&self, address: u64) -> Option<&str> {
+        let region = self.regions.iter().find(|it| (it.start..it.limit).contains(&address))?;
+        Some(&region.path)
+    }
+
     /// Takes a line. One that describes no code is passed over.
     pub fn line(&mut self, line: &str) {
         let line = line.trim();

@@ -121,7 +121,7 @@ fn whole(value: f64) -> Result<i64> {
 }
 
 /// A block is sampled with a chance of `1 - exp(-size / rate)`, so it stands for 1 over that.
-fn unsampled(objects: i64, bytes: i64, rate: i64) -> Result<[i64; 2]> {
+fn unsampled(objects: i64, bytes: i64, rate: i64, round: fn(f64) -> f64) -> Result<[i64; 2]> {
     if objects == 0 && bytes != 0 {
         return Err(Error::new(format!("the record has {bytes} bytes in no object")));
     }
@@ -132,7 +132,7 @@ fn unsampled(objects: i64, bytes: i64, rate: i64) -> Result<[i64; 2]> {
         return Ok([0, 0]);
     }
     let scale = 1.0 / (1.0 - (-(bytes as f64 / objects as f64) / rate as f64).exp());
-    Ok([whole(objects as f64 * scale)?, whole(bytes as f64 * scale)?])
+    Ok([whole(round(objects as f64 * scale))?, whole(round(bytes as f64 * scale))?])
 }
 
 fn heap_columns(prefixes: &[&str]) -> Vec<ValueType> {
@@ -177,8 +177,12 @@ impl Parser {
             let [objects, bytes, all_objects, all_bytes] = numbers(totals)?;
             let rate = sampling_rate(kind.trim())?;
             total = bytes;
-            let differs = |all: i64, in_use: i64| all != in_use && all != 0;
-            if kind.contains("heap") && (differs(all_objects, objects) || differs(all_bytes, bytes))
+            // tcmalloc's samples repeat what is in use. A dump of the heap profiler has both, even if
+            // they are equal because nothing has been freed yet.
+            let is_dump = kind.trim() == "heapprofile";
+            let is_known = |all: i64, in_use: i64| all != 0 && (is_dump || all != in_use);
+            if kind.contains("heap")
+                && (is_known(all_objects, objects) || is_known(all_bytes, bytes))
             {
                 (Form::Heap(Allocated::Present), heap_header(rate, &["alloc_", "inuse_"]))
             } else {
@@ -243,11 +247,13 @@ impl Parser {
     fn heap_record(&mut self, counts: &str, allocated: Allocated) -> Result<Record> {
         let [objects, bytes, all_objects, all_bytes] = numbers(counts)?;
         let (rate, mut record) = (self.legacy.header.period, Record::default());
+        // Each form is rounded as its own tool does it: jeprof, or Go.
+        let round = if matches!(self.form, Form::Jemalloc(_)) { f64::round } else { f64::trunc };
         if allocated == Allocated::Present {
-            record.values.extend(unsampled(all_objects, all_bytes, rate)?);
+            record.values.extend(unsampled(all_objects, all_bytes, rate, round)?);
             record.block_bytes = all_bytes.checked_div(all_objects);
         }
-        record.values.extend(unsampled(objects, bytes, rate)?);
+        record.values.extend(unsampled(objects, bytes, rate, round)?);
         record.block_bytes = bytes.checked_div(objects).or(record.block_bytes);
         if matches!(self.form, Form::Heap(_)) {
             self.unaccounted -= i128::from(bytes);

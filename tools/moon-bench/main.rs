@@ -31,25 +31,25 @@ struct Args {
     #[arg(value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
     module: PathBuf,
     /// The baseline toolchain [default: $MOON_HOME, or ~/.moon]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(long, alias = "base-moon", value_name = "DIR", value_hint = ValueHint::DirPath)]
     baseline_moon: Option<PathBuf>,
     /// The patched toolchain [default: the baseline's]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present_any = ["mooncakes_patched", "no_build"])]
+    #[arg(long, alias = "new-moon", value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present_any = ["mooncakes_patched", "no_build"])]
     patched_moon: Option<PathBuf>,
     /// The baseline's dependencies, in place of .mooncakes
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_patched")]
+    #[arg(long, alias = "base-mooncakes", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_patched")]
     mooncakes_baseline: Option<PathBuf>,
     /// The patched dependencies
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_baseline")]
+    #[arg(long, alias = "new-mooncakes", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_baseline")]
     mooncakes_patched: Option<PathBuf>,
     /// Build nothing, and run the programs that exist
     #[arg(long, conflicts_with = "mooncakes_patched")]
     no_build: bool,
     /// With --no-build, the baseline's build folder [default: the module's _build]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
+    #[arg(long, alias = "base-build", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
     baseline_build: Option<PathBuf>,
     /// With --no-build, the patched build folder [default: the module's _build]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
+    #[arg(long, alias = "new-build", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
     patched_build: Option<PathBuf>,
     /// These packages of cmd/ [default: all but main]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]

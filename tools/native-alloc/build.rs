@@ -7,7 +7,7 @@ use std::process::Command;
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=tools/native-alloc/preload");
     let target = var("TARGET")?;
-    if target != "x86_64-unknown-linux-gnu" {
+    if !["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str()) {
         return Ok(());
     }
     let mut rustc = Command::new(var("RUSTC")?);

@@ -7,15 +7,22 @@
 //! (`counts`) and names their frames (`report`).
 //!
 //! Start with `preload/lib.rs`, which explains the whole with an example. The protocol between the
-//! two sides is in `preload/shared.rs`.
+//! two sides is in `preload/shared.rs`. What differs by processor is in the folders `machine`.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    target_env = "gnu"
+))]
 #[path = "."]
 mod linux {
     pub mod counts;
     pub mod coverage;
     pub mod hooks;
     pub mod leaks;
+    #[cfg_attr(target_arch = "x86_64", path = "machine/x86_64.rs")]
+    #[cfg_attr(target_arch = "aarch64", path = "machine/aarch64.rs")]
+    pub mod machine;
     pub mod maps;
     pub mod memory;
     pub mod patch;
@@ -54,7 +61,7 @@ struct Args {
     /// Count one allocation for every SIZE bytes on average, such as 512k, and scale up
     #[arg(long, value_name = "SIZE", value_parser = cli::size)]
     sample_bytes: Option<u64>,
-    /// Stop it after this long, such as 30s
+    /// Stop the program after this long, such as 30s
     #[arg(long, value_name = "TIME", value_parser = cli::duration)]
     duration: Option<Duration>,
     #[command(flatten)]
@@ -69,8 +76,10 @@ fn run(mut args: Args) -> Result<Outcome> {
     args.heap.leaks = args.leaks;
     let out = args.output.start_recording()?;
     cfg_select! {
-        all(target_os = "linux", target_arch = "x86_64", target_env = "gnu") => { linux::record::record(&args, out) }
-        _ => { Err(profpipe_io::Error::new("it needs Linux on x86-64, with glibc")) }
+        all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), target_env = "gnu") => { linux::record::record(&args, out) }
+        _ => { drop(out);
+            let remedy = "on macOS, record with gperftools' HEAPPROFILE and use gperftools-import, or use Instruments";
+            Err(profpipe_io::Error::new("it needs Linux on x86-64 or aarch64, with glibc").remedy(remedy)) }
     }
 }
 

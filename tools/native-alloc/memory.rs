@@ -5,7 +5,9 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-pub const PAGE_BYTES: u64 = 4096;
+use profpipe_process::registers::page_bytes;
+
+const PATH_BYTES: usize = 4096;
 pub const WORD_BYTES: u64 = 8;
 
 pub struct Memory {
@@ -21,9 +23,9 @@ impl Memory {
         Ok(Self { contents: open("mem")?, page_map: open("pagemap").ok() })
     }
 
-    /// The string at `address`, which is cut after a page.
+    /// The string at `address`, which is cut after the length of the longest path.
     pub fn string(&self, address: u64) -> Option<String> {
-        let mut bytes = [0; PAGE_BYTES as usize];
+        let mut bytes = [0; PATH_BYTES];
         let len = self.contents.read_at(&mut bytes, address).ok()?;
         Some(String::from_utf8_lossy(bytes[..len].split(|&byte| byte == 0).next()?).into_owned())
     }
@@ -40,8 +42,9 @@ impl Memory {
         const PIECE_PAGES: usize = 64;
         /// The bits of an entry of the page map that say that it is in memory, or swapped out.
         const IN_USE: u64 = 0b11 << 62;
-        let end_page = range.end.div_ceil(PAGE_BYTES);
-        for mut page in (range.start / PAGE_BYTES..end_page).step_by(PAGES_AT_ONCE as usize) {
+        let page_bytes = page_bytes() as u64;
+        let end_page = range.end.div_ceil(page_bytes);
+        for mut page in (range.start / page_bytes..end_page).step_by(PAGES_AT_ONCE as usize) {
             let count = PAGES_AT_ONCE.min(end_page - page);
             let place = page * WORD_BYTES..(page + count) * WORD_BYTES;
             let entries = match self.page_map.as_ref().map(|file| read_words(file, place)) {
@@ -50,10 +53,10 @@ impl Memory {
             };
             let runs = entries.chunk_by(|a, b| (a & IN_USE == 0) == (b & IN_USE == 0));
             for piece in runs.flat_map(|run| run.chunks(PIECE_PAGES)) {
-                let start = (page * PAGE_BYTES).max(range.start);
+                let start = (page * page_bytes).max(range.start);
                 page += piece.len() as u64;
                 if piece[0] & IN_USE != 0 {
-                    visit(start, &self.words(start..(page * PAGE_BYTES).min(range.end)));
+                    visit(start, &self.words(start..(page * page_bytes).min(range.end)));
                 }
             }
         }

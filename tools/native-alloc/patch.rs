@@ -1,8 +1,8 @@
 //! Answers `GetPatches`: prepares inline hooks for the functions that preloading does not reach.
 //! `hooks` chooses them, and the library applies them (`preload/patch.rs`).
 //!
-//! The first five bytes of each entry point become a jump to a stub. The instructions that the jump
-//! covers move into the stub, where they serve as the start of the original function:
+//! The first bytes of each entry point become a jump to a stub. The instructions that the jump
+//! covers move into the stub, where they serve as the start of the original function. On x86-64:
 //!
 //! ```text
 //! malloc:    jmp stub              stub:      push &hook
@@ -16,28 +16,17 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use iced_x86::{
-    BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, Instruction,
-    InstructionBlock, MemoryOperand, Mnemonic, Register,
-};
 use profpipe_symbols::Binary;
 
-use super::hooks::{EntryPoint, Hooks, ObjectKind, Wanted};
+use super::hooks::{Hooks, ObjectKind, Wanted};
+use super::machine::{MAX_STUB_DISTANCE, PADDING, relocate, stub_header};
 use super::maps::{self, Region};
 use super::memory::{Memory, WORD_BYTES};
-use super::shared::{
-    JMP_REL32, JUMP_BYTES, MAX_PATCHES, ORIGINAL_OFFSET, RpcSlot, STUB_AREA_BYTES,
-};
+use super::shared::machine::{JUMP_BYTES, STUB_AREA_BYTES, is_jump, jump};
+use super::shared::{MAX_PATCHES, ORIGINAL_OFFSET, RpcSlot};
 use super::unwind::{ObjectId, Objects};
 
-const BITNESS: u32 = 64;
-/// The instruction that pads stubs. It traps if it is ever run.
-const INT3: u8 = 0xcc;
 const STUB_ALIGNMENT: usize = 16;
-/// Where a stub has its `Hook`. See [`stub_header`].
-const HOOK_OFFSET: u64 = 32;
-/// A 32-bit offset reaches twice as far, which leaves room for the size of the object.
-const MAX_STUB_DISTANCE: u64 = 1 << 30;
 
 /// An executable or a library of one process that has functions to hook.
 pub struct Target {
@@ -62,71 +51,8 @@ pub struct Patcher {
 pub struct Prepared {
     /// 0 if there is no patch.
     pub stub_area: u64,
-    /// The functions that have none, because no jump fits at their start.
+    /// The functions that have none, because no jump can be put at their start.
     pub left_out: Vec<String>,
-}
-
-/// Re-encodes the instructions that a jump at `from` would cover, so that they run at `to`, and
-/// adds a jump back. Returns `None` if the entry point cannot be patched safely.
-fn relocate(code: &[u8], entry: &EntryPoint, from: u64, to: u64) -> Option<Vec<u8>> {
-    /// This is enough for any instruction that begins under the jump.
-    const PROLOGUE_BYTES: u64 = 32;
-    let decode = |len: u64| {
-        let code = &code[..code.len().min(len as usize)];
-        Decoder::with_ip(BITNESS, code, from, DecoderOptions::NONE).into_iter()
-    };
-    let jump_end = from + JUMP_BYTES;
-    let mut moved: Vec<Instruction> =
-        decode(PROLOGUE_BYTES).take_while(|instruction| instruction.ip() < jump_end).collect();
-    let resume_at = moved.last()?.next_ip();
-    let branches_into_jump =
-        |instruction: Instruction| (from + 1..jump_end).contains(&instruction.near_branch_target());
-    // What follows a short function may be one that has no symbol.
-    let is_another_function = |instruction: &Instruction| {
-        entry.size != 0
-            && instruction.ip() >= from + entry.size
-            && !matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
-    };
-    if entry.bytes_to_next_function < JUMP_BYTES
-        || moved.iter().any(is_another_function)
-        || moved.iter().any(Instruction::is_invalid)
-        || decode(entry.size).any(branches_into_jump)
-    {
-        return None;
-    }
-    match moved.pop_if(|last| last.code() == Code::Call_rel32_64) {
-        Some(call) => moved.extend(call_from(resume_at, call.near_branch_target())?),
-        None => moved.push(Instruction::with_branch(Code::Jmp_rel32_64, resume_at).ok()?),
-    }
-    let block = InstructionBlock::new(&moved, to);
-    Some(BlockEncoder::encode(BITNESS, block, BlockEncoderOptions::NONE).ok()?.code_buffer)
-}
-
-/// A call of `target` that returns straight to `return_address`. A stub has no unwind tables, so an
-/// exception could not pass a return address in it.
-fn call_from(return_address: u64, target: u64) -> Option<[Instruction; 3]> {
-    let high_half = MemoryOperand::with_base_displ(Register::RSP, 4);
-    Some([
-        Instruction::with1(Code::Pushq_imm32, return_address as i32).ok()?,
-        Instruction::with2(Code::Mov_rm32_imm32, high_half, (return_address >> 32) as u32).ok()?,
-        Instruction::with_branch(Code::Jmp_rel32_64, target).ok()?,
-    ])
-}
-
-/// The part of the stub at `address` that comes before the moved instructions. It changes no
-/// register, so its operands are data that follows the code.
-fn stub_header(address: u64, trampoline: u64, entry: &EntryPoint) -> Vec<u8> {
-    let mut stub = Vec::new();
-    stub.extend([0xff, 0x35, 10, 0, 0, 0]); //  0: push [rip + 10], the word at 16
-    stub.extend([0xff, 0x25, 12, 0, 0, 0]); //  6: jmp [rip + 12], the word at 24
-    stub.extend([INT3; 4]); // 12: padding
-    stub.extend((address + HOOK_OFFSET).to_le_bytes()); // 16: the address of the Hook
-    stub.extend(trampoline.to_le_bytes()); // 24: the address of the trampoline
-    stub.extend((entry.signature as u64).to_le_bytes()); // 32: Hook::signature
-    stub.extend((address + ORIGINAL_OFFSET).to_le_bytes()); // 40: Hook::original
-    stub.extend(entry.param.to_le_bytes()); // 48: Hook::param
-    stub.resize(ORIGINAL_OFFSET as usize, INT3);
-    stub
 }
 
 /// Finds unmapped addresses for the stubs of the object at `near`, apart from those `taken`. They
@@ -161,7 +87,7 @@ fn is_patched(memory: &Memory, binary: &Binary, hooks: &Hooks, load_bias: u64) -
         let loaded_at = address.wrapping_add(load_bias);
         let in_memory = memory.words(loaded_at..loaded_at + WORD_BYTES)[0].to_le_bytes();
         let in_file = binary.bytes_at(address).unwrap_or_default();
-        in_memory[0] == JMP_REL32 && !in_file.starts_with(&in_memory[..JUMP_BYTES as usize])
+        is_jump(in_memory) && !in_file.starts_with(&in_memory[..JUMP_BYTES as usize])
     })
 }
 
@@ -216,14 +142,15 @@ impl Patcher {
             let entry_point = address.wrapping_add(target.load_bias);
             let stub = stub_area + stubs.len() as u64;
             let code = binary.bytes_at(address).unwrap_or_default();
-            let moved = relocate(code, entry, entry_point, stub + ORIGINAL_OFFSET);
+            let moved = relocate(code, entry, entry_point, stub + ORIGINAL_OFFSET)
+                .filter(|_| jump(entry_point, stub).is_some());
             let (Some(moved), Some(&expected)) = (moved, code.first_chunk()) else {
                 left_out.push(entry.name.clone());
                 continue;
             };
             stubs.extend(stub_header(stub, target.trampoline, entry));
             stubs.extend(moved);
-            stubs.resize(stubs.len().next_multiple_of(STUB_ALIGNMENT), INT3);
+            stubs.resize(stubs.len().next_multiple_of(STUB_ALIGNMENT), PADDING);
             patches.push((entry_point, stub, u64::from_le_bytes(expected)));
         }
         if patches.is_empty() {

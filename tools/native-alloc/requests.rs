@@ -108,7 +108,10 @@ impl State {
             Ok(Prepared { stub_area, left_out }) => {
                 if !left_out.is_empty() {
                     let names = left_out.join(", ");
-                    self.fail_to_hook(thread_id, &format!("no jump fits at the start of {names}"));
+                    self.fail_to_hook(
+                        thread_id,
+                        &format!("no jump can be put at the start of {names}"),
+                    );
                 }
                 stub_area
             }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use profpipe_io::Result;
+use profpipe_io::{Error, Result};
 
 use super::hooks::Wanted;
 use super::process;
@@ -48,7 +48,10 @@ fn hold_recorder_mutex(shared: &'static Shared) {
 impl Server {
     pub fn start(wanted: Wanted) -> Result<Self> {
         let file = process::memory_file(c"native-alloc")?;
-        file.set_len(size_of::<Shared>() as u64)?;
+        file.set_len(size_of::<Shared>() as u64).map_err(|error| {
+            Error::new(format!("cannot make the memory that is shared with the program: {error}"))
+                .remedy("ulimit -f limits it too, and must allow 4 GB")
+        })?;
         let mapping = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file)?));
         // SAFETY: the mapping has that size, is never removed, and zeros are valid for its atomics.
         let shared = unsafe { &*mapping.as_ptr().cast::<Shared>() };

@@ -16,8 +16,6 @@ use profpipe_symbols::{Binary, FileOffset};
 use super::maps::{self, Region};
 use super::shared::{CfaBase, UnwindRule};
 
-const ADDRESS_BYTES: i32 = 8;
-
 typed_id!(
     /// An executable or a shared library.
     pub ObjectId
@@ -106,23 +104,26 @@ impl Objects {
 }
 
 /// Puts a rule into the small form that the library follows. That form has room only for what
-/// compilers write for ordinary functions: a frame that is found through `rsp` or `rbp`.
+/// compilers write for ordinary functions: a frame that is found through `sp` or `fp`.
 fn simplify(rule: &Rule, frame_id: u32) -> Option<UnwindRule> {
-    match rule.return_address {
-        None => return Some(UnwindRule::last(frame_id, CfaBase::Outermost)),
-        // The library always reads the return address from the word below the CFA.
-        Some(Saved::AtCfa(offset)) if offset == -ADDRESS_BYTES => {}
-        Some(_) => return None,
-    }
+    let below_cfa = |place: Saved| match place {
+        Saved::AtCfa(offset) => u64::try_from(-i64::from(offset)).ok(),
+        _ => None,
+    };
+    let Some(return_address) = rule.return_address else {
+        return Some(UnwindRule::last(frame_id, CfaBase::Outermost));
+    };
     let (base, cfa_offset) = match rule.cfa {
-        Cfa::Offset(Register::SP, offset) => (CfaBase::Rsp, offset),
-        Cfa::Offset(Register::FP, offset) => (CfaBase::Rbp, offset),
+        Cfa::Offset(Register::SP, offset) => (CfaBase::Sp, offset),
+        Cfa::Offset(Register::FP, offset) => (CfaBase::Fp, offset),
         _ => return None,
     };
-    let saved_rbp_offset = match rule.saved(Register::FP) {
-        Some(Saved::AtCfa(offset)) => -i64::from(offset),
-        None => 0,
-        Some(_) => return None,
-    };
-    Some(UnwindRule::new(frame_id, base, cfa_offset.into(), saved_rbp_offset))
+    let saved_fp = rule.saved(Register::FP).map_or(Some(0), below_cfa)?;
+    UnwindRule::new(
+        frame_id,
+        base,
+        cfa_offset.try_into().ok()?,
+        below_cfa(return_address)?,
+        saved_fp,
+    )
 }

@@ -9,7 +9,7 @@
 //! interval. All of these make the records of perf.data, so the rest is shared with perf-import:
 //! `profpipe_perf` follows the mappings, unwinds and names frames, and `writer` writes the stream.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[path = "."]
 mod linux {
     pub mod births;
@@ -54,8 +54,8 @@ enum Method {
     after_help = "Example:\n  native-sample -- ./app --input big.json | demangle | pprof-top"
 )]
 struct Args {
-    /// Sample the running process N and its children, and leave it running
-    #[arg(long, short = 'p', value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    /// Sample this running process and its children, and leave it running
+    #[arg(long, short = 'p', value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
     #[arg(conflicts_with = "command")]
     pid: Option<i32>,
     /// The time between samples, from 50us
@@ -67,7 +67,7 @@ struct Args {
     /// Also measure the time that threads wait: the column wall, and the label state
     #[arg(long)]
     wall: bool,
-    /// Use only this way of sampling [default: perf where it is allowed, and else ptrace]
+    /// The way of sampling [default: perf where it is allowed, and else ptrace]
     #[arg(long, value_enum)]
     method: Option<Method>,
     #[command(flatten)]
@@ -86,8 +86,10 @@ fn run(args: Args) -> Result<Outcome> {
         return Err(Error::new("--interval must be at least 50us"));
     }
     cfg_select! {
-        all(target_os = "linux", target_arch = "x86_64") => { linux::record::record(&args, out) }
-        _ => { Err(Error::new("it needs Linux on x86-64").remedy("record with perf, and use perf-import")) }
+        all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => { linux::record::record(&args, out) }
+        _ => { drop(out);
+            let remedy = "on macOS, record with sample and use stacks-import, or with samply and use firefox-import";
+            Err(Error::new("it needs Linux on x86-64 or aarch64").remedy(remedy)) }
     }
 }
 

@@ -18,6 +18,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use profpipe_perf::live::Snapshot;
 use profpipe_perf::{Pid, Record, Task};
+use profpipe_process::registers::register_set;
 
 use super::feed::Feed;
 use super::memory;
@@ -62,15 +63,6 @@ fn request(request: libc::c_uint, tid: i32, data: i32) -> io::Result<()> {
     match unsafe { libc::ptrace(request, tid, 0_usize, data as usize) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
-    }
-}
-
-fn registers_of(tid: i32) -> Option<libc::user_regs_struct> {
-    // SAFETY: all zeros is a valid value, and the request writes one such struct to the pointer.
-    unsafe {
-        let mut registers: libc::user_regs_struct = std::mem::zeroed();
-        (libc::ptrace(libc::PTRACE_GETREGS, tid, 0_usize, &raw mut registers) == 0)
-            .then_some(registers)
     }
 }
 
@@ -154,14 +146,11 @@ impl Tracer {
 
     /// Reads a stopped thread, and returns its instruction pointer.
     pub fn read(stopped: &Stopped, snapshot: &mut Snapshot) -> Option<u64> {
-        let r = registers_of(stopped.tid)?;
-        snapshot.set_registers([
-            r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip, r.r8, r.r9, r.r10,
-            r.r11, r.r12, r.r13, r.r14, r.r15,
-        ]);
-        memory::copy_stack(stopped.tid, r.rsp, snapshot);
-        memory::follow_frame_pointers(stopped.tid, r.rip, r.rsp, r.rbp, snapshot);
-        Some(r.rip)
+        let [ip, sp, fp] =
+            snapshot.set_registers(&register_set(stopped.tid, libc::NT_PRSTATUS).ok()?)?;
+        memory::copy_stack(stopped.tid, sp, snapshot);
+        memory::follow_frame_pointers(stopped.tid, ip, sp, fp, snapshot);
+        Some(ip)
     }
 
     /// It fails if the thread was killed while it stood still. Its end must then be waited for.

@@ -139,7 +139,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         (header.time_nanos, header.duration_nanos);
     profile.header.outcome = header.outcome;
 
-    summary.tell(Recorder::Sampler);
+    summary.tell(Recorder::Sampler, &mut profile.header);
     let mut gaps = gaps_in(&summary, reach, used, cpu_nanos);
     if refused > 0 {
         gaps.push(format!(

@@ -8,8 +8,8 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
+use profpipe_process::registers::page_bytes;
 
-const PAGE_BYTES: usize = 4096;
 const HEAD_OFFSET: usize = 1024;
 const TAIL_OFFSET: usize = 1032;
 /// A record opens with 8 bytes, whose last two are its size. Records are aligned to 8 bytes.
@@ -26,7 +26,7 @@ pub struct Ring {
 
 impl Ring {
     pub fn map(event: &File, bytes: usize) -> io::Result<Self> {
-        let map = MmapOptions::new().len(PAGE_BYTES + bytes).map_raw(event)?;
+        let map = MmapOptions::new().len(page_bytes() + bytes).map_raw(event)?;
         Ok(Self { map, bytes, tail: 0, joined: Vec::new() })
     }
 
@@ -42,7 +42,10 @@ impl Ring {
         // SAFETY: the range is inside the mapping. Callers ask only for bytes between the tail and
         // the head, which the kernel leaves alone until `advance` moves the tail.
         unsafe {
-            std::slice::from_raw_parts(map.as_ptr().add(PAGE_BYTES + start), len.min(bytes - start))
+            std::slice::from_raw_parts(
+                map.as_ptr().add(map.len() - bytes + start),
+                len.min(bytes - start),
+            )
         }
     }
 

@@ -144,7 +144,7 @@ pub fn import(
         .in_file(name)
         .remedy("record for longer, or where there are no counters, with -e cpu-clock"));
     }
-    summary.tell(Recorder::Perf);
+    summary.tell(Recorder::Perf, &mut profile.header);
     losses::report_lost(&mut profile.header, &name, summary.samples(), summary.lost());
     cut.into_iter().for_each(|why| losses::report_cut(&mut profile.header, &name, why));
     losses::add_duration(&mut profile.header, summary.duration());

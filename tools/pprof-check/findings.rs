@@ -133,6 +133,16 @@ impl<'a> Findings<'a> {
             hint_mangled(frames.nodes().map(|node| frames.name(node)));
         }
         self.budgets.push(format!("--max {pattern}={}", limit.text));
+        let is_passed_by =
+            |sum: i64| limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary);
+        if !is_passed_by(matching.sum)? && is_passed_by(matching.sum.saturating_add(matching.cut))?
+        {
+            let share = profpipe_analysis::units::share(matching.cut, self.total().new);
+            warn(format!(
+                "{share:.1}% of the total is in stacks that lack their outer callers; \
+                 if '{pattern}' is among those, it is over its budget"
+            ));
+        }
         self.check_sum(pattern.as_str(), matching.sum, limit)
     }
 

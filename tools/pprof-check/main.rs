@@ -9,9 +9,9 @@ use std::process::ExitCode;
 
 use clap::{ArgGroup, Parser};
 use profpipe_cli::{self as cli, Layout, Report, Summary};
-use profpipe_io::{Error, Result, Status, despite_closed_pipe};
+use profpipe_io::{Error, Result, Status, despite_closed_pipe, warn};
 use profpipe_stats::Gate;
-use profpipe_stream::Runs;
+use profpipe_stream::{Header, Runs};
 
 use budget::{FunctionBudget, Limit};
 use findings::Findings;
@@ -78,6 +78,9 @@ fn run(args: Args) -> Result<Status> {
             .remedy("record it again, filter after pprof-diff, or use --allow-failed"));
     }
     sums.close(&profile.header)?;
+    if !args.max.is_empty() && profile.header.comments.iter().any(|it| it == Header::CUT_STACKS) {
+        warn("many stacks lack their outer callers, so --max may count too little");
+    }
 
     let mut findings = Findings::new(&summary, &sums, profile.header.diff);
     args.max_total.iter().try_for_each(|limit| findings.check_total(limit))?;

@@ -6,11 +6,16 @@ use profpipe_query::RunTotals;
 use profpipe_stream::{Header, IdMap, Profile, Sample, Side};
 use regex::Regex;
 
+/// The roots that recorders give to stacks whose outer callers they do not know.
+const CUT_ROOTS: [&str; 2] = ["(unknown callers)", "(deeper frames)"];
+
 /// The samples of the new side that have a matching function anywhere on their stacks.
 pub struct Matching {
     pattern: Regex,
     matches: IdMap<NodeId, bool>,
     pub sum: i64,
+    /// What the other samples cost whose stacks are cut, and so may have had a match.
+    pub cut: i64,
     /// Whether any function matched, in any column or side.
     pub found: bool,
 }
@@ -25,7 +30,13 @@ pub struct BudgetSums {
 impl BudgetSums {
     pub fn new(column: usize, patterns: impl Iterator<Item = Regex>) -> Self {
         let patterns = patterns
-            .map(|pattern| Matching { pattern, matches: IdMap::default(), sum: 0, found: false })
+            .map(|pattern| Matching {
+                pattern,
+                matches: IdMap::default(),
+                sum: 0,
+                cut: 0,
+                found: false,
+            })
             .collect();
         Self { runs: RunTotals::new(Granularity::Function, column), patterns, samples: [0; 2] }
     }
@@ -38,10 +49,13 @@ impl BudgetSums {
         if !self.patterns.is_empty() {
             frames.root_first(profile, &sample.stack, &mut nodes);
         }
-        for Matching { pattern, matches, sum, found } in &mut self.patterns {
+        let is_cut = nodes.first().is_some_and(|&root| CUT_ROOTS.contains(&frames.name(root)));
+        for Matching { pattern, matches, sum, cut, found } in &mut self.patterns {
             if nodes.iter().any(|&node| matches.memo(node, || pattern.is_match(frames.name(node))))
             {
                 (*sum, *found) = (*sum + amount.new, true);
+            } else if is_cut {
+                *cut += amount.new;
             }
         }
         Ok(())

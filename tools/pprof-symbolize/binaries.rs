@@ -48,6 +48,7 @@ fn has_file(path: &str) -> bool {
 fn is_program(path: &str) -> bool {
     !path.starts_with('[')
         && !path.contains(".so")
+        && !path.ends_with(".dylib")
         && !path.ends_with(".map")
         && !path.contains("vmlinux")
 }
@@ -94,7 +95,7 @@ impl Binaries {
         let is_replaced =
             build_id == Mapping::REPLACED || (path != recorded && build_id.is_empty());
         let build_id = if is_replaced { "" } else { build_id };
-        let in_place = Binary::map(Path::new(path)).ok();
+        let in_place = Binary::map(Path::new(path)).ok().map(|found| found.with_build_id(build_id));
         let in_place = in_place.filter(|found| !is_replaced && may_be(build_id, found));
         if let Some(given) = self.given_for(path, build_id, in_place.as_ref())? {
             // A debug file has the symbols, and the program has its stubs and unwind tables.
@@ -128,6 +129,9 @@ impl Binaries {
         let likely_id =
             in_place.filter(|_| build_id.is_empty()).map_or(build_id, |found| &found.build_id);
         self.has_build_ids |= !build_id.is_empty();
+        for given in &mut self.given {
+            given.binary = given.binary.clone().with_build_id(likely_id);
+        }
         let name = Path::new(path).file_name();
         let by_id = |given: &Given| !likely_id.is_empty() && may_be(likely_id, &given.binary);
         let by_name = |given: &Given| {

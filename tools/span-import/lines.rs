@@ -15,6 +15,8 @@ use crate::tagged::{States, after_tag};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum TimeUnit {
+    #[value(alias = "seconds")]
+    S = 1_000_000_000,
     #[value(alias = "milliseconds")]
     Ms = 1_000_000,
     #[value(alias = "microseconds")]

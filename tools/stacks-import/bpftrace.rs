@@ -10,6 +10,8 @@
 //! , bakery]: 25              a key that is no stack, and the value
 //! ```
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use foldhash::HashSet;
 use indexmap::IndexMap;
 use profpipe_convert::Import;
@@ -19,12 +21,17 @@ use profpipe_stream::{LocationId, Profile, Sample};
 use crate::Dialect;
 use crate::frames::{Frame, address, check_depth, count, key_labels, without_offset};
 
-/// How the outermost function of a kernel stack begins, on x86-64 and on aarch64.
-const KERNEL_ROOTS: [&str; 10] = [
+/// How the outermost functions of a kernel stack begin, on x86-64 and on aarch64.
+const KERNEL_ROOTS: [&str; 15] = [
+    "do_syscall_64",
+    "__x64_sys_",
+    "__arm64_sys_",
     "entry_SYS",
     "entry_INT80",
-    "asm_",
-    "ret_from_",
+    "asm_exc_",
+    "asm_sysvec_",
+    "asm_common_interrupt",
+    "ret_from_fork",
     "secondary_startup",
     "common_startup",
     "el0_",
@@ -52,12 +59,16 @@ struct Entry {
     map: String,
     stacks: Vec<Stack>,
     keys: Vec<String>,
+    /// The keys as they are printed, with the offsets of the frames.
+    text: DefaultHasher,
 }
 
 #[derive(Default)]
 struct Map {
     samples: Vec<Sample>,
     has_stacks: bool,
+    /// The hashes of the keys' texts.
+    texts: HashSet<u64>,
     /// The first value that is not a number.
     other_value: Option<String>,
 }
@@ -77,8 +88,18 @@ fn split_name(line: &str) -> Option<(&str, &str)> {
     is_name.then_some((name, rest))
 }
 
-pub fn opens_entry(line: &str) -> bool {
-    split_name(line).is_some()
+fn is_loss(line: &str) -> bool {
+    line.starts_with("Lost ") && line.ends_with(" events") || line.contains("WARNING: Map full")
+}
+
+fn is_greeting(line: &str) -> bool {
+    line.starts_with("Attach") && line.contains(" probe")
+}
+
+/// Whether only bpftrace prints such a line.
+pub fn is_own_line(line: &str) -> bool {
+    let line = line.trim_start();
+    split_name(line).is_some() || is_loss(line) || is_greeting(line)
 }
 
 /// Reads `main+27`, `0x55d4`, `55d4c3a0120b main+27 (/bin/app)` or `main+27@main.c:12`.
@@ -110,6 +131,7 @@ fn frame(line: &str) -> (Frame<'_>, Space) {
 impl Entry {
     /// Takes the keys on a line that has no frame. An empty one is a stack.
     fn add_keys(&mut self, text: &str) {
+        text.hash(&mut self.text);
         let keys = text.split(", ").map(|key| key.trim_matches([',', ' ']));
         self.keys.extend(keys.filter(|key| !key.is_empty()).map(str::to_owned));
         self.stacks.push(Stack::default());
@@ -118,7 +140,8 @@ impl Entry {
     fn add_frame(&mut self, line: &str, profile: &mut Profile) -> Result<()> {
         let (frame, space) = frame(line);
         let Some(stack) = self.stacks.last_mut() else { return Ok(()) };
-        stack.space = space;
+        stack.space = stack.space.min(space);
+        line.hash(&mut self.text);
         stack.frames.push(frame.intern(profile));
         check_depth(stack.frames.len())
     }
@@ -146,6 +169,7 @@ impl Maps {
         map.has_stacks |= !stack.is_empty();
         match count(value.trim_start())? {
             Some(value) => {
+                map.texts.insert(entry.text.finish());
                 let labels = key_labels(&entry.keys, profile);
                 map.samples.push(Sample { stack, values: vec![value], labels });
             }
@@ -190,12 +214,12 @@ impl Dialect for Maps {
                 self.entry = Some(entry);
                 Ok(())
             }
-            (None, None) if text.starts_with("Lost ") && text.ends_with(" events") => {
+            (None, None) if is_loss(text) => {
                 warn_incomplete(&mut profile.header, format!("bpftrace said: {text}"));
                 Ok(())
             }
             (None, None) => {
-                self.skipped_lines += u64::from(!text.is_empty() && !text.starts_with("Attach"));
+                self.skipped_lines += u64::from(!text.is_empty() && !is_greeting(text));
                 Ok(())
             }
         }
@@ -226,6 +250,11 @@ impl Dialect for Maps {
             warn(format!(
                 "{file}: {name} is printed more than once, and all is added up; that counts twice \
                  unless the script clears the map after it prints"
+            ));
+        } else if map.texts.len() < map.samples.len() {
+            note(format!(
+                "{file}: {name} has a key more than once, and all is added up; that is right for \
+                 several processes, but counts twice if the script prints the map without clearing it"
             ));
         }
         map.samples.iter().try_for_each(|sample| import.sample(sample))

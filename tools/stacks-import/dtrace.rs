@@ -23,7 +23,10 @@ const KEY_INDENT: usize = 2;
 pub struct Aggregation {
     /// The lines of the entry so far. An empty one separates its stacks.
     lines: Vec<String>,
-    entries: u64,
+    /// They are written at the end, since the text may yet turn out to be another program's.
+    samples: Vec<Sample>,
+    /// Whether any line has looked like a frame.
+    has_frames: bool,
     skipped_lines: u64,
 }
 
@@ -50,7 +53,7 @@ fn frame(line: &str) -> Frame<'_> {
 }
 
 impl Aggregation {
-    fn write(&mut self, value: i64, import: &mut Import) -> Result<()> {
+    fn write(&mut self, value: i64, import: &mut Import) {
         let lines = std::mem::take(&mut self.lines);
         let frame_indent = lines.iter().map(|line| indent(line)).max().unwrap_or(0);
         let (mut sample, mut keys) = (Sample::default(), Vec::<String>::new());
@@ -69,10 +72,10 @@ impl Aggregation {
                 _ => sample.stack.push(frame(text).intern(&mut import.profile)),
             }
         }
-        self.entries += 1;
+        self.has_frames |= frame_indent > 0 || lines.iter().any(|line| is_surely_frame(line));
         sample.labels = key_labels(&keys, &mut import.profile);
         sample.values.push(value);
-        import.sample(&sample)
+        self.samples.push(sample);
     }
 }
 
@@ -94,7 +97,7 @@ impl Dialect for Aggregation {
         } else if let Some(value) = count(text)? {
             let is_entry = indent(line) > 0 || !self.lines.is_empty();
             if is_entry {
-                self.write(value, import)?;
+                self.write(value, import);
             }
             self.skipped_lines += u64::from(!is_entry);
         } else if let Some((keys, last)) = line.rsplit_once("  ")
@@ -107,7 +110,7 @@ impl Dialect for Aggregation {
                 self.skipped_lines += 1;
             } else {
                 self.lines.push(keys.to_owned());
-                self.write(value, import)?;
+                self.write(value, import);
             }
         } else if !is_heading(line) && text != "^C" {
             self.lines.push(line.to_owned());
@@ -115,8 +118,8 @@ impl Dialect for Aggregation {
         check_depth(self.lines.len())
     }
 
-    fn finish(self: Box<Self>, file: &str, _: &mut Import) -> Result<()> {
-        if self.entries == 0 {
+    fn finish(self: Box<Self>, file: &str, import: &mut Import) -> Result<()> {
+        if !self.has_frames {
             return Err(Error::new("it has no stack of bpftrace, DTrace or sample with a count"));
         }
         if self.lines.iter().any(|line| indent(line) > KEY_INDENT || is_surely_frame(line)) {
@@ -126,6 +129,11 @@ impl Dialect for Aggregation {
         if skipped > 0 {
             note(format!("{file}: skipped {} of other output", plural(skipped, "line")));
         }
-        Ok(())
+        let stackless = self.samples.iter().filter(|sample| sample.stack.is_empty());
+        let stackless: i128 = stackless.map(|sample| i128::from(sample.values[0])).sum();
+        if stackless != 0 {
+            note(format!("{file}: entries with no stack add {stackless} to the total"));
+        }
+        self.samples.iter().try_for_each(|sample| import.sample(sample))
     }
 }

@@ -44,7 +44,7 @@ trait Dialect {
 fn dialect_of(line: &str, map: Option<&str>) -> Option<Box<dyn Dialect>> {
     if sample_report::opens_report(line) {
         Some(Box::new(sample_report::Report::default()))
-    } else if bpftrace::opens_entry(line) {
+    } else if bpftrace::is_own_line(line) {
         Some(Box::new(bpftrace::Maps::new(map)))
     } else {
         None

@@ -23,7 +23,7 @@ struct Args {
     #[arg(long, conflicts_with = "timeline")]
     lines: bool,
     /// Name a heap profile's column inuse_space, since it has only the objects that were still alive
-    #[arg(long, conflicts_with_all = ["lines", "timeline"])]
+    #[arg(long, visible_alias = "retained", conflicts_with_all = ["lines", "timeline"])]
     live: bool,
     /// Give a heap profile a column with the estimated number of objects too
     #[arg(long, conflicts_with_all = ["lines", "timeline"])]

@@ -50,11 +50,7 @@ impl Process {
 
 /// Whether a process exists and has not ended.
 pub fn is_running(pid: u32) -> bool {
-    if cfg!(target_os = "linux") {
-        return Process::read(pid).is_some();
-    }
-    // SAFETY: the call takes only integers, and signal 0 sends nothing.
-    unsafe { libc::kill(pid.cast_signed(), 0) == 0 }
+    Process::read(pid).is_some() || profpipe_process::is_running(pid)
 }
 
 pub struct Census {
@@ -84,9 +80,9 @@ impl Census {
         Self { polled: Instant::now(), processes: BTreeMap::new(), reaped }
     }
 
-    /// Looks at the processes, unless it has just done so.
+    /// Looks at the processes, unless it has just done so or the system does not tell their times.
     pub fn poll(&mut self) {
-        if self.polled.elapsed() >= POLL_INTERVAL {
+        if self.polled.elapsed() >= POLL_INTERVAL && cfg!(target_os = "linux") {
             self.look();
         }
     }

@@ -26,17 +26,10 @@ const MAX_FRAMES: usize = 4 << 20;
 
 typed_id!(pub StackId);
 
-/// Reads a pair of counters while the guest runs. The guest stores both at once, so the two belong
-/// together if the objects have not changed meanwhile.
+/// Reads a pair of counters, while the guest is paused.
 fn read_pair(memory: &SharedMemory, pair: u32) -> Allocations {
-    let read = |offset: u32| memory.word(offset).load(Ordering::Acquire);
-    loop {
-        let objects = read(pair);
-        let bytes = read(pair + BYTES);
-        if objects == read(pair) {
-            return Allocations { objects: objects.cast_signed(), bytes: bytes.cast_signed() };
-        }
-    }
+    let read = |offset: u32| memory.word(offset).load(Ordering::Relaxed).cast_signed();
+    Allocations { objects: read(pair), bytes: read(pair + BYTES) }
 }
 
 #[derive(Default)]
@@ -94,14 +87,19 @@ impl State {
     fn totals(&self, sites: &[Site]) -> Vec<Usage> {
         let mut totals = self.settled.clone();
         totals.resize(self.stacks.len(), Usage::default());
-        let Some(memory) = &self.memory else { return totals };
+        if let Some(memory) = &self.memory {
+            memory.while_paused(|| self.add_running(memory, sites, &mut totals));
+        }
+        totals
+    }
+
+    fn add_running(&self, memory: &SharedMemory, sites: &[Site], totals: &mut [Usage]) {
         let peak = Some(self.total(PEAK)).filter(|&peak| peak > self.settled_peak);
         if peak.is_some() {
             totals.iter_mut().for_each(|usage| usage.at_peak = Allocations::default());
         }
         for &(slot, stack) in &self.slots {
             let usage = &mut totals[stack.index()];
-            // Frees are read first, so that a running guest never seems to have freed too much.
             usage.temporary += read_pair(memory, slot + TEMPORARY);
             usage.counts.freed += read_pair(memory, slot + FREED);
             usage.counts.allocated += read_pair(memory, slot + ALLOCATED);
@@ -110,7 +108,6 @@ impl State {
                 usage.at_peak += read_at_peak(memory, slot, peak);
             }
         }
-        totals
     }
 
     /// Ends an interval of the timeline, and returns the heap's highest total during it.

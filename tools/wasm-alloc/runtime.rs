@@ -134,7 +134,7 @@ impl Runtime {
     }
 
     /// Adds one object, and the `i64` that `push_size` pushes, to the pair of counters at the local
-    /// `address` plus `offset`. One vector store writes both, so the host never sees half a change.
+    /// `address` plus `offset`. One vector store writes both, so a pause never comes between the two.
     pub fn emit_count(
         &self,
         code: &mut InstructionSink<'_>,

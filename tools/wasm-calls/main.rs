@@ -122,15 +122,16 @@ fn record_module(
             (vec![Some(timing::instrument(guest, &chosen).map_err(invalid)?)], Mode::Times, None)
         }
     };
-    let compiled =
-        Compiled::new(&args.host, args.load.caching(), &engine_config(), executable, &rewritten)?;
+    let method = sampling::Method::default();
+    let config = if args.sampled { method.engine_config() } else { engine_config() };
+    let compiled = Compiled::new(&args.host, args.load.caching(), &config, executable, &rewritten)?;
     let symbols = Symbols::new(guest);
     let recorder = Recorder::new(mode, measure.new_tree());
     let mut samples = originals.map(|originals| Samples::new(&compiled, originals));
     let (outcome, stopwatch) = match &mut samples {
         None => compiled.run(recorder.clone(), None, |_| Ok(()))?,
         Some(samples) => {
-            let sampler = sampling::prepare(&compiled, samples.ring, SAMPLING_INTERVAL)?;
+            let sampler = method.prepare(&compiled, samples.ring, SAMPLING_INTERVAL)?;
             compiled.run((recorder.clone(), sampler), None, |_| {
                 samples.drain();
                 Ok(())

@@ -15,8 +15,8 @@ use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
 use profpipe_io::{Error, Result, note};
 use profpipe_process::nanos;
 use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
-use profpipe_wasm::sampling::{self, Record, Ring};
-use profpipe_wasm::{Compiled, Executable, HostFlags, LoadFlags, SpanNames, engine_config};
+use profpipe_wasm::sampling::{Method, Record, Ring};
+use profpipe_wasm::{Compiled, Executable, HostFlags, LoadFlags, SpanNames};
 
 use spans::SpanTracker;
 use symbolize::Symbolizer;
@@ -37,6 +37,9 @@ struct Args {
     /// The time between samples, from 50us
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
     interval: Duration,
+    /// The way of sampling [default: signal on Linux, and else epoch]
+    #[arg(long, value_enum, conflicts_with = "no_profile")]
+    method: Option<Method>,
     /// Only run it, and say how long that took
     #[arg(long, conflicts_with_all = ["path", "gzip", "no_gzip", "timeline"])]
     no_profile: bool,
@@ -55,7 +58,9 @@ fn run(args: Args) -> Result<Outcome> {
         return Err(Error::new("--interval must be at least 50us"));
     }
     let executable = Executable::load(&args.host, &args.load)?;
-    let mut config = engine_config();
+    let method = args.method.unwrap_or_default();
+    let mut config =
+        if args.no_profile { profpipe_wasm::engine_config() } else { method.engine_config() };
     if args.perf_map {
         config.profiler(wasmtime::ProfilingStrategy::PerfMap);
     }
@@ -91,7 +96,7 @@ fn run(args: Args) -> Result<Outcome> {
         }
         out.idle()
     };
-    let sampler = sampling::prepare(&compiled, ring, args.interval)?;
+    let sampler = method.prepare(&compiled, ring, args.interval)?;
     let (outcome, stopwatch) =
         compiled.run((sampler, SpanTracker { ring, names: names.clone() }), None, &mut drain)?;
     ring.close();

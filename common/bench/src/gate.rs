@@ -19,7 +19,7 @@ pub struct GateFlags {
     /// Exit with 1 if the peak memory of a new command is above SIZE, such as 200MB
     #[arg(long, value_name = "SIZE", value_parser = profpipe_analysis::parse::size)]
     max_memory: Option<u64>,
-    /// Exit with 1 also if the gate is inconclusive
+    /// Exit with 1 also if the verdict is inconclusive
     #[arg(long, requires = "max_increase")]
     strict: bool,
 }

@@ -9,11 +9,11 @@ pub struct CountFlags {
     #[arg(long = "type", alias = "sample-type", value_name = "NAME", default_value = "samples")]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     kind: String,
-    /// Their unit, such as nanoseconds or bytes
-    #[arg(long, value_name = "UNIT", default_value = "count")]
-    unit: String,
-    /// The counts are time spent blocked: --type delay --unit microseconds
-    #[arg(long, conflicts_with_all = ["kind", "unit"])]
+    /// Their unit, such as nanoseconds or bytes [default: count]
+    #[arg(long, value_name = "UNIT")]
+    unit: Option<String>,
+    /// The counts are time spent blocked, in microseconds unless --unit is given
+    #[arg(long, conflicts_with = "kind")]
     off_cpu: bool,
 }
 
@@ -21,9 +21,9 @@ impl CountFlags {
     /// The column that the flags describe.
     pub fn column(&self) -> ValueType {
         if self.off_cpu {
-            ValueType::new("delay", "microseconds")
+            ValueType::new("delay", self.unit.as_deref().unwrap_or("microseconds"))
         } else {
-            ValueType::new(&self.kind, &self.unit)
+            ValueType::new(&self.kind, self.unit.as_deref().unwrap_or("count"))
         }
     }
 }

@@ -40,7 +40,7 @@ impl Tables {
         let (name, found) = (text.name.clone(), Format::detect(text.head()));
         let mut notes = Notes::default();
         let is_script = [".raku", ".rakutest", ".p6"].iter().any(|ending| name.ends_with(ending));
-        let found = found.or(is_script.then_some(Format::Raku));
+        let found = is_script.then_some(Format::Raku).or(found);
         let tables = match text.head().trim_ascii_start() {
             [] => Err(Error::new("it is empty")),
             [b'[' | b'{', ..] => json::read(text),

@@ -374,7 +374,7 @@ mod tests {
     fn tables(sql: String) -> Tables {
         let bytes = Box::new(std::io::Cursor::new(sql));
         let input = Input { name: "test".to_owned(), arrival: Arrival::Stored, bytes };
-        read(input.verbatim_text().unwrap()).unwrap()
+        read(input.verbatim_text().unwrap(), &mut Notes::default()).unwrap()
     }
 
     #[test]

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use profpipe_stream::{Id, IdMap, lossy, typed_id};
-use profpipe_symbols::unwind::{FramePointer, Rule, Scratch};
+use profpipe_symbols::unwind::{Callee, FramePointer, Rule, Scratch};
 use profpipe_symbols::{FileOffset, SourceFrame};
 
 use crate::attr::flag;
-use crate::callee::Callee;
 use crate::host::Host;
 use crate::jit::{Clock, CodeId, JitCode, perf_map};
 use crate::kernel::RecordedKernel;
@@ -59,6 +58,17 @@ pub enum Unwinding<'a> {
     ByFramePointer,
     /// Its file is not at hand, or it is in no code at all.
     Unknown,
+}
+
+/// Whom a call calls, as seen from the frame whose caller is looked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    OfThisFunction,
+    /// The call goes through a pointer or a PLT stub.
+    Unknown,
+    /// The function at this run-time address. It can still be the live call, if that function has ended
+    /// in a jump to this one.
+    OfAnother(u64),
 }
 
 #[derive(Clone, Copy)]
@@ -255,26 +265,31 @@ impl Frames {
         size.unwrap_or(0)
     }
 
-    /// Whom the instruction before the run-time `address` in `region` calls, as seen from the
-    /// function of `frame`. It is `None` if that is no call, and so `address` no return address.
-    pub fn callee_before(
+    /// What the instruction before the run-time `address` in `region` calls. It is `None` if that is no
+    /// call, and so `address` no return address.
+    pub fn call_before(
         &mut self,
         metadata: &Metadata,
         region: Region,
         address: u64,
         frame: FrameId,
-    ) -> Option<Callee> {
+    ) -> Option<Call> {
         let place = self.places[frame.index()];
         let object = self.object(metadata, region.object);
         let offset = FileOffset(address.wrapping_sub(region.bias));
         let Some(tables) = object.unwind_tables(&self.sources) else {
-            return matches!(object.kind, Kind::Jit(_)).then_some(Callee::Unknown);
+            return matches!(object.kind, Kind::Jit(_)).then_some(Call::Unknown);
         };
-        let after_call =
-            tables.binary().code_address(offset).filter(|&at| tables.follows_call(at))?;
+        let after_call = tables.binary().code_address(offset)?;
+        let Callee::At(target) = tables.callee_before(after_call)? else {
+            return Some(Call::Unknown);
+        };
         let in_function = tables.binary().code_address(FileOffset(place.address));
-        let in_function = in_function.filter(|_| place.object == Some(region.object));
-        Some(Callee::before(tables, after_call, in_function))
+        let function = in_function.and_then(|address| tables.function_range(address));
+        if place.object == Some(region.object) && function.is_some_and(|it| it.start == target.0) {
+            return Some(Call::OfThisFunction);
+        }
+        Some(Call::OfAnother(address.wrapping_add(target.0.wrapping_sub(after_call.0))))
     }
 
     #[inline]

@@ -14,7 +14,6 @@
 mod address_map;
 mod attr;
 mod batch;
-mod callee;
 mod cursor;
 mod file;
 mod frames;
@@ -28,6 +27,7 @@ mod naming_report;
 mod objects;
 mod processes;
 mod record;
+mod registers;
 mod sample;
 mod stacks;
 mod summary;

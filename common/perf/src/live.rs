@@ -4,21 +4,22 @@
 use std::time::Duration;
 
 use profpipe_stream::Id;
+use profpipe_symbols::unwind::Machine;
 
 use crate::attr::{Attr, field, flag};
 use crate::cursor::{Cursor, Endian};
 use crate::host::this_machines;
 use crate::metadata::{EventId, Metadata};
 use crate::record::{FileIdentity, Header, Mmap, Mode, Pid, Protection, Record, Task};
+use crate::registers;
 use crate::sample::{Sample, StackCopy};
 
 const TYPE_SOFTWARE: u64 = 1;
 const CONFIG_CPU_CLOCK: u64 = 0;
 const CLOCK_MONOTONIC: u64 = 1;
 const ATTR_WORDS: usize = 14;
-/// `ax bx cx dx si di bp sp ip` and `r8` to `r15`, by perf's numbers.
-const ALL_REGISTERS: u64 = 0xff_01ff;
-const SP_AND_IP: u64 = 0x180;
+const ALL_REGISTERS: u64 = registers::all(Machine::HOST);
+const SP_AND_IP: u64 = registers::sp_and_ip(Machine::HOST);
 /// The kernel has the upper half of the addresses.
 const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
 
@@ -176,9 +177,21 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Takes `ax bx cx dx si di bp sp ip` and `r8` to `r15`, in this order.
-    pub fn set_registers(&mut self, registers: [u64; 17]) {
+    /// Takes the general registers as ptrace gives them, and returns the instruction pointer, the stack
+    /// pointer and the frame pointer.
+    pub fn set_registers(&mut self, traced: &[u64]) -> Option<[u64; 3]> {
+        /// Where ptrace has `ax bx cx dx si di bp sp ip` and `r8` to `r15`, which is perf's order.
+        const X86_64_PLACES: [usize; 17] =
+            [10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0];
+        let (registers, pointers): (Vec<u64>, [usize; 3]) = match Machine::HOST {
+            Machine::X86_64 => (
+                X86_64_PLACES.iter().map(|&at| traced.get(at).copied()).collect::<Option<_>>()?,
+                [8, 7, 6],
+            ),
+            Machine::Aarch64 => (traced.get(..33)?.to_vec(), [32, 31, 29]),
+        };
         self.set(ALL_REGISTERS, &registers);
+        Some(pointers.map(|at| registers[at]))
     }
 
     /// Takes the only two registers that can be read without stopping a thread.

@@ -1,6 +1,7 @@
 //! What a recording has lost, and how to record better.
 
 use profpipe_io::{note, plural, warn};
+use profpipe_stream::Header;
 
 use crate::naming_report::{NamingReport, Recorder};
 use crate::walk::Ending;
@@ -33,7 +34,7 @@ const BROKEN_STACKS: [(Ending, u64, &str); 6] = [
     (
         Ending::OtherArchitecture,
         0,
-        "have no user frames, since only x86-64 stack copies can be unwound; \
+        "have no user frames, since only stack copies of x86-64 and aarch64 can be unwound; \
          use perf script | perf-import, or record with --call-graph fp",
     ),
 ];
@@ -83,13 +84,16 @@ impl Summary {
     }
 
     /// Tells of broken stacks and missing names. Call it when all frames have been named.
-    pub fn tell(&self, recorder: Recorder) {
+    pub fn tell(&self, recorder: Recorder, header: &mut Header) {
         let (name, counts) = (&self.naming.name, &self.counts);
         self.naming.tell(recorder);
         for ((_, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
             if count * 100 > counts.samples * least_percent {
                 let percent = (count * 100).div_ceil(counts.samples);
                 warn(format!("{name}: {percent}% of the stacks {}", recorder.advise(what)));
+                if !header.comments.iter().any(|comment| comment == Header::CUT_STACKS) {
+                    header.comments.push(Header::CUT_STACKS.to_owned());
+                }
             }
         }
         if counts.unknown_samples > 0 {

@@ -2,42 +2,19 @@
 
 use profpipe_stream::limits;
 use profpipe_symbols::Role;
-use profpipe_symbols::unwind::{Cfa, FramePointer, Register, Registers, Rule, Step};
+use profpipe_symbols::unwind::{Cfa, FramePointer, Machine, Register, Rule, Saved, Step};
 
-use crate::callee::Callee;
 use crate::cursor::Cursor;
-use crate::frames::{FrameId, Unwinding};
+use crate::frames::{Call, FrameId, Unwinding};
 use crate::record::Mode;
 use crate::sample::StackCopy;
 use crate::walk::{Ending, KERNEL_MAX_FRAMES, Walk};
 
-/// The DWARF number of each x86-64 register, in perf's order: `ax bx cx dx si di bp sp ip`, seven
-/// that no frame depends on, and `r8` to `r15`.
-const X86_64_REGISTERS: [u16; 24] = {
-    const NONE: u16 = u16::MAX;
-    [
-        0, 3, 2, 1, 4, 5, 6, 7, 16, NONE, NONE, NONE, NONE, NONE, NONE, NONE, 8, 9, 10, 11, 12, 13,
-        14, 15,
-    ]
-};
 /// An address that is further than this from the stack pointer is in another stack.
 const MAX_STACK_BYTES: u64 = 1 << 30;
 /// A frame pointer that was not recorded is looked for this far past the least that a frame takes.
 const MAX_VARIABLE_FRAME_BYTES: u64 = 16 << 10;
 const WORD: u64 = 8;
-/// perf's number for `rbp`.
-const PERF_BP: u32 = 6;
-
-fn registers_of(copy: &StackCopy<'_>) -> Registers {
-    let mut registers = Registers::default();
-    let present = X86_64_REGISTERS.iter().enumerate().filter(|(bit, _)| copy.mask >> bit & 1 == 1);
-    for ((_, &number), value) in present.zip(copy.registers.words()) {
-        if let Some(register) = Register::numbered(number) {
-            registers[register] = value;
-        }
-    }
-    registers
-}
 
 impl Walk<'_> {
     /// Adds the user frames. `has_user_leaf` says whether the innermost is on the stack already, and
@@ -48,11 +25,12 @@ impl Walk<'_> {
         has_user_leaf: bool,
         chain: Cursor<'_>,
     ) -> Ending {
-        if !copy.is_64_bit || !["x86_64", ""].contains(&self.metadata.arch.as_str()) {
+        let Some(machine) = copy.machine(&self.metadata.arch) else {
             return Ending::OtherArchitecture;
-        }
-        let mut registers = registers_of(copy);
-        let mut knows_frame_pointer = copy.mask >> PERF_BP & 1 == 1;
+        };
+        let (mut registers, mut knows_frame_pointer) = copy.unwind_registers(machine);
+        // On aarch64, a step along the frame pointer does not tell the caller's stack pointer.
+        let mut knows_stack_pointer = true;
         let bottom = registers[Register::SP];
         let read = |address: u64| {
             let rest = copy.stack.get(usize::try_from(address.checked_sub(bottom)?).ok()?..)?;
@@ -72,12 +50,32 @@ impl Walk<'_> {
                 Unwinding::ByFramePointer => &by_frame_pointer,
                 Unwinding::Unknown => break,
             };
+            if !knows_stack_pointer {
+                rule.mend_stack_pointer(&mut registers);
+            }
+            knows_stack_pointer = has_rule || machine == Machine::X86_64;
+            let is_unsaved = rule.return_address == Some(Saved::InRegister(Register::LINK));
+            if is_unsaved && !knows_frame_pointer && registers[Register::LINK] == 0 {
+                let Some((caller, record)) =
+                    self.find_caller_of_leaf(frame, registers[Register::SP], read)
+                else {
+                    break;
+                };
+                self.stack.push(caller);
+                (registers[Register::FP], knows_frame_pointer) = (record, true);
+                let Step::Caller(role) = by_frame_pointer.step(&mut registers, read) else { break };
+                registers[Register::IP] = self.unsigned(machine, registers[Register::IP]);
+                (frame, knows_stack_pointer) =
+                    (self.push(Mode::User, role, registers[Register::IP]), false);
+                continue;
+            }
             if matches!(rule.cfa, Cfa::Offset(Register::FP, _)) && registers[Register::FP] == 0 {
                 // The first frame of a thread clears the frame pointer.
                 if knows_frame_pointer {
                     return Ending::Whole;
                 }
-                let Some(found) = self.find_frame_pointer(frame, registers[Register::SP], read)
+                let Some(found) =
+                    self.find_frame_pointer(machine, frame, registers[Register::SP], read)
                 else {
                     break;
                 };
@@ -87,6 +85,7 @@ impl Walk<'_> {
             knows_frame_pointer |= rule.saved(Register::FP).is_some();
             let ending = match rule.step(&mut registers, read) {
                 Step::Caller(role) => {
+                    registers[Register::IP] = self.unsigned(machine, registers[Register::IP]);
                     frame = self.push(Mode::User, role, registers[Register::IP]);
                     if self.frames.is_code(frame) {
                         continue;
@@ -109,16 +108,54 @@ impl Walk<'_> {
             };
             let repeats = self.stack[first..].iter().filter(|&&other| other == frame).count();
             return self
-                .follow_chain(chain, frame, registers[Register::IP], repeats)
+                .follow_chain(machine, chain, frame, registers[Register::IP], repeats)
                 .unwrap_or(ending);
         }
         Ending::NoTables
+    }
+
+    /// A saved return address without its signature: the first of its forms that is in mapped memory.
+    #[inline]
+    fn unsigned(&self, machine: Machine, saved: u64) -> u64 {
+        let is_mapped =
+            |&address: &u64| self.user.is_some_and(|space| space.get(address).is_some());
+        match machine {
+            Machine::X86_64 => saved,
+            Machine::Aarch64 => machine.unsigned(saved).find(is_mapped).unwrap_or(saved),
+        }
+    }
+
+    /// The call that returns to `word`, if that is a return address.
+    fn call_before(&mut self, machine: Machine, word: u64, frame: FrameId) -> Option<Call> {
+        let address = self.unsigned(machine, word);
+        let (_, region) = self.user?.get(address.checked_sub(1)?)?;
+        self.frames.call_before(self.metadata, region, address, frame)
+    }
+
+    /// On aarch64, a sleeping function may have its return address only in a register, which cannot be
+    /// read. Its caller has saved a frame record, though: a higher frame pointer, and a return address.
+    /// The call before that names the caller, if it is a direct one. Returns the caller and its record.
+    fn find_caller_of_leaf(
+        &mut self,
+        leaf: FrameId,
+        sp: u64,
+        read: impl Fn(u64) -> Option<u64>,
+    ) -> Option<(FrameId, u64)> {
+        (sp..sp.checked_add(MAX_VARIABLE_FRAME_BYTES)?).step_by(WORD as usize).find_map(|record| {
+            read(record)?.checked_sub(record).filter(|rise| (1..MAX_STACK_BYTES).contains(rise))?;
+            let caller = match self.call_before(Machine::Aarch64, read(record + WORD)?, leaf)? {
+                Call::OfAnother(start) => start,
+                Call::OfThisFunction | Call::Unknown => 0,
+            };
+            Some((self.frame(Mode::User, caller), record))
+        })
     }
 
     /// Goes on from `frame` along frame pointers. Its `address` is on the stack `repeats` times so
     /// far, which tells where in `chain` it is.
     fn follow_chain(
         &mut self,
+        machine: Machine,
         chain: Cursor<'_>,
         frame: FrameId,
         address: u64,
@@ -129,11 +166,12 @@ impl Walk<'_> {
         }
         let mut callers = chain.words();
         for _ in 0..repeats {
-            callers.find(|&caller| caller == address)?;
+            callers.find(|&caller| self.unsigned(machine, caller) == address)?;
         }
         let mut last = frame;
         for caller in callers {
-            let frame = self.frame(Mode::User, Role::Return.instruction(caller));
+            let frame =
+                self.frame(Mode::User, Role::Return.instruction(self.unsigned(machine, caller)));
             if !self.frames.is_code(frame)
                 || self.frames.keeps_frame_pointer(last) != FramePointer::Kept
             {
@@ -156,6 +194,7 @@ impl Walk<'_> {
     /// and then a call whose target is not known.
     fn find_frame_pointer(
         &mut self,
+        machine: Machine,
         frame: FrameId,
         sp: u64,
         read: impl Fn(u64) -> Option<u64>,
@@ -165,16 +204,12 @@ impl Walk<'_> {
             (least..least.checked_add(MAX_VARIABLE_FRAME_BYTES)?).step_by(WORD as usize);
         let (mut first, mut first_unknown) = (None, None);
         for candidate in candidates {
-            let callee = read(candidate + WORD).and_then(|address| {
-                let (_, region) = self.user?.get(address.checked_sub(1)?)?;
-                self.frames.callee_before(self.metadata, region, address, frame)
-            });
-            match callee {
+            match read(candidate + WORD).and_then(|word| self.call_before(machine, word, frame)) {
                 None => continue,
-                Some(Callee::ThisFunction) => return Some(candidate),
-                Some(Callee::Unknown) if candidate == least => return Some(candidate),
-                Some(Callee::Unknown) => first_unknown = first_unknown.or(Some(candidate)),
-                Some(Callee::AnotherFunction) => {}
+                Some(Call::OfThisFunction) => return Some(candidate),
+                Some(Call::Unknown) if candidate == least => return Some(candidate),
+                Some(Call::Unknown) => first_unknown = first_unknown.or(Some(candidate)),
+                Some(Call::OfAnother(_)) => {}
             }
             first = first.or(Some(candidate));
         }

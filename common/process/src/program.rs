@@ -1,7 +1,6 @@
 //! Starts a program, waits for it, and stops it with all that it has started.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -11,6 +10,8 @@ use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result};
 use profpipe_stream::Outcome;
+
+use crate::family::{children, is_running, process_tree};
 
 /// How long a program gets to end by itself after each signal.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
@@ -59,27 +60,6 @@ pub struct Program {
 fn own_children() -> MutexGuard<'static, BTreeSet<u32>> {
     static CHILDREN: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
     CHILDREN.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn children(pid: u32) -> Vec<u32> {
-    let mut found = Vec::new();
-    for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
-        let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        found.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
-    }
-    found
-}
-
-/// A process and all that it has started.
-#[doc(hidden)]
-pub fn process_tree(pid: u32) -> Vec<u32> {
-    let mut tree = vec![pid];
-    let mut next = 0;
-    while let Some(&parent) = tree.get(next) {
-        tree.extend(children(parent));
-        next += 1;
-    }
-    tree
 }
 
 /// Collects the adopted processes that have ended, as `init` would have done. Until then their pids
@@ -175,11 +155,6 @@ pub fn stop_descendants(reason: &Outcome) {
 /// How many processes that the program started are still running.
 pub fn survivors() -> usize {
     process_tree(std::process::id()).into_iter().skip(1).filter(|&pid| is_running(pid)).count()
-}
-
-/// Whether a process exists and is not a zombie.
-fn is_running(id: u32) -> bool {
-    fs::read_link(format!("/proc/{id}/exe")).is_ok()
 }
 
 fn send_signal(processes: &[u32], signal: i32) {

@@ -160,6 +160,10 @@ pub struct Header {
 }
 
 impl Header {
+    /// The comment of a profile in which many stacks lack their outer callers.
+    #[doc(hidden)]
+    pub const CUT_STACKS: &'static str = "profpipe: many stacks are cut";
+
     /// A header with these columns.
     pub fn new(sample_types: impl IntoIterator<Item = ValueType>) -> Self {
         Self { sample_types: sample_types.into_iter().collect(), ..Self::default() }

@@ -1,4 +1,4 @@
-//! An ELF file: its identity, its layout and its sections.
+//! An ELF or Mach-O file: its identity, its layout and its sections.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
@@ -10,7 +10,7 @@ use object::{Object, ObjectKind, ObjectSection, elf};
 use profpipe_stream::limits;
 
 use crate::shared_bytes::{SharedBytes, open_regular};
-use crate::{FileOffset, LinkAddress};
+use crate::{FileOffset, LinkAddress, mach_o};
 
 /// perf pads or cuts a build id to 20 bytes.
 const RECORDED_ID_DIGITS: usize = 40;
@@ -24,7 +24,7 @@ struct Segment {
     is_code: bool,
 }
 
-/// An ELF file in memory. A clone shares its bytes.
+/// An ELF or Mach-O file in memory. A clone shares its bytes.
 #[derive(Clone)]
 pub struct Binary {
     /// Where it was found.
@@ -35,6 +35,8 @@ pub struct Binary {
     segments: Vec<Segment>,
     is_debug_only: bool,
     is_relocatable: bool,
+    /// The whole of the universal file, if it is a part of one.
+    universal: Option<SharedBytes>,
 }
 
 /// Lower-case hexadecimal, as build ids are written.
@@ -91,13 +93,31 @@ impl Binary {
         Self::from_bytes(path, bytes)
     }
 
-    /// Maps an ELF file, so that only the parts that are used are read.
+    /// Maps a file, so that only the parts that are used are read. Of a `.dSYM`, it maps the file inside.
     ///
     /// # Errors
     /// When it cannot be read, or is something else.
     #[doc(hidden)]
     pub fn map(path: &Path) -> io::Result<Self> {
+        let inside = mach_o::in_bundle(path).into_iter().next();
+        let path = inside.as_deref().unwrap_or(path);
         Self::parse(path, SharedBytes::map(path)?)
+    }
+
+    /// The part of its universal file that has this build id, or else itself.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_build_id(self, build_id: &str) -> Self {
+        let parts = self.universal.iter().flat_map(|whole| Self::parts(&self.path, whole));
+        let found = parts.into_iter().find(|part| same_build_id(build_id, &part.build_id));
+        found.unwrap_or(self)
+    }
+
+    fn parts(path: &Path, whole: &SharedBytes) -> impl Iterator<Item = Self> {
+        mach_o::slices(whole).into_iter().filter_map(|(start, len)| {
+            let part = Self::parse_one(path, whole.part(start, len)?).ok()?;
+            Some(Self { universal: Some(whole.clone()), ..part })
+        })
     }
 
     /// Takes an ELF image that is in memory already. `path` names it in messages.
@@ -110,16 +130,35 @@ impl Binary {
     }
 
     fn parse(path: &Path, bytes: SharedBytes) -> io::Result<Self> {
-        let not_elf = || io::Error::other("not an ELF file");
+        let first_part = Self::parts(path, &bytes).next();
+        first_part.map_or_else(|| Self::parse_one(path, bytes), Ok)
+    }
+
+    fn parse_one(path: &Path, bytes: SharedBytes) -> io::Result<Self> {
+        let not_elf = || io::Error::other("not an ELF file, nor a Mach-O file of 64 bits");
         let file = object::File::parse(&*bytes).map_err(|_| not_elf())?;
         let (segments, is_debug_only) = match &file {
             object::File::Elf32(file) => layout(file),
             object::File::Elf64(file) => layout(file),
+            object::File::MachO64(file) => {
+                let (offsets, address) = mach_o::text_segment(file).ok_or_else(not_elf)?;
+                (vec![Segment { offsets, address, is_code: true }], mach_o::is_debug_only(file))
+            }
             _ => return Err(not_elf()),
         };
-        let build_id = hex(file.build_id().ok().flatten().unwrap_or_default());
-        let is_relocatable = file.kind() != ObjectKind::Executable;
-        Ok(Self { path: path.to_owned(), build_id, bytes, segments, is_debug_only, is_relocatable })
+        let uuid = file.mach_uuid().ok().flatten().map(|uuid| hex(&uuid));
+        let is_relocatable = file.kind() != ObjectKind::Executable || uuid.is_some();
+        let build_id =
+            uuid.unwrap_or_else(|| hex(file.build_id().ok().flatten().unwrap_or_default()));
+        Ok(Self {
+            path: path.to_owned(),
+            build_id,
+            bytes,
+            segments,
+            is_debug_only,
+            is_relocatable,
+            universal: None,
+        })
     }
 
     /// Its sections and symbols.

@@ -7,6 +7,7 @@ mod dwarf;
 mod elf_symbols;
 mod go;
 mod locator;
+mod mach_o;
 mod module;
 mod module_lines;
 mod plt;

@@ -8,7 +8,7 @@ use object::Object;
 use profpipe_stream::limits;
 
 use crate::debuginfod::{Artifact, Debuginfod};
-use crate::{Binary, hex, same_build_id};
+use crate::{Binary, hex, mach_o, same_build_id};
 
 /// Why an object's file cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,8 @@ fn by_build_id(folder: &Path, build_id: &str) -> Option<PathBuf> {
 }
 
 fn first_build(paths: impl IntoIterator<Item = PathBuf>, build_id: &str) -> Option<Binary> {
-    let mut binaries = paths.into_iter().filter_map(|path| Binary::map(&path).ok());
+    let mut binaries =
+        paths.into_iter().filter_map(|path| Some(Binary::map(&path).ok()?.with_build_id(build_id)));
     binaries.find(|binary| same_build_id(build_id, &binary.build_id))
 }
 
@@ -93,7 +94,7 @@ impl Locator {
         let mut why = Unusable::NotFound;
         let cached = ["elf", "vdso"].map(|name| self.in_perf_cache(build_id, name)).concat();
         for candidate in self.under_roots(path).into_iter().chain([path.to_owned()]).chain(cached) {
-            match Binary::map(&candidate) {
+            match Binary::map(&candidate).map(|found| found.with_build_id(build_id)) {
                 Ok(found) if build_id.is_empty() || same_build_id(build_id, &found.build_id) => {
                     return Ok(found);
                 }
@@ -103,6 +104,7 @@ impl Locator {
         }
         (self.download(build_id, Artifact::Executable))
             .or_else(|| self.local_debug_file(build_id))
+            .or_else(|| self.in_bundle(path, build_id))
             .or_else(|| self.download(build_id, Artifact::DebugInfo))
             .ok_or(why)
     }
@@ -120,14 +122,22 @@ impl Locator {
         first_build(installed.chain(self.in_perf_cache(build_id, "debug")), build_id)
     }
 
+    /// The file in a `.dSYM` beside the program at `path`, or beside where it would be under a root.
+    fn in_bundle(&self, path: &Path, build_id: &str) -> Option<Binary> {
+        let places = [self.under_roots(path), vec![path.to_owned()]].concat();
+        first_build(places.iter().flat_map(|it| mach_o::debug_files(it)), build_id)
+            .filter(|_| !build_id.is_empty())
+    }
+
     fn download(&self, build_id: &str, artifact: Artifact) -> Option<Binary> {
         self.debuginfod.as_ref()?.fetch(build_id, artifact)
     }
 
-    /// The file that has `binary`'s debug information: by build id, by debug link, or from
+    /// The file that has `binary`'s debug information: by build id, in a `.dSYM`, by debug link, or from
     /// debuginfod.
     pub(crate) fn debug_file(&self, binary: &Binary) -> Option<Binary> {
         (self.local_debug_file(&binary.build_id))
+            .or_else(|| self.in_bundle(&binary.path, &binary.build_id))
             .or_else(|| self.linked_debug_file(binary))
             .or_else(|| self.download(&binary.build_id, Artifact::DebugInfo))
     }

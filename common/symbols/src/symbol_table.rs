@@ -1,4 +1,4 @@
-//! The functions in ELF symbol tables, by address.
+//! The functions in symbol tables, by address.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use object::elf;
 use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 
 use crate::shared_bytes::SharedBytes;
-use crate::{Binary, LinkAddress, plt};
+use crate::{Binary, LinkAddress, mach_o, plt};
 
 /// A function may have entry points inside it. This many are looked past to find it.
 const NESTED_SYMBOLS: usize = 8;
@@ -77,6 +77,7 @@ impl SymbolTable {
             is_complete |= match file.parsed() {
                 object::File::Elf32(elf) => table.add_file(file, &elf, &mut section_ends),
                 object::File::Elf64(elf) => table.add_file(file, &elf, &mut section_ends),
+                object::File::MachO64(it) => table.add_mach_o(file, &it).is_some(),
                 _ => false,
             };
         }
@@ -133,6 +134,22 @@ impl SymbolTable {
             self.strings.push(strings);
         }
         !file.elf_symbol_table().is_empty()
+    }
+
+    /// Its symbols have no sizes, so each reaches to the next function. That leaves no size to settle.
+    fn add_mach_o(&mut self, binary: &Binary, file: &mach_o::File<'_>) -> Option<()> {
+        let ((start, len), functions) = mach_o::functions(file)?;
+        let strings = self.strings.len() as u8;
+        self.strings.push(binary.bytes.part(start, len)?);
+        let mut ends = mach_o::boundaries(file);
+        ends.extend(functions.iter().map(|function| function.start));
+        ends.sort_unstable();
+        for mach_o::Function { start, name, is_local } in functions {
+            let end = ends.get(ends.partition_point(|&end| end <= start))?;
+            let size = (end - start).try_into().ok()?;
+            self.entries.push(Entry { start, size, name, strings, is_local });
+        }
+        Some(())
     }
 
     fn add_stubs(&mut self, binary: &Binary) {

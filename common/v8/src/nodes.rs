@@ -188,7 +188,9 @@ impl Nodes {
         samples: usize,
     ) -> Result<(RowIndex, Vec<CallId>)> {
         let references = samples + self.parents.len() + self.children.len();
-        let are_ids_used = self.weights == Weights::Hits && references > 0;
+        // Some writers give hit counts alone, and the same id to all nodes.
+        let hits_suffice = references == 0 && self.rows.iter().any(|node| node.weight > 0);
+        let are_ids_used = self.weights == Weights::Hits && !hits_suffice;
         let dense = vec![None; 2 * self.rows.len() + 1];
         let mut index = RowIndex { dense, sparse: HashMap::default() };
         for (row, node) in self.rows.iter().enumerate() {

@@ -30,7 +30,7 @@ pub struct HostFlags {
     /// Run it N times: _start in a fresh instance each time, --invoke in one
     #[arg(long, value_name = "N", default_value = "1")]
     pub iterations: NonZeroU32,
-    /// Stop it after this long, such as 30s
+    /// Stop the program after this long, such as 30s
     #[arg(long, value_name = "TIME", value_parser = profpipe_analysis::parse::duration)]
     pub duration: Option<Duration>,
 }

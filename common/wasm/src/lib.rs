@@ -15,6 +15,7 @@ mod guest;
 mod host;
 mod language;
 mod moonbit;
+mod pause;
 mod runner;
 #[doc(hidden)]
 pub mod sampling;

@@ -32,6 +32,10 @@ pub trait Probe: Send + 'static {
         Ok(())
     }
 
+    /// A store has been made, and nothing has run in it.
+    #[doc(hidden)]
+    fn prepare_store(&mut self, store: &mut Store<Host>) {}
+
     /// An instance exists. If the module was rewritten, none of its code has run.
     fn attach(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
         Ok(())
@@ -49,8 +53,35 @@ pub trait Probe: Send + 'static {
 /// A plain run.
 impl Probe for () {}
 
+impl Probe for Box<dyn Probe> {
+    fn begin(&mut self) -> Result<()> {
+        (**self).begin()
+    }
+
+    fn prepare_store(&mut self, store: &mut Store<Host>) {
+        (**self).prepare_store(store);
+    }
+
+    fn attach(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
+        (**self).attach(store, instance)
+    }
+
+    fn before_call(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
+        (**self).before_call(store, instance)
+    }
+
+    fn detach(&mut self) {
+        (**self).detach();
+    }
+}
+
 /// Two recorders of one run.
 impl<A: Probe, B: Probe> Probe for (A, B) {
+    fn prepare_store(&mut self, store: &mut Store<Host>) {
+        self.0.prepare_store(store);
+        self.1.prepare_store(store);
+    }
+
     fn begin(&mut self) -> Result<()> {
         self.0.begin().and_then(|()| self.1.begin())
     }
@@ -120,6 +151,7 @@ impl Compiled {
         for _ in 0..instances {
             let mut store =
                 Host::store(self.code.engine(), &self.flags).map_err(EarlyEnd::HostError)?;
+            probe.prepare_store(&mut store);
             let result = match &self.code {
                 Code::Module(module) => self.run_module(module, &mut store, probe, calls),
                 Code::Component(component) => self.run_component(component, &mut store, probe),

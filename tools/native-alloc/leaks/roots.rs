@@ -7,8 +7,9 @@
 
 use std::ops::Range;
 
+use super::super::machine::is_control_block;
 use super::super::maps::{Flags, Region};
-use super::super::memory::{Memory, PAGE_BYTES, WORD_BYTES};
+use super::super::memory::{Memory, WORD_BYTES};
 use super::threads::Thread;
 
 /// Whose pointers a piece of memory holds.
@@ -69,7 +70,8 @@ pub fn find(
             .map(|thread| thread.stack_start)
             .filter(|address| region.addresses.contains(address))
             .min();
-        let is_alive = |block: u64| threads.iter().any(|thread| thread.pointer == block);
+        let is_alive =
+            |block: u64| threads.iter().any(|thread| (block..end).contains(&thread.pointer));
         let start = match (control_block, lowest_in_use) {
             (Some(_), Some(in_use)) => in_use,
             (None, Some(in_use)) if name == "[stack]" => in_use,
@@ -84,10 +86,11 @@ pub fn find(
 }
 
 /// The address of the thread control block at the top of a region, if that is a thread's stack.
-/// glibc's block has its own address in its first and its third word.
 fn find_control_block(memory: &Memory, region: Range<u64>) -> Option<u64> {
-    let start = (region.end - 2 * PAGE_BYTES).max(region.start);
+    /// On aarch64, the thread's variables lie above the block.
+    const TOP_BYTES: u64 = 64 << 10;
+    let start = region.end.saturating_sub(TOP_BYTES).max(region.start);
     let words = memory.words(start..region.end);
-    let mut places = (start..).step_by(WORD_BYTES as usize).zip(words.windows(3));
-    places.find(|&(address, words)| words[0] == address && words[2] == address).map(|place| place.0)
+    let places = (start..).step_by(WORD_BYTES as usize).zip(words.array_windows());
+    places.filter(|(address, words)| is_control_block(*address, words)).last().map(|place| place.0)
 }

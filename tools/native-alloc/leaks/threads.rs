@@ -5,10 +5,11 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use profpipe_process::registers::register_set;
+
+use super::super::machine::{RED_ZONE_BYTES, STACK_POINTER, THREAD_POINTER, VECTOR_WORDS};
 use super::super::shared::ExitingThread;
 
-/// A function may use this much below its stack pointer.
-const RED_ZONE_BYTES: u64 = 128;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
@@ -25,23 +26,19 @@ impl Thread {
     pub fn exiting(saved: &ExitingThread) -> Self {
         Self {
             pointer: saved.thread_pointer.load(Relaxed),
-            stack_start: saved.rsp.load(Relaxed),
+            stack_start: saved.sp.load(Relaxed),
             registers: saved.registers.iter().map(|register| register.load(Relaxed)).collect(),
         }
     }
 
     /// The state of a traced thread. Fails until it has stopped.
     fn traced(id: u32) -> io::Result<Self> {
-        // The places in `user_regs_struct`, and those of xmm0 to xmm15 in `user_fpregs_struct`.
-        const RSP: usize = libc::RSP as usize;
-        const FS_BASE: usize = libc::FS_BASE as usize;
-        const XMM: std::ops::Range<usize> = 20..52;
-        let general = query(libc::PTRACE_GETREGS, id)?;
-        let vector = query(libc::PTRACE_GETFPREGS, id)?;
+        let read = |set: libc::c_int| register_set(id.cast_signed(), set);
+        let (general, vector) = (read(libc::NT_PRSTATUS)?, read(libc::NT_PRFPREG)?);
         Ok(Self {
-            pointer: general[FS_BASE],
-            stack_start: general[RSP].saturating_sub(RED_ZONE_BYTES),
-            registers: [&general[..], &vector[XMM]].concat(),
+            pointer: read(THREAD_POINTER.0)?[THREAD_POINTER.1],
+            stack_start: general[STACK_POINTER].saturating_sub(RED_ZONE_BYTES),
+            registers: [&general[..], &vector[VECTOR_WORDS]].concat(),
         })
     }
 }
@@ -51,14 +48,6 @@ fn command(request: libc::c_uint, id: u32, number: u64) -> io::Result<()> {
     // SAFETY: the requests that come here read and write no memory of ours.
     let result = unsafe { libc::ptrace(request, id, 0_usize, number) };
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-/// Makes a request of `ptrace` that fills in a structure, and returns that as words.
-fn query(request: libc::c_uint, id: u32) -> io::Result<[u64; 64]> {
-    let mut words = [0_u64; 64];
-    // SAFETY: the largest such structure that we ask for has 512 bytes.
-    let result = unsafe { libc::ptrace(request, id, 0_usize, words.as_mut_ptr()) };
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(words) }
 }
 
 /// Whether a thread has ended. The main one stays as a zombie while others run.
@@ -119,10 +108,13 @@ fn stop(id: u32) -> io::Result<Option<Thread>> {
 
 /// The signal that a traced thread was about to get when it stopped, or 0.
 fn pending_signal(id: u32) -> u64 {
-    // `si_signo` is the first half of the first word, and `si_code` that of the second.
-    let Ok([first, second, ..]) = query(libc::PTRACE_GETSIGINFO, id) else { return 0 };
-    let is_our_stop = (second as i32) >> 8 == libc::PTRACE_EVENT_STOP;
-    if is_our_stop { 0 } else { u64::from(first as u32) }
+    // SAFETY: all zeros is a valid `siginfo_t`, and the request writes one to the pointer.
+    let info = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::ptrace(libc::PTRACE_GETSIGINFO, id, 0_usize, &raw mut info);
+        info
+    };
+    if info.si_code >> 8 == libc::PTRACE_EVENT_STOP { 0 } else { info.si_signo as u64 }
 }
 
 impl Drop for Stopped {

@@ -24,15 +24,15 @@ pub fn set_main_stack(top: u64) {
     MAIN_THREAD.store(thread::pointer(), Relaxed);
 }
 
-/// Whether `rsp` is on the thread's own stack. If so, all from there to `stack_top` is readable.
+/// Whether `sp` is on the thread's own stack. If so, all from there to `stack_top` is readable.
 #[inline(always)]
-pub fn is_on_own_stack(thread: &ThreadState, rsp: u64) -> bool {
-    (thread.stack_checked.get()..thread.stack_top.get()).contains(&rsp) || check_growth(thread, rsp)
+pub fn is_on_own_stack(thread: &ThreadState, sp: u64) -> bool {
+    (thread.stack_checked.get()..thread.stack_top.get()).contains(&sp) || check_growth(thread, sp)
 }
 
-/// Extends the checked part down to `rsp`, unless an unreadable page lies between them.
+/// Extends the checked part down to `sp`, unless an unreadable page lies between them.
 #[cold]
-fn check_growth(thread: &ThreadState, rsp: u64) -> bool {
+fn check_growth(thread: &ThreadState, sp: u64) -> bool {
     if thread.stack_top.get() == 0 {
         // The C library puts the control block of any other thread right above its stack.
         let is_main = thread::pointer() == MAIN_THREAD.load(Relaxed);
@@ -41,11 +41,11 @@ fn check_growth(thread: &ThreadState, rsp: u64) -> bool {
         thread.stack_checked.set(top);
     }
     let checked = thread.stack_checked.get();
-    if rsp >= checked || rsp < thread.stack_floor.get() || checked - rsp > MAX_GROWTH_BYTES {
+    if sp >= checked || sp < thread.stack_floor.get() || checked - sp > MAX_GROWTH_BYTES {
         return false;
     }
     // The pages are tried upwards, since a read below the main stack would make it grow.
-    let first_page = rsp - rsp % PAGE_BYTES;
+    let first_page = sp - sp % PAGE_BYTES;
     let mut pages = (first_page..checked).step_by(PAGE_BYTES as usize);
     match pages.find(|&page| !sys::is_readable(page)) {
         Some(hole) => {

@@ -20,8 +20,9 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::live::{self, Block};
+use crate::machine::replace_if_unchanged;
 use crate::process::{self, Private};
-use crate::shared::{AtPeak, Counters, Saved, Shared, Stack, UNKNOWN_STACK, option};
+use crate::shared::{Counters, Saved, Shared, Stack, UNKNOWN_STACK, option};
 use crate::thread::ThreadState;
 use crate::unwind::EntryFrame;
 use crate::{has_option, sampling, shared, stacks};
@@ -80,25 +81,6 @@ fn save_for_peak(stack: &Stack, peak: u64, writers: Writers) {
         Writers::One => stack.at_peak.store(new),
         // If this fails, another thread has saved the counts, and may have changed them since.
         Writers::Many => replace_if_unchanged(&stack.at_peak, old, new),
-    }
-}
-
-/// A compare-and-swap of 16 bytes, which stable Rust has only through another library.
-fn replace_if_unchanged(place: &AtPeak, old: Saved, new: Saved) {
-    // SAFETY: it is 16 bytes of atomics, aligned to 16, and rbx gets its value back.
-    unsafe {
-        core::arch::asm!(
-            // The instruction wants the new low half in rbx, which the compiler keeps for itself.
-            "xchg rsi, rbx",
-            "lock cmpxchg16b [rdi]",
-            "mov rbx, rsi",
-            in("rdi") place,
-            inout("rax") old.0 as u64 => _,
-            inout("rdx") (old.0 >> u64::BITS) as u64 => _,
-            inout("rsi") new.0 as u64 => _,
-            in("rcx") (new.0 >> u64::BITS) as u64,
-            options(nostack),
-        );
     }
 }
 

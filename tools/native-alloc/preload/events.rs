@@ -2,8 +2,8 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::machine::PatchedCall;
 use crate::shared::{Request, Shared};
-use crate::trampoline::PatchedCall;
 use crate::{live, moves, process, rpc, sys, thread, track};
 
 /// `execve` and the like. If the new program does not load this library, the recorder notices that
@@ -45,7 +45,7 @@ fn save_registers(shared: &Shared, call: &PatchedCall) {
     if saved.thread_pointer.swap(thread::pointer(), Relaxed) == thread::pointer() {
         return;
     }
-    saved.rsp.store(call.caller_rsp(), Relaxed);
+    saved.sp.store(call.caller_sp(), Relaxed);
     for (place, value) in saved.registers.iter().zip(call.callee_saved()) {
         place.store(value, Relaxed);
     }

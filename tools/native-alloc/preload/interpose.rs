@@ -2,13 +2,13 @@
 //!
 //! Functions that the C library builds on these, such as `strdup`, are counted through them.
 
-use core::arch::naked_asm;
 use core::ffi::{CStr, c_char};
 use core::mem::transmute;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::has_option;
+use crate::machine::entry_point;
 use crate::shared::{Signature, option};
 use crate::thread::{self, IN_DLSYM};
 use crate::track::{call_with, track_call};
@@ -79,19 +79,19 @@ pub fn enable_fast_paths() {
     }
 }
 
-/// Exports each function. Its optional fast path is assembly that either jumps to the original or
-/// goes on to the label `2`, where the call is tracked.
+/// Exports each function. It may name a fast path, which jumps to the original with no tracking:
+/// `counting_down` until the next sample is due, and `passing_on` always.
 ///
 /// The entry point is assembly because the unwinder must start from the caller's exact registers.
 /// It builds an [`EntryFrame`] on the stack:
 ///
 /// ```text
-///          | the caller's frame |
-/// rsp + 8  | return address     |
-/// rsp      | the caller's rbp   |  <- the EntryFrame
+///         | the caller's frame |
+/// sp + 8  | return address     |
+/// sp      | the caller's fp    |  <- the EntryFrame
 /// ```
 macro_rules! interpose {
-    ($($name:ident($symbol:literal, $signature:ident) $(fast($target:ident) [$($fast:literal,)*])?;)*) => {
+    ($($name:ident($symbol:literal, $signature:ident) $($fast:ident($target:ident))?;)*) => {
         /// Looks up every original now. Doing so on first use could change the program, because
         /// `dlsym` clears the message that `dlerror` has pending.
         pub fn resolve_all() {
@@ -129,49 +129,13 @@ macro_rules! interpose {
                 let args = [arg0, arg1, arg2, arg3];
                 track_call(Signature::$signature, args, frame, || call_with(function.original(), args))
             }
-            naked_asm!(
-                ".cfi_startproc",
-                $($($fast,)*)?
-                "2:",
-                // Complete the EntryFrame. This also aligns the stack for the call.
-                "push rbp",
-                ".cfi_def_cfa_offset 16",
-                // The caller's arguments stay in their registers. Add a fifth and a sixth.
-                "lea r8, [rip + {function}]",
-                "mov r9, rsp",
-                "call {handler}",
-                // Return the handler's result, which is in rax.
-                "pop rbp",
-                ".cfi_def_cfa_offset 8",
-                "ret",
-                ".cfi_endproc",
-                $(original = sym $target,)?
-                function = sym $name::FUNCTION,
-                handler = sym handler,
-            )
+            entry_point!($name::FUNCTION, handler $(, $fast($target))?)
         }
     )*};
 }
 
 interpose! {
-    // When sampling, most calls only count down to the next sample. The size is in rdi.
-    malloc(c"malloc", Malloc) fast(FAST_MALLOC) [
-        // Track the call if the fast path is off,
-        "mov r11, [rip + {original}]",
-        "test r11, r11",
-        "jz 2f",
-        // (from here on, fs:[rax] is this thread's `bytes_until_sample`)
-        "mov rax, [rip + profpipe_thread@GOTTPOFF]",
-        // or if the size is 0, which must count as one byte,
-        "test rdi, rdi",
-        "jz 2f",
-        // or if the countdown ends in this block. Without sampling it is always 0.
-        "cmp fs:[rax], rdi",
-        "jbe 2f",
-        // Otherwise count down, and let the original return to our caller.
-        "sub fs:[rax], rdi",
-        "jmp r11",
-    ];
+    malloc(c"malloc", Malloc) counting_down(FAST_MALLOC);
     valloc(c"valloc", Malloc);
     pvalloc(c"pvalloc", Malloc);
     calloc(c"calloc", Calloc);
@@ -179,13 +143,7 @@ interpose! {
     memalign(c"memalign", Aligned);
     aligned_alloc(c"aligned_alloc", Aligned);
     posix_memalign(c"posix_memalign", PosixMemalign);
-    free(c"free", Free) fast(FAST_FREE) [
-        // Track the call if the fast path is off, and otherwise go straight to the original.
-        "mov r11, [rip + {original}]",
-        "test r11, r11",
-        "jz 2f",
-        "jmp r11",
-    ];
+    free(c"free", Free) passing_on(FAST_FREE);
 }
 
 /// Closes a library and clears the unwind rules, since another library may be loaded in its place.

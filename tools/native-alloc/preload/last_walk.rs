@@ -20,7 +20,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::shared::{CfaBase, MAX_DEPTH, Shared, UnwindRule};
 use crate::stacks::add_to_hash;
 use crate::thread::{self, ThreadState};
-use crate::unwind::{self, EntryFrame, RETURN_ADDRESS_BYTES, Registers};
+use crate::unwind::{self, EntryFrame, Registers};
 use crate::{bounds, process};
 
 /// A word of the stack, and the value that it had.
@@ -32,13 +32,14 @@ struct Word {
 
 #[derive(Clone, Copy)]
 struct Frame {
-    /// The word below the frame's `rsp`.
+    /// It is below the frame's `sp`.
     return_address: Word,
-    /// Where the frame saved an `rbp` by which a caller is found, or else `return_address` again.
-    saved_rbp: Word,
-    rbp: u64,
-    /// Whether the way from here outwards depends on `rbp`.
-    needs_rbp: bool,
+    /// Where the frame saved an `fp` by which a caller is found, or else `return_address` again.
+    saved_fp: Word,
+    sp: u64,
+    fp: u64,
+    /// Whether the way from here outwards depends on `fp`.
+    needs_fp: bool,
     /// The hash of this frame and its callers.
     hash: u64,
 }
@@ -80,17 +81,18 @@ pub fn hash(
     }
     let last = LastWalk::of(thread)?;
     let mut registers = Registers::at(entry);
-    let mut kept = last.unchanged_frames(registers.rsp - RETURN_ADDRESS_BYTES);
+    let mut kept = last.unchanged_frames(registers.return_address_at);
     let mut walked = 0;
     loop {
-        let place = registers.rsp - RETURN_ADDRESS_BYTES;
+        let place = registers.return_address_at;
         let innermost = |kept: usize| Some(last.frames.get(kept.checked_sub(1)?)?.get());
         while innermost(kept).is_some_and(|old| old.return_address.address < place) {
             kept -= 1;
         }
         if let Some(old) = innermost(kept)
             && old.return_address.address == place
-            && (!old.needs_rbp || old.rbp == registers.rbp)
+            && old.sp == registers.sp
+            && (!old.needs_fp || old.fp == registers.fp)
         {
             break;
         }
@@ -101,7 +103,7 @@ pub fn hash(
             kept = 0;
             break;
         }
-        let frames = registers.rsp..=thread.stack_top.get() - size_of::<u64>() as u64;
+        let frames = registers.sp..=thread.stack_top.get() - size_of::<u64>() as u64;
         registers = registers.of_caller(rule, |address| {
             // SAFETY: it is tested to be above a live frame, and below the top.
             frames.contains(&address).then(|| unsafe { read(address) })
@@ -140,11 +142,11 @@ impl LastWalk {
             self.depth.set(0);
         }
         let is_unchanged = |frame: &&Cell<Frame>| {
-            let Frame { return_address, saved_rbp, .. } = frame.get();
+            let Frame { return_address, saved_fp, .. } = frame.get();
             // SAFETY: an earlier walk found both words below the top of this stack, with the saved
-            // `rbp` no lower than the return address. They are read only if above the live frame.
+            // `fp` no lower than the return address. They are read only if above the live frame.
             let holds = |word: Word| unsafe { read(word.address) } == word.value;
-            return_address.address >= lowest && holds(return_address) && holds(saved_rbp)
+            return_address.address >= lowest && holds(return_address) && holds(saved_fp)
         };
         self.frames[..self.depth.get()].iter().take_while(is_unchanged).count()
     }
@@ -152,29 +154,34 @@ impl LastWalk {
     /// Puts the `walked` new frames after the `kept` old ones, and returns the hash of them all.
     #[inline(always)]
     fn append(&self, kept: usize, walked: usize, seed: u64) -> u64 {
-        let (mut hash, mut caller_needs_rbp, mut caller_rbp) = match kept.checked_sub(1) {
+        let (mut hash, mut caller_needs_fp, mut caller_fp) = match kept.checked_sub(1) {
             Some(index) => {
                 let caller = self.frames[index].get();
-                (caller.hash, caller.needs_rbp, caller.rbp)
+                (caller.hash, caller.needs_fp, caller.fp)
             }
             None => (seed, false, 0),
         };
         for (place, step) in self.frames[kept..].iter().zip(self.walked[..walked].iter().rev()) {
             let (registers, rule) = step.get();
-            let return_address = Word {
-                address: registers.rsp - RETURN_ADDRESS_BYTES,
-                value: registers.return_address,
-            };
-            let saves_rbp = rule.saved_rbp_offset() != 0;
-            let saved_rbp = if saves_rbp && caller_needs_rbp {
-                Word { address: registers.cfa(rule) - rule.saved_rbp_offset(), value: caller_rbp }
+            let return_address =
+                Word { address: registers.return_address_at, value: registers.return_address };
+            let saves_fp = rule.saved_fp_offset() != 0;
+            let saved_fp = if saves_fp && caller_needs_fp {
+                Word { address: registers.cfa(rule) - rule.saved_fp_offset(), value: caller_fp }
             } else {
                 return_address
             };
-            let needs_rbp = rule.has_base(CfaBase::Rbp) || (caller_needs_rbp && !saves_rbp);
+            let needs_fp = rule.has_base(CfaBase::Fp) || (caller_needs_fp && !saves_fp);
             hash = add_to_hash(hash, rule.frame_id());
-            place.set(Frame { return_address, saved_rbp, rbp: registers.rbp, needs_rbp, hash });
-            (caller_needs_rbp, caller_rbp) = (needs_rbp, registers.rbp);
+            place.set(Frame {
+                return_address,
+                saved_fp,
+                sp: registers.sp,
+                fp: registers.fp,
+                needs_fp,
+                hash,
+            });
+            (caller_needs_fp, caller_fp) = (needs_fp, registers.fp);
         }
         self.depth.set(kept + walked);
         hash

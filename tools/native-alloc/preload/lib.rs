@@ -17,7 +17,7 @@
 //!
 //! # How a stack is found
 //!
-//! Each hooked function begins by pushing `rbp` under its return address, and passes the address of
+//! Each hooked function begins by putting the frame pointer, `fp`, under its return address, and passes the address of
 //! those two words on as an [`EntryFrame`](unwind::EntryFrame). The walk starts from there, so our
 //! own frames are never unwound.
 //!
@@ -35,8 +35,8 @@
 //!
 //! ```text
 //! return address   its rule                         next step
-//! in parse         frame 7, caller's rsp = rsp+32   rsp += 32; read the word below rsp
-//! in main          frame 4, caller's rsp = rbp+16   rsp = rbp+16; read the word below rsp
+//! in parse         frame 7, caller's sp = sp+32     sp += 32; read the next return address
+//! in main          frame 4, caller's sp = fp+16     sp = fp+16; read the next return address
 //! in _start        frame 1, outermost               stop
 //! ```
 //!
@@ -58,6 +58,9 @@ mod events;
 mod interpose;
 mod last_walk;
 mod live;
+#[cfg_attr(target_arch = "x86_64", path = "machine/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "machine/aarch64.rs")]
+mod machine;
 mod moves;
 mod patch;
 mod process;
@@ -75,8 +78,9 @@ use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use shared::{PATH_VARIABLE, Request, STUB_AREA_BYTES, Shared};
-use sys::{MADV_DONTDUMP, MAP_SHARED, O_RDWR, PROT_READ_WRITE, Syscall, syscall};
+use shared::machine::STUB_AREA_BYTES;
+use shared::{PATH_VARIABLE, Request, Shared};
+use sys::{AT_FDCWD, MADV_DONTDUMP, MAP_SHARED, O_RDWR, PROT_READ_WRITE, Syscall, syscall};
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(core::ptr::null_mut());
 // The settings are copied out of the shared memory, where other processes write to their cache
@@ -116,7 +120,7 @@ fn map_shared_memory(path: &CStr) -> Option<*mut Shared> {
     let len = size_of::<Shared>() as u64;
     // SAFETY: the path ends with a zero, and the new mapping replaces nothing.
     unsafe {
-        let file = syscall(Syscall::Open, [path.as_ptr() as u64, O_RDWR]).ok()?;
+        let file = syscall(Syscall::Openat, [AT_FDCWD, path.as_ptr() as u64, O_RDWR]).ok()?;
         let mapped = syscall(Syscall::Mmap, [0, len, PROT_READ_WRITE, MAP_SHARED, file]);
         let _ = syscall(Syscall::Close, [file]);
         let address = mapped.ok()?;
@@ -127,7 +131,7 @@ fn map_shared_memory(path: &CStr) -> Option<*mut Shared> {
 }
 
 /// Maps the shared memory, and keeps a gap between it and the libraries. Their stubs must be within
-/// the reach of a 32-bit jump, and the shared memory is nearly that large.
+/// the reach of a jump, and the shared memory is too large to jump over.
 fn map_beyond_gap(path: &CStr) -> Option<*mut Shared> {
     const GAP_BYTES: u64 = 16 * STUB_AREA_BYTES as u64;
     process::init()?;

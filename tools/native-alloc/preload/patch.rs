@@ -8,12 +8,13 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::interpose;
-use crate::shared::{JMP_REL32, JUMP_BYTES, ORIGINAL_OFFSET, Patch, RpcSlot, STUB_AREA_BYTES};
+use crate::shared::machine::{JUMP_BYTES, STUB_AREA_BYTES, jump};
+use crate::shared::{ORIGINAL_OFFSET, Patch, RpcSlot};
 use crate::sys::{
-    self, EEXIST, ENOEXEC, Errno, MAP_FIXED_NOREPLACE, MAP_PRIVATE_ZEROS, NO_FILE, PAGE_BYTES,
-    PROT_ALL, PROT_READ_EXEC, PROT_READ_WRITE, Syscall, syscall,
+    self, EEXIST, EINVAL, ENOEXEC, Errno, MAP_FIXED_NOREPLACE, MAP_PRIVATE_ZEROS, NO_FILE,
+    PAGE_BYTES, PROT_ALL, PROT_READ_EXEC, PROT_READ_WRITE, Syscall, syscall,
 };
+use crate::{interpose, machine};
 
 /// Applies the patches in the reply to `GetPatches`, unless `stub_area` is 0.
 pub fn apply(stub_area: u64, reply: &RpcSlot) -> Result<(), Errno> {
@@ -59,6 +60,7 @@ fn map_stubs(address: u64, reply: &RpcSlot) -> Result<(), Errno> {
         // SAFETY: the new mapping is as long as `stubs`.
         unsafe { (target as *mut u8).write(byte.load(Relaxed)) };
     }
+    machine::publish_code(address..address + len);
     // SAFETY: only we know of the mapping, and we have finished writing it.
     unsafe { syscall(Syscall::Mprotect, [address, len, PROT_READ_EXEC])? };
     Ok(())
@@ -69,15 +71,19 @@ fn map_stubs(address: u64, reply: &RpcSlot) -> Result<(), Errno> {
 /// # Safety
 /// No thread may be running the overwritten instructions, and nothing may need their bytes.
 unsafe fn write_jump(from: u64, to: u64) -> Result<(), Errno> {
-    let end = from + JUMP_BYTES;
-    let page = from - from % PAGE_BYTES;
+    let (code, end) = (jump(from, to).ok_or(ENOEXEC)?, from + JUMP_BYTES);
+    // The kernel refuses an address that does not begin one of its pages, which may be larger.
+    let protect = |rights: u64| {
+        let mut tries =
+            [1, 4, 16].into_iter().map(|pages| from - from % (pages * PAGE_BYTES)).map(|page| {
+                // SAFETY: the code stays executable, so a system that forbids this refuses before any harm.
+                unsafe { syscall(Syscall::Mprotect, [page, end - page, rights]) }
+            });
+        tries.find(|result| *result != Err(EINVAL)).unwrap_or(Err(EINVAL))
+    };
+    protect(PROT_ALL)?;
     // SAFETY: the caller guarantees that the code is free to change.
-    unsafe {
-        // The code stays executable, so a system that forbids this refuses before any harm is done.
-        syscall(Syscall::Mprotect, [page, end - page, PROT_ALL])?;
-        (from as *mut u8).write(JMP_REL32);
-        ((from + 1) as *mut u32).write_unaligned(to.wrapping_sub(end) as u32);
-        syscall(Syscall::Mprotect, [page, end - page, PROT_READ_EXEC])?;
-    }
-    Ok(())
+    unsafe { (from as *mut [u8; JUMP_BYTES as usize]).write(code) };
+    machine::publish_code(from..end);
+    protect(PROT_READ_EXEC).map(drop)
 }

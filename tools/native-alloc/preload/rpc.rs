@@ -7,11 +7,11 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::shared::{
     NO_MORE_PATCHES, NO_PROCESS, Request, RpcSlot, Shared, UnwindRule, slot_state,
 };
-use crate::{patch, process, sys, trampoline};
+use crate::{machine, patch, process, sys};
 
 /// Sends `Register` or `FindNewLibraries`, and hooks the functions that the recorder then finds.
 pub fn fetch_patches(shared: &Shared, request: Request) {
-    notify(shared, request, trampoline::trampoline as *const () as u64);
+    notify(shared, request, machine::trampoline as *const () as u64);
     let apply = |reply: &RpcSlot| match reply.value.load(Relaxed) {
         NO_MORE_PATCHES => None,
         stub_area => Some(patch::apply(stub_area, reply)),

@@ -39,9 +39,7 @@ fn random_fraction(thread: &ThreadState) -> f64 {
     const INCREMENT: u64 = 0x9e37_79b9_7f4a_7c15;
     const MULTIPLIER: u64 = 0xbf58_476d_1ce4_e5b9;
     // The clock is mixed in each time, so that a forked child does not repeat its parent's numbers.
-    // SAFETY: every x86-64 has this instruction.
-    let clock = unsafe { core::arch::x86_64::_rdtsc() };
-    let mut bits = thread.random_state.get().wrapping_add(INCREMENT) ^ clock;
+    let mut bits = thread.random_state.get().wrapping_add(INCREMENT) ^ crate::machine::clock();
     for _ in 0..3 {
         bits = (bits ^ (bits >> 31)).wrapping_mul(MULTIPLIER);
     }

@@ -21,6 +21,9 @@
 //! lives.
 #![allow(dead_code, reason = "each side uses a part")]
 
+#[cfg_attr(target_arch = "x86_64", path = "shared/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "shared/aarch64.rs")]
+pub mod machine;
 #[path = "shared/rule.rs"]
 mod rule;
 #[path = "shared/shadow.rs"]
@@ -29,6 +32,7 @@ pub mod shadow;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
+use machine::STUB_AREA_BYTES;
 pub use rule::{CfaBase, UnwindRule};
 
 /// The environment variable that holds the path of this memory.
@@ -42,16 +46,11 @@ pub const MAX_FRAMES: usize = 1 << 28;
 pub const MAX_DEPTH: usize = 1024;
 pub const RPC_SLOTS: usize = 64;
 pub const MAX_PROCESSES: usize = 1 << 19;
-/// The room for the stubs that hook the functions of one executable or library.
-pub const STUB_AREA_BYTES: usize = 32 << 10;
 pub const MAX_PATCHES: usize = 256;
 /// Where a stub has the first instructions of its function, which lead on to the rest.
 pub const ORIGINAL_OFFSET: u64 = 64;
 /// The reply to `GetPatches` when there is no such object.
 pub const NO_MORE_PATCHES: u64 = u64::MAX;
-/// The first byte and the length of the jump that is written over an entry point.
-pub const JMP_REL32: u8 = 0xe9;
-pub const JUMP_BYTES: u64 = 5;
 /// Objects are counted in fixed point, since a sampled one stands for a fractional number.
 pub const ONE_OBJECT: u64 = 256;
 
@@ -209,9 +208,9 @@ pub struct Process {
 #[repr(C)]
 pub struct ExitingThread {
     pub thread_pointer: AtomicU64,
-    pub rsp: AtomicU64,
-    /// Those that a call preserves.
-    pub registers: [AtomicU64; 6],
+    pub sp: AtomicU64,
+    /// Those that a call preserves, of which aarch64 has the most.
+    pub registers: [AtomicU64; 19],
 }
 
 #[repr(C)]

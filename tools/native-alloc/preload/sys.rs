@@ -1,24 +1,13 @@
 //! System calls without the C library, which may not be initialized yet, and whose `errno` belongs
-//! to the program. The numbers are those of Linux on x86-64.
+//! to the program.
 
-use core::arch::asm;
 use core::sync::atomic::AtomicU32;
 
-#[derive(Clone, Copy)]
-pub enum Syscall {
-    Open = 2,
-    Close = 3,
-    Mmap = 9,
-    Mprotect = 10,
-    Munmap = 11,
-    Sigprocmask = 14,
-    Madvise = 28,
-    Getpid = 39,
-    Gettid = 186,
-    Futex = 202,
-}
+pub use crate::machine::Syscall;
 
+/// The smallest page that either processor has.
 pub const PAGE_BYTES: u64 = 4096;
+pub const AT_FDCWD: u64 = -100_i64 as u64;
 pub const O_RDWR: u64 = 2;
 
 const PROT_READ: u64 = 1;
@@ -50,7 +39,7 @@ const FUTEX_WAKE: u64 = 1;
 pub type Errno = u64;
 pub const ENOEXEC: Errno = 8;
 pub const EEXIST: Errno = 17;
-const EINVAL: Errno = 22;
+pub const EINVAL: Errno = 22;
 const MAX_ERRNO: Errno = 4095;
 
 /// Makes a system call. Arguments that are left out are 0.
@@ -58,24 +47,9 @@ const MAX_ERRNO: Errno = 4095;
 /// # Safety
 /// The call must be sound with these arguments.
 pub unsafe fn syscall<const N: usize>(call: Syscall, args: [u64; N]) -> Result<u64, Errno> {
-    let arg = |index: usize| args.get(index).copied().unwrap_or(0);
-    let result: u64;
-    // SAFETY: the kernel changes only these registers, and the caller answers for the rest.
-    unsafe {
-        asm!(
-            "syscall",
-            inlateout("rax") call as u64 => result,
-            in("rdi") arg(0),
-            in("rsi") arg(1),
-            in("rdx") arg(2),
-            in("r10") arg(3),
-            in("r8") arg(4),
-            in("r9") arg(5),
-            lateout("rcx") _,
-            lateout("r11") _,
-            options(nostack),
-        );
-    }
+    let args = core::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller answers for it.
+    let result = unsafe { crate::machine::raw_syscall(call, args) };
     // The kernel returns an error as its negated number.
     match result.wrapping_neg() {
         errno @ 1..=MAX_ERRNO => Err(errno),
@@ -133,7 +107,7 @@ macro_rules! weak_symbol {
         unsafe {
             core::arch::asm!(
                 concat!(".weak ", $name),
-                concat!("mov {0}, [rip + ", $name, "@GOTPCREL]"),
+                crate::machine::load_address!($name),
                 out(reg) address,
                 options(nostack, pure, nomem, preserves_flags),
             );

@@ -1,8 +1,11 @@
 //! Thread-local state. It is declared in assembly, because stable Rust has thread-locals only in
 //! `std`, and those may allocate on first use.
 
-use core::arch::{asm, global_asm};
+use core::arch::global_asm;
 use core::cell::Cell;
+
+pub use crate::machine::thread_pointer as pointer;
+use crate::machine::thread_state_offset;
 
 /// The two values of [`ThreadState::outer_frame`] that are not addresses.
 pub const OUTSIDE_ALLOCATOR: u64 = 0;
@@ -45,26 +48,8 @@ global_asm!(
 
 #[inline(always)]
 pub fn current() -> &'static ThreadState {
-    let state: *const ThreadState;
-    // SAFETY: this is the initial-exec sequence for the block above, which lives as long as the
-    // thread. `ThreadState` is not `Sync`, so the reference cannot leave the thread.
-    unsafe {
-        asm!(
-            // Take the thread pointer, and add the offset that the loader chose for our block.
-            "mov {0}, fs:0",
-            "add {0}, [rip + profpipe_thread@GOTTPOFF]",
-            out(reg) state,
-            options(nostack, pure, nomem),
-        );
-        &*state
-    }
-}
-
-/// The address of the thread's control block, which no other live thread has.
-#[inline(always)]
-pub fn pointer() -> u64 {
-    let pointer: u64;
-    // SAFETY: by the ABI, that block begins with its own address.
-    unsafe { asm!("mov {0}, fs:0", out(reg) pointer, options(nostack, pure, nomem)) };
-    pointer
+    let state = pointer().wrapping_add(thread_state_offset()) as *const ThreadState;
+    // SAFETY: this is the initial-exec way to the block above, which lives as long as the thread.
+    // `ThreadState` is not `Sync`, so the reference cannot leave the thread.
+    unsafe { &*state }
 }

@@ -1,15 +1,15 @@
 //! Walks the stack, with a cache of the unwind rules that the recorder has sent.
 //!
-//! The walk follows three registers: the return address, `rsp` and `rbp`. One step, with the stack
+//! The walk follows three registers: the return address, `sp` and `fp`. One step, with the stack
 //! growing downwards:
 //!
 //! ```text
-//!                          | the caller's frame |
-//! CFA ->                   +--------------------+   the next rsp: rsp or rbp, plus cfa_offset
-//! CFA - 8                  | return address     |   selects the next rule
-//! CFA - saved_rbp_offset   | the caller's rbp   |   the next rbp, if this function saved it
-//!                          | locals             |
-//! rsp ->                   +--------------------+
+//!                               | the caller's frame |
+//! CFA ->                        +--------------------+   the next sp: sp or fp, plus cfa_offset
+//! CFA - return_address_offset   | return address     |   selects the next rule
+//! CFA - saved_fp_offset         | the caller's fp    |   the next fp, if this function saved it
+//!                               | locals             |
+//! sp ->                         +--------------------+
 //! ```
 
 use core::sync::atomic::AtomicU64;
@@ -17,7 +17,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::bounds::StackReader;
 use crate::shared::{CfaBase, MAX_DEPTH, Shared, UNKNOWN_FRAME, UnwindRule};
-use crate::{rpc, thread};
+use crate::{machine, rpc, thread};
 
 const CACHE_BITS: u32 = 18;
 const MAX_PROBES: usize = 256;
@@ -28,16 +28,19 @@ const MAX_FRAME_BYTES: u64 = 1 << 28;
 /// The top of the stack in one of our entry points, where the walk starts.
 #[repr(C)]
 pub struct EntryFrame {
-    pub caller_rbp: u64,
+    pub caller_fp: u64,
     pub return_address: u64,
 }
 
 /// The registers of a frame, as they were at the call that it is making.
 #[derive(Clone, Copy)]
 pub struct Registers {
+    /// As it is on the stack, where it may be signed.
     pub return_address: u64,
-    pub rsp: u64,
-    pub rbp: u64,
+    /// Where on the stack that is.
+    pub return_address_at: u64,
+    pub sp: u64,
+    pub fp: u64,
 }
 
 impl Registers {
@@ -45,13 +48,14 @@ impl Registers {
     #[inline(always)]
     pub fn at(entry: *const EntryFrame) -> Self {
         // SAFETY: it is the entry point's live frame.
-        let EntryFrame { caller_rbp, return_address } = unsafe { entry.read_unaligned() };
-        Self { return_address, rsp: entry as u64 + size_of::<EntryFrame>() as u64, rbp: caller_rbp }
+        let EntryFrame { caller_fp, return_address } = unsafe { entry.read_unaligned() };
+        let sp = entry as u64 + size_of::<EntryFrame>() as u64;
+        Self { return_address, return_address_at: sp - RETURN_ADDRESS_BYTES, sp, fp: caller_fp }
     }
 
     #[inline(always)]
     pub fn cfa(self, rule: UnwindRule) -> u64 {
-        let base = if rule.has_base(CfaBase::Rsp) { self.rsp } else { self.rbp };
+        let base = if rule.has_base(CfaBase::Sp) { self.sp } else { self.fp };
         base.wrapping_add(rule.cfa_offset())
     }
 
@@ -63,14 +67,15 @@ impl Registers {
         mut read: impl FnMut(u64) -> Option<u64>,
     ) -> Option<Self> {
         let cfa = self.cfa(rule);
-        if !(RETURN_ADDRESS_BYTES..MAX_FRAME_BYTES).contains(&cfa.wrapping_sub(self.rsp)) {
+        if !(RETURN_ADDRESS_BYTES..MAX_FRAME_BYTES).contains(&cfa.wrapping_sub(self.sp)) {
             return None;
         }
-        let rbp = match rule.saved_rbp_offset() {
-            0 => self.rbp,
-            offset => read(cfa - offset)?,
+        let fp = match rule.saved_fp_offset() {
+            0 => self.fp,
+            offset => read(cfa.wrapping_sub(offset))?,
         };
-        Some(Self { return_address: read(cfa - RETURN_ADDRESS_BYTES)?, rsp: cfa, rbp })
+        let return_address_at = cfa.wrapping_sub(rule.return_address_offset());
+        Some(Self { return_address: read(return_address_at)?, return_address_at, sp: cfa, fp })
     }
 }
 
@@ -138,6 +143,7 @@ fn first_bucket(return_address: u64) -> usize {
 
 #[inline(always)]
 pub fn rule_for(shared: &Shared, return_address: u64) -> UnwindRule {
+    let return_address = machine::unsigned(return_address);
     let entry = &CACHE[first_bucket(return_address)];
     let is_match = entry.return_address.load(Relaxed) == return_address;
     let rule = entry.rule.load(Relaxed);

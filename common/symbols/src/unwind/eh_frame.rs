@@ -6,7 +6,7 @@ use gimli::{
     Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
-use super::{Cfa, FramePointer, Register, Rule, Saved};
+use super::{Cfa, FramePointer, Machine, Register, Rule, Saved};
 use crate::Role;
 
 pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -25,15 +25,17 @@ pub struct EhFrame<'a> {
     pub(super) section: gimli::EhFrame<Reader<'a>>,
     pub(super) bases: BaseAddresses,
     index: &'a [u8],
+    machine: Machine,
 }
 
 impl<'a> EhFrame<'a> {
     /// Takes the address and the bytes of each section. The index may be empty.
-    pub fn new(frames: (u64, &'a [u8]), index: (u64, &'a [u8])) -> Self {
+    pub fn new(machine: Machine, frames: (u64, &'a [u8]), index: (u64, &'a [u8])) -> Self {
         let mut section = gimli::EhFrame::new(frames.1, LittleEndian);
         section.set_address_size(POINTER_BYTES);
+        section.set_vendor(vendor(machine));
         let bases = BaseAddresses::default().set_eh_frame(frames.0).set_eh_frame_hdr(index.0);
-        Self { section, bases, index: index.1 }
+        Self { section, bases, index: index.1, machine }
     }
 
     /// The address of `.eh_frame`, as its index gives it.
@@ -52,12 +54,18 @@ impl<'a> EhFrame<'a> {
 
     /// The rule at `address`, if the index has its function.
     pub fn rule(&self, address: u64, scratch: &mut Scratch) -> Option<Rule> {
-        rule_in(&self.section, &self.bases, &self.entry(address)?, address, scratch)
+        rule_in(self.machine, &self.section, &self.bases, &self.entry(address)?, address, scratch)
     }
+}
+
+/// On aarch64, the tables have an instruction that says where a return address is signed.
+pub(super) fn vendor(machine: Machine) -> gimli::Vendor {
+    if machine == Machine::Aarch64 { gimli::Vendor::AArch64 } else { gimli::Vendor::Default }
 }
 
 /// The rule that `entry` of `section` has for `address`.
 pub(super) fn rule_in<'a>(
+    machine: Machine,
     section: &impl UnwindSection<Reader<'a>>,
     bases: &BaseAddresses,
     entry: &Entry<'a>,
@@ -71,44 +79,52 @@ pub(super) fn rule_in<'a>(
     };
     let cfa = match row.cfa() {
         &CfaRule::RegisterAndOffset { register, offset } => {
-            Cfa::Offset(Register::numbered(register.0)?, offset.try_into().ok()?)
+            Cfa::Offset(machine.register(register.0)?, offset.try_into().ok()?)
         }
-        CfaRule::Expression(expression) => computed_cfa(operations(expression)?, address)?,
+        CfaRule::Expression(expression) => computed_cfa(machine, operations(expression)?, address)?,
     };
     let place = |rule: &RegisterRule<usize>| match rule {
         &RegisterRule::Offset(offset) => Some(Saved::AtCfa(offset.try_into().ok()?)),
-        RegisterRule::Register(other) => Register::numbered(other.0).map(Saved::InRegister),
+        RegisterRule::Register(other) => machine.register(other.0).map(Saved::InRegister),
         RegisterRule::Expression(expression) => {
             let mut operations = operations(expression)?;
-            let (base, offset) = register_offset(operations.next()?)?;
+            let (base, offset) = register_offset(machine, operations.next()?)?;
             operations.next().is_none().then_some(Saved::AtRegister(base, offset))
         }
         _ => None,
     };
     let caller = if entry.is_signal_trampoline() { Role::Sampled } else { Role::Return };
-    let (saved, frame_pointer) = (Default::default(), FramePointer::shown_by(cfa));
-    let mut rule = Rule { cfa, return_address: None, saved, caller, frame_pointer };
+    // Until aarch64's tables say otherwise, the return address is in the register where the call left it.
+    let column = entry.cie().return_address_register();
+    let unmoved =
+        machine.register(column.0).filter(|_| machine == Machine::Aarch64).map(Saved::InRegister);
+    let (saved, frame_pointer) = (Default::default(), FramePointer::Kept);
+    let mut rule = Rule { cfa, return_address: unmoved, saved, caller, frame_pointer };
     for (register, saved) in row.registers() {
-        match (Register::numbered(register.0), saved) {
-            (None | Some(Register::SP), _) | (_, RegisterRule::Undefined) => {}
-            (Some(Register::IP), _) => rule.return_address = Some(place(saved)?),
+        match (machine.register(register.0), saved) {
+            (_, RegisterRule::SameValue) => {}
+            (_, RegisterRule::Undefined) if *register == column => rule.return_address = None,
+            _ if *register == column => rule.return_address = Some(place(saved)?),
+            (None | Some(Register::SP), _) => {}
             (Some(register), _) => rule.saved.extend(place(saved).map(|place| (register, place))),
         }
     }
+    rule.frame_pointer = machine.frame_pointer(&rule);
     Some(rule)
 }
 
-fn register_offset(operation: Operation<Reader<'_>>) -> Option<(Register, i32)> {
+fn register_offset(machine: Machine, operation: Operation<Reader<'_>>) -> Option<(Register, i32)> {
     let Operation::RegisterOffset { register, offset, .. } = operation else { return None };
-    Some((Register::numbered(register.0)?, offset.try_into().ok()?))
+    Some((machine.register(register.0)?, offset.try_into().ok()?))
 }
 
 /// Recognises the few expressions that toolchains write for a CFA.
 fn computed_cfa<'a>(
+    machine: Machine,
     mut operations: impl Iterator<Item = Operation<Reader<'a>>>,
     address: u64,
 ) -> Option<Cfa> {
-    let (base, offset) = register_offset(operations.next()?)?;
+    let (base, offset) = register_offset(machine, operations.next()?)?;
     match operations.next() {
         None => Some(Cfa::Offset(base, offset)),
         // Signal frames, realigned stacks and hand-written cryptography store it.

@@ -2,7 +2,7 @@
 //!
 //! Compilers describe each instruction's frame in `.eh_frame`. The description says how to compute
 //! the *canonical frame address* (CFA), which is the stack pointer before the call, and where the
-//! return address and the caller's registers are saved. After `push %rbx; sub $32, %rsp`:
+//! return address and the caller's registers are saved. On x86-64, after `push %rbx; sub $32, %rsp`:
 //!
 //! ```text
 //!   CFA      ->  the caller's stack         CFA = rsp + 48
@@ -18,11 +18,14 @@
 //! which framehop keeps private, and because frames that are found through other registers than
 //! `rsp` and `rbp` (the dynamic linker's, and those that realign the stack) must be followed too.
 
+mod aarch64;
 mod eh_frame;
+mod machine;
 mod rule;
 mod tables;
 mod x86_64;
 
 pub use eh_frame::{EhFrame, Scratch};
+pub use machine::Machine;
 pub use rule::{Cfa, FramePointer, Register, Registers, Rule, Saved, Step};
-pub use tables::UnwindTables;
+pub use tables::{Callee, UnwindTables};

@@ -1,24 +1,21 @@
-//! The rule for one frame on x86-64, and how it is applied.
+//! The rule for one frame, and how it is applied.
 
 use crate::Role;
 
-/// A register, by its number in DWARF.
+/// A register that frames can depend on. [`Machine::register`](super::Machine::register) gives them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub(crate) u8);
 
 impl Register {
-    /// The frame pointer, `rbp`.
+    /// The link register of aarch64, in which a call leaves the return address.
+    pub const LINK: Self = Self(0);
+    /// The frame pointer.
     pub const FP: Self = Self(6);
-    /// The stack pointer, `rsp`.
+    /// The stack pointer.
     pub const SP: Self = Self(7);
     /// The instruction pointer. In a rule, it stands for the return address.
     pub const IP: Self = Self(16);
     pub(crate) const COUNT: usize = 17;
-
-    /// The register with this DWARF number, if frames can depend on it.
-    pub fn numbered(number: u16) -> Option<Self> {
-        (usize::from(number) < Self::COUNT).then_some(Self(number as u8))
-    }
 }
 
 /// The registers of one frame. One that is unknown is 0, which is the address of no stack.
@@ -72,17 +69,6 @@ pub enum FramePointer {
     NoFrame,
 }
 
-impl FramePointer {
-    /// What the way in which a compiler finds the CFA says about the frame pointer.
-    pub(super) fn shown_by(cfa: Cfa) -> Self {
-        match cfa {
-            Cfa::Offset(Register::SP, size) if size <= 2 * WORD => Self::NoFrame,
-            Cfa::Offset(Register::SP, _) => Self::Omitted,
-            _ => Self::Kept,
-        }
-    }
-}
-
 /// How to get from a frame to its caller's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
@@ -125,7 +111,9 @@ impl Rule {
         }
     }
 
-    /// The rule after `push %rbp; mov %rsp, %rbp`, which is how JIT compilers make frames.
+    /// The rule of a frame pointer right under the return address, which is how JIT compilers make
+    /// frames. On aarch64 other code may keep locals above the two, and then the CFA comes out too
+    /// low; see [`mend_stack_pointer`](Self::mend_stack_pointer).
     pub fn by_frame_pointer() -> Self {
         Self { cfa: Cfa::Offset(Register::FP, 2 * WORD), ..Self::with_frame_size(0) }
             .saving_frame_pointer()
@@ -141,6 +129,17 @@ impl Rule {
     /// Where the caller's value of `register` is, if the function has moved it.
     pub fn saved(&self, register: Register) -> Option<Saved> {
         self.saved.iter().find(|(saved, _)| *saved == register).map(|&(_, place)| place)
+    }
+
+    /// Works out the stack pointer of this rule's frame from its frame pointer, if it keeps one.
+    pub fn mend_stack_pointer(&self, registers: &mut Registers) {
+        if let (FramePointer::Kept, Cfa::Offset(Register::SP, size), Some(Saved::AtCfa(saved))) =
+            (self.frame_pointer, self.cfa, self.saved(Register::FP))
+        {
+            let above_sp = i64::from(size) + i64::from(saved);
+            registers[Register::SP] =
+                registers[Register::FP].wrapping_sub(above_sp.cast_unsigned());
+        }
     }
 
     /// Turns `registers` into the caller's. `read` gives the word at an address of the stack.
@@ -165,6 +164,7 @@ impl Rule {
             Saved::InRegister(other) => Ok(before[other]),
         };
         let caller = match restore(return_address) {
+            Ok(0) if matches!(return_address, Saved::InRegister(_)) => return Step::Lost,
             Ok(0) => return Step::Outermost,
             Ok(caller) => caller,
             Err(address) => return Step::Unreadable(address),
@@ -174,6 +174,8 @@ impl Rule {
         if is_stuck || (cfa < before[Register::SP] && self.caller == Role::Return) {
             return Step::Lost;
         }
+        // The call has overwritten it. On x86-64 this is rax, which a call does not preserve either.
+        registers[Register::LINK] = 0;
         for &(register, place) in &self.saved {
             // In an epilogue, the tables still name a slot that has been popped into its register.
             // That slot is under the stack pointer, where nothing can be read.

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, LittleEndian, UnwindSection};
-use object::{Architecture, Object};
 
-use super::eh_frame::{Entry, Reader, rule_in};
-use super::{EhFrame, Rule, Saved, Scratch, x86_64};
+use super::eh_frame::{Entry, Reader, rule_in, vendor};
+use super::machine::Call;
+use super::{EhFrame, Machine, Rule, Saved, Scratch, aarch64, x86_64};
 use crate::go::{GoFrame, GoTable};
 use crate::shared_bytes::SharedBytes;
 use crate::{Binary, LinkAddress};
@@ -45,10 +45,19 @@ impl Index {
     }
 }
 
+/// Whom a call calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    /// The function at this address.
+    At(LinkAddress),
+    /// The call goes through a pointer or a PLT stub.
+    Unknown,
+}
+
 /// The unwind tables of one binary. Several threads may use them at once.
 pub struct UnwindTables {
     binary: Binary,
-    is_x86_64: bool,
+    machine: Option<Machine>,
     eh_frame: Option<(u64, SharedBytes)>,
     eh_frame_hdr: Option<(u64, SharedBytes)>,
     /// Static programs often have no `.eh_frame_hdr`.
@@ -62,7 +71,7 @@ impl UnwindTables {
     pub fn load(binary: &Binary) -> Self {
         Self {
             binary: binary.clone(),
-            is_x86_64: binary.parsed().architecture() == Architecture::X86_64,
+            machine: Machine::of(binary),
             eh_frame: binary.section(".eh_frame"),
             eh_frame_hdr: binary.section(".eh_frame_hdr"),
             own_index: OnceLock::new(),
@@ -79,7 +88,11 @@ impl UnwindTables {
     fn in_eh_frame(&self, address: u64) -> Option<(EhFrame<'_>, Entry<'_>)> {
         let (start, frames) = self.eh_frame.as_ref()?;
         let index = self.eh_frame_hdr.as_ref().map(|(start, index)| (*start, &index[..]));
-        let tables = EhFrame::new((*start, frames), index.unwrap_or_default());
+        let tables = EhFrame::new(
+            self.machine.unwrap_or(Machine::X86_64),
+            (*start, frames),
+            index.unwrap_or_default(),
+        );
         let entry = match index {
             Some(_) => tables.entry(address)?,
             None => (self.own_index.get_or_init(|| Index::of(&tables.section, &tables.bases)))
@@ -88,7 +101,12 @@ impl UnwindTables {
         Some((tables, entry))
     }
 
-    fn rule_in_debug_frame(&self, address: u64, scratch: &mut Scratch) -> Option<Rule> {
+    fn rule_in_debug_frame(
+        &self,
+        machine: Machine,
+        address: u64,
+        scratch: &mut Scratch,
+    ) -> Option<Rule> {
         let bases = BaseAddresses::default();
         let load = || {
             let (_, bytes) = self.binary.section(".debug_frame")?;
@@ -96,30 +114,40 @@ impl UnwindTables {
             Some((bytes, index))
         };
         let (bytes, index) = self.debug_frame.get_or_init(load).as_ref()?;
-        let section = DebugFrame::new(bytes, LittleEndian);
-        rule_in(&section, &bases, &index.entry(&section, &bases, address)?, address, scratch)
+        let mut section = DebugFrame::new(bytes, LittleEndian);
+        section.set_vendor(vendor(machine));
+        rule_in(
+            machine,
+            &section,
+            &bases,
+            &index.entry(&section, &bases, address)?,
+            address,
+            scratch,
+        )
     }
 
-    /// The rule for the instruction at `address`, if the binary is for x86-64 and has one.
+    /// The rule for the instruction at `address`, if the binary is for a [`Machine`] and has one.
     pub fn rule(&self, LinkAddress(address): LinkAddress, scratch: &mut Scratch) -> Option<Rule> {
-        if !self.is_x86_64 {
-            return None;
+        let machine = self.machine?;
+        // The address of a caller is one less than where it goes on.
+        let at_return = self.binary.bytes_at(address.checked_next_multiple_of(4)?);
+        if let Some(rule) =
+            at_return.filter(|_| machine == Machine::Aarch64).and_then(aarch64::signal_rule)
+        {
+            return Some(rule);
         }
         if let Some(frame) = self.go.as_ref().and_then(|go| go.stack_frame(address)) {
             return Some(match frame {
                 GoFrame::Outermost => Rule { return_address: None, ..Rule::with_frame_size(0) },
-                GoFrame::Size(0) => Rule::with_frame_size(0),
-                GoFrame::Size(size) => {
-                    Rule::with_frame_size(size.try_into().ok()?).saving_frame_pointer()
-                }
+                GoFrame::Size(size) => machine.go_rule(size.try_into().ok()?),
                 GoFrame::SwitchesStacks => Rule::by_frame_pointer(),
             });
         }
         match self.in_eh_frame(address) {
             Some((tables, entry)) => {
-                rule_in(&tables.section, &tables.bases, &entry, address, scratch)
+                rule_in(machine, &tables.section, &tables.bases, &entry, address, scratch)
             }
-            None => self.rule_in_debug_frame(address, scratch),
+            None => self.rule_in_debug_frame(machine, address, scratch),
         }
     }
 
@@ -132,6 +160,8 @@ impl UnwindTables {
             Saved::AtCfa(offset) => u64::from(offset.unsigned_abs()).saturating_sub(ABOVE),
             _ => 0,
         };
+        // On aarch64, nothing need be under the frame pointer.
+        self.machine.filter(|&machine| machine == Machine::X86_64)?;
         let pushed = self.rule(address, scratch)?.saved.iter().map(depth).max().unwrap_or(0);
         let function = self.function_range(address)?;
         let before =
@@ -139,12 +169,15 @@ impl UnwindTables {
         Some(pushed + x86_64::reserved_bytes(before))
     }
 
-    /// Whether the instruction before `address` is a call.
-    pub fn follows_call(&self, LinkAddress(address): LinkAddress) -> bool {
-        let code = address
-            .checked_sub(x86_64::LONGEST_CALL as u64)
-            .and_then(|at| self.binary.bytes_at(at));
-        code.and_then(<[u8]>::first_chunk).is_some_and(x86_64::ends_in_call)
+    /// Whom the instruction before `address` calls, if it is a call.
+    pub fn callee_before(&self, LinkAddress(address): LinkAddress) -> Option<Callee> {
+        let machine = self.machine?;
+        let Call::Direct(distance) = machine.call_before(&self.binary, address)? else {
+            return Some(Callee::Unknown);
+        };
+        let target = address.wrapping_add_signed(distance);
+        let is_stub = machine.is_stub(self.binary.bytes_at(target).unwrap_or_default());
+        Some(if is_stub { Callee::Unknown } else { Callee::At(LinkAddress(target)) })
     }
 
     /// The addresses of the function that holds `address`.

@@ -1,9 +1,23 @@
-//! The little that must be read from the machine code itself, when a frame pointer is unknown.
+//! What is particular to x86-64. Its machine code must be read when a frame pointer is unknown.
+
+use super::Register;
+use super::machine::Call;
 
 /// A function makes room for its variables within this many bytes of its start.
 const PROLOGUE_BYTES: usize = 96;
 /// The longest call instruction, without prefixes.
 pub const LONGEST_CALL: usize = 7;
+
+/// [`Register`] has DWARF's numbers.
+pub fn register(number: u16) -> Option<Register> {
+    (usize::from(number) < Register::COUNT).then_some(Register(number as u8))
+}
+
+/// A stub begins with `jmp *offset(%rip)`, after `endbr64` and the prefix `bnd` if it has them.
+pub fn is_stub(code: &[u8]) -> bool {
+    let code = code.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(code);
+    code.strip_prefix(b"\xf2").unwrap_or(code).starts_with(b"\xff\x25")
+}
 
 /// The `N` of the first `sub $N, %rsp` in the code of a function.
 pub fn reserved_bytes(code: &[u8]) -> u64 {
@@ -18,8 +32,8 @@ pub fn reserved_bytes(code: &[u8]) -> u64 {
     (0..prologue.len()).find_map(size_at).unwrap_or(0)
 }
 
-/// Whether `code` ends in a call: `e8` with a distance, or `ff /2` through a register or memory.
-pub fn ends_in_call(code: &[u8; LONGEST_CALL]) -> bool {
+/// The call that `code` ends in: `e8` with a distance, or `ff /2` through a register or memory.
+pub fn call_at_end(code: &[u8; LONGEST_CALL]) -> Option<Call> {
     let is_indirect = |len: usize| {
         let (opcode, operand) = (code[LONGEST_CALL - len], code[LONGEST_CALL - len + 1]);
         // The operand byte says whether an index byte and an offset follow.
@@ -30,12 +44,15 @@ pub fn ends_in_call(code: &[u8; LONGEST_CALL]) -> bool {
         };
         opcode == 0xff && operand >> 3 & 7 == 2 && its_len == len
     };
-    code[LONGEST_CALL - 5] == 0xe8 || (2..=LONGEST_CALL).any(is_indirect)
+    match *code {
+        [_, _, 0xe8, a, b, c, d] => Some(Call::Direct(i32::from_le_bytes([a, b, c, d]).into())),
+        _ => (2..=LONGEST_CALL).any(is_indirect).then_some(Call::Indirect),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{ends_in_call, reserved_bytes};
+    use super::{call_at_end, reserved_bytes};
 
     #[test]
     fn calls_and_prologues_are_recognised_as_objdump_shows_them() {
@@ -46,7 +63,7 @@ mod tests {
             (b"\x90\xff\x15\x10\0\0\0", true),        // call *0x10(%rip)
             (b"\x90\x90\x90\x90\x90\xff\xe0", false), // jmp *%rax
         ] {
-            assert_eq!(ends_in_call(code), is_call, "{code:x?}");
+            assert_eq!(call_at_end(code).is_some(), is_call, "{code:x?}");
         }
         assert_eq!(reserved_bytes(b"\x55\x48\x89\xe5\x53\x48\x83\xec\x28"), 0x28);
         assert_eq!(reserved_bytes(b"\x55\x48\x89\xe5\x48\x81\xec\x10\x02\0\0"), 0x210);

@@ -55,12 +55,25 @@ impl CodeMap {
         code.contains(&(at as usize)).then_some((*module, *function))
     }
 
-    pub fn place_of(&self, at: CodeOffset) -> Option<Place> {
-        let (module, function) = self.function_at(at)?;
-        let instructions = self.instructions.get_or_init(|| match &self.compiled.code {
+    fn instructions(&self) -> &[(usize, Option<u32>)] {
+        self.instructions.get_or_init(|| match &self.compiled.code {
             Code::Module(module) => module.address_map().into_iter().flatten().collect(),
             Code::Component(component) => component.address_map().into_iter().flatten().collect(),
-        });
+        })
+    }
+
+    /// The machine code of the instruction at `in_file`, or else the start of its `function`.
+    pub(super) fn offset_of(&self, function: Range<usize>, in_file: Option<usize>) -> CodeOffset {
+        let all = self.instructions();
+        let from_start = &all[all.partition_point(|&(start, _)| start < function.start)..];
+        let mut inside = from_start.iter().take_while(|&&(start, _)| start < function.end);
+        let found = inside.find(|(_, offset)| offset.map(|it| it as usize) == in_file);
+        CodeOffset(found.map_or(function.start, |&(start, _)| start) as u32)
+    }
+
+    pub fn place_of(&self, at: CodeOffset) -> Option<Place> {
+        let (module, function) = self.function_at(at)?;
+        let instructions = self.instructions();
         let before = instructions.partition_point(|&(start, _)| start <= at.0 as usize);
         let in_file = instructions[..before].last().and_then(|&(_, offset)| offset);
         let start = self.compiled.module_starts[module.index()];

@@ -1,4 +1,4 @@
-//! Walks the interrupted thread's stack on x86-64. It runs in a signal handler, so it allocates
+//! Walks the interrupted thread's stack. It runs in a signal handler, so it allocates
 //! nothing and checks every address before it reads.
 //!
 //! The runtime's frames have no frame pointers, and are unwound by their tables until the guest's
@@ -17,15 +17,15 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
 use profpipe_symbols::Role;
-use profpipe_symbols::unwind::{self, EhFrame, Register, Rule, Scratch, Step};
+use profpipe_symbols::unwind::{EhFrame, Machine, Register, Registers, Rule, Scratch, Step};
 
-use super::ring::CodeOffset;
+use super::machine::{SYSTEM_CALL, return_address_without_frame, unsigned};
 use crate::compile::Code;
+use crate::sampling::{CodeOffset, MAX_FRAMES};
 
-pub const MAX_FRAMES: usize = 16_384;
 const MAX_RUNTIME_FRAMES: usize = 256;
 const WORD_BYTES: u64 = 8;
-/// The smallest page that x86-64 has.
+/// The smallest page that either processor has.
 const PAGE_BYTES: u64 = 4096;
 
 /// The unwind tables of one object of this process.
@@ -34,13 +34,6 @@ struct LoadedObject {
     /// What the loader has added to the linker's addresses.
     base: u64,
     tables: EhFrame<'static>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Registers {
-    pub pc: u64,
-    pub sp: u64,
-    pub fp: u64,
 }
 
 pub struct Walker {
@@ -83,51 +76,13 @@ unsafe extern "C" fn add_object(
         let frames = start..loaded().find(|segment| segment.contains(&start))?.end;
         let addresses =
             base.wrapping_add(loaded().next()?.start)..base.wrapping_add(loaded().next_back()?.end);
-        let tables = EhFrame::new((start, bytes(&frames)), index);
+        let tables = EhFrame::new(Machine::HOST, (start, bytes(&frames)), index);
         objects.push(LoadedObject { addresses, base, tables });
         Some(())
     };
     // An object without usable tables is skipped. Returning 0 asks for the next object.
     add();
     0
-}
-
-/// If the function is in its prologue or epilogue, and so has no frame, returns how far above the
-/// stack pointer its return address is. `at` is the offset in `text` of the next instruction.
-fn return_address_without_frame(text: &[u8], at: usize) -> Option<u64> {
-    const PUSH_RBP: u8 = 0x55;
-    const POP_RBP: u8 = 0x5d;
-    const RET: u8 = 0xc3;
-    const RET_AND_POP: u8 = 0xc2;
-    const MOV_RBP_RSP: [u8; 3] = [0x48, 0x89, 0xe5];
-    /// `mov rsp, rbp`, in its two encodings, and `pop rbp`.
-    const LEAVE_FRAME: [[u8; 4]; 2] = [[0x48, 0x89, 0xec, POP_RBP], [0x48, 0x8b, 0xe5, POP_RBP]];
-    /// `add rsp, n`, where `n` is the byte that follows.
-    const ADD_RSP: [u8; 3] = [0x48, 0x83, 0xc4];
-    /// The first byte of a direct jump, an indirect one, and an indirect one through r8 to r15.
-    const JUMPS: [u8; 3] = [0xe9, 0xff, 0x41];
-
-    let (before, next) = text.split_at(at);
-    match next {
-        // Nothing has been pushed yet, or everything has been popped.
-        [PUSH_RBP, rest @ ..] if rest.starts_with(&MOV_RBP_RSP) => return Some(0),
-        [RET | RET_AND_POP, ..] => return Some(0),
-        _ => {}
-    }
-    // `rbp` has been pushed, but not set.
-    if before.ends_with(&[PUSH_RBP]) && next.starts_with(&MOV_RBP_RSP) {
-        return Some(WORD_BYTES);
-    }
-    // A tail call leaves the frame, may drop some arguments with `add rsp, n`, and jumps.
-    if LEAVE_FRAME.iter().any(|code| before.ends_with(code)) {
-        return match next.strip_prefix(&ADD_RSP) {
-            Some([dropped, ..]) => Some((*dropped).into()),
-            _ => Some(0),
-        };
-    }
-    let (_dropped, before) = before.split_last()?;
-    let has_dropped_arguments = before.strip_suffix(&ADD_RSP)?.ends_with(&[POP_RBP]);
-    (has_dropped_arguments && JUMPS.contains(next.first()?)).then_some(0)
 }
 
 impl Walker {
@@ -154,24 +109,20 @@ impl Walker {
 
     /// Whether the thread was interrupted in a system call, or about to repeat one.
     pub fn is_in_system_call(&self, pc: u64) -> bool {
-        const SYSCALL: [u8; 2] = [0x0f, 0x05];
-        const LEN: u64 = SYSCALL.len() as u64;
+        const LEN: u64 = SYSTEM_CALL.len() as u64;
         // A neighbouring page may not be mapped.
         if !(LEN..PAGE_BYTES - LEN).contains(&(pc % PAGE_BYTES)) {
             return false;
         }
         // SAFETY: the bytes are in the page that is being executed.
-        let is_syscall = |address: u64| unsafe { (address as *const [u8; 2]).read() } == SYSCALL;
+        let is_syscall =
+            |address: u64| unsafe { (address as *const [u8; LEN as usize]).read() } == SYSTEM_CALL;
         is_syscall(pc) || is_syscall(pc - LEN)
     }
 
     /// Replaces `frames`, within its capacity, with the guest's frames, leaf first. A caller is
     /// given by the last byte of its call.
-    pub fn walk(
-        &mut self,
-        Registers { mut pc, sp, mut fp }: Registers,
-        frames: &mut Vec<CodeOffset>,
-    ) {
+    pub fn walk(&mut self, mut registers: Registers, frames: &mut Vec<CodeOffset>) {
         let text = self.code.text();
         let offset_of = |pc: u64| {
             Some(pc.wrapping_sub(text.as_ptr() as u64) as usize).filter(|&at| at < text.len())
@@ -182,33 +133,38 @@ impl Walker {
             stack.contains(&address).then(|| unsafe { (address as *const u64).read_unaligned() })
         };
 
+        let (mut pc, mut fp) = (registers[Register::IP], registers[Register::FP]);
         frames.clear();
         // First find the return address and frame pointer of the innermost guest caller.
         if let Some(at) = offset_of(pc) {
             frames.push(CodeOffset(at as u32));
-            (pc, fp) = match return_address_without_frame(text, at) {
-                Some(distance) => (read(sp + distance).unwrap_or(0), fp),
+            (pc, fp) = match return_address_without_frame(text, at, &registers, read) {
+                Some(return_address) => (return_address, fp),
                 None => (read(fp.wrapping_add(WORD_BYTES)).unwrap_or(0), read(fp).unwrap_or(0)),
             };
         } else {
             frames.push(CodeOffset::RUNTIME);
-            let (mut registers, mut role) = (unwind::Registers::default(), Role::Sampled);
-            (registers[Register::IP], registers[Register::SP], registers[Register::FP]) =
-                (pc, sp, fp);
+            // On aarch64, a step along the frame pointer does not tell the caller's stack pointer.
+            let (mut role, mut knows_stack_pointer) = (Role::Sampled, true);
             for _ in 0..MAX_RUNTIME_FRAMES {
                 let at = role.instruction(pc);
                 let object = self.objects.iter().find(|object| object.addresses.contains(&at));
                 let rule = object.and_then(|it| it.tables.rule(at - it.base, &mut self.scratch));
+                if let Some(rule) = rule.as_ref().filter(|_| !knows_stack_pointer) {
+                    rule.mend_stack_pointer(&mut registers);
+                }
+                knows_stack_pointer = rule.is_some() || Machine::HOST == Machine::X86_64;
                 let rule = rule.unwrap_or_else(Rule::by_frame_pointer);
                 let Step::Caller(next_role) = rule.step(&mut registers, read) else { return };
-                (pc, fp, role) = (registers[Register::IP], registers[Register::FP], next_role);
+                (pc, fp, role) =
+                    (unsigned(registers[Register::IP]), registers[Register::FP], next_role);
                 if offset_of(pc).is_some() {
                     break;
                 }
             }
         }
         // Then follow the frame pointers, which must rise, until they leave the guest's code.
-        while let Some(at) = offset_of(pc.wrapping_sub(1)) {
+        while let Some(at) = offset_of(unsigned(pc).wrapping_sub(1)) {
             if frames.len() + 1 == MAX_FRAMES {
                 frames.push(CodeOffset::TRUNCATED);
                 return;

@@ -1,16 +1,16 @@
 //! The reply to `GetUnwindRule`.
 
-use super::UNKNOWN_FRAME;
+use super::{UNKNOWN_FRAME, machine};
 
 /// How to get from a frame to its caller's. It is one row of a DWARF unwind table, and the frame's
 /// id, packed into a word that is never 0.
 ///
-/// As in DWARF, the *CFA* (canonical frame address) is the value that `rsp` had in the caller just
-/// before the call. The return address is the word below it.
+/// As in DWARF, the *CFA* (canonical frame address) is the value that `sp` had in the caller just
+/// before the call.
 ///
 /// ```text
-/// bits   63..40     39..16       15..2              1..0
-///        frame id   CFA offset   saved rbp offset   CfaBase
+/// bits   63..40     39..2                               1..0
+///        frame id   offsets, as `machine::pack` has them   CfaBase
 /// ```
 #[derive(Clone, Copy)]
 pub struct UnwindRule(pub u64);
@@ -22,17 +22,14 @@ pub enum CfaBase {
     Unknown = 0,
     /// There is no caller.
     Outermost = 1,
-    Rsp = 2,
-    Rbp = 3,
+    Sp = 2,
+    Fp = 3,
 }
 
 impl UnwindRule {
     const BASE_BITS: u32 = 2;
-    const RBP_BITS: u32 = 14;
-    const CFA_BITS: u32 = 24;
-    const RBP_SHIFT: u32 = Self::BASE_BITS;
-    const CFA_SHIFT: u32 = Self::RBP_SHIFT + Self::RBP_BITS;
-    const FRAME_SHIFT: u32 = Self::CFA_SHIFT + Self::CFA_BITS;
+    const OFFSETS_BITS: u32 = 38;
+    const FRAME_SHIFT: u32 = Self::BASE_BITS + Self::OFFSETS_BITS;
 
     /// The rule for an address that nothing is known about: the stack ends in [`UNKNOWN_FRAME`].
     pub const UNKNOWN: Self = Self::last(UNKNOWN_FRAME, CfaBase::Outermost);
@@ -42,14 +39,22 @@ impl UnwindRule {
         Self(((frame_id as u64) << Self::FRAME_SHIFT) | base as u64)
     }
 
-    /// The rule for a frame with a caller. If an offset does not fit, that caller is unknown.
-    pub fn new(frame_id: u32, base: CfaBase, cfa_offset: i64, saved_rbp_offset: i64) -> Self {
-        let fits = |value: i64, bits: u32| (0..1 << bits).contains(&value);
-        if !fits(cfa_offset, Self::CFA_BITS) || !fits(saved_rbp_offset, Self::RBP_BITS) {
-            return Self::last(frame_id, CfaBase::Unknown);
-        }
-        let offsets = (cfa_offset << Self::CFA_SHIFT) | (saved_rbp_offset << Self::RBP_SHIFT);
-        Self(Self::last(frame_id, base).0 | offsets as u64)
+    /// The rule for a frame with a caller. The offsets are those of the three methods below, and there
+    /// is no rule if they do not fit.
+    pub fn new(
+        frame_id: u32,
+        base: CfaBase,
+        cfa: u64,
+        return_address: u64,
+        saved_fp: u64,
+    ) -> Option<Self> {
+        let offsets = machine::pack(cfa, return_address, saved_fp)?;
+        Some(Self(Self::last(frame_id, base).0 | offsets << Self::BASE_BITS))
+    }
+
+    #[inline(always)]
+    fn offsets(self) -> (u64, u64, u64) {
+        machine::unpack(self.field(Self::BASE_BITS, Self::OFFSETS_BITS))
     }
 
     fn field(self, shift: u32, bits: u32) -> u64 {
@@ -67,12 +72,17 @@ impl UnwindRule {
 
     /// How far the CFA is above the base register.
     pub fn cfa_offset(self) -> u64 {
-        self.field(Self::CFA_SHIFT, Self::CFA_BITS)
+        self.offsets().0
     }
 
-    /// How far below the CFA the caller's `rbp` is saved, or 0 if it is still in the register.
-    pub fn saved_rbp_offset(self) -> u64 {
-        self.field(Self::RBP_SHIFT, Self::RBP_BITS)
+    /// How far below the CFA the return address is.
+    pub fn return_address_offset(self) -> u64 {
+        self.offsets().1
+    }
+
+    /// How far below the CFA the caller's `fp` is saved, or 0 if it is still in the register.
+    pub fn saved_fp_offset(self) -> u64 {
+        self.offsets().2
     }
 
     pub fn frame_id(self) -> u32 {

@@ -9,8 +9,8 @@
 //! REGIONS[address / REGION_BYTES] -> plane 0:  | links to planes 1 to 15 | the words ... |
 //! ```
 
-/// The width of a user-space address on x86-64.
-const ADDRESS_BITS: u32 = 47;
+use super::machine::ADDRESS_BITS;
+
 pub const REGION_BYTES: u64 = 1 << 26;
 pub const REGION_COUNT: usize = ((1 << ADDRESS_BITS) / REGION_BYTES) as usize;
 pub const GRANULE_BYTES: u64 = 16;

@@ -22,9 +22,11 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result};
+use profpipe_symbols::unwind::Register;
 
-use super::ring::{CodeOffset, Ring};
-use super::unwind::{MAX_FRAMES, Registers, Walker};
+use super::machine;
+use super::unwind::Walker;
+use crate::sampling::{CodeOffset, MAX_FRAMES, Ring, thread_cpu_time};
 use crate::{Compiled, Probe};
 
 /// All that the handler uses. Only the guest's thread touches it, and while the timer runs, only
@@ -47,14 +49,14 @@ thread_local! {
     static IS_GUEST: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
-pub struct Sampler {
+struct Sampler {
     state: Option<Box<State>>,
     /// The id of the running timer, as a number so that the sampler can be sent to its thread.
     timer: Option<usize>,
 }
 
 /// Allocates all that the handler needs. The timer starts in [`Probe::begin`].
-pub fn prepare(compiled: &Compiled, ring: &'static Ring, interval: Duration) -> Result<Sampler> {
+pub fn prepare(compiled: &Compiled, ring: &'static Ring, interval: Duration) -> Box<dyn Probe> {
     let state = State {
         walker: Walker::new(compiled.code.clone()),
         ring,
@@ -64,14 +66,7 @@ pub fn prepare(compiled: &Compiled, ring: &'static Ring, interval: Duration) -> 
         cpu_accounted: Duration::ZERO,
         cpu_at_last_signal: Duration::ZERO,
     };
-    Ok(Sampler { state: Some(Box::new(state)), timer: None })
-}
-
-fn thread_cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a live local, and the call is async-signal-safe.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    Box::new(Sampler { state: Some(Box::new(state)), timer: None })
 }
 
 extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
@@ -83,21 +78,20 @@ extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void)
     // while its handler runs, so this is the only reference.
     let Some(state) = (unsafe { STATE.load(Ordering::Acquire).as_mut() }) else { return };
     // SAFETY: the kernel passes a `ucontext_t` to a handler that has `SA_SIGINFO`.
-    let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
-    let [pc, sp, fp] =
-        [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|index| registers[index as usize] as u64);
+    let registers = machine::registers_of(unsafe { &*context.cast::<libc::ucontext_t>() });
 
     let now = thread_cpu_time();
     let since_signal = now.saturating_sub(state.cpu_at_last_signal);
     state.cpu_at_last_signal = now;
     // A sleeping thread is woken by each signal. That time is ours, not the program's.
-    if since_signal < state.interval / 2 && state.walker.is_in_system_call(pc) {
+    if since_signal < state.interval / 2 && state.walker.is_in_system_call(registers[Register::IP])
+    {
         state.cpu_accounted += since_signal;
         return;
     }
     let cpu = now.saturating_sub(state.cpu_accounted);
     if cpu >= state.interval / 2 {
-        state.walker.walk(Registers { pc, sp, fp }, &mut state.frames);
+        state.walker.walk(registers, &mut state.frames);
         // If the ring is full, the time goes to the next sample, so the total stays right.
         let nanos = u32::try_from(cpu.as_nanos()).unwrap_or(u32::MAX);
         let time = state.started.elapsed().as_nanos() as u64;
