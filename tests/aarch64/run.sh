@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: tests/aarch64/run.sh FOLDER [user|system|darwin [TEST...]]
+# Usage: tests/aarch64/run.sh FOLDER [user [TEST...] | system | darwin]
 # Builds the tools for aarch64 with what install.sh has put into FOLDER, and checks them in three parts:
-#   user    The tool tests run under qemu-user, but for those of in-system.txt.
+#   user    The tool tests run under qemu-user, but for those of special-tests.txt.
 #   system  Those run under qemu-system, on Debian's kernel, since they need a real one.
 #   darwin  The build for macOS is checked, and must give no warning.
 set -euo pipefail
@@ -10,7 +10,9 @@ only=("${@:3}")
 cd "$(dirname "$0")/../.."
 target=aarch64-unknown-linux-gnu
 bin=$work/build/$target/release
-mapfile -t in_system < <(grep -v '^#' tests/aarch64/in-system.txt)
+mapfile -t untimed < <(sed -n 's/^untimed //p' tests/aarch64/special-tests.txt)
+mapfile -t timed < <(sed -n 's/^timed //p' tests/aarch64/special-tests.txt)
+mapfile -t left_out < <(sed -n 's/^left-out //p' tests/aarch64/special-tests.txt)
 
 # Prints the path of the tests' executable.
 build() {
@@ -28,13 +30,25 @@ user() {
         printf '#!/bin/bash\nexec %s -0 %s %q "$@"\n' "${emulator[*]}" "$tool" "$bin/$tool" >"$work/wrappers/$tool"
         chmod +x "$work/wrappers/$tool"
     done
-    PROFPIPE_TEST_BIN=$work/wrappers "${emulator[@]}" "$tests" "${in_system[@]/#/--skip=}" "${only[@]}"
+    printf 'left out: %s\n' "${left_out[@]}"
+    PROFPIPE_TEST_BIN=$work/wrappers "${emulator[@]}" "$tests" "${untimed[@]/#/--skip=}" "${timed[@]/#/--skip=}" \
+        "${left_out[@]/#/--skip=}" "${only[@]}"
+}
+
+# Usage: machine NAME ARGUMENTS [OPTION...]
+# Boots a machine with these options of QEMU, and runs the tests there with these arguments.
+machine() {
+    qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off -m 4G -nic none "${@:3}" \
+        -display none -monitor none -serial stdio -no-reboot -kernel "$work"/root/boot/vmlinuz-* \
+        -append "root=/dev/nvme0n1 rw rootwait init=/init quiet panic=-1 -- $2" \
+        -drive "file=$work/disk.img,format=raw,if=none,id=disk,snapshot=on" -device nvme,serial=1,drive=disk \
+        </dev/null | tee "$work/$1.log"
+    grep -q "The tests ended with status 0\." "$work/$1.log"
 }
 
 # The machine's disk has the tests, the tools and the checkout at the paths that they have here.
 system() {
     local disk=$work/disk
-    [ ${#only[@]} = 0 ] || in_system=("${only[@]}")
     rm -rf "$disk" "$disk.img"
     cp -al "$work/root" "$disk"
     mkdir -p "$disk$PWD" "$disk$bin" "$disk${tests%/*}" "$disk$work/build/$target/tmp"
@@ -44,22 +58,24 @@ system() {
     cat >"$disk/init" <<END
 #!/bin/bash
 export PATH=/usr/bin:/usr/sbin HOME=/root
+mount() { busybox mount "\$@"; }
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 mkdir -p /dev/pts /dev/shm; mount -t devpts devpts /dev/pts; mount -t tmpfs shm /dev/shm
 ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 chmod 1777 /tmp; ldconfig; busybox ip link set lo up
-cd "$PWD" && setsid -w "$tests" --color never ${in_system[*]} </dev/null
+cd "$PWD" && setsid -w "$tests" --color never "\$@" </dev/null
 echo "The tests ended with status \$?."
 busybox poweroff -f
 END
     chmod +x "$disk/init"
     mke2fs -q -t ext4 -O ^has_journal -d "$disk" "$disk.img" 4G
-    qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off -smp 2 -m 4G -nic none \
-        -display none -monitor none -serial stdio -no-reboot -kernel "$work"/root/boot/vmlinuz-* \
-        -append "root=/dev/nvme0n1 rw rootwait init=/init quiet panic=-1" \
-        -drive "file=$disk.img,format=raw,if=none,id=disk,cache=unsafe" -device nvme,serial=1,drive=disk \
-        </dev/null | tee "$work/system.log"
-    grep -q "The tests ended with status 0\." "$work/system.log"
+    # Translating code takes long. So where time is measured, the clock counts instructions.
+    machine timed "${timed[*]}" -icount shift=0 >/dev/null &
+    local status=0
+    machine untimed "${timed[*]/#/--skip=} ${untimed[*]} --test-threads=1" -smp 2 || status=$?
+    wait $! || status=$?
+    cat "$work/timed.log"
+    return $status
 }
 
 # Nothing is linked, so the C of our dependencies need not be compiled, and no SDK is needed.

@@ -15,9 +15,14 @@ fn counts(s: &Scratch, function: &str) -> [i64; 4] {
 
 #[test]
 fn the_whole_family_counts_once_in_libc_and_in_the_executable() {
-    for flags in
-        ["", "$P/own_malloc.c -fno-builtin", "$P/own_malloc.c -fno-builtin -no-pie -fcf-protection"]
-    {
+    // These put another instruction at the start of each function.
+    let guard = if cfg!(target_arch = "aarch64") {
+        "-mbranch-protection=standard"
+    } else {
+        "-fcf-protection"
+    };
+    let guarded = format!("$P/own_malloc.c -fno-builtin -no-pie {guard}");
+    for flags in ["", "$P/own_malloc.c -fno-builtin", &guarded] {
         let s = built(&format!("$P/leak.c {flags}"));
         assert_eq!(
             s.ok("native-alloc --retained -o p -- sh -c './app hello'"),
@@ -101,12 +106,16 @@ fn what_cannot_be_hooked_is_refused_with_the_remedy() {
     let s = built("-static $P/leak.c");
     s.write("script", "#!./app\n");
     s.ok("chmod +x script; cc -Os -fno-builtin -fcf-protection=none $FIXTURES/programs/{own_malloc,leak}.c -o tight");
-    for (program, status, words) in [
+    let mut cases = vec![
         ("./app", 125, "linked statically"),
         ("./script", 125, "never loaded"),
-        ("--retained ./tight", 125, "MOON_CC=cc"),
         ("./missing", 127, "No such file"),
-    ] {
+    ];
+    // On aarch64, a jump fits into the shortest function.
+    if cfg!(target_arch = "x86_64") {
+        cases.push(("--retained ./tight", 125, "MOON_CC=cc"));
+    }
+    for (program, status, words) in cases {
         let ran = s.run(&format!("native-alloc {program} > p"));
         assert_eq!(ran.status, status, "{program}: {ran:?}");
         says(&ran.stderr, &[words]);

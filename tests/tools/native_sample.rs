@@ -1,6 +1,6 @@
 //! The programs measure their own time, which is the ground truth here.
 
-use crate::support::{Job, Rows, Scratch, says, wait_until};
+use crate::support::{FRAME_LAYOUTS, Job, Rows, Scratch, says, wait_until};
 
 /// The default is perf where this machine allows it.
 const METHODS: [&str; 2] = ["", "--method ptrace"];
@@ -42,6 +42,18 @@ fn threads_and_children_get_their_cpu_time_with_whole_stacks_and_lines() {
         assert_eq!(s.top("pprof-top p --by label:pid").len(), 2);
         assert_eq!(s.top("pprof-top p --by label:tid").len(), 3);
         says(&s.ok("pprof-list '^spin$' p"), &["volatile int i"]);
+    }
+}
+
+#[test]
+fn stacks_are_whole_with_any_layout_of_frames() {
+    let s = Scratch::new();
+    for flags in FRAME_LAYOUTS {
+        s.ok(&format!(
+            "cc -O1 {flags} $FIXTURES/programs/inlined.c -o app; native-sample -o p ./app"
+        ));
+        let rows = s.top("pprof-top p");
+        assert!(rows["hot"].0 > 0 && rows["_start"].1 >= rows["hot"].1, "{flags}: {rows:?}");
     }
 }
 
