@@ -16,16 +16,14 @@ mkdir -p "$old"
 git archive "$release" | tar -x -C "$old"
 cd "$old"
 
-# The released package becomes an outside user of today's crates. Its tools are built as examples,
-# so that they do not overwrite today's binaries.
+# The released package becomes an outside user of today's crates.
 rm -r common
 sed -i -E -e "s|path = \"common/|path = \"$root/common/|" \
-    -e '/^(default-)?members = /d' -e 's/^name = "profpipe"$/name = "profpipe-released"/' \
-    -e 's/^\[\[bin\]\]$/[[example]]/' Cargo.toml
+    -e '/^(default-)?members = /d' -e 's/^name = "profpipe"$/name = "profpipe-released"/' Cargo.toml
 cp "$root/Cargo.lock" .
 export CARGO_TARGET_DIR=$today/.. XDG_CACHE_HOME=$old/cache
 echo "Compiling the released tools against today's libraries"
-"$cargo" build --release --quiet --examples
+"$cargo" check --quiet --bins
 
 echo "Running the released tests against today's tools"
 skipped=()
@@ -34,4 +32,11 @@ while IFS=$'\t' read -r name reason; do
     skipped+=(--skip "$name")
 done <"$root/tests/compat/left-out.tsv"
 sed -i "s|env!(\"CARGO_BIN_EXE_pprof-top\")|\"$today/pprof-top\"|" tests/support/mod.rs
+# The tests become a package with only the crates that they use, so that wasmtime is not built again.
+sed -i '/^\[dependencies\]$/,$d; /^build = /d' Cargo.toml
+{
+    printf '%s\n' '[features]' 'default = ["wasm"]' 'wasm = []' '[[test]]' 'name = "tools"' 'path = "tests/tools/main.rs"'
+    echo '[dev-dependencies]'
+    printf '%s.workspace = true\n' fastrand flate2 libc profpipe-spans profpipe-stream proptest serde_json tempfile
+} >>Cargo.toml
 "$cargo" test --release --test tools -- --exact "${skipped[@]}"
