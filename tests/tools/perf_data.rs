@@ -79,6 +79,25 @@ fn stack_copies_are_unwound_and_deferred_frames_are_joined() {
 }
 
 #[test]
+fn recordings_of_aarch64_are_unwound_on_any_machine() {
+    let s = Scratch::new();
+    s.ok("cp $FIXTURES/perf/aarch64/* .; gunzip *.gz");
+    let under = |file: &str, callers: &[&str]| -> Vec<i64> {
+        let filter = format!("perf-import --symfs . {file} | pprof-filter --focus '^leaf$'");
+        let rows = s.top(&format!("{filter} | pprof-top --sample-type samples"));
+        callers.iter().map(|&caller| rows[caller].1).collect()
+    };
+    // These are from perf script. The call chain lacks `middle`, which is in the link register.
+    assert_eq!(under("fp.data", &["middle", "main", "in_child", "in_thread"]), [75, 58, 15, 17]);
+    // perf report has 91 samples in `leaf`, and cannot get past the signed return address of `middle`.
+    let [middle, main, in_thread] = under("signed.data", &["middle", "main", "in_thread"])[..]
+    else {
+        panic!()
+    };
+    assert_eq!((middle, main + in_thread), (91, 91));
+}
+
+#[test]
 fn another_build_gives_no_names() {
     let s = recordings();
     s.ok("mv root/app-nofp root/app");

@@ -226,6 +226,7 @@ impl Snapshot {
             callchain: Some(Cursor::new(&self.callchain, Endian::Little)),
             calls: None,
             stack_copy: Some(StackCopy { mask, registers, is_64_bit: true, stack, is_full }),
+            link_register: None,
             switch: None,
         })
     }

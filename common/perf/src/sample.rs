@@ -12,6 +12,7 @@ use crate::switch::SchedSwitch;
 const BRANCH_WORDS: u64 = 3;
 const REGS_ABI_NONE: u64 = 0;
 const REGS_ABI_64: u64 = 2;
+const LINK_REGISTER_BIT: u64 = 1 << 30;
 
 /// The values of the counters that were read with a sample.
 #[derive(Clone, Copy)]
@@ -74,6 +75,8 @@ pub struct Sample<'a> {
     /// With `--call-graph lbr`, the calls that have not returned, innermost first.
     pub(crate) calls: Option<Cursor<'a>>,
     pub(crate) stack_copy: Option<StackCopy<'a>>,
+    /// On aarch64, perf records this beside a call chain, which skips the caller of a leaf function.
+    pub(crate) link_register: Option<u64>,
     pub(crate) switch: Option<SchedSwitch>,
 }
 
@@ -109,6 +112,7 @@ impl<'a> Sample<'a> {
             callchain: None,
             calls: None,
             stack_copy: None,
+            link_register: None,
             switch: None,
         };
         if attr.has(field::READ) {
@@ -136,6 +140,13 @@ impl<'a> Sample<'a> {
         }
         if attr.has(field::REGS_USER) && attr.has(field::STACK_USER) {
             sample.read_stack_copy(attr, body)?;
+        } else if attr.has(field::REGS_USER)
+            && matches!(&*metadata.arch, "aarch64" | "arm64" | "")
+            && attr.sample_regs_user & LINK_REGISTER_BIT != 0
+            && body.u64()? == REGS_ABI_64
+        {
+            let before = attr.sample_regs_user & (LINK_REGISTER_BIT - 1);
+            sample.link_register = body.word(before.count_ones() as usize);
         }
         Some(sample)
     }

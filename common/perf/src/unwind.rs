@@ -114,6 +114,18 @@ impl Walk<'_> {
         Ending::NoTables
     }
 
+    /// Puts the function that `link` returns to above the frame at `leaf`, if that has no frame record.
+    pub fn add_caller_of_leaf(&mut self, leaf: usize, link: u64) {
+        let Some(&frame) = self.stack.get(leaf) else { return };
+        if let Unwinding::ByRule(rule) = self.frames.unwinding(frame)
+            && rule.return_address == Some(Saved::InRegister(Register::LINK))
+        {
+            let address = Role::Return.instruction(self.unsigned(Machine::Aarch64, link));
+            let caller = self.frame(Mode::User, address);
+            self.stack.insert(leaf + 1, caller);
+        }
+    }
+
     /// A saved return address without its signature: the first of its forms that is in mapped memory.
     #[inline]
     fn unsigned(&self, machine: Machine, saved: u64) -> u64 {

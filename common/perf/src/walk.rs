@@ -128,6 +128,9 @@ impl Walk<'_> {
             count += 1;
         }
 
+        if let Some((leaf, link)) = user_start.zip(sample.link_register) {
+            self.add_caller_of_leaf(leaf, link);
+        }
         Walked::Done(if let Some(calls) = calls {
             for call in calls {
                 self.push(Mode::User, Role::Sampled, call);

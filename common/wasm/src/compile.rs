@@ -93,6 +93,7 @@ impl Code {
     }
 
     /// The machine code of all its functions.
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub fn text(&self) -> &[u8] {
         match self {
             Self::Module(module) => module.text(),
