@@ -14,7 +14,7 @@ fn each_form_has_its_columns_and_its_scale() {
         ("cpu", "cpu", "bakery+0x1120", 70_000_000),
         ("heap", "inuse_space", "my bakery+0x1120", 1_212_696),
         ("heap", "alloc_objects", "my bakery+0x1140", 2305),
-        ("jemalloc", "inuse_space", "bakery+0x1120", 1_212_697),
+        ("jemalloc", "inuse_space", "bakery+0x1120", 1_212_696),
         ("mutex", "delay", "main.bake", 10_000),
         ("mutex", "contentions", "main.bake", 15),
         ("goroutine", "goroutine", "main.wait", 6),

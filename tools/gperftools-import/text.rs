@@ -48,6 +48,8 @@ struct Parser {
     cycles_per_second: i64,
     /// The total that the first line gives, less what the records have had of it.
     unaccounted: i128,
+    /// What rounding has left of the objects and the bytes, for those allocated and those in use.
+    fractions: [[f64; 2]; 2],
 }
 
 pub fn read(mut text: Text) -> Result<Legacy> {
@@ -121,7 +123,7 @@ fn whole(value: f64) -> Result<i64> {
 }
 
 /// A block is sampled with a chance of `1 - exp(-size / rate)`, so it stands for 1 over that.
-fn unsampled(objects: i64, bytes: i64, rate: i64, round: fn(f64) -> f64) -> Result<[i64; 2]> {
+fn unsampled(objects: i64, bytes: i64, rate: i64, fractions: &mut [f64; 2]) -> Result<[i64; 2]> {
     if objects == 0 && bytes != 0 {
         return Err(Error::new(format!("the record has {bytes} bytes in no object")));
     }
@@ -132,7 +134,13 @@ fn unsampled(objects: i64, bytes: i64, rate: i64, round: fn(f64) -> f64) -> Resu
         return Ok([0, 0]);
     }
     let scale = 1.0 / (1.0 - (-(bytes as f64 / objects as f64) / rate as f64).exp());
-    Ok([whole(round(objects as f64 * scale))?, whole(round(bytes as f64 * scale))?])
+    let mut estimates = [0; 2];
+    for ((estimate, counted), fraction) in estimates.iter_mut().zip([objects, bytes]).zip(fractions)
+    {
+        let exact = counted as f64 * scale + *fraction;
+        (*estimate, *fraction) = (whole(exact)?, exact.fract());
+    }
+    Ok(estimates)
 }
 
 fn heap_columns(prefixes: &[&str]) -> Vec<ValueType> {
@@ -206,7 +214,14 @@ impl Parser {
         };
         let legacy = Legacy { header, ..Legacy::default() };
         let (section, unaccounted) = (Section::Records, total.into());
-        Ok(Self { legacy, form, section, cycles_per_second: 0, unaccounted })
+        Ok(Self {
+            legacy,
+            form,
+            section,
+            cycles_per_second: 0,
+            unaccounted,
+            fractions: Default::default(),
+        })
     }
 
     fn line(&mut self, line: &str) -> Result<()> {
@@ -247,13 +262,15 @@ impl Parser {
     fn heap_record(&mut self, counts: &str, allocated: Allocated) -> Result<Record> {
         let [objects, bytes, all_objects, all_bytes] = numbers(counts)?;
         let (rate, mut record) = (self.legacy.header.period, Record::default());
-        // Each form is rounded as its own tool does it: jeprof, or Go.
-        let round = if matches!(self.form, Form::Jemalloc(_)) { f64::round } else { f64::trunc };
+        // Go drops the fraction of each record, and jeprof only that of the total.
+        if matches!(self.form, Form::Heap(_)) {
+            self.fractions = Default::default();
+        }
         if allocated == Allocated::Present {
-            record.values.extend(unsampled(all_objects, all_bytes, rate, round)?);
+            record.values.extend(unsampled(all_objects, all_bytes, rate, &mut self.fractions[0])?);
             record.block_bytes = all_bytes.checked_div(all_objects);
         }
-        record.values.extend(unsampled(objects, bytes, rate, round)?);
+        record.values.extend(unsampled(objects, bytes, rate, &mut self.fractions[1])?);
         record.block_bytes = bytes.checked_div(objects).or(record.block_bytes);
         if matches!(self.form, Form::Heap(_)) {
             self.unaccounted -= i128::from(bytes);
