@@ -117,3 +117,19 @@ fn stripped_code_is_split_by_its_unwind_tables() {
     assert_eq!(s.ok("folded-export split"), format!("app+0x{start} 1\n"));
     assert_eq!(s.ok("pprof-symbolize split --binary full | folded-export"), "hot;mix 1\n");
 }
+
+#[test]
+fn a_frame_above_a_signal_handler_is_a_return_address_only_after_a_call() {
+    let s = Scratch::with(&[("a.c", &"void f(void) {}\nint main(void) {\nf();\nreturn 0;\n}\n")]);
+    let after_call = s.ok("cc -g -pie -fPIE a.c -o app
+        objdump -d --no-show-raw-insn app | grep -A2 '<f>$' | cut -d: -f1 | tail -n 2");
+    // Frame pointers lead to the first. The second is where a signal has come, in the closing brace.
+    for (address, line) in after_call.split_whitespace().zip(["a.c:3", "a.c:5"]) {
+        let app = s.path("app").display().to_string();
+        let frames =
+            format!("\t3c050 __restore_rt+0x0 (/gone/libc.so.6)\n\t{address} [unknown] ({app})");
+        s.write("t", format!("app 1 1.000000: 1 cycles:\n{frames}\n"));
+        s.ok("perf-import t | pprof-symbolize -o p");
+        assert_eq!(at_line(&s, "p", "main", line), 1, "{line}");
+    }
+}

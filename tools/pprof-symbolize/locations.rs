@@ -6,6 +6,7 @@ use profpipe_io::{Result, note, plural, warn};
 use profpipe_stream::{
     Id, IdMap, Line, Location, LocationId, Mapping, MappingId, Profile, Symbolized,
 };
+use profpipe_symbols::unwind::UnwindTables;
 use profpipe_symbols::{LinkAddress, Role, SourceFrame, is_signal_trampoline, name_outermost};
 
 use crate::binaries::{Binaries, ObjectId};
@@ -48,8 +49,18 @@ enum Caller {
     Called,
     /// The same if it is the kernel's too. A user frame was interrupted by a fault or a system call.
     OfKernel,
-    /// An instruction that a signal has interrupted.
-    Interrupted,
+    /// Whatever follows the trampoline of a signal.
+    OfSignalHandler,
+}
+
+/// What a frame's place in its stack says of its address.
+#[derive(Clone, Copy)]
+enum Position {
+    Sampled,
+    Return,
+    /// Unwinding by tables finds the interrupted instruction here. Frame pointers skip that, and
+    /// find a return address.
+    AfterSignal,
 }
 
 pub struct Symbolizer {
@@ -57,8 +68,9 @@ pub struct Symbolizer {
     pub maps: SourceMaps,
     pub modules: WasmBuilds,
     unnamed: Unnamed,
-    /// For each role.
-    outcomes: [IdMap<LocationId, Outcome>; 2],
+    /// For each position.
+    outcomes: [IdMap<LocationId, Outcome>; 3],
+    tables: IdMap<ObjectId, UnwindTables>,
     /// What libraries' frames have shown: in samples with one frame, and in those with more.
     conventions: [Option<Convention>; 2],
     spelling: Option<Spelling>,
@@ -105,13 +117,14 @@ impl Symbolizer {
         modules: WasmBuilds,
         unnamed: Unnamed,
     ) -> Self {
-        let (outcomes, conventions, spelling, lessons, troubles) = Default::default();
+        let (outcomes, tables, conventions, spelling, lessons, troubles) = Default::default();
         Self {
             binaries,
             maps,
             modules,
             unnamed,
             outcomes,
+            tables,
             conventions,
             spelling,
             lessons,
@@ -153,27 +166,28 @@ impl Symbolizer {
         stack: &[LocationId],
         mut visit: impl FnMut(usize, Outcome),
     ) -> Result<()> {
-        let mut caller = Caller::Interrupted;
+        let mut caller: Option<Caller> = None;
         let mut convention: Option<Option<Convention>> = None;
         for (depth, &id) in stack.iter().enumerate() {
-            let role = match caller {
-                Caller::Called => Role::Return,
-                Caller::OfKernel if is_kernels(profile, &profile[id]) => Role::Return,
-                Caller::OfKernel | Caller::Interrupted => Role::Sampled,
+            let position = match caller {
+                Some(Caller::Called) => Position::Return,
+                Some(Caller::OfKernel) if is_kernels(profile, &profile[id]) => Position::Return,
+                Some(Caller::OfKernel) | None => Position::Sampled,
+                Some(Caller::OfSignalHandler) => Position::AfterSignal,
             };
             let is_current =
                 |outcome: &&Outcome| outcome.waits_since.is_none_or(|then| then == self.lessons);
-            let outcome = match self.outcomes[role as usize].get(id).filter(is_current) {
+            let outcome = match self.outcomes[position as usize].get(id).filter(is_current) {
                 Some(&outcome) => outcome,
                 None => {
                     let convention =
                         *convention.get_or_insert_with(|| self.convention_of(profile, stack));
-                    let outcome = self.symbolize(profile, id, role, convention)?;
-                    self.outcomes[role as usize].insert(id, outcome);
+                    let outcome = self.symbolize(profile, id, position, convention)?;
+                    self.outcomes[position as usize].insert(id, outcome);
                     outcome
                 }
             };
-            caller = outcome.caller;
+            caller = Some(outcome.caller);
             visit(depth, outcome);
         }
         Ok(())
@@ -193,7 +207,7 @@ impl Symbolizer {
         &mut self,
         profile: &mut Profile,
         id: LocationId,
-        role: Role,
+        position: Position,
         convention: Option<Convention>,
     ) -> Result<Outcome> {
         let mut outcome =
@@ -211,6 +225,7 @@ impl Symbolizer {
             self.troubles.remove(&id);
             match self.place(profile, &location, convention)? {
                 Some(Ok((object, address))) => {
+                    let role = self.role_at(position, object, address);
                     self.rewrite(profile, object, address, role, &mut outcome)
                 }
                 Some(Err(why)) => {
@@ -224,9 +239,21 @@ impl Symbolizer {
         if outermost
             .is_some_and(|line| is_signal_trampoline(&profile[profile[line.function].shown_name()]))
         {
-            outcome.caller = Caller::Interrupted;
+            outcome.caller = Caller::OfSignalHandler;
         }
         Ok(outcome)
+    }
+
+    fn role_at(&mut self, position: Position, object: ObjectId, address: LinkAddress) -> Role {
+        match position {
+            Position::Sampled => Role::Sampled,
+            Position::Return => Role::Return,
+            Position::AfterSignal => {
+                let binary = self.binaries.objects[object.index()].symbols.binary();
+                let tables = self.tables.get_or_insert_with(object, || UnwindTables::load(binary));
+                tables.callee_before(address).map_or(Role::Sampled, |_| Role::Return)
+            }
+        }
     }
 
     /// The object and link-time address of a location. `None` if its file is not at hand.
