@@ -69,3 +69,9 @@ fn epochs_give_the_same_stacks_and_say_their_bias() {
     says(&ran.stdout, &["@bench/alloc.churn_points"]);
     says(&ran.stderr, &["where a function or a loop begins"]);
 }
+
+#[test]
+fn a_walk_that_takes_longer_than_the_interval_does_not_stop_the_program() {
+    Scratch::new()
+        .ok(&format!("timeout -s KILL 100 wasm-sample --interval 50us -o p {CONTROL} down 50000"));
+}

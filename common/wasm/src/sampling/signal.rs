@@ -29,6 +29,9 @@ use super::unwind::Walker;
 use crate::sampling::{CodeOffset, MAX_FRAMES, Ring, thread_cpu_time};
 use crate::{Compiled, Probe};
 
+/// A walk of so few frames is not worth reading the clock again.
+const SHORT_WALK_FRAMES: usize = 256;
+
 /// All that the handler uses. Only the guest's thread touches it, and while the timer runs, only
 /// in the handler.
 struct State {
@@ -97,6 +100,12 @@ extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void)
         let time = state.started.elapsed().as_nanos() as u64;
         if state.ring.push(nanos, time, &state.frames).is_some() {
             state.cpu_accounted += Duration::from_nanos(nanos.into());
+        }
+        // If a long walk counted as the program's time, it could call for the next walk at once.
+        if state.frames.len() > SHORT_WALK_FRAMES {
+            let walked = thread_cpu_time().saturating_sub(now);
+            state.cpu_accounted += walked;
+            state.cpu_at_last_signal += walked;
         }
     }
 }
