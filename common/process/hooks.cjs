@@ -71,4 +71,4 @@ function trackSignals(names, setHandled, delivered) {
   });
 }
 
-module.exports = { before, beforeExit, beforeTerminate, onWorker, trackSignals };
+module.exports = { before, beforeExit, beforeTerminate, onWorker, trackSignals, wrap };

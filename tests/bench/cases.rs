@@ -315,15 +315,18 @@ const CALLGRIND: &str = "echo '#include <regex>' | c++ -E -x c++ - > regex.ii
     valgrind -q --tool=callgrind --dump-instr=yes --callgrind-out-file=compiler.callgrind \
     $(c++ -print-prog-name=cc1plus) -quiet -fpreprocessed regex.ii";
 
-fn callgrind() -> [Case; 1] {
-    let (ours, peer) = (
-        "callgrind-import compiler.callgrind -o out",
-        "callgrind_annotate --auto=no compiler.callgrind",
-    );
-    [Case {
-        outputs: Outputs::Varying,
-        ..case("callgrind-import", &[CALLGRIND], ours, peer, "10x").rounds(3)
-    }]
+/// The simulation of caches adds eight events.
+const CACHES: &str = "valgrind -q --tool=callgrind --cache-sim=yes --callgrind-out-file=caches.callgrind \
+    $(c++ -print-prog-name=cc1plus) -quiet -fpreprocessed regex.ii";
+
+fn callgrind() -> [Case; 2] {
+    let against = |name: &str, prepare: &'static [&'static str], target: &'static str| {
+        let ours = format!("callgrind-import {name}.callgrind -o out");
+        let peer = format!("callgrind_annotate --auto=no {name}.callgrind");
+        let title = format!("callgrind-import, {name}");
+        Case { outputs: Outputs::Varying, ..case(&title, prepare, &ours, &peer, target).rounds(3) }
+    };
+    [against("compiler", &[CALLGRIND], "10x"), against("caches", &[CALLGRIND, CACHES], "")]
 }
 
 fn pipelines() -> Vec<Case> {

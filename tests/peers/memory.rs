@@ -13,7 +13,9 @@ const QUERIES: &str = "create table t(a integer primary key, b text);
 const SCRIPT: &str = "import ctypes, json
 rows = [{'id': i, 'text': 'x' * (i % 2000)} for i in range(8000)]
 print(len(json.loads(json.dumps(rows))))
-for _ in range(10): ctypes.CDLL(None).malloc(5000)";
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = None  # Under valgrind an address fits in an int, whose copy would hide the leak.
+for _ in range(10): malloc(5000)";
 
 const ALLOCATORS: [&str; 3] = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"];
 

@@ -134,3 +134,17 @@ fn a_module_gets_the_imports_that_wasmtime_gives_it() {
     assert_eq!(s.run("v8-record -o p trap.wasm").status, 134);
     says(&s.succeeds("pprof-top p").stderr, &["trapped (unreachable)"]);
 }
+
+#[test]
+fn a_recursion_that_is_too_deep_for_v8_is_told_of() {
+    let script = "function work() { return Array.from({ length: 1e5 }, (_, n) => ({ n })).length; }
+        function down(n) { return n ? down(n - 1) + 1 : work(); }
+        for (let round = 0; round < 100; round++) down(Number(process.argv[2]));";
+    let s = Scratch::with(&[("deep.js", &script)]);
+    for flags in ["", "--alloc"] {
+        for (depth, is_cut) in [(50, false), (1000, true)] {
+            let said = s.succeeds(&format!("v8-record {flags} -o p -- deep.js {depth}")).stderr;
+            assert_eq!(said.contains("V8's limit on depth"), is_cut, "{flags} {depth}: {said}");
+        }
+    }
+}

@@ -88,6 +88,15 @@ fn an_inspector_that_was_open_stays_open() {
     }
 }
 
+fn chromium(s: &Scratch, url: &str) -> Job {
+    let script = format!(
+        "exec chromium --headless --disable-gpu --disable-quic --no-first-run --disable-sync \
+        --disable-background-networking --disable-component-update $([ $EUID = 0 ] && echo --no-sandbox) \
+        --user-data-dir=data --remote-debugging-port=0 {url} 2> said"
+    );
+    Job::start(s, &script)
+}
+
 #[test]
 fn a_chromium_page_is_recorded_with_its_worker() {
     let page = format!(
@@ -98,12 +107,7 @@ fn a_chromium_page_is_recorded_with_its_worker() {
         spinners(&["paint", "crunch"])
     );
     let s = Scratch::with(&[("page.html", &page)]);
-    let _browser = Job::start(
-        &s,
-        "exec chromium --headless --disable-gpu --disable-quic --no-first-run --disable-sync \
-        --disable-background-networking --disable-component-update $([ $EUID = 0 ] && echo --no-sandbox) \
-        --user-data-dir=data --remote-debugging-port=0 file://$PWD/page.html 2> said",
-    );
+    let _browser = chromium(&s, "file://$PWD/page.html");
     let record =
         format!("v8-record --connect {} --page kiln", first_line(&s, "data/DevToolsActivePort"));
     wait_until(|| s.run(&format!("{record} --duration 10ms -o p")).status == 0);
@@ -114,4 +118,35 @@ fn a_chromium_page_is_recorded_with_its_worker() {
     assert!(rows["paint"].1 > 200_000_000 && rows["crunch"].1 > 100_000_000, "{rows:?}");
     assert!(s.top("pprof-top alloc")["remember"].1 > 100_000);
     says(&s.ok("heapsnap-stats heap"), &["Array"]);
+}
+
+#[test]
+fn a_service_worker_is_recorded_and_a_shared_worker_is_told_of() {
+    let server = format!(
+        "{}
+        const bodies = {{
+            '/': `<title>kiln</title><script>new SharedWorker('/shared.js');
+                navigator.serviceWorker.register('/service.js');
+                navigator.serviceWorker.ready.then((it) => setInterval(() => it.active.postMessage(1), 50));</script>`,
+            '/shared.js': `${{share}}; fetch('/seen/shared'); setInterval(() => share(5), 50)`,
+            '/service.js': `${{serve}}; let seen; onmessage = () => {{ seen ??= fetch('/seen/service'); serve(20); }}`,
+        }};
+        const {{ writeFileSync }} = require('fs');
+        const server = require('http').createServer(({{ url }}, response) => {{
+            if (url.startsWith('/seen/')) writeFileSync(url.slice(6), 'seen\\n');
+            response.setHeader('content-type', url === '/' ? 'text/html' : 'text/javascript').end(bodies[url]);
+        }}).listen(0, '127.0.0.1', () => writeFileSync('port', server.address().port + '\\n'));",
+        spinners(&["share", "serve"])
+    );
+    let s = Scratch::with(&[("server.js", &server)]);
+    let _server = Job::start(&s, "exec node server.js");
+    let _browser = chromium(&s, &format!("http://127.0.0.1:{}/", first_line(&s, "port")));
+    let record = format!("v8-record --connect {}", first_line(&s, "data/DevToolsActivePort"));
+    wait_until(|| s.path("shared").exists() && s.path("service").exists());
+    let ran = s.succeeds(&format!("{record} --page kiln --duration 2s -o p"));
+    says(&ran.stderr, &["shared.js was not recorded"]);
+    assert!(s.top("pprof-top p").contains_key("serve"));
+    s.fails("pprof-check --max-total 99s p", &["incomplete"]);
+    s.ok(&format!("{record} --page shared.js --duration 2s -o shared.pb"));
+    assert!(s.top("pprof-top shared.pb").contains_key("share"));
 }

@@ -1,6 +1,6 @@
 //! moarvm-record, with the real Rakudo.
 
-use crate::support::{Scratch, says};
+use crate::support::{Scratch, data, says};
 
 #[test]
 fn scripts_code_and_compilation_are_recorded() {
@@ -21,4 +21,15 @@ fn scripts_code_and_compilation_are_recorded() {
     let broken = s.run("moarvm-record -e 'say (' -o broken.sql");
     assert_eq!((broken.status, s.path("broken.sql").exists()), (1, false));
     s.fails("moarvm-import app.raku > p", &["moarvm-record"]);
+}
+
+#[test]
+fn threads_that_moarvm_has_dropped_make_the_profile_incomplete() {
+    let (s, moarvm) = (Scratch::new(), data().join("moarvm").display().to_string());
+    let gate = format!("moarvm-import {moarvm}/joined.sql.gz | pprof-check --max-total 99s");
+    s.fails(&gate, &["incomplete", "3 threads"]);
+    says(&s.succeeds(&format!("moarvm-stats {moarvm}/joined.sql.gz")).stderr, &["has dropped"]);
+    for whole in ["threads.sql.gz", "threads.json.gz", "square.sql.gz"] {
+        assert_eq!(s.succeeds(&format!("moarvm-import {moarvm}/{whole} -o p")).stderr, "");
+    }
 }

@@ -218,7 +218,8 @@ const SMALL_MODULE: &str = r#"(module (import "js" "back" (func $back)) (import 
 /// give the folded stacks that go with its command, of which only the frames in `shown` are kept.
 fn check_under_node(module: &str, script: &str, shown: &str, runs: &[(&str, &str)]) {
     let script = format!(
-        "const js = {{ back() {{ first(); second(); }}, fail() {{ throw new Error('no memory'); }} }};
+        "const js = {{ back() {{ first(); second(); }}, fail() {{ throw new Error('no memory'); }},
+            one() {{ m.inner(); }}, two() {{ m.inner(); }} }};
         const m = new WebAssembly.Instance(new WebAssembly.Module(require('fs').readFileSync('m.wasm')), {{ js }}).exports;
         function first() {{ m.inner(); }}
         function second() {{ m.inner(); }}
@@ -261,6 +262,21 @@ fn the_hooked_functions_of_webassembly_behave_as_nodes_own() {
 }
 
 #[test]
+fn modules_in_the_contexts_of_node_vm_are_recorded() {
+    let script = "const vm = require('vm'), bytes = require('fs').readFileSync('m.wasm');
+        const run = (name, module) => `(function ${name}() { new WebAssembly.Instance(${module}, { js }).exports.inner(); })()`;
+        const context = vm.createContext({ js, bytes, outer: new WebAssembly.Module(bytes) });
+        vm.runInContext(run('made', 'new WebAssembly.Module(bytes)'), context);
+        vm.compileFunction(run('passed', 'outer'), [], { parsingContext: context })();
+        vm.runInNewContext(run('fresh', 'new WebAssembly.Module(bytes)'), { js, bytes });
+        vm.runInNewContext(run('lent', 'new WebAssembly.Module(bytes)'), { js, bytes, WebAssembly });
+        console.log(vm.runInContext('WebAssembly.instantiate(outer, { js }) instanceof Promise', context));
+        console.log(Object.keys(context), vm.runInNewContext('1', { WebAssembly: null }));";
+    let stacks = "fresh 8\nlent 8\nmade 8\npassed 8\n";
+    check_under_node(SMALL_MODULE, script, "made|passed|fresh|lent", &[("wasm-alloc", stacks)]);
+}
+
+#[test]
 fn counting_goes_on_after_a_trap_or_an_exception_has_left_the_allocator() {
     let script = "const tidy = (size) => { const block = m.malloc(64); try { m.malloc(size); } catch { m.free(block); } };
         tidy(0); tidy(1); try { m.malloc(0); } catch { first(); } try { m.malloc(1); } catch { m.malloc(8); second(); }";
@@ -275,6 +291,25 @@ fn counting_goes_on_after_a_trap_or_an_exception_has_left_the_allocator() {
 fn callbacks_under_an_indirect_call_keep_their_stacks_apart() {
     let runs = [("wasm-alloc", "first 8\nsecond 8\n"), (COUNT_INNER, "first 1\nsecond 1\n")];
     check_under_node(SMALL_MODULE, "m.dispatch();", "first|second", &runs);
+}
+
+#[test]
+fn javascript_functions_in_a_table_keep_their_stacks_apart() {
+    let module = r#"(module (import "js" "back" (func $back)) (import "js" "fail" (func $fail))
+        (import "js" "one" (func $one)) (import "js" "two" (func $two))
+        (memory 1) (table (export "table") 2 funcref) (elem (i32.const 0) $one $two)
+        (func $malloc (export "malloc") (param i32) (result i32) (i32.const 8))
+        (func $inner (export "inner") (drop (call $malloc (i32.const 8))))
+        (func $dispatch (export "dispatch") (param i32) (call_indirect (local.get 0))))"#;
+    let lender = wat::parse_str(r#"(module (import "js" "back" (func)) (export "back" (func 0)))"#);
+    let script = format!(
+        "const lender = new WebAssembly.Module(Uint8Array.from({:?}));
+        m.table.set(m.table.grow(1), new WebAssembly.Instance(lender, {{ js }}).exports.back);
+        for (const slot of [0, 1, 1, 2]) m.dispatch(slot);",
+        lender.unwrap()
+    );
+    let stacks = "dispatch;first 8\ndispatch;one 8\ndispatch;second 8\ndispatch;two 16\n";
+    check_under_node(module, &script, "dispatch|one|two|first|second", &[("wasm-alloc", stacks)]);
 }
 
 #[test]
@@ -313,5 +348,8 @@ fn frees_in_a_memory_that_instances_share_are_not_claimed_to_be_known() {
         make().free(make().malloc(8));";
     let s = Scratch::with(&[("m.wasm", &wat::parse_str(module).unwrap()), ("app.cjs", &script)]);
     assert_eq!(s.succeeds("wasm-alloc -o p --node app.cjs").stderr, "");
-    says(&s.succeeds("wasm-alloc --retained -o p --node app.cjs").stderr, &["shared memory"]);
+    says(
+        &s.succeeds("wasm-alloc --retained -o p --node app.cjs").stderr,
+        &["shared memory", "2 instances"],
+    );
 }

@@ -43,6 +43,13 @@ fn the_output_file_is_replaced_only_on_success() {
 }
 
 #[test]
+fn a_limit_on_the_size_of_files_is_an_error_and_leaves_no_file() {
+    let s = scratch();
+    s.fails("mkdir out; ulimit -f 0; demangle p -o out/p", &["out/p: File too large"]);
+    assert_eq!(s.ok("ls -A out"), "");
+}
+
+#[test]
 fn a_full_disk_is_trouble_and_a_closed_pipe_is_not() {
     let s = scratch();
     for tool in ["demangle p", "pprof-top p", "folded-export p", "perf-import t"] {

@@ -146,3 +146,14 @@ fn a_pending_dlerror_and_a_caught_exception_change_nothing() {
         assert_eq!(counts(&s, "after"), [1, 1000, 1, 1000], "{flags}");
     }
 }
+
+#[test]
+fn the_stack_of_a_librarys_constructor_is_whole() {
+    let library = "#include <stdlib.h>
+        void *volatile kept; __attribute__((constructor)) void prepare(void) { kept = malloc(700); }";
+    let s = Scratch::with(&[("l.c", &library), ("a.c", &"int main(void) {}")]);
+    s.ok("cc -shared -fPIC l.c -o l.so; cc a.c -Wl,--no-as-needed $PWD/l.so -o app");
+    assert_eq!(s.succeeds("native-alloc -o p ./app").stderr, "");
+    let folded = s.ok("folded-export p");
+    assert!(folded.ends_with(";prepare 700\n") && !folded.contains("unknown callers"), "{folded}");
+}

@@ -28,7 +28,8 @@ fn a_walk_stops_at_the_end_of_a_switched_stack() {
             enter(stack + (1 << 16));
         }"#;
     let s = Scratch::with(&[("a.c", &source)]);
-    s.ok("cc -O2 a.c -o app; native-alloc -o p ./app");
+    let ran = s.succeeds("cc -O2 a.c -o app; native-alloc -o p ./app");
+    says(&ran.stderr, &["100% of the total is in stacks that end in (unknown callers)"]);
     assert_eq!(s.ok("folded-export p"), "(unknown callers);enter;task 10\n");
 }
 

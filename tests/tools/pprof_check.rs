@@ -173,7 +173,15 @@ fn a_function_that_stays_as_it_was_is_not_blamed_when_most_others_change() {
 fn a_budget_that_cut_stacks_could_break_is_warned_of() {
     let s = Scratch::with(&[("p", &Pprof::folded("main;parse 10\n(unknown callers);leaf 90"))]);
     says(&s.succeeds("pprof-check --max parse=50 p").stderr, &["90.0%", "outer callers"]);
-    assert_eq!(s.succeeds("pprof-check --max parse=100 p").stderr, "");
+    let doubt = s.json("pprof-check --max parse=50 --json p");
+    assert_eq!(
+        (&doubt["verdict"], &doubt["inconclusive"][0]["value"]),
+        (&"inconclusive".into(), &100.0.into())
+    );
+    let strict = s.run("pprof-check --max parse=50 --strict p");
+    assert_eq!(strict.status, 1);
+    says(&strict.stdout, &["inconclusive: cut stacks may hide enough to break 1 budget"]);
+    assert_eq!(s.succeeds("pprof-check --max parse=100 --strict p").stderr, "");
     let cut = "perf-import $FIXTURES/perf/data/dwarf.data.gz -o cut";
     says(
         &s.succeeds(&format!("{cut} 2> said; pprof-check --max .=100% cut")).stderr,

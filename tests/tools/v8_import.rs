@@ -95,6 +95,30 @@ fn a_heap_profile_may_be_very_deep() {
 }
 
 #[test]
+fn stacks_that_v8_has_cut_are_told_of() {
+    let chain = |root: &str, depth: usize, weight: &str| {
+        let open =
+            |name: &str| format!(r#"{{"callFrame":{{"functionName":"{name}"}},"children":["#);
+        let leaf = format!(r#"{{"callFrame":{{"functionName":"leaf"}},"{weight}":9}}"#);
+        let inner = open("down").repeat(depth - 2);
+        format!(r#"{{"head":{}{}{inner}{leaf}{}}}"#, open("(root)"), open(root), "]}".repeat(depth))
+    };
+    for (root, depth, weight, is_cut) in [
+        ("down", 255, "hitCount", true),
+        ("main", 255, "hitCount", false),
+        ("down", 128, "hitCount", false),
+        ("down", 128, "selfSize", true),
+        ("down", 100, "selfSize", false),
+    ] {
+        let s = Scratch::with(&[("p", &chain(root, depth, weight))]);
+        let said = s.succeeds("v8-import p -o out").stderr;
+        assert_eq!(said.contains("100% of the total"), is_cut, "{root} {depth} {weight}: {said}");
+        let said = s.succeeds("pprof-check --max down=100% out").stderr;
+        assert_eq!(said.contains("outer callers"), is_cut, "{root} {depth} {weight}: {said}");
+    }
+}
+
+#[test]
 fn bad_input_is_named() {
     let cycle = format!(
         r#"{{"nodes":[{},{}]}}"#,

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::{CallTree, Import};
-use profpipe_io::Result;
+use profpipe_io::{Result, warn_incomplete};
 use profpipe_moarvm::{Routine, Run, Tables};
 use profpipe_stream::{
     Function, Header, Id, Label, Line, Location, LocationId, Profile, Sample, ValueType, keys,
@@ -44,6 +44,7 @@ fn write(run: &Run, import: &mut Import) -> Result<()> {
         ..Header::new(columns)
     };
     run.notes().code.iter().for_each(|code| header.embed_source("-e", code));
+    run.missing_threads().into_iter().for_each(|reason| warn_incomplete(&mut header, reason));
     import.begin(header)?;
     let frames: Vec<LocationId> =
         run.tables.routines.iter().map(|routine| frame(&mut import.profile, routine)).collect();

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_heap::Ledger;
+use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, warn};
 use profpipe_stream::{
     Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
@@ -97,7 +98,7 @@ impl<'a> Reporter<'a> {
     /// Addresses are offsets in the file, so they are the same in every process and every run.
     fn symbolize(&mut self, profile: &mut Profile, frame_id: u32) -> LocationId {
         let Some((id, offset)) = self.server.state().objects.frame(frame_id) else {
-            return profile.frame("(unknown callers)", "", 0);
+            return profile.frame(UNKNOWN_CALLERS, "", 0);
         };
         let object = self.objects.get_or_insert_with(id, || load_symbols(self.server, profile, id));
         let frames = (object.symbols.as_ref())

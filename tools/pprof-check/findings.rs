@@ -35,13 +35,13 @@ pub struct Increase {
     pub per_run: Option<Estimate>,
 }
 
-/// A rise beyond the limit that the runs cannot confirm.
+/// A rise beyond the limit that the runs cannot confirm, or a budget that cut stacks may break.
 #[derive(Serialize)]
 pub struct Doubt {
     #[serde(flatten)]
     pub suspect: Offender,
-    /// About how many more runs a side would settle it.
-    pub more_runs: usize,
+    /// About how many more runs a side would settle it. Null for cut stacks, where none would.
+    pub more_runs: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -91,7 +91,7 @@ impl<'a> Findings<'a> {
             self.verdict = Gate::Fail;
         } else if !self.inconclusive.is_empty() {
             self.verdict = Gate::Inconclusive;
-            self.more_runs = self.inconclusive.iter().map(|doubt| doubt.more_runs).max();
+            self.more_runs = self.inconclusive.iter().filter_map(|doubt| doubt.more_runs).max();
         }
         self.passed = self.verdict < failing;
     }
@@ -135,13 +135,15 @@ impl<'a> Findings<'a> {
         self.budgets.push(format!("--max {pattern}={}", limit.text));
         let is_passed_by =
             |sum: i64| limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary);
-        if !is_passed_by(matching.sum)? && is_passed_by(matching.sum.saturating_add(matching.cut))?
-        {
+        let at_most = matching.sum.saturating_add(matching.cut);
+        if !is_passed_by(matching.sum)? && is_passed_by(at_most)? {
             let share = profpipe_analysis::units::share(matching.cut, self.total().new);
             warn(format!(
                 "{share:.1}% of the total is in stacks that lack their outer callers; \
                  if '{pattern}' is among those, it is over its budget"
             ));
+            let suspect = self.offender(pattern.as_str(), at_most, None);
+            self.inconclusive.push(Doubt { suspect, more_runs: None });
         }
         self.check_sum(pattern.as_str(), matching.sum, limit)
     }
@@ -195,7 +197,9 @@ impl<'a> Findings<'a> {
         };
         let suspect = self.offender(name, amount.new, Some(increase));
         match test.filter(|_| gate == Some(Gate::Inconclusive)) {
-            Some(test) => self.inconclusive.push(Doubt { suspect, more_runs: test.more_runs() }),
+            Some(test) => {
+                self.inconclusive.push(Doubt { suspect, more_runs: Some(test.more_runs()) })
+            }
             None => self.offenders.push(suspect),
         }
     }

@@ -11,7 +11,7 @@ use clap::{ArgGroup, Parser};
 use profpipe_cli::{self as cli, Layout, Report, Summary};
 use profpipe_io::{Error, Result, Status, despite_closed_pipe, warn};
 use profpipe_stats::Gate;
-use profpipe_stream::{Header, Runs};
+use profpipe_stream::Runs;
 
 use budget::{FunctionBudget, Limit};
 use findings::Findings;
@@ -78,7 +78,8 @@ fn run(args: Args) -> Result<Status> {
             .remedy("record it again, filter after pprof-diff, or use --allow-failed"));
     }
     sums.close(&profile.header)?;
-    if !args.max.is_empty() && profile.header.comments.iter().any(|it| it == Header::CUT_STACKS) {
+    // Stacks that say that they are cut are held against each budget instead.
+    if !args.max.is_empty() && profile.header.has_cut_stacks() && !sums.has_markers {
         warn("many stacks lack their outer callers, so --max may count too little");
     }
 

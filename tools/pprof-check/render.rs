@@ -27,11 +27,20 @@ fn verdict(findings: &Findings<'_>) -> (&'static str, Tone, String) {
             ("failed", Tone::Worse, format!("{offenders} over budget"))
         }
         Gate::Inconclusive => {
-            let rises = plural(findings.inconclusive.len() as u64, "rise");
-            let runs = plural(findings.more_runs.unwrap_or(1) as u64, "more run");
-            let reason = format!(
-                "the runs vary too much to confirm {rises} beyond the limit; about {runs} a side would settle it"
-            );
+            let rises = findings.inconclusive.iter().filter(|it| it.more_runs.is_some()).count();
+            let mut reasons = Vec::new();
+            if let Some(more_runs) = findings.more_runs {
+                let (rises, runs) =
+                    (plural(rises as u64, "rise"), plural(more_runs as u64, "more run"));
+                reasons.push(format!(
+                    "the runs vary too much to confirm {rises} beyond the limit; about {runs} a side would settle it"
+                ));
+            }
+            if let budgets @ 1.. = findings.inconclusive.len() - rises {
+                let budgets = plural(budgets as u64, "budget");
+                reasons.push(format!("cut stacks may hide enough to break {budgets}"));
+            }
+            let reason = reasons.join("; ");
             ("inconclusive", Tone::Strong, reason)
         }
     }

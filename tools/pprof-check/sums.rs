@@ -1,13 +1,10 @@
 //! All that the budgets need from the samples.
 
 use profpipe_analysis::{Granularity, NodeId};
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, cut_stacks};
 use profpipe_query::RunTotals;
 use profpipe_stream::{Header, IdMap, Profile, Sample, Side};
 use regex::Regex;
-
-/// The roots that recorders give to stacks whose outer callers they do not know.
-const CUT_ROOTS: [&str; 2] = ["(unknown callers)", "(deeper frames)"];
 
 /// The samples of the new side that have a matching function anywhere on their stacks.
 pub struct Matching {
@@ -23,6 +20,8 @@ pub struct Matching {
 pub struct BudgetSums {
     pub runs: RunTotals,
     pub patterns: Vec<Matching>,
+    /// Whether any stack says that it is cut.
+    pub has_markers: bool,
     /// The number of samples of the base and of the new side.
     samples: [u64; 2],
 }
@@ -38,7 +37,8 @@ impl BudgetSums {
                 found: false,
             })
             .collect();
-        Self { runs: RunTotals::new(Granularity::Function, column), patterns, samples: [0; 2] }
+        let runs = RunTotals::new(Granularity::Function, column);
+        Self { runs, patterns, has_markers: false, samples: [0; 2] }
     }
 
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
@@ -49,7 +49,8 @@ impl BudgetSums {
         if !self.patterns.is_empty() {
             frames.root_first(profile, &sample.stack, &mut nodes);
         }
-        let is_cut = nodes.first().is_some_and(|&root| CUT_ROOTS.contains(&frames.name(root)));
+        let is_cut = nodes.first().is_some_and(|&root| cut_stacks::is_marker(frames.name(root)));
+        self.has_markers |= is_cut;
         for Matching { pattern, matches, sum, cut, found } in &mut self.patterns {
             if nodes.iter().any(|&node| matches.memo(node, || pattern.is_match(frames.name(node))))
             {

@@ -76,7 +76,7 @@ fn run(args: Args) -> Result<()> {
             document.into_timed_tree(&mut import.profile, args.timeline.get())?
         };
         import.begin(if args.live && !args.objects { bytes.clone() } else { header })?;
-        tree.write(&mut import, Vec::new())
+        profpipe_v8::write_tree(&tree, &mut import, Vec::new())
     })?;
     if has_heap_profile && !args.live {
         note(

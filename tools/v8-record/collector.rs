@@ -104,7 +104,7 @@ impl Collector {
                 tree.sum(CPU_COLUMN, |leaf| name_and_file(profile, leaf) != ("(idle)", ""));
         }
         let labels = thread.labels(&mut self.import.profile);
-        tree.write(&mut self.import, labels)
+        profpipe_v8::write_tree(tree, &mut self.import, labels)
     }
 
     /// The time in the `cpu` column so far, if it is meant to be time on a CPU.

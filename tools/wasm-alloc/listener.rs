@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use profpipe_heap::{Allocations, Ledger, Usage};
 use profpipe_io::Result;
+use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_stream::{Id, Label, Profile, Sample, keys, typed_id};
 use profpipe_wasm::events::{Event, Frame, InstanceId, Listener, Origin, Seen, ThreadId};
 use profpipe_wasm::{Guest, ModuleId};
@@ -156,7 +157,7 @@ fn describe(
     if sample.stack.is_empty()
         || matches!((origin, leaf), (Origin::Site(_), Some(Site::Code { .. })))
     {
-        sample.stack.push(profile.frame("(unknown callers)", "", 0));
+        sample.stack.push(profile.frame(UNKNOWN_CALLERS, "", 0));
     }
     sample.labels.extend(
         leaf.and_then(Site::type_name).map(|name| Label::text(keys::TYPE, profile.string(name))),
@@ -182,6 +183,15 @@ impl<'a> HeapListener<'a> {
             self.rewritten[module.index()].as_ref().is_some_and(|it| it.shares_memory)
         };
         self.follows_frees && seen.instances.iter().filter(shares_heap).count() > 1
+    }
+
+    /// The most instances that one module has had, of those whose frees are followed.
+    pub fn most_instances(&self, seen: &Seen) -> usize {
+        let mut counts = vec![0; self.rewritten.len()];
+        for module in seen.instances.iter().filter(|_| self.follows_frees) {
+            counts[module.index()] += usize::from(self.rewritten[module.index()].is_some());
+        }
+        counts.into_iter().max().unwrap_or(0)
     }
 
     /// Writes what has been counted since the last report.

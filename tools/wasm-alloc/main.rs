@@ -20,6 +20,7 @@ mod objects;
 mod plan;
 mod rewrite;
 mod runtime;
+mod table_calls;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -28,7 +29,7 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_cli::{self as cli, StreamOutput};
 use profpipe_heap::{Ledger, RecorderFlags};
-use profpipe_io::{Result, StreamOut, warn_incomplete};
+use profpipe_io::{Result, StreamOut, note, warn_incomplete};
 use profpipe_stream::Outcome;
 use profpipe_wasm::events::{Clock, Settings, record_component, record_under_node};
 use profpipe_wasm::{
@@ -104,6 +105,12 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
         None => record_under_node(flags, settings, &mut listener, check)?,
     };
     listener.report(&recorded.seen, recorded.stopwatch.elapsed())?;
+    if let (None, count @ 2..) = (component, listener.most_instances(&recorded.seen)) {
+        note(format!(
+            "a module had {count} instances; the blocks of one that the program has dropped still \
+             count as in use"
+        ));
+    }
     let may_miss_frees = listener.may_miss_frees(&recorded.seen);
     let header = &mut listener.ledger.profile.header;
     listener.plan.mark_gaps(&args.heap, header);

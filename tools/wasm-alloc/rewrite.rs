@@ -32,6 +32,7 @@
 //! (`events`).
 
 use profpipe_heap::{Allocations, is_wrapper};
+use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_stream::{Id, IdMap, LocationId, Profile, typed_id};
 use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return, Symbols};
 use wasm_encoder::{InstructionSink, ValType};
@@ -44,6 +45,7 @@ use crate::events::Events;
 use crate::hook::{self, Unwinding};
 use crate::objects::{self, Size};
 use crate::runtime::Runtime;
+use crate::table_calls::TableCalls;
 
 typed_id!(
     /// A call that can reach an allocation, or an instruction that makes an object.
@@ -98,6 +100,8 @@ struct Rewriter<'a> {
     setting: Setting,
     counting: Box<dyn Counting>,
     added: Added,
+    /// Only under Node.
+    table_calls: Option<TableCalls<'a>>,
     /// The functions that can reach an allocation.
     may_allocate: IdMap<FuncIndex, ()>,
     /// The allocators, and the functions that only allocate on their caller's behalf.
@@ -127,7 +131,8 @@ struct Locals {
     hash: u32,
     /// The global `leaf_site` on entry.
     caller_leaf_site: u32,
-    array_length: u32,
+    /// The length of a new array, or the slot of an indirect call.
+    scratch: u32,
 }
 
 /// Whether `callee` may be one of `functions`. An indirect call may call anything.
@@ -152,9 +157,9 @@ impl Rewriter<'_> {
     fn rewrite_function(&mut self, function: FuncIndex) -> Result<Body> {
         let guest = self.guest;
         let types = [ValType::I64, ValType::I64, ValType::I32, ValType::I32];
-        let (mut edit, [caller_hash, hash, caller_leaf_site, array_length]) =
+        let (mut edit, [caller_hash, hash, caller_leaf_site, scratch]) =
             Edit::new(guest, function, types)?;
-        let locals = Locals { caller_hash, hash, caller_leaf_site, array_length };
+        let locals = Locals { caller_hash, hash, caller_leaf_site, scratch };
         let may_allocate = self.may_allocate.get(function).is_some();
         if may_allocate {
             self.emit_prologue(&mut edit.code(), locals);
@@ -176,6 +181,9 @@ impl Rewriter<'_> {
                 let site = self.add_site(Site::Code { function, offset, type_name: None });
                 edit.copy_to(offset);
                 self.emit_before_call(&mut edit.code(), function, locals, site, call);
+                if let Some(table_calls) = &self.table_calls {
+                    table_calls.emit(&mut edit.code(), &operator, scratch);
+                }
                 calls.push((edit.position(), site));
                 if call.callee == Callee::Indirect {
                     edit.copy_to(operators.original_position());
@@ -194,7 +202,7 @@ impl Rewriter<'_> {
                 edit.copy_to(offset);
                 if let Size::PerElement(_) = object.size {
                     // An array is counted after it is made, since too large a length traps.
-                    edit.code().local_tee(array_length);
+                    edit.code().local_tee(scratch);
                     edit.copy_to(operators.original_position());
                 }
                 // record(hash, leaf site, size)
@@ -282,7 +290,7 @@ fn push_size(code: &mut InstructionSink<'_>, locals: Locals, size: Size) {
     match size {
         Size::Fixed(bytes) => code.i64_const(bytes),
         Size::PerElement(bytes) => {
-            code.local_get(locals.array_length).i64_extend_i32_u().i64_const(bytes).i64_mul()
+            code.local_get(locals.scratch).i64_extend_i32_u().i64_const(bytes).i64_mul()
         }
     };
 }
@@ -327,6 +335,8 @@ pub fn instrument(
         allocators,
         setting,
         added: counting.added(),
+        table_calls: (setting == Setting::UnderNode)
+            .then(|| TableCalls::new(guest, counting.added().context)),
         counting,
         may_allocate: guest.reaching(allocating.map(|(&function, _)| function), makes_object)?,
         wrappers: find_wrappers(guest, allocators),
@@ -410,7 +420,7 @@ impl Site {
                 symbols.location(profile, function, Some(offset))
             }
             Self::Instantiation { .. } => profile.frame("(global initializers)", "", 0),
-            Self::UnknownCallers => profile.frame("(unknown callers)", "", 0),
+            Self::UnknownCallers => profile.frame(UNKNOWN_CALLERS, "", 0),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use profpipe_analysis::units::{percent, share};
 use profpipe_convert::{CallId, CallTree, Import};
+use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, plural, warn_incomplete};
 use profpipe_spans::stream;
 use profpipe_stream::{Header, Id, LocationId, Profile, Sample, ValueType};
@@ -60,7 +61,7 @@ pub fn write(
     let mut stacks = CallTree::new(0);
     // The id in `stacks` of each node so far. The first two have no function and no counts.
     let root = CallId::default();
-    let unknown_callers = stacks.push(root, import.profile.frame("(unknown callers)", "", 0))?;
+    let unknown_callers = stacks.push(root, import.profile.frame(UNKNOWN_CALLERS, "", 0))?;
     let mut calls = vec![root, unknown_callers];
     let mut sample = Sample::default();
     for node in &tree.nodes[calls.len()..] {

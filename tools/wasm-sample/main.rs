@@ -12,6 +12,7 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_analysis::units::Scale;
 use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
+use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Error, Result, note};
 use profpipe_process::nanos;
 use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
@@ -82,6 +83,7 @@ fn run(args: Args) -> Result<Outcome> {
     let mut span_labels = IdMap::default();
     let mut sample = Sample::default();
     let mut frames = Vec::new();
+    let mut cut = CutShare::default();
     let mut drain = |_: Duration| {
         while let Some(Record { cpu_nanos, time, span }) = ring.pop(&mut frames) {
             sample.clear();
@@ -92,6 +94,7 @@ fn run(args: Args) -> Result<Outcome> {
             }
             sample.labels.extend(args.timeline.get().map(|it| it.label(time.cast_signed())));
             symbolizer.append_stack(&mut profile, &frames, &mut sample.stack);
+            cut.add(&profile, &sample.stack, cpu_nanos.into());
             out.sample(&profile, &sample)?;
         }
         out.idle()
@@ -101,6 +104,7 @@ fn run(args: Args) -> Result<Outcome> {
         compiled.run((sampler, SpanTracker { ring, names: names.clone() }), None, &mut drain)?;
     ring.close();
     drain(stopwatch.elapsed())?;
+    cut.tell(&mut profile.header, "that are too deep to be walked to their end");
     stopwatch.close(&mut profile.header, outcome.clone());
     out.finish(&profile).map(|()| outcome)
 }

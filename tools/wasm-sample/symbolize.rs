@@ -1,6 +1,7 @@
 //! Turns offsets in wasmtime's machine code into locations in the module.
 
 use foldhash::HashMap;
+use profpipe_io::cut_stacks::DEEPER_FRAMES;
 use profpipe_stream::{Id, LocationId, Profile};
 use profpipe_wasm::sampling::{CodeMap, CodeOffset, Place};
 use profpipe_wasm::{Compiled, Executable, FuncIndex, Guest, Symbols};
@@ -46,7 +47,7 @@ impl Symbolizer {
             Some(Place { module, function, offset }) => {
                 Some(self.symbols[module.index()].location(profile, function, offset))
             }
-            None if frame == CodeOffset::TRUNCATED => Some(profile.frame("(deeper frames)", "", 0)),
+            None if frame == CodeOffset::TRUNCATED => Some(profile.frame(DEEPER_FRAMES, "", 0)),
             None => None,
         };
         self.locations.insert(frame, location);

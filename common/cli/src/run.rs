@@ -70,6 +70,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
         std::process::exit(trouble.into());
     }));
     abort::explain(trouble);
+    interrupt::survive_file_size_limit();
 
     let words: Vec<OsString> = std::env::args_os().collect();
     let result = match &words[..] {

@@ -1,6 +1,7 @@
 //! The stream that an importer writes.
 
 use profpipe_analysis::Timeline;
+use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Error, Result, StreamOut};
 use profpipe_stream::{Header, Profile, Sample, ValueType};
 
@@ -10,12 +11,14 @@ pub struct Import {
     pub profile: Profile,
     out: StreamOut,
     timeline: Option<Timeline>,
+    /// The share of cut stacks so far, and the words that describe them.
+    cut: (CutShare, &'static str),
 }
 
 impl Import {
     /// Nothing is read yet.
     pub fn new(out: StreamOut) -> Self {
-        Self { profile: Profile::default(), out, timeline: None }
+        Self { profile: Profile::default(), out, timeline: None, cut: Default::default() }
     }
 
     /// The same, with the user's `--timeline`.
@@ -65,6 +68,13 @@ impl Import {
         self.out.all_mappings(&self.profile);
     }
 
+    /// Adds to the share of cut stacks, of which [`finish`](Self::finish) tells if it is large.
+    #[doc(hidden)]
+    pub fn count_cut_stacks(&mut self, share: CutShare, which: &'static str) {
+        let CutShare { cut, total } = self.cut.0;
+        self.cut = (CutShare { cut: cut + share.cut, total: total + share.total }, which);
+    }
+
     /// Call it before waiting for input.
     ///
     /// # Errors
@@ -77,7 +87,9 @@ impl Import {
     ///
     /// # Errors
     /// Fails if the output cannot be written.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
+        let (share, which) = self.cut;
+        share.tell(&mut self.profile.header, which);
         self.out.finish(&self.profile)
     }
 }

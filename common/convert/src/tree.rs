@@ -1,10 +1,11 @@
 //! A call tree with values on its nodes, written as one sample for each node that has any.
 
 use std::collections::hash_map::Entry;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use profpipe_analysis::Timeline;
+use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Error, Result};
 use profpipe_stream::{Id, Label, LocationId, Sample, limits, typed_id};
 
@@ -203,6 +204,30 @@ impl CallTree {
             .filter(|(call, _)| is_wanted(call.location))
             .map(|(_, values)| i128::from(values[column]))
             .sum()
+    }
+
+    /// How much of a column is in stacks that a limit on depth seems to have cut. Such a stack has
+    /// one of `depths`, and begins in a function that is called elsewhere, and so is no entry point.
+    #[doc(hidden)]
+    pub fn cut_share(&self, column: usize, depths: RangeInclusive<u32>) -> CutShare {
+        let mut share = CutShare { cut: 0, total: self.sum(column, |_| true) };
+        if !self.calls.iter().any(|call| depths.contains(&call.depth)) {
+            return share;
+        }
+        let called: HashSet<LocationId> =
+            self.calls.iter().filter(|call| call.depth > 1).map(|call| call.location).collect();
+        let mut begins_in_callee = vec![false];
+        for (call, values) in self.calls.iter().zip(self.values.chunks(self.columns)).skip(1) {
+            let is_suspect = match call.depth {
+                1 => called.contains(&call.location),
+                _ => begins_in_callee[call.caller.index()],
+            };
+            begins_in_callee.push(is_suspect);
+            if is_suspect && depths.contains(&call.depth) {
+                share.cut += i128::from(values[column]);
+            }
+        }
+        share
     }
 
     /// Adds to one of a node's own values.

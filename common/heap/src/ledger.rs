@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Result, StreamOut};
 use profpipe_process::nanos;
 use profpipe_stream::{Id, IdMap, Label, LocationId, Profile, Sample, keys};
@@ -80,6 +81,8 @@ pub struct Ledger<K> {
     written: IdMap<K, (Usage, Sample)>,
     /// What is left of each location at a leaf, or `None` if stacks are kept whole.
     trimmed: Option<IdMap<LocationId, Option<LocationId>>>,
+    /// Of the default column.
+    cut: CutShare,
 }
 
 /// Writes `sample` with further labels, which it does not keep.
@@ -114,6 +117,7 @@ impl<K: Id> Ledger<K> {
             measures,
             written: IdMap::default(),
             trimmed: (!flags.keep_allocator_frames).then(IdMap::default),
+            cut: CutShare::default(),
         }
     }
 
@@ -158,6 +162,7 @@ impl<K: Id> Ledger<K> {
                 interval_labels.push(Label::number(key, highest.cast_signed(), unit));
             }
         }
+        let shown_column = profile.header.default_column();
         let (mut first_key, mut is_idle) = (None, true);
         for (key, after) in stacks {
             if after.counts.allocated.objects <= 0 {
@@ -180,6 +185,7 @@ impl<K: Id> Ledger<K> {
             first_key.get_or_insert(key);
             if sample.values.iter().any(|&value| value != 0) {
                 is_idle = false;
+                self.cut.add(profile, &sample.stack, sample.values[shown_column]);
                 write_with_labels(&mut self.out, profile, sample, &interval_labels)?;
             }
         }
@@ -208,7 +214,8 @@ impl<K: Id> Ledger<K> {
     ///
     /// # Errors
     /// Fails if the output cannot be written.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
+        self.cut.tell(&mut self.profile.header, "that end in (unknown callers)");
         self.out.finish(&self.profile)
     }
 }

@@ -30,6 +30,16 @@ pub fn end_recording_on_first() {
     survive_first();
 }
 
+/// Makes a write past `ulimit -f` fail as it does on a full disk, instead of ending the process.
+#[doc(hidden)]
+pub fn survive_file_size_limit() {
+    // The signal is handled and not ignored, since a program that we start would go on ignoring it.
+    #[cfg(unix)]
+    if !unix::is_ignored(libc::SIGXFSZ) {
+        let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
+    }
+}
+
 /// Whether the first Ctrl-C has come.
 pub fn happened() -> bool {
     HAPPENED.load(Ordering::SeqCst)
@@ -96,7 +106,7 @@ mod unix {
     const SAME_REQUEST: Duration = Duration::from_millis(300);
 
     /// `nohup` and background jobs start us with signals ignored, and they must stay so.
-    fn is_ignored(signal: c_int) -> bool {
+    pub(super) fn is_ignored(signal: c_int) -> bool {
         // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it.
         unsafe {
             let mut current: libc::sigaction = std::mem::zeroed();

@@ -5,6 +5,7 @@
 
 mod binary;
 mod clashes;
+pub mod cut_stacks;
 mod error;
 pub mod escape;
 mod format;

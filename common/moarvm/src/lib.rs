@@ -10,6 +10,7 @@ mod query;
 mod run;
 mod sql;
 mod tables;
+mod threads;
 
 use std::path::Path;
 

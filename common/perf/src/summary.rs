@@ -91,9 +91,7 @@ impl Summary {
             if count * 100 > counts.samples * least_percent {
                 let percent = (count * 100).div_ceil(counts.samples);
                 warn(format!("{name}: {percent}% of the stacks {}", recorder.advise(what)));
-                if !header.comments.iter().any(|comment| comment == Header::CUT_STACKS) {
-                    header.comments.push(Header::CUT_STACKS.to_owned());
-                }
+                header.mark_cut_stacks();
             }
         }
         if counts.unknown_samples > 0 {

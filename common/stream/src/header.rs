@@ -6,6 +6,7 @@ use crate::Error;
 
 /// The beginning of a comment that says why a profile is incomplete.
 const INCOMPLETE: &str = "profpipe incomplete: ";
+const CUT_STACKS: &str = "profpipe: many stacks are cut";
 
 /// The beginning of a comment that holds a source file: its name, a line feed, and its text.
 const SOURCE: &str = "profpipe source: ";
@@ -160,10 +161,6 @@ pub struct Header {
 }
 
 impl Header {
-    /// The comment of a profile in which many stacks lack their outer callers.
-    #[doc(hidden)]
-    pub const CUT_STACKS: &'static str = "profpipe: many stacks are cut";
-
     /// A header with these columns.
     pub fn new(sample_types: impl IntoIterator<Item = ValueType>) -> Self {
         Self { sample_types: sample_types.into_iter().collect(), ..Self::default() }
@@ -182,6 +179,20 @@ impl Header {
     #[doc(hidden)]
     pub fn incomplete_reasons(&self) -> impl Iterator<Item = &str> {
         self.comments.iter().filter_map(|comment| comment.strip_prefix(INCOMPLETE))
+    }
+
+    /// Records that many stacks lack their outer callers.
+    #[doc(hidden)]
+    pub fn mark_cut_stacks(&mut self) {
+        if !self.has_cut_stacks() {
+            self.comments.push(CUT_STACKS.to_owned());
+        }
+    }
+
+    /// Whether many stacks are known to lack their outer callers.
+    #[doc(hidden)]
+    pub fn has_cut_stacks(&self) -> bool {
+        self.comments.iter().any(|comment| comment == CUT_STACKS)
     }
 
     /// Keeps the text of a source that is in no file, such as code from a command line.

@@ -9,7 +9,7 @@ use profpipe_io::{Error, Result};
 use profpipe_stream::{Header, Id, Label, Line, Location, Profile, ValueType};
 
 use crate::nodes::{Nodes, Ticks};
-use crate::{HeapSample, Series};
+use crate::{HeapSample, Series, write_tree};
 
 const SAMPLES: usize = 0;
 const CPU: usize = 1;
@@ -99,7 +99,7 @@ impl CpuProfile {
     /// cannot be written.
     pub fn write(self, import: &mut Import, labels: Vec<Label>, gaps: &mut Gaps) -> Result<()> {
         let timeline = import.timeline();
-        self.tree(&mut import.profile, gaps, timeline)?.write(import, labels)
+        write_tree(&self.tree(&mut import.profile, gaps, timeline)?, import, labels)
     }
 
     pub(crate) fn tree(

@@ -2,6 +2,7 @@
 
 mod compat;
 mod cpu;
+mod depth;
 mod document;
 mod frames;
 mod heap;
@@ -10,6 +11,7 @@ mod series;
 
 pub use compat::*;
 pub use cpu::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
+pub use depth::write_tree;
 pub use document::{Document, heap_header, live_heap_header};
 pub use frames::{CallFrames, SelfTime, anonymous, position_of_anonymous, script_frame};
 pub use heap::HeapSample;

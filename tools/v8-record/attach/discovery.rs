@@ -60,6 +60,19 @@ pub fn find(address: &str, page: Option<&Regex>) -> Result<Endpoint> {
     Ok(Endpoint { authority, path: uri.path().to_owned(), title })
 }
 
+/// The URLs of the shared workers of a page's origin. The browser does not say which pages use them.
+pub fn shared_workers(page: &Endpoint) -> Vec<String> {
+    let origin = |url: &str| {
+        let parts: Vec<&str> = url.trim_start_matches("blob:").splitn(4, '/').take(3).collect();
+        parts.join("/")
+    };
+    let targets = list(&page.authority).unwrap_or_default();
+    let ours = targets.iter().find(|target| target.web_socket_debugger_url.ends_with(&page.path));
+    let ours = ours.filter(|target| target.r#type == "page").map(|target| origin(&target.url));
+    let shared = targets.into_iter().filter(|target| target.r#type == "shared_worker");
+    shared.map(|target| target.url).filter(|url| Some(origin(url)) == ours).collect()
+}
+
 fn list(authority: &str) -> Result<Vec<Target>> {
     let config = ureq::config::Config::builder().proxy(None).max_redirects(0);
     let agent = config.timeout_global(Some(TIMEOUT)).build().new_agent();

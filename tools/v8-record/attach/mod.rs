@@ -130,6 +130,12 @@ fn record_at(
         take_snapshot(&mut session, file)?;
     }
     report_gaps(args, &mut session);
+    if runtime == Runtime::Browser && !args.main_thread {
+        for url in discovery::shared_workers(endpoint) {
+            let reason = format!("the shared worker {url} was not recorded; choose it with --page");
+            warn_incomplete(session.collector.header(), reason);
+        }
+    }
     if args.no_deopt {
         note("a loop that V8 compiled before the recording may count as its function's caller");
     }

@@ -291,7 +291,7 @@ impl<'a> Session<'a> {
                 };
                 if info["type"] == "iframe" {
                     self.foreign_frames += 1;
-                } else if info["type"] == "worker" {
+                } else if info["type"] == "worker" || info["type"] == "service_worker" {
                     if self.runtime == Runtime::Browser {
                         self.follow_workers(&route);
                     }

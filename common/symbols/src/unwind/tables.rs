@@ -64,6 +64,21 @@ pub struct UnwindTables {
     own_index: OnceLock<Index>,
     debug_frame: OnceLock<Option<(SharedBytes, Index)>>,
     go: Option<GoTable>,
+    loader_start: Range<u64>,
+}
+
+fn outermost() -> Rule {
+    Rule { return_address: None, ..Rule::with_frame_size(0) }
+}
+
+/// The code in which a process begins, if `binary` is glibc's dynamic loader, which defines versions
+/// of symbols and needs none. That code runs the constructors of libraries, and has no unwind tables.
+fn loader_start(binary: &Binary) -> Range<u64> {
+    const BYTES: u64 = 64;
+    let is_loader =
+        binary.section(".gnu.version_d").is_some() && binary.section(".gnu.version_r").is_none();
+    let entry = if is_loader { object::Object::entry(&binary.parsed()) } else { 0 };
+    if entry == 0 { 0..0 } else { entry..entry.saturating_add(BYTES) }
 }
 
 impl UnwindTables {
@@ -77,6 +92,7 @@ impl UnwindTables {
             own_index: OnceLock::new(),
             debug_frame: OnceLock::new(),
             go: GoTable::load(binary),
+            loader_start: loader_start(binary),
         }
     }
 
@@ -138,7 +154,7 @@ impl UnwindTables {
         }
         if let Some(frame) = self.go.as_ref().and_then(|go| go.stack_frame(address)) {
             return Some(match frame {
-                GoFrame::Outermost => Rule { return_address: None, ..Rule::with_frame_size(0) },
+                GoFrame::Outermost => outermost(),
                 GoFrame::Size(size) => machine.go_rule(size.try_into().ok()?),
                 GoFrame::SwitchesStacks => Rule::by_frame_pointer(),
             });
@@ -147,6 +163,7 @@ impl UnwindTables {
             Some((tables, entry)) => {
                 rule_in(machine, &tables.section, &tables.bases, &entry, address, scratch)
             }
+            None if self.loader_start.contains(&address) => Some(outermost()),
             None => self.rule_in_debug_frame(machine, address, scratch),
         }
     }

@@ -5,6 +5,9 @@
 const { readFileSync } = require("node:fs");
 const { performance } = require("node:perf_hooks");
 const { fileURLToPath } = require("node:url");
+const vm = require("node:vm");
+/** @type {typeof import("../../../process/hooks.cjs")} */
+const { before, wrap } = require(`${__dirname}/hooks.cjs`);
 /** @type {typeof import("../../../process/inherit.cjs")} */
 const inherit = require(`${__dirname}/inherit.cjs`);
 const { programFrames } = require("./frames.cjs");
@@ -22,6 +25,8 @@ const OURS = "profpipe:";
 
 /** The bytes of each module that the program has compiled. @type {WeakMap<WebAssembly.Module, Uint8Array>} */
 const sources = new WeakMap();
+/** The options that each was compiled with. @type {WeakMap<WebAssembly.Module, unknown>} */
+const options = new WeakMap();
 /** What is instantiated in place of each. @type {WeakMap<WebAssembly.Module, Prepared | undefined>} */
 const replacements = new WeakMap();
 /** The recorder's id of each module, by V8's name for it. @type {Map<string, number>} */
@@ -98,11 +103,17 @@ function hostFunctions({ id: module, functionCount }, instance, inAllocator) {
 /** @param {string} why @returns {undefined} */
 const missed = (why) => void sendJson(GAP, JSON.stringify(why));
 
-/** Hooks the functions of `WebAssembly`. @returns {void} */
-function install() {
+/** The contexts, and their `WebAssembly` objects, that have been hooked. @type {WeakSet<object>} */
+const hooked = new WeakSet();
+
+/** Hooks the functions of one context's `WebAssembly`. @param {typeof globalThis.WebAssembly} WebAssembly @returns {void} */
+function install(WebAssembly) {
+  if (hooked.has(WebAssembly)) return;
+  hooked.add(WebAssembly);
   const { Module, Instance, compile, instantiate } = WebAssembly;
-  /** The options that each module was compiled with. @type {WeakMap<WebAssembly.Module, unknown>} */
-  const options = new WeakMap();
+
+  /** `instanceof` would not know a module of another context. @param {any} value @returns {boolean} */
+  const isModule = (value) => Object.prototype.toString.call(value) === "[object WebAssembly.Module]";
 
   /** @param {any} source @returns {Uint8Array} A copy, since the program may use its buffer again. */
   const copyOf = (source) => {
@@ -140,7 +151,7 @@ function install() {
   /** @param {WebAssembly.Module} module @param {string} script @returns {Prepared | undefined} */
   const replacement = (module, script) => {
     // Node has modules of its own, such as its HTTP parser.
-    if (!(module instanceof Module) || script.startsWith("node:internal/deps/")) return undefined;
+    if (!isModule(module) || script.startsWith("node:internal/deps/")) return undefined;
     if (!replacements.has(module)) replacements.set(module, prepare(module, script));
     return replacements.get(module);
   };
@@ -169,9 +180,9 @@ function install() {
   };
 
   /** @param {WebAssembly.Module} module @param {any} imports @param {string} script @returns {Promise<WebAssembly.Instance>} */
-  const instantiateModule = async (module, imports, script) => {
+  const instantiateModule = (module, imports, script) => {
     const prepared = replacement(module, script);
-    return prepared ? connect(await instantiate(prepared.module, imports), prepared) : instantiate(module, imports);
+    return prepared ? instantiate(prepared.module, imports).then((instance) => connect(instance, prepared)) : instantiate(module, imports);
   };
 
   /** @param {Promise<WebAssembly.Module>} compiled @param {any} imports @param {string} script @returns {Promise<object>} */
@@ -200,7 +211,7 @@ function install() {
     compileStreaming: { apply: (target, _, [source, chosen]) => compileResponse(target, source, chosen) },
     instantiate: {
       apply: (_, __, [source, imports, chosen]) =>
-        source instanceof Module ? instantiateModule(source, imports, caller()) : withInstance(compileAndRemember(source, chosen), imports, caller()),
+        isModule(source) ? instantiateModule(source, imports, caller()) : withInstance(compileAndRemember(source, chosen), imports, caller()),
     },
     instantiateStreaming: { apply: (_, __, [source, imports, chosen]) => withInstance(compileResponse(compileStreaming, source, chosen), imports, caller()) },
   };
@@ -209,18 +220,42 @@ function install() {
   }
   Module.prototype.constructor = WebAssembly.Module;
   Instance.prototype.constructor = WebAssembly.Instance;
+}
 
-  atEnd(() => {
-    for (const finisher of finishers.splice(0)) {
-      try {
-        finisher.deref()?.();
-      } catch {
-        // A module that has trapped may be in no state to finish.
-      }
+/** Each context of `node:vm`, such as that of a test under Jest, has a `WebAssembly` of its own. @returns {void} */
+function followContexts() {
+  const { runInContext } = vm.Script.prototype;
+  /** @param {any} context @returns {any} */
+  const follow = (context) => {
+    try {
+      if (hooked.has(context) || !vm.isContext(context)) return context;
+      hooked.add(context);
+      install(runInContext.call(new vm.Script("WebAssembly"), context));
+    } catch {
+      // It is no context, which Node refuses by itself, or the program has hidden its `WebAssembly`.
     }
-  });
+    return context;
+  };
+  wrap(vm, "createContext", (original, self, args) => follow(Reflect.apply(original, self, args)));
+  // `runInNewContext` makes its context in another way, and then calls this.
+  before(vm.Script.prototype, "runInContext", (_, [context]) => follow(context));
+}
+
+/** @returns {void} */
+function finishInstances() {
+  for (const finisher of finishers.splice(0)) {
+    try {
+      finisher.deref()?.();
+    } catch {
+      // A module that has trapped may be in no state to finish.
+    }
+  }
 }
 
 inherit.enforce(settings.option);
 // Node has no WebAssembly under --jitless.
-if (typeof WebAssembly === "object") install();
+if (typeof WebAssembly === "object") {
+  install(WebAssembly);
+  followContexts();
+  atEnd(finishInstances);
+}
