@@ -62,8 +62,9 @@ fn compare(s: &Scratch, command: &str, holder: &str) -> i64 {
     says(&ours[0].1, &[holder]);
     says(&s.ok(&format!("grep ' {}$' folded", theirs[0])), &[holder]);
 
+    // If valgrind used an address again, a stale pointer to it could hide a leak.
     s.ok(&format!(
-        "valgrind --leak-check=summary --undef-value-errors=no --log-file=log {command}"
+        "valgrind --leak-check=summary --undef-value-errors=no --freelist-vol=2000000000 --log-file=log {command}"
     ));
     let lost = numbers(&s.ok("awk '/(definitely|indirectly) lost/ { print $4 }' log | tr -d ,"));
     assert_eq!((lost.len(), total(s, "lost_space")), (2, lost.iter().sum()));
