@@ -62,10 +62,11 @@ bench: need-data
 need-data:
 	@test -d "$(PROFPIPE_DATA)" || { echo "set PROFPIPE_DATA to the data folder" >&2; exit 2; }
 
+# The release profile lets the checks share macros, build scripts and compiled C with `make build`.
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets --test peers --test moonbit --test spark -- -D warnings
-	$(CARGO) check --locked --no-default-features -p profpipe
+	$(CARGO) clippy --release --locked --workspace --all-targets --test peers --test moonbit --test spark -- -D warnings
+	$(CARGO) check --release --locked --no-default-features -p profpipe
 	rustfmt --edition 2024 --check $(PRELOAD)
 	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
 	    --out-dir $(TARGET)/lint -D warnings -D clippy::undocumented_unsafe_blocks
