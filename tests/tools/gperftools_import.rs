@@ -82,3 +82,15 @@ fn a_cut_profile_never_passes_as_whole() {
     }
     says(&s.run("echo '--- threadz 1 ---' | gperftools-import > p").stderr, &["go tool pprof"]);
 }
+
+#[test]
+fn a_memory_map_that_is_cut_short_is_told() {
+    let dump = "heap profile: 2: 96 [2: 96] @ heapprofile\n1: 64 [1: 64] @ 0x10\n1: 32 [1: 32] @ 0x7010 0x20\n\
+        MAPPED_LIBRARIES:\n0000-1000 r-xp 00000000 fe:00 7 /srv/app\n7000-8000 r-xp 00000000 fe:00 8 /lib/libz.so\n";
+    let s = Scratch::with(&[("p", &dump)]);
+    assert_eq!(s.run("gperftools-import p > whole").stderr, "");
+    says(
+        &s.run("head -n 5 p | gperftools-import > cut").stderr,
+        &["the code of 1 stack,", "cut short"],
+    );
+}

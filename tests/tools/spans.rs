@@ -187,3 +187,19 @@ fn the_moonbit_package_keeps_nesting_and_percentiles() {
         s.fails(&format!("{source} | span-stats"), &[words]);
     }
 }
+
+#[test]
+fn an_input_with_no_spans_is_told() {
+    let s = Scratch::with(&[
+        ("empty", &""),
+        ("heading", &"label\tduration_ms\n"),
+        ("one", &"parse\t2ms\n"),
+    ]);
+    for file in ["empty", "heading"] {
+        says(
+            &s.run(&format!("span-import one {file} > p")).stderr,
+            &[&format!("{file}: it has no spans")],
+        );
+    }
+    assert_eq!(s.run("span-import one > p").stderr, "");
+}

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use profpipe_convert::Import;
-use profpipe_io::{Result, note, warn};
+use profpipe_io::{Result, note, plural, warn};
 use profpipe_stream::{Header, Label, Line, Location, LocationId, Sample, StringId};
 
 use crate::memory_map::MemoryMap;
@@ -43,6 +43,17 @@ impl Legacy {
         if self.map.is_empty() && !is_named && !self.records.is_empty() {
             note(format!(
                 "{file}: it has no names and no memory map; name its program with pprof-symbolize --binary"
+            ));
+        }
+        let end_of_map = self.map.end();
+        let is_past_map = |record: &&Record| {
+            record.addresses.first().zip(end_of_map).is_some_and(|(&leaf, end)| leaf >= end)
+        };
+        let past_map = self.records.iter().filter(is_past_map).count() as u64;
+        if past_map > 0 && !is_named {
+            warn(format!(
+                "{file}: the memory map ends before the code of {}, which can get no names; the file may be cut short",
+                plural(past_map, "stack")
             ));
         }
         import.begin(self.header)?;

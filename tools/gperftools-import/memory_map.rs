@@ -58,6 +58,11 @@ impl MemoryMap {
         self.regions.is_empty()
     }
 
+    /// The address after the last object. The objects are listed by rising address.
+    pub fn end(&self) -> Option<u64> {
+        self.regions.iter().map(|region| region.limit).max()
+    }
+
     pub fn path_at(&self, address: u64) -> Option<&str> {
         let region = self.regions.iter().find(|it| (it.start..it.limit).contains(&address))?;
         Some(&region.path)

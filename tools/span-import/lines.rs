@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use profpipe_analysis::Decimal;
 use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_io::{Block, Error, Format, Place, Result, Text, note, plural};
+use profpipe_io::{Block, Error, Format, Place, Result, Text, note, plural, warn};
 use profpipe_stream::lossy;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -191,6 +191,9 @@ pub fn read(mut text: Text, unit: Option<TimeUnit>, spans: &mut Spans) -> Result
         note(format!(
             "{name}: durations with no unit are taken for nanoseconds; --unit says otherwise"
         ));
+    }
+    if reader.accepted == 0 && !has_tags && report.is_none() && prose.is_none() {
+        warn(format!("{name}: it has no spans; its program may have ended before it wrote any"));
     }
     prose.map_or(Ok(()), |error| Err(fail(error)))
 }
