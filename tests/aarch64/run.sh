@@ -72,7 +72,7 @@ END
     # Translating code takes long. So where time is measured, the clock counts instructions.
     machine timed "${timed[*]}" -icount shift=0 >/dev/null &
     local status=0
-    machine untimed "${timed[*]/#/--skip=} ${untimed[*]} --test-threads=1" -smp 2 || status=$?
+    machine untimed "${timed[*]/#/--skip=} ${left_out[*]/#/--skip=} ${untimed[*]} --test-threads=1" -smp 2 || status=$?
     wait $! || status=$?
     cat "$work/timed.log"
     return $status
