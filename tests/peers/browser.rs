@@ -72,10 +72,13 @@ fn the_firefox_profilers_own_reader_finds_the_self_times_of_gos_pprof() {
     let bun = format!("v8-import {}/corpus/cpuprofile/bun.cpuprofile.gz", data().display());
     for source in [&bun, "perf-import --timeline 100ms $FIXTURES/perf/json.perf.gz"] {
         let expected = expected_rows(&s, source);
+        // `load` gives its daemon half a second to start, which a busy machine can miss. The daemon
+        // starts all the same, so the question is asked until it is there to answer.
         let seen = s.json(
             "export PROFILER_CLI_SESSION_DIR=$PWD/sessions; trap 'profiler-cli stop --all >&2' EXIT
-            firefox-export p.pb.gz > p.json; profiler-cli load p.json >&2
-            profiler-cli thread functions --limit 0 --json",
+            firefox-export p.pb.gz > p.json; profiler-cli load p.json >&2 || true
+            for try in {1..60}; do profiler-cli thread functions --limit 0 --json > seen && break; sleep 1; done
+            cat seen",
         );
         let mut found = std::collections::BTreeMap::<&str, i64>::new();
         for function in seen["functions"].as_array().unwrap() {
