@@ -79,7 +79,8 @@ impl Kallsyms {
             ("", release) => Some(is_running_release(release)),
             (recorded, _) => running_build_id().map(|ours| same_build_id(recorded, &ours)),
         };
-        if is_running == Some(false) {
+        // The running kernel takes 0.1 s to list its symbols, which is too slow for each fuzz input.
+        if is_running == Some(false) || cfg!(fuzzing) {
             return copy.ok_or("this machine runs another kernel");
         }
         let Some(ours) = read(running) else {
