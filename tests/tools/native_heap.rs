@@ -114,6 +114,19 @@ fn a_program_that_dies_before_the_scan_is_not_clean() {
 }
 
 #[test]
+fn a_heap_that_exec_replaces_is_said_to_be_unscanned() {
+    let source = "#include <stdlib.h>\n#include <unistd.h>
+        void *volatile sink;
+        int main(int argc, char **argv) { sink = malloc(60); sink = NULL; execv(argv[1], argv + 1); }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O2 a.c -o app");
+    let replaced = s.succeeds("native-alloc --leaks -o p ./app /bin/true");
+    says(&replaced.stderr, &["a process called exec", "not counted"]);
+    assert_eq!(s.succeeds("native-alloc --leaks -o p ./app missing").stderr, "");
+    assert_leaves(&s, "lost", &[("main", 1, 60)]);
+}
+
+#[test]
 fn a_block_that_another_thread_is_moving_still_holds_its_pointers() {
     let source = "#include <pthread.h>\n#include <stdlib.h>
         void **volatile table;

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use profpipe_io::note;
+
 use super::shared::{MAX_PROCESSES, Process, Shared, UNKNOWN_STACK, option};
 
 const MAX_NAMED_PROGRAMS: usize = 3;
@@ -20,8 +22,10 @@ pub struct Coverage {
     pending: BTreeMap<u32, Exec>,
     /// The programs that never did, and whose pids have been used again.
     unseen: BTreeSet<String>,
-    /// The processes whose heap was scanned for leaks, or was replaced by `exec`.
-    accounted_for: BTreeSet<u32>,
+    /// The processes whose heap was scanned for leaks.
+    scanned: BTreeSet<u32>,
+    /// The processes whose heap was replaced by `exec`.
+    replaced: BTreeSet<u32>,
     reasons: BTreeSet<String>,
 }
 
@@ -43,22 +47,42 @@ impl Coverage {
     }
 
     pub fn register(&mut self, pid: u32) {
-        self.accounted_for.extend(self.pending.remove(&pid).map(|exec| exec.process));
+        self.replaced.extend(self.pending.remove(&pid).map(|exec| exec.process));
     }
 
     /// Notes that a process has come to its scan for leaks, and returns whether that is new.
     pub fn begin_scan(&mut self, process: u32) -> bool {
-        self.accounted_for.insert(process)
+        self.scanned.insert(process)
     }
 
     pub fn miss(&mut self, reason: impl Into<String>) {
         self.reasons.insert(reason.into());
     }
 
+    /// An `exec` gets only a note, since every shell and wrapper script calls it.
+    fn account_for_unscanned(&mut self, shared: &Shared) {
+        let unscanned = processes(shared).map(|(id, _)| id).filter(|id| !self.scanned.contains(id));
+        let (replaced, died): (Vec<u32>, Vec<u32>) =
+            unscanned.partition(|id| self.replaced.contains(id));
+        let counted = |ids: &[u32]| match ids.len() {
+            0 => None,
+            1 => Some("a process".to_owned()),
+            count => Some(format!("{count} processes")),
+        };
+        if let Some(which) = counted(&replaced) {
+            note(format!("{which} called exec, and what was lost before that is not counted"));
+        }
+        if let Some(which) = counted(&died) {
+            self.miss(format!(
+                "{which} did not exit in an orderly way, so leaks were not looked for"
+            ));
+        }
+    }
+
     /// Every reason why the finished profile is incomplete.
     pub fn finish(mut self, shared: &Shared) -> BTreeSet<String> {
         for exec in std::mem::take(&mut self.pending).into_values() {
-            self.accounted_for.insert(exec.process);
+            self.replaced.insert(exec.process);
             self.unseen.insert(exec.path);
         }
         if !self.unseen.is_empty() {
@@ -72,12 +96,8 @@ impl Coverage {
             self.miss(reason);
         }
         let has_option = |option: u32| shared.options.load(Relaxed) & option != 0;
-        let unscanned = processes(shared).filter(|(id, _)| !self.accounted_for.contains(id));
-        if let (true, count @ 1..) = (has_option(option::LEAKS), unscanned.count()) {
-            let which = if count == 1 { "a process".into() } else { format!("{count} processes") };
-            self.miss(format!(
-                "{which} did not exit in an orderly way, so leaks were not looked for"
-            ));
+        if has_option(option::LEAKS) {
+            self.account_for_unscanned(shared);
         }
         if shared.lacked_memory.load(Relaxed) {
             self.miss("there was no memory to remember some blocks, so their frees were missed");
