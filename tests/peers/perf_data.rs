@@ -197,7 +197,27 @@ fn a_go_program_agrees_with_perf_report_and_llvm_symbolizer_and_needs_no_symbols
     s.ok("mkdir stripped; strip fixed -o stripped/fixed; perf-import perf.data --symfs stripped -o bare");
     let lines =
         |profile: &str| frames_in(&s, profile, "fixed").iter().map(positions).collect::<Vec<_>>();
-    assert_eq!(lines("bare"), lines("data"));
+    let (bare, whole) = (lines("bare"), lines("data"));
+    assert_eq!(bare.iter().zip(&whole).find(|(bare, whole)| bare != whole), None);
+    assert_eq!(bare.len(), whole.len());
+}
+
+#[test]
+fn the_signal_trampoline_of_a_stripped_go_program_is_named() {
+    let s = Scratch::new();
+    s.ok("CGO_ENABLED=0 go build -o whole cmd/gofmt; strip whole -o stripped");
+    let frame = |name: &str| {
+        s.ok(&format!(
+            r#"address=$(nm whole | awk '$3 == "runtime.{name}" {{ print $1 }}')
+            start=$(readelf -lW whole | awk '$1 == "LOAD" && !seen++ {{ print $3 }}')
+            printf '\t%x [unknown] (%s)\n' $((0x$address - start)) "$PWD/stripped""#
+        ))
+    };
+    // The signal has interrupted the first instruction of `runtime.main`.
+    let stack = ["sigtramp.abi0", "sigreturn__sigaction.abi0", "main"].map(frame).concat();
+    s.write("text", format!("stripped 1 1.000000: 1000 cpu-clock:\n{stack}\n"));
+    let folded = s.ok("perf-import text | pprof-symbolize | folded-export");
+    says(&folded, &["runtime.main;runtime.sigreturn__sigaction;runtime.sigtramp "]);
 }
 
 #[test]

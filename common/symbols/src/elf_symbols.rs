@@ -73,13 +73,7 @@ impl ElfSymbols {
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
         // A signal handler returns to the very start of its trampoline, which no call precedes.
         let next = address.saturating_add(1);
-        let starts_trampoline =
-            |it: Symbol<'_>| it.range().start == next && it.aliases().any(is_signal_trampoline);
-        let address = if self.symbol_at(LinkAddress(next)).is_some_and(starts_trampoline) {
-            next
-        } else {
-            address
-        };
+        let address = if self.starts_signal_trampoline(next) { next } else { address };
         let mut frames = self.debug_frames(address);
         match self.symbol_at(LinkAddress(address)).map(Symbol::name) {
             Some(name) if !name.is_empty() => name_outermost(&mut frames, name),
@@ -106,6 +100,16 @@ impl ElfSymbols {
     #[doc(hidden)]
     pub fn debug_name(&self, LinkAddress(address): LinkAddress) -> Option<String> {
         Some(self.debug_frames(address).pop()?.name)
+    }
+
+    /// A stripped Go program has the trampoline's name in Go's own table only.
+    fn starts_signal_trampoline(&self, address: u64) -> bool {
+        match self.symbol_at(LinkAddress(address)) {
+            Some(it) => it.range().start == address && it.aliases().any(is_signal_trampoline),
+            None => (self.go.as_ref())
+                .and_then(|go| go.name_starting_at(address))
+                .is_some_and(is_signal_trampoline),
+        }
     }
 
     fn debug_frames(&self, address: u64) -> Vec<SourceFrame> {

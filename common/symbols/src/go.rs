@@ -286,6 +286,12 @@ impl GoTable {
         (frames[0].line != 0).then_some(frames)
     }
 
+    /// The name of the function whose first instruction is at `address`.
+    pub fn name_starting_at(&self, address: u64) -> Option<&str> {
+        let function = self.function_at(address).filter(|it| it.entry == address)?;
+        self.table.text_at(self.names + self.number(function.record + FUNC_NAME)?)
+    }
+
     /// How the caller of the function at `address` is found.
     pub fn stack_frame(&self, address: u64) -> Option<GoFrame> {
         let function = self.function_at(address)?;
