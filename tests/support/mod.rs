@@ -172,13 +172,18 @@ pub fn wait_until(mut ready: impl FnMut() -> bool) {
 }
 
 /// A script in a process group of its own, as a terminal runs a pipeline.
-pub struct Job(pub std::process::Child);
+///
+/// What it prints is kept in a file until it is dropped. It must not share our own output, since a
+/// Node that is killed leaves its pipes non-blocking, and the test harness then fails to write.
+pub struct Job(pub std::process::Child, tempfile::NamedTempFile);
 
 impl Job {
     pub fn start(scratch: &Scratch, script: &str) -> Self {
         use std::os::unix::process::CommandExt;
         let mut command = scratch.command(&format!("trap : INT; {script}"));
-        command.process_group(0).stdin(Stdio::piped());
+        let printed = tempfile::Builder::new().append(true).tempfile().unwrap();
+        let output = || printed.as_file().try_clone().unwrap();
+        command.process_group(0).stdin(Stdio::piped()).stdout(output()).stderr(output());
         // SAFETY: `signal` is async-signal-safe. A test run in the background has SIGINT ignored.
         unsafe {
             command.pre_exec(|| {
@@ -186,7 +191,7 @@ impl Job {
                 Ok(())
             });
         }
-        Self(command.spawn().unwrap())
+        Self(command.spawn().unwrap(), printed)
     }
 
     pub fn signal(&self, signal: i32) {
@@ -205,6 +210,9 @@ impl Drop for Job {
         if self.0.try_wait().is_ok_and(|status| status.is_none()) {
             self.signal(libc::SIGKILL);
             let _ = self.0.wait();
+        }
+        if std::thread::panicking() {
+            eprint!("{}", String::from_utf8_lossy(&std::fs::read(&self.1).unwrap_or_default()));
         }
     }
 }
