@@ -93,4 +93,10 @@ fn a_memory_map_that_is_cut_short_is_told() {
         &s.run("head -n 5 p | gperftools-import > cut").stderr,
         &["the code of 1 stack,", "cut short"],
     );
+    let lost_caller = "sed 's/0x7010 0x20/0x20 0x7010/' p | head -n 5";
+    says(&s.run(&format!("{lost_caller} | gperftools-import > cut")).stderr, &["cut short"]);
+    // An unwinder may end on any word, and that says nothing against a whole map.
+    let stack = "echo 'e000-f000 rw-p 00000000 00:00 0 [stack]'";
+    let whole = format!("{{ {lost_caller}; {stack}; }} | gperftools-import > whole");
+    assert_eq!(s.run(&whole).stderr, "");
 }

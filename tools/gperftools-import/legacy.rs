@@ -45,9 +45,9 @@ impl Legacy {
                 "{file}: it has no names and no memory map; name its program with pprof-symbolize --binary"
             ));
         }
-        let end_of_map = self.map.end();
+        let end_of_map = self.map.early_end();
         let is_past_map = |record: &&Record| {
-            record.addresses.first().zip(end_of_map).is_some_and(|(&leaf, end)| leaf >= end)
+            end_of_map.is_some_and(|end| record.addresses.iter().any(|&address| address >= end))
         };
         let past_map = self.records.iter().filter(is_past_map).count() as u64;
         if past_map > 0 && !is_named {

@@ -31,6 +31,8 @@ struct Region {
 pub struct MemoryMap {
     regions: Vec<Region>,
     variables: Vec<(String, String)>,
+    /// Whether the main thread's stack is listed, which comes after the libraries.
+    reaches_stack: bool,
 }
 
 /// The mappings of a profile, sorted by address.
@@ -58,9 +60,10 @@ impl MemoryMap {
         self.regions.is_empty()
     }
 
-    /// The address after the last object. The objects are listed by rising address.
-    pub fn end(&self) -> Option<u64> {
-        self.regions.iter().map(|region| region.limit).max()
+    /// The address after the last object, unless the list is known to go on to its end. The
+    /// objects are listed by rising address, so code from there on may be in lines that are lost.
+    pub fn early_end(&self) -> Option<u64> {
+        self.regions.iter().map(|region| region.limit).max().filter(|_| !self.reaches_stack)
     }
 
     pub fn path_at(&self, address: u64) -> Option<&str> {
@@ -71,6 +74,7 @@ impl MemoryMap {
     /// Takes a line. One that describes no code is passed over.
     pub fn line(&mut self, line: &str) {
         let line = line.trim();
+        self.reaches_stack |= line.ends_with("[stack]");
         if let Some(entry) = ENTRY.captures(line) {
             let Some(mut region) = region(&entry) else { return };
             let mut variables = self.variables.iter().rev();
