@@ -212,6 +212,25 @@ fn bench_pair_sees_through_a_hiccup_and_watches_the_mean() {
     }
 }
 
+#[test]
+fn a_pass_says_how_large_a_rise_the_runs_do_not_rule_out() {
+    // The logarithms deviate by 0.1602, and t is 3.355 at 99% with 8 degrees of freedom.
+    let (noisy, steady) = ([800, 900, 1000, 1100, 1200], [1000, 1010, 990, 1000, 1020]);
+    let s = runs(noisy, noisy, 0);
+    for layout in ["", "--markdown"] {
+        says(&s.ok(&format!("{CHECK} --strict {layout}")), &["rule out a rise of 40.5%"]);
+    }
+    assert!(!runs(steady, steady, 0).ok(CHECK).contains("rule out"));
+
+    // With six pairs, the sign test's interval ends at the largest change.
+    timed(&s, &[40.0; 6], &[20.0, 30.0, 38.0, 41.0, 50.0, 60.0]);
+    for layout in ["", "--markdown"] {
+        says(&s.ok(&format!("{GATE} {layout}")), &["gate: pass", "rule out a rise of 50.0%"]);
+    }
+    timed(&s, &[40.0; 6], &[39.0, 39.5, 40.0, 40.0, 40.5, 41.0]);
+    assert!(!s.ok(GATE).contains("rule out"));
+}
+
 /// Eight pairs with 3% noise, of which one run is three times slower.
 #[test]
 fn bench_pair_meets_the_same_targets() {

@@ -56,6 +56,9 @@ pub struct Findings<'a> {
     pub inconclusive: Vec<Doubt>,
     /// The most that any doubt needs, if the verdict is inconclusive.
     pub more_runs: Option<usize>,
+    /// The upper end of the total's interval, if that is above `--max-increase`.
+    #[serde(skip)]
+    pub possible_rise_percent: Option<f64>,
     #[serde(skip)]
     pub runs: Runs,
     #[serde(skip)]
@@ -75,6 +78,7 @@ impl<'a> Findings<'a> {
             offenders: Vec::new(),
             inconclusive: Vec::new(),
             more_runs: None,
+            possible_rise_percent: None,
             runs,
             comparison: None,
             sums,
@@ -171,6 +175,8 @@ impl<'a> Findings<'a> {
             let name = sums.runs.totals.frames.name(row.node);
             self.check_growth(name, row.flat, evidence(row.node), limit);
         }
+        let highest = comparison.as_ref().and_then(|found| found.total.percent(found.total.high));
+        self.possible_rise_percent = highest.filter(|&high| high > limit);
         self.comparison = comparison;
         Ok(())
     }

@@ -21,7 +21,15 @@ fn growth(increase: &Increase, scale: &Scale) -> String {
 /// The verdict in one word, its tone, and the reason for it.
 fn verdict(findings: &Findings<'_>) -> (&'static str, Tone, String) {
     match findings.verdict {
-        Gate::Pass => ("ok", Tone::Better, format!("within {}", findings.budgets.join(", "))),
+        Gate::Pass => {
+            let mut reason = format!("within {}", findings.budgets.join(", "));
+            reason.extend(findings.possible_rise_percent.map(|rise| {
+                format!(
+                    ", but the runs vary too much to rule out a rise of {rise:.1}% in the total"
+                )
+            }));
+            ("ok", Tone::Better, reason)
+        }
         Gate::Fail => {
             let offenders = plural(findings.offenders.len() as u64, "offender");
             ("failed", Tone::Worse, format!("{offenders} over budget"))

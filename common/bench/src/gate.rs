@@ -41,6 +41,9 @@ pub struct JudgedCase<'a> {
     /// Why the gate does not pass.
     #[serde(skip)]
     reasons: Vec<String>,
+    /// The upper end of the interval, if the time passes although that is above `--max-increase`.
+    #[serde(skip)]
+    possible_rise_percent: Option<f64>,
 }
 
 /// Whether two changes in percent are more than `factor` apart.
@@ -62,6 +65,7 @@ impl<'a> JudgedCase<'a> {
             gate: None,
             more_samples: None,
             reasons: Vec::new(),
+            possible_rise_percent: None,
         };
         if let Some(limit) = max_increase
             && let Some((evidence, mean)) = Evidence::of_times(&base, &new).zip(mean)
@@ -117,6 +121,8 @@ impl<'a> JudgedCase<'a> {
                 plural(more as u64, "more sample")
             );
         }
+        let highest = change.interval_percent.map(|(_, high)| high);
+        self.possible_rise_percent = highest.filter(|&high| gate == Gate::Pass && high > limit);
         self.record(gate, reason);
     }
 
@@ -135,13 +141,19 @@ impl<'a> JudgedCase<'a> {
         );
     }
 
-    /// Sentences about the versions, and about figures that seem to contradict each other.
+    /// Sentences about the versions, about figures that seem to contradict each other, and about
+    /// a pass that proves little.
     pub fn remarks(&self) -> Vec<String> {
         let sides = [("base", &self.versions.base), ("new", &self.versions.new)];
         let versions = sides.into_iter().filter_map(|(side, version)| {
             Some(format!("{side} version: {}", version.as_ref()?.lines().next()?))
         });
-        versions.chain(self.opposite_signs()).chain(self.disagreement()).collect()
+        let weak_pass = self.possible_rise_percent.map(|rise| {
+            format!(
+                "the change is within --max-increase, but the runs vary too much to rule out a rise of {rise:.1}%"
+            )
+        });
+        versions.chain(self.opposite_signs()).chain(self.disagreement()).chain(weak_pass).collect()
     }
 
     /// A sentence, if the two medians point one way and the change of the pairs the other.
