@@ -76,6 +76,23 @@ fn sql_is_never_run_and_damage_is_named() {
 }
 
 #[test]
+fn a_damaged_name_of_a_column_is_not_read_as_zeros() {
+    let s = scratch();
+    for form in ["sql", "db"] {
+        let renamed = |old: &str, new: &str| format!("LC_ALL=C sed 's/{old}/{new}/' {form}");
+        for name in ["exclusive_timf", "exclusive_tim\\xff"] {
+            s.fails(
+                &format!("{} | moarvm-stats", renamed("exclusive_time", name)),
+                &["stdin", "`calls` has the unknown column", "lacks `exclusive_time`"],
+            );
+        }
+        let ran = s.succeeds(&format!("{} | moarvm-stats", renamed("replaced", "replacef")));
+        says(&ran.stderr, &["unknown column `replacef`", "`replaced`", "counts as 0"]);
+        assert_eq!(s.succeeds(&format!("moarvm-stats {form}")).stderr, "");
+    }
+}
+
+#[test]
 fn collections_lists_and_queries() {
     let s = scratch();
     let gc = s.json(

@@ -8,6 +8,7 @@ use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 use tempfile::NamedTempFile;
 
+use crate::schema::check_columns;
 use crate::tables::{Rows, Tables, Value};
 
 pub(crate) const MAGIC: &[u8] = b"SQLite format 3\0";
@@ -18,7 +19,13 @@ pub(crate) fn sqlite_error(error: rusqlite::Error) -> Error {
     Error::new(format!("SQLite: {error}"))
 }
 
-fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<()> {
+/// A statement's own `column_names` panics on a name that is not UTF-8.
+fn column_names(database: &Connection, table: &str) -> rusqlite::Result<Vec<String>> {
+    let mut query = database.prepare("SELECT name FROM pragma_table_xinfo(?1) ORDER BY cid")?;
+    query.query_map([table], |row| Ok(lossy(row.get_ref(0)?.as_bytes()?).into_owned()))?.collect()
+}
+
+fn read_table(file: &str, database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<()> {
     // A view, a virtual table or a generated column would have the file's own SQL run.
     let stored = "SELECT count(*) FROM pragma_table_list WHERE name = ?1 AND type = 'table'
         AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE hidden)";
@@ -32,9 +39,11 @@ fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<
             )))
         };
     }
+    let names = column_names(database, name).map_err(sqlite_error)?;
+    check_columns(file, name, rows, &names)?;
     let mut query = database.prepare(&format!("SELECT * FROM {name}")).map_err(sqlite_error)?;
     let columns: Vec<Option<usize>> =
-        query.column_names().iter().map(|name| rows.column(name.as_bytes())).collect();
+        names.iter().map(|name| rows.column(name.as_bytes())).collect();
     let mut found = query.query([]).map_err(sqlite_error)?;
     while let Some(stored) = found.next().map_err(sqlite_error)? {
         let row = rows.add()?;
@@ -62,6 +71,7 @@ fn read_table(database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<
 
 /// SQLite needs a file, and the input may be a pipe or gzipped.
 pub(crate) fn read(text: Text) -> Result<Tables> {
+    let file = text.name.clone();
     let mut copy = NamedTempFile::new().map_err(Error::of_temporary_file)?;
     interrupt::remove_if_killed(copy.path());
     if io::copy(&mut text.take(limits::DATABASE_BYTES + 1), &mut copy)? > limits::DATABASE_BYTES {
@@ -82,7 +92,7 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
     }
     let mut tables = Tables::default();
     for name in tables.all().map(|(name, _)| name) {
-        tables.named(name).map_or(Ok(()), |rows| read_table(&database, name, rows))?;
+        tables.named(name).map_or(Ok(()), |rows| read_table(&file, &database, name, rows))?;
     }
     Ok(tables)
 }

@@ -8,6 +8,7 @@ mod json;
 mod notes;
 mod query;
 mod run;
+mod schema;
 mod sql;
 mod tables;
 mod threads;

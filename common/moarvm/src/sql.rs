@@ -8,6 +8,7 @@ use profpipe_io::{Error, Place, Result, Text, plural, warn};
 use profpipe_stream::{limits, lossy};
 
 use crate::Notes;
+use crate::schema::check_columns;
 use crate::tables::{Tables, Value};
 
 /// Enough to see what follows a quote.
@@ -272,6 +273,10 @@ impl Parser {
             .as_ref()
             .or(schema.get(&table))
             .ok_or_else(|| self.error(format!("there is no CREATE TABLE for `{table}`")))?;
+        // Some files have a statement for each row, so a table is checked at its first.
+        if rows.len() == 0 {
+            check_columns(&self.text.name, &table, rows, names)?;
+        }
         let quoting = |name: &String| {
             if table == "routines" && name == "file" && names.last() == Some(name) {
                 Quoting::Unescaped
