@@ -63,6 +63,20 @@ fn every_thread_and_process_under_an_npm_script_is_recorded() {
 }
 
 #[test]
+fn workers_that_start_together_are_all_recorded() {
+    let program = "const { Worker, isMainThread } = require('worker_threads');
+        if (isMainThread) setTimeout(() => { for (let i = 0; i < 32; i++) new Worker(__filename); }, 200);
+        else spin(30);";
+    let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + program))]);
+    // A checkpoint has to come while a worker's profiler is starting, which most runs bring about.
+    for _ in 0..2 {
+        let ran = s.succeeds("v8-record -o p -- a.js");
+        assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+        assert_eq!(s.top("pprof-top p --by label:tid").len(), 33);
+    }
+}
+
+#[test]
 fn the_profile_survives_and_the_program_ends_as_it_would_alone() {
     let threads = "const threads = require('worker_threads');";
     let worker = |then: &str| {

@@ -44,6 +44,7 @@ function record() {
   const sampler = new Sampler(plan);
   threads.joinTable();
   const watcher = isMainThread ? startWatcher() : undefined;
+  let hasStarted = false;
 
   /** Ends this thread's recording. @returns {void} */
   function finish() {
@@ -58,6 +59,8 @@ function record() {
 
   /** @returns {void} */
   function onInterrupt() {
+    // A profiler that is still starting cannot be stopped. Another interrupt will follow.
+    if (!hasStarted) return;
     // This throws if the program has all but filled its stack. Another interrupt will follow.
     Reflect.apply(() => {}, undefined, STACK_PROBE);
     if (isMainThread && !plan.mainThreadOnly) threads.interruptWorkers();
@@ -92,6 +95,7 @@ function record() {
   });
   threads.register(onInterrupt);
   threads.setCheckpointIn(sampler.start());
+  hasStarted = true;
 }
 
 if ((isMainThread || !plan.mainThreadOnly) && !existsSync(join(__dirname, "stop"))) record();
