@@ -147,9 +147,24 @@ fn check_lines(s: &Scratch, program: &str, frames: &BTreeSet<Frame>) {
 }
 
 /// Records `program` with each perf, and checks both ways of importing it.
+/// In some layouts of the address space, perf cannot unwind out of libc. Its answer for such a
+/// recording is nothing to compare with.
+fn has_unwound_to_main(s: &Scratch, perf: &str) -> bool {
+    let text = s.ok(&format!("{perf} script --no-inline --no-demangle -F ip,sym"));
+    let unwound = text.lines().filter(|frame| frame.ends_with(" main")).count();
+    unwound * 100 > text.split_terminator("\n\n").count() * 92
+}
+
 fn check_program(s: &Scratch, program: &str, arguments: &str, call_graph: &str) {
     for perf in PERFS {
-        s.ok(&format!("{perf} record -q -N -o perf.data -e cpu-clock -F 1999 --call-graph {call_graph} ./{program} {arguments} > printed"));
+        let record = format!(
+            "{perf} record -q -N -o perf.data -e cpu-clock -F 1999 --call-graph {call_graph} ./{program} {arguments} > printed"
+        );
+        let is_usable = |_| {
+            s.ok(&record);
+            call_graph != "dwarf" || has_unwound_to_main(s, perf)
+        };
+        assert!((0..20).any(is_usable), "{perf} cannot unwind {program}");
         s.ok(&format!("perf-import perf.data -o data; {perf} script --no-inline --no-demangle | perf-import | pprof-symbolize -o text"));
         check_functions(s, perf, program, "data");
         check_functions(s, perf, program, "text");
