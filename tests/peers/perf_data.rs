@@ -146,15 +146,14 @@ fn check_lines(s: &Scratch, program: &str, frames: &BTreeSet<Frame>) {
     }
 }
 
-/// Records `program` with each perf, and checks both ways of importing it.
-/// In some layouts of the address space, perf cannot unwind out of libc. Its answer for such a
-/// recording is nothing to compare with.
+/// In some recordings, perf cannot unwind out of libc, and its answer is nothing to compare with.
 fn has_unwound_to_main(s: &Scratch, perf: &str) -> bool {
     let text = s.ok(&format!("{perf} script --no-inline --no-demangle -F ip,sym"));
     let unwound = text.lines().filter(|frame| frame.ends_with(" main")).count();
     unwound * 100 > text.split_terminator("\n\n").count() * 92
 }
 
+/// Records `program` with each perf, and checks both ways of importing it.
 fn check_program(s: &Scratch, program: &str, arguments: &str, call_graph: &str) {
     for perf in PERFS {
         let record = format!(
