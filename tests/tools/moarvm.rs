@@ -93,6 +93,49 @@ fn a_damaged_name_of_a_column_is_not_read_as_zeros() {
 }
 
 #[test]
+fn a_missing_link_is_refused_and_a_missing_figure_is_said() {
+    let s = scratch();
+    let unlinked = "sed 's/(call_id INT, /(/; s/(2,3,6,2), (3,/(3,6,2), (/' sql";
+    s.fails(&format!("{unlinked} | moarvm-stats"), &["line 11", "lacks the column `call_id`"]);
+    for id in [r#""id":"2","#, r#""id":"3","#] {
+        s.fails(&format!("sed 's/{id}//' json | moarvm-stats"), &["stdin", "has no `id`"]);
+    }
+    for (edit, column) in [
+        (
+            "sed 's/ count INT,//; s/(2,3,6,2), (3,3,3,1)/(2,3,2), (3,3,1)/' sql",
+            "allocations.count",
+        ),
+        ("sed 's/exclusive_time/self_time/g' json", "calls.exclusive_time"),
+        ("sed 's/\"entries/\"calls/g' html", "calls.entries"),
+    ] {
+        let reason = format!("`{column}` is missing or 0 in every row");
+        says(&s.succeeds(&format!("{edit} | moarvm-stats")).stderr, &[&reason]);
+        s.ok(&format!("{edit} | moarvm-import > stream"));
+        says(&s.succeeds("pprof-top stream").stderr, &["incomplete", &reason]);
+    }
+}
+
+#[test]
+fn the_collections_of_an_old_rakudo_are_counted_one_by_one() {
+    let sql = "BEGIN;
+CREATE TABLE profile(total_time INT, spesh_time INT);
+CREATE TABLE gcs(time INT, retained_bytes INT, promoted_bytes INT, gen2_roots INT, full INT, cleared_bytes INT);
+INSERT INTO gcs VALUES (10,0,0,0,0,0);
+INSERT INTO gcs VALUES (20,0,0,0,0,0);
+INSERT INTO gcs VALUES (40,0,0,0,1,0);
+INSERT INTO profile VALUES (100,0);
+END;
+";
+    let json = r#"[{},{"total_time":100,"gcs":[{"time":10},{"time":20},{"time":40,"full":1}]}]"#;
+    let s = Scratch::with(&[("sql", &sql), ("json", &json)]);
+    for form in ["sql", "json"] {
+        let gc = &s.json(&format!("moarvm-stats --json {form}"))["gc"];
+        let figures = json!([gc["collections"], gc["minor"], gc["major"], gc["wall_time"]]);
+        assert_eq!(figures, json!([3, 2, 1, 70]), "{form}");
+    }
+}
+
+#[test]
 fn collections_lists_and_queries() {
     let s = scratch();
     let gc = s.json(

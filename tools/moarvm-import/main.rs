@@ -44,7 +44,7 @@ fn write(run: &Run, import: &mut Import) -> Result<()> {
         ..Header::new(columns)
     };
     run.notes().code.iter().for_each(|code| header.embed_source("-e", code));
-    run.missing_threads().into_iter().for_each(|reason| warn_incomplete(&mut header, reason));
+    run.gaps().into_iter().for_each(|reason| warn_incomplete(&mut header, reason));
     import.begin(header)?;
     let frames: Vec<LocationId> =
         run.tables.routines.iter().map(|routine| frame(&mut import.profile, routine)).collect();

@@ -180,7 +180,7 @@ fn run(args: Args) -> Result<()> {
     if let Some(outcome) = run.notes().outcome.as_ref().filter(|outcome| outcome.failed()) {
         warn(format!("the recorded program {outcome}"));
     }
-    run.missing_threads().into_iter().for_each(warn);
+    run.gaps().into_iter().for_each(warn);
     out.finish()
 }
 

@@ -8,7 +8,7 @@ use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 use tempfile::NamedTempFile;
 
-use crate::schema::check_columns;
+use crate::schema::match_columns;
 use crate::tables::{Rows, Tables, Value};
 
 pub(crate) const MAGIC: &[u8] = b"SQLite format 3\0";
@@ -40,10 +40,8 @@ fn read_table(file: &str, database: &Connection, name: &str, rows: &mut dyn Rows
         };
     }
     let names = column_names(database, name).map_err(sqlite_error)?;
-    check_columns(file, name, rows, &names)?;
+    let columns = match_columns(file, name, rows, &names)?;
     let mut query = database.prepare(&format!("SELECT * FROM {name}")).map_err(sqlite_error)?;
-    let columns: Vec<Option<usize>> =
-        names.iter().map(|name| rows.column(name.as_bytes())).collect();
     let mut found = query.query([]).map_err(sqlite_error)?;
     while let Some(stored) = found.next().map_err(sqlite_error)? {
         let row = rows.add()?;

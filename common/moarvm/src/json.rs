@@ -6,6 +6,9 @@ use profpipe_stream::{limits, lossy};
 
 use crate::tables::{Rows, Tables, Value};
 
+/// What a link holds until its key `id` is read. MoarVM's ids are not negative.
+const NO_ID: i64 = -1;
+
 /// Stores the next value under `column`, or skips it if the table has no such column.
 fn set(json: &mut Json, rows: &mut dyn Rows, row: usize, column: Option<usize>) -> Result<()> {
     let Some(column) = column else { return json.skip() };
@@ -17,15 +20,19 @@ fn set(json: &mut Json, rows: &mut dyn Rows, row: usize, column: Option<usize>) 
     rows.set(row, column, value).ok_or_else(|| json.error("expected a number"))
 }
 
-/// Reads a flat object as a new row. Its key `id` goes in the column `id_column`.
-fn read_row(json: &mut Json, rows: &mut dyn Rows, id_column: &[u8]) -> Result<usize> {
-    let row = rows.add()?;
+fn lacks_id(json: &Json) -> Error {
+    json.error("the object that ends here has no `id`").remedy("the file may be damaged")
+}
+
+/// Reads a flat object as a new row. If its table refers to types, its key `id` names the type.
+fn read_row(json: &mut Json, rows: &mut dyn Rows) -> Result<usize> {
+    let (row, mut unread_type) = (rows.add()?, rows.column(b"type_id"));
     json.object()?;
     while let Some(key) = json.key()? {
-        let column = rows.column(if key == b"id" { id_column } else { key });
+        let column = if key == b"id" { unread_type.take() } else { rows.column(key) };
         set(json, rows, row, column)?;
     }
-    Ok(row)
+    if unread_type.is_some() { Err(lacks_id(json)) } else { Ok(row) }
 }
 
 fn read_names(json: &mut Json, tables: &mut Tables) -> Result<()> {
@@ -35,7 +42,7 @@ fn read_names(json: &mut Json, tables: &mut Tables) -> Result<()> {
             .parse()
             .map_err(|_| json.error("a key here is no id, so it is no MoarVM profile"))?;
         if json.next_kind()? == Some(Kind::Object) {
-            let row = read_row(json, &mut tables.routines, b"id")?;
+            let row = read_row(json, &mut tables.routines)?;
             tables.routines[row].id = id;
         } else {
             let row = tables.types.add()?;
@@ -55,6 +62,7 @@ fn read_call_graph(json: &mut Json, tables: &mut Tables) -> Result<i64> {
         }
         let mut row = tables.calls.add()?;
         tables.calls[row].id = row as i64;
+        tables.calls[row].routine_id = NO_ID;
         // A root is its own parent.
         tables.calls[row].parent_id = Some(*path.last().unwrap_or(&row) as i64);
         json.object()?;
@@ -64,7 +72,7 @@ fn read_call_graph(json: &mut Json, tables: &mut Tables) -> Result<i64> {
                 Some(b"callees") => json.array()?,
                 Some(b"allocations") => {
                     json.each(|json| {
-                        read_row(json, &mut tables.allocations, b"type_id")
+                        read_row(json, &mut tables.allocations)
                             .map(|added| tables.allocations[added].call_id = row as i64)
                     })?;
                     continue;
@@ -75,6 +83,7 @@ fn read_call_graph(json: &mut Json, tables: &mut Tables) -> Result<i64> {
                     set(json, &mut tables.calls, row, column)?;
                     continue;
                 }
+                None if tables.calls[row].routine_id == NO_ID => return Err(lacks_id(json)),
                 None => {
                     let Some(caller) = path.pop() else { return Ok(root) };
                     row = caller;
@@ -93,7 +102,7 @@ fn read_gc(json: &mut Json, tables: &mut Tables) -> Result<()> {
     json.object()?;
     while let Some(key) = json.key()? {
         if key == b"deallocs" {
-            json.each(|json| read_row(json, &mut tables.deallocations, b"type_id").map(drop))?;
+            json.each(|json| read_row(json, &mut tables.deallocations).map(drop))?;
         } else {
             let column = tables.gcs.column(if key == b"sequence" { b"sequence_num" } else { key });
             set(json, &mut tables.gcs, row, column)?;

@@ -114,6 +114,7 @@ impl Run {
             return Err(Error::new("it has no thread, so it is no whole MoarVM profile"));
         }
         check_sums(&tables)?;
+        tables.number_collections();
         tables.calls.sort_by_key(|call| call.id);
         tables.routines.sort_by_key(|routine| routine.id);
         tables.types.sort_by_key(|kind| kind.id);
@@ -163,6 +164,14 @@ impl Run {
     #[doc(hidden)]
     pub fn notes(&self) -> &Notes {
         &self.notes
+    }
+
+    /// Each reason why the profile is incomplete.
+    #[doc(hidden)]
+    pub fn gaps(&self) -> Vec<String> {
+        let empty = self.tables.empty_columns().into_iter();
+        let empty = empty.map(|column| format!("`{column}` is missing or 0 in every row"));
+        empty.chain(self.missing_threads()).collect()
     }
 
     /// Sets each call's `rec_depth`: how many of its callers are calls of the same routine.

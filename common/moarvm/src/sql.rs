@@ -8,7 +8,7 @@ use profpipe_io::{Error, Place, Result, Text, plural, warn};
 use profpipe_stream::{limits, lossy};
 
 use crate::Notes;
-use crate::schema::check_columns;
+use crate::schema::match_columns;
 use crate::tables::{Tables, Value};
 
 /// Enough to see what follows a quote.
@@ -273,10 +273,8 @@ impl Parser {
             .as_ref()
             .or(schema.get(&table))
             .ok_or_else(|| self.error(format!("there is no CREATE TABLE for `{table}`")))?;
-        // Some files have a statement for each row, so a table is checked at its first.
-        if rows.len() == 0 {
-            check_columns(&self.text.name, &table, rows, names)?;
-        }
+        let columns = match_columns(&self.text.name, &table, rows, names)
+            .map_err(|error| error.at(Place::Line(self.line)))?;
         let quoting = |name: &String| {
             if table == "routines" && name == "file" && names.last() == Some(name) {
                 Quoting::Unescaped
@@ -285,7 +283,7 @@ impl Parser {
             }
         };
         let columns: Vec<(Option<usize>, Quoting)> =
-            names.iter().map(|name| (rows.column(name.as_bytes()), quoting(name))).collect();
+            columns.into_iter().zip(names.iter().map(quoting)).collect();
         let _values = self.word()?;
         loop {
             let row = rows.add()?;
@@ -404,7 +402,8 @@ mod tests {
             (r"'name', 'it\'s'", r#"{"name":"it's"}"#),
             ("'inner', json_object('a', ')')", r#"{"inner":null}"#),
         ] {
-            let sql = format!("INSERT INTO types (extra_info) VALUES (json_object({arguments}));");
+            let sql =
+                format!("INSERT INTO types (id, extra_info) VALUES (1, json_object({arguments}));");
             assert_eq!(tables(sql).types[0].extra_info, json);
         }
     }

@@ -13,8 +13,7 @@ fn is_in_setting(routine: &Routine, class: &str) -> bool {
 
 impl Run {
     /// Why the profile is incomplete, if the program has started threads that it does not have.
-    #[doc(hidden)]
-    pub fn missing_threads(&self) -> Option<String> {
+    pub(crate) fn missing_threads(&self) -> Option<String> {
         let (mut started, mut started_by_pool) = (0, 0);
         // For each call, whether the nearest routine that is not of Thread is of the pool.
         let mut is_of_pool: Vec<bool> = Vec::new();
