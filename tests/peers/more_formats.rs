@@ -86,6 +86,27 @@ fn gperftools_and_jemalloc_get_names_through_their_memory_maps() {
 }
 
 #[test]
+fn jemallocs_bytes_go_to_their_caller_however_it_is_linked() {
+    let source = "#include <stdlib.h>
+        void *volatile block;
+        #define CALLS(name, call) extern \"C\" __attribute__((noinline)) void name() { block = call; }
+        CALLS(by_malloc, malloc(1024)) CALLS(by_calloc, calloc(1, 2048))
+        CALLS(by_realloc, realloc(block, 4096)) CALLS(by_new, new char[8192])
+        int main() { for (int i = 0; i < 10; i++) { by_malloc(); by_calloc(); by_realloc(); by_new(); } }";
+    let s = Scratch::with(&[("a.cpp", &source)]);
+    for library in ["libjemalloc.so.2", "libjemalloc_pic.a"] {
+        s.ok(&format!(
+            "rm -f je.*; c++ -O2 -pthread a.cpp -l:{library} -o app
+            MALLOC_CONF=prof:true,prof_final:true,prof_accum:true,lg_prof_sample:0,prof_prefix:je ./app"
+        ));
+        let rows =
+            s.top("gperftools-import je.* | pprof-symbolize | pprof-top --sample-type alloc_space");
+        let own = ["by_malloc", "by_calloc", "by_realloc", "by_new"].map(|name| rows[name].0);
+        assert_eq!(own, [10_240, 20_480, 40_960, 81_920], "{library}");
+    }
+}
+
+#[test]
 fn files_that_no_tool_reads_are_named_and_their_conversions_work() {
     let s = Scratch::new();
     s.ok("cc -O2 -g -DLEAK -DWORK=10 $FIXTURES/programs/app.c -o app

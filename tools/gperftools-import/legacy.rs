@@ -35,6 +35,19 @@ pub struct Legacy {
 }
 
 impl Legacy {
+    /// Ends each stack where it calls the shared `library` for the last time. The frames of a
+    /// stripped allocator get no names, so they cannot be dropped by name later.
+    pub fn drop_leaves_in(&mut self, library: &str) {
+        let is_inside = |address: u64| {
+            let name = self.map.path_at(address).and_then(|path| path.rsplit('/').next());
+            name.is_some_and(|name| name.starts_with(library))
+        };
+        for record in &mut self.records {
+            let caller = record.addresses.iter().position(|&address| !is_inside(address));
+            record.addresses.drain(..caller.unwrap_or(0));
+        }
+    }
+
     pub fn write(self, file: &str, import: &mut Import) -> Result<()> {
         for reason in self.header.incomplete_reasons() {
             warn(format!("{file}: {reason}"));

@@ -365,6 +365,9 @@ impl Parser {
             header
                 .mark_incomplete("the profile ends before its memory map, so it may be cut short");
         }
+        if matches!(self.form, Form::Jemalloc(_)) {
+            self.legacy.drop_leaves_in("libjemalloc");
+        }
         Ok(self.legacy)
     }
 }

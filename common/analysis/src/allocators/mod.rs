@@ -359,6 +359,12 @@ pub fn has_wrapper_prefix(name: &str) -> bool {
     prefixes.any(|prefix| name.starts_with(prefix))
 }
 
+/// jemalloc's `malloc`, `realloc` and `new` jump to their slow paths and so leave no frame of their
+/// own. These are the slow paths, and the profiler that they call.
+const JEMALLOC_SLOW_PATHS: &str = "(_rjem_)?(je_)?\
+    (malloc_default|do_rallocx|prof_alloc_prep|prof_tctx_create|prof_backtrace(_impl)?)\
+    |_Z[0-9]+(fallback_impl|newImpl|alignedNewImpl)ILb[01]EEPvm.*";
+
 /// A regular expression for the names, mangled or not, through which a program enters a native
 /// allocator.
 pub fn native_entry_pattern() -> String {
@@ -368,7 +374,8 @@ pub fn native_entry_pattern() -> String {
         C_ENTRY_POINTS.iter().filter(keep).map(|entry| entry.0).collect::<Vec<&str>>().join("|")
     };
     let (all, bare) = (names(|_| true), names(|entry| entry.2 != Bare::Unknown));
-    format!("({})({all}|new.*)|{bare}|operator new.*|_Zn[wa][mj].*", prefixes.join("|"))
+    let prefixes = prefixes.join("|");
+    format!("({prefixes})({all}|new.*)|{bare}|operator new.*|_Zn[wa][mj].*|{JEMALLOC_SLOW_PATHS}")
 }
 
 /// The entry point that `name` is, either bare or after the prefix of a family that `exports` it.
