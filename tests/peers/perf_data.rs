@@ -305,6 +305,17 @@ fn a_rebuilt_program_is_found_in_perfs_cache_or_left_unnamed() {
 }
 
 #[test]
+fn a_recording_made_beside_a_profiler_that_asks_for_build_ids_is_read() {
+    let s = Scratch::new();
+    s.ok(&format!("{BUILD} -o app; {RECORD} -N -B -- native-sample -o ours -- ./app"));
+    assert!(has_inlined_frames(&s, ""));
+    // Only the recorded inode can tell that the program was replaced by a file of the same age.
+    s.ok(&format!("{BUILD} -O0 -o other; touch -r app other; mv other app"));
+    let ran = s.succeeds("perf-import perf.data | folded-export");
+    says(&ran.stderr, &["has changed since it was recorded"]);
+}
+
+#[test]
 fn a_package_of_split_dwarf_is_read() {
     let s = Scratch::new();
     s.ok(&format!("clang -g -O1 -gsplit-dwarf -c $FIXTURES/programs/inlined.c; cc inlined.o -o app; llvm-dwp -e app -o app.dwp; rm inlined.dwo; {RECORD} -N ./app"));

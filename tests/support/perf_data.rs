@@ -5,6 +5,7 @@ const SAMPLE_TYPE: u64 = 1 | 2 | 4 | 32 | 256;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 const USE_CLOCKID: u64 = 1 << 25;
 const MISC_USER: u16 = 2;
+const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const CONTEXT_USER: u64 = -512_i64 as u64;
 pub const PID: u32 = 4_100_007;
 
@@ -66,6 +67,25 @@ impl Recording {
             time,
             [self.pair(PID, PID), self.words(&[start, len, offset]), path].concat(),
         )
+    }
+
+    /// Maps a page of code, with a header which says that `identity` is a build id.
+    pub fn mmap_flagged_as_build_id(
+        &mut self,
+        start: u64,
+        offset: u64,
+        identity: [u64; 3],
+        path: &str,
+    ) -> &mut Self {
+        let mut path = path.as_bytes().to_vec();
+        path.resize((path.len() + 1).next_multiple_of(8), 0);
+        let (place, readable_code) = (self.words(&[start, 0x1000, offset]), self.pair(5, 2));
+        let body = [self.pair(PID, PID), place, self.words(&identity), readable_code, path];
+        let misc_at = self.bytes.len() + 4;
+        self.side_band(10, 1, body.concat());
+        let misc = self.number((MISC_USER | MISC_MMAP_BUILD_ID).into(), 2);
+        self.bytes[misc_at..misc_at + 2].copy_from_slice(&misc);
+        self
     }
 
     pub fn lost(&mut self, time: u64, count: u64) -> &mut Self {

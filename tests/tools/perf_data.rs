@@ -116,6 +116,30 @@ fn another_build_gives_no_names() {
 }
 
 #[test]
+fn an_inode_that_the_kernel_has_flagged_as_a_build_id_is_still_an_inode() {
+    let s = recordings();
+    let import = |identity: [u64; 3], flags: &str| {
+        let mut recording = Recording::new(Endian::Little);
+        let path = s.path("root/app");
+        recording.mmap_flagged_as_build_id(0x5000_1000, 0x1000, identity, path.to_str().unwrap());
+        s.write("r", &recording.sample(2, &[0x5000_1200]).bytes);
+        s.succeeds(&format!("perf-import {flags} r | {FOLDED}"))
+    };
+    let on_trust = import([0; 3], "--symfs /").stdout;
+    assert_ne!(on_trust, "[app] 1\n");
+    let inode = s.ok("stat -c %i root/app").trim().parse().unwrap();
+    // These are the major numbers of tmpfs, and of SCSI, virtio and NVMe disks.
+    for major in [0, 8, 254, 259] {
+        assert_eq!(import([major | 1 << 32, inode, 0], "").stdout, on_trust, "{major}");
+    }
+
+    // `perf inject` writes true build ids, here one of 20 bytes, though no event asked for them.
+    let other_build = import([0x1234_5678_0000_0014, u64::MAX, u64::MAX], "");
+    assert_eq!(other_build.stdout, "[app] 1\n");
+    says(&other_build.stderr, &["another build id"]);
+}
+
+#[test]
 fn records_are_put_in_order_of_time_in_either_byte_order() {
     for endian in [Endian::Little, Endian::Big] {
         let mut recording = Recording::new(endian);

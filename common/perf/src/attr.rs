@@ -47,6 +47,7 @@ pub mod flag {
     pub const PRECISE: [u64; 2] = [1 << 15, 1 << 16];
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
     pub const USE_CLOCKID: u64 = 1 << 25;
+    pub const BUILD_ID: u64 = 1 << 34;
 }
 
 const TYPE_HARDWARE: u32 = 0;

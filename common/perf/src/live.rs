@@ -32,7 +32,6 @@ const TASK: u64 = 1 << 13;
 const EXCLUDE_CALLCHAIN_KERNEL: u64 = 1 << 21;
 const MMAP2: u64 = 1 << 23;
 const COMM_EXEC: u64 = 1 << 24;
-const BUILD_ID: u64 = 1 << 34;
 
 /// The event of a thread that is on the CPU.
 pub fn running() -> EventId {
@@ -103,7 +102,7 @@ impl ClockEvent {
             flags |= DISABLED | ENABLE_ON_EXEC;
         }
         if self.identify == Identify::ByBuildId {
-            flags |= BUILD_ID;
+            flags |= flag::BUILD_ID;
         }
         // The kernel's walk along frame pointers goes on where a copy of the stack ends.
         let fields = field::IP | field::TID | field::TIME | field::CALLCHAIN;

@@ -1,6 +1,7 @@
 //! The records of the kernel that matter to a profile.
 #![allow(missing_docs, reason = "the fields are those of perf_event_open(2)")]
 
+use crate::attr::flag;
 use crate::cursor::Cursor;
 use crate::metadata::Metadata;
 use crate::sample::Sample;
@@ -119,6 +120,27 @@ pub enum FileIdentity {
     Inode { major: u32, minor: u32, inode: u64, generation: u64 },
 }
 
+impl FileIdentity {
+    /// Reads the 24 bytes of a mapping that hold either a build id or an inode.
+    ///
+    /// The header's flag alone does not say which. When one profiler asks for build ids, Linux
+    /// leaves the flag set in the records of the others that watch the process, over their inodes.
+    /// Nor do the events alone, since `perf inject` adds build ids that none of them asked for.
+    fn parse(metadata: &Metadata, header: Header, mut fields: Cursor<'_>) -> Option<Self> {
+        let build_id = fields.rest[4..].get(..fields.rest[0].into());
+        let (major, minor, inode, generation) =
+            (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
+        // The kernel keeps these three numbers in 12, 20 and 32 bits.
+        let can_be_inode = major < 1 << 12 && minor < 1 << 20 && generation < 1 << 32;
+        let was_asked_for = metadata.events.iter().any(|event| event.attr.is(flag::BUILD_ID));
+        if header.misc & MISC_MMAP_BUILD_ID == 0 || (can_be_inode && !was_asked_for) {
+            return Some(Self::Inode { major, minor, inode, generation });
+        }
+        let build_id = build_id.filter(|bytes| bytes.iter().any(|&byte| byte != 0));
+        Some(build_id.map_or(Self::Unknown, |bytes| Self::BuildId(profpipe_symbols::hex(bytes))))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protection {
     Code,
@@ -188,7 +210,7 @@ impl<'a> Record<'a> {
                 None => Self::UnknownSample,
             },
             kind::MMAP | kind::MMAP2 if !header.is_guests() => {
-                Self::Mmap(Mmap::parse(header, body)?)
+                Self::Mmap(Mmap::parse(metadata, header, body)?)
             }
             kind::COMM if is_variant => {
                 Self::Exec { task: Task::parse(&mut body)?, name: body.text() }
@@ -237,26 +259,14 @@ impl<'a> Record<'a> {
 }
 
 impl<'a> Mmap<'a> {
-    fn parse(header: Header, mut body: Cursor<'a>) -> Option<Self> {
+    fn parse(metadata: &Metadata, header: Header, mut body: Cursor<'a>) -> Option<Self> {
         let pid = Task::parse(&mut body)?.pid;
         let (start, len, offset) = (body.u64()?, body.u64()?, body.u64()?);
         let mode = if header.mode() == Mode::Kernel { Mode::Kernel } else { Mode::User };
         let mut identity = FileIdentity::Unknown;
         let mut is_code = header.misc & MISC_VARIANT == 0;
         if header.kind == kind::MMAP2 {
-            let mut id = body.part(24)?;
-            identity = if header.misc & MISC_MMAP_BUILD_ID != 0 {
-                match id.rest[4..].get(..id.rest[0].into()) {
-                    Some(bytes) if bytes.iter().any(|&byte| byte != 0) => {
-                        FileIdentity::BuildId(profpipe_symbols::hex(bytes))
-                    }
-                    _ => FileIdentity::Unknown,
-                }
-            } else {
-                let (major, minor, inode, generation) =
-                    (id.u32()?, id.u32()?, id.u64()?, id.u64()?);
-                FileIdentity::Inode { major, minor, inode, generation }
-            };
+            identity = FileIdentity::parse(metadata, header, body.part(24)?)?;
             let (protection, _flags) = (body.u32()?, body.u32()?);
             // Old kernels, and perf for the kernel's own code, leave the protection 0.
             is_code &= protection & PROT_EXEC != 0 || protection == 0;
