@@ -68,10 +68,11 @@ fn join_aliases(
 
 /// perf watches the very run that we sample, so that the two differ by chance alone. That may be by
 /// 3 points, or by 4 standard errors where a busy machine leaves ptrace few samples.
+/// The manual of native-sample says why perf needs `--buildid-mmap` for that.
 fn check_against_perf(s: &Scratch, name: &str, command: &str) {
     for (prefix, kernel) in circumstances(s) {
         s.ok(&format!(
-            "rm -f ours; perf record -q -N -o perf.data -e cpu-clock -g -F 4999 -- {prefix} ./native-sample --interval 250us -o ours -- {command} > printed
+            "rm -f ours; perf record -q -N --buildid-mmap -o perf.data -e cpu-clock -g -F 4999 -- {prefix} ./native-sample --interval 250us -o ours -- {command} > printed
             perf script --no-demangle --no-inline --comms {name} | perf-import -o theirs"
         ));
         let ((ours, our_count), (theirs, their_count)) =
