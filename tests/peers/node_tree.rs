@@ -66,7 +66,8 @@ fn every_thread_and_process_under_an_npm_script_is_recorded() {
 fn workers_that_start_together_are_all_recorded() {
     let program = "const { Worker, isMainThread } = require('worker_threads');
         if (isMainThread) setTimeout(() => { for (let i = 0; i < 32; i++) new Worker(__filename); }, 200);
-        else spin(30);";
+        else { spin(30); Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000); }";
+    // So many threads can keep a sampler from its core for all of the spin, but not for the wait.
     let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + program))]);
     // A checkpoint has to come while a worker's profiler is starting, which most runs bring about.
     for _ in 0..2 {
@@ -74,6 +75,19 @@ fn workers_that_start_together_are_all_recorded() {
         assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
         assert_eq!(s.top("pprof-top p --by label:tid").len(), 33);
     }
+}
+
+#[test]
+fn a_long_stretch_without_samples_is_noted() {
+    let stop = "require('child_process').execSync(`kill -STOP ${process.pid}; sleep 1; kill -CONT ${process.pid}`);";
+    let program = format!("{}spin(50); {stop} spin(50);", spinners(&["spin"]));
+    let s = Scratch::with(&[("a.js", &program)]);
+    let stderr = s.succeeds("v8-record -o p -- a.js").stderr;
+    let (_, longest) = stderr.split_once("in stretches of up to ").expect(&stderr);
+    assert!(longest.split_once("ms").unwrap().0.parse::<u32>().unwrap() >= 900, "{stderr}");
+    // At this interval, a second between two samples is no surprise.
+    let stderr = s.succeeds("v8-record --interval 100ms -o p -- a.js").stderr;
+    assert!(!stderr.contains("took no samples"), "{stderr}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use profpipe_v8::{CallFrames, Document, SelfTime};
 
 use crate::Args;
 use crate::plan::Measure;
+use crate::stalls::Stalls;
 
 const CPU_COLUMN: usize = 1;
 
@@ -25,6 +26,7 @@ pub struct Collector {
     sampled: (i64, i64),
     /// The time of the samples that were written, without `(idle)`.
     busy_nanos: i128,
+    stalls: Stalls,
 }
 
 /// The samples of one thread so far.
@@ -42,7 +44,8 @@ impl Collector {
         let frames =
             CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
         let keeps_idle = args.idle || measure != Measure::Cpu;
-        Ok(Self { import, frames, measure, keeps_idle, sampled: (0, 0), busy_nanos: 0 })
+        let stalls = Stalls::new(args.interval);
+        Ok(Self { import, frames, measure, keeps_idle, sampled: (0, 0), busy_nanos: 0, stalls })
     }
 
     pub fn header(&mut self) -> &mut Header {
@@ -66,6 +69,7 @@ impl Collector {
         if timeline.is_some() {
             document.0.start = start;
         }
+        self.stalls.add(&document.0.deltas);
         let (header, tree) = document.into_timed_tree(&mut self.import.profile, timeline)?;
         if header.sample_types.len() != self.header().sample_types.len() {
             return Err(profpipe_io::Error::new("V8 sent another kind of profile than was asked"));
@@ -115,6 +119,7 @@ impl Collector {
     pub fn finish(mut self) -> Result<()> {
         if self.measure == Measure::Cpu {
             self.header().period = self.sampled.1 / self.sampled.0.max(1);
+            self.stalls.report();
         }
         self.import.finish()
     }

@@ -14,8 +14,9 @@ mod launch;
 #[cfg(unix)]
 mod plan;
 #[cfg(unix)]
-#[cfg(unix)]
 mod records;
+#[cfg(unix)]
+mod stalls;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
