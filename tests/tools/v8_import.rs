@@ -47,6 +47,28 @@ fn a_sample_lasts_until_the_next_in_time() {
 }
 
 #[test]
+fn long_stretches_without_samples_are_noted_in_a_profile_and_in_a_trace() {
+    let noted = "V8 took no samples for 75% of the time, in stretches of up to 600ms";
+    // In microseconds: the profiler's start, one wait, and then 200 waits of a millisecond.
+    for (start, wait, is_noted) in
+        [(1000, 600_000, true), (1000, 400_000, false), (600_000, 1000, false)]
+    {
+        let deltas = format!(r#""timeDeltas":[{start},{wait}{}]"#, ",1000".repeat(200));
+        let samples = format!(r#""samples":[2{}]"#, ",2".repeat(201));
+        let chunk = profile(&format!(",{samples}"));
+        let trace = format!(
+            r#"[{{"name":"ProfileChunk","ph":"P","id":1,"pid":1,"tid":1,"ts":1,"args":{{"data":{{"cpuProfile":{chunk},{deltas}}}}}}}]"#
+        );
+        let s = Scratch::with(&[("p", &profile(&format!(",{samples},{deltas}"))), ("t", &trace)]);
+        for import in ["v8-import p", "trace-import t"] {
+            let stderr = s.succeeds(&format!("{import} -o out")).stderr;
+            let is_right = if is_noted { stderr.contains(noted) } else { stderr.is_empty() };
+            assert!(is_right, "{import}, {start}, {wait}: {stderr}");
+        }
+    }
+}
+
+#[test]
 fn times_that_go_far_back_are_sorted_too() {
     // The last sample is the earliest, so it lasts 500 us, and each of the others 1.
     let (samples, deltas) = ("2,".repeat(99), "1,".repeat(98));

@@ -12,7 +12,7 @@ use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::Import;
 use profpipe_io::{Format, Result};
-use profpipe_v8::{CallFrames, SelfTime};
+use profpipe_v8::{CallFrames, SelfTime, Stalls};
 
 use spans::Detail;
 use trace::Trace;
@@ -35,15 +35,17 @@ struct Args {
 fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let mut frames = CallFrames::new(SelfTime::ByFunction);
+    let mut stalls = Stalls::default();
     profpipe_json::each_document(args.inputs, Format::ChromeTrace, |json| {
         let mut trace = Trace::read(json, &mut frames, &mut import.profile)?;
         trace.report_bad_events()?;
         match (args.spans, trace.has_samples()) {
-            (false, true) => samples::write(trace, &mut import),
+            (false, true) => samples::write(trace, &mut import, &mut stalls),
             (false, false) => spans::write(trace, &mut import, Detail::Totals),
             (true, _) => spans::write(trace, &mut import, Detail::Durations),
         }
     })?;
+    stalls.report();
     import.finish()
 }
 

@@ -6,7 +6,7 @@ use profpipe_convert::{CallTree, Import};
 use profpipe_io::{Error, Result, note, plural, warn};
 use profpipe_json::Json;
 use profpipe_stream::Header;
-use profpipe_v8::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
+use profpipe_v8::{CpuProfile, Gaps, Stalls, charge_in_time_order, cpu_header};
 
 use crate::trace::{MICROS_TO_NANOS, Map, NameId, Names, ThreadKey, Trace};
 
@@ -138,7 +138,7 @@ impl SampleTable {
     }
 }
 
-pub fn write(trace: Trace, import: &mut Import) -> Result<()> {
+pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls) -> Result<()> {
     let Trace { file, names, mut recordings, table, spans, .. } = trace;
     drop(spans);
     let mut header = cpu_header();
@@ -180,6 +180,7 @@ pub fn write(trace: Trace, import: &mut Import) -> Result<()> {
     let mut gaps = Gaps::Counted(0);
     for (thread, profile) in profiles {
         let labels = names.thread(thread).labels(&mut import.profile);
+        stalls.add(&profile.deltas);
         profile.write(import, labels, &mut gaps)?;
     }
     if let Gaps::Counted(count @ 1..) = gaps {

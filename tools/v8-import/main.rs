@@ -9,7 +9,7 @@ use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::{CallTree, Import};
 use profpipe_io::{Error, Format, Result, note};
 use profpipe_stream::{Header, ValueType};
-use profpipe_v8::{CallFrames, Document, SelfTime, heap_header, live_heap_header};
+use profpipe_v8::{CallFrames, Document, SelfTime, Stalls, heap_header, live_heap_header};
 
 use objects::Estimator;
 
@@ -60,6 +60,7 @@ fn run(args: Args) -> Result<()> {
         false => (heap_header(), ValueType::new("alloc_objects", "count")),
     };
     let mut has_heap_profile = false;
+    let mut stalls = Stalls::default();
     profpipe_json::each_document(args.inputs, Format::V8Profile, |json| {
         let document = Document::read(json, &mut frames, &mut import.profile)?;
         let is_heap_profile = document.heap_samples().is_some();
@@ -69,6 +70,7 @@ fn run(args: Args) -> Result<()> {
                 Error::new("it is no heap profile").remedy("leave out --live and --objects")
             );
         }
+        stalls.add(&document.0.deltas);
         let (header, tree) = if args.objects {
             let header = Header::new([objects.clone(), bytes.sample_types[0].clone()]);
             (header, count_objects(document, args.sample_bytes)?)
@@ -87,6 +89,7 @@ fn run(args: Args) -> Result<()> {
     if args.objects {
         note("the counts are estimates, and rough for a function with few samples");
     }
+    stalls.report();
     import.finish()
 }
 

@@ -9,11 +9,10 @@ use profpipe_io::{Arrival, Input, Result, StreamOut};
 use profpipe_json::Json;
 use profpipe_process::nanos;
 use profpipe_stream::{Header, LocationId, Profile};
-use profpipe_v8::{CallFrames, Document, SelfTime};
+use profpipe_v8::{CallFrames, Document, SelfTime, Stalls};
 
 use crate::Args;
 use crate::plan::Measure;
-use crate::stalls::Stalls;
 
 const CPU_COLUMN: usize = 1;
 
@@ -44,7 +43,7 @@ impl Collector {
         let frames =
             CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
         let keeps_idle = args.idle || measure != Measure::Cpu;
-        let stalls = Stalls::new(args.interval);
+        let stalls = Stalls::with_interval(args.interval);
         Ok(Self { import, frames, measure, keeps_idle, sampled: (0, 0), busy_nanos: 0, stalls })
     }
 

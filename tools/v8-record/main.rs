@@ -15,8 +15,6 @@ mod launch;
 mod plan;
 #[cfg(unix)]
 mod records;
-#[cfg(unix)]
-mod stalls;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

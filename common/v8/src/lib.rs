@@ -8,6 +8,7 @@ mod frames;
 mod heap;
 mod nodes;
 mod series;
+mod stalls;
 
 pub use compat::*;
 pub use cpu::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
@@ -16,6 +17,7 @@ pub use document::{Document, heap_header, live_heap_header};
 pub use frames::{CallFrames, SelfTime, anonymous, position_of_anonymous, script_frame};
 pub use heap::HeapSample;
 pub use series::Series;
+pub use stalls::Stalls;
 
 /// A program for Node that runs the WebAssembly module named by its first argument. Save it as a
 /// `.cjs` file.
