@@ -108,6 +108,53 @@ fn threaded_cpp_has_heaptracks_peak_and_valgrinds_leaks_on_every_allocator() {
 }
 
 #[test]
+fn blocks_at_the_borders_of_gigabytes_are_lost_or_kept_like_any_other() {
+    let source = "#include <stdlib.h>
+        void *volatile sink;
+        __thread char *volatile vector[2], *volatile alone[2];
+        __attribute__((noipa)) void lose(void) { for (int i = 0; i < 30; i++) sink = malloc(100000000); sink = 0; }
+        int main(void) {
+            lose();
+            // These two look like the keys in jemalloc's cache, and are true pointers.
+            vector[0] = aligned_alloc(128 << 20, 5000), vector[1] = vector[0] + 5000;
+            alone[0] = aligned_alloc(128 << 20, 5000);
+        }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O2 a.c -o app");
+    for allocator in ALLOCATORS.into_iter().chain([""]) {
+        s.ok(&format!("LD_PRELOAD={allocator} native-alloc --leaks -o p ./app"));
+        assert_eq!(total(&s, "lost_space"), 3_000_000_000, "{allocator}");
+    }
+}
+
+/// Loses 200 large blocks and 1,000 small ones, in a forked child if it has an argument.
+const LOSES_BLOCKS: &str = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>
+    void *volatile sink;
+    __attribute__((noipa)) void lose(int count, int size) { while (count--) sink = malloc(size); sink = 0; }
+    int main(int argc, char **argv) {
+        if (argc > 1 && fork()) wait(NULL); else lose(200, 1000000), lose(1000, 64);
+    }";
+
+#[test]
+fn the_records_of_a_static_jemalloc_hide_no_leak() {
+    let s = Scratch::with(&[("a.c", &LOSES_BLOCKS)]);
+    s.ok("cc -O2 -pthread a.c -l:libjemalloc_pic.a -lm -ldl -o app");
+    assert_eq!(s.succeeds("native-alloc --leaks -o p ./app").stderr, "");
+    assert_eq!(total(&s, "lost_objects"), 1200);
+}
+
+#[test]
+fn a_forked_child_has_all_its_leaks_or_a_warning() {
+    let s = Scratch::with(&[("a.c", &LOSES_BLOCKS)]);
+    s.ok("cc -O2 a.c -o app");
+    let record = |allocator: &str| {
+        s.succeeds(&format!("LD_PRELOAD={allocator} native-alloc --leaks -o p ./app fork")).stderr
+    };
+    assert_eq!((record(""), total(&s, "lost_objects")), (String::new(), 1200));
+    says(&record("libjemalloc.so.2"), &["a forked child uses jemalloc"]);
+}
+
+#[test]
 fn the_allocators_own_entry_points_count_even_if_it_is_loaded_later() {
     let source = "#include <dlfcn.h>\n#include <stddef.h>
         void *volatile sink;

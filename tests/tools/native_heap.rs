@@ -142,6 +142,23 @@ fn a_block_that_another_thread_is_moving_still_holds_its_pointers() {
 }
 
 #[test]
+fn large_blocks_with_pointers_only_into_their_middle_are_noted() {
+    let source = "#include <stdlib.h>
+        char *volatile held[5];
+        __attribute__((noipa)) void hold(void) {
+            held[0] = (char *)malloc(3000000) + 2000000;
+            held[2] = malloc(4000000), held[1] = held[2] + 2000000;
+            held[3] = (char *)malloc(5000000) + 64;
+            held[4] = (char *)malloc(60000) + 30000;
+        }
+        int main(void) { hold(); }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    let ran = s.succeeds("cc -O2 a.c -o app; native-alloc --leaks -o p ./app");
+    says(&ran.stderr, &["3000000 more bytes are possibly lost, in 1 large block;"]);
+    s.ok("pprof-check --max-total 0 p");
+}
+
+#[test]
 fn a_forked_child_is_scanned_for_its_own_blocks() {
     let source = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>
         void *volatile *volatile table, *volatile sink;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use profpipe_io::note;
+use profpipe_heap::Allocations;
+use profpipe_io::{note, plural};
 
 use super::shared::{MAX_PROCESSES, Process, Shared, UNKNOWN_STACK, option};
 
@@ -26,6 +27,8 @@ pub struct Coverage {
     scanned: BTreeSet<u32>,
     /// The processes whose heap was replaced by `exec`.
     replaced: BTreeSet<u32>,
+    /// The large blocks with pointers only into their middle.
+    pub possibly_lost: Allocations,
     reasons: BTreeSet<String>,
 }
 
@@ -98,6 +101,12 @@ impl Coverage {
         let has_option = |option: u32| shared.options.load(Relaxed) & option != 0;
         if has_option(option::LEAKS) {
             self.account_for_unscanned(shared);
+        }
+        if let Allocations { objects: objects @ 1.., bytes } = self.possibly_lost {
+            note(format!(
+                "{bytes} more bytes are possibly lost, in {}; the only pointers lead into the middle, and may be stale",
+                plural(objects.cast_unsigned(), "large block")
+            ));
         }
         if shared.lacked_memory.load(Relaxed) {
             self.miss("there was no memory to remember some blocks, so their frees were missed");

@@ -14,6 +14,9 @@ use super::shared::{Signature, option};
 /// none of their code has run yet.
 const LOADER_BREAKPOINT: &str = "_dl_debug_state";
 
+/// The end of the name of the function through which jemalloc maps all its memory.
+const JEMALLOC_MAP: &str = "je_pages_map";
+
 /// What the user has asked for.
 #[derive(Clone, Default)]
 pub struct Wanted {
@@ -80,9 +83,10 @@ fn allocator_signature(name: &str) -> Option<Signature> {
 }
 
 impl ObjectKind {
-    /// The signature and the parameter of a function of the C library that does not allocate.
+    /// The signature and the parameter of a hooked function that does not allocate.
     fn event(self, name: &str) -> Option<(Signature, u64)> {
         Some(match (self, name) {
+            _ if name.ends_with(JEMALLOC_MAP) => (Signature::AllocatorMap, 0),
             (Self::Executable | Self::OtherLibrary, _) => return None,
             (_, "execve") => (Signature::Exec, 0),
             // `fexecve` has no path, and is named by none.
@@ -109,10 +113,10 @@ impl ObjectKind {
 
 impl Wanted {
     fn needs(&self, signature: Signature) -> bool {
-        use Signature::{BulkFree, Exit, Free, Map, Terminate, UsableSize, UserFree};
+        use Signature::{AllocatorMap, BulkFree, Exit, Free, Map, Terminate, UsableSize, UserFree};
         match signature {
             Free | UserFree | BulkFree => self.options & option::FOLLOW_FREES != 0,
-            Exit | Terminate | Map | UsableSize => self.options & option::LEAKS != 0,
+            Exit | Terminate | Map | AllocatorMap | UsableSize => self.options & option::LEAKS != 0,
             _ => true,
         }
     }
@@ -181,6 +185,11 @@ impl Hooks {
             }
         }
         hooks
+    }
+
+    pub fn has_jemalloc(&self) -> bool {
+        (self.entry_points.values())
+            .any(|entry| entry.name.ends_with("mallocx") || entry.name.ends_with(JEMALLOC_MAP))
     }
 
     /// The signature and the parameter of `symbol`, if the user has named it.

@@ -8,7 +8,7 @@ use profpipe_heap::Allocations;
 use profpipe_io::Error;
 
 use super::coverage::Coverage;
-use super::hooks::{ObjectKind, Wanted};
+use super::hooks::{Hooks, ObjectKind, Wanted};
 use super::memory::Memory;
 use super::patch::{Patcher, Prepared, Target};
 use super::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
@@ -147,11 +147,33 @@ impl State {
 
     fn scan(&mut self, shared: &Shared, thread_id: u32, process: u32, shadow: u64) {
         let Some(record) = shared.processes.get(process as usize) else { return };
-        if self.coverage.begin_scan(process)
-            && let Err(error) = leaks::scan(thread_id, record, shadow, &mut self.lost)
-        {
-            self.coverage.miss(format!("a process could not be scanned for leaks: {error}"));
+        if !self.coverage.begin_scan(process) {
+            return;
         }
+        match leaks::scan(thread_id, record, shadow, &mut self.lost) {
+            // The scan of a forked child starts from all of the allocator's memory, where jemalloc
+            // keeps the address of every large block and of many small ones.
+            Ok(kept)
+                if kept.count > 0
+                    && record.is_forked.load(Relaxed)
+                    && self.has_jemalloc(thread_id) =>
+            {
+                self.coverage.miss(
+                    "a forked child uses jemalloc, whose own records hide leaks there; run with the C library's malloc to find them",
+                );
+            }
+            Ok(kept) => self.coverage.possibly_lost += kept.possibly_lost,
+            Err(error) => {
+                self.coverage.miss(format!("a process could not be scanned for leaks: {error}"));
+            }
+        }
+    }
+
+    fn has_jemalloc(&mut self, thread_id: u32) -> bool {
+        let regions = maps::regions(thread_id);
+        let files = regions.iter().filter(|region| region.inode != 0 && region.is_executable);
+        let mut ids = files.map(|region| self.objects.intern(region));
+        ids.any(|id| self.patcher.hooks.get(&id).is_some_and(Hooks::has_jemalloc))
     }
 
     /// Notes which functions of `--alloc-fn` and `--free-fn` were not hooked, or not everywhere.

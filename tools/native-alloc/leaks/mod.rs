@@ -13,6 +13,7 @@
 
 mod blocks;
 mod roots;
+mod rtree;
 mod threads;
 
 use std::io;
@@ -33,6 +34,28 @@ use threads::{Stopped, Thread};
 const PIECE_BYTES: u64 = 16 << 10;
 const MAX_CACHED_PIECES: usize = (512 << 20) / PIECE_BYTES as usize;
 
+/// From this size on, a block is a likely target for a stale value.
+const LARGE_BLOCK_BYTES: u64 = 1 << 20;
+/// A pointer this near to the start of a block may only have skipped a header or been aligned.
+const HEAD_BYTES: u64 = 4096;
+
+/// The blocks of a process that are not lost.
+#[derive(Default)]
+pub struct Kept {
+    pub count: usize,
+    /// The large ones with pointers only into their middle.
+    pub possibly_lost: Allocations,
+}
+
+/// The best pointer to a block that has been found so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    None,
+    /// The block is large, and the pointer is beyond its head.
+    Interior,
+    Sure,
+}
+
 /// Adds the lost blocks of the process of `thread_id` to `lost`, by the ids of their stacks.
 /// `shadow` is the address of its table of shadow regions.
 pub fn scan(
@@ -40,7 +63,7 @@ pub fn scan(
     process: &Process,
     shadow: u64,
     lost: &mut HashMap<u32, Allocations>,
-) -> io::Result<()> {
+) -> io::Result<Kept> {
     let memory = Memory::open(thread_id)?;
     let stopped = Stopped::all_but(thread_id)?;
     let mut threads = stopped.threads();
@@ -48,7 +71,12 @@ pub fn scan(
     let regions = maps::regions_with_flags(thread_id)?;
     let blocks = Blocks::read(&memory, shadow);
 
-    let mut marker = Marker { marked: vec![false; blocks.len()], waiting: Vec::new(), blocks };
+    let mut marker = Marker {
+        marks: vec![Mark::None; blocks.len()],
+        waiting: Vec::new(),
+        allocator_memory: roots::allocator_memory(&regions),
+        blocks,
+    };
     for thread in &threads {
         marker.mark(&thread.registers, Holder::Program);
     }
@@ -64,11 +92,17 @@ pub fn scan(
     if maps::regions(thread_id).is_empty() {
         return Err(io::Error::other("it was killed during the scan"));
     }
-    for (block, _) in marker.blocks.all().zip(marker.marked).filter(|(_, marked)| !marked) {
-        let bytes = block.size().cast_signed();
-        *lost.entry(block.stack_id()).or_default() += Allocations { objects: 1, bytes };
+    let mut kept = Kept::default();
+    for (block, mark) in marker.blocks.all().zip(marker.marks) {
+        let one = Allocations { objects: 1, bytes: block.size().cast_signed() };
+        kept.count += usize::from(mark != Mark::None);
+        match mark {
+            Mark::None => *lost.entry(block.stack_id()).or_default() += one,
+            Mark::Interior => kept.possibly_lost += one,
+            Mark::Sure => {}
+        }
     }
-    Ok(())
+    Ok(kept)
 }
 
 /// The whole aligned words in a range.
@@ -79,21 +113,30 @@ fn aligned(range: Range<u64>) -> Range<u64> {
 
 struct Marker {
     blocks: Blocks,
-    marked: Vec<bool>,
+    marks: Vec<Mark>,
     /// The marked blocks whose contents have not been read yet.
     waiting: Vec<usize>,
+    allocator_memory: Vec<Range<u64>>,
 }
 
 impl Marker {
     fn mark(&mut self, words: &[u64], holder: Holder) {
-        for &word in words {
-            if let Some(index) = self.blocks.containing(word)
-                && !self.marked[index]
-                && !holder.means_next_chunk(word, self.blocks.range(index))
-            {
-                self.marked[index] = true;
+        for (place, &word) in words.iter().enumerate() {
+            let Some(index) = self.blocks.containing(word) else { continue };
+            if self.marks[index] == Mark::Sure {
+                continue;
+            }
+            let Range { start, end } = self.blocks.range(index);
+            let is_key = holder == Holder::Thread
+                && rtree::begins_with_key(&words[place..], &self.blocks, &self.allocator_memory);
+            if is_key || holder.means_next_chunk(word, start..end) {
+                continue;
+            }
+            if self.marks[index] == Mark::None {
                 self.waiting.push(index);
             }
+            let is_interior = end - start >= LARGE_BLOCK_BYTES && word - start > HEAD_BYTES;
+            self.marks[index] = if is_interior { Mark::Interior } else { Mark::Sure };
         }
     }
 

@@ -18,6 +18,8 @@ pub enum Holder {
     Program,
     /// The globals of glibc, among which are its allocator's.
     Glibc,
+    /// The region with a thread's own variables, among which are its allocator's.
+    Thread,
 }
 
 impl Holder {
@@ -37,6 +39,16 @@ pub struct Root {
     pub holder: Holder,
 }
 
+fn belongs_to_allocator(region: &Region, flags: &Flags) -> bool {
+    region.path.as_os_str() == "[heap]" || flags.has(Flags::RANDOM_READS)
+}
+
+/// The addresses that allocators have taken from the system.
+pub fn allocator_memory(regions: &[(Region, Flags)]) -> Vec<Range<u64>> {
+    let owned = regions.iter().filter(|(region, flags)| belongs_to_allocator(region, flags));
+    owned.map(|(region, _)| region.addresses.clone()).collect()
+}
+
 /// `is_forked` says that the allocator's memory also has blocks of the parent's. They are not
 /// listed, and may point to the child's blocks, so all of that memory counts.
 pub fn find(
@@ -48,7 +60,7 @@ pub fn find(
     let mut roots = Vec::new();
     for (index, (region, flags)) in regions.iter().enumerate() {
         let name = region.path.file_name().unwrap_or_default().to_string_lossy();
-        let is_allocators = name == "[heap]" || flags.has(Flags::RANDOM_READS);
+        let is_allocators = belongs_to_allocator(region, flags);
         let is_ours = name.starts_with("memfd:native-alloc") || flags.has(Flags::WIPE_ON_FORK);
         // A program may protect memory of its own after it has filled it.
         let may_have_pointers =
@@ -79,7 +91,13 @@ pub fn find(
             _ => start,
         };
         let is_glibc = name.starts_with("libc.so") || name.starts_with("libc-2.");
-        let holder = if is_glibc { Holder::Glibc } else { Holder::Program };
+        let has_thread_variables = control_block.is_some()
+            || threads.iter().any(|thread| region.addresses.contains(&thread.pointer));
+        let holder = match (is_glibc, has_thread_variables) {
+            (true, _) => Holder::Glibc,
+            (false, true) => Holder::Thread,
+            (false, false) => Holder::Program,
+        };
         roots.push(Root { range: start..end, holder });
     }
     roots

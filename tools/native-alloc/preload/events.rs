@@ -61,6 +61,16 @@ pub fn map(call: &mut PatchedCall) {
     }
 }
 
+/// jemalloc's `pages_map`. Its constructor calls it outside any entry point, where [`map`] cannot
+/// tell that an allocator is calling, and those pages later hold the addresses of blocks.
+pub fn allocator_map(call: &mut PatchedCall) {
+    let len = call.arguments()[1];
+    let address = call.run();
+    if address != 0 {
+        sys::exclude_from_roots(address, len);
+    }
+}
+
 /// `malloc_usable_size`, after which a program may keep pointers beyond the size that it asked for.
 pub fn usable_size(shared: &Shared, call: &mut PatchedCall) {
     if let Some(private) = process::private() {

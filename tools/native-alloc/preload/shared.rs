@@ -332,6 +332,7 @@ pub enum Signature {
     Exit,
     Terminate,
     Map,
+    AllocatorMap,
     UsableSize,
     LibrariesChanged,
 }

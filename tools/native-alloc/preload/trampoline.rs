@@ -47,6 +47,7 @@ pub extern "C" fn handle(call: &mut PatchedCall) {
         Signature::Terminate => events::terminate(shared, call),
         Signature::LibrariesChanged => events::libraries_changed(shared, call),
         Signature::Map => events::map(call),
+        Signature::AllocatorMap => events::allocator_map(call),
         Signature::UsableSize => events::usable_size(shared, call),
         Signature::BulkFree => {
             shared.freed_in_bulk.store(true, Relaxed);
