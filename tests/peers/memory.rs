@@ -144,6 +144,24 @@ fn the_records_of_a_static_jemalloc_hide_no_leak() {
 }
 
 #[test]
+fn the_records_of_a_stripped_shared_jemalloc_hide_no_leak() {
+    let s = Scratch::with(&[("a.c", &LOSES_BLOCKS)]);
+    // Without the C++ library, nothing allocates before jemalloc's constructor runs.
+    s.ok("cc -shared -s -pthread -Wl,-u,malloc -l:libjemalloc_pic.a -lm -ldl -o libjemalloc.so.2");
+    s.ok("cc -O2 a.c -o app");
+    let ran = s.succeeds("LD_PRELOAD=./libjemalloc.so.2 native-alloc --leaks -o p ./app");
+    assert_eq!((ran.stderr, total(&s, "lost_objects")), (String::new(), 1200));
+}
+
+#[test]
+fn a_stripped_static_jemalloc_gets_a_warning() {
+    let s = Scratch::with(&[("a.c", &LOSES_BLOCKS)]);
+    s.ok("cc -O2 -s -pthread a.c -l:libjemalloc_pic.a -lm -ldl -o app");
+    let ran = s.succeeds("native-alloc --leaks -o p ./app");
+    says(&ran.stderr, &["jemalloc is linked in without its symbols"]);
+}
+
+#[test]
 fn a_forked_child_has_all_its_leaks_or_a_warning() {
     let s = Scratch::with(&[("a.c", &LOSES_BLOCKS)]);
     s.ok("cc -O2 a.c -o app");

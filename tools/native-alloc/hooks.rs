@@ -1,6 +1,7 @@
 //! Chooses the functions of an executable or a library that are hooked by patching.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use object::{Object, ObjectSymbol, SymbolKind};
 use profpipe_analysis::allocators::{self, native_entry_point, native_family};
@@ -8,14 +9,12 @@ use profpipe_demangle::{Demangler, Signatures};
 use profpipe_heap::FunctionArg;
 use profpipe_symbols::Binary;
 
+use super::jemalloc::{self, Jemalloc};
 use super::shared::{Signature, option};
 
 /// An empty function that the loader calls for debuggers, whenever it has mapped new libraries and
 /// none of their code has run yet.
 const LOADER_BREAKPOINT: &str = "_dl_debug_state";
-
-/// The end of the name of the function through which jemalloc maps all its memory.
-const JEMALLOC_MAP: &str = "je_pages_map";
 
 /// What the user has asked for.
 #[derive(Clone, Default)]
@@ -53,6 +52,8 @@ pub struct Hooks {
     pub found: BTreeSet<usize>,
     /// The compiler's copies of those functions, whose parameters may differ.
     pub copies: Vec<String>,
+    /// It is only looked for with `--leaks`.
+    pub jemalloc: Option<Jemalloc>,
 }
 
 /// Splits `mi_malloc` into `mi_` and `malloc`.
@@ -86,7 +87,7 @@ impl ObjectKind {
     /// The signature and the parameter of a hooked function that does not allocate.
     fn event(self, name: &str) -> Option<(Signature, u64)> {
         Some(match (self, name) {
-            _ if name.ends_with(JEMALLOC_MAP) => (Signature::AllocatorMap, 0),
+            _ if name.ends_with(jemalloc::MAP_FUNCTION) => (Signature::AllocatorMap, 0),
             (Self::Executable | Self::OtherLibrary, _) => return None,
             (_, "execve") => (Signature::Exec, 0),
             // `fexecve` has no path, and is named by none.
@@ -140,7 +141,7 @@ impl Wanted {
 }
 
 impl Hooks {
-    pub fn find(binary: &Binary, is_executable: bool, wanted: &Wanted) -> Self {
+    pub fn find(path: &Path, binary: &Binary, is_executable: bool, wanted: &Wanted) -> Self {
         let file = binary.parsed();
         let functions: Vec<(&str, u64, u64)> = (file.symbols().chain(file.dynamic_symbols()))
             .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
@@ -167,7 +168,7 @@ impl Hooks {
         };
 
         let (entry_points, found, copies) = Default::default();
-        let mut hooks = Self { kind, entry_points, found, copies };
+        let mut hooks = Self { kind, entry_points, found, copies, jemalloc: None };
         for &(name, address, size) in &functions {
             let role = hooks.named_role(name, wanted).or_else(|| kind.event(name)).or_else(|| {
                 let signature = is_allocators(name).then(|| allocator_signature(name))??;
@@ -184,12 +185,10 @@ impl Hooks {
                 entry.bytes_to_next_function = entry.bytes_to_next_function.min(next - address);
             }
         }
+        if wanted.needs(Signature::AllocatorMap) {
+            hooks.jemalloc = Jemalloc::find(path, binary, &hooks);
+        }
         hooks
-    }
-
-    pub fn has_jemalloc(&self) -> bool {
-        (self.entry_points.values())
-            .any(|entry| entry.name.ends_with("mallocx") || entry.name.ends_with(JEMALLOC_MAP))
     }
 
     /// The signature and the parameter of `symbol`, if the user has named it.

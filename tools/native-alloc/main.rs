@@ -19,6 +19,7 @@ mod linux {
     pub mod counts;
     pub mod coverage;
     pub mod hooks;
+    pub mod jemalloc;
     pub mod leaks;
     #[cfg_attr(target_arch = "x86_64", path = "machine/x86_64.rs")]
     #[cfg_attr(target_arch = "aarch64", path = "machine/aarch64.rs")]

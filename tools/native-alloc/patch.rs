@@ -12,6 +12,7 @@
 //!                                             jmp ...the rest...
 //! ```
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -19,6 +20,7 @@ use foldhash::HashMap;
 use profpipe_symbols::Binary;
 
 use super::hooks::{Hooks, ObjectKind, Wanted};
+use super::jemalloc::Jemalloc;
 use super::machine::{MAX_STUB_DISTANCE, PADDING, relocate, stub_header};
 use super::maps::{self, Region};
 use super::memory::{Memory, WORD_BYTES};
@@ -38,6 +40,8 @@ pub struct Target {
     /// `None` if there is no free memory near it.
     stub_area: Option<u64>,
     trampoline: u64,
+    /// The addresses of its code, if all of that is jemalloc's.
+    jemalloc_code: Option<Range<u64>>,
 }
 
 /// Prepares the patches for each process.
@@ -105,12 +109,10 @@ impl Patcher {
         let (mut targets, mut taken) = (Vec::new(), Vec::new());
         for first in regions.iter().filter(|region| region.inode != 0 && region.offset == 0) {
             let has_code = |region: &Region| region.is_executable && region.inode == first.inode;
-            if !regions.iter().any(has_code) {
-                continue;
-            }
+            let Some(code) = regions.iter().find(|region| has_code(region)) else { continue };
             let id = objects.intern(first);
             let (_, Some(binary)) = objects.get(id) else { continue };
-            let find = || Hooks::find(binary, first.path == executable, &self.wanted);
+            let find = || Hooks::find(&first.path, binary, first.path == executable, &self.wanted);
             let hooks = self.hooks.entry(id).or_insert_with(find);
             if hooks.entry_points.is_empty() {
                 continue;
@@ -122,7 +124,17 @@ impl Patcher {
             let stub_area = find_stub_area(regions, first.addresses.start, &taken);
             taken.extend(stub_area);
             let (path, kind) = (first.path.clone(), hooks.kind);
-            targets.push(Target { id, path, kind, load_bias, stub_area, trampoline });
+            let jemalloc_code =
+                (hooks.jemalloc == Some(Jemalloc::Library)).then(|| code.addresses.clone());
+            targets.push(Target {
+                id,
+                path,
+                kind,
+                load_bias,
+                stub_area,
+                trampoline,
+                jemalloc_code,
+            });
         }
         targets
     }
@@ -169,6 +181,7 @@ impl Patcher {
             place.stub.store(stub, Relaxed);
             place.expected.store(expected, Relaxed);
         }
+        reply.jemalloc_code.set(target.jemalloc_code.clone().unwrap_or_default());
         Ok(Prepared { stub_area, left_out })
     }
 }

@@ -8,7 +8,8 @@ use profpipe_heap::Allocations;
 use profpipe_io::Error;
 
 use super::coverage::Coverage;
-use super::hooks::{Hooks, ObjectKind, Wanted};
+use super::hooks::{ObjectKind, Wanted};
+use super::jemalloc::Jemalloc;
 use super::memory::Memory;
 use super::patch::{Patcher, Prepared, Target};
 use super::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
@@ -150,30 +151,35 @@ impl State {
         if !self.coverage.begin_scan(process) {
             return;
         }
-        match leaks::scan(thread_id, record, shadow, &mut self.lost) {
-            // The scan of a forked child starts from all of the allocator's memory, where jemalloc
-            // keeps the address of every large block and of many small ones.
-            Ok(kept)
-                if kept.count > 0
-                    && record.is_forked.load(Relaxed)
-                    && self.has_jemalloc(thread_id) =>
-            {
-                self.coverage.miss(
-                    "a forked child uses jemalloc, whose own records hide leaks there; run with the C library's malloc to find them",
-                );
-            }
-            Ok(kept) => self.coverage.possibly_lost += kept.possibly_lost,
+        let kept = match leaks::scan(thread_id, record, shadow, &mut self.lost) {
+            Ok(kept) => kept,
             Err(error) => {
-                self.coverage.miss(format!("a process could not be scanned for leaks: {error}"));
+                let reason = format!("a process could not be scanned for leaks: {error}");
+                return self.coverage.miss(reason);
             }
+        };
+        let jemallocs = if kept.count > 0 { self.jemallocs(thread_id) } else { Vec::new() };
+        // The scan of a forked child starts from all of the allocator's memory, where jemalloc
+        // keeps the address of every large block and of many small ones.
+        if !jemallocs.is_empty() && record.is_forked.load(Relaxed) {
+            return self.coverage.miss(
+                "a forked child uses jemalloc, whose own records hide leaks there; run with the C library's malloc to find them",
+            );
         }
+        if jemallocs.contains(&Jemalloc::Stripped) {
+            self.coverage.miss(
+                "jemalloc is linked in without its symbols, so its own records may hide leaks; run a build that is not stripped",
+            );
+        }
+        self.coverage.possibly_lost += kept.possibly_lost;
     }
 
-    fn has_jemalloc(&mut self, thread_id: u32) -> bool {
+    /// The copies of jemalloc in the process of a thread.
+    fn jemallocs(&mut self, thread_id: u32) -> Vec<Jemalloc> {
         let regions = maps::regions(thread_id);
         let files = regions.iter().filter(|region| region.inode != 0 && region.is_executable);
-        let mut ids = files.map(|region| self.objects.intern(region));
-        ids.any(|id| self.patcher.hooks.get(&id).is_some_and(Hooks::has_jemalloc))
+        let ids = files.map(|region| self.objects.intern(region));
+        ids.filter_map(|id| self.patcher.hooks.get(&id)?.jemalloc).collect()
     }
 
     /// Notes which functions of `--alloc-fn` and `--free-fn` were not hooked, or not everywhere.

@@ -1,10 +1,14 @@
 //! The hooked functions that do not allocate, but that the recorder has to know of.
 
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::machine::PatchedCall;
-use crate::shared::{Request, Shared};
-use crate::{live, moves, process, rpc, sys, thread, track};
+use crate::shared::{AddressRange, Request, Shared};
+use crate::{live, machine, moves, process, rpc, sys, thread, track};
+
+/// The code of a shared jemalloc that has no symbol for [`allocator_map`] to be hooked by.
+pub static JEMALLOC_CODE: AddressRange = AddressRange(AtomicU64::new(0), AtomicU64::new(0));
 
 /// `execve` and the like. If the new program does not load this library, the recorder notices that
 /// no `Register` follows. This may run in the child of a `vfork`, so it changes no state here.
@@ -56,7 +60,9 @@ pub fn map(call: &mut PatchedCall) {
     const MAP_FAILED: u64 = u64::MAX;
     let len = call.arguments()[1];
     let address = call.run();
-    if address != MAP_FAILED && track::is_nested(thread::current(), call.frame()) {
+    let is_allocators = track::is_nested(thread::current(), call.frame())
+        || JEMALLOC_CODE.get().contains(&machine::unsigned(call.frame.return_address));
+    if address != MAP_FAILED && is_allocators {
         sys::exclude_from_roots(address, len);
     }
 }

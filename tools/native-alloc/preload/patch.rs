@@ -14,7 +14,7 @@ use crate::sys::{
     self, EEXIST, EINVAL, ENOEXEC, Errno, MAP_FIXED_NOREPLACE, MAP_PRIVATE_ZEROS, NO_FILE,
     PAGE_BYTES, PROT_ALL, PROT_READ_EXEC, PROT_READ_WRITE, Syscall, syscall,
 };
-use crate::{interpose, machine};
+use crate::{events, interpose, machine};
 
 /// Applies the patches in the reply to `GetPatches`, unless `stub_area` is 0.
 pub fn apply(stub_area: u64, reply: &RpcSlot) -> Result<(), Errno> {
@@ -26,6 +26,9 @@ pub fn apply(stub_area: u64, reply: &RpcSlot) -> Result<(), Errno> {
         return Err(ENOEXEC);
     }
     map_stubs(stub_area, reply)?;
+    if !reply.jemalloc_code.get().is_empty() {
+        events::JEMALLOC_CODE.set(reply.jemalloc_code.get());
+    }
     for patch in patches() {
         let (entry_point, stub) = (patch.entry_point.load(Relaxed), patch.stub.load(Relaxed));
         // SAFETY: this runs in our constructor, or before any code of a new library, so no thread is

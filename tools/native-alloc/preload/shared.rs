@@ -29,6 +29,7 @@ mod rule;
 #[path = "shared/shadow.rs"]
 pub mod shadow;
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
@@ -283,6 +284,23 @@ pub struct RpcSlot {
     pub patches: [Patch; MAX_PATCHES],
     /// In the reply to `GetPatches`: the machine code that those jumps lead to.
     pub stubs: [AtomicU8; STUB_AREA_BYTES],
+    /// In the reply to `GetPatches`: the object's code if all of that is jemalloc's, and else empty.
+    pub jemalloc_code: AddressRange,
+}
+
+/// A range of addresses that is set before another thread has a use for it.
+#[repr(C)]
+pub struct AddressRange(pub AtomicU64, pub AtomicU64);
+
+impl AddressRange {
+    pub fn get(&self) -> Range<u64> {
+        self.0.load(Relaxed)..self.1.load(Relaxed)
+    }
+
+    pub fn set(&self, range: Range<u64>) {
+        self.0.store(range.start, Relaxed);
+        self.1.store(range.end, Relaxed);
+    }
 }
 
 /// A jump to write, from one address to another.

@@ -1,0 +1,46 @@
+//! Recognizes jemalloc, whose own records hold the addresses of blocks and so can hide leaks.
+//!
+//! Its constructor maps the memory for those records outside any entry point. The scan can leave
+//! that memory out only if it is known which code is jemalloc's.
+
+use std::path::Path;
+
+use memchr::memmem;
+use object::{Object, ObjectSection};
+use profpipe_symbols::Binary;
+
+use super::hooks::Hooks;
+
+/// The end of the name of the function through which jemalloc maps all its memory.
+pub const MAP_FUNCTION: &str = "je_pages_map";
+
+/// The form in which an executable or a library contains jemalloc.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Jemalloc {
+    /// The library is nothing else, so all that its code maps is jemalloc's.
+    Library,
+    /// It is linked with other code, and [`MAP_FUNCTION`] is hooked.
+    WithSymbols,
+    /// It is linked with other code, and cannot be told from that.
+    Stripped,
+}
+
+impl Jemalloc {
+    pub fn find(path: &Path, binary: &Binary, hooks: &Hooks) -> Option<Self> {
+        let is_hooked = |end: &str| hooks.entry_points.values().any(|it| it.name.ends_with(end));
+        // A stripped executable exports only the functions that the C library has too.
+        let has_its_messages = || {
+            let file = binary.parsed();
+            let data = file.section_by_name(".rodata").and_then(|section| section.data().ok());
+            data.is_some_and(|data| memmem::find(data, b"<jemalloc>: ").is_some())
+        };
+        if is_hooked(MAP_FUNCTION) {
+            Some(Self::WithSymbols)
+        } else if is_hooked("mallocx") || (is_hooked("malloc") && has_its_messages()) {
+            let is_library = path.file_name()?.to_string_lossy().starts_with("libjemalloc");
+            Some(if is_library { Self::Library } else { Self::Stripped })
+        } else {
+            None
+        }
+    }
+}
