@@ -1,10 +1,18 @@
 # The dependencies are built once, with optimization, for the tools, the tests and the benchmarks.
 CARGO ?= cargo
+LOCKED ?= --locked
 PREFIX ?= $(HOME)/.local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BIN := $(TARGET)/release
 # `make WASM=no` leaves out the tools that need wasmtime, which is most of the time of a first build.
-FEATURES := $(if $(filter no,$(WASM)),--no-default-features -p profpipe)
+FEATURES := $(if $(filter no,$(WASM)),--no-default-features)
+TOOLS_BUILD := --release $(LOCKED) $(FEATURES) -p profpipe
+# The tools' package is named too, so that the dependencies have the same features and are built once.
+TESTS := $(TOOLS_BUILD) -p profpipe-tests
+EVERYTHING := --release $(LOCKED) $(FEATURES) --workspace $(if $(FEATURES),--exclude profpipe-wasm)
+CRATES := profpipe profpipe-tests $(addprefix profpipe-,$(notdir $(patsubst %/Cargo.toml,%,$(wildcard common/*/Cargo.toml common/*/*/Cargo.toml))))
+QUICK_SETTINGS := opt-level=0 incremental=true codegen-units=256 debug-assertions=true overflow-checks=true
+QUICK_BIN := $(TARGET)/quick/release
 TOOLS := $(filter-out $(if $(FEATURES),wasm-%),$(notdir $(wildcard tools/*)))
 PRELOAD := tools/native-alloc/preload/lib.rs
 SCRIPTS := .ci/run fixtures/moonbit/moon .ci/licences $(wildcard tests/*.sh tests/*/*.sh)
@@ -12,10 +20,10 @@ export PATH := $(BIN):$(PATH)
 SHELL := bash
 .SHELLFLAGS := -eo pipefail -c
 
-.PHONY: build demo test test-compat test-peers test-moonbit test-aarch64 test-spark fuzz lint man bench install uninstall dist need-data
+.PHONY: build demo quick quick-build quick-unit quick-peers check test test-slow test-peers test-moonbit test-aarch64 test-spark fuzz lint man bench install uninstall dist need-data
 
 build:
-	$(CARGO) build --release --locked $(FEATURES)
+	$(CARGO) build $(TOOLS_BUILD)
 
 # Only three tools, and without optimization, so that a first run takes about a minute.
 demo: PATH := $(TARGET)/demo:$(PATH)
@@ -24,30 +32,59 @@ demo:
 	    --bin perf-import --bin demangle --bin pprof-top
 	perf-import fixtures/perf/json.perf.gz | demangle | pprof-top -n 10
 
-# Our own crates are tested with overflow checks. The dependencies are those of `make build`.
-test test-peers test-moonbit test-aarch64 test-compat: export CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS = true
+test test-slow test-peers test-moonbit test-spark bench: export PROFPIPE_TEST_BIN = $(BIN)
 
-test:
-	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
+# The tool tests run the binaries that users get. Unit tests have the checks of the quick build.
+test: build quick-unit
+	$(CARGO) test $(TESTS) --test tools
 
-test-compat: build
-	CARGO="$(CARGO)" tests/compat/run.sh $(BIN)
+test-slow: build
+	$(CARGO) test $(TESTS) --test slow -- $(ONLY)
 
-test-peers: need-data
-	tests/install-peers.sh go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig
-	$(CARGO) test --release --locked --test peers -- --show-output
+PEERS := go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig
+test-peers: need-data build
+	tests/install-peers.sh $(PEERS)
+	$(CARGO) test $(TESTS) --test peers -- --show-output $(ONLY)
 
-test-moonbit: need-data
+# The quick build has our own crates unoptimized, incremental, and with overflow checks and debug
+# assertions. It shares the optimized dependencies of `make build`, but has its own folder of tools.
+QUICK_CARGO = CARGO_BUILD_BUILD_DIR=$(TARGET) CARGO_TARGET_DIR=$(TARGET)/quick $(CARGO) --config $(TARGET)/quick.toml
+quick quick-peers: export PROFPIPE_TEST_BIN = $(QUICK_BIN)
+
+quick-build quick-unit check: $(TARGET)/quick.toml
+
+$(TARGET)/quick.toml: Makefile Cargo.toml
+	@mkdir -p $(@D)
+	@for crate in $(CRATES); do printf '%s\n' "[profile.release.package.$$crate]" $(QUICK_SETTINGS); done > $@
+
+quick-build:
+	$(QUICK_CARGO) build $(TOOLS_BUILD)
+
+# `make quick ONLY=pprof-top` runs the tool tests with that word in their name.
+quick: quick-build
+	$(QUICK_CARGO) test $(TESTS) --test tools -- $(subst -,_,$(ONLY))
+
+quick-unit:
+	$(QUICK_CARGO) test $(EVERYTHING) --lib --bins -- $(subst -,_,$(ONLY))
+
+quick-peers: need-data quick-build
+	tests/install-peers.sh $(PEERS)
+	$(QUICK_CARGO) test $(TESTS) --test peers -- $(subst -,_,$(ONLY))
+
+check:
+	$(CARGO) clippy --config $(TARGET)/quick.toml $(EVERYTHING) --all-targets -- -D warnings
+
+test-moonbit: need-data build
 	tests/install-peers.sh moonc
-	$(CARGO) test --release --locked --test moonbit -- --test-threads 1
+	$(CARGO) test $(TESTS) --test moonbit -- --test-threads 1
 
 test-aarch64:
 	tests/aarch64/install.sh $(TARGET)/aarch64
 	tests/aarch64/run.sh $(TARGET)/aarch64
 
-test-spark:
+test-spark: build
 	tests/install-peers.sh spark-submit
-	$(CARGO) test --release --locked --test spark
+	$(CARGO) test $(TESTS) --test spark
 
 # Each target runs for this long. `make fuzz ONLY=trace` runs one.
 FUZZ_SECONDS ?= 120
@@ -55,17 +92,16 @@ fuzz:
 	tests/fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
-bench: need-data
+bench: need-data build
 	tests/install-peers.sh go pprof inferno-collapse-perf moon-pprof node playwright-core v8-heap-parser
-	$(CARGO) bench --locked --bench bench -- $(ONLY)
+	$(CARGO) bench $(filter-out --release,$(TESTS)) --bench bench -- $(ONLY)
 
 need-data:
 	@test -d "$(PROFPIPE_DATA)" || { echo "set PROFPIPE_DATA to the data folder" >&2; exit 2; }
 
 # The release profile lets the checks share macros, build scripts and compiled C with `make build`.
-lint:
+lint: check
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --release --locked --workspace --all-targets --test peers --test moonbit --test spark -- -D warnings
 	$(CARGO) check --release --locked --no-default-features -p profpipe
 	rustfmt --edition 2024 --check $(PRELOAD)
 	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
@@ -74,20 +110,20 @@ lint:
 	tests/install-peers.sh oxlint tsc
 	target/peers/bin/oxlint --deny-warnings common fixtures tools tests
 	target/peers/bin/tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2022 --module node16 \
-	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*.cjs common/wasm/src/*/*.cjs tools/*/*.cjs tools/*/*/*.cjs tools/*/*.js)
+	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*/*.cjs common/record/wasm/src/*/*.cjs tools/*/*.cjs tools/*/*/*.cjs tools/*/*.js)
 	mandoc -Tlint -Werror man/*.[157]
 
 # Brings each tool's synopsis and options up to date in its Markdown, and then writes all roff pages.
 # A page that has not changed is not touched, since its tool would be built again.
-man: build
-	$(CARGO) build --release --locked $(FEATURES) --example to-roff
+man: quick-build
+	$(QUICK_CARGO) build $(TESTS) --example to-roff
 	@for tool in $(TOOLS); do \
-	    $$tool --generate markdown > $(BIN)/page.md; \
-	    cmp -s $(BIN)/page.md man/$$tool.md || cp $(BIN)/page.md man/$$tool.md; \
+	    $(QUICK_BIN)/$$tool --generate markdown > $(QUICK_BIN)/page.md; \
+	    cmp -s $(QUICK_BIN)/page.md man/$$tool.md || cp $(QUICK_BIN)/page.md man/$$tool.md; \
 	done
 	@for page in man/*.md; do \
 	    section=$$(sed -n '1s/.*(\(.\))$$/\1/p' $$page); \
-	    $(BIN)/examples/to-roff < $$page > $${page%.md}.$$section; \
+	    $(QUICK_BIN)/examples/to-roff < $$page > $${page%.md}.$$section; \
 	done
 
 ROOT = $(DESTDIR)$(PREFIX)

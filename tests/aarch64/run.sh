@@ -16,8 +16,10 @@ mapfile -t left_out < <(sed -n 's/^left-out //p' tests/aarch64/special-tests.txt
 
 # Prints the path of the tests' executable.
 build() {
-    RUSTC=$work/rust/rustc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
-        cargo test --release --locked --target $target --target-dir "$work/build" --test tools --no-run \
+    local flags=(--release --locked --target "$target" --target-dir "$work/build" -p profpipe)
+    export RUSTC=$work/rust/rustc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+    cargo build "${flags[@]}" >&2
+    cargo test "${flags[@]}" -p profpipe-tests --test tools --no-run \
         --message-format json-render-diagnostics | jq -r 'select(.profile.test and .executable).executable'
 }
 
@@ -57,7 +59,7 @@ system() {
     ln "$tests" "$disk$tests"
     cat >"$disk/init" <<END
 #!/bin/bash
-export PATH=/usr/bin:/usr/sbin HOME=/root
+export PATH=/usr/bin:/usr/sbin HOME=/root PROFPIPE_TEST_BIN="$bin"
 mount() { busybox mount "\$@"; }
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 mkdir -p /dev/pts /dev/shm; mount -t devpts devpts /dev/pts; mount -t tmpfs shm /dev/shm

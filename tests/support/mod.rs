@@ -14,7 +14,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Flags of the C compiler that change what a frame holds. With the last for aarch64, return
 /// addresses are signed.
@@ -24,10 +24,11 @@ pub const FRAME_LAYOUTS: &[&str] = if cfg!(target_arch = "aarch64") {
     &["-fomit-frame-pointer", "-fno-omit-frame-pointer"]
 };
 
-/// The folder of the tools. Under an emulator, `PROFPIPE_TEST_BIN` names one of scripts that start them.
+/// The folder of the tools, or under an emulator of scripts that start them.
 pub fn bin_dir() -> PathBuf {
-    let built = Path::new(env!("CARGO_BIN_EXE_pprof-top")).parent().unwrap();
-    std::env::var_os("PROFPIPE_TEST_BIN").map_or(built.to_owned(), PathBuf::from)
+    std::env::var_os("PROFPIPE_TEST_BIN")
+        .expect("run the tests through make, which builds the tools")
+        .into()
 }
 
 /// The folder of reference data. Tests that need it fail without it.

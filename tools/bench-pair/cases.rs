@@ -6,6 +6,24 @@ use clap::{ArgMatches, Command, FromArgMatches, ValueHint};
 use profpipe_bench::{Case, Difference, Invocation};
 use profpipe_io::{Error, Result};
 
+/// The values of `--allow-different-output`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DifferenceFlag {
+    /// Between the sides, but not between the repetitions of one
+    Sides,
+    /// In every run
+    Any,
+}
+
+impl From<DifferenceFlag> for Difference {
+    fn from(flag: DifferenceFlag) -> Self {
+        match flag {
+            DifferenceFlag::Sides => Self::Sides,
+            DifferenceFlag::Any => Self::Any,
+        }
+    }
+}
+
 #[derive(clap::Args)]
 struct Flags {
     /// A command to time alone
@@ -40,7 +58,7 @@ struct Flags {
     exit_status: Vec<u8>,
     /// Count runs whose outputs differ
     #[arg(long, value_name = "WHERE", value_enum, num_args = 0..=1, require_equals = true, default_missing_value = "any")]
-    allow_different_output: Option<Difference>,
+    allow_different_output: Option<DifferenceFlag>,
     /// Count no run that writes to standard error
     #[arg(long)]
     quiet_stderr: bool,
@@ -127,7 +145,7 @@ impl Cases {
                 inputs: self.all(number, "input", &flags.input),
                 output_files: self.all(number, "output_file", &flags.output_file),
                 exit_status: self.one(number, "exit_status", &flags.exit_status)?.unwrap_or(0),
-                allowed: flags.allow_different_output,
+                allowed: flags.allow_different_output.map(Difference::from),
                 quiet_stderr: flags.quiet_stderr,
             };
             Ok((case, self.version_commands(number)?))

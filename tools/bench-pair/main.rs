@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_bench::{GateFlags, Judgement, Method, Results, RunStatus, Session};
-use profpipe_cli::{self as cli, Layout, OutputPath};
+use profpipe_bench::{Judgement, Results, RunStatus, Session};
+use profpipe_cli::{self as cli, BenchFlags, Layout, OutputPath};
 use profpipe_io::{Error, Output, Result, Status, despite_closed_pipe};
 
 use cases::Cases;
@@ -23,9 +23,7 @@ struct Args {
     #[command(flatten)]
     cases: Cases,
     #[command(flatten)]
-    method: Method,
-    #[command(flatten)]
-    gate: GateFlags,
+    bench: BenchFlags,
     /// Run nothing, and report on the results that --json saved in FILE
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["base", "new", "command"])]
     load: Option<PathBuf>,
@@ -59,9 +57,9 @@ fn run(args: Args) -> Result<Status> {
         out.finish()
     };
     if let Some(path) = args.load {
-        let (results, versions) = Results::load_with_versions(&path)?;
+        let (results, versions) = Results::load(&path)?;
         let judgement =
-            Judgement::new(&results, args.method.max_increase, args.gate).with_versions(versions);
+            Judgement::new(&results, args.bench.method().limits).with_versions(versions);
         despite_closed_pipe(write(&judgement))?;
         if results.status == RunStatus::Failed {
             return Err(Error::new(format!(
@@ -73,11 +71,10 @@ fn run(args: Args) -> Result<Status> {
         return judgement.status();
     }
     let cases = args.cases.resolve()?;
-    let mut session = Session::start(args.method);
-    let ended = cases
-        .iter()
-        .try_for_each(|(case, versions)| session.measure_with_versions(case, versions).map(drop));
-    session.close_with(args.gate, ended, write)
+    let mut session = Session::start(args.bench.method());
+    let ended =
+        cases.iter().try_for_each(|(case, versions)| session.measure(case, versions).map(drop));
+    session.close(ended, write)
 }
 
 fn main() -> ExitCode {

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::units::Scale;
 use profpipe_bench::{CaseResult, Judgement, SideResult, Verdict, change_text, time_text};
 use profpipe_cli::{Align, Cell, Layout, Table, Tone};
 use profpipe_io::{escape, plural};
+use profpipe_stream::units::Scale;
 
 const FIGURES: [&str; 4] = ["median", "P95", "CPU", "memory"];
 

@@ -1,9 +1,8 @@
 //! Measures how much of the stacks is estimated, and tells the user.
 
 use foldhash::HashMap;
-use profpipe_analysis::SliceSet;
 use profpipe_io::{note, warn};
-use profpipe_stream::{Header, Id, lossy, typed_id};
+use profpipe_stream::{Header, Id, SliceSet, lossy, typed_id};
 
 use crate::components::{CallIndex, Shape};
 use crate::flow::Leaf;

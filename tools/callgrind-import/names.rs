@@ -1,9 +1,8 @@
 //! The names of files, functions and objects, and what Valgrind adds to a function's name.
 
 use foldhash::HashMap;
-use profpipe_analysis::SliceSet;
 use profpipe_io::{Error, Result};
-use profpipe_stream::typed_id;
+use profpipe_stream::{SliceSet, typed_id};
 
 typed_id!(
     /// An interned name. The default is the empty one.

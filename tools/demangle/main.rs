@@ -4,8 +4,10 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use profpipe_cli::{self as cli, Block, Error, Fate, Format, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_demangle::{Demangler, Detail, Language, Signatures, shorten};
+use profpipe_io::{Block, Error, Format};
+use profpipe_query::Fate;
 use profpipe_stream::{Function, FunctionId, IdMap, LocationId, Profile, StringId};
 
 /// Make MoonBit, Rust and C++ function names readable.
@@ -40,11 +42,10 @@ struct Args {
 enum LanguageFlag {
     Moonbit,
     Rust,
-    #[value(alias = "c++")]
     Cpp,
 }
 
-fn run(args: Args) -> cli::Result<()> {
+fn run(args: Args) -> profpipe_io::Result<()> {
     let demangler = Demangler {
         detail: if args.full { Detail::Full } else { Detail::Stable },
         signatures: if args.no_params || args.short { Signatures::Drop } else { Signatures::Keep },
@@ -92,7 +93,7 @@ fn rename(
     profile.function(Function { name, system_name, ..function })
 }
 
-fn filter_text(args: Args, demangler: Demangler) -> cli::Result<()> {
+fn filter_text(args: Args, demangler: Demangler) -> profpipe_io::Result<()> {
     let is_text = |head: &[u8]| !head.contains(&0) && Format::certain(head) != Some(Format::Pprof);
     let mut out = profpipe_io::Output::open_rewriting(args.output.to.path.as_deref(), is_text)?;
     let (mut block, mut filtered, is_short) = (Block::default(), Vec::new(), args.short);

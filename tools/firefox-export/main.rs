@@ -6,11 +6,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use indexmap::IndexMap;
-use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{GrandTotal, Thread, Timeline};
 use profpipe_cli::{self as cli, Report};
 use profpipe_io::{Error, Result};
-use profpipe_stream::Header;
+use profpipe_stream::units::{Dimension, Unit};
+use profpipe_stream::{Header, Thread, Timeline};
+use profpipe_totals::GrandTotal;
 use serde::Serialize;
 use serde_json::{Value, json};
 

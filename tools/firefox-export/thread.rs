@@ -2,9 +2,9 @@
 //! a sample has a stack, a stack has a frame and a caller's stack, and a frame has a function.
 
 use indexmap::{IndexMap, IndexSet};
-use profpipe_analysis::{Frames, Granularity, NodeId, Thread, Timeline};
-use profpipe_query::kinds::{Kind, Kinds};
-use profpipe_stream::{Id, IdMap, LocationId, Profile, Sample, typed_id};
+use profpipe_classify::{Kind, Kinds};
+use profpipe_stream::{Id, IdMap, LocationId, Profile, Sample, Thread, Timeline, typed_id};
+use profpipe_totals::{Frames, Granularity, NodeId};
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -1,11 +1,9 @@
 //! A whole profile, as it is written.
 
-use profpipe_analysis::Timeline;
-use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{Decimal, Thread};
 use profpipe_io::{Error, Result, warn};
 use profpipe_json::Json;
-use profpipe_stream::ValueType;
+use profpipe_stream::units::{Dimension, Unit};
+use profpipe_stream::{Decimal, Thread, Timeline, ValueType};
 
 use crate::tables::Tables;
 

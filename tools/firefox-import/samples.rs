@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use profpipe_analysis::{Carry, Decimal, Overflow, Timeline};
 use profpipe_convert::{CallId, Import};
 use profpipe_io::{Error, Result, note, plural};
-use profpipe_stream::{Header, Sample, ValueType, keys};
+use profpipe_stream::{Carry, Decimal, Header, Overflow, Sample, Timeline, ValueType, keys};
 
 use crate::document::{Document, ThreadData, WeightType};
 use crate::frames::Stacks;

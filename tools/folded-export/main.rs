@@ -5,10 +5,10 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::{Amount, Frames, Granularity, NodeId, Stacks};
 use profpipe_cli::{self as cli, Report, Summary};
 use profpipe_convert::folded;
 use profpipe_io::{Error, Result, escape};
+use profpipe_totals::{Amount, Frames, Granularity, NodeId, Stacks};
 
 /// Write a profile as folded stacks, sorted and summed.
 #[derive(Parser)]

@@ -1,10 +1,11 @@
 //! Reads the lines, and writes a sample for each count.
 
-use profpipe_analysis::SliceSet;
-use profpipe_analysis::{Carry, Decimal};
 use profpipe_convert::folded::{is_comment, split_count, unescaped};
 use profpipe_io::{Block, Error, Format, Place, Result, StreamOut, Text, note, plural, warn};
-use profpipe_stream::{IdMap, Label, LocationId, Profile, Sample, Side, limits, lossy, typed_id};
+use profpipe_stream::{
+    Carry, Decimal, IdMap, Label, LocationId, Profile, Sample, Side, SliceSet, limits, lossy,
+    typed_id,
+};
 
 typed_id!(NameId);
 

@@ -7,7 +7,7 @@
 //! goroutine profile: total 6                        COUNT @ 0x4011a2 0x401b3c
 //! ```
 
-use profpipe_analysis::allocators;
+use profpipe_classify::allocators;
 use profpipe_io::{Block, Error, Format, Place, Result, Text};
 use profpipe_stream::{FrameRules, Header, ValueType, limits, lossy};
 

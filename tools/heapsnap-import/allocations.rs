@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use profpipe_analysis::units::Scale;
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_heapsnap::{Class, Classes, Snapshot};
 use profpipe_io::{Error, Result, note, plural};
+use profpipe_stream::units::Scale;
 use profpipe_stream::{Header, Label, Sample, ValueType, keys};
 use profpipe_v8::script_frame;
 

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_cli::{Cell, Table, Tone};
 use profpipe_io::{Output, escape, plural};
+use profpipe_stream::units::{Scale, percent, share};
 
 use crate::Findings;
 use crate::changes::Changes;

@@ -13,7 +13,7 @@ use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, OutputPath};
 use profpipe_io::{Output, Result, warn};
 use profpipe_moarvm::{Routine, Run, Tables};
-use regex::Regex;
+use profpipe_stream::Pattern;
 use serde::Serialize;
 
 use answers::List;
@@ -45,7 +45,7 @@ struct Args {
     #[arg(long, value_name = "SQL", conflicts_with_all = ["list", "user", "name", "file", "line"])]
     query: Option<String>,
     /// Also write the tables to FILE, as a SQLite database
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(long, value_name = "FILE", value_hint = cli::FILE_TO_WRITE)]
     db: Option<PathBuf>,
     /// Write JSON, with raw integers
     #[arg(long)]
@@ -61,10 +61,10 @@ struct Selection {
     user: bool,
     /// Only the routines whose names match
     #[arg(long, value_name = "REGEX")]
-    name: Option<Regex>,
+    name: Option<Pattern>,
     /// Only the routines whose files match
     #[arg(long, value_name = "REGEX")]
-    file: Option<Regex>,
+    file: Option<Pattern>,
     /// Only the routines that begin on line N
     #[arg(long, value_name = "N")]
     line: Option<i64>,
@@ -72,7 +72,7 @@ struct Selection {
 
 impl Selection {
     fn has(&self, routine: &Routine) -> bool {
-        let matches = |pattern: &Option<Regex>, text: &str| {
+        let matches = |pattern: &Option<Pattern>, text: &str| {
             pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
         };
         (!self.user || routine.is_users())

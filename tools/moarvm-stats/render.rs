@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_cli::{Cell, Table, Tone};
 use profpipe_io::{Output, plural};
 use profpipe_moarvm::Routine;
+use profpipe_stream::units::{Scale, percent, share};
 
 use crate::Findings;
 use crate::memory::Freed;

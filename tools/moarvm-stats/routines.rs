@@ -11,11 +11,8 @@ use crate::totals::Counters;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sort {
-    #[value(alias = "flat")]
     Exclusive,
-    #[value(alias = "cum")]
     Inclusive,
-    #[value(alias = "calls")]
     Entries,
 }
 

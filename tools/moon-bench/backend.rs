@@ -37,7 +37,7 @@ impl Backend {
 #[derive(clap::Args)]
 pub struct Runners {
     /// Run wasm-gc under Node, instead of wasm-sample --no-profile
-    #[arg(long, alias = "wasm-gc-via-v8")]
+    #[arg(long)]
     wasm_gc_via_node: bool,
     /// The Node to use
     #[arg(long, value_name = "FILE", default_value = "node", value_hint = clap::ValueHint::CommandName)]

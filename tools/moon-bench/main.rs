@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
-use profpipe_bench::{Case, GateFlags, Method, Session};
-use profpipe_cli::{self as cli, OutputPath};
+use profpipe_bench::{Case, Session};
+use profpipe_cli::{self as cli, BenchFlags, OutputPath};
 use profpipe_io::{Error, Result, Status, warn};
 
 use backend::{Backend, Runners};
@@ -31,25 +31,25 @@ struct Args {
     #[arg(value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
     module: PathBuf,
     /// The baseline toolchain [default: $MOON_HOME, or ~/.moon]
-    #[arg(long, alias = "base-moon", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     baseline_moon: Option<PathBuf>,
     /// The patched toolchain [default: the baseline's]
-    #[arg(long, alias = "new-moon", value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present_any = ["mooncakes_patched", "no_build"])]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present_any = ["mooncakes_patched", "no_build"])]
     patched_moon: Option<PathBuf>,
     /// The baseline's dependencies, in place of .mooncakes
-    #[arg(long, alias = "base-mooncakes", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_patched")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_patched")]
     mooncakes_baseline: Option<PathBuf>,
     /// The patched dependencies
-    #[arg(long, alias = "new-mooncakes", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_baseline")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "mooncakes_baseline")]
     mooncakes_patched: Option<PathBuf>,
     /// Build nothing, and run the programs that exist
     #[arg(long, conflicts_with = "mooncakes_patched")]
     no_build: bool,
     /// With --no-build, the baseline's build folder [default: the module's _build]
-    #[arg(long, alias = "base-build", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
     baseline_build: Option<PathBuf>,
     /// With --no-build, the patched build folder [default: the module's _build]
-    #[arg(long, alias = "new-build", value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "no_build")]
     patched_build: Option<PathBuf>,
     /// These packages of cmd/ [default: all but main]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
@@ -65,9 +65,7 @@ struct Args {
     #[command(flatten)]
     runners: Runners,
     #[command(flatten)]
-    method: Method,
-    #[command(flatten)]
-    gate: GateFlags,
+    bench: BenchFlags,
     /// Write JSON, as bench-pair does
     #[arg(long)]
     json: bool,
@@ -109,7 +107,7 @@ fn measure(
     for cases in workloads {
         let mut printed: Option<String> = None;
         for case in &cases {
-            let digest = &session.measure(case)?.base.stdout_sha256;
+            let digest = &session.measure(case, &[])?.base.stdout_sha256;
             if printed.get_or_insert_with(|| digest.clone()) != digest {
                 session.results.cases.pop();
                 return Err(Error::new(format!(
@@ -148,9 +146,9 @@ fn run(args: Args) -> Result<Status> {
     let mut out = args.output.open()?;
     let project = Project::open(&args.module, &args.workloads)?;
     let origins = origins(&args, &project)?;
-    let mut session = Session::start(args.method);
+    let mut session = Session::start(args.bench.method());
     let ended = measure(&args, &project, &origins, &mut session);
-    session.close_with(args.gate, ended, |judgement| {
+    session.close(ended, |judgement| {
         if judgement.has_nothing_to_show() && out.replaces_file() {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use object::{Object, ObjectSymbol, SymbolKind};
-use profpipe_analysis::allocators::{self, native_entry_point, native_family};
+use profpipe_classify::allocators::{self, native_entry_point, native_family};
 use profpipe_demangle::{Demangler, Signatures};
 use profpipe_heap::FunctionArg;
 use profpipe_symbols::Binary;

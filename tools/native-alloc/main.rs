@@ -42,8 +42,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, StreamOutput};
-use profpipe_heap::RecorderFlags;
+use profpipe_cli::{self as cli, HeapFlags, StreamOutput};
 use profpipe_io::Result;
 use profpipe_stream::Outcome;
 
@@ -55,15 +54,15 @@ use profpipe_stream::Outcome;
 )]
 struct Args {
     #[command(flatten)]
-    heap: RecorderFlags,
+    heap: HeapFlags,
     /// Also record the blocks that nothing points to at exit: lost_objects and lost_space
     #[arg(long, conflicts_with = "sample_bytes")]
     leaks: bool,
     /// Count one allocation for every SIZE bytes on average, such as 512k, and scale up
-    #[arg(long, value_name = "SIZE", value_parser = cli::size)]
+    #[arg(long, value_name = "SIZE", value_parser = profpipe_stream::parse::size)]
     sample_bytes: Option<u64>,
     /// Stop the program after this long, such as 30s
-    #[arg(long, value_name = "TIME", value_parser = cli::duration)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_stream::parse::duration)]
     duration: Option<Duration>,
     #[command(flatten)]
     output: StreamOutput,
@@ -73,8 +72,7 @@ struct Args {
     command: Vec<OsString>,
 }
 
-fn run(mut args: Args) -> Result<Outcome> {
-    args.heap.leaks = args.leaks;
+fn run(args: Args) -> Result<Outcome> {
     let out = args.output.start_recording()?;
     cfg_select! {
         all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), target_env = "gnu") => { linux::record::record(&args, out) }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use profpipe_heap::{Ledger, RecorderFlags};
+use profpipe_heap::{HeapSettings, Ledger};
 use profpipe_io::{Error, Result, StreamOut, warn_incomplete};
 use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
@@ -18,7 +18,7 @@ use crate::Args;
 /// The arguments beyond these are not in registers.
 const INTEGER_REGISTERS: u32 = 6;
 
-fn wanted(flags: &RecorderFlags) -> Result<Wanted> {
+fn wanted(flags: &HeapSettings) -> Result<Wanted> {
     let options = [
         (option::FOLLOW_FREES, flags.follows_frees()),
         (option::PEAK, flags.peak),
@@ -39,12 +39,13 @@ fn wanted(flags: &RecorderFlags) -> Result<Wanted> {
 }
 
 pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
+    let heap = HeapSettings { leaks: args.leaks, ..args.heap.settings() };
     let name = args.command[0].to_string_lossy();
     let in_program = |error: Error| error.in_file(&name);
     process::check_preloadable(&args.command[0]).map_err(in_program)?;
-    let server = Server::start(wanted(&args.heap)?)?;
+    let server = Server::start(wanted(&heap)?)?;
     server.shared.sample_bytes.store(args.sample_bytes.unwrap_or(0), Relaxed);
-    let mut ledger = Ledger::with_flags(&args.heap, out);
+    let mut ledger = Ledger::new(&heap, out);
     let mut reporter = Reporter::new(&server);
     ledger.profile.header.period = args.sample_bytes.map_or(1, u64::cast_signed);
 
@@ -52,7 +53,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let (mut program, _library) =
         process::start(&args.command, &server.path()).map_err(in_program)?;
     let outcome = loop {
-        if let Some(outcome) = program.wait(stopwatch.pause(args.heap.basic.timeline))? {
+        if let Some(outcome) = program.wait(stopwatch.pause(heap.timeline))? {
             // Ctrl-C reaches the program too, and may end it before we hear of it.
             break match stopwatch.reason_to_stop() {
                 Some(Outcome::Interrupted) => Outcome::Interrupted,

@@ -59,10 +59,10 @@ struct Args {
     #[arg(conflicts_with = "command")]
     pid: Option<i32>,
     /// The time between samples, from 50us
-    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = profpipe_stream::parse::interval)]
     interval: Duration,
     /// Stop after this long, such as 30s
-    #[arg(long, value_name = "TIME", value_parser = cli::duration)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_stream::parse::duration)]
     duration: Option<Duration>,
     /// Also measure the time that threads wait: the column wall, and the label state
     #[arg(long)]

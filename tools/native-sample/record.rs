@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use profpipe_analysis::units::Scale;
 use profpipe_io::{Error, Result, StreamOut, note, plural, warn};
 use profpipe_perf::live::{ClockEvent, Identify, Reach, Start};
 use profpipe_perf::{Recorder, Summary};
 use profpipe_process::Stopwatch;
+use profpipe_stream::units::Scale;
 use profpipe_stream::{Header, Outcome};
 
 use super::feed::Feed;

@@ -20,10 +20,10 @@ use std::io;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use profpipe_analysis::Timeline;
 use profpipe_io::note;
 use profpipe_perf::live::{self, Snapshot};
 use profpipe_perf::{Pid, Task};
+use profpipe_stream::Timeline;
 
 use super::births::Births;
 use super::feed::Feed;

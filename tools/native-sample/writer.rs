@@ -4,11 +4,10 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
 use foldhash::HashMap;
-use profpipe_analysis::Timeline;
 use profpipe_io::{Error, Result, StreamOut};
 use profpipe_perf::{Entry, EventId, Happening, Locations, Named, Origin, live};
 use profpipe_process::nanos;
-use profpipe_stream::{Header, Id, Label, LocationId, Profile, Sample, ValueType, keys};
+use profpipe_stream::{Header, Id, Label, LocationId, Profile, Sample, Timeline, ValueType, keys};
 
 use crate::Args;
 

@@ -1,9 +1,8 @@
 //! Takes the records of both kinds of input, and writes them as samples or, for `--off-cpu`, as waits.
 
-use profpipe_analysis::Timeline;
 use profpipe_io::{Error, Result, StreamOut, note, warn};
 use profpipe_perf::{Departure, Happening, SCHED_SWITCH};
-use profpipe_stream::{Id, Label, LocationId, Profile, Sample, ValueType, keys, limits};
+use profpipe_stream::{Id, Label, LocationId, Profile, Sample, Timeline, ValueType, keys, limits};
 
 use crate::columns::{Columns, Record, SourceId};
 use crate::event_names::stem;

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use profpipe_analysis::Direction;
 use profpipe_cli::Summary;
 use profpipe_io::Result;
 use profpipe_io::escape::printable;
@@ -10,8 +9,9 @@ use profpipe_query::filter::exactly;
 use profpipe_query::flame::Flame;
 use profpipe_query::sources::Sources;
 use profpipe_stats::Measure;
+use profpipe_stream::Pattern;
+use profpipe_totals::Direction;
 use ratatui::layout::Rect;
-use regex::Regex;
 
 use crate::flame::{Colouring, Graph};
 use crate::list::Target;
@@ -89,7 +89,7 @@ pub struct Browser {
     pub warnings: Vec<String>,
     /// The answer to the last key.
     pub message: Option<String>,
-    pub pattern: Option<Regex>,
+    pub pattern: Option<Pattern>,
     /// Whether the user has asked the recorder to stop.
     pub has_interrupted: bool,
     /// Where the body and the strip were drawn.

@@ -1,10 +1,10 @@
 //! The flame graph, in the cells of a terminal. The root is at the top.
 
-use profpipe_analysis::{Amount, Direction, NodeId};
 use profpipe_query::flame::{Flame, FlameBox, colour_of_change, label};
+use profpipe_stream::Pattern;
+use profpipe_totals::{Amount, Direction, NodeId};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use regex::Regex;
 
 use crate::draw::Palette;
 use crate::list::around;
@@ -127,7 +127,7 @@ impl Graph {
     }
 
     /// Moves to the next box that matches, and says whether there is one.
-    pub fn search(&mut self, pattern: &Regex, direction: isize) -> bool {
+    pub fn search(&mut self, pattern: &Pattern, direction: isize) -> bool {
         let mut tiles = around(self.cursor.unwrap_or(0), self.tiles.len(), direction);
         let found = tiles.find(|&tile| pattern.is_match(self.name(tile)));
         self.cursor = found.or(self.cursor);
@@ -139,7 +139,7 @@ impl Graph {
         area: Rect,
         buffer: &mut Buffer,
         palette: Palette,
-        marked: Option<&Regex>,
+        marked: Option<&Pattern>,
     ) {
         /// The callees that stay in sight under the cursor.
         const MARGIN: usize = 4;

@@ -1,12 +1,12 @@
 //! What the keys and the mouse do.
 
-use profpipe_analysis::Direction;
 use profpipe_stats::Measure;
+use profpipe_stream::Pattern;
+use profpipe_totals::Direction;
 use ratatui::crossterm::event::{
     Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
 use ratatui::layout::Position;
-use regex::RegexBuilder;
 
 use crate::browser::{Browser, Menu, Mode, VIEWS, View};
 use crate::draw;
@@ -223,11 +223,8 @@ fn type_pattern(browser: &mut Browser, code: KeyCode) {
         KeyCode::Backspace if text.pop().is_some() => {}
         KeyCode::Esc | KeyCode::Backspace => browser.mode = before,
         KeyCode::Enter => {
-            let compile = |pattern: &str| {
-                RegexBuilder::new(pattern)
-                    .case_insensitive(!text.contains(char::is_uppercase))
-                    .build()
-            };
+            let case = if text.contains(char::is_uppercase) { "" } else { "(?i)" };
+            let compile = |pattern: &str| format!("{case}{pattern}").parse::<Pattern>();
             // A name such as `operator(` is no pattern, and is looked for as it is.
             browser.pattern = compile(text)
                 .or_else(|_| compile(&regex::escape(text)))

@@ -3,12 +3,12 @@
 use profpipe_cli::{Align, Cell, Table};
 use profpipe_io::escape::printable;
 use profpipe_query::flame::label;
+use profpipe_stream::Pattern;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Modifier;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use regex::Regex;
 use unicode_width::UnicodeWidthStr;
 
 use crate::draw::Palette;
@@ -84,7 +84,7 @@ impl List {
     }
 
     /// Moves to the next row that matches, `direction` being 1 or -1, and says whether there is one.
-    pub fn search(&mut self, pattern: &Regex, direction: isize) -> bool {
+    pub fn search(&mut self, pattern: &Pattern, direction: isize) -> bool {
         let text = |row: usize| match &self.targets[row] {
             Target::Function(name) => name.as_str(),
             _ => self.cells[row + 1].last().map_or("", |cell| cell.0.as_str()),

@@ -17,9 +17,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use profpipe_analysis::select_column;
 use profpipe_cli::{self as cli, Inputs};
 use profpipe_io::{Error, Result};
+use profpipe_stream::select_column;
 use ratatui::crossterm::event;
 
 use browser::Browser;

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use profpipe_analysis::units::{Scale, percent, share};
-use profpipe_analysis::{Amount, GrandTotal, Granularity, MemoryClassifier, Overflow, Timeline};
+use profpipe_classify::MemoryClassifier;
 use profpipe_cli::{self as cli, Align, Cell, Layout, Summary, Table, Tone, tables};
 use profpipe_io::Result;
 use profpipe_query::callers::CallGraph;
@@ -14,7 +13,9 @@ use profpipe_query::listing::Costs;
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_query::sources::Sources;
 use profpipe_stats::Measure;
-use profpipe_stream::{Header, Label, Runs, Sample};
+use profpipe_stream::units::{Scale, percent, share};
+use profpipe_stream::{Header, Label, Overflow, Runs, Sample, Timeline};
+use profpipe_totals::{Amount, GrandTotal, Granularity};
 
 use crate::flame::Graph;
 use crate::list::{List, Target};

@@ -3,7 +3,7 @@
 use profpipe_io::{Error, Result};
 use profpipe_query::filter::{Filter, Rules};
 use profpipe_query::phases::Phase;
-use regex::Regex;
+use profpipe_stream::Pattern;
 
 /// One flag of pprof-filter.
 #[derive(Clone, PartialEq, Eq)]
@@ -23,8 +23,8 @@ pub struct Query {
     pub phase: Option<(i64, i64)>,
 }
 
-pub fn regex(pattern: &str) -> Result<Regex> {
-    Regex::new(pattern).map_err(|error| Error::new(error.to_string()))
+pub fn regex(pattern: &str) -> Result<Pattern> {
+    pattern.parse::<Pattern>().map_err(Error::new)
 }
 
 fn moment(nanos: i64) -> String {

@@ -1,7 +1,7 @@
 //! The strip of activity over time, in which a phase is chosen.
 
-use profpipe_analysis::units::Scale;
 use profpipe_query::phases::Intervals;
+use profpipe_stream::units::Scale;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};

@@ -2,11 +2,11 @@
 
 use std::str::FromStr;
 
-use profpipe_analysis::Decimal;
-use profpipe_analysis::units::Unit;
 use profpipe_cli::Summary;
 use profpipe_io::{Error, Result};
-use regex::Regex;
+use profpipe_stream::Decimal;
+use profpipe_stream::Pattern;
+use profpipe_stream::units::Unit;
 
 #[derive(Clone, Copy)]
 enum Scale {
@@ -32,7 +32,7 @@ impl FromStr for Limit {
         let scale = match suffix {
             "" => Some(Scale::Bare),
             "%" => Some(Scale::Percent),
-            unit => Unit::named(unit).map(Scale::Unit),
+            unit => Unit::typed(unit).map(Scale::Unit),
         };
         let number =
             Decimal::parse(number.trim().as_bytes()).filter(|number| !number.is_negative());
@@ -68,7 +68,7 @@ impl Limit {
 
 #[derive(Clone)]
 pub struct FunctionBudget {
-    pub pattern: Regex,
+    pub pattern: Pattern,
     pub limit: Limit,
 }
 
@@ -78,9 +78,6 @@ impl FromStr for FunctionBudget {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (pattern, limit) =
             text.rsplit_once('=').ok_or("use REGEX=LIMIT, such as '^parse=10%'")?;
-        Ok(Self {
-            pattern: Regex::new(pattern).map_err(|error| error.to_string())?,
-            limit: limit.parse()?,
-        })
+        Ok(Self { pattern: pattern.parse::<Pattern>()?, limit: limit.parse()? })
     }
 }

@@ -1,11 +1,11 @@
 //! Holds a profile against the budgets.
 
-use profpipe_analysis::{Amount, Row};
 use profpipe_cli::Summary;
 use profpipe_io::{Error, Result, warn};
 use profpipe_query::hint_mangled;
 use profpipe_stats::{Comparison, Estimate, Evidence, Gate, Measure};
 use profpipe_stream::Runs;
+use profpipe_totals::{Amount, Row};
 use serde::Serialize;
 
 use crate::budget::{FunctionBudget, Limit};
@@ -104,7 +104,7 @@ impl<'a> Findings<'a> {
     fn offender(&self, name: &str, sum: i64, increase: Option<Increase>) -> Offender {
         let (value, share) = (
             sum as f64 / f64::from(self.runs.new),
-            profpipe_analysis::units::share(sum, self.total().new),
+            profpipe_stream::units::share(sum, self.total().new),
         );
         let budget = self.budgets.last().cloned().unwrap_or_default();
         Offender { name: name.to_owned(), budget, value, share, increase }
@@ -141,7 +141,7 @@ impl<'a> Findings<'a> {
             |sum: i64| limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary);
         let at_most = matching.sum.saturating_add(matching.cut);
         if !is_passed_by(matching.sum)? && is_passed_by(at_most)? {
-            let share = profpipe_analysis::units::share(matching.cut, self.total().new);
+            let share = profpipe_stream::units::share(matching.cut, self.total().new);
             warn(format!(
                 "{share:.1}% of the total is in stacks that lack their outer callers; \
                  if '{pattern}' is among those, it is over its budget"
@@ -163,7 +163,7 @@ impl<'a> Findings<'a> {
         let comparison = sums.runs.compare(Measure::Flat, min_percent);
         self.check_growth(TOTAL, total, comparison.as_ref().map(Comparison::total_evidence), limit);
         let has_weight =
-            |part: i64, whole: i64| profpipe_analysis::units::share(part, whole) >= min_percent;
+            |part: i64, whole: i64| profpipe_stream::units::share(part, whole) >= min_percent;
         let evidence = |node| comparison.as_ref().and_then(|found| found.evidence_of(node));
         let is_checked = |row: &Row| match comparison {
             Some(_) => evidence(row.node).is_some(),

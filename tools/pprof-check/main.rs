@@ -34,10 +34,10 @@ struct Args {
     #[arg(long, value_name = "REGEX=LIMIT", group = "budget")]
     max: Vec<FunctionBudget>,
     /// In a diff, the most that the total and any function of weight may grow
-    #[arg(long, value_name = "PERCENT", value_parser = cli::increase, group = "budget")]
+    #[arg(long, value_name = "PERCENT", value_parser = profpipe_stream::parse::increase, group = "budget")]
     max_increase: Option<f64>,
     /// A function has weight when its own cost is this much of either side
-    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = cli::percentage)]
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = profpipe_stream::parse::percentage)]
     min_percent: f64,
     /// Exit with 1 also if the verdict is inconclusive
     #[arg(long)]

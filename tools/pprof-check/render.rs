@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::units::{Scale, percent};
 use profpipe_cli::{Align, Cell, Layout, Table, Tone};
 use profpipe_io::{escape, plural};
 use profpipe_stats::{Comparison, Gate};
 use profpipe_stream::Header;
+use profpipe_stream::units::{Scale, percent};
 
 use crate::findings::{Findings, Increase, Offender};
 

@@ -1,14 +1,14 @@
 //! All that the budgets need from the samples.
 
-use profpipe_analysis::{Granularity, NodeId};
 use profpipe_io::{Error, Result, cut_stacks};
 use profpipe_query::RunTotals;
+use profpipe_stream::Pattern;
 use profpipe_stream::{Header, IdMap, Profile, Sample, Side};
-use regex::Regex;
+use profpipe_totals::{Granularity, NodeId};
 
 /// The samples of the new side that have a matching function anywhere on their stacks.
 pub struct Matching {
-    pattern: Regex,
+    pattern: Pattern,
     matches: IdMap<NodeId, bool>,
     pub sum: i64,
     /// What the other samples cost whose stacks are cut, and so may have had a match.
@@ -27,7 +27,7 @@ pub struct BudgetSums {
 }
 
 impl BudgetSums {
-    pub fn new(column: usize, patterns: impl Iterator<Item = Regex>) -> Self {
+    pub fn new(column: usize, patterns: impl Iterator<Item = Pattern>) -> Self {
         let patterns = patterns
             .map(|pattern| Matching {
                 pattern,

@@ -1,28 +1,28 @@
 //! The flags that become the rules of a filter.
 
 use profpipe_query::filter::{Rename, Rules, Selector};
-use regex::Regex;
+use profpipe_stream::Pattern;
 
 #[derive(clap::Args)]
 pub struct RuleFlags {
     /// Keep the samples that have a matching frame
     #[arg(long, value_name = "REGEX")]
-    focus: Vec<Regex>,
+    focus: Vec<Pattern>,
     /// Drop the samples that have a matching frame
     #[arg(long, value_name = "REGEX")]
-    ignore: Vec<Regex>,
+    ignore: Vec<Pattern>,
     /// Remove matching frames; their own cost goes to their callers
     #[arg(long, value_name = "REGEX")]
-    hide: Vec<Regex>,
+    hide: Vec<Pattern>,
     /// Remove the frames that do not match
     #[arg(long, value_name = "REGEX")]
-    show: Vec<Regex>,
+    show: Vec<Pattern>,
     /// Cut the callers above the outermost match, and drop the samples that have none
     #[arg(long, value_name = "REGEX")]
-    show_from: Vec<Regex>,
+    show_from: Vec<Pattern>,
     /// Cut the callees below the innermost match
     #[arg(long, value_name = "REGEX")]
-    prune_from: Vec<Regex>,
+    prune_from: Vec<Pattern>,
     /// Keep the samples with a matching label: KEY=REGEX, or KEY=MIN:MAX for a number
     #[arg(long, value_name = "FILTER")]
     tag_focus: Vec<Selector>,
@@ -31,10 +31,10 @@ pub struct RuleFlags {
     tag_ignore: Vec<Selector>,
     /// Remove the labels whose key does not match
     #[arg(long, value_name = "REGEX")]
-    tag_show: Vec<Regex>,
+    tag_show: Vec<Pattern>,
     /// Remove the labels whose key matches
     #[arg(long, value_name = "REGEX")]
-    tag_hide: Vec<Regex>,
+    tag_hide: Vec<Pattern>,
     /// Add this label's value as a root frame; with several, the first is outermost
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     tag_root: Vec<String>,
@@ -45,7 +45,7 @@ pub struct RuleFlags {
     #[arg(long)]
     hide_stdlib: bool,
     /// Remove inlined functions; their cost goes to the functions that they are inlined into
-    #[arg(long, alias = "noinlines")]
+    #[arg(long)]
     no_inlines: bool,
     /// Replace each match in a function's name; $1 or ${1} is a group
     #[arg(long, value_name = "REGEX=TEXT")]

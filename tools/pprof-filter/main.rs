@@ -5,13 +5,12 @@ mod flags;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::select_column;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_io::Result;
 use profpipe_query::Fate;
 use profpipe_query::filter::{Filter, Rules};
 use profpipe_query::phases::Phase;
-use profpipe_stream::{FrameRules, Header};
+use profpipe_stream::{FrameRules, Header, select_column};
 
 use flags::RuleFlags;
 
@@ -27,13 +26,13 @@ struct Args {
     #[command(flatten)]
     rules: RuleFlags,
     /// Keep the phase from this moment of the run, such as 2s; the stream needs --timeline
-    #[arg(long, value_name = "TIME", value_parser = cli::moment)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_stream::parse::moment)]
     from: Option<i64>,
     /// Keep the phase up to this moment
-    #[arg(long, value_name = "TIME", value_parser = cli::moment)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_stream::parse::moment)]
     to: Option<i64>,
     /// Keep only these columns, in this order; repeat it, or use commas
-    #[arg(long, value_name = "NAME", value_delimiter = ',', alias = "sample-types")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
     sample_type: Vec<String>,
     #[command(flatten)]
     output: StreamOutput,

@@ -6,12 +6,12 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::Direction;
 use profpipe_cli::{self as cli, Report, Summary};
 use profpipe_io::{Error, Result};
 use profpipe_query::flame::{Flame, FlameBox};
 use profpipe_query::hint_mangled;
-use regex::Regex;
+use profpipe_stream::Pattern;
+use profpipe_totals::Direction;
 use serde::Serialize;
 
 use svg::{Colours, Look, Orientation};
@@ -32,20 +32,20 @@ struct Args {
     #[arg(long)]
     icicle: bool,
     /// Merge the stacks from their leaves, to see who calls the hot functions
-    #[arg(long, aliases = ["reversed", "inverted"])]
+    #[arg(long)]
     reverse: bool,
     /// Leave out frames narrower than this share of the whole
-    #[arg(long, value_name = "PERCENT", default_value = "0.01", value_parser = cli::percentage)]
+    #[arg(long, value_name = "PERCENT", default_value = "0.01", value_parser = profpipe_stream::parse::percentage)]
     min_percent: f64,
     /// The width in pixels [default: that of the window]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(100..100_000))]
     width: Option<u32>,
     /// What the colours say: whose code a frame is, or nothing, in the usual reds and yellows
-    #[arg(long, value_enum, default_value_t = Colours::Kinds, alias = "colours")]
+    #[arg(long, value_enum, default_value_t = Colours::Kinds)]
     colors: Colours,
     /// Mark the functions that match, as a search does
     #[arg(long, value_name = "REGEX")]
-    highlight: Option<Regex>,
+    highlight: Option<Pattern>,
     /// Write the frames as JSON instead, with raw integers
     #[arg(long)]
     json: bool,

@@ -7,7 +7,6 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use profpipe_analysis::units::{percent, share};
 use profpipe_cli::Summary;
 use profpipe_demangle::{name_parts, shorten};
 use profpipe_io::{escape, warn};
@@ -15,7 +14,8 @@ use profpipe_query::flame::{
     Colour, Flame, FlameBox, LEGEND, colour_of_change, colour_of_kind, label, name_hash, paler,
 };
 use profpipe_stream::Header;
-use regex::Regex;
+use profpipe_stream::Pattern;
+use profpipe_stream::units::{percent, share};
 
 /// Sizes in pixels. `viewer.js` reads the first two from the picture.
 const CHARACTER_WIDTH: f64 = 7.3;
@@ -51,7 +51,7 @@ pub struct Look {
     pub orientation: Orientation,
     pub width: Option<u32>,
     pub colours: Colours,
-    pub highlight: Option<Regex>,
+    pub highlight: Option<Pattern>,
 }
 
 /// Text for an element or an attribute.
@@ -86,7 +86,7 @@ fn drop_narrowest(flame: &Flame, boxes: &mut Vec<FlameBox>) -> Option<u64> {
 }
 
 /// The share of the width that is in or above a function that matches.
-fn matched_share(flame: &Flame, boxes: &[FlameBox], whole: u64, pattern: &Regex) -> f64 {
+fn matched_share(flame: &Flame, boxes: &[FlameBox], whole: u64, pattern: &Pattern) -> f64 {
     let (mut matched, mut end) = (0, 0);
     for found in boxes.iter().filter(|it| pattern.is_match(flame.name(it.node))) {
         if found.x >= end {
@@ -151,7 +151,7 @@ pub fn draw(
         width = look.width.map_or("100%".to_owned(), |width| width.to_string()),
         title = xml(look.title.as_deref().unwrap_or(kind)),
         subtitle = xml(&subtitle),
-        pattern = xml(look.highlight.as_ref().map_or("", Regex::as_str)),
+        pattern = xml(look.highlight.as_ref().map_or("", Pattern::as_str)),
         matched = matched.unwrap_or_default(),
         details = height - 10,
     );

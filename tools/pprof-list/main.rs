@@ -11,7 +11,7 @@ use profpipe_io::Result;
 use profpipe_query::hint_mangled;
 use profpipe_query::listing::Costs;
 use profpipe_query::sources::Sources;
-use regex::Regex;
+use profpipe_stream::Pattern;
 
 /// Show the source of functions, with flat and cum for each line.
 #[derive(Parser)]
@@ -22,7 +22,7 @@ use regex::Regex;
 struct Args {
     /// The functions to show
     #[arg(value_name = "REGEX")]
-    pattern: Regex,
+    pattern: Pattern,
     #[command(flatten)]
     report: Report,
     /// Show N lines around each line that has a cost

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_cli::{Layout, Summary, Tone, tables};
 use profpipe_io::{Output, Screen, escape};
 use profpipe_query::listing::Listing;
+use profpipe_stream::units::{Scale, percent, share};
 use serde::Serialize;
 
 #[derive(Serialize)]

@@ -8,10 +8,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::Direction;
 use profpipe_cli::{self as cli, Rendering, Report};
 use profpipe_io::{Error, Format, Input, Result, Text, note};
-use regex::Regex;
+use profpipe_stream::Pattern;
+use profpipe_totals::Direction;
 
 use tree::TreeView;
 
@@ -28,10 +28,10 @@ struct Args {
     #[arg(long)]
     tree: bool,
     /// With --tree, grow it from the leaves up to their callers
-    #[arg(long, requires = "tree", aliases = ["invert", "reverse"])]
+    #[arg(long, requires = "tree")]
     inverted: bool,
     /// With --tree, leave out branches under this share [default: 0.5, or 0 with --json]
-    #[arg(long, requires = "tree", value_name = "PERCENT", value_parser = cli::percentage)]
+    #[arg(long, requires = "tree", value_name = "PERCENT", value_parser = profpipe_stream::parse::percentage)]
     min_percent: Option<f64>,
     /// With --tree, print N levels at most
     #[arg(long, requires = "tree", value_name = "N")]
@@ -67,10 +67,8 @@ fn run(mut args: Args) -> Result<()> {
             file.display()
         ));
     }
-    let pattern = args.pattern.map(|word| Regex::new(&word.to_string_lossy())).transpose();
-    let pattern = pattern.map_err(|error| {
-        Error::new(format!("bad pattern: {}", error.to_string().lines().last().unwrap_or("")))
-    })?;
+    let pattern = args.pattern.map(|word| word.to_string_lossy().parse::<Pattern>());
+    let pattern = pattern.transpose().map_err(Error::new)?;
     let (mut out, profiles, column) = args.report.open()?;
     let rendering = if args.json { Rendering::Json } else { Rendering::Text };
     let header = match pattern {

@@ -6,7 +6,7 @@ use profpipe_cli::{self as cli, Layout, Rendering, Summary};
 use profpipe_io::{Output, Result, escape};
 use profpipe_query::callers::{CallGraph, Function};
 use profpipe_query::{Profiles, hint_mangled};
-use regex::Regex;
+use profpipe_stream::Pattern;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -19,7 +19,7 @@ struct Json<'a> {
 pub fn report(
     profiles: Profiles,
     column: usize,
-    pattern: &Regex,
+    pattern: &Pattern,
     rendering: Rendering,
     out: &mut Output,
 ) -> Result<profpipe_stream::Header> {

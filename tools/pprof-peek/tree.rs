@@ -2,22 +2,22 @@
 
 use std::io::Write;
 
-use profpipe_analysis::units::{Scale, percent, share};
-use profpipe_analysis::{
-    Amount, Branch, Direction, Frames, Granularity, NodeId, Siblings, Stacks, TreeShape,
-};
 use profpipe_cli::{self as cli, Cell, Layout, Rendering, Summary, Table, Tone};
 use profpipe_io::{Output, Result, Screen, escape};
 use profpipe_query::{Profiles, hint_mangled, no_function_matches};
 use profpipe_stream::IdMap;
-use regex::Regex;
+use profpipe_stream::Pattern;
+use profpipe_stream::units::{Scale, percent, share};
+use profpipe_totals::{
+    Amount, Branch, Direction, Frames, Granularity, NodeId, Siblings, Stacks, TreeShape,
+};
 use serde::Serialize;
 
 /// Past this depth the indentation stops growing, and the depth is given as a number.
 const INDENTED_LEVELS: usize = 100;
 
 pub struct TreeView {
-    pub pattern: Option<Regex>,
+    pub pattern: Option<Pattern>,
     pub direction: Direction,
     pub min_percent: f64,
     pub max_depth: usize,

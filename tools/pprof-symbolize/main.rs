@@ -32,7 +32,7 @@ struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Use FILE for the object with its build id or name, or else for a program with no build id; it may be a wasm module or a symbol map too
-    #[arg(long, alias = "symbol-map", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     binary: Vec<PathBuf>,
     /// Look for objects and debug files under DIR first
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]

@@ -7,14 +7,13 @@ mod render;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::MemoryClassifier;
+use profpipe_classify::{Kinds, MemoryClassifier};
 use profpipe_cli::{self as cli, Layout, Report, Summary};
 use profpipe_io::{Error, Result};
 use profpipe_query::hint_mangled;
-use profpipe_query::kinds::Kinds;
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_stats::Measure;
-use regex::Regex;
+use profpipe_stream::Pattern;
 
 use render::Style;
 
@@ -66,7 +65,7 @@ struct Args {
     by: By,
     /// Count the functions that match as memory management, instead of the known allocators
     #[arg(long, value_name = "REGEX")]
-    mem_pattern: Option<Regex>,
+    mem_pattern: Option<Pattern>,
     /// Rank the functions by the time in memory management that they cause
     #[arg(long)]
     mem_callers: bool,

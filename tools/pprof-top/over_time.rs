@@ -1,10 +1,10 @@
 //! `--by time`: the run's intervals in order, each with a bar and its hottest function.
 
-use profpipe_analysis::units::{Scale, percent};
 use profpipe_cli::{self as cli, Align, Cell, Layout, Summary, Table, Tone, write_json_report};
 use profpipe_io::{Output, Result};
 use profpipe_query::phases::{Interval, Intervals};
 use profpipe_query::{Profiles, hint_mangled};
+use profpipe_stream::units::{Scale, percent};
 use serde::Serialize;
 
 use crate::render::{Style, write_heading};

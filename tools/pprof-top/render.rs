@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::Amount;
 use profpipe_cli::ranking::{heading, presence, table};
 use profpipe_cli::{Layout, Summary, write_json_report};
 use profpipe_io::escape;
 use profpipe_query::ranking::{NamedRow, Ranking};
 use profpipe_stats::Estimate;
 use profpipe_stream::Header;
+use profpipe_totals::Amount;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

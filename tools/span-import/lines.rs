@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use profpipe_analysis::Decimal;
-use profpipe_analysis::units::{Dimension, Unit};
 use profpipe_io::{Block, Error, Format, Place, Result, Text, note, plural, warn};
-use profpipe_stream::lossy;
+use profpipe_stream::units::{Dimension, Unit};
+use profpipe_stream::{Decimal, lossy};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -15,13 +14,9 @@ use crate::tagged::{States, after_tag};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum TimeUnit {
-    #[value(alias = "seconds")]
     S = 1_000_000_000,
-    #[value(alias = "milliseconds")]
     Ms = 1_000_000,
-    #[value(alias = "microseconds")]
     Us = 1_000,
-    #[value(alias = "nanoseconds")]
     Ns = 1,
 }
 

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
-use profpipe_analysis::{Frames, Granularity, NodeId};
 use profpipe_io::{Error, Result, note, plural, warn};
 use profpipe_query::{hint_mangled, warn_of_outcome};
 use profpipe_spans::{Distribution, Point, ReportLine, ReportUnit, stream};
 use profpipe_stream::{Header, LabelValue, Profile, Sample, Side, ValueType, keys};
+use profpipe_totals::{Frames, Granularity, NodeId};
 use serde::Serialize;
 
 const MAX_NANOS: u64 = i64::MAX as u64;

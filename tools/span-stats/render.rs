@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::units::Scale;
 use profpipe_cli::{self as cli, Cell, Table, Tone};
 use profpipe_io::{Error, Result, Screen, escape};
 use profpipe_spans::ReportUnit;
 use profpipe_stream::Header;
+use profpipe_stream::units::Scale;
 use serde::Serialize;
 
 use crate::HotpathUnit;

@@ -3,12 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::Thread;
-use profpipe_analysis::units::{Dimension, Unit};
 use profpipe_cli::{self as cli, Export};
 use profpipe_io::{Error, Result};
 use profpipe_query::tracks::{FrameId, Track, Tracks};
-use profpipe_stream::{Id, ValueType};
+use profpipe_stream::units::{Dimension, Unit};
+use profpipe_stream::{Id, Thread, ValueType};
 use serde::Serialize;
 
 /// Write a profile as a file for speedscope.
@@ -92,7 +91,7 @@ fn sampled<'a>(track: &Track<'a, Thread>, column: &'a ValueType) -> Result<Sampl
         start_value: 0,
         end_value: total
             .checked_mul(factor)
-            .ok_or_else(|| Error::from(profpipe_analysis::Overflow))?,
+            .ok_or_else(|| Error::from(profpipe_stream::Overflow))?,
         samples: track.stacks.iter().map(|row| Stack(row.0)).collect(),
         weights: track.stacks.iter().map(|row| row.1 * factor).collect(),
     })

@@ -1,11 +1,13 @@
 //! A whole file: the frames, and the profiles that share them.
 
-use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{Carry, Decimal, Overflow, Thread, Timeline};
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Error, Result};
 use profpipe_json::Json;
-use profpipe_stream::{Function, Header, Id, Line, Location, LocationId, Profile, ValueType};
+use profpipe_stream::units::{Dimension, Unit};
+use profpipe_stream::{
+    Carry, Decimal, Function, Header, Id, Line, Location, LocationId, Overflow, Profile, Thread,
+    Timeline, ValueType,
+};
 
 use crate::weights::Weights;
 

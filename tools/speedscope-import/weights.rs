@@ -1,10 +1,9 @@
 //! One profile of a file, sampled or evented, as a weight for each distinct stack.
 
 use foldhash::HashMap;
-use profpipe_analysis::{Decimal, Timeline};
 use profpipe_io::{Result, note};
 use profpipe_json::Json;
-use profpipe_stream::{Id, ValueType, limits, typed_id};
+use profpipe_stream::{Decimal, Id, Timeline, ValueType, limits, typed_id};
 
 typed_id!(
     /// A distinct stack. The default is the empty one.

@@ -9,10 +9,9 @@
 //! ```
 
 use foldhash::HashMap;
-use profpipe_analysis::Thread;
 use profpipe_convert::Import;
 use profpipe_io::{Error, Result, note};
-use profpipe_stream::{Location, LocationId, Mapping, Profile, Sample};
+use profpipe_stream::{Location, LocationId, Mapping, Profile, Sample, Thread};
 
 use crate::Dialect;
 use crate::frames::{Frame, address, check_depth, count};

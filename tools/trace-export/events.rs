@@ -5,9 +5,8 @@ use std::fmt;
 use std::io::Write;
 use std::ops::Range;
 
-use profpipe_analysis::Thread;
 use profpipe_io::{Output, Result, warn};
-use profpipe_stream::ValueType;
+use profpipe_stream::{Thread, ValueType};
 use serde_json::json;
 
 /// A span is shortened only by so little that it still rounds to the same nanoseconds.

@@ -1,11 +1,10 @@
 //! A stream of samples with times: each interval's stacks are drawn where that interval is.
 
 use indexmap::IndexSet;
-use profpipe_analysis::units::{Dimension, Unit};
-use profpipe_analysis::{Thread, Timeline};
 use profpipe_io::{Error, Output, Result, note};
 use profpipe_query::tracks::Tracks;
-use profpipe_stream::{Profile, Sample};
+use profpipe_stream::units::{Dimension, Unit};
+use profpipe_stream::{Profile, Sample, Thread, Timeline};
 
 use crate::events::{Events, Lane};
 use crate::flame::Flame;

@@ -8,11 +8,11 @@ mod timeline;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_analysis::Thread;
-use profpipe_analysis::units::{Dimension, Unit};
 use profpipe_cli::{self as cli, Export};
 use profpipe_io::{Error, Result};
 use profpipe_query::tracks::Tracks;
+use profpipe_stream::Thread;
+use profpipe_stream::units::{Dimension, Unit};
 
 use events::{Events, Lane};
 use flame::Flame;
@@ -32,7 +32,7 @@ struct Args {
     #[arg(long)]
     summed: bool,
     /// Leave out spans with less than this share of the whole; their callers keep their cost
-    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = cli::percentage)]
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = profpipe_stream::parse::percentage)]
     min_percent: f64,
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use profpipe_analysis::{Frames, Granularity, NodeId, Overflow};
 use profpipe_heap::HIGHEST_KEY;
 use profpipe_io::{Error, Output, Result};
 use profpipe_query::tracks::Tracks;
-use profpipe_stream::{Header, LabelValue, Profile, Sample, keys};
+use profpipe_stream::{Header, LabelValue, Overflow, Profile, Sample, keys};
+use profpipe_totals::{Frames, Granularity, NodeId};
 
 use crate::events::{Events, Lane};
 use crate::flame::Flame;

@@ -1,10 +1,9 @@
 //! All that a trace holds for a profile. Its events come in any order, so it is read to its end.
 
 use indexmap::IndexMap;
-use profpipe_analysis::{SliceSet, Thread};
 use profpipe_io::{Error, Result, plural, warn};
 use profpipe_json::{Json, Kind};
-use profpipe_stream::{Profile, ValueType, lossy, typed_id};
+use profpipe_stream::{Profile, SliceSet, Thread, ValueType, lossy, typed_id};
 use profpipe_v8::CallFrames;
 
 use crate::async_spans::AsyncEvent;

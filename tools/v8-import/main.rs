@@ -29,7 +29,7 @@ struct Args {
     #[arg(long, conflicts_with_all = ["lines", "timeline"])]
     objects: bool,
     /// With --objects, the interval that the profile was recorded with [default: inferred]
-    #[arg(long, value_name = "SIZE", value_parser = cli::size, requires = "objects")]
+    #[arg(long, value_name = "SIZE", value_parser = profpipe_stream::parse::size, requires = "objects")]
     sample_bytes: Option<u64>,
     #[command(flatten)]
     timeline: TimelineFlag,

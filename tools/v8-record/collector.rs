@@ -3,12 +3,11 @@
 use std::io::Cursor;
 use std::time::Duration;
 
-use profpipe_analysis::Thread;
 use profpipe_convert::{CallTree, Import, Pruning};
 use profpipe_io::{Arrival, Input, Result, StreamOut};
 use profpipe_json::Json;
 use profpipe_process::nanos;
-use profpipe_stream::{Header, LocationId, Profile};
+use profpipe_stream::{Header, LocationId, Profile, Thread};
 use profpipe_v8::{CallFrames, Document, SelfTime, Stalls};
 
 use crate::Args;

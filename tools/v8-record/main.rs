@@ -26,7 +26,7 @@ use clap::{ArgGroup, CommandFactory, Parser, ValueHint};
 use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
 use profpipe_io::{Result, warn};
 use profpipe_stream::Outcome;
-use regex::Regex;
+use profpipe_stream::Pattern;
 
 /// Sample JavaScript or WebAssembly: a script, any command that runs Node, or a running program.
 #[derive(Parser)]
@@ -52,7 +52,7 @@ struct Args {
     connect: Option<String>,
     /// With --connect, choose the page whose title or URL matches
     #[arg(long, value_name = "REGEX", conflicts_with_all = ["program", "pid"])]
-    page: Option<Regex>,
+    page: Option<Pattern>,
     /// When attaching, keep V8's optimized code, although a hot loop may then count as its caller
     #[arg(long, conflicts_with_all = ["program", "alloc"])]
     no_deopt: bool,
@@ -63,7 +63,7 @@ struct Args {
     #[arg(long)]
     idle: bool,
     /// The time between samples
-    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = profpipe_stream::parse::interval)]
     interval: Duration,
     /// Share each function's own time among its lines, for pprof-list
     #[arg(long, conflicts_with = "timeline")]
@@ -75,13 +75,13 @@ struct Args {
     #[arg(long, requires = "alloc")]
     retained: bool,
     /// With --alloc, count one allocation for every SIZE bytes on average, and scale up
-    #[arg(long, value_name = "SIZE", default_value = "32k", value_parser = cli::size, requires = "alloc")]
+    #[arg(long, value_name = "SIZE", default_value = "32k", value_parser = profpipe_stream::parse::size, requires = "alloc")]
     sample_bytes: u64,
     /// Also write a heap snapshot at the end, for heapsnap-stats
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(long, value_name = "FILE", value_hint = cli::FILE_TO_WRITE)]
     heap_snapshot: Option<PathBuf>,
     /// Stop after this long, such as 30s
-    #[arg(long, value_name = "TIME", value_parser = cli::duration)]
+    #[arg(long, value_name = "TIME", value_parser = profpipe_stream::parse::duration)]
     duration: Option<Duration>,
     /// The Node to use [default: node]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::CommandName, conflicts_with_all = ["pid", "connect"])]

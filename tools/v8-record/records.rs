@@ -7,9 +7,9 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use profpipe_analysis::Thread;
 use profpipe_io::{Error, Result};
 use profpipe_process::node_preload::Preload;
+use profpipe_stream::Thread;
 use serde::Deserialize;
 
 use crate::collector::Collector;

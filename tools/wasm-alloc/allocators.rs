@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use profpipe_analysis::allocators::{AssemblyScript, Signature, Zig, wasm_entry_point};
+use profpipe_classify::allocators::{AssemblyScript, Signature, Zig, wasm_entry_point};
 use profpipe_demangle::Demangler;
 use profpipe_heap::FunctionArg;
 use profpipe_io::Error;

@@ -1,6 +1,6 @@
 //! Runs AssemblyScript's collector at the end, so that garbage does not count as retained.
 
-use profpipe_analysis::allocators::AssemblyScript;
+use profpipe_classify::allocators::AssemblyScript;
 use profpipe_stream::Id;
 use profpipe_wasm::{Additions, FINISH_EXPORT, Guest};
 use wasm_encoder::{BlockType, Function};

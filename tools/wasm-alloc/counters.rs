@@ -5,10 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profpipe_analysis::SliceSet;
 use profpipe_heap::{Allocations, Ledger, Usage};
 use profpipe_io::Result;
-use profpipe_stream::{Id, IdMap, Label, LocationId, keys, typed_id};
+use profpipe_stream::{Id, IdMap, Label, LocationId, SliceSet, keys, typed_id};
 use profpipe_wasm::{Host, Probe, RecorderFailure, SharedMemory, Symbols};
 use wasmtime::{Caller, Func, Instance, Ref, Store, Val, WasmBacktrace, format_err};
 

@@ -27,14 +27,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, StreamOutput};
-use profpipe_heap::{Ledger, RecorderFlags};
+use profpipe_cli::{self as cli, HeapFlags, NodeFlag, StreamOutput, WasmFlags};
+use profpipe_heap::Ledger;
 use profpipe_io::{Result, StreamOut, note, warn_incomplete};
 use profpipe_stream::Outcome;
 use profpipe_wasm::events::{Clock, Settings, record_component, record_under_node};
-use profpipe_wasm::{
-    Compiled, Executable, Form, HostFlags, LoadFlags, NodeFlag, Symbols, engine_config,
-};
+use profpipe_wasm::{Compiled, Executable, Form, Symbols, engine_config};
 
 use counters::{Counters, MAX_DEPTH};
 use listener::HeapListener;
@@ -49,35 +47,34 @@ use rewrite::Setting;
 )]
 struct Args {
     #[command(flatten)]
-    host: HostFlags,
-    #[command(flatten)]
-    load: LoadFlags,
+    wasm: WasmFlags,
     #[command(flatten)]
     engine: NodeFlag,
     #[command(flatten)]
-    heap: RecorderFlags,
+    heap: HeapFlags,
     #[command(flatten)]
     output: StreamOutput,
 }
 
 fn record_module(args: &Args, executable: &Executable, out: StreamOut) -> Result<Outcome> {
-    let (guest, mut plan) = (&executable.modules[0], Plan::new(&args.heap, Setting::Alone));
+    let heap = args.heap.settings();
+    let (guest, mut plan) = (&executable.modules[0], Plan::new(&heap, Setting::Alone));
     let rewritten = plan.add(guest).and_then(|rewritten| plan.check().and(Ok(rewritten)));
     let rewritten = rewritten.map_err(|error| error.in_file(guest.path.display()))?;
     let mut rewritten = rewritten.expect("the check has found something that allocates");
     let mut config = engine_config();
     config.wasm_backtrace_max_frames(NonZeroUsize::new(MAX_DEPTH));
     let bytes = [Some(std::mem::take(&mut rewritten.bytes))];
-    let compiled = Compiled::new(&args.host, args.load.caching(), &config, executable, &bytes)?;
+    let compiled = Compiled::new(&args.wasm.program(), &config, executable, &bytes)?;
 
     let (symbols, counters, flags) =
         (Symbols::new(guest), Counters::new(rewritten), plan.feasible_flags());
-    let mut ledger = Ledger::with_flags(&flags, out);
+    let mut ledger = Ledger::new(&flags, out);
     plan.mark_gaps(&flags, &mut ledger.profile.header);
     let tick = |now: Duration| {
         if ledger.is_due(now) { counters.report(&mut ledger, now, &symbols) } else { Ok(()) }
     };
-    let (outcome, stopwatch) = compiled.run(counters.clone(), flags.basic.timeline, tick)?;
+    let (outcome, stopwatch) = compiled.run(counters.clone(), flags.timeline, tick)?;
 
     counters.report(&mut ledger, stopwatch.elapsed(), &symbols)?;
     if counters.was_full() {
@@ -89,16 +86,14 @@ fn record_module(args: &Args, executable: &Executable, out: StreamOut) -> Result
 
 /// Records a component, or else a script under Node.
 fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) -> Result<Outcome> {
+    let heap = args.heap.settings();
     let plan = Plan::new(
-        &args.heap,
+        &heap,
         if component.is_some() { Setting::InComponent } else { Setting::UnderNode },
     );
-    let mut listener =
-        HeapListener::new(plan, Ledger::with_flags(&args.heap, out), args.heap.follows_frees());
-    let (flags, settings) = (
-        (&args.host, &args.load),
-        Settings { clock: Clock::Unread, interval: args.heap.basic.timeline },
-    );
+    let mut listener = HeapListener::new(plan, Ledger::new(&heap, out), heap.follows_frees());
+    let (flags, settings) =
+        (&args.wasm.program(), Settings { clock: Clock::Unread, interval: heap.timeline });
     let check = |listener: &HeapListener<'_>| listener.plan.check();
     let recorded = match component {
         Some(component) => record_component(flags, component, settings, &mut listener, check)?,
@@ -113,7 +108,7 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
     }
     let may_miss_frees = listener.may_miss_frees(&recorded.seen);
     let header = &mut listener.ledger.profile.header;
-    listener.plan.mark_gaps(&args.heap, header);
+    listener.plan.mark_gaps(&heap, header);
     if listener.was_full {
         warn_incomplete(header, TOO_MANY_STACKS);
     }
@@ -127,7 +122,7 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
 fn run(args: Args) -> Result<Outcome> {
     let out = args.output.start_recording()?;
     let executable =
-        (!args.engine.node).then(|| Executable::load(&args.host, &args.load)).transpose()?;
+        (!args.engine.node).then(|| Executable::load(&args.wasm.program())).transpose()?;
     match &executable {
         Some(module @ Executable { form: Form::Module, .. }) => record_module(&args, module, out),
         component => record_events(&args, component.as_ref(), out),

@@ -1,7 +1,7 @@
 //! Decides what can be counted in each module of a program, and says what cannot.
 
-use profpipe_analysis::allocators::Zig;
-use profpipe_heap::RecorderFlags;
+use profpipe_classify::allocators::Zig;
+use profpipe_heap::HeapSettings;
 use profpipe_io::{Error, Result, warn, warn_incomplete};
 use profpipe_stream::Header;
 use profpipe_wasm::Guest;
@@ -16,7 +16,7 @@ pub const SHARED_HEAP: &str = "several instances have a shared memory, and a blo
 pub const TOO_MANY_STACKS: &str = "the limit on distinct stacks was reached; totals and leaves are exact, and later stacks have (unknown callers)";
 
 pub struct Plan<'a> {
-    flags: &'a RecorderFlags,
+    flags: &'a HeapSettings,
     setting: Setting,
     /// The module that advice is about.
     largest: Option<&'static Guest>,
@@ -28,7 +28,7 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(flags: &'a RecorderFlags, setting: Setting) -> Self {
+    pub fn new(flags: &'a HeapSettings, setting: Setting) -> Self {
         let missing =
             flags.alloc_fn.iter().chain(&flags.free_fn).map(|it| it.name.clone()).collect();
         Self {
@@ -44,7 +44,7 @@ impl<'a> Plan<'a> {
 
     /// Rewrites a module, unless nothing in it allocates.
     pub fn add(&mut self, guest: &'static Guest) -> Result<Option<Rewritten>> {
-        let RecorderFlags { peak, temporary, .. } = *self.flags;
+        let HeapSettings { peak, temporary, .. } = *self.flags;
         self.largest = self.largest.filter(|it| it.bytes.len() > guest.bytes.len()).or(Some(guest));
         let allocators = Allocators::find(guest, &self.flags.alloc_fn, &self.flags.free_fn)?;
         self.missing.retain(|name| allocators.missing.contains(name));
@@ -118,14 +118,14 @@ impl<'a> Plan<'a> {
     }
 
     /// The flags, without columns that would claim to know of frees where none can be followed.
-    pub fn feasible_flags(&self) -> RecorderFlags {
+    pub fn feasible_flags(&self) -> HeapSettings {
         let mut flags = self.flags.clone();
-        flags.basic.retained &= self.has_allocator;
+        flags.retained &= self.has_allocator;
         flags
     }
 
     /// Tells what is missing from a profile that has the columns of `written`.
-    pub fn mark_gaps(&self, written: &RecorderFlags, header: &mut Header) {
+    pub fn mark_gaps(&self, written: &HeapSettings, header: &mut Header) {
         self.gaps.iter().for_each(|gap| warn_incomplete(header, gap));
         match self.has_collected_objects {
             true if written.follows_frees() => warn_incomplete(header, ONLY_LINEAR_MEMORY),

@@ -31,7 +31,8 @@
 //! In a component and under Node the hash is kept in the same way, but the host does the counting
 //! (`events`).
 
-use profpipe_heap::{Allocations, is_wrapper};
+use profpipe_classify::is_wrapper;
+use profpipe_heap::Allocations;
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_stream::{Id, IdMap, LocationId, Profile, typed_id};
 use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return, Symbols};

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_io::Result;
+use profpipe_stream::Pattern;
 use profpipe_stream::{Id, IdMap, LocationId, Profile};
 use profpipe_wasm::events::{Event, Listener, Seen, StackId, ThreadId};
 use profpipe_wasm::{FuncIndex, Guest, ModuleId};
-use regex::Regex;
 
 use crate::tree::{Key, NodeId, Tree};
 use crate::{choose, levels};
@@ -31,7 +31,7 @@ struct Thread {
 
 pub struct CallListener<'a> {
     profile: &'a mut Profile,
-    only: Option<&'a Regex>,
+    only: Option<&'a Pattern>,
     tree: Tree,
     /// By module.
     chosen: Vec<IdMap<FuncIndex, ()>>,
@@ -65,7 +65,7 @@ fn key_of(location: LocationId) -> Key {
 }
 
 impl<'a> CallListener<'a> {
-    pub fn new(profile: &'a mut Profile, only: Option<&'a Regex>, tree: Tree) -> Self {
+    pub fn new(profile: &'a mut Profile, only: Option<&'a Pattern>, tree: Tree) -> Self {
         let (chosen, has_chosen_any, threads, thread_count, locations, paths) = Default::default();
         Self {
             profile,

@@ -21,17 +21,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, StreamOutput};
+use profpipe_cli::{self as cli, NodeFlag, StreamOutput, WasmFlags};
 use profpipe_convert::Import;
 use profpipe_demangle::Demangler;
 use profpipe_io::{Error, Result, plural, warn};
+use profpipe_stream::Pattern;
 use profpipe_stream::{Id, IdMap, LocationId, Outcome};
 use profpipe_wasm::events::{self, Clock, Settings};
 use profpipe_wasm::{
-    Compiled, Executable, Form, FuncIndex, Guest, HostFlags, LoadFlags, NodeFlag, SpanName,
-    Symbols, engine_config, sampling,
+    Compiled, Executable, Form, FuncIndex, Guest, SpanName, Symbols, engine_config, sampling,
 };
-use regex::Regex;
 
 use listener::CallListener;
 use recorder::{Mode, Recorder};
@@ -48,14 +47,12 @@ const SAMPLING_INTERVAL: Duration = Duration::from_millis(1);
 )]
 struct Args {
     #[command(flatten)]
-    host: HostFlags,
-    #[command(flatten)]
-    load: LoadFlags,
+    wasm: WasmFlags,
     #[command(flatten)]
     engine: NodeFlag,
     /// Record only the functions that match, with the length of each call for span-stats
     #[arg(long, value_name = "REGEX")]
-    only: Option<Regex>,
+    only: Option<Pattern>,
     /// Read no clock
     #[arg(long)]
     count_only: bool,
@@ -70,7 +67,7 @@ struct Args {
 }
 
 /// The functions to record, if there are any. A pattern may match a name as it is, or demangled.
-fn choose(guest: &Guest, only: Option<&Regex>) -> Option<IdMap<FuncIndex, ()>> {
+fn choose(guest: &Guest, only: Option<&Pattern>) -> Option<IdMap<FuncIndex, ()>> {
     let demangler = Demangler::default();
     let is_wanted = |&function: &FuncIndex| {
         let name = guest.label(function);
@@ -86,7 +83,7 @@ fn choose(guest: &Guest, only: Option<&Regex>) -> Option<IdMap<FuncIndex, ()>> {
 }
 
 /// The error for a pattern that matches nothing in `modules`.
-fn nothing_chosen(only: Option<&Regex>, modules: &[Guest]) -> Error {
+fn nothing_chosen(only: Option<&Pattern>, modules: &[Guest]) -> Error {
     let Some(only) = only else { return Error::new("it has no functions") };
     let largest = modules.iter().max_by_key(|guest| guest.bytes.len());
     let remedy = match largest.filter(|guest| guest.is_stripped()) {
@@ -124,7 +121,7 @@ fn record_module(
     };
     let method = sampling::Method::default();
     let config = if args.sampled { method.engine_config() } else { engine_config() };
-    let compiled = Compiled::new(&args.host, args.load.caching(), &config, executable, &rewritten)?;
+    let compiled = Compiled::new(&args.wasm.program(), &config, executable, &rewritten)?;
     let symbols = Symbols::new(guest);
     let recorder = Recorder::new(mode, measure.new_tree());
     let mut samples = originals.map(|originals| Samples::new(&compiled, originals));
@@ -174,10 +171,10 @@ fn record_events(
     if matches!(measure, Measure::Spans | Measure::CountsAndSamples) {
         let error = Error::new("--spans and --sampled need a module, and this is a component");
         return Err(error
-            .in_file(args.host.module.display())
+            .in_file(args.wasm.program().module.display())
             .remedy("use --count-only, and wasm-sample"));
     }
-    let (flags, only) = ((&args.host, &args.load), args.only.as_ref());
+    let (flags, only) = (&args.wasm.program(), args.only.as_ref());
     let settings = Settings {
         clock: if measure == Measure::Counts { Clock::Unread } else { Clock::Read },
         interval: None,
@@ -212,7 +209,7 @@ fn run(args: Args) -> Result<Outcome> {
     };
     import.begin(measure.header())?;
     let executable =
-        (!args.engine.node).then(|| Executable::load(&args.host, &args.load)).transpose()?;
+        (!args.engine.node).then(|| Executable::load(&args.wasm.program())).transpose()?;
     let outcome = match &executable {
         Some(module @ Executable { form: Form::Module, .. }) => {
             record_module(&args, measure, module, &mut import)?

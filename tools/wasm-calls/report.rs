@@ -1,10 +1,10 @@
 //! Writes a call tree as a profile.
 
-use profpipe_analysis::units::{percent, share};
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, plural, warn_incomplete};
 use profpipe_spans::stream;
+use profpipe_stream::units::{percent, share};
 use profpipe_stream::{Header, Id, LocationId, Profile, Sample, ValueType};
 
 use crate::recorder::cost_of_timing;

@@ -10,19 +10,37 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use profpipe_analysis::units::Scale;
-use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
+use profpipe_cli::{self as cli, StreamOutput, TimelineFlag, WasmFlags};
 use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Error, Result, note};
 use profpipe_process::nanos;
+use profpipe_stream::units::Scale;
 use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
 use profpipe_wasm::sampling::{Method, Record, Ring};
-use profpipe_wasm::{Compiled, Executable, HostFlags, LoadFlags, SpanNames};
+use profpipe_wasm::{Compiled, Executable, SpanNames};
 
 use spans::SpanTracker;
 use symbolize::Symbolizer;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
+
+/// The values of `--method`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MethodFlag {
+    /// By a timer's signal, at any instruction; it needs Linux
+    Signal,
+    /// At the next function or loop, through checks that are compiled in
+    Epoch,
+}
+
+impl From<MethodFlag> for Method {
+    fn from(flag: MethodFlag) -> Self {
+        match flag {
+            MethodFlag::Signal => Self::Signal,
+            MethodFlag::Epoch => Self::Epoch,
+        }
+    }
+}
 
 /// Run a WebAssembly module or component, and sample where its CPU time goes.
 #[derive(Parser)]
@@ -32,15 +50,13 @@ const SHORTEST_INTERVAL: Duration = Duration::from_micros(50);
 )]
 struct Args {
     #[command(flatten)]
-    host: HostFlags,
-    #[command(flatten)]
-    load: LoadFlags,
+    wasm: WasmFlags,
     /// The time between samples, from 50us
-    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = cli::interval)]
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = profpipe_stream::parse::interval)]
     interval: Duration,
     /// The way of sampling [default: signal on Linux, and else epoch]
     #[arg(long, value_enum, conflicts_with = "no_profile")]
-    method: Option<Method>,
+    method: Option<MethodFlag>,
     /// Only run it, and say how long that took
     #[arg(long, conflicts_with_all = ["path", "gzip", "no_gzip", "timeline"])]
     no_profile: bool,
@@ -58,14 +74,14 @@ fn run(args: Args) -> Result<Outcome> {
     if args.interval < SHORTEST_INTERVAL {
         return Err(Error::new("--interval must be at least 50us"));
     }
-    let executable = Executable::load(&args.host, &args.load)?;
-    let method = args.method.unwrap_or_default();
+    let executable = Executable::load(&args.wasm.program())?;
+    let method = args.method.map(Method::from).unwrap_or_default();
     let mut config =
         if args.no_profile { profpipe_wasm::engine_config() } else { method.engine_config() };
     if args.perf_map {
         config.profiler(wasmtime::ProfilingStrategy::PerfMap);
     }
-    let compiled = Compiled::new(&args.host, args.load.caching(), &config, &executable, &[])?;
+    let compiled = Compiled::new(&args.wasm.program(), &config, &executable, &[])?;
     let Some(mut out) = out else {
         let (outcome, stopwatch) = compiled.run((), None, |_| Ok(()))?;
         note(format!("it ran for {}", Scale::auto("ns").format(nanos(stopwatch.elapsed()))));

@@ -6,8 +6,8 @@ use std::path::Path;
 use clap::{Arg, ArgMatches, Command, ValueHint};
 use profpipe_io::protect_input;
 
-/// The flags whose value is a file to write. Every other file on a command line is an input.
-const OUTPUT_FLAGS: [&str; 3] = ["output", "db", "heap-snapshot"];
+/// The hint of a flag whose value is a file to write. Every other file on a command line is an input.
+pub const FILE_TO_WRITE: ValueHint = ValueHint::AnyPath;
 /// The name that recorders give to the arguments of their program.
 const PROGRAM_ARGUMENTS: &str = "args";
 const NAMES_OF_STDOUT: [&str; 2] = ["-", "/dev/stdout"];
@@ -26,8 +26,7 @@ fn protect(word: &OsStr) {
 /// Tells the outputs which files they must not destroy. It cannot wait until the files are opened,
 /// since a stream's start is written before that, and a recorded program opens its own files.
 pub(crate) fn protect_inputs(command: &Command, matches: &ArgMatches) {
-    let is_output = |arg: &Arg| arg.get_long().is_some_and(|flag| OUTPUT_FLAGS.contains(&flag));
-    for arg in command.get_arguments().filter(|arg| !is_output(arg)) {
+    for arg in command.get_arguments() {
         let values =
             matches.try_get_raw(arg.get_id().as_str()).ok().flatten().into_iter().flatten();
         match arg.get_value_hint() {

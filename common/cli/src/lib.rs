@@ -32,32 +32,21 @@
 
 mod abort;
 mod command_line;
-mod compat;
-mod compat_manual;
+mod flags;
 #[cfg(fuzzing)]
 mod fuzz;
 mod manual;
 mod messages;
 mod progress;
-#[doc(hidden)]
 pub mod ranking;
 mod report;
 mod run;
 mod table;
-#[doc(hidden)]
 pub mod tables;
 
-pub use compat::*;
-#[doc(hidden)]
+pub use command_line::FILE_TO_WRITE;
+pub use flags::*;
 pub use manual::markdown_to_roff;
-pub use profpipe_analysis::parse::{duration, increase, interval, percentage, size};
-pub use profpipe_flags::{
-    Export, Inputs, OutputPath, Report, StreamOutput, row_limit, thread_count,
-};
 pub use report::{Rendering, Summary, note_of_runs, write_json, write_json_report};
 pub use run::{main, recorder_main};
 pub use table::{Align, Cell, Layout, Table, Tone};
-#[doc(hidden)]
-pub use {
-    profpipe_analysis::parse::moment, profpipe_flags::CountFlags, profpipe_flags::TimelineFlag,
-};

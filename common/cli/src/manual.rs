@@ -12,15 +12,11 @@ use clap_complete::Shell;
 use profpipe_io::{Error, Result};
 pub use roff::markdown_to_roff;
 
-use crate::compat_manual;
-
 /// The man page (`man`), its source with current options (`markdown`), or a shell's completions.
 pub(crate) fn generate(mut command: clap::Command, page: &str, kind: &OsStr) -> Result<Vec<u8>> {
-    let is_markdown = page.starts_with("# ");
     let text = match kind.to_string_lossy().as_ref() {
-        "man" if is_markdown => markdown_to_roff(&blocks::refresh(command, page)?)?,
-        "man" => compat_manual::page_from_roff(command, page)?,
-        "markdown" if is_markdown => blocks::refresh(command, page)?,
+        "man" => markdown_to_roff(&blocks::refresh(command, page)?)?,
+        "markdown" => blocks::refresh(command, page)?,
         shell => {
             let shell: Shell =
                 shell.parse().map_err(|_| Error::new("--generate takes man, bash, zsh or fish"))?;

@@ -1,10 +1,10 @@
 //! The heading and the table of a ranking, which pprof-top prints and pprof-browse shows.
 
-use profpipe_analysis::units::{Scale, percent, share};
-use profpipe_analysis::{Amount, Inlining};
 use profpipe_io::plural;
 use profpipe_query::ranking::{NamedRow, Ranking};
 use profpipe_stats::{Estimate, FUNCTION_CONFIDENCE, Measure};
+use profpipe_stream::units::{Scale, percent, share};
+use profpipe_totals::{Amount, Inlining};
 
 use crate::{Cell, Layout, Summary, Table, Tone};
 

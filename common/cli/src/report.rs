@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use profpipe_analysis::units::{Scale, share};
-use profpipe_analysis::{Amount, GrandTotal};
 use profpipe_io::note;
 use profpipe_stats::{Estimate, TOTAL_CONFIDENCE};
+use profpipe_stream::units::{Scale, share};
 use profpipe_stream::{Header, Outcome, Runs};
+use profpipe_totals::{Amount, GrandTotal};
 
 use crate::{Cell, Tone};
 
@@ -137,7 +137,6 @@ impl Summary {
 
 impl Summary {
     /// A part of the whole in words, such as `3kB, 75.00%`, or in a diff its two sides and its change.
-    #[doc(hidden)]
     pub fn describe(&self, amount: Amount) -> String {
         let scale = &Scale::auto(&self.unit);
         let counted = if matches!(scale, Scale::Plain(suffix) if suffix.is_empty()) {
@@ -189,7 +188,6 @@ pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Re
 ///
 /// # Errors
 /// Fails if the output cannot be written.
-#[doc(hidden)]
 pub fn write_json_report(
     out: &mut impl Write,
     header: &Header,

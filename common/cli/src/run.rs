@@ -5,11 +5,10 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_flags::StreamOutput;
 use profpipe_io::{Error, Launch, Result, Status, interrupt};
 use profpipe_stream::Outcome;
 
-use crate::{abort, command_line, manual, messages, progress};
+use crate::{StreamOutput, abort, command_line, manual, messages, progress};
 
 const TROUBLE: u8 = 2;
 /// A recorder leaves the low statuses to its program, as `timeout` does.
@@ -19,8 +18,8 @@ const PROGRAM_NOT_FOUND: u8 = 127;
 
 /// Parses the flags, runs the tool, reports its error and gives the exit status.
 ///
-/// `manual` is the tool's page in Markdown, like those in `man/`, or its hand-written sections in
-/// roff. `TOOL --generate KIND` prints the whole man page, or a shell's completions.
+/// `manual` is the tool's page in Markdown, like those in `man/`.
+/// `TOOL --generate KIND` prints the whole man page, or a shell's completions.
 pub fn main<Args: Parser, Done: Into<Status>>(
     manual: &str,
     run: fn(Args) -> Result<Done>,

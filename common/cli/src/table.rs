@@ -122,7 +122,6 @@ impl Table {
     }
 
     /// The side of each column, and the rows, of which the first has the headings.
-    #[doc(hidden)]
     pub fn into_cells(self) -> (Vec<Align>, Vec<Vec<Cell>>) {
         (self.aligns, self.rows)
     }
@@ -146,7 +145,6 @@ impl Table {
     ///
     /// # Errors
     /// Fails if the output cannot be written.
-    #[doc(hidden)]
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
         for row in &self.rows {
             let cell = |(Cell(text, _), &align): (&Cell, &Align)| {

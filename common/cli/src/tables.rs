@@ -1,8 +1,8 @@
 //! The tables of calls and of source lines, which a report prints and pprof-browse shows.
 
-use profpipe_analysis::units::{Scale, percent, share};
 use profpipe_query::callers::{Function, Neighbour};
 use profpipe_query::listing::Listing;
+use profpipe_stream::units::{Scale, percent, share};
 
 use crate::{Cell, Summary, Table, Tone};
 

@@ -13,9 +13,9 @@
 const { existsSync, readFileSync, writeFileSync } = require("node:fs");
 const { join } = require("node:path");
 const { Worker, isMainThread, threadId } = require("node:worker_threads");
-/** @type {typeof import("../../../common/process/hooks.cjs")} */
+/** @type {typeof import("../../../common/record/process/hooks.cjs")} */
 const hooks = require(`${__dirname}/hooks.cjs`);
-/** @type {typeof import("../../../common/process/inherit.cjs")} */
+/** @type {typeof import("../../../common/record/process/inherit.cjs")} */
 const inherit = require(`${__dirname}/inherit.cjs`);
 const { Sampler } = require("./sampler.cjs");
 const threads = require("./threads.cjs");

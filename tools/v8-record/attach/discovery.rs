@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use profpipe_io::{Error, Result, plural};
-use regex::Regex;
+use profpipe_stream::Pattern;
 use serde::Deserialize;
 use tungstenite::http::Uri;
 
@@ -29,7 +29,7 @@ struct Target {
 }
 
 /// `address` is `PORT`, `HOST:PORT`, or a URL of `http` or `ws`.
-pub fn find(address: &str, page: Option<&Regex>) -> Result<Endpoint> {
+pub fn find(address: &str, page: Option<&Pattern>) -> Result<Endpoint> {
     let port = address.trim_start_matches(':').parse::<u16>();
     let full = port.map_or_else(|_| address.to_owned(), |port| format!("127.0.0.1:{port}"));
     let unusable = || {
@@ -89,7 +89,7 @@ fn list(authority: &str) -> Result<Vec<Target>> {
 }
 
 /// Without a pattern, only pages and Node count, and not a browser's extensions or workers.
-fn choose(mut targets: Vec<Target>, page: Option<&Regex>) -> Result<Target> {
+fn choose(mut targets: Vec<Target>, page: Option<&Pattern>) -> Result<Target> {
     let is_main = |target: &Target| matches!(&*target.r#type, "page" | "node");
     let matches = |target: &Target| {
         page.map_or(is_main(target), |it| it.is_match(&target.title) || it.is_match(&target.url))

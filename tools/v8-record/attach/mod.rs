@@ -8,13 +8,12 @@ mod session;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use profpipe_analysis::Thread;
 use profpipe_cli::OutputPath;
 use profpipe_io::{
     Error, Output, Result, StreamOut, interrupt, note, plural, warn, warn_incomplete,
 };
 use profpipe_process::{Stopwatch, process_tree};
-use profpipe_stream::Outcome;
+use profpipe_stream::{Outcome, Thread};
 use serde_json::{Value, json};
 
 use crate::Args;

@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use profpipe_analysis::Thread;
 use profpipe_io::{Error, Result};
 use profpipe_process::Stopwatch;
+use profpipe_stream::Thread;
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Message, Received, RequestId, Route};

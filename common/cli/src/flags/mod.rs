@@ -1,0 +1,23 @@
+//! The flags that several tools share, each with the few lines that act on it.
+
+#[cfg(unix)]
+mod bench;
+mod counts;
+mod heap;
+mod inputs;
+mod outputs;
+mod reports;
+mod timeline;
+mod values;
+mod wasm;
+
+#[cfg(unix)]
+pub use bench::BenchFlags;
+pub use counts::CountFlags;
+pub use heap::HeapFlags;
+pub use inputs::Inputs;
+pub use outputs::{OutputPath, StreamOutput};
+pub use reports::{Export, Report};
+pub use timeline::TimelineFlag;
+pub use values::{row_limit, thread_count};
+pub use wasm::{NodeFlag, WasmFlags};

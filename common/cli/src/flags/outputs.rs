@@ -1,0 +1,80 @@
+//! `-o`, `--gzip` and `--no-gzip`.
+
+use std::path::{Path, PathBuf};
+
+use profpipe_io::{Compression, Format, Output, Result, StreamOut, divert_stdout};
+
+/// The `-o` flag.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct OutputPath {
+    /// Write to FILE, which is replaced only by a whole result
+    #[arg(short = 'o', long = "output", value_name = "FILE", value_hint = crate::FILE_TO_WRITE)]
+    pub path: Option<PathBuf>,
+}
+
+impl OutputPath {
+    /// Opens the output.
+    ///
+    /// # Errors
+    /// When the file cannot be created.
+    pub fn open(&self) -> Result<Output> {
+        Output::open(self.path.as_deref())
+    }
+
+    /// As [`open`](Self::open), for a recorder: while the profile takes standard output, the
+    /// program's goes to standard error.
+    ///
+    /// # Errors
+    /// When the file cannot be created.
+    pub fn open_for_recording(&self) -> Result<Output> {
+        self.open().inspect(|_| self.divert_programs_output())
+    }
+
+    fn divert_programs_output(&self) {
+        let is_stdout =
+            |path: &PathBuf| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
+        if self.path.as_ref().is_none_or(is_stdout) {
+            divert_stdout();
+        }
+    }
+}
+
+/// The flags of a tool that writes a stream.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct StreamOutput {
+    #[command(flatten)]
+    #[allow(missing_docs, reason = "clap would show it")]
+    pub to: OutputPath,
+    /// Compress the stream, as is the default for a regular file
+    #[arg(long, overrides_with = "no_gzip")]
+    gzip: bool,
+    /// Do not compress the stream, as is the default for a pipe
+    #[arg(long, overrides_with = "gzip")]
+    no_gzip: bool,
+}
+
+impl StreamOutput {
+    /// As [`start`](Self::start), for a recorder: while the stream takes standard output, the
+    /// program's goes to standard error.
+    ///
+    /// # Errors
+    /// When the output is a terminal, or cannot be written.
+    pub fn start_recording(&self) -> Result<StreamOut> {
+        self.start().inspect(|_| self.to.divert_programs_output())
+    }
+
+    /// Opens the output and writes the start record. Call it before anything else can fail: a
+    /// start with no end is how the next tool learns of the failure.
+    ///
+    /// # Errors
+    /// When the output is a terminal, or cannot be written.
+    pub fn start(&self) -> Result<StreamOut> {
+        let compression = match (self.gzip, self.no_gzip) {
+            (true, _) => Compression::Gzip,
+            (_, true) => Compression::None,
+            _ => Compression::InFilesOnly,
+        };
+        let is_profile = |head: &[u8]| Format::certain(head) == Some(Format::Pprof);
+        StreamOut::start(Output::open_rewriting(self.to.path.as_deref(), is_profile)?, compression)
+    }
+}

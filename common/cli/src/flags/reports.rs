@@ -1,0 +1,63 @@
+//! The flags of reports and exporters.
+
+use profpipe_io::{Output, Result};
+use profpipe_query::Profiles;
+use profpipe_stream::{Profile, Sample, Thread, select_column};
+
+use crate::{Inputs, OutputPath};
+
+/// The flags of a tool that reads profiles and shows one column.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Report {
+    #[command(flatten)]
+    #[allow(missing_docs, reason = "clap would show it")]
+    pub inputs: Inputs,
+    /// The column to use, such as cpu or alloc_space [default: the profile's own]
+    #[arg(long, value_name = "NAME")]
+    sample_type: Option<String>,
+    #[command(flatten)]
+    output: OutputPath,
+}
+
+impl Report {
+    /// Opens the output and the inputs, and finds the column.
+    ///
+    /// # Errors
+    /// When one cannot be opened, or there is no such column.
+    pub fn open(&self) -> Result<(Output, Profiles, usize)> {
+        let output = self.output.open()?;
+        let profiles = self.inputs.clone().profiles()?;
+        let column = select_column(&profiles.profile().header, self.sample_type.as_deref());
+        let column = column.map_err(|error| match self.sample_type.as_deref() {
+            Some(name) if name.starts_with("inuse_") => profiles
+                .blame(error)
+                .remedy("record with --retained, or for JavaScript take a heap snapshot"),
+            _ => profiles.blame(error),
+        })?;
+        Ok((output, profiles, column))
+    }
+}
+
+/// The flags of an exporter to a viewer.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Export {
+    #[command(flatten)]
+    #[allow(missing_docs, reason = "clap would show it")]
+    pub report: Report,
+    /// Keep processes and threads apart, instead of adding them up
+    #[arg(long)]
+    pub by_thread: bool,
+}
+
+impl Export {
+    /// The thread that a sample is shown on.
+    pub fn thread(&self, profile: &Profile, sample: &Sample) -> Thread {
+        let mut thread = Thread::default();
+        if self.by_thread {
+            profile.join_labels(sample, "pid", &mut thread.pid);
+            profile.join_labels(sample, "tid", &mut thread.tid);
+            profile.join_labels(sample, "comm", &mut thread.name);
+        }
+        thread
+    }
+}

@@ -1,0 +1,121 @@
+//! Tells which functions are memory management: allocators, reference counts and collectors.
+
+use std::sync::LazyLock;
+
+use profpipe_stream::Pattern;
+
+use crate::allocators::management_patterns;
+
+/// Decides which function names are memory management.
+pub struct MemoryClassifier(Option<Pattern>);
+
+impl MemoryClassifier {
+    /// Knows MoonBit's runtimes, V8, and the common allocators of C, C++, Rust and Go.
+    pub fn built_in() -> Self {
+        Self(None)
+    }
+
+    /// Takes the names in which `pattern` finds a match, and no others.
+    pub fn matching(pattern: Pattern) -> Self {
+        Self(Some(pattern))
+    }
+
+    /// Whether time in the function `name` is memory management.
+    pub fn matches(&self, name: &str) -> bool {
+        if let Some(pattern) = &self.0 {
+            return pattern.is_match(name);
+        }
+        let name = undecorated(name);
+        // Mach-O puts an underscore before every name.
+        let spellings = [Some(name), name.strip_prefix('_')];
+        spellings.into_iter().flatten().any(|name| {
+            let first = name.bytes().next().unwrap_or(b'*');
+            [first, b'*'].iter().flat_map(|&b| &PATTERNS[usize::from(b)]).any(|p| fits(p, name))
+        })
+    }
+}
+
+/// The literal parts of a pattern.
+type Parts = Vec<String>;
+
+/// The built-in patterns by their first byte. In them, `(*` is Go's, not a wildcard.
+static PATTERNS: LazyLock<Vec<Vec<Parts>>> = LazyLock::new(|| {
+    let mut by_first_byte = vec![Vec::new(); 256];
+    for pattern in management_patterns() {
+        let pattern = pattern.replace("(*", "\0");
+        let parts = pattern.split('*').map(|part| part.replace('\0', "(*")).collect();
+        by_first_byte[usize::from(pattern.as_bytes()[0])].push(parts);
+    }
+    by_first_byte
+});
+
+#[inline]
+fn fits(parts: &[String], name: &str) -> bool {
+    match parts {
+        [whole] => name == whole,
+        [first, middle @ .., last] => (name.strip_prefix(first.as_str()))
+            .and_then(|rest| rest.strip_suffix(last.as_str()))
+            .is_some_and(|inner| middle.iter().all(|part| inner.contains(part.as_str()))),
+        [] => false,
+    }
+}
+
+/// A name without the symbol version, compiler clone suffix and glibc alias prefix.
+fn undecorated(name: &str) -> &str {
+    let name = name.strip_prefix("__GI_").unwrap_or(name);
+    let decorations =
+        ["@GLIBC", "@@", "@plt", ".part.", ".constprop.", ".isra.", ".cold", ".llvm."];
+    let decorated =
+        |&(at, _): &(usize, &str)| decorations.iter().any(|d| name[at..].starts_with(d));
+    name.match_indices(['@', '.']).find(decorated).map_or(name, |(at, _)| &name[..at])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::MemoryClassifier;
+
+    #[test]
+    fn allocators_counts_and_collectors_are_memory_management() {
+        for name in [
+            "moonbit.gc.malloc",
+            "moonbit.i32_array_make_raw",
+            "tlsf/searchBlock",
+            "moonbit.decref",
+            "_moonbit_drop_object",
+            "cfree@GLIBC_2.2.5",
+            "unlink_chunk.constprop.0",
+            "_int_free_merge_chunk",
+            "__GI___libc_malloc",
+            "_mi_page_retire",
+            "operator new(unsigned long)",
+            "_ZdlPvm",
+            "__rustc::__rust_alloc",
+            "<std::alloc::System as core::alloc::global::GlobalAlloc>::dealloc",
+            "runtime.mallocgcSmallScanNoHeader",
+            "runtime.(*mspan).heapBitsSmallForAddr",
+            "(garbage collector)",
+        ] {
+            assert!(MemoryClassifier::built_in().matches(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn lookalikes_are_not() {
+        for name in [
+            "moonbit.array_length",
+            "moonbit.check_range",
+            "moonbit.get_tag",
+            "moonbit.bytes_make",
+            "free_list_walk",
+            "freeze",
+            "main.alloc",
+            "alloc::vec::Vec<T>::push",
+            "runtime.memmove",
+            "runtime.(x).y",
+            "mix",
+            "",
+        ] {
+            assert!(!MemoryClassifier::built_in().matches(name), "{name}");
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! V8's CPU and heap profiles, and a host for MoonBit modules under Node.
+
+mod cpu;
+mod depth;
+mod document;
+mod frames;
+mod heap;
+mod nodes;
+mod series;
+mod stalls;
+
+pub use cpu::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
+pub use depth::write_tree;
+pub use document::{Document, heap_header, live_heap_header};
+pub use frames::{CallFrames, SelfTime, anonymous, position_of_anonymous, script_frame};
+pub use heap::HeapSample;
+pub use series::Series;
+pub use stalls::Stalls;
+
+/// A program for Node that runs the WebAssembly module named by its first argument. Save it as a
+/// `.cjs` file.
+pub const WASM_HOST: &str = include_str!("../wasm-host.cjs");

@@ -1,0 +1,188 @@
+//! The filters on frames, with the meaning that Go's pprof gives them. Stacks in comments are root
+//! first. Each location is judged once.
+
+use crate::Fate;
+use profpipe_stream::Pattern;
+use profpipe_stream::{
+    FunctionId, IdMap, Line, Lines, Location, LocationId, Profile, without_arguments,
+};
+
+use super::Rules;
+use super::pattern::Patterns;
+
+/// Patterns for a frame's function name, source file or object.
+struct Matcher {
+    patterns: Patterns,
+    functions: IdMap<FunctionId, bool>,
+}
+
+impl Matcher {
+    fn new(flag: &'static str, patterns: Vec<Pattern>) -> Self {
+        Self { patterns: Patterns::new(flag, patterns), functions: IdMap::default() }
+    }
+
+    fn line(&mut self, profile: &Profile, line: &Line) -> bool {
+        let (function, patterns) = (profile[line.function], &self.patterns);
+        let matches = || {
+            patterns.matches(&profile[function.shown_name()])
+                | patterns.matches(&profile[function.file])
+        };
+        self.functions.memo(line.function, matches)
+    }
+
+    fn object(&self, profile: &Profile, location: &Location) -> bool {
+        let object = profile.object_of(location);
+        let is_nameless = || {
+            location
+                .lines
+                .iter()
+                .all(|line| profile[profile[line.function].shown_name()].is_empty())
+        };
+        let row = || match object.rsplit('/').next().unwrap_or("") {
+            "" => "<unknown>".to_owned(),
+            file => format!("[{file}]"),
+        };
+        (location.mapping.is_some() && self.patterns.matches(object))
+            || (self.patterns.is_set() && is_nameless() && self.patterns.spells(&row()))
+    }
+
+    fn location(&mut self, profile: &Profile, location: &Location) -> bool {
+        let lines = location.lines.iter().filter(|line| self.line(profile, line)).count();
+        self.object(profile, location) || lines > 0
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Interest {
+    None,
+    Focused,
+    Ignored,
+}
+
+/// Where a stack may be cut.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cut {
+    Here,
+    No,
+}
+
+#[derive(Clone, Copy)]
+struct Verdict {
+    interest: Interest,
+    /// What remains of the location.
+    shown: Option<LocationId>,
+    show_from: Cut,
+}
+
+pub struct FrameFilter {
+    focus: Matcher,
+    ignore: Matcher,
+    hide: Matcher,
+    show: Matcher,
+    show_from: Matcher,
+    prune_from: Patterns,
+    verdicts: IdMap<LocationId, Verdict>,
+    pruned: IdMap<LocationId, (LocationId, Cut)>,
+}
+
+impl FrameFilter {
+    pub fn new(rules: &Rules) -> Self {
+        Self {
+            focus: Matcher::new("focus", rules.focus.clone()),
+            ignore: Matcher::new("ignore", rules.ignore.clone()),
+            hide: Matcher::new("hide", rules.hide.clone()),
+            show: Matcher::new("show", rules.show.clone()),
+            show_from: Matcher::new("show-from", rules.show_from.clone()),
+            prune_from: Patterns::new("prune-from", rules.prune_from.clone()),
+            verdicts: IdMap::default(),
+            pruned: IdMap::default(),
+        }
+    }
+
+    fn selectors(&self) -> [&Patterns; 5] {
+        [&self.focus, &self.ignore, &self.hide, &self.show, &self.show_from].map(|m| &m.patterns)
+    }
+
+    /// Applies all but `--prune-from`. `--show-from B` turns `A B C B D` into `B C B D`.
+    pub fn select(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) -> Fate {
+        if !self.selectors().iter().any(|patterns| patterns.is_set()) {
+            return Fate::Keep;
+        }
+        let (mut interest, mut shown, mut from_root) = (Interest::None, 0, 0);
+        for index in 0..stack.len() {
+            let id = stack[index];
+            let verdict = self.verdicts.get(id).copied().unwrap_or_else(|| self.judge(profile, id));
+            interest = interest.max(verdict.interest);
+            if let Some(location) = verdict.shown {
+                stack[shown] = location;
+                shown += 1;
+                from_root = if verdict.show_from == Cut::Here { shown } else { from_root };
+            }
+        }
+        stack.truncate(if self.show_from.patterns.is_set() { from_root } else { shown });
+        if interest == Interest::Focused && !stack.is_empty() { Fate::Keep } else { Fate::Drop }
+    }
+
+    #[cold]
+    fn judge(&mut self, profile: &mut Profile, id: LocationId) -> Verdict {
+        let mut location = profile[id].clone();
+        let focused = !self.focus.patterns.is_set() || self.focus.location(profile, &location);
+        let interest = match (self.ignore.location(profile, &location), focused) {
+            (true, _) => Interest::Ignored,
+            (false, true) => Interest::Focused,
+            (false, false) => Interest::None,
+        };
+
+        let mut hidden = false;
+        if self.hide.location(profile, &location) {
+            let whole = self.hide.object(profile, &location);
+            location.lines.retain(|line| !whole && !self.hide.line(profile, line));
+            hidden = location.lines.is_empty();
+        }
+        if self.show.patterns.is_set() {
+            let whole = self.show.object(profile, &location);
+            location.lines.retain(|line| whole || self.show.line(profile, line));
+            hidden = location.lines.is_empty();
+        }
+
+        let outermost = location.lines.iter().rposition(|line| self.show_from.line(profile, line));
+        let show_from = if self.show_from.object(profile, &location) {
+            Cut::Here
+        } else if let Some(index) = outermost {
+            location.lines.truncate(index + 1);
+            Cut::Here
+        } else {
+            Cut::No
+        };
+        let shown = (!hidden).then(|| profile.location(location));
+        self.verdicts.memo(id, || Verdict { interest, shown, show_from })
+    }
+
+    /// `--prune-from B` turns `A B C B D` into `A B C B`. It tests the name alone, up to its arguments.
+    pub fn prune(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
+        if !self.prune_from.is_set() {
+            return;
+        }
+        let mut innermost: Option<usize> = None;
+        for (index, id) in stack.iter_mut().enumerate() {
+            let (location, cut) = self.pruned.memo(*id, || {
+                let location = &profile[*id];
+                let mut names =
+                    location.lines.iter().map(|line| &profile[profile[line.function].shown_name()]);
+                let matches = |name: &str| {
+                    !name.is_empty() && self.prune_from.matches(without_arguments(name))
+                };
+                let Some(first) = names.position(matches) else { return (*id, Cut::No) };
+                let lines = Lines::from(&location.lines[first..]);
+                (profile.location(Location { lines, ..*location }), Cut::Here)
+            });
+            *id = location;
+            innermost = innermost.or((cut == Cut::Here).then_some(index));
+        }
+        stack.drain(..innermost.unwrap_or(0));
+    }
+
+    pub fn warn(&self) {
+        self.selectors().into_iter().chain([&self.prune_from]).for_each(Patterns::warn);
+    }
+}

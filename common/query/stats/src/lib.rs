@@ -1,0 +1,13 @@
+//! Tells a change from run-to-run noise: between profiles of several runs, and between paired times.
+
+mod gate;
+mod moderated;
+mod paired;
+mod runs;
+mod speed;
+mod trimmed;
+
+pub use gate::{Evidence, Gate, TestResult};
+pub use moderated::{Comparison, Estimate, FUNCTION_CONFIDENCE, Measure, TOTAL_CONFIDENCE};
+pub use paired::{MIN_PAIRS, PairedChange, median, percentile};
+pub use runs::{BadRun, RunTable};

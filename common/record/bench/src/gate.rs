@@ -1,0 +1,300 @@
+//! Holds the results against `--max-increase` and `--max-memory`, and gives the exit status.
+
+use profpipe_io::{Error, Result, Status, escape, plural, warn};
+use profpipe_stats::{Evidence, Gate, MIN_PAIRS, TestResult};
+use profpipe_stream::units::Scale;
+use serde::{Serialize, Serializer};
+
+use crate::machine::Machine;
+use crate::{CaseResult, Results, RunStatus, Side, Verdict, Versions};
+
+/// The mean disagrees with the median when their ratios of new to base differ by this factor.
+const MEAN_DISAGREEMENT: f64 = 1.1;
+/// The same for P95, which rests on one or two runs.
+const TAIL_DISAGREEMENT: f64 = 1.5;
+
+/// What the results are held against.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    /// How much slower a case may be, in percent.
+    pub max_increase: Option<f64>,
+    /// How many bytes a new command may have at its peak.
+    pub max_memory: Option<u64>,
+    /// Whether an inconclusive verdict counts as a failure.
+    pub strict: bool,
+}
+
+/// A case, and what the gate makes of it.
+#[derive(Serialize)]
+pub struct JudgedCase<'a> {
+    /// What was measured.
+    #[serde(flatten)]
+    pub case: &'a CaseResult,
+    /// What `--version-command` has printed.
+    pub versions: Versions,
+    mean_change_percent: Option<f64>,
+    p95_change_percent: Option<f64>,
+    /// `None` if no limit applies.
+    pub gate: Option<Gate>,
+    /// About how many more samples would settle an inconclusive gate.
+    pub more_samples: Option<usize>,
+    /// Why the gate does not pass.
+    #[serde(skip)]
+    reasons: Vec<String>,
+    /// The upper end of the interval, if the time passes although that is above `--max-increase`.
+    #[serde(skip)]
+    possible_rise_percent: Option<f64>,
+}
+
+/// Whether two changes in percent are more than `factor` apart.
+fn disagree(first: f64, second: f64, factor: f64) -> bool {
+    ((100.0 + first) / (100.0 + second)).ln().abs() > factor.ln()
+}
+
+impl<'a> JudgedCase<'a> {
+    fn new(case: &'a CaseResult, max_increase: Option<f64>, max_memory: Option<u64>) -> Self {
+        let (base, new) = (case.wall_times(Side::Base), case.wall_times(Side::New));
+        let mean = TestResult::of_means(&base, &new);
+        let change_from_base =
+            |p95: u64| (p95 as f64 / case.base.p95_nanos.max(1) as f64 - 1.0) * 100.0;
+        let mut judged = Self {
+            case,
+            versions: Versions::default(),
+            mean_change_percent: mean.and_then(|mean| mean.estimate.percent(mean.estimate.change)),
+            p95_change_percent: case.new.as_ref().map(|new| change_from_base(new.p95_nanos)),
+            gate: None,
+            more_samples: None,
+            reasons: Vec::new(),
+            possible_rise_percent: None,
+        };
+        if let Some(limit) = max_increase
+            && let Some((evidence, mean)) = Evidence::of_times(&base, &new).zip(mean)
+        {
+            judged.check_time(limit, &evidence, &mean);
+        }
+        if let Some(limit) = max_memory {
+            judged.check_memory(limit);
+        }
+        judged
+    }
+
+    fn record(&mut self, gate: Gate, reason: String) {
+        self.gate = self.gate.max(Some(gate));
+        if gate != Gate::Pass {
+            self.reasons.push(reason);
+        }
+        if gate == Gate::Fail {
+            self.more_samples = None;
+        }
+    }
+
+    fn check_time(&mut self, limit: f64, evidence: &Evidence, mean: &TestResult) {
+        let Some((change, verdict)) = self.case.change.zip(self.case.verdict) else { return };
+        let (median, mean_change) =
+            (change.median_percent, self.mean_change_percent.unwrap_or(0.0));
+        let by_median = match verdict {
+            _ if median <= limit => Gate::Pass,
+            Verdict::Slower => Gate::Fail,
+            Verdict::Faster | Verdict::Unclear => Gate::Inconclusive,
+        };
+        // One slow run moves the mean too, so the mean needs recurring slow runs or a confirmation.
+        let by_mean = match mean.gate(limit) {
+            gate if evidence.with_slow_runs.is_some() => gate,
+            Gate::Fail if disagree(mean_change, median, MEAN_DISAGREEMENT) => Gate::Fail,
+            _ => Gate::Pass,
+        };
+        let (gate, test, rise) = if by_mean > by_median {
+            (
+                by_mean,
+                mean,
+                format!("{mean_change:.1}% slower on average, because of its slow runs"),
+            )
+        } else {
+            (by_median, &evidence.typical, format!("{median:.1}% slower"))
+        };
+        let mut reason = format!("{} is {rise}, and --max-increase is {limit}%", self.case.name);
+        if gate == Gate::Inconclusive {
+            let more = test.more_runs();
+            self.more_samples = Some(more);
+            reason += &format!(
+                "; the runs vary too much to confirm that, and about {} would settle it",
+                plural(more as u64, "more sample")
+            );
+        }
+        let highest = change.interval_percent.map(|(_, high)| high);
+        self.possible_rise_percent = highest.filter(|&high| gate == Gate::Pass && high > limit);
+        self.record(gate, reason);
+    }
+
+    /// The peak of the new command, or of the only one.
+    fn peak_memory(&self) -> Option<u64> {
+        self.case.new.as_ref().unwrap_or(&self.case.base).peak_memory_bytes
+    }
+
+    fn check_memory(&mut self, limit: u64) {
+        let Some(peak) = self.peak_memory() else { return };
+        let gate = if peak > limit { Gate::Fail } else { Gate::Pass };
+        let [peak, limit] = [peak, limit].map(|bytes| Scale::auto("bytes").format(bytes));
+        self.record(
+            gate,
+            format!("{} has a peak of {peak}, and --max-memory is {limit}", self.case.name),
+        );
+    }
+
+    /// Sentences about the versions, about figures that seem to contradict each other, and about
+    /// a pass that proves little.
+    pub fn remarks(&self) -> Vec<String> {
+        let sides = [("base", &self.versions.base), ("new", &self.versions.new)];
+        let versions = sides.into_iter().filter_map(|(side, version)| {
+            Some(format!("{side} version: {}", version.as_ref()?.lines().next()?))
+        });
+        let weak_pass = self.possible_rise_percent.map(|rise| {
+            format!(
+                "the change is within --max-increase, but the runs vary too much to rule out a rise of {rise:.1}%"
+            )
+        });
+        versions.chain(self.opposite_signs()).chain(self.disagreement()).chain(weak_pass).collect()
+    }
+
+    /// A sentence, if the two medians point one way and the change of the pairs the other.
+    fn opposite_signs(&self) -> Option<String> {
+        let (base, new) = (self.case.base.median_nanos, self.case.new.as_ref()?.median_nanos);
+        let (of_medians, of_pairs) = (new as f64 - base as f64, self.case.change?.median_percent);
+        (of_medians * of_pairs < 0.0).then(|| {
+            format!(
+                "the new median is {} although the change is {of_pairs:+.1}%, because the change compares \
+                 each run with its neighbour, and so leaves out the drift of the machine that is in the medians",
+                if new > base { "higher" } else { "lower" }
+            )
+        })
+    }
+
+    /// A sentence about the mean and the tail, if they tell another story than the median.
+    fn disagreement(&self) -> Option<String> {
+        let median = self.case.change?.median_percent;
+        let (mean, tail) = self.mean_change_percent.zip(self.p95_change_percent)?;
+        (disagree(mean, median, MEAN_DISAGREEMENT) || disagree(tail, median, TAIL_DISAGREEMENT)).then(|| {
+            format!("the mean ({mean:+.1}%) and P95 ({tail:+.1}%) disagree with the median, since some runs were much slower than others")
+        })
+    }
+}
+
+/// The results with the gate's verdicts. This is what `--json` writes.
+pub struct Judgement<'a> {
+    /// What was measured.
+    pub results: &'a Results,
+    /// The cases of the results.
+    pub cases: Vec<JudgedCase<'a>>,
+    limits: Limits,
+}
+
+impl<'a> Judgement<'a> {
+    /// Holds each case against the limits.
+    pub fn new(results: &'a Results, limits: Limits) -> Self {
+        let judge = |case| JudgedCase::new(case, limits.max_increase, limits.max_memory);
+        Self { results, cases: results.cases.iter().map(judge).collect(), limits }
+    }
+
+    /// Gives each case the versions of its sides.
+    #[must_use]
+    pub fn with_versions(mut self, versions: Vec<Versions>) -> Self {
+        self.cases.iter_mut().zip(versions).for_each(|(case, versions)| case.versions = versions);
+        self
+    }
+
+    /// Whether the run failed before it finished any case.
+    pub fn has_nothing_to_show(&self) -> bool {
+        self.results.status == RunStatus::Failed && self.cases.is_empty()
+    }
+
+    /// Fails if a limit has nothing to go by in some case.
+    fn check_coverage(&self) -> Result<()> {
+        let lacks = |is_missing: fn(&JudgedCase<'_>) -> bool| {
+            self.cases.is_empty() || self.cases.iter().any(is_missing)
+        };
+        if self.limits.max_increase.is_some()
+            && lacks(|judged| judged.case.verdict.is_none() || judged.mean_change_percent.is_none())
+        {
+            return Err(Error::new("--max-increase needs a verdict, and there is none")
+                .remedy(format!("compare two commands, with --samples {MIN_PAIRS} or more")));
+        }
+        if self.limits.max_memory.is_some() && lacks(|judged| judged.peak_memory().is_none()) {
+            return Err(Error::new(
+                "--max-memory needs the peak memory, and the kernel reports none",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The worst verdict of any case. Short of a failure, there is none unless all was measured.
+    pub fn gate(&self) -> Option<Gate> {
+        let is_whole = self.results.status == RunStatus::Ok && self.check_coverage().is_ok();
+        let worst = self.cases.iter().filter_map(|judged| judged.gate).max();
+        worst.filter(|&gate| is_whole || gate == Gate::Fail)
+    }
+
+    /// The paragraphs that follow a table in Markdown: the disagreements, and the gate's verdict
+    /// with its reasons.
+    pub fn markdown_remarks(&self) -> String {
+        let mut remarks: Vec<String> = Vec::new();
+        for judged in &self.cases {
+            remarks.extend(judged.remarks().iter().map(|it| format!("{}: {it}", judged.case.name)));
+        }
+        remarks.extend(self.gate().map(|gate| format!("gate: {gate}")));
+        remarks.extend(self.cases.iter().flat_map(|judged| judged.reasons.iter().cloned()));
+        remarks.iter().map(|remark| format!("\n{}\n", escape::markdown(remark))).collect()
+    }
+
+    /// Says why the gate does not pass, and returns the exit status.
+    ///
+    /// # Errors
+    /// Fails if no case breaks a limit, but a limit has nothing to go by in one.
+    pub fn status(&self) -> Result<Status> {
+        self.cases.iter().flat_map(|judged| &judged.reasons).for_each(warn);
+        match self.gate() {
+            Some(Gate::Fail) => Ok(Status::No),
+            Some(Gate::Inconclusive) if self.limits.strict => Ok(Status::No),
+            _ => self.check_coverage().map(|()| Status::Success),
+        }
+    }
+}
+
+impl Serialize for Judgement<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            version: u32,
+            status: RunStatus,
+            error: &'a Option<String>,
+            arguments: &'a [String],
+            started_unix_seconds: u64,
+            machine: &'a Machine,
+            warmups: u32,
+            cases: &'a [JudgedCase<'a>],
+            gate: Option<Gate>,
+        }
+        let Results {
+            version,
+            status,
+            ref error,
+            ref arguments,
+            started_unix_seconds,
+            ref machine,
+            warmups,
+            cases: _,
+        } = *self.results;
+        let (cases, gate) = (&self.cases[..], self.gate());
+        Json {
+            version,
+            status,
+            error,
+            arguments,
+            started_unix_seconds,
+            machine,
+            warmups,
+            cases,
+            gate,
+        }
+        .serialize(serializer)
+    }
+}

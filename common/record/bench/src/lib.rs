@@ -1,0 +1,19 @@
+//! Times two commands in turn, and counts a sample only if the command did what it should.
+#![cfg(unix)]
+
+mod child;
+mod command;
+mod digest;
+mod gate;
+mod machine;
+mod outputs;
+mod results;
+mod session;
+mod summary;
+
+pub use command::Invocation;
+pub use gate::{JudgedCase, Judgement, Limits};
+pub use results::Versions;
+pub use results::{CaseResult, FORMAT_VERSION, Results, RunStatus, Sample, Side, SideResult};
+pub use session::{Case, Difference, Method, Session};
+pub use summary::{Verdict, change_text, time_text};

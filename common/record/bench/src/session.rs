@@ -1,0 +1,334 @@
+//! Runs cases, and checks each repetition.
+
+use std::ffi::OsString;
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use profpipe_io::{Error, Result, Status, despite_closed_pipe, interrupt};
+use profpipe_process::Stopwatch;
+use profpipe_stream::Outcome;
+
+use crate::child::{self, Finished, Leftovers, Variables};
+use crate::digest::{self, Digests};
+use crate::machine::Machine;
+use crate::outputs::Outputs;
+use crate::{
+    CaseResult, FORMAT_VERSION, Invocation, Judgement, Limits, Results, RunStatus, Sample, Side,
+    SideResult, Versions,
+};
+
+/// This much of what a version command prints is kept.
+const VERSION_BYTES: u64 = 4096;
+
+/// How commands are timed.
+#[derive(Clone, Copy, Debug)]
+pub struct Method {
+    /// How often each command is timed.
+    pub samples: u32,
+    /// How often each is run before that.
+    pub warmups: u32,
+    /// When a command is killed.
+    pub timeout: Option<Duration>,
+    /// What the results are held against.
+    pub limits: Limits,
+}
+
+/// How much the outputs may differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Difference {
+    /// Between the sides, but not between the repetitions of one
+    Sides,
+    /// In every run
+    Any,
+}
+
+/// One comparison.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "each is bench-pair's flag of that name")]
+pub struct Case {
+    pub name: String,
+    /// The base, and the new one if there is one.
+    pub commands: Vec<Invocation>,
+    pub prepare: Vec<String>,
+    pub check: Vec<String>,
+    pub inputs: Vec<PathBuf>,
+    pub output_files: Vec<PathBuf>,
+    pub exit_status: u8,
+    pub allowed: Option<Difference>,
+    pub quiet_stderr: bool,
+}
+
+/// The results so far.
+pub struct Session {
+    method: Method,
+    /// For each case of the results.
+    versions: Vec<Versions>,
+    /// Its status is a failure until [`close`](Self::close) is told otherwise.
+    pub results: Results,
+}
+
+/// The hashes of standard output and of the output files.
+type OutputDigests = (String, Digests);
+
+impl Session {
+    /// From here on, Ctrl-C ends the current case as a failure.
+    pub fn start(method: Method) -> Self {
+        Stopwatch::start(None);
+        let results = Results {
+            version: FORMAT_VERSION,
+            status: RunStatus::Failed,
+            error: None,
+            arguments: std::env::args_os()
+                .skip(1)
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
+            started_unix_seconds: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            machine: Machine::current(),
+            warmups: method.warmups,
+            cases: Vec::new(),
+        };
+        Self { method, versions: Vec::new(), results }
+    }
+
+    /// Notes how the run ended, lets `write` put out the results, and returns the exit status.
+    ///
+    /// # Errors
+    /// Fails if `ended` is an error, if `write` fails other than by a closed pipe, or if a limit
+    /// has nothing to go by.
+    pub fn close(
+        mut self,
+        ended: Result<()>,
+        write: impl FnOnce(&Judgement<'_>) -> Result<()>,
+    ) -> Result<Status> {
+        self.results.error = ended.as_ref().err().map(Error::to_string);
+        self.results.status = if ended.is_ok() { RunStatus::Ok } else { RunStatus::Failed };
+        let judgement =
+            Judgement::new(&self.results, self.method.limits).with_versions(self.versions);
+        let written = despite_closed_pipe(write(&judgement));
+        ended.and(written)?;
+        judgement.status()
+    }
+
+    /// Measures a case, and adds it to the results. `scripts` has one that prints the version of
+    /// either side, one for each, or none.
+    ///
+    /// # Errors
+    /// Fails if a command fails, times out or gives other output than it should.
+    pub fn measure(&mut self, case: &Case, scripts: &[String]) -> Result<&CaseResult> {
+        let (result, versions) =
+            self.repeat(case, scripts).map_err(|error| error.within(&case.name))?;
+        self.versions.push(versions);
+        self.results.cases.push(result);
+        Ok(&self.results.cases[self.results.cases.len() - 1])
+    }
+
+    fn repeat(&self, case: &Case, version_scripts: &[String]) -> Result<(CaseResult, Versions)> {
+        let mut versions: [Option<String>; 2] = Default::default();
+        let Method { warmups, samples: rounds, .. } = self.method;
+        let mut before: Option<(Digests, Vec<Digests>)> = None;
+        let mut first: Vec<Option<OutputDigests>> = vec![None; case.commands.len()];
+        let mut samples = Vec::new();
+        // The warm-up rounds have negative numbers. The sides swap their order in each round.
+        for round in -i64::from(warmups)..i64::from(rounds) {
+            for turn in 0..case.commands.len() {
+                let side = if round % 2 == 0 { turn } else { case.commands.len() - 1 - turn };
+                let variables = side_variables(case, side);
+                for script in &case.prepare {
+                    self.run_script("--prepare", script, &variables)?;
+                }
+                if let Some(script) = version_scripts.get(side).or(version_scripts.first())
+                    && versions[side].is_none()
+                {
+                    versions[side] = Some(self.version(script, &variables)?);
+                }
+                if before.is_none() {
+                    before = Some(digest_unchanging_files(case)?);
+                }
+                let (mut finished, produced) = self.run_once(case, &case.commands[side])?;
+                self.check(case, &mut finished, variables)?;
+                compare_outputs(case, side, &produced, &first)?;
+                first[side].get_or_insert(produced);
+                samples.extend(u32::try_from(round).ok().map(|round| Sample {
+                    side: [Side::Base, Side::New][side],
+                    round,
+                    wall_nanos: finished.wall.as_nanos() as u64,
+                    user_nanos: finished.user.as_nanos() as u64,
+                    system_nanos: finished.system.as_nanos() as u64,
+                    peak_memory_bytes: Some(finished.peak_bytes).filter(|&bytes| bytes > 0),
+                }));
+            }
+        }
+        let (inputs, executables) = before.unwrap_or_default();
+        let (inputs_after, executables_after) = digest_unchanging_files(case)?;
+        let pairs = || executables.iter().zip(&executables_after).chain([(&inputs, &inputs_after)]);
+        if let Some(path) =
+            pairs().find_map(|(before, after)| digest::first_difference(before, after))
+        {
+            return Err(Error::new(format!("{path} changed while it was measured")));
+        }
+        let mut sides = case.commands.iter().zip(executables).zip(first).map(
+            |((command, executables), produced)| {
+                let (stdout_sha256, output_files) = produced.unwrap_or_default();
+                SideResult {
+                    command: command.text.clone(),
+                    argv: command.argv.clone(),
+                    executables,
+                    stdout_sha256,
+                    output_files,
+                    ..SideResult::default()
+                }
+            },
+        );
+        let (base, new) = (sides.next().unwrap_or_default(), sides.next());
+        let mut result = CaseResult {
+            name: case.name.clone(),
+            base,
+            new,
+            inputs,
+            samples,
+            change: None,
+            verdict: None,
+        };
+        result.summarize();
+        let [base, new] = versions;
+        Ok((result, Versions { base, new }))
+    }
+
+    fn run(
+        &self,
+        what: &str,
+        command: &Invocation,
+        status: u8,
+        leftovers: Leftovers,
+        variables: &Variables,
+    ) -> Result<Finished> {
+        if interrupt::happened() {
+            return Err(Error::new("it was interrupted"));
+        }
+        let mut finished = child::run(command, self.method.timeout, leftovers, variables)?;
+        let how = match &finished.outcome {
+            Outcome::Exited(found) if *found == i32::from(status) => return Ok(finished),
+            Outcome::Exited(found) if status == 0 && command.only_closed_a_pipe(*found) => {
+                return Ok(finished);
+            }
+            Outcome::Stopped => "timed out".to_owned(),
+            Outcome::Exited(found) => format!("exited with status {found}, not {status}"),
+            other => other.to_string(),
+        };
+        let (error, stderr_tail) =
+            (Error::new(format!("{what}`{}` {how}", command.text)), finished.stderr_tail()?);
+        Err(if stderr_tail.is_empty() {
+            error
+        } else {
+            error.remedy(format!("it said: {stderr_tail}"))
+        })
+    }
+
+    fn run_script(&self, flag: &str, script: &str, variables: &Variables) -> Result<Finished> {
+        self.run(
+            &format!("{flag} "),
+            &Invocation::of_script(script),
+            0,
+            Leftovers::Spared,
+            variables,
+        )
+    }
+
+    /// What `script` prints. Some programs give their version on standard error.
+    fn version(&self, script: &str, variables: &Variables) -> Result<String> {
+        let mut finished = self.run_script("--version-command", script, variables)?;
+        finished.stderr.rewind()?;
+        let mut printed: Vec<u8> = Vec::new();
+        finished.stdout.chain(finished.stderr).take(VERSION_BYTES).read_to_end(&mut printed)?;
+        Ok(String::from_utf8_lossy(&printed).trim().to_owned())
+    }
+
+    fn check(
+        &self,
+        case: &Case,
+        run: &mut Finished,
+        mut variables: Vec<(&'static str, OsString)>,
+    ) -> Result<()> {
+        if case.check.is_empty() {
+            return Ok(());
+        }
+        let mut stdout = tempfile::NamedTempFile::new().map_err(Error::of_temporary_file)?;
+        run.stdout.rewind()?;
+        std::io::copy(&mut run.stdout, &mut stdout)?;
+        variables.push(("BENCH_STDOUT", stdout.path().into()));
+        case.check
+            .iter()
+            .try_for_each(|script| self.run_script("--check", script, &variables).map(drop))
+    }
+
+    fn run_once(&self, case: &Case, command: &Invocation) -> Result<(Finished, OutputDigests)> {
+        let outputs = Outputs::before_run(&case.output_files)?;
+        let mut finished = self.run("", command, case.exit_status, Leftovers::Killed, &[])?;
+        let files = outputs.after_run(&command.text)?;
+        if case.quiet_stderr && finished.stderr.metadata()?.len() > 0 {
+            let error = Error::new(format!(
+                "`{}` wrote to standard error, against --quiet-stderr",
+                command.text
+            ));
+            return Err(error.remedy(format!("it said: {}", finished.stderr_tail()?)));
+        }
+        let produced = (digest::of_reader(&finished.stdout)?, files);
+        Ok((finished, produced))
+    }
+}
+
+/// What the scripts around a run are told of its side. The timed commands are told nothing.
+fn side_variables(case: &Case, side: usize) -> Vec<(&'static str, OsString)> {
+    let words = shlex::split(&case.commands[side].text).unwrap_or_default();
+    let program = words.into_iter().find(|word| !word.contains('=')).unwrap_or_default();
+    vec![("BENCH_SIDE", ["base", "new"][side].into()), ("BENCH_PROGRAM", program.into())]
+}
+
+/// The hashes of the inputs, and of each command's executables.
+fn digest_unchanging_files(case: &Case) -> Result<(Digests, Vec<Digests>)> {
+    let executables = |command: &Invocation| {
+        let mut paths = command.executables();
+        paths.retain(|path| {
+            let mut outputs = case.output_files.iter().filter_map(|it| it.canonicalize().ok());
+            !outputs.any(|output| path.canonicalize().is_ok_and(|path| path.starts_with(output)))
+        });
+        digest::of_files(&paths)
+    };
+    Ok((
+        digest::of_files(&case.inputs)?,
+        case.commands.iter().map(executables).collect::<Result<_>>()?,
+    ))
+}
+
+/// Checks a run's output against the `first` output of each side that it must match.
+fn compare_outputs(
+    case: &Case,
+    side: usize,
+    produced: &OutputDigests,
+    first: &[Option<OutputDigests>],
+) -> Result<()> {
+    let must_match = |other: usize| {
+        case.allowed.is_none() || (case.allowed == Some(Difference::Sides) && other == side)
+    };
+    let order = [side, 1 - side].into_iter().filter(|&other| must_match(other));
+    for (other, (stdout, files)) in
+        order.filter_map(|other| Some((other, first.get(other)?.as_ref()?)))
+    {
+        let stdout = (*stdout != produced.0).then_some("standard output");
+        if let Some(what) =
+            stdout.or(digest::first_difference(files, &produced.1).map(String::as_str))
+        {
+            let [ours, theirs] = [side, other].map(|side| &case.commands[side].text);
+            let from =
+                if other == side { "its own first run".to_owned() } else { format!("`{theirs}`") };
+            return Err(Error::new(format!(
+                "the output of `{ours}` differs from that of {from}, in {what}"
+            ))
+            .remedy(
+                "times compare only for the same work; --allow-different-output lifts this check",
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! Turns a module or a component into machine code, or takes that from the cache.
+
+use profpipe_io::{Error, Launch, Result, note, with_progress};
+use profpipe_process::{Caching, WasmProgram};
+use profpipe_symbols::core_modules;
+use wasmtime::component::Component;
+use wasmtime::{Collector, Config, Engine, Module};
+
+use crate::cache::Entry;
+use crate::{Executable, Guest};
+
+pub(crate) const GUEST_STACK_BYTES: usize = 16 << 20;
+/// For imports, the collector and signal handlers, below the guest's deepest frame.
+pub(crate) const HOST_STACK_BYTES: usize = 8 << 20;
+/// A heap that starts small is collected over and over while it grows.
+const GC_HEAP_BYTES: u64 = 32 << 20;
+/// Each memory normally reserves 4 GiB, so that its accesses need no checks. A recording has a few.
+const AMPLE_ADDRESS_SPACE: u64 = 24 << 30;
+/// With less address space than that, a memory has this much room to grow before it is moved.
+const TIGHT_RESERVATION: u64 = 32 << 20;
+
+/// The settings that every recorder starts from, so that their times compare.
+pub fn engine_config() -> Config {
+    let mut config = Config::new();
+    config.wasm_gc(true).wasm_function_references(true).wasm_exceptions(true).wasm_tail_call(true);
+    config.collector(Collector::Copying).gc_heap_initial_size(GC_HEAP_BYTES);
+    config.max_wasm_stack(GUEST_STACK_BYTES).async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES);
+    config.shared_memory(true);
+    if address_space() < AMPLE_ADDRESS_SPACE {
+        note(
+            "the address space is limited (ulimit -v), so each access to memory is checked, and the program runs slower",
+        );
+        config.memory_reservation(0).memory_reservation_for_growth(TIGHT_RESERVATION);
+        config.gc_heap_reservation(0).gc_heap_reservation_for_growth(TIGHT_RESERVATION);
+    }
+    config
+}
+
+fn address_space() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the pointer is to a live local.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut limit) };
+    limit.rlim_cur
+}
+
+#[derive(Clone)]
+pub(crate) enum Code {
+    Module(Module),
+    Component(Component),
+}
+
+impl Code {
+    fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Self> {
+        if wasmparser::Parser::is_component(wasm) {
+            Component::from_binary(engine, wasm).map(Self::Component)
+        } else {
+            Module::from_binary(engine, wasm).map(Self::Module)
+        }
+    }
+
+    fn from_cache(engine: &Engine, wasm: &[u8], entry: &Entry) -> Option<Self> {
+        let code = entry.read()?;
+        // SAFETY: the bytes are those that `serialize` gave for this module and these settings: the
+        // folder is the user's alone, and the checksum is right.
+        unsafe {
+            if wasmparser::Parser::is_component(wasm) {
+                Component::deserialize(engine, code).ok().map(Self::Component)
+            } else {
+                Module::deserialize(engine, code).ok().map(Self::Module)
+            }
+        }
+    }
+
+    fn serialize(&self) -> wasmtime::Result<Vec<u8>> {
+        match self {
+            Self::Module(module) => module.serialize(),
+            Self::Component(component) => component.serialize(),
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        match self {
+            Self::Module(module) => module.engine(),
+            Self::Component(component) => component.engine(),
+        }
+    }
+
+    /// The machine code of all its functions.
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    pub fn text(&self) -> &[u8] {
+        match self {
+            Self::Module(module) => module.text(),
+            Self::Component(component) => component.text(),
+        }
+    }
+}
+
+/// A program that is ready to run.
+#[derive(Clone)]
+pub struct Compiled {
+    pub(crate) wasm: WasmProgram,
+    pub(crate) code: Code,
+    /// The modules as they were read.
+    pub(crate) guests: &'static [Guest],
+    /// Where each module is in the file that was compiled. wasmtime's offsets count from its start.
+    pub(crate) module_starts: Vec<usize>,
+    pub(crate) is_rewritten: bool,
+}
+
+impl Compiled {
+    /// Compiles `executable`. `rewritten` has the new form of each module that has one, or is empty.
+    ///
+    /// # Errors
+    /// When it is not valid.
+    pub fn new(
+        wasm: &WasmProgram,
+        config: &Config,
+        executable: &Executable,
+        rewritten: &[Option<Vec<u8>>],
+    ) -> Result<Self> {
+        let invalid = |error| Guest::invalid(error).in_file(wasm.module.display());
+        let bytes = executable.with_modules(rewritten).map_err(invalid)?;
+        let module_starts =
+            core_modules(&bytes).map_err(invalid)?.into_iter().map(|range| range.start).collect();
+        let engine = Engine::new(config).map_err(|error| Error::new(format!("{error:#}")))?;
+        let not_cached = |error: &dyn std::fmt::Display| {
+            note(format!(
+                "its compiled code is not kept for the next run ({error}); set XDG_CACHE_HOME, or use --no-cache"
+            ));
+        };
+        let entry = (wasm.caching == Caching::On)
+            .then(|| Entry::of(&engine, &bytes).inspect_err(|error| not_cached(error)).ok())
+            .flatten();
+        let code = match entry.as_ref().and_then(|entry| Code::from_cache(&engine, &bytes, entry)) {
+            Some(code) => code,
+            None => {
+                let what = format!("compiling {:.1} MB", bytes.len() as f64 / 1e6);
+                let code = with_progress(&what, || Code::compile(&engine, &bytes));
+                let code = code.map_err(|error| cannot_run(wasm, format!("{error:#}")))?;
+                if let Some(Err(error)) =
+                    entry.map(|entry| wasmtime::Result::<()>::Ok(entry.write(&code.serialize()?)?))
+                {
+                    not_cached(&error);
+                }
+                code
+            }
+        };
+        Ok(Self {
+            wasm: wasm.clone(),
+            code,
+            guests: executable.modules,
+            module_starts,
+            is_rewritten: !rewritten.is_empty(),
+        })
+    }
+}
+
+pub(crate) fn cannot_run(wasm: &WasmProgram, why: String) -> Error {
+    Error::new(why).in_file(wasm.module.display()).launch(Launch::Impossible)
+}
