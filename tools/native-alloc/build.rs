@@ -1,18 +1,20 @@
 //! Compiles the library that `native-alloc` preloads, so that it can travel inside the binary.
-//! It has no dependencies, which is what lets rustc build it directly.
+//! It has no dependencies, which is what lets rustc build it directly. Cargo can give a package
+//! the `.so` of another only on nightly.
 
 use std::env::var;
 use std::process::Command;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=tools/native-alloc/preload");
+    println!("cargo::rerun-if-changed=common/record/preload/src");
     let target = var("TARGET")?;
     if !["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str()) {
         return Ok(());
     }
     let mut rustc = Command::new(var("RUSTC")?);
     rustc.args([
-        "tools/native-alloc/preload/lib.rs",
+        "common/record/preload/src/lib.rs",
+        "--cfg=preloaded",
         "--crate-type=cdylib",
         "--edition=2024",
         "--target",

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use foldhash::HashMap;
 use profpipe_heap::{Allocations, Counts, Usage};
+use profpipe_preload::shared::{Counters, ONE_OBJECT, Process, Shared};
 
 use super::coverage::processes;
-use super::shared::{Counters, ONE_OBJECT, Process, Shared};
 
 /// The process whose heap has been the largest, and its index.
 pub fn largest_process(shared: &Shared) -> Option<(u32, &Process)> {

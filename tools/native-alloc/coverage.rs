@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use profpipe_heap::Allocations;
 use profpipe_io::{note, plural};
-
-use super::shared::{MAX_PROCESSES, Process, Shared, UNKNOWN_STACK, option};
+use profpipe_preload::shared::{MAX_PROCESSES, Process, Shared, UNKNOWN_STACK, option};
 
 const MAX_NAMED_PROGRAMS: usize = 3;
 

@@ -7,10 +7,10 @@ use object::{Object, ObjectSymbol, SymbolKind};
 use profpipe_classify::allocators::{self, native_entry_point, native_family};
 use profpipe_demangle::{Demangler, Signatures};
 use profpipe_heap::FunctionArg;
+use profpipe_preload::shared::{Signature, option};
 use profpipe_symbols::Binary;
 
 use super::jemalloc::{self, Jemalloc};
-use super::shared::{Signature, option};
 
 /// An empty function that the loader calls for debuggers, whenever it has mapped new libraries and
 /// none of their code has run yet.

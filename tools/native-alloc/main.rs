@@ -6,8 +6,8 @@
 //! process ends (`leaks`), and notes what it could not follow (`coverage`). It then reads the counts
 //! (`counts`) and names their frames (`report`).
 //!
-//! Start with `preload/lib.rs`, which explains the whole with an example. The protocol between the
-//! two sides is in `preload/shared.rs`. What differs by processor is in the folders `machine`.
+//! Start with the crate `profpipe-preload`, which explains the whole with an example. The protocol
+//! between the two sides is its module `shared`. What differs by processor is in the folders `machine`.
 
 #[cfg(all(
     target_os = "linux",
@@ -32,8 +32,6 @@ mod linux {
     pub mod report;
     pub mod requests;
     pub mod server;
-    #[path = "preload/shared.rs"]
-    pub mod shared;
     pub mod unwind;
 }
 

@@ -1,5 +1,5 @@
 //! Answers `GetPatches`: prepares inline hooks for the functions that preloading does not reach.
-//! `hooks` chooses them, and the library applies them (`preload/patch.rs`).
+//! `hooks` chooses them, and the library applies them (its own module `patch`).
 //!
 //! The first bytes of each entry point become a jump to a stub. The instructions that the jump
 //! covers move into the stub, where they serve as the start of the original function. On x86-64:
@@ -17,6 +17,8 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
+use profpipe_preload::shared::machine::{JUMP_BYTES, STUB_AREA_BYTES, is_jump, jump};
+use profpipe_preload::shared::{MAX_PATCHES, ORIGINAL_OFFSET, RpcSlot};
 use profpipe_symbols::Binary;
 
 use super::hooks::{Hooks, ObjectKind, Wanted};
@@ -24,8 +26,6 @@ use super::jemalloc::Jemalloc;
 use super::machine::{MAX_STUB_DISTANCE, PADDING, relocate, stub_header};
 use super::maps::{self, Region};
 use super::memory::{Memory, WORD_BYTES};
-use super::shared::machine::{JUMP_BYTES, STUB_AREA_BYTES, is_jump, jump};
-use super::shared::{MAX_PATCHES, ORIGINAL_OFFSET, RpcSlot};
 use super::unwind::{ObjectId, Objects};
 
 const STUB_ALIGNMENT: usize = 16;

@@ -10,11 +10,11 @@ use std::process::Command;
 
 use object::Object;
 use profpipe_io::{Error, Result};
+use profpipe_preload::shared::PATH_VARIABLE;
 use profpipe_process::Program;
 use profpipe_symbols::Binary;
 
 use super::maps::Region;
-use super::shared::PATH_VARIABLE;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 const LIBRARY_NAME: &CStr = c"native-alloc.so";

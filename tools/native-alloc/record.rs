@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use profpipe_heap::{HeapSettings, Ledger};
 use profpipe_io::{Error, Result, StreamOut, warn_incomplete};
+use profpipe_preload::shared::{Signature, option};
 use profpipe_process::Stopwatch;
 use profpipe_stream::Outcome;
 
@@ -12,7 +13,6 @@ use super::hooks::Wanted;
 use super::process;
 use super::report::Reporter;
 use super::server::Server;
-use super::shared::{Signature, option};
 use crate::Args;
 
 /// The arguments beyond these are not in registers.

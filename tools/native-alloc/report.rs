@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
+use profpipe_preload::shared::{Shared, option};
 use foldhash::HashMap;
 use profpipe_heap::Ledger;
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
@@ -16,7 +17,6 @@ use profpipe_symbols::{Binary, ElfSymbols, intern_lines};
 use super::counts::{self, Intervals};
 use super::coverage::processes;
 use super::server::Server;
-use super::shared::{Shared, option};
 use super::unwind::ObjectId;
 
 typed_id!(pub StackId);

@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use profpipe_heap::Allocations;
 use profpipe_io::Error;
+use profpipe_preload::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
 
 use super::coverage::Coverage;
 use super::hooks::{ObjectKind, Wanted};
 use super::jemalloc::Jemalloc;
 use super::memory::Memory;
 use super::patch::{Patcher, Prepared, Target};
-use super::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
 use super::unwind::Objects;
 use super::{leaks, maps, process};
 

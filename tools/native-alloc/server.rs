@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use profpipe_io::{Error, Result};
+use profpipe_preload::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, slot_state};
 
 use super::hooks::Wanted;
 use super::process;
 use super::requests::State;
-use super::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, slot_state};
 
 pub struct Server {
     pub shared: &'static Shared,

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use indexmap::{IndexMap, IndexSet};
+use profpipe_preload::shared::{CfaBase, UnwindRule};
 use profpipe_stream::{Id, typed_id};
 use profpipe_symbols::unwind::{Cfa, Register, Rule, Saved, Scratch, UnwindTables};
 use profpipe_symbols::{Binary, FileOffset};
 
 use super::maps::{self, Region};
-use super::shared::{CfaBase, UnwindRule};
 
 typed_id!(
     /// An executable or a shared library.

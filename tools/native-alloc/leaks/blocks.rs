@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::super::memory::Memory;
-use super::super::shared::shadow::{
+use profpipe_preload::shared::shadow::{
     Block, GRANULE_BYTES, NO_BLOCK, PLANE_BYTES, REGION_BYTES, REGION_COUNT, WORD_BYTES,
     WORDS_OFFSET,
 };
+
+use super::super::memory::Memory;
 
 pub struct Blocks {
     starts: Vec<u64>,

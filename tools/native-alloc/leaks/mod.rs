@@ -22,10 +22,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use profpipe_heap::Allocations;
+use profpipe_preload::shared::Process;
 
 use super::maps;
 use super::memory::{Memory, WORD_BYTES};
-use super::shared::Process;
 use blocks::Blocks;
 use roots::{Holder, Root};
 use threads::{Stopped, Thread};

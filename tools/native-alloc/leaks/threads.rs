@@ -5,10 +5,10 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use profpipe_preload::shared::ExitingThread;
 use profpipe_process::registers::register_set;
 
 use super::super::machine::{RED_ZONE_BYTES, STACK_POINTER, THREAD_POINTER, VECTOR_WORDS};
-use super::super::shared::ExitingThread;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_micros(100);

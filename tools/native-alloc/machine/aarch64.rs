@@ -2,9 +2,10 @@
 //!
 //! A jump covers one instruction. A stub may use x16 and x17, which the linker's own stubs change too.
 
+use profpipe_preload::shared::ORIGINAL_OFFSET;
+use profpipe_preload::shared::machine::{JUMP_BYTES, jump};
+
 use super::hooks::EntryPoint;
-use super::shared::ORIGINAL_OFFSET;
-use super::shared::machine::{JUMP_BYTES, jump};
 
 /// Zeros pad stubs. They trap if they are ever run.
 pub const PADDING: u8 = 0;

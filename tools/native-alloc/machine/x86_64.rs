@@ -4,10 +4,10 @@ use iced_x86::{
     BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, Instruction,
     InstructionBlock, MemoryOperand, Mnemonic, Register,
 };
+use profpipe_preload::shared::ORIGINAL_OFFSET;
+use profpipe_preload::shared::machine::JUMP_BYTES;
 
 use super::hooks::EntryPoint;
-use super::shared::ORIGINAL_OFFSET;
-use super::shared::machine::JUMP_BYTES;
 
 const BITNESS: u32 = 64;
 /// `int3`, which pads stubs. It traps if it is ever run.

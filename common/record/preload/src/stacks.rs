@@ -6,35 +6,20 @@
 //!
 //! A stack's *owner* is the only process that counts in it, or `NO_PROCESS` if processes share it.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::last_walk;
-use crate::shared::{MAX_FRAMES, MAX_STACKS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK};
+use crate::last_walk::{self, add_to_hash};
+use crate::machine::Entry;
+use crate::shared::{MAX_FRAMES, MAX_STACKS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK, reserve};
 use crate::thread::ThreadState;
-use crate::unwind::{EntryFrame, walk};
+use crate::unwind::walk;
 
 const EMPTY_BUCKET: u32 = 0;
-
-#[inline(always)]
-pub fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
-    /// 2^64 divided by the golden ratio, as in Fibonacci hashing.
-    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
-    /// Brings the well-mixed high bits down, where the next id goes in.
-    const ROTATION: u32 = 29;
-    // The 1 is added so that frame 0 changes the hash too.
-    (hash.rotate_left(ROTATION) ^ (u64::from(frame_id) + 1)).wrapping_mul(MULTIPLIER)
-}
 
 /// Returns the id of the stack that called the entry point, or [`UNKNOWN_STACK`] if it is new and
 /// the table is full.
 #[inline(always)]
-pub fn intern_current(
-    shared: &Shared,
-    thread: &ThreadState,
-    entry: *const EntryFrame,
-    owner: u32,
-) -> u32 {
+pub fn intern_current(shared: &Shared, thread: &ThreadState, entry: Entry, owner: u32) -> u32 {
     let seed = add_to_hash(0, owner);
     let hash = last_walk::hash(shared, thread, entry, seed)
         .unwrap_or_else(|| hash_by_plain_walk(shared, entry, seed));
@@ -60,7 +45,7 @@ pub fn intern_current(
 }
 
 #[inline(never)]
-fn hash_by_plain_walk(shared: &Shared, entry: *const EntryFrame, seed: u64) -> u64 {
+fn hash_by_plain_walk(shared: &Shared, entry: Entry, seed: u64) -> u64 {
     // This takes the frames in the other order, so it must not begin as `last_walk` does.
     let mut hash = !seed;
     walk(shared, entry, |frame_id| hash = add_to_hash(hash, frame_id));
@@ -69,7 +54,7 @@ fn hash_by_plain_walk(shared: &Shared, entry: *const EntryFrame, seed: u64) -> u
 
 /// Stores the current stack under a new id, or returns [`UNKNOWN_STACK`] if there is no room.
 #[cold]
-fn store(shared: &Shared, entry: *const EntryFrame, hash: u64, owner: u32) -> u32 {
+fn store(shared: &Shared, entry: Entry, hash: u64, owner: u32) -> u32 {
     let mut depth = 0;
     walk(shared, entry, |_| depth += 1);
     let Some(first_frame) = reserve(&shared.frame_count, depth, MAX_FRAMES) else {
@@ -88,10 +73,4 @@ fn store(shared: &Shared, entry: *const EntryFrame, hash: u64, owner: u32) -> u3
     stack.first_frame.store(first_frame, Relaxed);
     stack.depth.store(depth, Release);
     id
-}
-
-/// Takes `count` more items of an array of which `used` are taken, and returns the first's index.
-pub fn reserve(used: &AtomicU32, count: u32, capacity: usize) -> Option<u32> {
-    let grow = |used: u32| ((used + count) as usize <= capacity).then_some(used + count);
-    used.fetch_update(Relaxed, Relaxed, grow).ok()
 }

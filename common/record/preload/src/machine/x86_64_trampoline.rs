@@ -2,11 +2,10 @@
 
 use core::arch::naked_asm;
 
+use super::{EntryFrame, STACK_ARGUMENTS};
 use crate::shared::Hook;
-use crate::trampoline::{STACK_ARGUMENTS, handle};
-use crate::unwind::EntryFrame;
 
-/// The stack of [`trampoline`], from its lowest address up: all that the caller has passed.
+/// The stack of the trampoline, from its lowest address up: all that the caller has passed.
 #[repr(C)]
 pub struct PatchedCall {
     xmm: [[u64; 2]; 16],
@@ -35,6 +34,9 @@ impl PatchedCall {
 }
 
 /// Calls `original` with the registers in `call`, and stores there the registers that hold results.
+///
+/// # Safety
+/// `original` must be a function that may be called with those arguments.
 #[unsafe(naked)]
 pub unsafe extern "C" fn forward(
     call: &mut PatchedCall,
@@ -86,7 +88,7 @@ pub unsafe extern "C" fn forward(
 }
 
 /// Every stub pushes the address of its [`Hook`] and jumps here. This builds a [`PatchedCall`] on
-/// the stack, hands it to [`handle`], and loads the registers from it again.
+/// the stack, hands it to `$handle`, and loads the registers from it again.
 ///
 /// A compiler that saw the function's code may keep values in registers that this code does not
 /// use, whatever the calling convention says. So every register is preserved but the results.
@@ -101,45 +103,47 @@ pub unsafe extern "C" fn forward(
 ///                                            | xmm15 ... xmm0      |  <- the PatchedCall
 ///                                  rsp       | padding             |
 /// ```
-#[unsafe(naked)]
-pub extern "C" fn trampoline() {
-    naked_asm!(
-        // The .cfi lines describe this frame, so that an exception can pass through it.
-        ".cfi_startproc",
-        ".cfi_def_cfa_offset 16",
-        // Move the hook down, and put rbp in its place. With the return address above it, that is
-        // an EntryFrame.
-        "push qword ptr [rsp]",
-        "mov [rsp + 8], rbp",
-        "lea rbp, [rsp + 8]",
-        ".cfi_def_cfa rbp, 16",
-        ".cfi_offset rbp, -16",
-        // Save the integer registers, and then the vector registers.
-        ".irp r, r15,r14,r13,r12,rbx,r11,r10,rax,r9,r8,rcx,rdx,rsi,rdi",
-        "push \\r",
-        ".endr",
-        "sub rsp, 16 * 16",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
-        "movups [rsp + 16 * \\n], xmm\\n",
-        ".endr",
-        // Pass all that, on an aligned stack.
-        "mov rdi, rsp",
-        "and rsp, -16",
-        "call {handle}",
-        // Restore the registers that a call may change.
-        "lea rsp, [rbp - {frame}]",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
-        "movups xmm\\n, [rsp + 16 * \\n]",
-        ".endr",
-        "add rsp, 16 * 16",
-        ".irp r, rdi,rsi,rdx,rcx,r8,r9,rax,r10,r11",
-        "pop \\r",
-        ".endr",
-        "leave",
-        ".cfi_def_cfa rsp, 8",
-        "ret",
-        ".cfi_endproc",
-        handle = sym handle,
-        frame = const core::mem::offset_of!(PatchedCall, frame),
-    )
+macro_rules! trampoline_body {
+    ($handle:path) => {
+        core::arch::naked_asm!(
+            // The .cfi lines describe this frame, so that an exception can pass through it.
+            ".cfi_startproc",
+            ".cfi_def_cfa_offset 16",
+            // Move the hook down, and put rbp in its place. With the return address above it, that is
+            // an EntryFrame.
+            "push qword ptr [rsp]",
+            "mov [rsp + 8], rbp",
+            "lea rbp, [rsp + 8]",
+            ".cfi_def_cfa rbp, 16",
+            ".cfi_offset rbp, -16",
+            // Save the integer registers, and then the vector registers.
+            ".irp r, r15,r14,r13,r12,rbx,r11,r10,rax,r9,r8,rcx,rdx,rsi,rdi",
+            "push \\r",
+            ".endr",
+            "sub rsp, 16 * 16",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+            "movups [rsp + 16 * \\n], xmm\\n",
+            ".endr",
+            // Pass all that, on an aligned stack.
+            "mov rdi, rsp",
+            "and rsp, -16",
+            "call {handle}",
+            // Restore the registers that a call may change.
+            "lea rsp, [rbp - {frame}]",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+            "movups xmm\\n, [rsp + 16 * \\n]",
+            ".endr",
+            "add rsp, 16 * 16",
+            ".irp r, rdi,rsi,rdx,rcx,r8,r9,rax,r10,r11",
+            "pop \\r",
+            ".endr",
+            "leave",
+            ".cfi_def_cfa rsp, 8",
+            "ret",
+            ".cfi_endproc",
+            handle = sym $handle,
+            frame = const core::mem::offset_of!(PatchedCall, frame),
+        )
+    };
 }
+pub(crate) use trampoline_body;

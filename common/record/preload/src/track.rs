@@ -1,33 +1,28 @@
 //! Calls the real allocator, and counts what that call allocated and freed.
 
 use core::ffi::{CStr, c_char};
-use core::mem::transmute;
 
 use crate::bounds::StackReader;
 use crate::live::{self, Block};
+use crate::machine::Entry;
+use crate::settings::{has_option, shared};
 use crate::shared::{Signature, option};
 use crate::thread::{self, IN_DLSYM, OUTSIDE_ALLOCATOR, ThreadState};
-use crate::unwind::{EntryFrame, RETURN_ADDRESS_BYTES};
-use crate::{count, has_option, moves, sampling, shared};
+use crate::unwind::RETURN_ADDRESS_BYTES;
+use crate::{count, moves, sampling};
 
 /// The value of [`ThreadState::newest_block`] when there is none.
 const NO_NEWEST_BLOCK: u64 = 0;
 
-/// Calls the function at the address `original`, which must take at most four integers.
-#[inline(always)]
-pub fn call_with(original: u64, args: [u64; 4]) -> u64 {
-    // SAFETY: every allocator's entry point is such a function, and ignores arguments that it does
-    // not have.
-    let original = unsafe { transmute::<u64, extern "C" fn(u64, u64, u64, u64) -> u64>(original) };
-    original(args[0], args[1], args[2], args[3])
-}
-
 /// Makes a call of an allocator through `call_original`, counts it, and returns its result.
+///
+/// # Safety
+/// `call_original` must do with `args` what `signature` says, since its new block is read and written.
 #[inline(always)]
-pub fn track_call(
+pub unsafe fn track_call(
     signature: Signature,
     args: [u64; 4],
-    frame: *const EntryFrame,
+    entry: Entry,
     call_original: impl FnOnce() -> u64,
 ) -> u64 {
     let thread = thread::current();
@@ -42,7 +37,7 @@ pub fn track_call(
     // The old block is removed before the call: once it is freed, another thread may get its
     // address. A nested call finds that the outer one has removed it.
     let frees = old_pointer != 0 && has_option(option::FOLLOW_FREES);
-    let only_frees = signature == Signature::Free || is_nested(thread, frame);
+    let only_frees = signature == Signature::Free || is_nested(thread, entry);
     let delays_scan = frees && !only_frees && has_option(option::LEAKS);
     if delays_scan {
         moves::begin();
@@ -55,9 +50,8 @@ pub fn track_call(
         return call_original();
     }
 
-    thread.outer_frame.set(frame as u64);
-    // SAFETY: it is the entry point's live frame.
-    thread.outer_return_address.set(unsafe { (*frame).return_address });
+    thread.outer_frame.set(entry.address());
+    thread.outer_return_address.set(entry.frame().return_address);
     let result = call_original();
     // SAFETY: these are the arguments and the result of the call that has just returned.
     let (pointer, size) = unsafe { new_block(signature, args, result) };
@@ -80,7 +74,7 @@ pub fn track_call(
             unsafe { clear_old_pointers(pointer, size) };
         }
         if sampling::should_sample(thread, size) {
-            count::allocation(thread, pointer, size, frame);
+            count::allocation(thread, pointer, size, entry);
         }
     }
     if delays_scan {
@@ -119,14 +113,14 @@ unsafe fn clear_old_pointers(pointer: u64, size: u64) {
 /// An exception can leave `operator new` without clearing `outer_frame`. So that frame is believed
 /// only if it is above ours on the stack and still holds the same return address.
 #[inline(always)]
-pub fn is_nested(thread: &ThreadState, frame: *const EntryFrame) -> bool {
+pub fn is_nested(thread: &ThreadState, entry: Entry) -> bool {
     match thread.outer_frame.get() {
         OUTSIDE_ALLOCATOR => false,
         IN_DLSYM => true,
-        outer if outer <= frame as u64 => false,
+        outer if outer <= entry.address() => false,
         outer => {
             // That frame may be on a coroutine's stack that is gone.
-            let mut stack = StackReader::new(thread, frame as u64);
+            let mut stack = StackReader::new(thread, entry);
             stack.read(outer + RETURN_ADDRESS_BYTES) == Some(thread.outer_return_address.get())
         }
     }

@@ -8,6 +8,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::machine::Entry;
 use crate::sys::{self, PAGE_BYTES};
 use crate::thread::{self, ThreadState};
 
@@ -67,9 +68,9 @@ pub struct StackReader {
 }
 
 impl StackReader {
-    /// `in_use` is the address of something in a live frame of this thread.
     #[inline(always)]
-    pub fn new(thread: &ThreadState, in_use: u64) -> Self {
+    pub fn new(thread: &ThreadState, entry: Entry) -> Self {
+        let in_use = entry.address();
         if is_on_own_stack(thread, in_use) {
             Self { start: in_use, end: thread.stack_top.get() }
         } else {

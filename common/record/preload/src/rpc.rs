@@ -4,26 +4,8 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::shared::{
-    NO_MORE_PATCHES, NO_PROCESS, Request, RpcSlot, Shared, UnwindRule, slot_state,
-};
-use crate::{machine, patch, process, sys};
-
-/// Sends `Register` or `FindNewLibraries`, and hooks the functions that the recorder then finds.
-pub fn fetch_patches(shared: &Shared, request: Request) {
-    notify(shared, request, machine::trampoline as *const () as u64);
-    let apply = |reply: &RpcSlot| match reply.value.load(Relaxed) {
-        NO_MORE_PATCHES => None,
-        stub_area => Some(patch::apply(stub_area, reply)),
-    };
-    for object in 0.. {
-        match call(shared, Request::GetPatches, object, apply).flatten() {
-            Some(Ok(())) => {}
-            Some(Err(errno)) => notify(shared, Request::ReportPatchFailure, errno),
-            None => return,
-        }
-    }
-}
+use crate::shared::{NO_PROCESS, Request, RpcSlot, Shared, UnwindRule, slot_state};
+use crate::{process, sys};
 
 /// Sends a request that has no result, and waits until the recorder has dealt with it.
 pub fn notify(shared: &Shared, request: Request, argument: u64) {
@@ -37,7 +19,7 @@ pub fn get_unwind_rule(shared: &Shared, return_address: u64) -> UnwindRule {
 }
 
 /// Sends a request and waits for the reply. Returns `None` if the recorder is gone.
-fn call<T>(
+pub fn call<T>(
     shared: &Shared,
     request: Request,
     argument: u64,

@@ -3,18 +3,17 @@
 use core::arch::naked_asm;
 use core::mem::offset_of;
 
+use super::{EntryFrame, STACK_ARGUMENTS};
 use crate::shared::Hook;
-use crate::trampoline::{STACK_ARGUMENTS, handle};
-use crate::unwind::EntryFrame;
 
-/// The stack of [`trampoline`], from its lowest address up: all that the caller has passed.
+/// The stack of the trampoline, from its lowest address up: all that the caller has passed.
 #[repr(C)]
 pub struct PatchedCall {
     /// x0 to x28.
     general: [u64; 29],
     pub hook: &'static Hook,
     /// v0 to v31.
-    vector: [[u64; 2]; 32],
+    pub vector: [[u64; 2]; 32],
     pub frame: EntryFrame,
 }
 
@@ -35,6 +34,9 @@ impl PatchedCall {
 }
 
 /// Calls `original` with the registers in `call`, and stores there the registers that hold results.
+///
+/// # Safety
+/// `original` must be a function that may be called with those arguments.
 #[unsafe(naked)]
 pub unsafe extern "C" fn forward(
     call: &mut PatchedCall,
@@ -84,7 +86,7 @@ pub unsafe extern "C" fn forward(
 }
 
 /// Every stub puts the address of its [`Hook`] in x17 and jumps here. This builds a [`PatchedCall`] on
-/// the stack, hands it to [`handle`], and loads the registers from it again.
+/// the stack, hands it to `$handle`, and loads the registers from it again.
 ///
 /// A compiler that saw the function's code may keep values in registers that this code does not
 /// use, whatever the calling convention says. So every register is preserved but the results.
@@ -96,44 +98,46 @@ pub unsafe extern "C" fn forward(
 ///           | &Hook            |
 /// sp        | x28 ... x0       |  <- the PatchedCall
 /// ```
-#[unsafe(naked)]
-pub extern "C" fn trampoline() {
-    naked_asm!(
-        // The .cfi lines describe this frame, so that an exception can pass through it.
-        ".cfi_startproc",
-        "stp x29, x30, [sp, #-16]!",
-        "mov x29, sp",
-        ".cfi_def_cfa x29, 16",
-        ".cfi_offset x29, -16",
-        ".cfi_offset x30, -8",
-        // Save the registers and the hook.
-        "sub sp, sp, #{frame}",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28",
-        "str x\\n, [sp, #8 * \\n]",
-        ".endr",
-        "str x17, [sp, #{hook}]",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
-        "str q\\n, [sp, #{vector} + 16 * \\n]",
-        ".endr",
-        "mov x0, sp",
-        "bl {handle}",
-        // Restore the registers that a call may change.
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
-        "ldr q\\n, [sp, #{vector} + 16 * \\n]",
-        ".endr",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,18",
-        "ldr x\\n, [sp, #8 * \\n]",
-        ".endr",
-        "mov sp, x29",
-        "ldp x29, x30, [sp], #16",
-        ".cfi_def_cfa sp, 0",
-        ".cfi_restore x29",
-        ".cfi_restore x30",
-        "ret",
-        ".cfi_endproc",
-        handle = sym handle,
-        frame = const offset_of!(PatchedCall, frame),
-        hook = const offset_of!(PatchedCall, hook),
-        vector = const offset_of!(PatchedCall, vector),
-    )
+macro_rules! trampoline_body {
+    ($handle:path) => {
+        core::arch::naked_asm!(
+            // The .cfi lines describe this frame, so that an exception can pass through it.
+            ".cfi_startproc",
+            "stp x29, x30, [sp, #-16]!",
+            "mov x29, sp",
+            ".cfi_def_cfa x29, 16",
+            ".cfi_offset x29, -16",
+            ".cfi_offset x30, -8",
+            // Save the registers and the hook.
+            "sub sp, sp, #{frame}",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28",
+            "str x\\n, [sp, #8 * \\n]",
+            ".endr",
+            "str x17, [sp, #{hook}]",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+            "str q\\n, [sp, #{vector} + 16 * \\n]",
+            ".endr",
+            "mov x0, sp",
+            "bl {handle}",
+            // Restore the registers that a call may change.
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+            "ldr q\\n, [sp, #{vector} + 16 * \\n]",
+            ".endr",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,18",
+            "ldr x\\n, [sp, #8 * \\n]",
+            ".endr",
+            "mov sp, x29",
+            "ldp x29, x30, [sp], #16",
+            ".cfi_def_cfa sp, 0",
+            ".cfi_restore x29",
+            ".cfi_restore x30",
+            "ret",
+            ".cfi_endproc",
+            handle = sym $handle,
+            frame = const core::mem::offset_of!(PatchedCall, frame),
+            hook = const core::mem::offset_of!(PatchedCall, hook),
+            vector = const core::mem::offset_of!(PatchedCall, vector),
+        )
+    };
 }
+pub(crate) use trampoline_body;

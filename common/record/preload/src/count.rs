@@ -20,12 +20,12 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::live::{self, Block};
-use crate::machine::replace_if_unchanged;
+use crate::machine::{Entry, replace_if_unchanged};
 use crate::process::{self, Private};
+use crate::settings::{has_option, shared};
 use crate::shared::{Counters, Saved, Shared, Stack, UNKNOWN_STACK, option};
 use crate::thread::ThreadState;
-use crate::unwind::EntryFrame;
-use crate::{has_option, sampling, shared, stacks};
+use crate::{sampling, stacks};
 
 /// Who may write to a counter. An atomic addition costs more than all the rest of the counting.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,9 +86,9 @@ fn save_for_peak(stack: &Stack, peak: u64, writers: Writers) {
 
 /// Counts a new block for the stack that called the entry point.
 #[inline(never)]
-pub fn allocation(thread: &ThreadState, pointer: u64, size: u64, frame: *const EntryFrame) {
+pub fn allocation(thread: &ThreadState, pointer: u64, size: u64, entry: Entry) {
     let (Some(shared), Some(private)) = (shared(), process::private()) else { return };
-    let stack_id = stacks::intern_current(shared, thread, frame, private.stack_owner(shared));
+    let stack_id = stacks::intern_current(shared, thread, entry, private.stack_owner(shared));
     if has_option(option::FOLLOW_FREES) {
         match live::insert(pointer, Block::new(stack_id, size)) {
             // A block that is still listed at this address was freed in a way that we do not see.

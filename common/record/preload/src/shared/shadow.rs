@@ -34,10 +34,12 @@ impl Block {
         Self((u64::from(stack_id + 1) << Self::SIZE_BITS) | (size & Self::SIZE_MASK))
     }
 
+    #[inline]
     pub fn stack_id(self) -> u32 {
         ((self.0 >> Self::SIZE_BITS) as u32).wrapping_sub(1)
     }
 
+    #[inline]
     pub fn size(self) -> u64 {
         self.0 & Self::SIZE_MASK
     }

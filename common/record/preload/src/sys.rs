@@ -3,7 +3,7 @@
 
 use core::sync::atomic::AtomicU32;
 
-pub use crate::machine::Syscall;
+pub(crate) use crate::machine::Syscall;
 
 /// The smallest page that either processor has.
 pub const PAGE_BYTES: u64 = 4096;

@@ -16,21 +16,15 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::bounds::StackReader;
+use crate::machine::{self, Entry, EntryFrame};
 use crate::shared::{CfaBase, MAX_DEPTH, Shared, UNKNOWN_FRAME, UnwindRule};
-use crate::{machine, rpc, thread};
+use crate::{rpc, thread};
 
 const CACHE_BITS: u32 = 18;
 const MAX_PROBES: usize = 256;
 pub const RETURN_ADDRESS_BYTES: u64 = 8;
 /// No real frame is larger. A larger one means that the base register held something else.
 const MAX_FRAME_BYTES: u64 = 1 << 28;
-
-/// The top of the stack in one of our entry points, where the walk starts.
-#[repr(C)]
-pub struct EntryFrame {
-    pub caller_fp: u64,
-    pub return_address: u64,
-}
 
 /// The registers of a frame, as they were at the call that it is making.
 #[derive(Clone, Copy)]
@@ -46,10 +40,9 @@ pub struct Registers {
 impl Registers {
     /// Those of the caller of an entry point.
     #[inline(always)]
-    pub fn at(entry: *const EntryFrame) -> Self {
-        // SAFETY: it is the entry point's live frame.
-        let EntryFrame { caller_fp, return_address } = unsafe { entry.read_unaligned() };
-        let sp = entry as u64 + size_of::<EntryFrame>() as u64;
+    pub fn at(entry: Entry) -> Self {
+        let EntryFrame { caller_fp, return_address } = entry.frame();
+        let sp = entry.caller_sp();
         Self { return_address, return_address_at: sp - RETURN_ADDRESS_BYTES, sp, fp: caller_fp }
     }
 
@@ -81,8 +74,8 @@ impl Registers {
 
 /// Calls `visit` with the id of each frame, from the caller of the entry point outwards.
 #[inline(always)]
-pub fn walk(shared: &Shared, entry: *const EntryFrame, mut visit: impl FnMut(u32)) {
-    let mut stack = StackReader::new(thread::current(), entry as u64);
+pub fn walk(shared: &Shared, entry: Entry, mut visit: impl FnMut(u32)) {
+    let mut stack = StackReader::new(thread::current(), entry);
     let mut registers = Registers::at(entry);
     // The last of the MAX_DEPTH places is kept for UNKNOWN_FRAME.
     for _ in 1..MAX_DEPTH {

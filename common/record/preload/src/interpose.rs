@@ -7,12 +7,13 @@ use core::mem::transmute;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::has_option;
-use crate::machine::entry_point;
+use crate::call::call_with;
+use crate::machine::{Entry, entry_point};
+use crate::settings::has_option;
 use crate::shared::{Signature, option};
 use crate::thread::{self, IN_DLSYM};
-use crate::track::{call_with, track_call};
-use crate::unwind::{self, EntryFrame};
+use crate::track::track_call;
+use crate::unwind;
 
 #[link(name = "dl")]
 unsafe extern "C" {
@@ -83,7 +84,7 @@ pub fn enable_fast_paths() {
 /// `counting_down` until the next sample is due, and `passing_on` always.
 ///
 /// The entry point is assembly because the unwinder must start from the caller's exact registers.
-/// It builds an [`EntryFrame`] on the stack:
+/// It builds an `EntryFrame` on the stack:
 ///
 /// ```text
 ///         | the caller's frame |
@@ -100,7 +101,10 @@ macro_rules! interpose {
 
         /// Notes that the function at `entry_point` is patched, and that its own code now begins at
         /// `moved_to`. A call that is counted here then does not go through the patch as well.
-        pub fn bypass_patch(entry_point: u64, moved_to: u64) {
+        ///
+        /// # Safety
+        /// The code at `moved_to` must do what that function did.
+        pub unsafe fn bypass_patch(entry_point: u64, moved_to: u64) {
             $(let _ = $name::FUNCTION.original.compare_exchange(entry_point, moved_to, Relaxed, Relaxed);)*
         }
     $(
@@ -113,21 +117,23 @@ macro_rules! interpose {
         }
 
         #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        pub extern "C" fn $name() {
-            extern "C" fn handler(
+        #[cfg_attr(preloaded, unsafe(no_mangle))]
+        unsafe extern "C" fn $name() {
+            unsafe extern "C" fn handler(
                 arg0: u64,
                 arg1: u64,
                 arg2: u64,
                 arg3: u64,
                 function: &Interposed,
-                frame: *const EntryFrame,
+                entry: Entry,
             ) -> u64 {
                 if function.original() == 0 && !function.resolve() {
                     return 0;
                 }
                 let args = [arg0, arg1, arg2, arg3];
-                track_call(Signature::$signature, args, frame, || call_with(function.original(), args))
+                let signature = Signature::$signature;
+                // SAFETY: it is the function of this name, and the program has passed these for it.
+                unsafe { track_call(signature, args, entry, || call_with(function.original(), args)) }
             }
             entry_point!($name::FUNCTION, handler $(, $fast($target))?)
         }
@@ -150,8 +156,8 @@ interpose! {
 ///
 /// # Safety
 /// `handle` must be valid for the C library's `dlclose`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlclose(handle: u64) -> i32 {
+#[cfg_attr(preloaded, unsafe(no_mangle))]
+unsafe extern "C" fn dlclose(handle: u64) -> i32 {
     // SAFETY: that is the type of `dlclose`.
     let original =
         unsafe { transmute::<u64, extern "C" fn(u64) -> i32>(next_definition(c"dlclose")) };

@@ -1,11 +1,6 @@
 //! The instructions that the library needs on aarch64.
 
-#[path = "aarch64_trampoline.rs"]
-mod trampoline;
-
 use core::arch::asm;
-
-pub use trampoline::{PatchedCall, forward, trampoline};
 
 use crate::shared::{AtPeak, Saved};
 
@@ -95,7 +90,10 @@ pub fn unsigned(mut return_address: u64) -> u64 {
 }
 
 /// Makes the processor see code that has just been written, which its caches do not do by themselves.
-pub fn publish_code(code: core::ops::Range<u64>) {
+///
+/// # Safety
+/// The code must be mapped.
+pub unsafe fn publish_code(code: core::ops::Range<u64>) {
     const SMALLEST_LINE_BYTES: u64 = 16;
     let first = code.start - code.start % SMALLEST_LINE_BYTES;
     for line in (first..code.end).step_by(SMALLEST_LINE_BYTES as usize) {

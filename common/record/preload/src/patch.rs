@@ -6,18 +6,48 @@
 //! caller -> entry point (now a jump) -> its stub -> trampoline -> track_call -> original code
 //! ```
 
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::shared::machine::{JUMP_BYTES, STUB_AREA_BYTES, jump};
-use crate::shared::{ORIGINAL_OFFSET, Patch, RpcSlot};
+use crate::shared::{
+    AddressRange, NO_MORE_PATCHES, ORIGINAL_OFFSET, Patch, Request, RpcSlot, Shared,
+};
 use crate::sys::{
     self, EEXIST, EINVAL, ENOEXEC, Errno, MAP_FIXED_NOREPLACE, MAP_PRIVATE_ZEROS, NO_FILE,
     PAGE_BYTES, PROT_ALL, PROT_READ_EXEC, PROT_READ_WRITE, Syscall, syscall,
 };
-use crate::{events, interpose, machine};
+use crate::{interpose, machine, rpc};
+
+/// The code of a shared jemalloc that has no symbol for its `pages_map` to be hooked by.
+pub static JEMALLOC_CODE: AddressRange = AddressRange(AtomicU64::new(0), AtomicU64::new(0));
+
+/// Sends `Register` or `FindNewLibraries`, and makes the functions that the recorder then finds lead
+/// to the address `trampoline`.
+///
+/// # Safety
+/// No thread may be running the code of an object that the recorder has not seen before.
+pub unsafe fn fetch(shared: &Shared, request: Request, trampoline: u64) {
+    rpc::notify(shared, request, trampoline);
+    let apply = |reply: &RpcSlot| match reply.value.load(Relaxed) {
+        NO_MORE_PATCHES => None,
+        // SAFETY: the recorder patches only the objects that are new to it.
+        stub_area => Some(unsafe { apply(stub_area, reply) }),
+    };
+    for object in 0.. {
+        match rpc::call(shared, Request::GetPatches, object, apply).flatten() {
+            Some(Ok(())) => {}
+            Some(Err(errno)) => rpc::notify(shared, Request::ReportPatchFailure, errno),
+            None => return,
+        }
+    }
+}
 
 /// Applies the patches in the reply to `GetPatches`, unless `stub_area` is 0.
-pub fn apply(stub_area: u64, reply: &RpcSlot) -> Result<(), Errno> {
+///
+/// # Safety
+/// No thread may be running the functions that they name.
+unsafe fn apply(stub_area: u64, reply: &RpcSlot) -> Result<(), Errno> {
     if stub_area == 0 {
         return Ok(());
     }
@@ -27,14 +57,14 @@ pub fn apply(stub_area: u64, reply: &RpcSlot) -> Result<(), Errno> {
     }
     map_stubs(stub_area, reply)?;
     if !reply.jemalloc_code.get().is_empty() {
-        events::JEMALLOC_CODE.set(reply.jemalloc_code.get());
+        JEMALLOC_CODE.set(reply.jemalloc_code.get());
     }
     for patch in patches() {
         let (entry_point, stub) = (patch.entry_point.load(Relaxed), patch.stub.load(Relaxed));
-        // SAFETY: this runs in our constructor, or before any code of a new library, so no thread is
-        // in these functions. The recorder has copied the covered instructions into the stub.
+        // SAFETY: no thread is there, and the recorder has copied those instructions into the stub.
         unsafe { write_jump(entry_point, stub)? };
-        interpose::bypass_patch(entry_point, stub + ORIGINAL_OFFSET);
+        // SAFETY: that part of the stub does what the function did.
+        unsafe { interpose::bypass_patch(entry_point, stub + ORIGINAL_OFFSET) };
     }
     Ok(())
 }
@@ -63,7 +93,8 @@ fn map_stubs(address: u64, reply: &RpcSlot) -> Result<(), Errno> {
         // SAFETY: the new mapping is as long as `stubs`.
         unsafe { (target as *mut u8).write(byte.load(Relaxed)) };
     }
-    machine::publish_code(address..address + len);
+    // SAFETY: it has just been mapped.
+    unsafe { machine::publish_code(address..address + len) };
     // SAFETY: only we know of the mapping, and we have finished writing it.
     unsafe { syscall(Syscall::Mprotect, [address, len, PROT_READ_EXEC])? };
     Ok(())
@@ -86,7 +117,9 @@ unsafe fn write_jump(from: u64, to: u64) -> Result<(), Errno> {
     };
     protect(PROT_ALL)?;
     // SAFETY: the caller guarantees that the code is free to change.
-    unsafe { (from as *mut [u8; JUMP_BYTES as usize]).write(code) };
-    machine::publish_code(from..end);
+    unsafe {
+        (from as *mut [u8; JUMP_BYTES as usize]).write(code);
+        machine::publish_code(from..end);
+    }
     protect(PROT_READ_EXEC).map(drop)
 }

@@ -1,11 +1,6 @@
 //! The instructions that the library needs on x86-64.
 
-#[path = "x86_64_trampoline.rs"]
-mod trampoline;
-
 use core::arch::asm;
-
-pub use trampoline::{PatchedCall, forward, trampoline};
 
 use crate::shared::{AtPeak, Saved};
 
@@ -88,7 +83,10 @@ pub fn unsigned(return_address: u64) -> u64 {
 }
 
 /// The processor sees by itself that code has been written.
-pub fn publish_code(_: core::ops::Range<u64>) {}
+///
+/// # Safety
+/// The code must be mapped.
+pub unsafe fn publish_code(_: core::ops::Range<u64>) {}
 
 /// A compare-and-swap of 16 bytes, which stable Rust has only through another library.
 pub fn replace_if_unchanged(place: &AtPeak, old: Saved, new: Saved) {

@@ -17,25 +17,47 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::bounds;
+use crate::machine::Entry;
+use crate::process::PerProcess;
 use crate::shared::{CfaBase, MAX_DEPTH, Shared, UnwindRule};
-use crate::stacks::add_to_hash;
 use crate::thread::{self, ThreadState};
-use crate::unwind::{self, EntryFrame, Registers};
-use crate::{bounds, process};
+use crate::unwind::{self, Registers};
+
+/// Further threads walk their whole stack each time.
+const MAX_THREADS: usize = 128;
+
+// SAFETY: zeros are an empty walk, and only the thread that has claimed a walk uses its cells.
+static LAST_WALKS: PerProcess<[LastWalk; MAX_THREADS]> = unsafe { PerProcess::new() };
+
+/// Maps the walks. Returns `None` if there is no memory for them.
+pub fn init() -> Option<()> {
+    LAST_WALKS.map()
+}
+
+#[inline(always)]
+pub fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
+    /// 2^64 divided by the golden ratio, as in Fibonacci hashing.
+    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    /// Brings the well-mixed high bits down, where the next id goes in.
+    const ROTATION: u32 = 29;
+    // The 1 is added so that frame 0 changes the hash too.
+    (hash.rotate_left(ROTATION) ^ (u64::from(frame_id) + 1)).wrapping_mul(MULTIPLIER)
+}
 
 /// A word of the stack, and the value that it had.
 #[derive(Clone, Copy)]
-struct Word {
+struct StackWord {
     address: u64,
     value: u64,
 }
 
 #[derive(Clone, Copy)]
-struct Frame {
+struct KeptFrame {
     /// It is below the frame's `sp`.
-    return_address: Word,
+    return_address: StackWord,
     /// Where the frame saved an `fp` by which a caller is found, or else `return_address` again.
-    saved_fp: Word,
+    saved_fp: StackWord,
     sp: u64,
     fp: u64,
     /// Whether the way from here outwards depends on `fp`.
@@ -45,14 +67,14 @@ struct Frame {
 }
 
 /// One thread's last walk. Zeros are an empty one that no thread owns.
-pub struct LastWalk {
+struct LastWalk {
     /// The owner's thread pointer. A later thread that gets the same stack inherits this too.
     owner: AtomicU64,
     /// The value of [`unwind::generation`] for which the frames hold.
     generation: Cell<u64>,
     depth: Cell<usize>,
     /// The outermost comes first.
-    frames: [Cell<Frame>; MAX_DEPTH],
+    frames: [Cell<KeptFrame>; MAX_DEPTH],
     /// The frames of the walk under way. The innermost comes first.
     walked: [Cell<(Registers, UnwindRule)>; MAX_DEPTH],
 }
@@ -70,13 +92,8 @@ unsafe fn read(address: u64) -> u64 {
 /// The hash of the stack that called the entry point, beginning with `seed`. Returns `None` if it
 /// takes a plain walk: on a coroutine's stack, or if the stack is too deep or makes no sense.
 #[inline(always)]
-pub fn hash(
-    shared: &Shared,
-    thread: &ThreadState,
-    entry: *const EntryFrame,
-    seed: u64,
-) -> Option<u64> {
-    if !bounds::is_on_own_stack(thread, entry as u64) {
+pub fn hash(shared: &Shared, thread: &ThreadState, entry: Entry, seed: u64) -> Option<u64> {
+    if !bounds::is_on_own_stack(thread, entry.address()) {
         return None;
     }
     let last = LastWalk::of(thread)?;
@@ -116,14 +133,14 @@ impl LastWalk {
     /// The thread's own, or `None` if other threads have taken them all.
     #[inline(always)]
     fn of(thread: &ThreadState) -> Option<&'static Self> {
-        let all = &process::private()?.last_walks;
+        let all = LAST_WALKS.get()?;
         let own = all.get(thread.last_walk.get())?;
         if own.owner.load(Relaxed) == thread::pointer() { Some(own) } else { Self::claim(thread) }
     }
 
     #[cold]
     fn claim(thread: &ThreadState) -> Option<&'static Self> {
-        let all = &process::private()?.last_walks;
+        let all = LAST_WALKS.get()?;
         let take =
             |walk: &Self| match walk.owner.compare_exchange(0, thread::pointer(), Relaxed, Relaxed)
             {
@@ -141,11 +158,11 @@ impl LastWalk {
             self.generation.set(unwind::generation());
             self.depth.set(0);
         }
-        let is_unchanged = |frame: &&Cell<Frame>| {
-            let Frame { return_address, saved_fp, .. } = frame.get();
+        let is_unchanged = |frame: &&Cell<KeptFrame>| {
+            let KeptFrame { return_address, saved_fp, .. } = frame.get();
             // SAFETY: an earlier walk found both words below the top of this stack, with the saved
             // `fp` no lower than the return address. They are read only if above the live frame.
-            let holds = |word: Word| unsafe { read(word.address) } == word.value;
+            let holds = |word: StackWord| unsafe { read(word.address) } == word.value;
             return_address.address >= lowest && holds(return_address) && holds(saved_fp)
         };
         self.frames[..self.depth.get()].iter().take_while(is_unchanged).count()
@@ -164,16 +181,19 @@ impl LastWalk {
         for (place, step) in self.frames[kept..].iter().zip(self.walked[..walked].iter().rev()) {
             let (registers, rule) = step.get();
             let return_address =
-                Word { address: registers.return_address_at, value: registers.return_address };
+                StackWord { address: registers.return_address_at, value: registers.return_address };
             let saves_fp = rule.saved_fp_offset() != 0;
             let saved_fp = if saves_fp && caller_needs_fp {
-                Word { address: registers.cfa(rule) - rule.saved_fp_offset(), value: caller_fp }
+                StackWord {
+                    address: registers.cfa(rule) - rule.saved_fp_offset(),
+                    value: caller_fp,
+                }
             } else {
                 return_address
             };
             let needs_fp = rule.has_base(CfaBase::Fp) || (caller_needs_fp && !saves_fp);
             hash = add_to_hash(hash, rule.frame_id());
-            place.set(Frame {
+            place.set(KeptFrame {
                 return_address,
                 saved_fp,
                 sp: registers.sp,

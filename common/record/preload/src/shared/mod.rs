@@ -1,4 +1,4 @@
-//! The memory that the recorder shares with every process of the program. Both sides compile this.
+//! The memory that the recorder shares with every process of the program.
 //!
 //! It holds the table of stacks with all their counts, which therefore survive whatever ends a
 //! process, and the slots through which the library sends requests. Nothing here is ever locked.
@@ -19,14 +19,11 @@
 //! The recorder sleeps on the futex `request_count`, which the library increases for each request.
 //! The library sleeps on the futex `state`, and wakes now and then to check that the recorder
 //! lives.
-#![allow(dead_code, reason = "each side uses a part")]
 
-#[cfg_attr(target_arch = "x86_64", path = "shared/x86_64.rs")]
-#[cfg_attr(target_arch = "aarch64", path = "shared/aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 pub mod machine;
-#[path = "shared/rule.rs"]
 mod rule;
-#[path = "shared/shadow.rs"]
 pub mod shadow;
 
 use core::ops::Range;
@@ -107,6 +104,12 @@ pub struct Shared {
     pub frames: [AtomicU32; MAX_FRAMES],
 }
 
+/// Takes `count` more items of an array of which `used` are taken, and returns the first's index.
+pub fn reserve(used: &AtomicU32, count: u32, capacity: usize) -> Option<u32> {
+    let grow = |used: u32| ((used + count) as usize <= capacity).then_some(used + count);
+    used.fetch_update(Relaxed, Relaxed, grow).ok()
+}
+
 /// A distinct call stack. It has a cache line to itself, so that threads do not slow each other.
 #[repr(C, align(64))]
 pub struct Stack {
@@ -121,6 +124,7 @@ pub struct Stack {
 
 impl Stack {
     /// The objects (in units of [`ONE_OBJECT`]) and the bytes that are not freed.
+    #[inline]
     pub fn in_use(&self) -> (u64, u64) {
         let left = |allocated: &AtomicU64, freed: &AtomicU64| {
             let freed = freed.load(Acquire);
@@ -146,6 +150,7 @@ pub struct StackDetails {
 pub struct AtPeak([AtomicU64; 2]);
 
 impl AtPeak {
+    #[inline]
     pub fn load(&self) -> Saved {
         let [low, high] = self.0.each_ref().map(|half| u128::from(half.load(Relaxed)));
         Saved((high << u64::BITS) | low)
@@ -178,11 +183,13 @@ impl Saved {
         Self((sizes << Self::OBJECTS_BITS) | u128::from(objects.min(Self::MAX_OBJECTS)))
     }
 
+    #[inline]
     pub fn peak(self) -> u64 {
         (self.0 >> (Self::OBJECTS_BITS + Self::BYTES_BITS)) as u64
     }
 
     /// The objects (in units of [`ONE_OBJECT`]) and the bytes.
+    #[inline]
     pub fn held(self) -> (u64, u64) {
         (self.0 as u64 & Self::MAX_OBJECTS, (self.0 >> Self::OBJECTS_BITS) as u64 & Self::MAX_BYTES)
     }
@@ -344,7 +351,7 @@ pub enum Signature {
     UserAlloc,
     /// A function of `--free-fn`. [`Hook::param`] is the pointer.
     UserFree,
-    // The rest are described in the library's module `events`.
+    // The rest are described in the library's modules `events` and `trampoline`.
     /// [`Hook::param`] is the path.
     Exec,
     Exit,

@@ -4,7 +4,7 @@
 use core::arch::global_asm;
 use core::cell::Cell;
 
-pub use crate::machine::thread_pointer as pointer;
+pub(crate) use crate::machine::thread_pointer as pointer;
 use crate::machine::thread_state_offset;
 
 /// The two values of [`ThreadState::outer_frame`] that are not addresses.

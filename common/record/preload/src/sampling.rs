@@ -5,9 +5,8 @@
 //! chance and no pattern of allocation can keep step with the samples.
 
 use core::f64::consts::LN_2;
-use core::sync::atomic::Ordering::Relaxed;
 
-use crate::SAMPLE_BYTES;
+use crate::settings::sample_bytes;
 use crate::shared::ONE_OBJECT;
 use crate::thread::ThreadState;
 
@@ -20,14 +19,14 @@ pub fn should_sample(thread: &ThreadState, size: u64) -> bool {
         thread.bytes_until_sample.set(remaining - size);
         return false;
     }
-    SAMPLE_BYTES.load(Relaxed) == 0 || restart_countdown(thread, size)
+    sample_bytes() == 0 || restart_countdown(thread, size)
 }
 
 /// Draws the next gap, and returns whether the current allocation is sampled.
 #[cold]
 fn restart_countdown(thread: &ThreadState, size: u64) -> bool {
     let is_new_thread = thread.bytes_until_sample.get() == 0;
-    let gap = -ln(random_fraction(thread)) * SAMPLE_BYTES.load(Relaxed) as f64;
+    let gap = -ln(random_fraction(thread)) * sample_bytes() as f64;
     thread.bytes_until_sample.set(gap as u64 + 1);
     // A new thread had no countdown that could end, so its first block is tested against this one.
     if is_new_thread { should_sample(thread, size) } else { true }
@@ -52,7 +51,7 @@ fn random_fraction(thread: &ThreadState) -> f64 {
 /// with a one in ten chance of being sampled stands for ten such blocks.
 #[inline(always)]
 pub fn weight(size: u64) -> (u64, u64) {
-    let mean_gap = SAMPLE_BYTES.load(Relaxed);
+    let mean_gap = sample_bytes();
     if mean_gap == 0 {
         return (ONE_OBJECT, size);
     }
@@ -92,4 +91,15 @@ fn ln(x: f64) -> f64 {
         series = series * z * z + 1.0 / f64::from(2 * term + 1);
     }
     exponent * LN_2 + 2.0 * z * series
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_series_agree_with_the_c_library() {
+        for x in [1e-15_f64, 1e-6, 0.01, 0.5, 1.0, 1.999, 7.0, 63.0, 1e9] {
+            assert!((super::ln(x) - x.ln()).abs() < 1e-9, "{x}");
+            assert!((super::one_minus_exp_neg(x) / -(-x).exp_m1() - 1.0).abs() < 1e-9, "{x}");
+        }
+    }
 }

@@ -5,15 +5,36 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32};
 
-use crate::last_walk::LastWalk;
-use crate::shared::{MAX_PROCESSES, NO_PROCESS, Process, Shared, option};
-use crate::{has_option, sys};
+use crate::settings::has_option;
+use crate::shared::{MAX_PROCESSES, NO_PROCESS, Process, Shared, option, reserve};
+use crate::sys;
 
-/// Further threads walk their whole stack each time.
-const LAST_WALKS: usize = 128;
 /// Once there are this many stacks, new processes share theirs, so that a build which runs a
 /// compiler a thousand times does not fill the table.
 const MAX_STACKS_UNSHARED: u32 = 100_000;
+
+/// A `T` that begins as zeros, and is zeros again in a forked child.
+pub struct PerProcess<T>(AtomicPtr<T>);
+
+impl<T> PerProcess<T> {
+    /// # Safety
+    /// Zeros must be a valid `T`, and no two threads may use the same `Cell` of it.
+    pub const unsafe fn new() -> Self {
+        Self(AtomicPtr::new(core::ptr::null_mut()))
+    }
+
+    /// Returns `None` if there is no memory for it.
+    pub fn map(&self) -> Option<()> {
+        sys::map_private(size_of::<T>() as u64)
+            .map(|address| self.0.store(address as *mut T, Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Option<&T> {
+        // SAFETY: it is null, or a mapping of that size which is never removed.
+        unsafe { self.0.load(Relaxed).as_ref() }
+    }
+}
 
 pub struct Private {
     /// The index in [`Shared::processes`], or [`NO_PROCESS`] before the first allocation.
@@ -22,25 +43,22 @@ pub struct Private {
     has_own_stacks: AtomicBool,
     /// The state of [`crate::moves`].
     pub moves: AtomicU32,
-    pub last_walks: [LastWalk; LAST_WALKS],
 }
 
-static PRIVATE: AtomicPtr<Private> = AtomicPtr::new(core::ptr::null_mut());
+// SAFETY: it holds only atomics.
+static PRIVATE: PerProcess<Private> = unsafe { PerProcess::new() };
 /// The process in which the library was loaded. Any other is a forked child.
 static FIRST_PID: AtomicU32 = AtomicU32::new(0);
 
 /// Maps the state. Returns `None` if there is no memory for it.
 pub fn init() -> Option<()> {
     FIRST_PID.store(sys::process_id(), Relaxed);
-    PRIVATE.store(sys::map_private(size_of::<Private>() as u64)? as *mut Private, Relaxed);
-    Some(())
+    PRIVATE.map()
 }
 
 #[inline(always)]
 pub fn private() -> Option<&'static Private> {
-    // SAFETY: it is null, or a mapping of that size which is never removed. Zeros are valid for it,
-    // and the cells of a `LastWalk` are used only by the thread that owns it.
-    unsafe { PRIVATE.load(Relaxed).as_ref() }
+    PRIVATE.get()
 }
 
 impl Private {
@@ -55,7 +73,7 @@ impl Private {
 
     #[cold]
     fn claim_id(&self, shared: &Shared) -> u32 {
-        let Some(id) = crate::stacks::reserve(&shared.process_count, 1, MAX_PROCESSES) else {
+        let Some(id) = reserve(&shared.process_count, 1, MAX_PROCESSES) else {
             return NO_PROCESS;
         };
         let has_room = shared.stack_count.load(Relaxed) < MAX_STACKS_UNSHARED;
