@@ -9,6 +9,7 @@
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use foldhash::HashMap;
+use profpipe_classify::{ObjectKind, library_name};
 use profpipe_io::{Bytes, Error, Place, Result, note};
 use profpipe_stream::{Header, ValueType, limits, lossy};
 
@@ -103,12 +104,11 @@ fn shared_frame(records: &[Record], depth: usize) -> Option<u64> {
 /// may be in every stack too, but then it is in another object, its callees are close together, or
 /// its own callers agree.
 fn drop_handler_frames(records: &mut [Record], map: &MemoryMap) {
-    const HANDLERS_OBJECTS: [&str; 6] =
-        ["libc.", "libc-", "libpthread", "libprofiler", "libtcmalloc_and_profiler", "[vdso]"];
-    let may_be_handler = |&address: &u64| {
-        let name = map.path_at(address).map(|path| path.rsplit('/').next().unwrap_or(path));
-        name.is_none_or(|name| HANDLERS_OBJECTS.iter().any(|object| name.starts_with(object)))
+    const HANDLERS_LIBRARIES: [&str; 4] = ["libc", "libpthread", "libprofiler", "libtcmalloc_and_profiler"];
+    let has_handler = |path: &str| {
+        ObjectKind::of(path) == ObjectKind::Vdso || library_name(path).is_some_and(|it| HANDLERS_LIBRARIES.contains(&it))
     };
+    let may_be_handler = |&address: &u64| map.path_at(address).is_none_or(has_handler);
     const LARGEST_FUNCTION: u64 = 64 << 10;
     let leaves = records.iter().filter_map(|record| record.addresses.first().copied());
     let spread = leaves.clone().max().unwrap_or(0) - leaves.min().unwrap_or(0);

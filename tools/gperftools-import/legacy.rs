@@ -1,6 +1,7 @@
 //! One profile of any of the forms. It is held whole, since its memory map comes last.
 
 use foldhash::HashMap;
+use profpipe_classify::library_name;
 use profpipe_convert::Import;
 use profpipe_io::{Result, note, plural, warn};
 use profpipe_stream::{Header, Label, Line, Location, LocationId, Sample, StringId};
@@ -38,10 +39,7 @@ impl Legacy {
     /// Ends each stack where it calls the shared `library` for the last time. The frames of a
     /// stripped allocator get no names, so they cannot be dropped by name later.
     pub fn drop_leaves_in(&mut self, library: &str) {
-        let is_inside = |address: u64| {
-            let name = self.map.path_at(address).and_then(|path| path.rsplit('/').next());
-            name.is_some_and(|name| name.starts_with(library))
-        };
+        let is_inside = |address: u64| self.map.path_at(address).and_then(library_name) == Some(library);
         for record in &mut self.records {
             let caller = record.addresses.iter().position(|&address| !is_inside(address));
             record.addresses.drain(..caller.unwrap_or(0));

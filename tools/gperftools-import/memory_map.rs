@@ -8,6 +8,7 @@
 
 use std::sync::LazyLock;
 
+use profpipe_classify::{ObjectKind, without_deleted};
 use profpipe_stream::{Mapping, MappingId, Profile};
 use regex::{Captures, Regex};
 
@@ -90,13 +91,11 @@ impl MemoryMap {
 
     pub fn intern(mut self, profile: &mut Profile) -> Mappings {
         // The first mapping of a profile is taken for its program.
-        let is_library =
-            |path: &str| path.is_empty() || path.starts_with('[') || path.contains(".so");
-        self.regions.sort_by_key(|region| is_library(&region.path));
+        self.regions.sort_by_cached_key(|region| ObjectKind::of(&region.path) != ObjectKind::Program);
         let mut sorted: Vec<(u64, u64, MappingId)> = Vec::new();
         for Region { start, limit, offset, path, build_id } in self.regions {
-            let (path, build_id) = match path.strip_suffix(" (deleted)") {
-                Some(path) if build_id.is_empty() => (path, Mapping::REPLACED),
+            let (path, build_id) = match without_deleted(&path) {
+                file if file != path && build_id.is_empty() => (file, Mapping::REPLACED),
                 _ => (path.as_str(), build_id.as_str()),
             };
             let (file, build_id) = (profile.string(path), profile.string(build_id));

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
+use profpipe_classify::{ObjectKind, without_deleted};
 use profpipe_io::{Error, Result, warn};
 use profpipe_stream::{Id, Mapping, Profile, StringId, typed_id};
 use profpipe_symbols::{Binary, ElfSymbols, Locator, Unusable, same_build_id};
@@ -39,18 +40,9 @@ fn may_be(recorded: &str, binary: &Binary) -> bool {
     recorded.is_empty() || same_build_id(recorded, &binary.build_id)
 }
 
-/// The kernel's code and a JIT compiler's have no ELF file.
-fn has_file(path: &str) -> bool {
-    let is_special = path.starts_with('[') || path.starts_with("//") || path.ends_with(".map");
-    !path.is_empty() && !is_special && !path.contains(".ko")
-}
-
 fn is_program(path: &str) -> bool {
-    !path.starts_with('[')
-        && !path.contains(".so")
-        && !path.ends_with(".dylib")
-        && !path.ends_with(".map")
-        && !path.contains("vmlinux")
+    // A profile without a memory map has one mapping, with no path.
+    path.is_empty() || ObjectKind::of(path) == ObjectKind::Program
 }
 
 impl Binaries {
@@ -91,7 +83,7 @@ impl Binaries {
     }
 
     fn load(&mut self, recorded: &str, build_id: &str) -> Result<Option<ElfSymbols>> {
-        let path = recorded.trim_end_matches(" (deleted)");
+        let path = without_deleted(recorded);
         let is_replaced =
             build_id == Mapping::REPLACED || (path != recorded && build_id.is_empty());
         let build_id = if is_replaced { "" } else { build_id };
@@ -108,7 +100,7 @@ impl Binaries {
                 },
             ));
         }
-        if !has_file(path) {
+        if !ObjectKind::of(path).is_binary() {
             return Ok(None);
         }
         let found = self.locator.binary(Path::new(path), build_id).and_then(|binary| {

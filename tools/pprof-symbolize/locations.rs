@@ -1,6 +1,7 @@
 //! Rewrites the locations of each stack, once for each distinct one.
 
 use foldhash::HashMap;
+use profpipe_classify::{FIRST_KERNEL_ADDRESS, ObjectKind};
 use profpipe_demangle::Signatures;
 use profpipe_io::{Result, note, plural, warn};
 use profpipe_stream::{
@@ -14,9 +15,6 @@ use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, Object, Unplaced, Witn
 use crate::names::{self, Spelling};
 use crate::source_maps::SourceMaps;
 use crate::wasm::WasmBuilds;
-
-/// The kernel has the upper half of the addresses.
-const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
 
 /// What becomes of code that has no symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,7 +78,7 @@ pub struct Symbolizer {
 }
 
 fn is_kernels(profile: &Profile, location: &Location) -> bool {
-    location.address >= FIRST_KERNEL_ADDRESS || profile.object_of(location).starts_with("[kernel")
+    location.address >= FIRST_KERNEL_ADDRESS || ObjectKind::of(profile.object_of(location)) == ObjectKind::Kernel
 }
 
 fn has_addresses(mapping: Mapping) -> bool {
@@ -91,7 +89,7 @@ fn has_addresses(mapping: Mapping) -> bool {
 fn convention_shown_by(profile: &Profile, location: &Location) -> Option<Convention> {
     let mapping = profile[location.mapping?];
     let is_library =
-        profile[mapping.file].contains(".so") && !mapping.is_whole_file() && location.address != 0;
+        !mapping.is_whole_file() && location.address != 0 && ObjectKind::of(&profile[mapping.file]).is_library();
     let is_run_time = location.address >= FIRST_RUN_TIME_ADDRESS;
     is_library.then_some(if is_run_time { Convention::Addresses } else { Convention::FileOffsets })
 }

@@ -123,7 +123,7 @@ fn frame(line: &str) -> (Frame<'_>, Space) {
         frame = placed;
     }
     frame.symbol = without_offset(frame.symbol.trim_start_matches("[inlined] "));
-    let is_kernels = at.is_some_and(|address| address >= 1 << 63)
+    let is_kernels = at.is_some_and(|address| address >= profpipe_classify::FIRST_KERNEL_ADDRESS)
         || KERNEL_ROOTS.iter().any(|root| frame.symbol.starts_with(root));
     (frame, if is_kernels { Space::Kernel } else { Space::User })
 }

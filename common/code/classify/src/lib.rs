@@ -4,8 +4,10 @@
 pub mod allocators;
 mod kinds;
 mod memory;
-mod wrappers;
+mod objects;
+mod standard;
 
 pub use kinds::{Kind, Kinds};
 pub use memory::MemoryClassifier;
-pub use wrappers::is_wrapper;
+pub use objects::{FIRST_KERNEL_ADDRESS, ObjectKind, kernel_module_name, library_name, without_deleted};
+pub use standard::is_wrapper;

@@ -29,8 +29,7 @@ impl MemoryClassifier {
         // Mach-O puts an underscore before every name.
         let spellings = [Some(name), name.strip_prefix('_')];
         spellings.into_iter().flatten().any(|name| {
-            let first = name.bytes().next().unwrap_or(b'*');
-            [first, b'*'].iter().flat_map(|&b| &PATTERNS[usize::from(b)]).any(|p| fits(p, name))
+            [bucket(name), 0].iter().flat_map(|&at| &PATTERNS[at]).any(|parts| fits(parts, name))
         })
     }
 }
@@ -38,15 +37,23 @@ impl MemoryClassifier {
 /// The literal parts of a pattern.
 type Parts = Vec<String>;
 
-/// The built-in patterns by their first byte. In them, `(*` is Go's, not a wildcard.
+/// A hash of the first two bytes, or 0 for a pattern that begins with a wildcard.
+fn bucket(text: &str) -> usize {
+    match *text.as_bytes() {
+        [first, second, ..] if first != b'*' => 1 + (usize::from(first) * 31 + usize::from(second)) % 255,
+        _ => 0,
+    }
+}
+
+/// The built-in patterns by [`bucket`]. In them, `(*` is Go's, not a wildcard.
 static PATTERNS: LazyLock<Vec<Vec<Parts>>> = LazyLock::new(|| {
-    let mut by_first_byte = vec![Vec::new(); 256];
+    let mut buckets = vec![Vec::new(); 256];
     for pattern in management_patterns() {
         let pattern = pattern.replace("(*", "\0");
         let parts = pattern.split('*').map(|part| part.replace('\0', "(*")).collect();
-        by_first_byte[usize::from(pattern.as_bytes()[0])].push(parts);
+        buckets[bucket(&pattern)].push(parts);
     }
-    by_first_byte
+    buckets
 });
 
 #[inline]
@@ -87,6 +94,10 @@ mod tests {
             "_int_free_merge_chunk",
             "__GI___libc_malloc",
             "_mi_page_retire",
+            "mi_free_block_mt.constprop.0",
+            "je_arena_tcache_fill_small",
+            "je_free",
+            "tc_newarray",
             "operator new(unsigned long)",
             "_ZdlPvm",
             "__rustc::__rust_alloc",
@@ -113,6 +124,14 @@ mod tests {
             "runtime.memmove",
             "runtime.(x).y",
             "mix",
+            "mi_parse_row",
+            "mi_new_thread",
+            "_mi_search",
+            "je_parse",
+            "tc_newton",
+            "tc_free_list",
+            "tc_delete_filter",
+            "tcache_lookup",
             "",
         ] {
             assert!(!MemoryClassifier::built_in().matches(name), "{name}");

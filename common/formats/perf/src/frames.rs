@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
+use profpipe_classify::{ObjectKind, kernel_module_name};
 use profpipe_stream::{Id, IdMap, lossy, typed_id};
 use profpipe_symbols::unwind::{Callee, FramePointer, Rule, Scratch};
 use profpipe_symbols::{FileOffset, SourceFrame};
@@ -15,15 +16,12 @@ use crate::jit::{Clock, CodeId, JitCode, perf_map};
 use crate::kernel::RecordedKernel;
 use crate::metadata::Metadata;
 use crate::naming_report::NamingReport;
-use crate::objects::{KERNEL, Kind, Object, ObjectId, SymbolSources, VDSO};
+use crate::objects::{KERNEL, Kind, Object, ObjectId, SymbolSources};
 use crate::processes::Region;
 use crate::record::{FileIdentity, Mmap, Mode, Pid, Protection};
 
 type Hasher = foldhash::fast::RandomState;
 
-/// Paths that begin so are memory with no file, where a JIT compiler puts its code.
-const ANONYMOUS: [&str; 7] =
-    ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[anon:", "/SYSV", "/memfd:"];
 /// The files of a JIT compiler are read again at most once in this many nanoseconds of samples.
 const JIT_REFRESH_NANOS: u64 = 1_000_000;
 
@@ -100,12 +98,6 @@ pub struct Frames {
     doubtful_jit_frames: u64,
 }
 
-/// `/lib/modules/6.1/kernel/fs/xfs/xfs-scrub.ko.xz` and `[xfs_scrub]` are the module `xfs_scrub`.
-fn module_name(path: &str) -> String {
-    let name = path.rsplit('/').next().unwrap_or(path).trim_matches(['[', ']']);
-    name.split(".ko").next().unwrap_or(name).replace('-', "_")
-}
-
 impl Frames {
     pub fn new(sources: Arc<SymbolSources>) -> Self {
         Self {
@@ -145,7 +137,7 @@ impl Frames {
         let path = lossy(mmap.path);
         if mmap.mode == Mode::Kernel {
             let Some(anchor) = path.strip_prefix(KERNEL) else {
-                return self.region(mmap.path, Kind::Kernel(module_name(&path)));
+                return self.region(mmap.path, Kind::Kernel(kernel_module_name(&path)));
             };
             self.sources.kernel.get_or_init(|| RecordedKernel {
                 build_id: match &mmap.identity {
@@ -159,7 +151,8 @@ impl Frames {
             });
             return self.region(KERNEL.as_bytes(), Kind::Kernel(String::new()));
         }
-        if JitCode::is_dump(Path::new(&*path)) {
+        let kind = ObjectKind::of(&path);
+        if kind == ObjectKind::JitDump {
             let is_shared = metadata.events.iter().any(|event| event.attr.is(flag::USE_CLOCKID));
             let clock = if is_shared { Clock::Shared } else { Clock::Different };
             let candidates = self.candidates(Path::new(&*path));
@@ -167,15 +160,14 @@ impl Frames {
             jit.code.announce_dump(candidates, clock);
             jit.next_refresh = 0;
         }
-        let is_anonymous = ANONYMOUS.iter().any(|prefix| path.starts_with(prefix));
         match mmap.protection {
-            Protection::Code if is_anonymous => {
+            Protection::Code if kind == ObjectKind::Anonymous => {
                 let region = self.region(perf_map(mmap.pid).as_bytes(), Kind::Jit(mmap.pid));
                 self.jit(mmap.pid);
                 self.jit_objects.insert(region.object, mmap.pid);
                 region
             }
-            Protection::Code if !path.starts_with('[') || path == VDSO => Region {
+            Protection::Code if kind != ObjectKind::Other => Region {
                 bias: mmap.start.wrapping_sub(mmap.offset),
                 ..self.region(mmap.path, Kind::File(mmap.identity.clone()))
             },

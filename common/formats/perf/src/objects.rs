@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
+use profpipe_classify::without_deleted;
 use profpipe_stream::{Mapping, typed_id};
 use profpipe_symbols::unwind::UnwindTables;
 use profpipe_symbols::{
@@ -109,7 +110,7 @@ impl Object {
     }
 
     fn find(&self, identity: &FileIdentity, sources: &SymbolSources) -> Result<Binary, Unusable> {
-        let path = Path::new(self.path.trim_end_matches(" (deleted)"));
+        let path = Path::new(without_deleted(&self.path));
         let is_our_vdso = |ours: &Binary| match self.build_id.as_str() {
             "" => self.host == Host::This,
             recorded => same_build_id(recorded, &ours.build_id),
@@ -120,7 +121,7 @@ impl Object {
         let binary = sources.locator.binary(path, &self.build_id)?;
         // A file that the user has put under a root is taken on trust.
         if self.build_id.is_empty() && !sources.locator.is_under_roots(path, &binary) {
-            if self.path.ends_with(" (deleted)") {
+            if without_deleted(&self.path) != self.path {
                 return Err(Unusable::Replaced);
             }
             check_is_mapped_file(path, identity, self.host, sources.written)?;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::str::FromStr;
 
-use profpipe_classify::{Kind, Kinds, MemoryClassifier};
+use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind};
 use profpipe_io::{Result, note, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample, measures_time};
@@ -276,8 +276,7 @@ impl Counter {
         // Such a row is named `[libz.so.1]`. The kernel and generated code have no unwind tables.
         let object_of = |row: Row| {
             let object = totals.frames.name(row.node).strip_prefix('[')?.strip_suffix(']')?;
-            let is_file =
-                !object.starts_with('[') && !object.ends_with(".map") && object != "unknown";
+            let is_file = ObjectKind::of(object).is_binary();
             Some(object)
                 .filter(|_| is_file && self.grouping == Grouping::Frames(Granularity::Function))
         };

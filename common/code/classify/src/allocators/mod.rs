@@ -4,7 +4,7 @@
 //!
 //! - Is time in it memory management? `pprof-top` asks, through [`management_patterns`].
 //! - Does it allocate only on its caller's behalf? The allocation recorders cut such wrappers
-//!   from their stacks, and ask [`is_wrapper`].
+//!   from their stacks, and ask [`crate::is_wrapper`].
 //! - Should `wasm-alloc` instrument it? See [`wasm_entry_point`].
 //! - Should `native-alloc` hook it? See [`native_entry_point`].
 
@@ -211,7 +211,10 @@ const FAMILIES: &[Family] = &[
             "%malloc* %calloc* %realloc %free %memalign malloc_trim
             malloc_consolidate unlink_chunk sysmalloc* systrim heap_trim grow_heap new_heap
             munmap_chunk mremap_chunk alloc_perturb free_perturb checked_request2size _int_malloc
-            _int_free* _int_realloc _int_memalign _mid_memalign tcache_* arena_get2 arena_for_chunk",
+            _int_free* _int_realloc _int_memalign _mid_memalign arena_get2 arena_for_chunk
+            tcache_get tcache_get_n tcache_get_align tcache_get_large tcache_put tcache_put_n
+            tcache_put_large tcache_init tcache_free tcache_available tcache_try_malloc
+            tcache_double_free_verify tcache_thread_shutdown",
         wrappers: "%reallocarray __GI_%reallocarray __strdup __strndup __GI___strdup __GI___strndup",
     },
     // dlmalloc, and its port to Rust.
@@ -251,23 +254,51 @@ const FAMILIES: &[Family] = &[
             array_hash_map.*",
         ..EMPTY
     },
-    // mimalloc.
+    // mimalloc. Other programs use the prefixes of these three too: gdb and MySQL have hundreds of
+    // functions that begin with `mi_`. So a pattern also names an operation or a part of the allocator.
     Family {
         prefixes: &["mi_"],
         in_wasm: C_ENTRY_POINTS,
         in_native: C_ENTRY_POINTS,
-        management: "%* _%*",
-        // Programs have functions with this prefix too, such as those of gdb's machine interface.
+        management: "%new %new_n %new_nothrow %new_aligned* %new_realloc* %try_new* %expand %strdup
+            %strndup %mallocn %reallocn %reallocf %u*alloc %ufree %usable_size %good_size %collect
+            %find_page %find_free_page %thread_init %thread_done %process_init %process_done",
         wrappers: "%realpath %heap_realpath %wcsdup %mbsdup %dupenv_s %heap_reallocn
             %heap_recalloc %heap_try_new %try_new",
     },
+    Family {
+        prefixes: &["mi_", "_mi_"],
+        management: "%malloc_* %zalloc* %calloc_aligned* %realloc_aligned* %rezalloc* %recalloc*
+            %free_small %free_size* %free_aligned %free_block* %free_generic* %free_delayed* %free_try_*
+            %free_ex %deferred_free %heap_* %theap_* %page_* %segment_* %segments_* %arena_* %arenas_*
+            %span_queue* %slice_* %block_next* %block_set_next* %bin %bitmap_* %bbitmap_* %bchunk_*
+            %bfield_* %commit_mask_* %os_* %prim_* %ptr_page %ptr_segment %*_ptr_page %*_ptr_segment
+            %atomic_* %tf_* %stat_*crease %stat_update* %random_next %wsize_from_size %thread_id
+            %memzero* %memcpy_aligned %count_size_overflow %padding_* %check_padding",
+        ..EMPTY
+    },
     // jemalloc.
-    Family { prefixes: &["je_", "_rjem_"], in_native: C_ENTRY_POINTS, management: "%*", ..EMPTY },
+    Family { prefixes: &["je_", "_rjem_"], in_native: C_ENTRY_POINTS, ..EMPTY },
+    Family {
+        management: "_rjem_* tcache_alloc_* tcache_dalloc_* tcache_bin_flush* tcache_gc_* tcache_event*",
+        ..EMPTY
+    },
+    Family {
+        prefixes: &["je_"],
+        management: "%malloc_* %free_default %sdallocx_* %je_*alloc* %a0*alloc %arena_* %iarena_*
+            %tcache_* %tcaches_* %extent_* %extents_* %chunk_*alloc* %large_*alloc* %huge_*alloc*
+            %base_*alloc* %base_extent_* %bin_*init %cache_bin_* %pages_* %edata_* %ecache_* %ehooks_*
+            %emap_* %eset_* %rtree_* %pa_* %pac_* %pai_* %hpa_* %hpdata_* %psset_* %sec_*alloc* %san_*
+            %sz_* %te_* %tsd_* %decay_* %nstime_* %prof_* %ckh_* %ctl_* %bitmap_* %peak_*event*
+            %background_thread* %hook_invoke_* %witness_* %jemalloc_*",
+        ..EMPTY
+    },
     // tcmalloc.
     Family {
         prefixes: &["tc_"],
         in_native: C_ENTRY_POINTS,
-        management: "%malloc* %calloc %realloc %free* %cfree %new* %delete* tcmalloc::* _ZN8tcmalloc*",
+        management: "%malloc_size %malloc_skip_new_handler %new %new_nothrow %new_aligned* %newarray*
+            %delete %delete_nothrow %delete_sized* %delete_aligned* %deletearray* tcmalloc::* _ZN8tcmalloc*",
         ..EMPTY
     },
     // snmalloc and Scudo.
@@ -277,11 +308,10 @@ const FAMILIES: &[Family] = &[
         management: "nanov2_* szone_* tiny_malloc_* small_malloc_* free_tiny free_small malloc_zone_*",
         ..EMPTY
     },
-    // C++. Rust's standard library is `std::` too.
+    // C++.
     Family {
         management: "operator~new* operator~delete*",
-        wrappers: "operator~new* std::* __gnu_cxx::* __cxa_allocate_exception
-            __cxa_allocate_dependent_exception",
+        wrappers: "operator~new* __cxa_allocate_exception __cxa_allocate_dependent_exception",
         ..EMPTY
     },
     // Rust's entry points, and the default allocator behind them.
@@ -301,7 +331,6 @@ const FAMILIES: &[Family] = &[
         wrappers: "%*",
         ..EMPTY
     },
-    Family { prefixes: &[RUST_SHIM_MODULE], wrappers: "%*", ..EMPTY },
     // Go. Here `(*` is a part of the name, and not a wildcard.
     Family {
         prefixes: &["runtime."],
@@ -339,6 +368,11 @@ fn patterns(of: fn(&Family) -> &'static str, bare: Bare) -> Vec<String> {
 /// The names that are memory management. A `*` stands for any text, unless it follows `(`.
 pub(crate) fn management_patterns() -> Vec<String> {
     let mut all = patterns(|family| family.management, Bare::Management);
+    for family in FAMILIES.iter().filter(|family| !family.in_native.is_empty()) {
+        for (name, ..) in family.in_native.iter().filter(|entry| matches!(entry.2, Bare::Management | Bare::Both)) {
+            all.extend(family.prefixes.iter().map(|prefix| format!("{prefix}{name}")));
+        }
+    }
     all.extend(CPP_OPERATORS.map(|(operator, ..)| format!("{operator}*")));
     all
 }
@@ -347,16 +381,9 @@ static WRAPPERS: LazyLock<Vec<String>> =
     LazyLock::new(|| patterns(|family| family.wrappers, Bare::Wrapper));
 
 /// Whether the function with this readable name allocates only on its caller's behalf.
-pub fn is_wrapper(name: &str) -> bool {
-    has_wrapper_prefix(name)
-        || WRAPPERS.iter().any(|whole_name| name == whole_name)
-        || (native_family(name).is_some() && native_entry_point(name).is_some())
-}
-
-/// Whether the name of a function or a type is in a namespace that holds only wrappers.
-pub fn has_wrapper_prefix(name: &str) -> bool {
-    let mut prefixes = WRAPPERS.iter().filter_map(|pattern| pattern.strip_suffix('*'));
-    prefixes.any(|prefix| name.starts_with(prefix))
+pub(crate) fn is_wrapper(name: &str) -> bool {
+    let fits = |pattern: &String| pattern.strip_suffix('*').map_or(name == pattern, |it| name.starts_with(it));
+    WRAPPERS.iter().any(fits) || (native_family(name).is_some() && native_entry_point(name).is_some())
 }
 
 /// jemalloc's `malloc`, `realloc` and `new` jump to their slow paths and so leave no frame of their
@@ -435,10 +462,10 @@ mod tests {
             ("malloc.cold", true, false, None, None),
             ("zalloc", false, false, None, None),
             ("mi_zalloc", true, true, None, Some(Malloc)),
-            ("mi_parse_row", true, false, None, None),
+            ("mi_parse_row", false, false, None, None),
             ("mi_heap_calloc", true, true, None, Some(HeapCalloc)),
             ("_rjem_sdallocx", true, true, None, Some(Free)),
-            ("tc_memalign", false, true, None, Some(Aligned)),
+            ("tc_memalign", true, true, None, Some(Aligned)),
             ("dlcalloc", true, false, Some((Calloc, 2)), None),
             ("~lib/rt/itcms/step", true, true, None, None),
             ("heap.WasmAllocator.alloc", true, true, None, None),

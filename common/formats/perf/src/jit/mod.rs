@@ -9,7 +9,7 @@ mod dump;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use profpipe_stream::{Id, limits, lossy, typed_id};
 use profpipe_symbols::SourceFrame;
@@ -99,12 +99,6 @@ impl JitCode {
             mapped: AddressMap::default(),
             dump: None,
         }
-    }
-
-    /// Whether a mapped file is the jitdump by which a compiler announces itself.
-    pub fn is_dump(path: &Path) -> bool {
-        let name = path.file_name().and_then(|name| name.to_str());
-        name.is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
     }
 
     /// Its jitdump is the first of `candidates` that exists.
