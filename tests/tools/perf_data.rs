@@ -74,7 +74,7 @@ fn stack_copies_are_unwound_and_deferred_frames_are_joined() {
     assert_eq!(total(&s, "perf-import deferred-pipe.data", "samples"), 96);
     says(
         &s.succeeds("perf-import dwarf.data > out").stderr,
-        &["app-nofp (it was not found)", "--symfs", "end early"],
+        &["app-nofp", "not symbolized: the file was not found", "--symfs", "end early"],
     );
 }
 

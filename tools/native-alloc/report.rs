@@ -12,7 +12,7 @@ use profpipe_io::{Result, note, warn};
 use profpipe_stream::{
     Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
 };
-use profpipe_symbols::{Binary, ElfSymbols, intern_lines};
+use profpipe_symbols::{Binary, ElfSymbols, LinkAddress, intern_lines};
 
 use super::counts::{self, Intervals};
 use super::coverage::processes;
@@ -102,7 +102,7 @@ impl<'a> Reporter<'a> {
         };
         let object = self.objects.get_or_insert_with(id, || load_symbols(self.server, profile, id));
         let frames = (object.symbols.as_ref())
-            .and_then(|(binary, symbols)| Some(symbols.frames(binary.address_of(offset)?)));
+            .and_then(|(binary, symbols)| symbols.frames(LinkAddress(binary.address_of(offset)?)).ok());
         let lines = intern_lines(profile, &frames.unwrap_or_default());
         profile.location(Location {
             mapping: Some(object.mapping),

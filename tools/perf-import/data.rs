@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, thread};
 use profpipe_perf::{
     Entry, Handler, Locations, Metadata, Named, Namer, Origin, Record, Recorder, Recording, Stacks,
     Summary, SymbolSources, Symbolize,
@@ -79,17 +79,18 @@ impl Handler for Reader {
 }
 
 /// The thread is never joined: after an error, it may be waiting for input for ever.
-fn start_reading(recording: Recording, settings: &Settings<'_>) -> Receiver<Message> {
+fn start_reading(recording: Recording, settings: &Settings<'_>) -> Result<Receiver<Message>> {
     let sources = Arc::new(SymbolSources::new(&recording, settings.roots, settings.symbolize));
     // A naming thread often just waits for another that is loading the same object.
-    let namer = Namer::start(&sources, 2 * settings.threads - 1);
+    let naming_threads = 2 * settings.threads - 1;
     let (messages, received) = sync_channel(BATCHES_AHEAD);
-    std::thread::spawn(move || {
+    thread::spawn(move || {
+        let namer = Namer::start(&sources, naming_threads);
         let stacks = Stacks::new(sources);
         let reader = Reader { stacks, namer, messages: messages.clone(), has_sent_events: false };
         send(&messages, Message::End(reader.read(recording)))
-    });
-    received
+    })?;
+    Ok(received)
 }
 
 fn source_of(origin: &Origin, profile: &mut Profile, output: &mut Output) -> SourceId {
@@ -105,7 +106,7 @@ pub fn import(
     output: &mut Output,
 ) -> Result<()> {
     let (name, is_live) = (recording.name.clone(), recording.is_live());
-    let messages = start_reading(recording, settings);
+    let messages = start_reading(recording, settings)?;
     let (mut locations, mut sources) = (Locations::default(), Vec::<SourceId>::new());
     let mut stack: Vec<LocationId> = Vec::new();
     let (summary, cut) = loop {

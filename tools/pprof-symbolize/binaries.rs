@@ -6,12 +6,9 @@ use foldhash::HashMap;
 use profpipe_classify::{ObjectKind, without_deleted};
 use profpipe_io::{Error, Result, warn};
 use profpipe_stream::{Id, Mapping, Profile, StringId, typed_id};
-use profpipe_symbols::{Binary, ElfSymbols, Locator, Unusable, same_build_id};
+use profpipe_symbols::{Binary, ElfSymbols, Locator, Unnamed, Unusable, same_build_id};
 
 use crate::evidence::Object;
-
-/// A warning names this many objects.
-const OBJECTS_NAMED: usize = 3;
 
 typed_id!(
     /// An object whose file has been found.
@@ -29,10 +26,8 @@ pub struct Binaries {
     locator: Locator,
     has_build_ids: bool,
     /// By path and build id.
-    ids: HashMap<(StringId, StringId), Option<ObjectId>>,
+    ids: HashMap<(StringId, StringId), Result<ObjectId, Unnamed>>,
     pub objects: Vec<Object>,
-    /// The objects that could not be used, each with the reason.
-    unusable: Vec<String>,
 }
 
 /// Whether `binary` may be the build that has the id `recorded`, which may be empty.
@@ -60,29 +55,30 @@ impl Binaries {
             has_build_ids: false,
             ids: HashMap::default(),
             objects: Vec::new(),
-            unusable: Vec::new(),
         })
     }
 
-    /// The object of a mapping, if its file can be found.
-    pub fn of(&mut self, profile: &Profile, mapping: Mapping) -> Result<Option<ObjectId>> {
+    /// The object of a mapping, or why it has no file to use.
+    pub fn of(&mut self, profile: &Profile, mapping: Mapping) -> Result<Result<ObjectId, Unnamed>> {
         let key = (mapping.file, mapping.build_id);
         if let Some(&known) = self.ids.get(&key) {
             return Ok(known);
         }
         let symbols = self.load(&profile[mapping.file], &profile[mapping.build_id])?;
-        let id = symbols.is_some().then(|| ObjectId::from_index(self.objects.len()));
-        self.objects.extend(symbols.map(Object::new));
+        let id = symbols.map(|symbols| {
+            self.objects.push(Object::new(symbols));
+            ObjectId::from_index(self.objects.len() - 1)
+        });
         self.ids.insert(key, id);
         Ok(id)
     }
 
     /// The path and the build id that the profile has for an object.
     pub fn recorded_as(&self, object: ObjectId) -> Option<(StringId, StringId)> {
-        self.ids.iter().find(|&(_, &id)| id == Some(object)).map(|(&key, _)| key)
+        self.ids.iter().find(|&(_, &id)| id == Ok(object)).map(|(&key, _)| key)
     }
 
-    fn load(&mut self, recorded: &str, build_id: &str) -> Result<Option<ElfSymbols>> {
+    fn load(&mut self, recorded: &str, build_id: &str) -> Result<Result<ElfSymbols, Unnamed>> {
         let path = without_deleted(recorded);
         let is_replaced =
             build_id == Mapping::REPLACED || (path != recorded && build_id.is_empty());
@@ -93,22 +89,25 @@ impl Binaries {
             // A debug file has the symbols, and the program has its stubs and unwind tables.
             let is_its_program =
                 |found: &Binary| !found.build_id.is_empty() && found.build_id == given.build_id;
-            return Ok(Some(
+            return Ok(Ok(
                 match in_place.filter(|found| given.is_debug_only() && is_its_program(found)) {
                     Some(program) => ElfSymbols::with_debug_file(&program, &given, &self.locator),
                     None => ElfSymbols::find(&given, &self.locator),
                 },
             ));
         }
-        if !ObjectKind::of(path).is_binary() {
-            return Ok(None);
+        match ObjectKind::of(path) {
+            kind if kind.is_binary() => {}
+            // A program that was run from memory can still be found by its build id.
+            ObjectKind::Anonymous if !build_id.is_empty() => {}
+            ObjectKind::Other => return Ok(Err(Unnamed::NoMapping)),
+            _ => return Ok(Err(Unnamed::NoRecording)),
         }
         let found = self.locator.binary(Path::new(path), build_id).and_then(|binary| {
             let is_trusted = !is_replaced || self.locator.is_under_roots(Path::new(path), &binary);
             if is_trusted { Ok(binary) } else { Err(Unusable::Replaced) }
         });
-        self.unusable.extend(found.as_ref().err().map(|why| format!("{path} ({why})")));
-        Ok(found.ok().map(|binary| ElfSymbols::find(&binary, &self.locator)))
+        Ok(found.map(|binary| ElfSymbols::find(&binary, &self.locator)).map_err(Unnamed::File))
     }
 
     /// `in_place` is the file at the mapping's path, whose build id stands in for a missing one.
@@ -177,13 +176,6 @@ impl Binaries {
                 "{}: no frame of the profile needs this binary",
                 given.binary.path.display()
             ));
-        }
-        if !self.unusable.is_empty() {
-            let (first, rest) = self.unusable.split_at(self.unusable.len().min(OBJECTS_NAMED));
-            let more =
-                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            let named = first.join(", ");
-            warn(format!("left as they were: {named}{more}; see --binary and --symfs"));
         }
     }
 }

@@ -12,7 +12,7 @@
 use std::collections::BTreeSet;
 
 use profpipe_stream::Mapping;
-use profpipe_symbols::{ElfSymbols, FileOffset, LinkAddress, Symbol};
+use profpipe_symbols::{ElfSymbols, FileOffset, LinkAddress, Symbol, Unnamed};
 
 use crate::names::{agrees, identifier, is_same_function};
 
@@ -33,15 +33,6 @@ pub enum Convention {
 pub struct Witness<'a> {
     pub name: &'a str,
     pub offset: Option<u64>,
-}
-
-/// Why a frame is left as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unplaced {
-    /// Nothing says what its address means.
-    NoEvidence,
-    /// The binary has another function there, or no code.
-    Contradicted,
 }
 
 /// An object, and what its frames have shown so far.
@@ -82,16 +73,16 @@ impl Object {
         mapping: Mapping,
         address: u64,
         witness: Option<Witness<'_>>,
-    ) -> Result<LinkAddress, Unplaced> {
+    ) -> Result<LinkAddress, Unnamed> {
         let binary = self.symbols.binary();
         let offset = FileOffset(address.wrapping_sub(mapping.start).wrapping_add(mapping.offset));
         // samply misjudges the base of a binary whose segments share a page, and gives offsets.
         let from_base = LinkAddress(address.wrapping_add(binary.image_base()));
         let from_base = Some(from_base).filter(|&at| mapping.is_image() && binary.is_code(at));
         let placed =
-            from_base.or_else(|| binary.code_address(offset)).ok_or(Unplaced::Contradicted)?;
+            from_base.or_else(|| binary.code_address(offset)).ok_or(Unnamed::OtherCode)?;
         if witness.is_some_and(|witness| !self.confirms(placed, witness)) {
-            return Err(Unplaced::Contradicted);
+            return Err(Unnamed::OtherCode);
         }
         Ok(placed)
     }
@@ -119,7 +110,7 @@ impl Object {
         &mut self,
         address: u64,
         witness: Witness<'_>,
-    ) -> Result<LinkAddress, Unplaced> {
+    ) -> Result<LinkAddress, Unnamed> {
         let mut candidates = self.candidates(address);
         candidates.retain(|&(at, _)| self.confirms(at, witness));
         match candidates[..] {
@@ -135,13 +126,13 @@ impl Object {
                 self.load_biases.extend(address.checked_sub(at.0));
                 Ok(at)
             }
-            [] => Err(Unplaced::Contradicted),
-            _ => Err(Unplaced::NoEvidence),
+            [] => Err(Unnamed::OtherCode),
+            _ => Err(Unnamed::AmbiguousAddress),
         }
     }
 
     /// Finds the one place in a function of that name that is at the same place in its page.
-    fn search(&self, address: u64, witness: Witness<'_>) -> Result<LinkAddress, Unplaced> {
+    fn search(&self, address: u64, witness: Witness<'_>) -> Result<LinkAddress, Unnamed> {
         let identifier = identifier(witness.name);
         let mut places = self.symbols.symbols().flat_map(|symbol| {
             let code = symbol.range();
@@ -168,8 +159,8 @@ impl Object {
         });
         match (places.next(), places.next()) {
             (Some(only), None) => Ok(LinkAddress(only)),
-            (None, _) => Err(Unplaced::Contradicted),
-            _ => Err(Unplaced::NoEvidence),
+            (None, _) => Err(Unnamed::OtherCode),
+            _ => Err(Unnamed::AmbiguousAddress),
         }
     }
 
@@ -178,7 +169,7 @@ impl Object {
         &self,
         address: u64,
         elsewhere: Option<Convention>,
-    ) -> Result<LinkAddress, Unplaced> {
+    ) -> Result<LinkAddress, Unnamed> {
         let is_relocatable = self.symbols.binary().is_relocatable();
         let mut candidates = self.candidates(address);
         candidates.dedup_by_key(|&mut (at, _)| at);
@@ -189,7 +180,7 @@ impl Object {
         }
         match candidates[..] {
             [(only, _)] => Ok(only),
-            _ => Err(Unplaced::NoEvidence),
+            _ => Err(Unnamed::AmbiguousAddress),
         }
     }
 }

@@ -3,31 +3,24 @@
 use foldhash::HashMap;
 use profpipe_classify::{FIRST_KERNEL_ADDRESS, ObjectKind};
 use profpipe_demangle::Signatures;
-use profpipe_io::{Result, note, plural, warn};
+use profpipe_io::Result;
 use profpipe_stream::{
     Id, IdMap, Line, Location, LocationId, Mapping, MappingId, Profile, Symbolized,
 };
 use profpipe_symbols::unwind::UnwindTables;
-use profpipe_symbols::{LinkAddress, Role, SourceFrame, is_signal_trampoline, name_outermost};
+use profpipe_symbols::{LinkAddress, Role, SourceFrame, Unnamed, UnnamedFrames, is_signal_trampoline,};
 
 use crate::binaries::{Binaries, ObjectId};
-use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, Object, Unplaced, Witness};
+use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, Object, Witness};
 use crate::names::{self, Spelling};
 use crate::source_maps::SourceMaps;
 use crate::wasm::WasmBuilds;
 
 /// What becomes of code that has no symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unnamed {
+pub enum StrippedCode {
     Left,
     SplitByFunction,
-}
-
-/// Why a frame has stayed as it was, for the closing messages.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Trouble {
-    Unplaced(Unplaced),
-    NoSymbol,
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +58,7 @@ pub struct Symbolizer {
     pub binaries: Binaries,
     pub maps: SourceMaps,
     pub modules: WasmBuilds,
-    unnamed: Unnamed,
+    stripped: StrippedCode,
     /// For each position.
     outcomes: [IdMap<LocationId, Outcome>; 3],
     tables: IdMap<ObjectId, UnwindTables>,
@@ -74,24 +67,14 @@ pub struct Symbolizer {
     spelling: Option<Spelling>,
     /// Grows whenever something is learned that may place more frames.
     lessons: usize,
-    troubles: HashMap<LocationId, Trouble>,
-}
-
-fn is_kernels(profile: &Profile, location: &Location) -> bool {
-    location.address >= FIRST_KERNEL_ADDRESS || ObjectKind::of(profile.object_of(location)) == ObjectKind::Kernel
+    /// The frames that have stayed as they were, and how many have been looked at.
+    unnamed: HashMap<LocationId, Unnamed>,
+    examined: u64,
+    kinds: IdMap<MappingId, ObjectKind>,
 }
 
 fn has_addresses(mapping: Mapping) -> bool {
     mapping.start != 0 || mapping.limit != 0
-}
-
-/// What a frame of a shared library shows, which is never loaded at its link-time addresses.
-fn convention_shown_by(profile: &Profile, location: &Location) -> Option<Convention> {
-    let mapping = profile[location.mapping?];
-    let is_library =
-        !mapping.is_whole_file() && location.address != 0 && ObjectKind::of(&profile[mapping.file]).is_library();
-    let is_run_time = location.address >= FIRST_RUN_TIME_ADDRESS;
-    is_library.then_some(if is_run_time { Convention::Addresses } else { Convention::FileOffsets })
 }
 
 /// The name that `--split-unnamed` gives the code of an object, before the function's address.
@@ -113,21 +96,39 @@ impl Symbolizer {
         binaries: Binaries,
         maps: SourceMaps,
         modules: WasmBuilds,
-        unnamed: Unnamed,
+        stripped: StrippedCode,
     ) -> Self {
-        let (outcomes, tables, conventions, spelling, lessons, troubles) = Default::default();
         Self {
             binaries,
             maps,
             modules,
-            unnamed,
-            outcomes,
-            tables,
-            conventions,
-            spelling,
-            lessons,
-            troubles,
+            stripped,
+            outcomes: Default::default(),
+            tables: IdMap::default(),
+            conventions: [None; 2],
+            spelling: None,
+            lessons: 0,
+            unnamed: HashMap::default(),
+            examined: 0,
+            kinds: IdMap::default(),
         }
+    }
+
+    fn kind(&mut self, profile: &Profile, mapping: MappingId) -> ObjectKind {
+        self.kinds.memo(mapping, || ObjectKind::of(&profile[profile[mapping].file]))
+    }
+
+    fn is_kernels(&mut self, profile: &Profile, location: &Location) -> bool {
+        location.address >= FIRST_KERNEL_ADDRESS
+            || location.mapping.is_some_and(|it| self.kind(profile, it) == ObjectKind::Kernel)
+    }
+
+    /// What a frame of a shared library shows, which is never loaded at its link-time addresses.
+    fn convention_shown_by(&mut self, profile: &Profile, location: &Location) -> Option<Convention> {
+        let mapping = location.mapping.filter(|&it| !profile[it].is_whole_file())?;
+        let is_library = self.kind(profile, mapping).is_library() && location.address != 0;
+        let is_run_time = location.address >= FIRST_RUN_TIME_ADDRESS;
+        is_library.then_some(if is_run_time { Convention::Addresses } else { Convention::FileOffsets })
     }
 
     pub fn stack(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) -> Result<()> {
@@ -169,7 +170,7 @@ impl Symbolizer {
         for (depth, &id) in stack.iter().enumerate() {
             let position = match caller {
                 Some(Caller::Called) => Position::Return,
-                Some(Caller::OfKernel) if is_kernels(profile, &profile[id]) => Position::Return,
+                Some(Caller::OfKernel) if self.is_kernels(profile, &profile[id]) => Position::Return,
                 Some(Caller::OfKernel) | None => Position::Sampled,
                 Some(Caller::OfSignalHandler) => Position::AfterSignal,
             };
@@ -194,7 +195,7 @@ impl Symbolizer {
     /// What this stack shows, or else the last one like it: perf 6.1 prints the frame of a sample
     /// without a call chain in another way than those of a chain.
     fn convention_of(&mut self, profile: &Profile, stack: &[LocationId]) -> Option<Convention> {
-        let shown = stack.iter().find_map(|&id| convention_shown_by(profile, &profile[id]));
+        let shown = stack.iter().find_map(|&id| self.convention_shown_by(profile, &profile[id]));
         let known = &mut self.conventions[usize::from(stack.len() > 1)];
         self.lessons += usize::from(known.is_none() && shown.is_some());
         *known = shown.or(*known);
@@ -210,28 +211,29 @@ impl Symbolizer {
     ) -> Result<Outcome> {
         let mut outcome =
             Outcome { location: id, caller: Caller::Called, printed_as: 1, waits_since: None };
+        self.examined += 1;
         let location = profile[id].clone();
         let is_complete = location.address == 0 || location.lines.iter().any(|line| line.line != 0);
         let in_module = self.modules.apply(profile, id)?;
         if let Some(mapped) = self.maps.apply(profile, in_module.unwrap_or(id)).or(in_module) {
             outcome.location = mapped;
-        } else if is_kernels(profile, &location)
+        } else if self.is_kernels(profile, &location)
             && location.mapping.is_none_or(|it| !has_addresses(profile[it]))
         {
             outcome.caller = Caller::OfKernel;
+            self.unnamed.insert(id, Unnamed::NoRecording);
         } else if !is_complete {
-            self.troubles.remove(&id);
-            match self.place(profile, &location, convention)? {
-                Some(Ok((object, address))) => {
-                    let role = self.role_at(position, object, address);
-                    self.rewrite(profile, object, address, role, &mut outcome)
-                }
-                Some(Err(why)) => {
-                    self.troubles.extend(location.mapping.map(|_| (id, Trouble::Unplaced(why))));
-                    outcome.waits_since = Some(self.lessons);
-                }
-                None => {}
+            let named = self.place(profile, &location, convention)?.and_then(|(object, address)| {
+                let role = self.role_at(position, object, address);
+                self.rewrite(profile, object, address, role, &mut outcome)
+            });
+            if let Err(Unnamed::AmbiguousAddress | Unnamed::OtherCode) = named {
+                outcome.waits_since = Some(self.lessons);
             }
+            match named {
+                Ok(()) => self.unnamed.remove(&id),
+                Err(why) => self.unnamed.insert(id, why),
+            };
         }
         let outermost = profile[outcome.location].lines.last();
         if outermost
@@ -254,13 +256,13 @@ impl Symbolizer {
         }
     }
 
-    /// The object and link-time address of a location. `None` if its file is not at hand.
+    /// The object and link-time address of a location, or why they are not known.
     fn place(
         &mut self,
         profile: &Profile,
         location: &Location,
         convention: Option<Convention>,
-    ) -> Result<Option<Result<(ObjectId, LinkAddress), Unplaced>>> {
+    ) -> Result<Result<(ObjectId, LinkAddress), Unnamed>> {
         let witness = known_lines(profile, location).last().map(|line| Witness {
             name: &profile[profile[line.function].shown_name()],
             offset: line.symbol_offset(),
@@ -268,7 +270,7 @@ impl Symbolizer {
         let Some(mapping) = location.mapping.map(|id| profile[id]) else {
             // perf prints no object for a function that it takes for inlined.
             let Some(witness) = witness.filter(|witness| witness.offset.is_some()) else {
-                return Ok(None);
+                return Ok(Err(Unnamed::NoMapping));
             };
             let placed =
                 (0..self.binaries.objects.len()).map(ObjectId::from_index).find_map(|id| {
@@ -278,10 +280,13 @@ impl Symbolizer {
                             .ok()?,
                     ))
                 });
-            return Ok(Some(placed.ok_or(Unplaced::NoEvidence)));
+            return Ok(placed.ok_or(Unnamed::AmbiguousAddress));
         };
         let loaded = self.binaries.objects.len();
-        let Some(id) = self.binaries.of(profile, mapping)? else { return Ok(None) };
+        let id = match self.binaries.of(profile, mapping)? {
+            Ok(id) => id,
+            Err(why) => return Ok(Err(why)),
+        };
         self.lessons += self.binaries.objects.len() - loaded;
         // Only perf's text marks a mapping without addresses as symbolized. Go's pprof takes the
         // addresses of any other for link-time ones.
@@ -295,7 +300,7 @@ impl Symbolizer {
             Some(witness) => object.place_named(location.address, witness),
             None => object.place_unnamed(location.address, convention),
         });
-        Ok(Some(placed.map(|address| (id, address))))
+        Ok(placed.map(|address| (id, address)))
     }
 
     /// Runs `work` on an object, and takes note of what the object learns.
@@ -314,7 +319,7 @@ impl Symbolizer {
         address: LinkAddress,
         role: Role,
         outcome: &mut Outcome,
-    ) {
+    ) -> Result<(), Unnamed> {
         let (id, symbols) = (outcome.location, &self.binaries.objects[object.index()].symbols);
         let location = profile[id].clone();
         let mut known = known_lines(profile, &location);
@@ -323,23 +328,16 @@ impl Symbolizer {
             || symbols.symbol_at(address).is_some_and(|it| it.range().start == address.0);
         let role = if !known.is_empty() && starts_function() { Role::Sampled } else { role };
         let instruction = LinkAddress(role.instruction(address.0));
-        let mut found: Vec<SourceFrame> = symbols.frames(instruction.0);
-        if found.is_empty() && known.is_empty() {
-            let function = (self.unnamed == Unnamed::SplitByFunction)
-                .then(|| symbols.function_range(instruction));
-            let Some(function) = function.flatten() else {
-                self.troubles.extend(location.lines.is_empty().then_some((id, Trouble::NoSymbol)));
-                return;
-            };
-            name_outermost(
-                &mut found,
-                &format!("{}{:x}", unnamed_prefix(profile, &location), function.start),
-            );
-        }
+        let found = symbols.frames(instruction).or_else(|why| {
+            let splits = self.stripped == StrippedCode::SplitByFunction && known.is_empty();
+            let function = splits.then(|| symbols.function_range(instruction)).flatten().ok_or(why)?;
+            let name = format!("{}{:x}", unnamed_prefix(profile, &location), function.start);
+            Ok(vec![SourceFrame { name, ..SourceFrame::default() }])
+        })?;
         // perf 7 looks up the inlined functions of a return address, which are those after the call.
         if known.len() > 1
             && !names::is_same_chain(profile, known, &found)
-            && names::is_same_chain(profile, known, &symbols.frames(address.0))
+            && symbols.frames(address).is_ok_and(|after| names::is_same_chain(profile, known, &after))
         {
             known = &known[known.len() - 1..];
         }
@@ -373,6 +371,7 @@ impl Symbolizer {
             let mapping = location.mapping.or_else(|| self.mapping_of(profile, object));
             outcome.location = profile.location(Location { lines, mapping, ..location });
         }
+        Ok(())
     }
 
     /// A mapping without addresses for a frame that had none.
@@ -382,28 +381,21 @@ impl Symbolizer {
         Some(profile.mapping(Mapping { file, build_id, symbolized, ..Mapping::default() }))
     }
 
-    pub fn warn(&self) {
+    pub fn warn(&self, profile: &Profile) {
         self.binaries.warn();
         self.maps.warn();
-        let frames = |trouble: Trouble| {
-            let count = self.troubles.values().filter(|&&it| it == trouble).count() as u64;
-            (count > 0).then(|| plural(count, "frame"))
-        };
-        if let Some(frames) = frames(Trouble::Unplaced(Unplaced::NoEvidence)) {
-            warn(format!(
-                "left {frames} alone, since nothing says what their addresses mean; \
-                 use perf-import perf.data, or perf script --show-mmap-events"
-            ));
+        let mut frames = UnnamedFrames::default();
+        for (&id, &why) in &self.unnamed {
+            let location = &profile[id];
+            // A frame that has a name lacks only its lines, which matters if a file should have had them.
+            if (why.is_failure() && location.mapping.is_some()) || location.lines.is_empty() {
+                frames.add(why, profile.object_of(location));
+            }
         }
-        if let Some(frames) = frames(Trouble::Unplaced(Unplaced::Contradicted)) {
-            warn(format!(
-                "left {frames} alone, for which the binary has another name; is it another build?"
-            ));
-        }
-        if let Some(frames) = frames(Trouble::NoSymbol) {
-            let or_split =
-                if self.unnamed == Unnamed::Left { ", or use --split-unnamed" } else { "" };
-            note(format!("no symbol for {frames}; install debug files{or_split}"));
-        }
+        frames.tell("", self.examined, |why| match (why, self.stripped) {
+            (Unnamed::File(_), _) => Some("see --binary and --symfs"),
+            (Unnamed::Stripped, StrippedCode::Left) => Some("install its debug files, or use --split-unnamed"),
+            _ => None,
+        });
     }
 }

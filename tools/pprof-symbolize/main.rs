@@ -18,7 +18,7 @@ use profpipe_io::Result;
 use profpipe_query::Fate;
 
 use binaries::Binaries;
-use locations::{Symbolizer, Unnamed};
+use locations::{StrippedCode, Symbolizer};
 use source_maps::SourceMaps;
 use wasm::WasmBuilds;
 
@@ -54,7 +54,7 @@ fn run(mut args: Args) -> Result<()> {
         Binaries::new(&args.binary, &args.symfs)?,
         SourceMaps::new(&args.source_map)?,
         modules,
-        if args.split_unnamed { Unnamed::SplitByFunction } else { Unnamed::Left },
+        if args.split_unnamed { StrippedCode::SplitByFunction } else { StrippedCode::Left },
     );
     let (out, profile) = args.inputs.profiles()?.transform_unfinished(out, |profile, sample| {
         symbolizer.stack(profile, &mut sample.stack).map(|()| Fate::Keep)
@@ -62,7 +62,7 @@ fn run(mut args: Args) -> Result<()> {
     symbolizer.binaries.check()?;
     symbolizer.modules.check()?;
     out.finish(&profile)?;
-    symbolizer.warn();
+    symbolizer.warn(&profile);
     Ok(())
 }
 

@@ -236,7 +236,7 @@ impl SourceMaps {
         if self.contradicted > 0 {
             let frames = plural(self.contradicted, "WebAssembly frame");
             warn(format!(
-                "{frames} left alone, since the module has another function there; use the build that was profiled"
+                "no source lines for {frames}: the module differs from the recorded one; use the build that was profiled"
             ));
         }
     }

@@ -32,7 +32,7 @@ pub fn import(
         return Err(format.misplaced().in_file(&text.name));
     }
     let mut assembler = Assembler::new(&text, profile, output);
-    for delivery in Workers::spawn(text, threads) {
+    for delivery in Workers::spawn(text, threads)? {
         match delivery? {
             Delivery::Batch(batch) => assembler.take(batch)?,
             Delivery::Idle => assembler.idle()?,

@@ -2,10 +2,9 @@
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::Duration;
 
-use profpipe_io::{Arrival, Block, Error, Result, Text};
+use profpipe_io::{Arrival, Block, Error, Result, Text, thread};
 use profpipe_stream::Id;
 
 use super::lexer::{Batch, Lexer, LexerId};
@@ -32,15 +31,19 @@ pub struct Workers {
 
 impl Workers {
     /// The threads are never joined: after an error, one may be waiting for input for ever.
-    pub fn spawn(text: Text, threads: usize) -> Self {
+    pub fn spawn(text: Text, threads: usize) -> Result<Self> {
         let (queue, tickets) = sync_channel(QUEUE);
         let arrival = text.arrival;
         let text = Arc::new(Mutex::new(Some(text)));
         for index in 0..threads {
             let (text, queue) = (Arc::clone(&text), queue.clone());
-            thread::spawn(move || work(Lexer::new(LexerId::from_index(index)), &text, &queue));
+            match thread::spawn(move || work(Lexer::new(LexerId::from_index(index)), &text, &queue)) {
+                // One thread can do all the work.
+                Err(error) if index == 0 => return Err(error),
+                _ => {}
+            }
         }
-        Self { tickets, arrival, busy: false }
+        Ok(Self { tickets, arrival, busy: false })
     }
 }
 

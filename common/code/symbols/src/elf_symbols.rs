@@ -8,7 +8,7 @@ use crate::go::GoTable;
 use crate::locator::mini_debug_info;
 use crate::symbol_table::{Symbol, SymbolTable};
 use crate::unwind::UnwindTables;
-use crate::{Binary, Dwarf, LinkAddress, Locator, SourceFrame, name_outermost};
+use crate::{Binary, Dwarf, FileOffset, LinkAddress, Locator, SourceFrame, Unnamed, name_outermost};
 
 /// Whether `name` is the code to which signal handlers return. The frame above it was interrupted.
 pub fn is_signal_trampoline(name: &str) -> bool {
@@ -66,18 +66,23 @@ impl ElfSymbols {
         &self.binary
     }
 
-    /// What runs at the linker's `address`, innermost inlined function first.
-    pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
+    /// As [`frames`](Self::frames), for a place in the file.
+    pub fn frames_at(&self, offset: FileOffset) -> Result<Vec<SourceFrame>, Unnamed> {
+        self.frames(self.binary.code_address(offset).ok_or(Unnamed::NoMapping)?)
+    }
+
+    /// What runs at `address`, innermost inlined function first, or why that is not known.
+    pub fn frames(&self, LinkAddress(address): LinkAddress) -> Result<Vec<SourceFrame>, Unnamed> {
         // A signal handler returns to the very start of its trampoline, which no call precedes.
         let next = address.saturating_add(1);
         let address = if self.starts_signal_trampoline(next) { next } else { address };
         let mut frames = self.debug_frames(address);
         match self.symbol_at(LinkAddress(address)).map(Symbol::name) {
             Some(name) if !name.is_empty() => name_outermost(&mut frames, name),
-            _ if frames.last().is_some_and(|outermost| outermost.name.is_empty()) => frames.clear(),
-            _ => {}
+            _ if frames.last().is_some_and(|outermost| !outermost.name.is_empty()) => {}
+            _ => return Err(Unnamed::Stripped),
         }
-        frames
+        Ok(frames)
     }
 
     /// The function of the symbol tables that holds `address`.

@@ -15,6 +15,7 @@ mod shared_bytes;
 mod source_map;
 mod symbol_map;
 mod symbol_table;
+mod unnamed;
 pub mod unwind;
 
 pub use binary::Binary;
@@ -26,12 +27,13 @@ pub use {
     address::{FileOffset, LinkAddress, Role},
     binary::{hex, same_build_id},
     elf_symbols::is_signal_trampoline,
-    locator::{Locator, Unusable},
+    locator::Locator,
     module::{CodeId, core_modules},
     module_lines::ModuleLines,
     symbol_map::SymbolMap,
     symbol_table::Symbol,
 };
+pub use unnamed::{Unnamed, UnnamedFrames, Unusable};
 
 use profpipe_stream::{Line, Lines, Profile};
 

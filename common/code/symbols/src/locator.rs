@@ -8,31 +8,7 @@ use object::Object;
 use profpipe_stream::limits;
 
 use crate::debuginfod::{Artifact, Debuginfod};
-use crate::{Binary, hex, mach_o, same_build_id};
-
-/// Why an object's file cannot be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unusable {
-    /// There is no such file.
-    NotFound,
-    /// The file is another build.
-    OtherBuild,
-    /// The recording has no build id for it, and the file is not the one that was mapped.
-    Replaced,
-    /// The recording has no build id for it, and may be from another machine.
-    Unverifiable,
-}
-
-impl std::fmt::Display for Unusable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::NotFound => "it was not found",
-            Self::OtherBuild => "the file has another build id",
-            Self::Replaced => "the file has changed since it was recorded",
-            Self::Unverifiable => "it has no build id, and the file here may be another",
-        })
-    }
-}
+use crate::{Binary, Unusable, hex, mach_o, same_build_id};
 
 /// The places to look in. A clone shares its connection to debuginfod.
 #[derive(Clone, Default)]

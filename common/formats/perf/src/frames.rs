@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use profpipe_classify::{ObjectKind, kernel_module_name};
 use profpipe_stream::{Id, IdMap, lossy, typed_id};
 use profpipe_symbols::unwind::{Callee, FramePointer, Rule, Scratch};
-use profpipe_symbols::{FileOffset, SourceFrame};
+use profpipe_symbols::{FileOffset, SourceFrame, Unnamed};
 
 use crate::attr::flag;
 use crate::host::Host;
@@ -44,8 +44,8 @@ pub struct NewFrame {
     pub object: Option<(ObjectId, Arc<Object>)>,
     /// What this is depends on the object's [`Kind`].
     pub address: u64,
-    /// Its name, if it is generated code that has one.
-    pub generated: Option<SourceFrame>,
+    /// What the JIT compiler says of it, if it is generated code and the compiler says anything.
+    pub generated: Option<Result<SourceFrame, Unnamed>>,
 }
 
 /// What is known of how to leave a frame.
@@ -80,7 +80,6 @@ struct Jit {
     code: JitCode,
     /// The time from which the files may be read again.
     next_refresh: u64,
-    is_used: bool,
 }
 
 pub struct Frames {
@@ -128,7 +127,7 @@ impl Frames {
 
     fn jit(&mut self, pid: Pid) -> &mut Jit {
         let candidates = self.candidates(Path::new(&perf_map(pid)));
-        let fresh = || Jit { code: JitCode::new(candidates), next_refresh: 0, is_used: false };
+        let fresh = || Jit { code: JitCode::new(candidates), next_refresh: 0 };
         self.jits.entry(pid).or_insert_with(fresh)
     }
 
@@ -190,8 +189,8 @@ impl Frames {
         let address = address.wrapping_sub(region.map_or(0, |region| region.bias));
         let (index, is_new) = self.places.insert_full(Place { object, code, address });
         if is_new {
-            let jit = jit.and_then(|pid| self.jits.get(&pid));
-            let generated = jit.zip(code).map(|(jit, code)| jit.code.frame(code, address));
+            let jit = jit.and_then(|pid| self.jits.get(&pid)).filter(|jit| jit.code.has_names());
+            let generated = jit.map(|jit| Ok(jit.code.frame(code.ok_or(Unnamed::NotInJitMap)?, address)));
             let object = object.map(|id| (id, self.object(metadata, id)));
             self.fresh.push(NewFrame { object, address, generated });
         }
@@ -203,7 +202,7 @@ impl Frames {
         let jit = self.jits.get_mut(&pid)?;
         if time >= jit.next_refresh {
             jit.code.refresh();
-            (jit.next_refresh, jit.is_used) = (time.saturating_add(JIT_REFRESH_NANOS), true);
+            jit.next_refresh = time.saturating_add(JIT_REFRESH_NANOS);
         }
         let code = jit.code.at(address, time)?;
         self.doubtful_jit_frames += u64::from(jit.code.is_doubtful(code));
@@ -316,17 +315,11 @@ impl Frames {
     }
 
     pub fn report(&self, name: &str) -> NamingReport {
-        let without_names = |jit: &&Jit| jit.is_used && !jit.code.has_names();
         NamingReport {
             name: name.to_owned(),
             sources: Arc::clone(&self.sources),
             objects: self.objects.values().flatten().cloned().collect(),
-            nameless_jit: self
-                .jits
-                .iter()
-                .filter(|(_, jit)| without_names(jit))
-                .map(|(&pid, _)| pid)
-                .min_by_key(|pid| pid.0),
+            frames: self.places.len() as u64,
             doubtful_jit_frames: self.doubtful_jit_frames,
         }
     }

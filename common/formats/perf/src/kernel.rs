@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use profpipe_symbols::{Locator, hex, same_build_id};
+use profpipe_symbols::{Locator, Unnamed, hex, same_build_id};
 
 use crate::host::is_running_release;
 
@@ -59,7 +59,7 @@ impl Kallsyms {
     ///
     /// # Errors
     /// Says why there are none.
-    pub fn find(kernel: &RecordedKernel, locator: &Locator) -> Result<Self, &'static str> {
+    pub fn find(kernel: &RecordedKernel, locator: &Locator) -> Result<Self, Unnamed> {
         let running = Path::new("/proc/kallsyms");
         let copies = (kernel.copy.iter().cloned())
             .chain(locator.under_roots(running))
@@ -81,17 +81,17 @@ impl Kallsyms {
         };
         // The running kernel takes 0.1 s to list its symbols, which is too slow for each fuzz input.
         if is_running == Some(false) || cfg!(fuzzing) {
-            return copy.ok_or("this machine runs another kernel");
+            return copy.ok_or(Unnamed::OtherKernel);
         }
         let Some(ours) = read(running) else {
-            return copy.ok_or("/proc/kallsyms hides its addresses from this user");
+            return copy.ok_or(Unnamed::KernelHidden);
         };
         // A killed recording does not name its kernel, but the place and size of the code tell.
         let is_alike = ours.shift == 0 && ours.address_of("_etext") == Some(kernel.end);
         if is_running.unwrap_or(is_alike) {
             Ok(ours)
         } else {
-            copy.ok_or("the recording does not say which kernel it is")
+            copy.ok_or(Unnamed::UnknownKernel)
         }
     }
 
@@ -128,23 +128,23 @@ impl Kallsyms {
 
     /// The function at a recorded `address` in `module`, or in the kernel itself if that is empty.
     /// Of several names, it gives the last, as perf does.
-    pub fn function(&self, address: u64, module: &str) -> Option<&str> {
+    pub fn function(&self, address: u64, module: &str) -> Result<&str, Unnamed> {
         if !module.is_empty() && self.shift != 0 {
-            return None;
+            return Err(Unnamed::OtherKernel);
         }
         let address = address.wrapping_add(self.shift);
         let symbol =
-            self.symbols[..self.symbols.partition_point(|it| it.address <= address)].last()?;
+            self.symbols[..self.symbols.partition_point(|it| it.address <= address)].last().ok_or(Unnamed::NotInKernel)?;
         let (kind, name, owner) = self.fields(symbol);
         let is_owner = owner == module || (module.is_empty() && self.shift == 0);
         let is_code = ["T", "t", "W", "w"].contains(&kind) && name != "_etext";
-        (is_code && is_owner && address - symbol.address < MAX_FUNCTION_BYTES).then_some(name)
+        (is_code && is_owner && address - symbol.address < MAX_FUNCTION_BYTES).then_some(name).ok_or(Unnamed::NotInKernel)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Kallsyms, RecordedKernel};
+    use super::{Kallsyms, RecordedKernel, Unnamed};
 
     const TEXT: &str =
         "1000 T _text\n1000 T start\n1100 t idle\n1200 T _etext\n9000 t read\t[ext4]\n";
@@ -152,12 +152,12 @@ mod tests {
     #[test]
     fn addresses_of_another_boot_are_shifted_and_its_modules_are_not_named() {
         for (text_was_at, address, module, name) in [
-            (0x1000, 0x1010, "", Some("start")),
-            (0x1000, 0x1210, "", None),
-            (0x1000, 0x9010, "ext4", Some("read")),
-            (0x1000, 0x9010, "xfs", None),
-            (0x5000, 0x5110, "", Some("idle")),
-            (0x5000, 0x9010, "ext4", None),
+            (0x1000, 0x1010, "", Ok("start")),
+            (0x1000, 0x1210, "", Err(Unnamed::NotInKernel)),
+            (0x1000, 0x9010, "ext4", Ok("read")),
+            (0x1000, 0x9010, "xfs", Err(Unnamed::NotInKernel)),
+            (0x5000, 0x5110, "", Ok("idle")),
+            (0x5000, 0x9010, "ext4", Err(Unnamed::OtherKernel)),
         ] {
             let kernel =
                 RecordedKernel { anchor: ("_text".into(), text_was_at), ..Default::default() };

@@ -1,19 +1,19 @@
 //! Gives each new frame its functions and lines. Loading an object's debug information takes much
 //! longer than anything else, so objects are named on several threads while reading goes on.
 
-use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc::{Receiver, SendError, Sender, SyncSender, channel, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, thread};
 use profpipe_stream::{Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized};
-use profpipe_symbols::{SourceFrame, intern_lines};
+use profpipe_symbols::{SourceFrame, Unnamed, intern_lines};
 
 use crate::batch::Batch;
-use crate::frames::FrameId;
+use crate::frames::{FrameId, NewFrame};
 use crate::objects::{Kind, Object, ObjectId, SymbolSources};
 
-type Names = std::vec::IntoIter<Vec<SourceFrame>>;
+type Names = std::vec::IntoIter<Result<Vec<SourceFrame>, Unnamed>>;
 
 /// The new addresses that one batch has in one object.
 struct Job {
@@ -22,34 +22,37 @@ struct Job {
     answer: SyncSender<Names>,
 }
 
+impl Job {
+    fn run(self, sources: &SymbolSources) {
+        let names: Vec<_> = self.addresses.iter().map(|&it| self.object.frames(it, sources)).collect();
+        let _ = self.answer.send(names.into_iter());
+    }
+}
+
 /// The threads that name frames. They end when this is dropped.
 pub struct Namer {
     jobs: Sender<Job>,
+    sources: Arc<SymbolSources>,
 }
 
 /// A batch whose names are under way.
 pub struct Named {
     batch: Batch,
     answers: IndexMap<ObjectId, Receiver<Names>>,
+    sources: Arc<SymbolSources>,
 }
 
 impl Namer {
-    /// Starts `threads` threads.
+    /// Starts as many of `threads` threads as the system allows. With none, the caller does the naming.
     pub fn start(sources: &Arc<SymbolSources>, threads: usize) -> Self {
         let (jobs, queue) = channel::<Job>();
         let queue = Arc::new(Mutex::new(queue));
         for _ in 0..threads {
             let (queue, sources) = (Arc::clone(&queue), Arc::clone(sources));
             let next_job = move || queue.lock().ok()?.recv().ok();
-            std::thread::spawn(move || {
-                while let Some(Job { object, addresses, answer }) = next_job() {
-                    let name = |address: u64| object.frames(address, &sources).unwrap_or_default();
-                    let _ = answer
-                        .send(addresses.into_iter().map(name).collect::<Vec<_>>().into_iter());
-                }
-            });
+            let _ = thread::spawn(move || std::iter::from_fn(next_job).for_each(|job| job.run(&sources)));
         }
-        Self { jobs }
+        Self { jobs, sources: Arc::clone(sources) }
     }
 
     /// Starts naming the new frames of `batch`.
@@ -62,11 +65,13 @@ impl Namer {
         }
         let start = |(id, (object, addresses)): (ObjectId, (&Arc<Object>, Vec<u64>))| {
             let (answer, receiver) = sync_channel(1);
-            let _ = self.jobs.send(Job { object: Arc::clone(object), addresses, answer });
+            if let Err(SendError(job)) = self.jobs.send(Job { object: Arc::clone(object), addresses, answer }) {
+                job.run(&self.sources);
+            }
             (id, receiver)
         };
         let answers = by_object.into_iter().map(start).collect();
-        Named { batch, answers }
+        Named { batch, answers, sources: Arc::clone(&self.sources) }
     }
 }
 
@@ -95,18 +100,20 @@ impl Locations {
     /// # Errors
     /// When a naming thread has stopped.
     pub fn learn(&mut self, profile: &mut Profile, named: Named) -> Result<Batch> {
-        let Named { mut batch, answers } = named;
+        let Named { mut batch, answers, sources } = named;
         let wait = |(id, answer): (ObjectId, Receiver<Names>)| Some((id, answer.recv().ok()?));
         let names: Option<IndexMap<ObjectId, Names>> = answers.into_iter().map(wait).collect();
         let mut names = names.ok_or_else(|| Error::new("a thread that names frames stopped"))?;
-        for frame in batch.new_frames.drain(..) {
-            let mut location = Location { address: frame.address, ..Location::default() };
-            if let Some((id, object)) = frame.object {
-                let mut found = names[&id].next().unwrap_or_default();
-                found.extend(frame.generated);
-                location.lines = intern_lines(profile, &found);
-                location.mapping = Some(self.mappings.memo(id, || mapping_of(profile, &object)));
+        let mut unnamed = sources.unnamed.lock().unwrap_or_else(PoisonError::into_inner);
+        for NewFrame { object, address, generated } in batch.new_frames.drain(..) {
+            let in_object = object.as_ref().and_then(|(id, _)| names[id].next());
+            let found = generated.map(|frame| Ok(vec![frame?])).or(in_object);
+            let mut location = Location { address, ..Location::default() };
+            match found.unwrap_or(Err(Unnamed::NoMapping)) {
+                Ok(frames) => location.lines = intern_lines(profile, &frames),
+                Err(why) => unnamed.add(why, object.as_ref().map_or("", |(_, it)| &it.path)),
             }
+            location.mapping = object.map(|(id, it)| self.mappings.memo(id, || mapping_of(profile, &it)));
             self.by_frame.push(profile.location(location));
         }
         Ok(batch)

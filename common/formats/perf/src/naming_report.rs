@@ -1,17 +1,13 @@
 //! Tells the user which frames have no names or doubtful ones, and what to do about it.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use foldhash::HashMap;
-use indexmap::IndexSet;
-use profpipe_io::{note, plural, warn};
+use profpipe_io::{plural, warn};
+use profpipe_symbols::Unnamed;
 
-use crate::jit::perf_map;
-use crate::objects::{Kind, Object, SymbolSources, Symbolize};
-use crate::record::{FileIdentity, Pid};
-
-/// A warning names this many objects.
-const OBJECTS_NAMED: usize = 3;
+use crate::objects::{Kind, Object, SymbolSources};
+use crate::record::FileIdentity;
 
 /// Who has made a recording, which decides what the user can do about its faults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,42 +33,24 @@ pub struct NamingReport {
     pub name: String,
     pub sources: Arc<SymbolSources>,
     pub objects: Vec<Arc<Object>>,
-    pub nameless_jit: Option<Pid>,
+    /// How many distinct frames there are.
+    pub frames: u64,
     pub doubtful_jit_frames: u64,
 }
 
 impl NamingReport {
     pub fn tell(&self, recorder: Recorder) {
         let name = &self.name;
-        let trouble =
-            |object: &Arc<Object>| Some(format!("{} ({})", object.path, object.trouble()?));
-        let unusable: IndexSet<String> = self.objects.iter().filter_map(trouble).collect();
-        if !unusable.is_empty() && self.sources.symbolize == Symbolize::All {
-            let first: Vec<&str> =
-                unusable.iter().take(OBJECTS_NAMED).map(String::as_str).collect();
-            let more = match unusable.len() - first.len() {
-                0 => String::new(),
-                count => format!(" and {count} more"),
-            };
-            warn(recorder.advise(&format!(
-                "{name}: no names from {}{more}; put the recorded files in a folder and give it to --symfs",
-                first.join(", ")
-            )));
-        }
+        let unnamed = self.sources.unnamed.lock().unwrap_or_else(PoisonError::into_inner);
+        unnamed.tell(&format!("{name}: "), self.frames, |why| {
+            (recorder == Recorder::Perf && matches!(why, Unnamed::File(_)))
+                .then_some("put the recorded files in a folder and give it to --symfs")
+        });
         if let Some(path) = self.replaced_while_recording() {
             warn(recorder.advise(&format!(
                 "{name}: {path} was replaced during the recording, and only its last build is known, \
                  so some of its names may be wrong; record with --buildid-mmap"
             )));
-        }
-        if let Some(why) = self.sources.kernel_trouble() {
-            note(format!("{name}: the kernel's frames have no names, since {why}"));
-        }
-        if let Some(pid) = self.nameless_jit {
-            note(format!(
-                "{name}: generated code has no names, since there is no {}; for Node, run it with --perf-basic-prof",
-                perf_map(pid)
-            ));
         }
         if self.doubtful_jit_frames > 0 {
             warn(format!(
@@ -87,7 +65,7 @@ impl NamingReport {
     /// A path under which two files of one device ran, and were both taken for the same build.
     fn replaced_while_recording(&self) -> Option<&str> {
         let mut seen: HashMap<(&str, u32, u32), (u64, u64)> = HashMap::default();
-        for object in self.objects.iter().filter(|object| object.trouble().is_none()) {
+        for object in self.objects.iter().filter(|object| !object.is_unusable()) {
             // perf gives the generation 0 to what was mapped before it started.
             if let Kind::File(FileIdentity::Inode { major, minor, inode, generation }) = object.kind
                 && generation != 0

@@ -1,14 +1,14 @@
 //! The objects that a recording's code is in, and how the file of each is found and trusted.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
 use profpipe_classify::without_deleted;
 use profpipe_stream::{Mapping, typed_id};
 use profpipe_symbols::unwind::UnwindTables;
 use profpipe_symbols::{
-    Binary, ElfSymbols, FileOffset, Locator, SourceFrame, Unusable, same_build_id,
+    Binary, ElfSymbols, FileOffset, Locator, SourceFrame, Unnamed, UnnamedFrames, Unusable, same_build_id,
 };
 
 use crate::Recording;
@@ -41,7 +41,9 @@ pub struct SymbolSources {
     written: Option<SystemTime>,
     pub(crate) kallsyms_copy: Option<PathBuf>,
     pub(crate) kernel: OnceLock<RecordedKernel>,
-    kallsyms: OnceLock<Result<Kallsyms, &'static str>>,
+    kallsyms: OnceLock<Result<Kallsyms, Unnamed>>,
+    /// The frames to which they have given no name.
+    pub(crate) unnamed: Mutex<UnnamedFrames>,
 }
 
 impl SymbolSources {
@@ -60,20 +62,13 @@ impl SymbolSources {
             kallsyms_copy: None,
             kernel: OnceLock::new(),
             kallsyms: OnceLock::new(),
+            unnamed: Mutex::default(),
         }
     }
 
-    fn kallsyms(&self) -> &Result<Kallsyms, &'static str> {
-        self.kallsyms.get_or_init(|| {
-            let kernel =
-                self.kernel.get().ok_or("the recording does not say where the kernel was")?;
-            Kallsyms::find(kernel, &self.locator)
-        })
-    }
-
-    /// Why the kernel's frames have no names, if they were needed and have none.
-    pub(crate) fn kernel_trouble(&self) -> Option<&'static str> {
-        self.kallsyms.get()?.as_ref().err().copied()
+    fn kallsyms(&self) -> Result<&Kallsyms, Unnamed> {
+        let find = || Kallsyms::find(self.kernel.get().ok_or(Unnamed::UnknownKernel)?, &self.locator);
+        self.kallsyms.get_or_init(find).as_ref().map_err(|&why| why)
     }
 }
 
@@ -105,8 +100,7 @@ pub struct Object {
 
 impl Object {
     pub fn new(path: String, kind: Kind, build_id: String, host: Host) -> Self {
-        let (binary, symbols, unwind) = Default::default();
-        Self { path, kind, build_id, host, binary, symbols, unwind }
+        Self { path, kind, build_id, host, binary: OnceLock::new(), symbols: OnceLock::new(), unwind: OnceLock::new() }
     }
 
     fn find(&self, identity: &FileIdentity, sources: &SymbolSources) -> Result<Binary, Unusable> {
@@ -129,14 +123,15 @@ impl Object {
         Ok(binary)
     }
 
-    fn binary(&self, sources: &SymbolSources) -> Option<&Binary> {
-        let Kind::File(identity) = &self.kind else { return None };
-        self.binary.get_or_init(|| self.find(identity, sources)).as_ref().ok()
+    fn binary(&self, sources: &SymbolSources) -> Result<&Binary, Unnamed> {
+        let Kind::File(identity) = &self.kind else { return Err(Unnamed::NoMapping) };
+        let found = self.binary.get_or_init(|| self.find(identity, sources));
+        found.as_ref().map_err(|&why| Unnamed::File(why))
     }
 
-    /// Why its file could not be used, if it was needed.
-    pub fn trouble(&self) -> Option<Unusable> {
-        self.binary.get()?.as_ref().err().copied()
+    /// Whether its file was needed, and could not be used.
+    pub fn is_unusable(&self) -> bool {
+        matches!(self.binary.get(), Some(Err(_)))
     }
 
     /// Its build id for the profile, so that a later symbolizer accepts only the file that we did.
@@ -151,27 +146,28 @@ impl Object {
 
     /// Its unwind tables, if its file is at hand.
     pub fn unwind_tables(&self, sources: &SymbolSources) -> Option<&UnwindTables> {
-        let load = || self.binary(sources).filter(|it| !it.is_debug_only()).map(UnwindTables::load);
+        let load = || self.binary(sources).ok().filter(|it| !it.is_debug_only()).map(UnwindTables::load);
         self.unwind.get_or_init(load).as_ref()
     }
 
-    /// What runs at `address`, innermost inlined function first.
-    pub fn frames(&self, address: u64, sources: &SymbolSources) -> Option<Vec<SourceFrame>> {
+    /// What runs at `address`, innermost inlined function first, or why that is not known.
+    pub fn frames(&self, address: u64, sources: &SymbolSources) -> Result<Vec<SourceFrame>, Unnamed> {
         let named =
             |name: &str| vec![SourceFrame { name: name.to_owned(), ..SourceFrame::default() }];
         match &self.kind {
             Kind::File(_) => {
-                let binary =
-                    self.binary(sources).filter(|_| sources.symbolize == Symbolize::All)?;
-                let symbols =
-                    self.symbols.get_or_init(|| ElfSymbols::find(binary, &sources.locator));
-                Some(symbols.frames(symbols.binary().code_address(FileOffset(address))?.0))
+                // Even a file that is named later is looked for now, for its build id.
+                let binary = self.binary(sources);
+                if sources.symbolize == Symbolize::OnlyPerishable {
+                    return Ok(Vec::new());
+                }
+                let (binary, locator) = (binary?, &sources.locator);
+                self.symbols.get_or_init(|| ElfSymbols::find(binary, locator)).frames_at(FileOffset(address))
             }
-            Kind::Kernel(module) => {
-                sources.kallsyms().as_ref().ok()?.function(address, module).map(named)
-            }
-            Kind::KernelFunction => Some(named(&self.path)),
-            Kind::Jit(_) | Kind::Other => None,
+            Kind::Kernel(module) => sources.kallsyms()?.function(address, module).map(named),
+            Kind::KernelFunction => Ok(named(&self.path)),
+            Kind::Jit(_) => Err(Unnamed::NoJitMap),
+            Kind::Other => Err(Unnamed::NoMapping),
         }
     }
 }

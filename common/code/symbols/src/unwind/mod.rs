@@ -14,9 +14,15 @@
 //! [`UnwindTables`] turns an address into such a [`Rule`], which takes a microsecond or so and is
 //! worth remembering. [`Rule::step`] applies it, and allocates nothing.
 //!
-//! It is written on gimli and not on framehop, because native-alloc sends rules to another process,
-//! which framehop keeps private, and because frames that are found through other registers than
-//! `rsp` and `rbp` (the dynamic linker's, and those that realign the stack) must be followed too.
+//! It is written on gimli, and not on the crate framehop (as of 0.16), for three reasons:
+//!
+//! - framehop takes a step, and keeps the rule for it in a private cache. We need the rule itself:
+//!   native-alloc sends it to another process, and perf-import asks it whether a function keeps a
+//!   frame pointer.
+//! - On x86-64 it evaluates DWARF with `rip`, `rsp` and `rbp` alone. The dynamic linker's resolver
+//!   finds its frame through `rbx`, and a function that realigns the stack through `r10`.
+//! - It takes every caller's address for a return address, also that of a frame which a signal has
+//!   interrupted, and so looks that one up a byte too early.
 
 mod aarch64;
 mod eh_frame;
