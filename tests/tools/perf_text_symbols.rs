@@ -66,7 +66,7 @@ fn without_evidence_a_frame_is_left_alone() {
         ));
         assert_eq!(ran.stdout, format!("{folded} 1\n"));
         assert_eq!(
-            ran.stderr.contains("1 frame of /x/app is not symbolized"),
+            ran.stderr.contains(&format!("1 frame of /x/{binary} is not symbolized")),
             !folded.contains(';'),
             "{}",
             ran.stderr

@@ -104,9 +104,11 @@ fn shared_frame(records: &[Record], depth: usize) -> Option<u64> {
 /// may be in every stack too, but then it is in another object, its callees are close together, or
 /// its own callers agree.
 fn drop_handler_frames(records: &mut [Record], map: &MemoryMap) {
-    const HANDLERS_LIBRARIES: [&str; 4] = ["libc", "libpthread", "libprofiler", "libtcmalloc_and_profiler"];
+    const HANDLERS_LIBRARIES: [&str; 4] =
+        ["libc", "libpthread", "libprofiler", "libtcmalloc_and_profiler"];
     let has_handler = |path: &str| {
-        ObjectKind::of(path) == ObjectKind::Vdso || library_name(path).is_some_and(|it| HANDLERS_LIBRARIES.contains(&it))
+        ObjectKind::of(path) == ObjectKind::Vdso
+            || library_name(path).is_some_and(|it| HANDLERS_LIBRARIES.contains(&it))
     };
     let may_be_handler = |&address: &u64| map.path_at(address).is_none_or(has_handler);
     const LARGEST_FUNCTION: u64 = 64 << 10;

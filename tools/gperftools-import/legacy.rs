@@ -39,7 +39,8 @@ impl Legacy {
     /// Ends each stack where it calls the shared `library` for the last time. The frames of a
     /// stripped allocator get no names, so they cannot be dropped by name later.
     pub fn drop_leaves_in(&mut self, library: &str) {
-        let is_inside = |address: u64| self.map.path_at(address).and_then(library_name) == Some(library);
+        let is_inside =
+            |address: u64| self.map.path_at(address).and_then(library_name) == Some(library);
         for record in &mut self.records {
             let caller = record.addresses.iter().position(|&address| !is_inside(address));
             record.addresses.drain(..caller.unwrap_or(0));

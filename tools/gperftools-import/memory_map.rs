@@ -91,7 +91,8 @@ impl MemoryMap {
 
     pub fn intern(mut self, profile: &mut Profile) -> Mappings {
         // The first mapping of a profile is taken for its program.
-        self.regions.sort_by_cached_key(|region| ObjectKind::of(&region.path) != ObjectKind::Program);
+        self.regions
+            .sort_by_cached_key(|region| ObjectKind::of(&region.path) != ObjectKind::Program);
         let mut sorted: Vec<(u64, u64, MappingId)> = Vec::new();
         for Region { start, limit, offset, path, build_id } in self.regions {
             let (path, build_id) = match without_deleted(&path) {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
-use profpipe_preload::shared::{Shared, option};
 use foldhash::HashMap;
 use profpipe_heap::Ledger;
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, warn};
+use profpipe_preload::shared::{Shared, option};
 use profpipe_stream::{
     Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
 };
@@ -101,8 +101,9 @@ impl<'a> Reporter<'a> {
             return profile.frame(UNKNOWN_CALLERS, "", 0);
         };
         let object = self.objects.get_or_insert_with(id, || load_symbols(self.server, profile, id));
-        let frames = (object.symbols.as_ref())
-            .and_then(|(binary, symbols)| symbols.frames(LinkAddress(binary.address_of(offset)?)).ok());
+        let frames = (object.symbols.as_ref()).and_then(|(binary, symbols)| {
+            symbols.frames(LinkAddress(binary.address_of(offset)?)).ok()
+        });
         let lines = intern_lines(profile, &frames.unwrap_or_default());
         profile.location(Location {
             mapping: Some(object.mapping),

@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 
 use foldhash::HashMap;
 use profpipe_io::{Error, Result, StreamOut};
-use profpipe_perf::{Entry, EventId, Happening, Locations, Named, Origin, live};
+use profpipe_perf::{Entry, EntryKind, EventId, Locations, Named, Origin, live};
 use profpipe_process::nanos;
 use profpipe_stream::{Header, Id, Label, LocationId, Profile, Sample, Timeline, ValueType, keys};
 
@@ -116,15 +116,15 @@ impl State {
             // A thread waits for a CPU where it last ran, or where it woke if it has hardly run.
             let is_blocked = source.event == live::blocked() || (running.is_empty() && !is_running);
             let place = if is_blocked { blocked } else { running };
-            match entry.happening {
-                Happening::Continuation => sample.stack.clone_from(place),
+            match entry.kind {
+                EntryKind::Continuation => sample.stack.clone_from(place),
                 _ => place.clone_from(&sample.stack),
             }
         }
         let Written { profile, out, cpu_nanos } = &mut self.written;
         *cpu_nanos += if is_running { nanos } else { 0 };
         let nanos = nanos.cast_signed();
-        let is_counted = is_running && entry.happening != Happening::Continuation;
+        let is_counted = is_running && entry.kind != EntryKind::Continuation;
         let mut write = |nanos: i64, time: Option<Label>| {
             let values = [is_counted.into(), if is_running { nanos } else { 0 }, nanos];
             sample.values.clear();

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use profpipe_io::{Error, Result, thread};
 use profpipe_perf::{
-    Entry, Handler, Locations, Metadata, Named, Namer, Origin, Record, Recorder, Recording, Stacks,
+    Entry, Handler, Locations, Metadata, Named, Namer, Origin, PerfData, Record, Recorder, Stacks,
     Summary, SymbolSources, Symbolize,
 };
 use profpipe_stream::{Id, LocationId, Profile};
@@ -58,7 +58,7 @@ impl Reader {
         send(&self.messages, Message::Batch(self.namer.name(batch)))
     }
 
-    fn read(mut self, mut recording: Recording) -> Result<(Summary, Option<&'static str>)> {
+    fn read(mut self, mut recording: PerfData) -> Result<(Summary, Option<&'static str>)> {
         let cut = recording.read(&mut self)?;
         self.stacks.stop_waiting();
         self.send_batch(&recording.metadata)?;
@@ -79,7 +79,7 @@ impl Handler for Reader {
 }
 
 /// The thread is never joined: after an error, it may be waiting for input for ever.
-fn start_reading(recording: Recording, settings: &Settings<'_>) -> Result<Receiver<Message>> {
+fn start_reading(recording: PerfData, settings: &Settings<'_>) -> Result<Receiver<Message>> {
     let sources = Arc::new(SymbolSources::new(&recording, settings.roots, settings.symbolize));
     // A naming thread often just waits for another that is loading the same object.
     let naming_threads = 2 * settings.threads - 1;
@@ -100,7 +100,7 @@ fn source_of(origin: &Origin, profile: &mut Profile, output: &mut Output) -> Sou
 }
 
 pub fn import(
-    recording: Recording,
+    recording: PerfData,
     settings: &Settings<'_>,
     profile: &mut Profile,
     output: &mut Output,
@@ -117,12 +117,12 @@ pub fn import(
             Ok(Message::Batch(named)) => {
                 let batch = locations.learn(profile, named)?;
                 sources.extend(batch.new_origins.iter().map(|it| source_of(it, profile, output)));
-                for (Entry { origin, happening, period, time }, frames) in batch.entries() {
+                for (Entry { origin, kind, period, time }, frames) in batch.entries() {
                     let overflow = |_| Error::new("a period overflows 64 bits").in_file(&name);
                     let period = period.map(i64::try_from).transpose().map_err(overflow)?;
                     stack.clear();
                     stack.extend(frames.iter().map(|&frame| locations.of(frame)));
-                    let event = Event { source: sources[origin.index()], happening, period, time };
+                    let event = Event { source: sources[origin.index()], kind, period, time };
                     output.add(profile, event, &mut stack)?;
                 }
                 if is_live {

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_io::{Error, Result, note};
-use profpipe_perf::{Recording, Symbolize};
+use profpipe_perf::{PerfData, Symbolize};
 use profpipe_stream::Profile;
 
 use output::{Output, Subject};
@@ -68,15 +68,15 @@ fn run(mut args: Args) -> Result<()> {
     let symbolize = if args.no_symbolize { Symbolize::OnlyPerishable } else { Symbolize::All };
     let settings = data::Settings { roots: &args.symfs, symbolize, threads };
     for path in &mut args.inputs.files {
-        if let Some(main_file) = Recording::in_folder(path) {
+        if let Some(main_file) = PerfData::in_folder(path) {
             *path = main_file;
         }
     }
     let mut paths = args.inputs.files.clone().into_iter();
     for input in args.inputs.open() {
         let (mut input, path) = (input?.binary()?, paths.next().filter(|path| path != "-"));
-        if Recording::is_in(&mut input)? {
-            let recording = Recording::open(input, path.as_deref())?;
+        if PerfData::is_in(&mut input)? {
+            let recording = PerfData::open(input, path.as_deref())?;
             data::import(recording, &settings, &mut profile, &mut output)?;
         } else {
             if !args.symfs.is_empty() {

@@ -1,7 +1,7 @@
 //! Takes the records of both kinds of input, and writes them as samples or, for `--off-cpu`, as waits.
 
 use profpipe_io::{Error, Result, StreamOut, note, warn};
-use profpipe_perf::{Departure, Happening, SCHED_SWITCH};
+use profpipe_perf::{Departure, EntryKind, SCHED_SWITCH};
 use profpipe_stream::{Id, Label, LocationId, Profile, Sample, Timeline, ValueType, keys, limits};
 
 use crate::columns::{Columns, Record, SourceId};
@@ -23,7 +23,7 @@ pub enum Subject {
 #[derive(Clone, Copy)]
 pub struct Event {
     pub source: SourceId,
-    pub happening: Happening,
+    pub kind: EntryKind,
     pub period: Option<i64>,
     pub time: Option<u64>,
 }
@@ -98,7 +98,7 @@ impl Output {
         stack: &mut Vec<LocationId>,
     ) -> Result<()> {
         let facts = self.sources[event.source.index()];
-        let is_sample = matches!(event.happening, Happening::Sample(_));
+        let is_sample = matches!(event.kind, EntryKind::Sample(_));
         self.has_switches |= facts.samples_switches || !is_sample;
         // Text need not be in order of time, so a record may be a little before the first.
         let time = event
@@ -133,19 +133,19 @@ impl Output {
                 .remedy("use perf script -F +tid,+time"));
         };
         let time = time.max(0);
-        match event.happening {
+        match event.kind {
             // Where both events are recorded, each switch is sampled twice. The tracepoint says more.
-            Happening::Sample(_)
+            EntryKind::Sample(_)
                 if facts.samples_switches && !facts.is_tracepoint && self.has_tracepoint => {}
-            Happening::Sample(switch) if facts.samples_switches => {
+            EntryKind::Sample(switch) if facts.samples_switches => {
                 self.has_tracepoint |= facts.is_tracepoint;
                 off_cpu.leaves_at(tid, event.source, time, switch, stack)
             }
-            Happening::Sample(_) | Happening::Continuation => off_cpu.seen_running(tid, time),
-            Happening::SwitchOut(departure) => {
+            EntryKind::Sample(_) | EntryKind::Continuation => off_cpu.seen_running(tid, time),
+            EntryKind::SwitchOut(departure) => {
                 off_cpu.switch_out(tid, event.source, time, departure)
             }
-            Happening::SwitchIn => off_cpu.switch_in(tid, time),
+            EntryKind::SwitchIn => off_cpu.switch_in(tid, time),
         }
         self.write_waits(profile)
     }

@@ -8,7 +8,7 @@ use profpipe_io::{Error, Result, warn};
 use profpipe_stream::{Id, Mapping, Profile, StringId, typed_id};
 use profpipe_symbols::{Binary, ElfSymbols, Locator, Unnamed, Unusable, same_build_id};
 
-use crate::evidence::Object;
+use crate::evidence::ObjectEvidence;
 
 typed_id!(
     /// An object whose file has been found.
@@ -27,7 +27,7 @@ pub struct Binaries {
     has_build_ids: bool,
     /// By path and build id.
     ids: HashMap<(StringId, StringId), Result<ObjectId, Unnamed>>,
-    pub objects: Vec<Object>,
+    pub objects: Vec<ObjectEvidence>,
 }
 
 /// Whether `binary` may be the build that has the id `recorded`, which may be empty.
@@ -66,7 +66,7 @@ impl Binaries {
         }
         let symbols = self.load(&profile[mapping.file], &profile[mapping.build_id])?;
         let id = symbols.map(|symbols| {
-            self.objects.push(Object::new(symbols));
+            self.objects.push(ObjectEvidence::new(symbols));
             ObjectId::from_index(self.objects.len() - 1)
         });
         self.ids.insert(key, id);

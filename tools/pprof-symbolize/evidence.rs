@@ -1,7 +1,7 @@
 //! Works out which link-time address a profile's address stands for, and only from evidence.
 //!
 //! A mapping with addresses says so outright. perf's text often has none, and its versions differ in
-//! what they print. Then there are three witnesses:
+//! what they print. Then there are three kinds of evidence:
 //!
 //! - **The frame's name.** `55c5dcb8d154 hot+0x1b` is at the symbol `hot` plus 0x1b. That also shows
 //!   where the process had loaded the object, which places its frames that have no name.
@@ -30,20 +30,20 @@ pub enum Convention {
 
 /// The name that a frame has already, with its `+offset` if that was printed.
 #[derive(Clone, Copy)]
-pub struct Witness<'a> {
+pub struct KnownName<'a> {
     pub name: &'a str,
     pub offset: Option<u64>,
 }
 
 /// An object, and what its frames have shown so far.
-pub struct Object {
+pub struct ObjectEvidence {
     pub symbols: ElfSymbols,
     /// What processes have added to its link-time addresses.
     load_biases: BTreeSet<u64>,
     convention: Option<Convention>,
 }
 
-impl Object {
+impl ObjectEvidence {
     pub fn new(symbols: ElfSymbols) -> Self {
         Self { symbols, load_biases: BTreeSet::new(), convention: None }
     }
@@ -53,18 +53,18 @@ impl Object {
         self.load_biases.len() + usize::from(self.convention.is_some())
     }
 
-    /// Whether the function at `address` is the one that `witness` names.
-    fn confirms(&self, address: LinkAddress, witness: Witness<'_>) -> bool {
+    /// Whether the function at `address` is the one that `known` names.
+    fn confirms(&self, address: LinkAddress, known: KnownName<'_>) -> bool {
         let symbol = self.symbols.symbol_at(address);
         let offset = symbol.map(|symbol| address.0 - symbol.range().start);
         // The same offset leaves little room for chance, so the spelling may differ more.
         let fits =
-            if offset.is_some() && offset == witness.offset { agrees } else { is_same_function };
-        if offset.zip(witness.offset).is_some_and(|(actual, printed)| actual != printed) {
+            if offset.is_some() && offset == known.offset { agrees } else { is_same_function };
+        if offset.zip(known.offset).is_some_and(|(actual, printed)| actual != printed) {
             return false;
         }
-        symbol.into_iter().flat_map(Symbol::aliases).any(|alias| fits(witness.name, alias))
-            || self.symbols.debug_name(address).is_some_and(|name| fits(witness.name, &name))
+        symbol.into_iter().flat_map(Symbol::aliases).any(|alias| fits(known.name, alias))
+            || self.symbols.debug_name(address).is_some_and(|name| fits(known.name, &name))
     }
 
     /// Places an address whose mapping has addresses.
@@ -72,16 +72,15 @@ impl Object {
         &self,
         mapping: Mapping,
         address: u64,
-        witness: Option<Witness<'_>>,
+        known: Option<KnownName<'_>>,
     ) -> Result<LinkAddress, Unnamed> {
         let binary = self.symbols.binary();
         let offset = FileOffset(address.wrapping_sub(mapping.start).wrapping_add(mapping.offset));
         // samply misjudges the base of a binary whose segments share a page, and gives offsets.
         let from_base = LinkAddress(address.wrapping_add(binary.image_base()));
         let from_base = Some(from_base).filter(|&at| mapping.is_image() && binary.is_code(at));
-        let placed =
-            from_base.or_else(|| binary.code_address(offset)).ok_or(Unnamed::OtherCode)?;
-        if witness.is_some_and(|witness| !self.confirms(placed, witness)) {
+        let placed = from_base.or_else(|| binary.code_address(offset)).ok_or(Unnamed::OtherCode)?;
+        if known.is_some_and(|known| !self.confirms(placed, known)) {
             return Err(Unnamed::OtherCode);
         }
         Ok(placed)
@@ -109,10 +108,10 @@ impl Object {
     pub fn place_named(
         &mut self,
         address: u64,
-        witness: Witness<'_>,
+        known: KnownName<'_>,
     ) -> Result<LinkAddress, Unnamed> {
         let mut candidates = self.candidates(address);
-        candidates.retain(|&(at, _)| self.confirms(at, witness));
+        candidates.retain(|&(at, _)| self.confirms(at, known));
         match candidates[..] {
             [(at, convention)] => {
                 self.convention = self
@@ -122,7 +121,7 @@ impl Object {
             }
             [(first, _), ref others @ ..] if others.iter().all(|&(at, _)| at == first) => Ok(first),
             [] if self.symbols.binary().is_relocatable() && address >= FIRST_RUN_TIME_ADDRESS => {
-                let at = self.search(address, witness)?;
+                let at = self.search(address, known)?;
                 self.load_biases.extend(address.checked_sub(at.0));
                 Ok(at)
             }
@@ -132,23 +131,23 @@ impl Object {
     }
 
     /// Finds the one place in a function of that name that is at the same place in its page.
-    fn search(&self, address: u64, witness: Witness<'_>) -> Result<LinkAddress, Unnamed> {
-        let identifier = identifier(witness.name);
+    fn search(&self, address: u64, known: KnownName<'_>) -> Result<LinkAddress, Unnamed> {
+        let identifier = identifier(known.name);
         let mut places = self.symbols.symbols().flat_map(|symbol| {
             let code = symbol.range();
             let in_page = address.wrapping_sub(code.start) & WITHIN_PAGE;
-            let offset = witness.offset.unwrap_or(in_page);
+            let offset = known.offset.unwrap_or(in_page);
             let is_it = offset & WITHIN_PAGE == in_page
                 && offset < code.end - code.start
                 && symbol.aliases().any(|alias| {
                     // Mangling abbreviates the standard library's classes, and so their constructors.
                     (alias.contains(identifier) || alias.starts_with("_ZNS"))
-                        && is_same_function(witness.name, alias)
+                        && is_same_function(known.name, alias)
                 });
             // Without an offset, a long function has such a place in each of its pages.
             let count = if !is_it {
                 0
-            } else if witness.offset.is_some() {
+            } else if known.offset.is_some() {
                 1
             } else {
                 2

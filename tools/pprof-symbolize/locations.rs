@@ -8,10 +8,12 @@ use profpipe_stream::{
     Id, IdMap, Line, Location, LocationId, Mapping, MappingId, Profile, Symbolized,
 };
 use profpipe_symbols::unwind::UnwindTables;
-use profpipe_symbols::{LinkAddress, Role, SourceFrame, Unnamed, UnnamedFrames, is_signal_trampoline,};
+use profpipe_symbols::{
+    LinkAddress, Role, SourceFrame, Unnamed, UnnamedFrames, is_signal_trampoline,
+};
 
 use crate::binaries::{Binaries, ObjectId};
-use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, Object, Witness};
+use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, KnownName, ObjectEvidence};
 use crate::names::{self, Spelling};
 use crate::source_maps::SourceMaps;
 use crate::wasm::WasmBuilds;
@@ -24,7 +26,7 @@ pub enum StrippedCode {
 }
 
 #[derive(Clone, Copy)]
-struct Outcome {
+struct FrameOutcome {
     location: LocationId,
     /// What the address of its caller is.
     caller: Caller,
@@ -46,7 +48,7 @@ enum Caller {
 
 /// What a frame's place in its stack says of its address.
 #[derive(Clone, Copy)]
-enum Position {
+enum StackPosition {
     Sampled,
     Return,
     /// Unwinding by tables finds the interrupted instruction here. Frame pointers skip that, and
@@ -60,7 +62,7 @@ pub struct Symbolizer {
     pub modules: WasmBuilds,
     stripped: StrippedCode,
     /// For each position.
-    outcomes: [IdMap<LocationId, Outcome>; 3],
+    outcomes: [IdMap<LocationId, FrameOutcome>; 3],
     tables: IdMap<ObjectId, UnwindTables>,
     /// What libraries' frames have shown: in samples with one frame, and in those with more.
     conventions: [Option<Convention>; 2],
@@ -124,11 +126,19 @@ impl Symbolizer {
     }
 
     /// What a frame of a shared library shows, which is never loaded at its link-time addresses.
-    fn convention_shown_by(&mut self, profile: &Profile, location: &Location) -> Option<Convention> {
+    fn convention_shown_by(
+        &mut self,
+        profile: &Profile,
+        location: &Location,
+    ) -> Option<Convention> {
         let mapping = location.mapping.filter(|&it| !profile[it].is_whole_file())?;
         let is_library = self.kind(profile, mapping).is_library() && location.address != 0;
         let is_run_time = location.address >= FIRST_RUN_TIME_ADDRESS;
-        is_library.then_some(if is_run_time { Convention::Addresses } else { Convention::FileOffsets })
+        is_library.then_some(if is_run_time {
+            Convention::Addresses
+        } else {
+            Convention::FileOffsets
+        })
     }
 
     pub fn stack(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) -> Result<()> {
@@ -163,19 +173,22 @@ impl Symbolizer {
         &mut self,
         profile: &mut Profile,
         stack: &[LocationId],
-        mut visit: impl FnMut(usize, Outcome),
+        mut visit: impl FnMut(usize, FrameOutcome),
     ) -> Result<()> {
         let mut caller: Option<Caller> = None;
         let mut convention: Option<Option<Convention>> = None;
         for (depth, &id) in stack.iter().enumerate() {
             let position = match caller {
-                Some(Caller::Called) => Position::Return,
-                Some(Caller::OfKernel) if self.is_kernels(profile, &profile[id]) => Position::Return,
-                Some(Caller::OfKernel) | None => Position::Sampled,
-                Some(Caller::OfSignalHandler) => Position::AfterSignal,
+                Some(Caller::Called) => StackPosition::Return,
+                Some(Caller::OfKernel) if self.is_kernels(profile, &profile[id]) => {
+                    StackPosition::Return
+                }
+                Some(Caller::OfKernel) | None => StackPosition::Sampled,
+                Some(Caller::OfSignalHandler) => StackPosition::AfterSignal,
             };
-            let is_current =
-                |outcome: &&Outcome| outcome.waits_since.is_none_or(|then| then == self.lessons);
+            let is_current = |outcome: &&FrameOutcome| {
+                outcome.waits_since.is_none_or(|then| then == self.lessons)
+            };
             let outcome = match self.outcomes[position as usize].get(id).filter(is_current) {
                 Some(&outcome) => outcome,
                 None => {
@@ -206,11 +219,11 @@ impl Symbolizer {
         &mut self,
         profile: &mut Profile,
         id: LocationId,
-        position: Position,
+        position: StackPosition,
         convention: Option<Convention>,
-    ) -> Result<Outcome> {
+    ) -> Result<FrameOutcome> {
         let mut outcome =
-            Outcome { location: id, caller: Caller::Called, printed_as: 1, waits_since: None };
+            FrameOutcome { location: id, caller: Caller::Called, printed_as: 1, waits_since: None };
         self.examined += 1;
         let location = profile[id].clone();
         let is_complete = location.address == 0 || location.lines.iter().any(|line| line.line != 0);
@@ -223,10 +236,11 @@ impl Symbolizer {
             outcome.caller = Caller::OfKernel;
             self.unnamed.insert(id, Unnamed::NoRecording);
         } else if !is_complete {
-            let named = self.place(profile, &location, convention)?.and_then(|(object, address)| {
-                let role = self.role_at(position, object, address);
-                self.rewrite(profile, object, address, role, &mut outcome)
-            });
+            let named =
+                self.place(profile, &location, convention)?.and_then(|(object, address)| {
+                    let role = self.role_at(position, object, address);
+                    self.rewrite(profile, object, address, role, &mut outcome)
+                });
             if let Err(Unnamed::AmbiguousAddress | Unnamed::OtherCode) = named {
                 outcome.waits_since = Some(self.lessons);
             }
@@ -244,11 +258,11 @@ impl Symbolizer {
         Ok(outcome)
     }
 
-    fn role_at(&mut self, position: Position, object: ObjectId, address: LinkAddress) -> Role {
+    fn role_at(&mut self, position: StackPosition, object: ObjectId, address: LinkAddress) -> Role {
         match position {
-            Position::Sampled => Role::Sampled,
-            Position::Return => Role::Return,
-            Position::AfterSignal => {
+            StackPosition::Sampled => Role::Sampled,
+            StackPosition::Return => Role::Return,
+            StackPosition::AfterSignal => {
                 let binary = self.binaries.objects[object.index()].symbols.binary();
                 let tables = self.tables.get_or_insert_with(object, || UnwindTables::load(binary));
                 tables.callee_before(address).map_or(Role::Sampled, |_| Role::Return)
@@ -263,20 +277,20 @@ impl Symbolizer {
         location: &Location,
         convention: Option<Convention>,
     ) -> Result<Result<(ObjectId, LinkAddress), Unnamed>> {
-        let witness = known_lines(profile, location).last().map(|line| Witness {
+        let known = known_lines(profile, location).last().map(|line| KnownName {
             name: &profile[profile[line.function].shown_name()],
             offset: line.symbol_offset(),
         });
         let Some(mapping) = location.mapping.map(|id| profile[id]) else {
             // perf prints no object for a function that it takes for inlined.
-            let Some(witness) = witness.filter(|witness| witness.offset.is_some()) else {
+            let Some(known) = known.filter(|known| known.offset.is_some()) else {
                 return Ok(Err(Unnamed::NoMapping));
             };
             let placed =
                 (0..self.binaries.objects.len()).map(ObjectId::from_index).find_map(|id| {
                     Some((
                         id,
-                        self.learning(id, |object| object.place_named(location.address, witness))
+                        self.learning(id, |object| object.place_named(location.address, known))
                             .ok()?,
                     ))
                 });
@@ -295,16 +309,16 @@ impl Symbolizer {
             true if self.binaries.objects[id.index()].symbols.binary().is_relocatable() => None,
             true => convention,
         };
-        let placed = self.learning(id, |object| match witness {
-            _ if has_addresses(mapping) => object.place_in(mapping, location.address, witness),
-            Some(witness) => object.place_named(location.address, witness),
+        let placed = self.learning(id, |object| match known {
+            _ if has_addresses(mapping) => object.place_in(mapping, location.address, known),
+            Some(known) => object.place_named(location.address, known),
             None => object.place_unnamed(location.address, convention),
         });
         Ok(placed.map(|address| (id, address)))
     }
 
     /// Runs `work` on an object, and takes note of what the object learns.
-    fn learning<T>(&mut self, id: ObjectId, work: impl FnOnce(&mut Object) -> T) -> T {
+    fn learning<T>(&mut self, id: ObjectId, work: impl FnOnce(&mut ObjectEvidence) -> T) -> T {
         let object = &mut self.binaries.objects[id.index()];
         let before = object.lessons();
         let result = work(object);
@@ -318,7 +332,7 @@ impl Symbolizer {
         object: ObjectId,
         address: LinkAddress,
         role: Role,
-        outcome: &mut Outcome,
+        outcome: &mut FrameOutcome,
     ) -> Result<(), Unnamed> {
         let (id, symbols) = (outcome.location, &self.binaries.objects[object.index()].symbols);
         let location = profile[id].clone();
@@ -330,14 +344,17 @@ impl Symbolizer {
         let instruction = LinkAddress(role.instruction(address.0));
         let found = symbols.frames(instruction).or_else(|why| {
             let splits = self.stripped == StrippedCode::SplitByFunction && known.is_empty();
-            let function = splits.then(|| symbols.function_range(instruction)).flatten().ok_or(why)?;
+            let function =
+                splits.then(|| symbols.function_range(instruction)).flatten().ok_or(why)?;
             let name = format!("{}{:x}", unnamed_prefix(profile, &location), function.start);
             Ok(vec![SourceFrame { name, ..SourceFrame::default() }])
         })?;
         // perf 7 looks up the inlined functions of a return address, which are those after the call.
         if known.len() > 1
             && !names::is_same_chain(profile, known, &found)
-            && symbols.frames(address).is_ok_and(|after| names::is_same_chain(profile, known, &after))
+            && symbols
+                .frames(address)
+                .is_ok_and(|after| names::is_same_chain(profile, known, &after))
         {
             known = &known[known.len() - 1..];
         }
@@ -394,7 +411,9 @@ impl Symbolizer {
         }
         frames.tell("", self.examined, |why| match (why, self.stripped) {
             (Unnamed::File(_), _) => Some("see --binary and --symfs"),
-            (Unnamed::Stripped, StrippedCode::Left) => Some("install its debug files, or use --split-unnamed"),
+            (Unnamed::Stripped, StrippedCode::Left) => {
+                Some("install its debug files, or use --split-unnamed")
+            }
             _ => None,
         });
     }

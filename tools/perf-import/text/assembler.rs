@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use profpipe_io::{Error, Place, Result, Text};
-use profpipe_perf::Happening;
+use profpipe_perf::EntryKind;
 use profpipe_stream::{Id, IdMap, LocationId, Profile, limits, lossy};
 
-use super::chain::{Chain, Source};
+use super::chain::{Chain, SourceLine};
 use super::deferred::{Cookie, Deferred, Waiting};
-use super::frame::{Call, Frame, Position};
+use super::frame::{Call, FrameLine, Position};
 use super::header::Certainty;
 use super::lexer::{Batch, Fingerprint, HeaderToken, Interned, LexerId, NewText, SlowToken, Token};
 use super::line::Indent;
@@ -58,7 +58,7 @@ enum Opening {
 
 /// A sample that has no header.
 fn bare_sample(source: SourceId) -> Event {
-    Event { source, happening: Happening::Sample(None), period: None, time: None }
+    Event { source, kind: EntryKind::Sample(None), period: None, time: None }
 }
 
 pub struct Assembler<'a> {
@@ -70,7 +70,7 @@ pub struct Assembler<'a> {
     frames: HashMap<Fingerprint, ParsedLine>,
     /// The texts of the current batch.
     texts: Vec<u8>,
-    sources: Vec<Source>,
+    sources: Vec<SourceLine>,
     objects: Objects,
     open: Option<Open>,
     /// The cookie that the open record ends in.
@@ -234,7 +234,7 @@ impl<'a> Assembler<'a> {
     }
 
     #[inline(never)]
-    fn position(&mut self, source: Source, call: Call) {
+    fn position(&mut self, source: SourceLine, call: Call) {
         let Some(open) = &mut self.open else { return self.quality.skip(self.line, 1) };
         if let Some(frame) = open.own_frame.take_if(|_| self.chain.len() == 0) {
             self.chain.push(frame, Call::Real);
@@ -259,7 +259,7 @@ impl<'a> Assembler<'a> {
         known: &mut KnownLines,
     ) -> ParsedLine {
         let parsed = *self.frames.entry(text.fingerprint).or_insert_with(|| {
-            let frame = Frame::parse(&self.texts[text.text.clone()]);
+            let frame = FrameLine::parse(&self.texts[text.text.clone()]);
             self.quality.has_objects |= frame.has_object;
             let location = self.objects.location(self.profile, &frame, placement);
             ParsedLine::Frame(location, frame.call, indent)
@@ -278,7 +278,7 @@ impl<'a> Assembler<'a> {
                 let unknown = Position { file: &[], line: 0, call: Call::Real };
                 let position = Position::parse(&self.texts[new_text.text]).unwrap_or(unknown);
                 let parsed = ParsedLine::Position(self.sources.len() as u32, position.call);
-                self.sources.push(Source::new(self.profile, &position));
+                self.sources.push(SourceLine::new(self.profile, &position));
                 known.lines.push(parsed);
                 self.known(parsed)
             }
@@ -349,7 +349,7 @@ impl<'a> Assembler<'a> {
         if header.certainty == Certainty::Doubtful && self.open.is_some_and(inside) {
             match Position::parse(&self.texts[header.text]) {
                 Some(position) => {
-                    let (source, call) = (Source::new(self.profile, &position), position.call);
+                    let (source, call) = (SourceLine::new(self.profile, &position), position.call);
                     self.position(source, call);
                 }
                 None => self.quality.skip(self.line, 1),
@@ -369,15 +369,13 @@ impl<'a> Assembler<'a> {
             let (first, last) = self.quality.times.unwrap_or((nanos, nanos));
             self.quality.times = Some((first.min(nanos), last.max(nanos)));
         }
-        if !matches!(header.happening, Happening::Sample(_)) {
+        if !matches!(header.kind, EntryKind::Sample(_)) {
             self.quality.metadata_lines += 1;
-            let event = Event { source, happening: header.happening, period, time };
+            let event = Event { source, kind: header.kind, period, time };
             return self.output.add(self.profile, event, &mut Vec::new());
         }
-        let (record, kind) = (
-            Event { source, happening: header.happening, period, time },
-            Opening::Header(header.certainty),
-        );
+        let (record, kind) =
+            (Event { source, kind: header.kind, period, time }, Opening::Header(header.certainty));
         self.open = Some(Open { record, own_frame, kind, line: self.line });
         Ok(())
     }

@@ -10,12 +10,12 @@ const WITHIN_PAGE: u64 = 0xfff;
 
 /// A source position with its file interned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Source {
+pub struct SourceLine {
     file: StringId,
     line: i64,
 }
 
-impl Source {
+impl SourceLine {
     pub fn new(profile: &mut Profile, position: &Position<'_>) -> Self {
         Self { file: profile.string(&lossy(position.file)), line: position.line }
     }
@@ -27,7 +27,7 @@ pub struct Chain {
     frames: Vec<LocationId>,
     /// The indexes of the inlined frames, rising.
     inlined: Vec<usize>,
-    with_source: HashMap<(LocationId, Source), LocationId>,
+    with_source: HashMap<(LocationId, SourceLine), LocationId>,
     /// The location of each group of lines that has been joined.
     joined: HashMap<Vec<(LocationId, Call)>, LocationId>,
 }
@@ -51,7 +51,7 @@ impl Chain {
     }
 
     /// Gives the last frame its source position.
-    pub fn place_last(&mut self, profile: &mut Profile, source: Source, call: Call) {
+    pub fn place_last(&mut self, profile: &mut Profile, source: SourceLine, call: Call) {
         let Some(frame) = self.frames.pop() else { return };
         self.inlined.pop_if(|index| *index == self.frames.len() && call == Call::Inlined);
         let placed = *self.with_source.entry((frame, source)).or_insert_with(|| {

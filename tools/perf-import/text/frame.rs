@@ -16,7 +16,7 @@ pub enum Call {
 
 /// An empty symbol or object is unknown, or was not printed.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Frame<'a> {
+pub struct FrameLine<'a> {
     pub address: u64,
     pub symbol: &'a [u8],
     pub symbol_offset: Option<u64>,
@@ -61,7 +61,7 @@ fn split_object(text: &[u8]) -> Option<(&[u8], &[u8])> {
         .or_else(|| openings().map(split).rfind(|(_, object)| object.starts_with(b"/")))
 }
 
-impl<'a> Frame<'a> {
+impl<'a> FrameLine<'a> {
     /// Reads a line whose first word is known to be an address.
     pub fn parse(line: &'a [u8]) -> Self {
         let address = Word::after(line, 0);
@@ -117,7 +117,7 @@ impl<'a> Position<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::Frame;
+    use super::FrameLine;
 
     #[test]
     fn symbols_and_objects_are_parted_rightly() {
@@ -143,7 +143,7 @@ mod tests {
             ("  b3cea6c4\tLock::unlock() (libc.so)\r\n", "Lock::unlock()", "libc.so"),
             ("\t25ad", "", ""),
         ] {
-            let frame = Frame::parse(line.as_bytes());
+            let frame = FrameLine::parse(line.as_bytes());
             assert_eq!(
                 (frame.symbol, frame.object),
                 (symbol.as_bytes(), object.as_bytes()),

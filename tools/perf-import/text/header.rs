@@ -8,7 +8,7 @@
 //! So the parser finds an anchor (the time, else the event, else the frame, else the line's end)
 //! and reads leftwards from it. What remains is comm.
 
-use profpipe_perf::{Departure, Happening, SCHED_SWITCH, SchedSwitch};
+use profpipe_perf::{Departure, EntryKind, SCHED_SWITCH, SchedSwitch};
 
 use super::line::is_page_size;
 use super::words::{Word, decimal, hex, is_decimal, split_last};
@@ -202,18 +202,18 @@ fn parse_untimed(line: &[u8]) -> Header<'_> {
 impl<'a> Header<'a> {
     /// Whether it is a sample, or `PERF_RECORD_SWITCH IN`, `OUT` or `OUT preempt`.
     #[inline]
-    pub fn happening(&self) -> Happening {
+    pub fn entry_kind(&self) -> EntryKind {
         if self.origin.event.starts_with(SCHED_SWITCH.as_bytes()) {
-            return Happening::Sample(SchedSwitch::from_text(self.rest));
+            return EntryKind::Sample(SchedSwitch::from_text(self.rest));
         }
         if !self.rest.trim_ascii_start().starts_with(b"PERF_RECORD_SWITCH") {
-            return Happening::Sample(None);
+            return EntryKind::Sample(None);
         }
         let mut words = Word::all(self.rest, 0).skip(1).map(|word| word.text);
         match (words.next(), words.next()) {
-            (Some(b"OUT"), Some(b"preempt")) => Happening::SwitchOut(Departure::Preempted),
-            (Some(b"OUT"), _) => Happening::SwitchOut(Departure::Blocked),
-            _ => Happening::SwitchIn,
+            (Some(b"OUT"), Some(b"preempt")) => EntryKind::SwitchOut(Departure::Preempted),
+            (Some(b"OUT"), _) => EntryKind::SwitchOut(Departure::Blocked),
+            _ => EntryKind::SwitchIn,
         }
     }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use profpipe_io::{Block, interrupt};
-use profpipe_perf::Happening;
+use profpipe_perf::EntryKind;
 use profpipe_stream::{Id, typed_id};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -101,7 +101,7 @@ pub struct HeaderToken {
     pub nanos: Option<u64>,
     pub period: Option<u64>,
     pub certainty: Certainty,
-    pub happening: Happening,
+    pub kind: EntryKind,
     /// The line if it is doubtful, and else nothing.
     pub text: Range<usize>,
 }
@@ -208,13 +208,13 @@ impl Lexer {
             self.key.push(b'\n');
         }
         let origin = intern(&mut self.origins, &self.key, batch);
-        let happening = header.happening();
+        let kind = header.entry_kind();
         let frame = header
             .frame()
-            .filter(|_| matches!(happening, Happening::Sample(_)))
+            .filter(|_| matches!(kind, EntryKind::Sample(_)))
             .map(|frame| intern(&mut self.lines, frame, batch));
         let text = if certainty == Certainty::Doubtful { batch.keep(line) } else { 0..0 };
-        HeaderToken { origin, frame, nanos, period, certainty, happening, text }
+        HeaderToken { origin, frame, nanos, period, certainty, kind, text }
     }
 }
 

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use profpipe_stream::{Line, Location, LocationId, Mapping, Profile, StringId, Symbolized, lossy};
 
-use super::frame::{Call, Frame};
+use super::frame::{Call, FrameLine};
 use super::words::{Word, hex};
 
 /// Addresses in this range are too large to be file offsets, and too small to be the kernel's.
@@ -76,7 +76,7 @@ impl Objects {
     fn mapping(
         &self,
         profile: &mut Profile,
-        frame: &Frame<'_>,
+        frame: &FrameLine<'_>,
         placement: Placement,
     ) -> Option<Mapping> {
         let is_run_time = PROCESS_ADDRESSES.contains(&frame.address)
@@ -104,7 +104,7 @@ impl Objects {
     pub fn location(
         &self,
         profile: &mut Profile,
-        frame: &Frame<'_>,
+        frame: &FrameLine<'_>,
         placement: Placement,
     ) -> LocationId {
         let mapping =

@@ -3,7 +3,7 @@
 use profpipe_io::{Error, Format, Place, Result, Text, plural, warn};
 use profpipe_stream::Header;
 
-use super::frame::{Call, Frame};
+use super::frame::{Call, FrameLine};
 use super::line::{Line, classify};
 use crate::losses;
 
@@ -73,7 +73,7 @@ impl Quality {
 
     /// Judges a last line that has no line ending, and that has not been seen before.
     pub fn judge_last_line(&self, line: &[u8]) -> LastLine {
-        let judge_frame = |frame: Option<&[u8]>| match frame.map(Frame::parse) {
+        let judge_frame = |frame: Option<&[u8]>| match frame.map(FrameLine::parse) {
             _ if !self.has_objects && !line.trim_ascii_end().ends_with(b")") => LastLine::Doubtful,
             Some(frame) if frame.call == Call::Inlined || frame.has_object => LastLine::Whole,
             _ if self.has_objects => LastLine::Cut,

@@ -37,7 +37,8 @@ impl Workers {
         let text = Arc::new(Mutex::new(Some(text)));
         for index in 0..threads {
             let (text, queue) = (Arc::clone(&text), queue.clone());
-            match thread::spawn(move || work(Lexer::new(LexerId::from_index(index)), &text, &queue)) {
+            match thread::spawn(move || work(Lexer::new(LexerId::from_index(index)), &text, &queue))
+            {
                 // One thread can do all the work.
                 Err(error) if index == 0 => return Err(error),
                 _ => {}

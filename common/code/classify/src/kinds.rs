@@ -6,8 +6,14 @@ use crate::standard::{SourceFunction, is_under};
 use crate::{FIRST_KERNEL_ADDRESS, MemoryClassifier, ObjectKind};
 
 /// Where package managers put what they fetch.
-const LIBRARY_FOLDERS: [&str; 6] =
-    ["node_modules/", ".cargo/registry/", "usr/include/", ".mooncakes/", "go/pkg/mod/", "site-packages/"];
+const LIBRARY_FOLDERS: [&str; 6] = [
+    "node_modules/",
+    ".cargo/registry/",
+    "usr/include/",
+    ".mooncakes/",
+    "go/pkg/mod/",
+    "site-packages/",
+];
 
 /// Whose code it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +60,10 @@ impl Kinds {
             Kind::Memory
         } else if function.is_standard() {
             Kind::Standard
-        } else if function.name.starts_with("runtime.") || file.starts_with("node:") || is_under(file, &LIBRARY_FOLDERS) {
+        } else if function.name.starts_with("runtime.")
+            || file.starts_with("node:")
+            || is_under(file, &LIBRARY_FOLDERS)
+        {
             Kind::Library
         } else {
             Kind::Own

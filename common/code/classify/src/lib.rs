@@ -9,5 +9,7 @@ mod standard;
 
 pub use kinds::{Kind, Kinds};
 pub use memory::MemoryClassifier;
-pub use objects::{FIRST_KERNEL_ADDRESS, ObjectKind, kernel_module_name, library_name, without_deleted};
+pub use objects::{
+    FIRST_KERNEL_ADDRESS, ObjectKind, kernel_module_name, library_name, without_deleted,
+};
 pub use standard::is_wrapper;

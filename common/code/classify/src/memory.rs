@@ -40,7 +40,9 @@ type Parts = Vec<String>;
 /// A hash of the first two bytes, or 0 for a pattern that begins with a wildcard.
 fn bucket(text: &str) -> usize {
     match *text.as_bytes() {
-        [first, second, ..] if first != b'*' => 1 + (usize::from(first) * 31 + usize::from(second)) % 255,
+        [first, second, ..] if first != b'*' => {
+            1 + (usize::from(first) * 31 + usize::from(second)) % 255
+        }
         _ => 0,
     }
 }

@@ -50,8 +50,9 @@ impl ObjectKind {
             let number = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));
             number.is_some_and(|it| it.parse::<u32>().is_ok())
         };
-        let is_image =
-            |rest: &str| matches!(rest.as_bytes(), [b'-' | b'.', b'0'..=b'9', ..] | b"" | b".debug");
+        let is_image = |rest: &str| {
+            matches!(rest.as_bytes(), [b'-' | b'.', b'0'..=b'9', ..] | b"" | b".debug")
+        };
         match library_name(path) {
             Some("linux-vdso" | "linux-gate") => Self::Vdso,
             Some(library)
@@ -156,14 +157,20 @@ mod tests {
             (JitDump, "/a/jit-12.dump"),
             (Anonymous, "//anon [heap] [anon:v8/code] /memfd:jit /SYSV00000000 /dev/zero"),
             (Other, "[stack] [unknown] [vsyscall] [kernelish] unknown"),
-            (SystemLibrary, "/lib/libc.so.6 libc-2.31.so libm.so.6 libdl-2.19.so libstdc++.so.6.0.30"),
+            (
+                SystemLibrary,
+                "/lib/libc.so.6 libc-2.31.so libm.so.6 libdl-2.19.so libstdc++.so.6.0.30",
+            ),
             (SystemLibrary, "ld-linux-x86-64.so.2 ld-2.31.so ld-musl-aarch64.so.1 libc++.1.dylib"),
             (SystemLibrary, "libstd-8c3f0a1e5b7d9f24.so libsystem_c.dylib libc.musl-x86_64.so.1"),
             (Library, "libdlib.so.19 libcurl.so.4 libc-client.so.2007e libm17n.so libmagic.so.1"),
             (Library, "libpthreadpool.so libstdc++fancy.so libstd-extra.so libsystem_monitor.so"),
             (Library, "/a.ko/libz.so.1 libc.abi3.so /libc.so.6/a.dll jitted-1-2.so"),
             (Program, "/home/kit.kokkos/app /a.ko/app app.kotlin my.solver /a.so/app /a.so.1/app"),
-            (Program, "/vmlinux/app vmlinux-to-elf road.map perf-tool.map /SYSVIEW/app /dev/zeroconf"),
+            (
+                Program,
+                "/vmlinux/app vmlinux-to-elf road.map perf-tool.map /SYSVIEW/app /dev/zeroconf",
+            ),
             (Program, "libdl libc.socket //usr/bin/app /srv/[kernel]/app jit-test.dump"),
         ] {
             for path in paths.split(' ') {

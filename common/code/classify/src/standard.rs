@@ -17,8 +17,7 @@ const C_FUNCTIONS: &str = "memcpy memmove memset memcmp memchr strlen strcmp str
     strchr strrchr strstr strdup strtol strtod qsort qsort_r printf fprintf sprintf snprintf vfprintf \
     puts fputs fwrite fread";
 /// MoonBit's types that have no package.
-const MOONBIT_TYPES: &str =
-    "Int Int16 Int64 UInt UInt16 UInt64 Double Float Bool Char Byte Bytes String Unit FixedArray Option";
+const MOONBIT_TYPES: &str = "Int Int16 Int64 UInt UInt16 UInt64 Double Float Bool Char Byte Bytes String Unit FixedArray Option";
 /// How the functions of MoonBit's native runtime go on after `moonbit_`, as a user's C stubs begin too.
 const MOONBIT_RUNTIME: &str = "make_ malloc free drop_object incref decref add_string unsafe_ panic \
     println runtime_init val_array_ ref_array_ clz ctz";
@@ -69,13 +68,14 @@ impl<'a> SourceFunction<'a> {
             begins(name, &CPP_OR_RUST_NAMES) || (self.may_be_rust && begins(name, &RUST_CRATES))
         };
         // `<T as core::X>::f` is the library's, and `<app::T as core::X>::f` is not.
-        let in_impl = self.name.strip_prefix('<').is_some_and(|rest| match rest.split_once(" as ") {
-            Some((kind, interface)) => {
-                let referent = kind.trim_start_matches(['&', '[']).trim_start_matches("mut ");
-                is_standard(interface) && (is_standard(referent) || !kind.contains("::"))
-            }
-            None => is_standard(rest) || rest.starts_with('['),
-        });
+        let in_impl =
+            self.name.strip_prefix('<').is_some_and(|rest| match rest.split_once(" as ") {
+                Some((kind, interface)) => {
+                    let referent = kind.trim_start_matches(['&', '[']).trim_start_matches("mut ");
+                    is_standard(interface) && (is_standard(referent) || !kind.contains("::"))
+                }
+                None => is_standard(rest) || rest.starts_with('['),
+            });
         is_standard(&self.name)
             || in_impl
             || is_under(self.file, &CPP_OR_RUST_FOLDERS)
@@ -103,11 +103,12 @@ impl<'a> SourceFunction<'a> {
         let is_method = file.ends_with(".mbt")
             && name.contains("::")
             && MOONBIT_TYPES.split(' ').any(|it| name.split([':', '[', ' ']).next() == Some(it));
-        let in_runtime = name.strip_prefix("moonbit_").is_some_and(|rest| match file.rsplit('/').next() {
-            Some("") => MOONBIT_RUNTIME.split(' ').any(|it| rest.starts_with(it)),
-            Some("runtime.c" | "rt.c" | "moonbit.h") => rest != "init",
-            _ => false,
-        });
+        let in_runtime =
+            name.strip_prefix("moonbit_").is_some_and(|rest| match file.rsplit('/').next() {
+                Some("") => MOONBIT_RUNTIME.split(' ').any(|it| rest.starts_with(it)),
+                Some("runtime.c" | "rt.c" | "moonbit.h") => rest != "init",
+                _ => false,
+            });
         begins(name, &MOONBIT_NAMES) || in_impl || is_method || in_runtime
     }
 }

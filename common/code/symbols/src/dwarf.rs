@@ -24,7 +24,7 @@ impl Keeper {
     fn reader(&mut self, section: Option<SharedBytes>, endian: RunTimeEndian) -> Reader {
         let Some(section) = section else { return EndianSlice::new(&[], endian) };
         // SAFETY: shared bytes never move or change, and this keeper holds them until it is
-        // dropped. Readers stay inside `State`, whose keeper is dropped last.
+        // dropped. Readers stay inside `ParsedDwarf`, whose keeper is dropped last.
         let bytes = unsafe { std::slice::from_raw_parts(section.as_ptr(), section.len()) };
         self.0.push(section);
         EndianSlice::new(bytes, endian)
@@ -65,7 +65,7 @@ struct SplitFiles {
     has_warned: bool,
 }
 
-struct State {
+struct ParsedDwarf {
     context: addr2line::Context<Reader>,
     split: Option<SplitFiles>,
     /// The last field, so that it is dropped after all that points into it.
@@ -74,7 +74,7 @@ struct State {
 
 /// The debug information of one object. It parses each unit when that is first needed, so threads
 /// take turns.
-pub struct Dwarf(Mutex<State>);
+pub struct Dwarf(Mutex<ParsedDwarf>);
 
 impl Dwarf {
     /// Loads the little-endian sections that `section` gives by name. `None` if there is no debug
@@ -84,7 +84,7 @@ impl Dwarf {
         let mut keeper = Keeper::default();
         let copy = |id: SectionId| section(id.name()).map(|bytes| bytes.to_vec().into());
         let context = addr2line::Context::from_dwarf(keeper.sections(RunTimeEndian::Little, copy));
-        Some(Self(Mutex::new(State { context: context.ok()?, split: None, keeper })))
+        Some(Self(Mutex::new(ParsedDwarf { context: context.ok()?, split: None, keeper })))
     }
 
     /// Loads the DWARF in `debug`, which is `binary` itself or its debug file.
@@ -120,14 +120,14 @@ impl Dwarf {
             });
         let (binary, locator) = (binary.path.clone(), locator.clone());
         let split = Some(SplitFiles { binary, locator, package, has_warned: false });
-        Some(Self(Mutex::new(State { context, split, keeper })))
+        Some(Self(Mutex::new(ParsedDwarf { context, split, keeper })))
     }
 
     /// What runs at `address`, innermost inlined function first. If the name of an inlined function
     /// cannot be read, the result is the real function alone, at the line of the call.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let State { context, split, keeper } = &mut *state;
+        let ParsedDwarf { context, split, keeper } = &mut *state;
         let mut lookup = context.find_frames(address);
         let found = loop {
             match lookup {

@@ -8,7 +8,9 @@ use crate::go::GoTable;
 use crate::locator::mini_debug_info;
 use crate::symbol_table::{Symbol, SymbolTable};
 use crate::unwind::UnwindTables;
-use crate::{Binary, Dwarf, FileOffset, LinkAddress, Locator, SourceFrame, Unnamed, name_outermost};
+use crate::{
+    Binary, Dwarf, FileOffset, LinkAddress, Locator, SourceFrame, Unnamed, name_outermost,
+};
 
 /// Whether `name` is the code to which signal handlers return. The frame above it was interrupted.
 pub fn is_signal_trampoline(name: &str) -> bool {

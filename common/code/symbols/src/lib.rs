@@ -23,6 +23,7 @@ pub use dwarf::Dwarf;
 pub use elf_symbols::ElfSymbols;
 pub use module::Module;
 pub use source_map::{Original, SourceMap};
+pub use unnamed::{Unnamed, UnnamedFrames, Unusable};
 pub use {
     address::{FileOffset, LinkAddress, Role},
     binary::{hex, same_build_id},
@@ -33,7 +34,6 @@ pub use {
     symbol_map::SymbolMap,
     symbol_table::Symbol,
 };
-pub use unnamed::{Unnamed, UnnamedFrames, Unusable};
 
 use profpipe_stream::{Line, Lines, Profile};
 

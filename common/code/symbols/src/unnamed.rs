@@ -57,7 +57,9 @@ impl Display for Unnamed {
             Self::File(Unusable::NotFound) => "the file was not found",
             Self::File(Unusable::OtherBuild) => "the file has another build id",
             Self::File(Unusable::Replaced) => "the file has changed since it was recorded",
-            Self::File(Unusable::Unverifiable) => "no build id was recorded, and the file here may be another",
+            Self::File(Unusable::Unverifiable) => {
+                "no build id was recorded, and the file here may be another"
+            }
             Self::AmbiguousAddress => "nothing says what the addresses mean",
             Self::OtherCode => "the file has other code there, and may be another build",
             Self::Stripped => "the file has no symbol there",
@@ -83,10 +85,15 @@ impl Unnamed {
     /// recording has a few unnamed frames: systems strip their own libraries, a linker's stubs have no
     /// symbols, and a walk along frame pointers often ends with an address that is none.
     fn least_to_tell(self, object: &str, total: u64) -> u64 {
-        let is_systems = matches!(ObjectKind::of(object), ObjectKind::SystemLibrary | ObjectKind::Vdso);
+        let is_systems =
+            matches!(ObjectKind::of(object), ObjectKind::SystemLibrary | ObjectKind::Vdso);
         match self {
             Self::Stripped if !is_systems => total / 50,
-            Self::Stripped | Self::NoMapping | Self::NotInKernel | Self::NotInJitMap | Self::NoRecording => (total / 10).max(20),
+            Self::Stripped
+            | Self::NoMapping
+            | Self::NotInKernel
+            | Self::NotInJitMap
+            | Self::NoRecording => (total / 10).max(20),
             _ => 0,
         }
     }
@@ -96,7 +103,9 @@ impl Unnamed {
         match self {
             Self::Stripped => Some("install its debug files"),
             Self::NoJitMap => Some("for Node, run it with --perf-basic-prof"),
-            Self::AmbiguousAddress => Some("use perf-import perf.data, or perf script --show-mmap-events"),
+            Self::AmbiguousAddress => {
+                Some("use perf-import perf.data, or perf script --show-mmap-events")
+            }
             _ => None,
         }
     }
@@ -121,7 +130,8 @@ impl UnnamedFrames {
     pub fn tell(&self, prefix: &str, total: u64, remedy: impl Fn(Unnamed) -> Option<&'static str>) {
         for &why in self.0.keys() {
             let Some(subject) = self.subject(why, total) else { continue };
-            let advice = remedy(why).or(why.remedy()).map(|it| format!("; {it}")).unwrap_or_default();
+            let advice =
+                remedy(why).or(why.remedy()).map(|it| format!("; {it}")).unwrap_or_default();
             let message = format!("{prefix}{subject} not symbolized: {why}{advice}");
             if why.is_failure() { warn(message) } else { note(message) }
         }
@@ -129,14 +139,19 @@ impl UnnamedFrames {
 
     /// Such as `9 frames of a, b, c and 2 more are`, where `a` has the most.
     fn subject(&self, why: Unnamed, total: u64) -> Option<String> {
-        let mut objects: Vec<(&str, u64)> = self.0[&why].iter().map(|(path, &count)| (&**path, count)).collect();
+        let mut objects: Vec<(&str, u64)> =
+            self.0[&why].iter().map(|(path, &count)| (&**path, count)).collect();
         objects.retain(|&(path, count)| count >= why.least_to_tell(path, total));
         objects.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         let paths: Vec<&str> = objects.iter().map(|it| it.0).filter(|it| !it.is_empty()).collect();
         let of = match paths.len() {
             0 => String::new(),
             1..=OBJECTS_NAMED => format!(" of {}", paths.join(", ")),
-            all => format!(" of {} and {} more", paths[..OBJECTS_NAMED].join(", "), all - OBJECTS_NAMED),
+            all => format!(
+                " of {} and {} more",
+                paths[..OBJECTS_NAMED].join(", "),
+                all - OBJECTS_NAMED
+            ),
         };
         let count: u64 = objects.iter().map(|it| it.1).sum();
         let verb = if count == 1 { "is" } else { "are" };
@@ -151,7 +166,9 @@ mod tests {
     #[test]
     fn objects_are_named_by_their_frames_and_a_few_in_the_c_library_are_not() {
         let mut frames = UnnamedFrames::default();
-        for (object, count) in [("a", 2), ("b", 2), ("c", 2), ("d", 3), ("libc.so.6", 19), ("libm.so.6", 20)] {
+        for (object, count) in
+            [("a", 2), ("b", 2), ("c", 2), ("d", 3), ("libc.so.6", 19), ("libm.so.6", 20)]
+        {
             (0..count).for_each(|_| frames.add(Unnamed::Stripped, object));
         }
         let subject = |total: u64| frames.subject(Unnamed::Stripped, total);

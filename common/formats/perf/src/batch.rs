@@ -25,7 +25,7 @@ pub struct Origin {
 
 /// What has happened to a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Happening {
+pub enum EntryKind {
     /// It was sampled. A sample of `sched:sched_switch` also says where the CPU went.
     Sample(Option<SchedSwitch>),
     /// More time has gone by where it was last seen. There are no frames.
@@ -42,7 +42,7 @@ pub struct Entry {
     /// Whose it is.
     pub origin: OriginId,
     /// What it is.
-    pub happening: Happening,
+    pub kind: EntryKind,
     /// Its weight, if the event has one.
     pub period: Option<u64>,
     /// Its time in nanoseconds, if the event has one.

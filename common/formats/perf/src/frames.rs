@@ -16,7 +16,7 @@ use crate::jit::{Clock, CodeId, JitCode, perf_map};
 use crate::kernel::RecordedKernel;
 use crate::metadata::Metadata;
 use crate::naming_report::NamingReport;
-use crate::objects::{KERNEL, Kind, Object, ObjectId, SymbolSources};
+use crate::objects::{CodeKind, KERNEL, Object, ObjectId, SymbolSources};
 use crate::processes::Region;
 use crate::record::{FileIdentity, Mmap, Mode, Pid, Protection};
 
@@ -42,7 +42,7 @@ struct Place {
 /// A frame that is seen for the first time.
 pub struct NewFrame {
     pub object: Option<(ObjectId, Arc<Object>)>,
-    /// What this is depends on the object's [`Kind`].
+    /// What this is depends on the object's [`CodeKind`].
     pub address: u64,
     /// What the JIT compiler says of it, if it is generated code and the compiler says anything.
     pub generated: Option<Result<SourceFrame, Unnamed>>,
@@ -82,10 +82,10 @@ struct Jit {
     next_refresh: u64,
 }
 
-pub struct Frames {
+pub struct FrameTable {
     sources: Arc<SymbolSources>,
     /// An object is made when its first frame is seen, by when its build id has come.
-    objects: IndexMap<(Vec<u8>, Kind), Option<Arc<Object>>, Hasher>,
+    objects: IndexMap<(Vec<u8>, CodeKind), Option<Arc<Object>>, Hasher>,
     places: IndexSet<Place, Hasher>,
     /// The frames that have not been handed on for naming.
     pub fresh: Vec<NewFrame>,
@@ -97,7 +97,7 @@ pub struct Frames {
     doubtful_jit_frames: u64,
 }
 
-impl Frames {
+impl FrameTable {
     pub fn new(sources: Arc<SymbolSources>) -> Self {
         Self {
             sources,
@@ -114,7 +114,7 @@ impl Frames {
     }
 
     /// A region of an object whose addresses are run-time addresses.
-    pub fn region(&mut self, path: &[u8], kind: Kind) -> Region {
+    pub fn region(&mut self, path: &[u8], kind: CodeKind) -> Region {
         let entry = self.objects.entry((path.to_vec(), kind));
         let object = ObjectId::from_index(entry.index());
         entry.or_default();
@@ -136,7 +136,7 @@ impl Frames {
         let path = lossy(mmap.path);
         if mmap.mode == Mode::Kernel {
             let Some(anchor) = path.strip_prefix(KERNEL) else {
-                return self.region(mmap.path, Kind::Kernel(kernel_module_name(&path)));
+                return self.region(mmap.path, CodeKind::Kernel(kernel_module_name(&path)));
             };
             self.sources.kernel.get_or_init(|| RecordedKernel {
                 build_id: match &mmap.identity {
@@ -148,7 +148,7 @@ impl Frames {
                 end: mmap.start.wrapping_add(mmap.len),
                 copy: self.sources.kallsyms_copy.clone(),
             });
-            return self.region(KERNEL.as_bytes(), Kind::Kernel(String::new()));
+            return self.region(KERNEL.as_bytes(), CodeKind::Kernel(String::new()));
         }
         let kind = ObjectKind::of(&path);
         if kind == ObjectKind::JitDump {
@@ -161,16 +161,16 @@ impl Frames {
         }
         match mmap.protection {
             Protection::Code if kind == ObjectKind::Anonymous => {
-                let region = self.region(perf_map(mmap.pid).as_bytes(), Kind::Jit(mmap.pid));
+                let region = self.region(perf_map(mmap.pid).as_bytes(), CodeKind::Jit(mmap.pid));
                 self.jit(mmap.pid);
                 self.jit_objects.insert(region.object, mmap.pid);
                 region
             }
             Protection::Code if kind != ObjectKind::Other => Region {
                 bias: mmap.start.wrapping_sub(mmap.offset),
-                ..self.region(mmap.path, Kind::File(mmap.identity.clone()))
+                ..self.region(mmap.path, CodeKind::File(mmap.identity.clone()))
             },
-            _ => self.region(mmap.path, Kind::Other),
+            _ => self.region(mmap.path, CodeKind::Other),
         }
     }
 
@@ -190,7 +190,8 @@ impl Frames {
         let (index, is_new) = self.places.insert_full(Place { object, code, address });
         if is_new {
             let jit = jit.and_then(|pid| self.jits.get(&pid)).filter(|jit| jit.code.has_names());
-            let generated = jit.map(|jit| Ok(jit.code.frame(code.ok_or(Unnamed::NotInJitMap)?, address)));
+            let generated =
+                jit.map(|jit| Ok(jit.code.frame(code.ok_or(Unnamed::NotInJitMap)?, address)));
             let object = object.map(|id| (id, self.object(metadata, id)));
             self.fresh.push(NewFrame { object, address, generated });
         }
@@ -214,7 +215,7 @@ impl Frames {
             self.objects.get_index_mut(id.index()).expect("ids come from here");
         let object = made.get_or_insert_with(|| {
             let build_id = match kind {
-                Kind::File(FileIdentity::BuildId(id)) => id.clone(),
+                CodeKind::File(FileIdentity::BuildId(id)) => id.clone(),
                 _ => metadata.build_id(path).to_owned(),
             };
             let path = lossy(path).into_owned();
@@ -229,11 +230,12 @@ impl Frames {
 
     /// Whether a frame is in code at all. A walk that has gone astray finds other addresses.
     pub fn is_code(&self, frame: FrameId) -> bool {
-        self.object_of(frame).is_some_and(|object| object.kind != Kind::Other)
+        self.object_of(frame).is_some_and(|object| object.kind != CodeKind::Other)
     }
 
     pub fn is_user_code(&self, frame: FrameId) -> bool {
-        self.object_of(frame).is_some_and(|it| matches!(it.kind, Kind::File(_) | Kind::Jit(_)))
+        self.object_of(frame)
+            .is_some_and(|it| matches!(it.kind, CodeKind::File(_) | CodeKind::Jit(_)))
     }
 
     /// Whether a frame's function keeps a frame pointer, which is assumed where nothing says.
@@ -269,7 +271,7 @@ impl Frames {
         let object = self.object(metadata, region.object);
         let offset = FileOffset(address.wrapping_sub(region.bias));
         let Some(tables) = object.unwind_tables(&self.sources) else {
-            return matches!(object.kind, Kind::Jit(_)).then_some(Call::Unknown);
+            return matches!(object.kind, CodeKind::Jit(_)).then_some(Call::Unknown);
         };
         let after_call = tables.binary().code_address(offset)?;
         let Callee::At(target) = tables.callee_before(after_call)? else {
@@ -305,7 +307,7 @@ impl Frames {
                 }
                 None => KnownUnwinding::ByFramePointer,
             },
-            _ if object.is_some_and(|it| matches!(it.kind, Kind::Jit(_))) => {
+            _ if object.is_some_and(|it| matches!(it.kind, CodeKind::Jit(_))) => {
                 KnownUnwinding::ByFramePointer
             }
             _ => KnownUnwinding::Unknown,

@@ -88,11 +88,7 @@ impl Kallsyms {
         };
         // A killed recording does not name its kernel, but the place and size of the code tell.
         let is_alike = ours.shift == 0 && ours.address_of("_etext") == Some(kernel.end);
-        if is_running.unwrap_or(is_alike) {
-            Ok(ours)
-        } else {
-            copy.ok_or(Unnamed::UnknownKernel)
-        }
+        if is_running.unwrap_or(is_alike) { Ok(ours) } else { copy.ok_or(Unnamed::UnknownKernel) }
     }
 
     /// Reads lines such as `ffffffff81000000 T _text`.
@@ -133,12 +129,15 @@ impl Kallsyms {
             return Err(Unnamed::OtherKernel);
         }
         let address = address.wrapping_add(self.shift);
-        let symbol =
-            self.symbols[..self.symbols.partition_point(|it| it.address <= address)].last().ok_or(Unnamed::NotInKernel)?;
+        let symbol = self.symbols[..self.symbols.partition_point(|it| it.address <= address)]
+            .last()
+            .ok_or(Unnamed::NotInKernel)?;
         let (kind, name, owner) = self.fields(symbol);
         let is_owner = owner == module || (module.is_empty() && self.shift == 0);
         let is_code = ["T", "t", "W", "w"].contains(&kind) && name != "_etext";
-        (is_code && is_owner && address - symbol.address < MAX_FUNCTION_BYTES).then_some(name).ok_or(Unnamed::NotInKernel)
+        (is_code && is_owner && address - symbol.address < MAX_FUNCTION_BYTES)
+            .then_some(name)
+            .ok_or(Unnamed::NotInKernel)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A recording goes through three stages, each of which can have a thread of its own:
 //!
-//! 1. [`Recording`] reads perf.data in any of its forms, and hands on [`Record`]s in order of time.
+//! 1. [`PerfData`] reads perf.data in any of its forms, and hands on [`Record`]s in order of time.
 //! 2. [`Stacks`] follows each process's mappings, unwinds stack copies, and turns each sample into
 //!    frames. A frame is a place in an object's file, so it is the same in every process.
 //! 3. [`Namer`] gives each distinct frame its functions and lines, once.
@@ -33,8 +33,8 @@ mod switch;
 mod unwind;
 mod walk;
 
-pub use batch::{Batch, Entry, Happening, Origin, OriginId};
-pub use file::{Handler, Recording};
+pub use batch::{Batch, Entry, EntryKind, Origin, OriginId};
+pub use file::{Handler, PerfData};
 pub use frames::FrameId;
 pub use metadata::{EventId, Metadata};
 pub use naming::{Locations, Named, Namer};

@@ -11,7 +11,7 @@ use profpipe_symbols::{SourceFrame, Unnamed, intern_lines};
 
 use crate::batch::Batch;
 use crate::frames::{FrameId, NewFrame};
-use crate::objects::{Kind, Object, ObjectId, SymbolSources};
+use crate::objects::{CodeKind, Object, ObjectId, SymbolSources};
 
 type Names = std::vec::IntoIter<Result<Vec<SourceFrame>, Unnamed>>;
 
@@ -24,7 +24,8 @@ struct Job {
 
 impl Job {
     fn run(self, sources: &SymbolSources) {
-        let names: Vec<_> = self.addresses.iter().map(|&it| self.object.frames(it, sources)).collect();
+        let names: Vec<_> =
+            self.addresses.iter().map(|&it| self.object.frames(it, sources)).collect();
         let _ = self.answer.send(names.into_iter());
     }
 }
@@ -50,7 +51,9 @@ impl Namer {
         for _ in 0..threads {
             let (queue, sources) = (Arc::clone(&queue), Arc::clone(sources));
             let next_job = move || queue.lock().ok()?.recv().ok();
-            let _ = thread::spawn(move || std::iter::from_fn(next_job).for_each(|job| job.run(&sources)));
+            let _ = thread::spawn(move || {
+                std::iter::from_fn(next_job).for_each(|job| job.run(&sources))
+            });
         }
         Self { jobs, sources: Arc::clone(sources) }
     }
@@ -65,7 +68,9 @@ impl Namer {
         }
         let start = |(id, (object, addresses)): (ObjectId, (&Arc<Object>, Vec<u64>))| {
             let (answer, receiver) = sync_channel(1);
-            if let Err(SendError(job)) = self.jobs.send(Job { object: Arc::clone(object), addresses, answer }) {
+            if let Err(SendError(job)) =
+                self.jobs.send(Job { object: Arc::clone(object), addresses, answer })
+            {
                 job.run(&self.sources);
             }
             (id, receiver)
@@ -85,7 +90,7 @@ pub struct Locations {
 fn mapping_of(profile: &mut Profile, object: &Object) -> MappingId {
     let (file, build_id) = (profile.string(&object.path), profile.string(object.known_build_id()));
     let mapping = match object.kind {
-        Kind::File(_) => Mapping::whole_file(file, build_id),
+        CodeKind::File(_) => Mapping::whole_file(file, build_id),
         _ => Mapping { file, build_id, ..Mapping::default() },
     };
     profile.mapping(Mapping {
@@ -113,7 +118,8 @@ impl Locations {
                 Ok(frames) => location.lines = intern_lines(profile, &frames),
                 Err(why) => unnamed.add(why, object.as_ref().map_or("", |(_, it)| &it.path)),
             }
-            location.mapping = object.map(|(id, it)| self.mappings.memo(id, || mapping_of(profile, &it)));
+            location.mapping =
+                object.map(|(id, it)| self.mappings.memo(id, || mapping_of(profile, &it)));
             self.by_frame.push(profile.location(location));
         }
         Ok(batch)

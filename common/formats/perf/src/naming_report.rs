@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use profpipe_io::{plural, warn};
 use profpipe_symbols::Unnamed;
 
-use crate::objects::{Kind, Object, SymbolSources};
+use crate::objects::{CodeKind, Object, SymbolSources};
 use crate::record::FileIdentity;
 
 /// Who has made a recording, which decides what the user can do about its faults.
@@ -67,7 +67,8 @@ impl NamingReport {
         let mut seen: HashMap<(&str, u32, u32), (u64, u64)> = HashMap::default();
         for object in self.objects.iter().filter(|object| !object.is_unusable()) {
             // perf gives the generation 0 to what was mapped before it started.
-            if let Kind::File(FileIdentity::Inode { major, minor, inode, generation }) = object.kind
+            if let CodeKind::File(FileIdentity::Inode { major, minor, inode, generation }) =
+                object.kind
                 && generation != 0
                 && *seen.entry((&object.path, major, minor)).or_insert((inode, generation))
                     != (inode, generation)

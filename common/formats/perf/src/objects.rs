@@ -8,10 +8,11 @@ use profpipe_classify::without_deleted;
 use profpipe_stream::{Mapping, typed_id};
 use profpipe_symbols::unwind::UnwindTables;
 use profpipe_symbols::{
-    Binary, ElfSymbols, FileOffset, Locator, SourceFrame, Unnamed, UnnamedFrames, Unusable, same_build_id,
+    Binary, ElfSymbols, FileOffset, Locator, SourceFrame, Unnamed, UnnamedFrames, Unusable,
+    same_build_id,
 };
 
-use crate::Recording;
+use crate::PerfData;
 use crate::host::{Host, check_is_mapped_file, own_vdso};
 use crate::kernel::{Kallsyms, RecordedKernel};
 use crate::record::{FileIdentity, Pid};
@@ -48,7 +49,7 @@ pub struct SymbolSources {
 
 impl SymbolSources {
     /// Looks for the files of `recording` under `roots` first.
-    pub fn new(recording: &Recording, roots: &[PathBuf], symbolize: Symbolize) -> Self {
+    pub fn new(recording: &PerfData, roots: &[PathBuf], symbolize: Symbolize) -> Self {
         let (written, kallsyms_copy) = (recording.written, recording.kallsyms.clone());
         Self { symbolize, written, kallsyms_copy, ..Self::live(roots) }
     }
@@ -67,14 +68,15 @@ impl SymbolSources {
     }
 
     fn kallsyms(&self) -> Result<&Kallsyms, Unnamed> {
-        let find = || Kallsyms::find(self.kernel.get().ok_or(Unnamed::UnknownKernel)?, &self.locator);
+        let find =
+            || Kallsyms::find(self.kernel.get().ok_or(Unnamed::UnknownKernel)?, &self.locator);
         self.kallsyms.get_or_init(find).as_ref().map_err(|&why| why)
     }
 }
 
 /// What kind of code an object holds, which decides what its addresses are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum CodeKind {
     /// An ELF file. Its addresses are file offsets. All others' are run-time addresses.
     File(FileIdentity),
     /// The kernel, or the module of this name.
@@ -89,7 +91,7 @@ pub enum Kind {
 
 pub struct Object {
     pub path: String,
-    pub kind: Kind,
+    pub kind: CodeKind,
     /// In hexadecimal, or nothing.
     pub build_id: String,
     host: Host,
@@ -99,8 +101,16 @@ pub struct Object {
 }
 
 impl Object {
-    pub fn new(path: String, kind: Kind, build_id: String, host: Host) -> Self {
-        Self { path, kind, build_id, host, binary: OnceLock::new(), symbols: OnceLock::new(), unwind: OnceLock::new() }
+    pub fn new(path: String, kind: CodeKind, build_id: String, host: Host) -> Self {
+        Self {
+            path,
+            kind,
+            build_id,
+            host,
+            binary: OnceLock::new(),
+            symbols: OnceLock::new(),
+            unwind: OnceLock::new(),
+        }
     }
 
     fn find(&self, identity: &FileIdentity, sources: &SymbolSources) -> Result<Binary, Unusable> {
@@ -124,7 +134,7 @@ impl Object {
     }
 
     fn binary(&self, sources: &SymbolSources) -> Result<&Binary, Unnamed> {
-        let Kind::File(identity) = &self.kind else { return Err(Unnamed::NoMapping) };
+        let CodeKind::File(identity) = &self.kind else { return Err(Unnamed::NoMapping) };
         let found = self.binary.get_or_init(|| self.find(identity, sources));
         found.as_ref().map_err(|&why| Unnamed::File(why))
     }
@@ -146,28 +156,35 @@ impl Object {
 
     /// Its unwind tables, if its file is at hand.
     pub fn unwind_tables(&self, sources: &SymbolSources) -> Option<&UnwindTables> {
-        let load = || self.binary(sources).ok().filter(|it| !it.is_debug_only()).map(UnwindTables::load);
+        let load =
+            || self.binary(sources).ok().filter(|it| !it.is_debug_only()).map(UnwindTables::load);
         self.unwind.get_or_init(load).as_ref()
     }
 
     /// What runs at `address`, innermost inlined function first, or why that is not known.
-    pub fn frames(&self, address: u64, sources: &SymbolSources) -> Result<Vec<SourceFrame>, Unnamed> {
+    pub fn frames(
+        &self,
+        address: u64,
+        sources: &SymbolSources,
+    ) -> Result<Vec<SourceFrame>, Unnamed> {
         let named =
             |name: &str| vec![SourceFrame { name: name.to_owned(), ..SourceFrame::default() }];
         match &self.kind {
-            Kind::File(_) => {
+            CodeKind::File(_) => {
                 // Even a file that is named later is looked for now, for its build id.
                 let binary = self.binary(sources);
                 if sources.symbolize == Symbolize::OnlyPerishable {
                     return Ok(Vec::new());
                 }
                 let (binary, locator) = (binary?, &sources.locator);
-                self.symbols.get_or_init(|| ElfSymbols::find(binary, locator)).frames_at(FileOffset(address))
+                self.symbols
+                    .get_or_init(|| ElfSymbols::find(binary, locator))
+                    .frames_at(FileOffset(address))
             }
-            Kind::Kernel(module) => sources.kallsyms()?.function(address, module).map(named),
-            Kind::KernelFunction => Ok(named(&self.path)),
-            Kind::Jit(_) => Err(Unnamed::NoJitMap),
-            Kind::Other => Err(Unnamed::NoMapping),
+            CodeKind::Kernel(module) => sources.kallsyms()?.function(address, module).map(named),
+            CodeKind::KernelFunction => Ok(named(&self.path)),
+            CodeKind::Jit(_) => Err(Unnamed::NoJitMap),
+            CodeKind::Other => Err(Unnamed::NoMapping),
         }
     }
 }

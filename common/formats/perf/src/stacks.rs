@@ -8,11 +8,11 @@ use indexmap::{IndexMap, IndexSet};
 use profpipe_stream::Id;
 
 use crate::attr::flag;
-use crate::batch::{Batch, Entry, Happening, Origin, OriginId};
+use crate::batch::{Batch, Entry, EntryKind, Origin, OriginId};
 use crate::cursor::Cursor;
-use crate::frames::{FrameId, Frames};
+use crate::frames::{FrameId, FrameTable};
 use crate::metadata::{EventId, Metadata};
-use crate::objects::{KERNEL, Kind, SymbolSources};
+use crate::objects::{CodeKind, KERNEL, SymbolSources};
 use crate::processes::{Processes, Region};
 use crate::record::{Mmap, Mode, Record, Task};
 use crate::sample::Sample;
@@ -43,7 +43,7 @@ fn kernel_start(mmap: &Mmap<'_>) -> u64 {
 pub struct Stacks {
     processes: Processes,
     kernel_image: Option<(u64, Region)>,
-    frames: Frames,
+    frames: FrameTable,
     origins: IndexSet<(Rc<str>, Option<Task>, EventId), foldhash::fast::RandomState>,
     /// The last value of each counter: by its id, and by thread if each has its own.
     counters: HashMap<(u64, i32), u64>,
@@ -63,7 +63,7 @@ impl Stacks {
         Self {
             processes: Processes::default(),
             kernel_image: None,
-            frames: Frames::new(sources),
+            frames: FrameTable::new(sources),
             origins: IndexSet::default(),
             counters: HashMap::default(),
             waiting: IndexMap::new(),
@@ -94,11 +94,11 @@ impl Stacks {
             Record::Switch { task, time, departure } => {
                 self.note_time(time);
                 let origin = self.origin(metadata, Some(task), EventId::default());
-                let happening = departure.map_or(Happening::SwitchIn, Happening::SwitchOut);
-                self.batch.push(Entry { origin, happening, period: None, time: Some(time) }, &[]);
+                let kind = departure.map_or(EntryKind::SwitchIn, EntryKind::SwitchOut);
+                self.batch.push(Entry { origin, kind, period: None, time: Some(time) }, &[]);
             }
             Record::KernelSymbol { start, len, name } => {
-                let region = self.frames.region(name, Kind::KernelFunction);
+                let region = self.frames.region(name, CodeKind::KernelFunction);
                 self.processes.kernel.insert(start..start.saturating_add(len), region, drop);
             }
             Record::Lost(count) => counts.lost_records = counts.lost_records.saturating_add(count),
@@ -140,11 +140,11 @@ impl Stacks {
     /// A sample that reads counters counts for each of them by how much it has risen.
     fn weigh(&mut self, metadata: &Metadata, sample: &Sample<'_>) {
         self.entries.clear();
-        let (happening, time) =
-            (Happening::Sample(sample.switch), sample.time.filter(|&time| time < MAX_REAL_TIME));
+        let (kind, time) =
+            (EntryKind::Sample(sample.switch), sample.time.filter(|&time| time < MAX_REAL_TIME));
         let Some(counters) = sample.counters else {
             let origin = self.origin(metadata, sample.task, sample.event);
-            return self.entries.push(Entry { origin, happening, period: sample.period, time });
+            return self.entries.push(Entry { origin, kind, period: sample.period, time });
         };
         let is_per_thread = metadata.events[sample.event.index()].attr.is(flag::INHERIT);
         let thread = sample.task.filter(|_| is_per_thread).unwrap_or(Task::UNKNOWN).tid;
@@ -154,7 +154,7 @@ impl Stacks {
             let rise = value.checked_sub(before).unwrap_or(value);
             if let Some(event) = metadata.event_with(id).filter(|_| rise > 0) {
                 let origin = self.origin(metadata, sample.task, event);
-                self.entries.push(Entry { origin, happening, period: Some(rise), time });
+                self.entries.push(Entry { origin, kind, period: Some(rise), time });
             }
         }
     }
@@ -244,7 +244,7 @@ impl Stacks {
     ) {
         let origin = self.origin(metadata, Some(task), event);
         let (period, time) = (Some(period), Some(time));
-        self.batch.push(Entry { origin, happening: Happening::Continuation, period, time }, &[]);
+        self.batch.push(Entry { origin, kind: EntryKind::Continuation, period, time }, &[]);
     }
 
     /// Whether it is time to take the batch.

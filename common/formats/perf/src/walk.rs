@@ -7,7 +7,7 @@ use profpipe_symbols::Role;
 use profpipe_symbols::unwind::FramePointer;
 
 use crate::cursor::Cursor;
-use crate::frames::{FrameId, Frames};
+use crate::frames::{FrameId, FrameTable};
 use crate::metadata::Metadata;
 use crate::processes::{AddressSpace, Region};
 use crate::record::Mode;
@@ -52,7 +52,7 @@ pub enum Walked {
 /// Walks one sample's stack, and adds its frames to `stack`, leaf first.
 pub struct Walk<'a> {
     pub metadata: &'a Metadata,
-    pub frames: &'a mut Frames,
+    pub frames: &'a mut FrameTable,
     pub kernel: &'a AddressSpace,
     /// The kernel itself with its start. It holds all code from there on that no module does.
     pub kernel_image: Option<(u64, Region)>,

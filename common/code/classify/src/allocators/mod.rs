@@ -369,7 +369,9 @@ fn patterns(of: fn(&Family) -> &'static str, bare: Bare) -> Vec<String> {
 pub(crate) fn management_patterns() -> Vec<String> {
     let mut all = patterns(|family| family.management, Bare::Management);
     for family in FAMILIES.iter().filter(|family| !family.in_native.is_empty()) {
-        for (name, ..) in family.in_native.iter().filter(|entry| matches!(entry.2, Bare::Management | Bare::Both)) {
+        for (name, ..) in
+            family.in_native.iter().filter(|entry| matches!(entry.2, Bare::Management | Bare::Both))
+        {
             all.extend(family.prefixes.iter().map(|prefix| format!("{prefix}{name}")));
         }
     }
@@ -382,8 +384,11 @@ static WRAPPERS: LazyLock<Vec<String>> =
 
 /// Whether the function with this readable name allocates only on its caller's behalf.
 pub(crate) fn is_wrapper(name: &str) -> bool {
-    let fits = |pattern: &String| pattern.strip_suffix('*').map_or(name == pattern, |it| name.starts_with(it));
-    WRAPPERS.iter().any(fits) || (native_family(name).is_some() && native_entry_point(name).is_some())
+    let fits = |pattern: &String| {
+        pattern.strip_suffix('*').map_or(name == pattern, |it| name.starts_with(it))
+    };
+    WRAPPERS.iter().any(fits)
+        || (native_family(name).is_some() && native_entry_point(name).is_some())
 }
 
 /// jemalloc's `malloc`, `realloc` and `new` jump to their slow paths and so leave no frame of their
@@ -473,11 +478,11 @@ mod tests {
             ("moonbit.malloc", true, true, Some((Malloc, 1)), None),
             ("__rustc::__rust_realloc", true, true, Some((RustRealloc, 4)), None),
             ("_ZdlPvm", true, false, None, Some(Free)),
-            ("_ZnwmPv", true, false, None, None),
+            ("_ZnwmPv", true, true, None, None),
             ("dealloc", false, false, None, None),
         ] {
             assert_eq!(MemoryClassifier::built_in().matches(name), management, "{name}");
-            assert_eq!(is_wrapper(name), wrapper, "{name}");
+            assert_eq!(crate::is_wrapper(name, ""), wrapper, "{name}");
             assert_eq!(wasm_entry_point(name), wasm, "{name}");
             assert_eq!(native_entry_point(name), native, "{name}");
         }

@@ -20,7 +20,7 @@ use crate::record::{Header, Record, kind};
 use crate::switch::SwitchLayout;
 use header::Condition;
 use order::Sorter;
-use source::{End, Next, Source};
+use source::{End, Next, RecordSource};
 
 const MAGIC: [(&[u8], Endian); 2] = [(b"PERFILE2", Endian::Little), (b"2ELIFREP", Endian::Big)];
 /// The magic and the size of the header, which is all the header that a stream has.
@@ -44,7 +44,7 @@ pub trait Handler {
 }
 
 /// A recording whose header has been read.
-pub struct Recording {
+pub struct PerfData {
     /// Its name in messages.
     pub name: String,
     /// What it has said about itself so far.
@@ -55,10 +55,10 @@ pub struct Recording {
     pub(crate) kallsyms: Option<PathBuf>,
     arrival: Arrival,
     condition: Condition,
-    sources: Vec<Source>,
+    sources: Vec<RecordSource>,
 }
 
-impl Recording {
+impl PerfData {
     /// The main file of the recording in `folder`, if it holds one.
     pub fn in_folder(folder: &Path) -> Option<PathBuf> {
         Some(folder.join(MAIN_FILE)).filter(|path| path.is_file())
@@ -108,7 +108,7 @@ impl Recording {
     }
 
     fn add_source(&mut self, name: String, input: Box<dyn Read + Send>, position: u64) {
-        self.sources.push(Source::new(name, input, self.metadata.endian, position));
+        self.sources.push(RecordSource::new(name, input, self.metadata.endian, position));
     }
 
     fn open_stream(&mut self, mut input: Bytes) -> Result<()> {
@@ -169,7 +169,8 @@ impl Recording {
         let mut sorter = Sorter::default();
         let (mut is_cut, mut has_hardware_trace) = (false, false);
         // Each source with the time that it has reached. The one that lags is read next.
-        let mut sources: Vec<(u64, Source)> = self.sources.drain(..).map(|it| (0, it)).collect();
+        let mut sources: Vec<(u64, RecordSource)> =
+            self.sources.drain(..).map(|it| (0, it)).collect();
         while let Some(index) = (0..sources.len()).min_by_key(|&index| sources[index].0) {
             let (reached, source) = &mut sources[index];
             let ending = loop {

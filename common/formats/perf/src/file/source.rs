@@ -88,12 +88,12 @@ pub enum End {
 pub enum Next<'a> {
     /// A whole record, with its header.
     Record(Header, &'a [u8]),
-    /// Nothing is at hand. Call [`Source::fill`], which may wait.
+    /// Nothing is at hand. Call [`RecordSource::fill`], which may wait.
     Empty,
     End(End),
 }
 
-pub struct Source {
+pub struct RecordSource {
     pub name: String,
     input: Box<dyn Read + Send>,
     endian: Endian,
@@ -109,7 +109,7 @@ pub struct Source {
     unpacker: Option<Unpacker>,
 }
 
-impl Source {
+impl RecordSource {
     /// `position` is where `input` begins in its file.
     pub fn new(name: String, input: Box<dyn Read + Send>, endian: Endian, position: u64) -> Self {
         Self {
