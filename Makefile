@@ -38,8 +38,10 @@ test test-slow test-peers test-moonbit test-spark bench: export PROFPIPE_TEST_BI
 test: build quick-unit
 	$(CARGO) test $(TESTS) --test tools
 
-test-slow: build
-	$(CARGO) test $(TESTS) --test slow -- $(ONLY)
+# The mutations run on the quick build, where an overflow is a failure and not a wrong number.
+test-slow: build quick-build
+	$(CARGO) test $(TESTS) --test slow -- bombs
+	PROFPIPE_TEST_BIN=$(QUICK_BIN) $(CARGO) test $(TESTS) --test slow -- mutations
 
 PEERS := go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig
 test-peers: need-data build
@@ -118,12 +120,13 @@ lint: check
 man: quick-build
 	$(QUICK_CARGO) build $(TESTS) --example to-roff
 	@for tool in $(TOOLS); do \
-	    $(QUICK_BIN)/$$tool --generate markdown > $(QUICK_BIN)/page.md; \
+	    $(QUICK_BIN)/$$tool --generate markdown < man/$$tool.md > $(QUICK_BIN)/page.md; \
 	    cmp -s $(QUICK_BIN)/page.md man/$$tool.md || cp $(QUICK_BIN)/page.md man/$$tool.md; \
 	done
 	@for page in man/*.md; do \
 	    section=$$(sed -n '1s/.*(\(.\))$$/\1/p' $$page); \
-	    $(QUICK_BIN)/examples/to-roff < $$page > $${page%.md}.$$section; \
+	    $(QUICK_BIN)/examples/to-roff < $$page > $(QUICK_BIN)/page.roff; \
+	    cmp -s $(QUICK_BIN)/page.roff $${page%.md}.$$section || cp $(QUICK_BIN)/page.roff $${page%.md}.$$section; \
 	done
 
 ROOT = $(DESTDIR)$(PREFIX)

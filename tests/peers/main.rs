@@ -10,6 +10,7 @@ mod corpus;
 mod demanglers;
 mod exact;
 mod examples;
+mod faults;
 mod go_pprof;
 mod go_transforms;
 mod heapsnap;

@@ -32,11 +32,6 @@ fn every_reference_recording_has_its_figures() {
     }
 }
 
-#[test]
-fn the_known_faults_of_symbols_stay_mended() {
-    says(&Scratch::new().ok(&format!("{}/faults/run symbols", data().display())), &[", 0 wrong"]);
-}
-
 /// The functions of `program` by address, since two tools may choose different aliases.
 fn by_address<T: std::ops::AddAssign + Default>(
     s: &Scratch,

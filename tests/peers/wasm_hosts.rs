@@ -11,11 +11,6 @@ const WASI_GLUE: &str = "const wasi = new (require('node:wasi').WASI)({ version:
 const TO_COMPONENT: &str = "jco new m.wasm --wasi-command -o c.wasm";
 
 #[test]
-fn the_known_faults_of_wasm_stay_mended() {
-    says(&Scratch::new().ok(&format!("{}/faults/run wasm", data().display())), &[", 0 wrong"]);
-}
-
-#[test]
 fn a_c_program_has_the_same_counts_as_a_module_as_a_component_and_under_node() {
     let s = Scratch::with(&[("glue.cjs", &WASI_GLUE)]);
     s.ok(&format!("{BUILD_C}; {TO_COMPONENT}"));

@@ -1,5 +1,8 @@
 //! The generated parts of the manual are current, and its links lead somewhere.
 
+#[path = "../man/roff.rs"]
+mod roff;
+
 use std::path::Path;
 
 use crate::support::manual::page;
@@ -33,7 +36,7 @@ fn each_tools_page_has_its_current_options() {
     let s = Scratch::new();
     for tool in tools() {
         for (kind, file) in [("markdown", format!("{tool}.md")), ("man", format!("{tool}.1"))] {
-            let generated = s.ok(&format!("{tool} --generate {kind}"));
+            let generated = s.ok(&format!("{tool} --generate {kind} < $TESTS/../man/{tool}.md"));
             assert!(generated == read(&format!("man/{file}")), "man/{file} is stale: make man");
         }
     }
@@ -46,7 +49,7 @@ fn each_roff_page_is_made_from_its_markdown() {
         let title = markdown.lines().next().unwrap();
         let section = title.strip_prefix(&format!("# {name}(")).unwrap().trim_end_matches(')');
         let file = format!("man/{name}.{section}");
-        let generated = profpipe_cli::markdown_to_roff(&markdown).unwrap();
+        let generated = roff::markdown_to_roff(&markdown).unwrap();
         assert!(generated == read(&file), "{file} is stale: make man");
     }
 }

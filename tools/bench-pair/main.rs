@@ -78,5 +78,5 @@ fn run(args: Args) -> Result<Status> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/bench-pair.md"), run)
+    cli::main(include_str!("../../man/bench-pair.1"), run)
 }

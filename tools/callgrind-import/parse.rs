@@ -10,7 +10,8 @@
 //! +1 400 90           from line 17, and they cost 400 and 90 in all
 //! ```
 
-use profpipe_io::{Block, Error, Format, Place, Result, Text};
+use profpipe_cli::{LineParser, Syntax, read_lines};
+use profpipe_io::{Error, Format, Result, Text};
 use profpipe_stream::{limits, lossy};
 
 use crate::graph::{Call, Creator, Graph, Node, NodeId, Site, overflow};
@@ -56,24 +57,28 @@ struct Parser {
 }
 
 /// Calls `visit` with each part of the file. A file has several if its dumps were combined.
-pub fn each_part(
-    mut text: Text,
-    mut visit: impl FnMut(&Graph, &Names) -> Result<()>,
-) -> Result<()> {
-    let name = text.name.clone();
-    let other = Format::detect(text.head()).filter(|&format| format != Format::Callgrind);
-    let (mut parser, mut block) = (Parser::new(), Block::default());
-    while let Some(lines) = text.read_block(&mut block)? {
-        for (number, line) in lines.lines() {
-            let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii_start();
-            parser.line(line, &mut visit).map_err(|error| match other {
-                Some(format) => format.misplaced().in_file(&name),
-                None => error.in_file(&name).at(Place::Line(number)),
-            })?;
-        }
+pub fn each_part(text: Text, visit: impl FnMut(&Graph, &Names) -> Result<()>) -> Result<()> {
+    read_lines(text, Parts { parser: Parser::new(), visit })
+}
+
+struct Parts<Visit> {
+    parser: Parser,
+    visit: Visit,
+}
+
+impl<Visit: FnMut(&Graph, &Names) -> Result<()>> LineParser for Parts<Visit> {
+    const FORMAT: Format = Format::Callgrind;
+    const SYNTAX: Syntax = Syntax::Strict;
+    type Output = ();
+
+    #[inline]
+    fn line(&mut self, _: u64, line: &[u8]) -> Result<()> {
+        self.parser.line(line.trim_ascii_start(), &mut self.visit)
     }
-    (parser.end_part(&mut visit))
-        .map_err(|error| other.map_or(error, Format::misplaced).in_file(&name))
+
+    fn finish(mut self, _: &str) -> Result<()> {
+        self.parser.end_part(&mut self.visit)
+    }
 }
 
 #[inline]

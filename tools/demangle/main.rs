@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum};
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_demangle::{Demangler, Detail, Language, Signatures, shorten};
 use profpipe_io::{Block, Error, Format};
-use profpipe_query::Fate;
+use profpipe_query::FilterResult;
 use profpipe_stream::{Function, FunctionId, IdMap, LocationId, Profile, StringId};
 
 /// Make MoonBit, Rust and C++ function names readable.
@@ -75,7 +75,7 @@ fn run(args: Args) -> profpipe_io::Result<()> {
                 })
             });
         }
-        Ok(Fate::Keep)
+        Ok(FilterResult::Keep)
     })
 }
 
@@ -116,5 +116,5 @@ fn filter_text(args: Args, demangler: Demangler) -> profpipe_io::Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/demangle.md"), run)
+    cli::main(include_str!("../../man/demangle.1"), run)
 }

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use indexmap::IndexMap;
-use profpipe_cli::{self as cli, Report};
+use profpipe_cli::{self as cli, Export, Report};
 use profpipe_io::{Error, Result};
+use profpipe_query::tracks::Unfit;
 use profpipe_stream::units::{Dimension, Unit};
 use profpipe_stream::{Header, Thread, Timeline};
 use profpipe_totals::GrandTotal;
@@ -19,8 +20,6 @@ use thread::{Axis, CATEGORIES, Describer, ThreadJson, ThreadTables, Weights};
 /// The version that samply writes too. The viewer upgrades it to its own.
 const PROCESSED_VERSION: u32 = 49;
 const GECKO_VERSION: u32 = 24;
-/// The largest integer that a JavaScript number holds with all those below it.
-const EXACT_IN_JSON: i64 = 1 << 53;
 
 /// Write a profile for the Firefox Profiler, with its threads and times.
 #[derive(Parser)]
@@ -63,10 +62,11 @@ fn meta(header: &Header, column: usize, interval_nanos: i64) -> Value {
 }
 
 fn run(args: Args) -> Result<()> {
-    let (mut out, profiles, column) = args.report.open()?;
+    let reading = args.report.open()?;
+    let column = reading.column;
     let (mut total, mut describer) = (GrandTotal::default(), Describer::default());
     let (mut threads, mut thread) = (IndexMap::<Thread, ThreadTables>::new(), Thread::default());
-    let profile = profiles.for_each(|profile, sample| {
+    let (profile, page) = reading.samples(|profile, sample| {
         let amount = total.admit(sample, column)?;
         if !amount.is_zero() {
             for (key, text) in
@@ -82,14 +82,7 @@ fn run(args: Args) -> Result<()> {
         Ok::<(), Error>(())
     })?;
     let header = &profile.header;
-    if header.diff.is_some() || total.amount().base != 0 {
-        return Err(Error::new("the format cannot hold a diff")
-            .remedy("export each side, and compare them in the viewer"));
-    }
-    if total.whole() > EXACT_IN_JSON {
-        return Err(Error::new("the format cannot hold a total past 2^53")
-            .remedy("choose another --sample-type"));
-    }
+    Unfit::check(&profile, total).map_err(|it| Export::refusal("the format", it))?;
 
     let weights = match Unit::named(&header.sample_types[column].unit) {
         Some(Unit { dimension: Dimension::Time, factor, .. }) => Weights::Time { nanos: factor },
@@ -112,12 +105,9 @@ fn run(args: Args) -> Result<()> {
         .iter()
         .map(|(thread, tables)| tables.json(thread, &describer, weights, &axis))
         .collect();
-    cli::write_json(&mut out, &Document { meta, libs: [], threads })?;
-    out.finish()?;
-    profpipe_query::warn_of_outcome(header);
-    Ok(())
+    page.bare(|out| Ok(cli::write_json(out, &Document { meta, libs: [], threads })?))
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/firefox-export.md"), run)
+    cli::main(include_str!("../../man/firefox-export.1"), run)
 }

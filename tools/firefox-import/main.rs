@@ -45,5 +45,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/firefox-import.md"), run)
+    cli::main(include_str!("../../man/firefox-import.1"), run)
 }

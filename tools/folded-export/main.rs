@@ -25,17 +25,18 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<()> {
-    let (mut out, profiles, column) = args.report.open()?;
+    let reading = args.report.open()?;
+    let column = reading.column;
     let mut stacks = Stacks::new(
         Frames::new(Granularity::Function).spelled(escape::folded).keeping_empty_names(),
         column,
     );
-    let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, stacks.total);
+    let (profile, page) =
+        reading.weighted_samples(|profile, sample| stacks.add(profile, sample))?;
+    let summary = Summary::of_means(&profile.header, column, stacks.total);
     if args.diff && !summary.is_diff() {
         return Err(Error::new("--diff needs a diff").remedy("make one with pprof-diff"));
     }
-    profpipe_query::warn_of_outcome(&profile.header);
 
     let frames = &stacks.frames;
     let write_line = |line: &mut Vec<u8>, (stack, amount): (&[NodeId], Amount)| {
@@ -55,22 +56,28 @@ fn run(args: Args) -> Result<()> {
         line
     };
     let has_value = |amount: Amount| if args.diff { !amount.is_zero() } else { amount.net() != 0 };
-    let mut rows: Vec<(&[NodeId], Amount)> = stacks.iter().filter(|row| has_value(row.1)).collect();
+    let mut rows: Vec<(&[NodeId], Amount)> = stacks
+        .iter()
+        .map(|(stack, sums)| (stack, summary.means(sums)))
+        .filter(|row| has_value(row.1))
+        .collect();
     rows.sort_unstable_by(|&a, &b| {
         by_names(frames, a.0, b.0).unwrap_or_else(|| text(a).cmp(&text(b)))
     });
 
     let mut line = Vec::new();
-    for row in rows {
-        line.clear();
-        write_line(&mut line, row);
-        if folded::needs_escape(&line) {
-            line.insert(0, folded::COMMENT_ESCAPE);
+    page.bare(|out| {
+        for row in rows {
+            line.clear();
+            write_line(&mut line, row);
+            if folded::needs_escape(&line) {
+                line.insert(0, folded::COMMENT_ESCAPE);
+            }
+            line.push(b'\n');
+            out.write_all(&line)?;
         }
-        line.push(b'\n');
-        out.write_all(&line)?;
-    }
-    out.finish()
+        Ok(())
+    })
 }
 
 /// Compares two stacks as their lines would sort, or returns `None` if that needs the whole lines.
@@ -91,5 +98,5 @@ fn by_names(frames: &Frames, a: &[NodeId], b: &[NodeId]) -> Option<Ordering> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/folded-export.md"), run)
+    cli::main(include_str!("../../man/folded-export.1"), run)
 }

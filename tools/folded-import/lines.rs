@@ -1,7 +1,8 @@
 //! Reads the lines, and writes a sample for each count.
 
+use profpipe_cli::{LineParser, Syntax};
 use profpipe_convert::folded::{is_comment, split_count, unescaped};
-use profpipe_io::{Block, Error, Format, Place, Result, StreamOut, Text, note, plural, warn};
+use profpipe_io::{Error, Format, Result, StreamOut, note, plural, warn};
 use profpipe_stream::{
     Carry, Decimal, IdMap, Label, LocationId, Profile, Sample, Side, SliceSet, limits, lossy,
     typed_id,
@@ -11,8 +12,6 @@ typed_id!(NameId);
 
 /// How much of a bad line an error quotes.
 const QUOTED_BYTES: usize = 60;
-/// Files that were joined with `cat` may each begin with one.
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// How many lines of one file have a stack, two counts, or a count with a fraction.
 #[derive(Default)]
@@ -33,37 +32,29 @@ pub struct Importer {
     line_counts: LineCounts,
 }
 
-impl Importer {
-    pub fn new(profile: Profile, out: StreamOut) -> Self {
-        let (names, frames, sample, carries, line_counts) = Default::default();
-        Self { profile, out, names, frames, sample, carries, line_counts }
+impl LineParser for &mut Importer {
+    const FORMAT: Format = Format::Folded;
+    const SYNTAX: Syntax = Syntax::Loose;
+    type Output = ();
+
+    #[inline]
+    fn line(&mut self, _: u64, line: &[u8]) -> Result<()> {
+        let line = line.trim_ascii_start();
+        if line.is_empty() || is_comment(line) {
+            return Ok(());
+        }
+        let counts = self.parse(unescaped(line))?;
+        self.write(counts)
     }
 
-    pub fn read(&mut self, mut text: Text) -> Result<()> {
-        let other = Format::detect(text.head()).filter(|&format| format != Format::Folded);
-        if let Some(format) = Format::certain(text.head()) {
-            return Err(format.misplaced().in_file(&text.name));
-        }
-        self.line_counts = LineCounts::default();
-        let mut block = Block::default();
-        while let Some(lines) = text.read_block(&mut block)? {
-            for (number, line) in lines.lines() {
-                let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii_start();
-                if line.is_empty() || is_comment(line) {
-                    continue;
-                }
-                let here = |error: Error| error.in_file(&text.name).at(Place::Line(number));
-                let counts = self
-                    .parse(unescaped(line))
-                    .map_err(|error| here(other.map_or(error, Format::misplaced)))?;
-                self.write(counts)?;
-            }
-            self.out.idle()?;
-        }
+    fn idle(&mut self) -> Result<()> {
+        self.out.idle()
+    }
 
-        let (name, LineCounts { stacks, two_counts, fractional }) = (&text.name, &self.line_counts);
+    fn finish(self, name: &str) -> Result<()> {
+        let LineCounts { stacks, two_counts, fractional } = &std::mem::take(&mut self.line_counts);
         if *stacks == 0 {
-            return Err(Error::new("no stacks: the input is empty, or all comments").in_file(name));
+            return Err(Error::new("no stacks: the input is empty, or all comments"));
         }
         if self.profile.header.diff.is_none() && 2 * two_counts > *stacks {
             note(format!(
@@ -81,8 +72,22 @@ impl Importer {
         }
         Ok(())
     }
+}
 
-    pub fn finish(self) -> Result<()> {
+impl Importer {
+    pub fn new(profile: Profile, out: StreamOut) -> Self {
+        Self {
+            profile,
+            out,
+            names: SliceSet::default(),
+            frames: IdMap::default(),
+            sample: Sample::default(),
+            carries: Default::default(),
+            line_counts: LineCounts::default(),
+        }
+    }
+
+    pub fn end_stream(self) -> Result<()> {
         self.out.finish(&self.profile)
     }
 

@@ -35,11 +35,11 @@ fn run(args: Args) -> Result<()> {
     let header = Header { diff: args.diff.then_some(Runs::SINGLE), ..Header::new([column]) };
     let mut importer = Importer::new(Profile::new(header), out);
     for input in args.inputs.open() {
-        importer.read(input?.text()?)?;
+        cli::read_lines(input?.text()?, &mut importer)?;
     }
-    importer.finish()
+    importer.end_stream()
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/folded-import.md"), run)
+    cli::main(include_str!("../../man/folded-import.1"), run)
 }

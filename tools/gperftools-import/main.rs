@@ -31,7 +31,7 @@ fn read(input: Input) -> Result<Legacy> {
     let mut bytes = input.binary()?;
     match cpu::Words::of_header(bytes.head(cpu::HEADER_BYTES)?) {
         Some(words) => cpu::read(bytes, words),
-        None => text::read(bytes.text()?),
+        None => cli::read_lines(bytes.text()?, text::AnyForm::default()),
     }
 }
 
@@ -46,5 +46,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/gperftools-import.md"), run)
+    cli::main(include_str!("../../man/gperftools-import.1"), run)
 }

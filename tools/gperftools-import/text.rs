@@ -8,7 +8,8 @@
 //! ```
 
 use profpipe_classify::allocators;
-use profpipe_io::{Block, Error, Format, Place, Result, Text};
+use profpipe_cli::{LineParser, Syntax};
+use profpipe_io::{Error, Format, Result};
 use profpipe_stream::{FrameRules, Header, ValueType, limits, lossy};
 
 use crate::legacy::{Legacy, NamedFrame, Record};
@@ -52,30 +53,32 @@ struct Parser {
     fractions: [[f64; 2]; 2],
 }
 
-pub fn read(mut text: Text) -> Result<Legacy> {
-    let other = Format::detect(text.head()).filter(|&format| format != Format::LegacyPprof);
-    let (mut parser, mut block) = (None::<Parser>, Block::default());
-    while let Some(lines) = text.read_block(&mut block)? {
-        for (number, line) in lines.lines() {
-            let line = lossy(line.trim_ascii_start());
-            let here = |error: Error| error.at(Place::Line(number));
-            match &mut parser {
-                _ if line.is_empty() => {}
-                Some(parser) => parser.line(&line).map_err(here)?,
-                None if line.starts_with('#') => {}
-                None => {
-                    let explain =
-                        |error: Error| other.map_or_else(|| here(error), Format::misplaced);
-                    parser = Some(Parser::new(&line).map_err(explain)?);
-                }
-            }
+/// A file of any form. It has a parser from its first line on.
+#[derive(Default)]
+pub struct AnyForm(Option<Parser>);
+
+impl LineParser for AnyForm {
+    const FORMAT: Format = Format::LegacyPprof;
+    const SYNTAX: Syntax = Syntax::Strict;
+    type Output = Legacy;
+
+    fn line(&mut self, _: u64, line: &[u8]) -> Result<()> {
+        let line = lossy(line.trim_ascii_start());
+        match &mut self.0 {
+            _ if line.is_empty() => {}
+            Some(parser) => parser.line(&line)?,
+            None if line.starts_with('#') => {}
+            None => self.0 = Some(Parser::new(&line)?),
         }
+        Ok(())
     }
-    match (parser, other) {
-        (Some(parser), _) => parser.finish(),
-        (None, Some(format)) => Err(format.misplaced()),
-        (None, None) => Err(Error::new("the input is empty")
-            .remedy("gperftools writes a profile only when its program exits normally")),
+
+    fn finish(self, _: &str) -> Result<Legacy> {
+        let empty = || {
+            Error::new("the input is empty")
+                .remedy("gperftools writes a profile only when its program exits normally")
+        };
+        self.0.ok_or_else(empty)?.finish()
     }
 }
 

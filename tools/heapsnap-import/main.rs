@@ -45,5 +45,5 @@ fn run(args: Args) -> Result<()> {
 static ALLOCATOR: profpipe_heapsnap::HugePages = profpipe_heapsnap::HugePages;
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/heapsnap-import.md"), run)
+    cli::main(include_str!("../../man/heapsnap-import.1"), run)
 }

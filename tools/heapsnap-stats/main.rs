@@ -74,10 +74,14 @@ fn run(args: Args) -> Result<()> {
     let before = args.base.map(|path| Snapshot::open(Some(&path)).map(census)).transpose()?;
     let snapshot = Snapshot::open(args.file.as_deref())?;
     let (classes, (dominators, retention)) = std::thread::scope(|scope| {
-        let classes = scope.spawn(|| Classes::new(&snapshot, &type_names));
+        let classify = || Classes::new(&snapshot, &type_names);
+        let worker = profpipe_io::thread::spawn_scoped(scope, classify);
         let retention = Retention::new(&snapshot);
         let tree = (Dominators::new(&snapshot, &retention), retention);
-        (classes.join().expect("a panic ends the process"), tree)
+        (
+            worker.map_or_else(|_| classify(), |it| it.join().expect("a panic ends the process")),
+            tree,
+        )
     });
     let detached = Detached::find(&snapshot);
     let overview = Overview::new(&snapshot, &classes, &dominators, detached.as_ref(), limit);
@@ -118,5 +122,5 @@ fn run(args: Args) -> Result<()> {
 static ALLOCATOR: profpipe_heapsnap::HugePages = profpipe_heapsnap::HugePages;
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/heapsnap-stats.md"), run)
+    cli::main(include_str!("../../man/heapsnap-stats.1"), run)
 }

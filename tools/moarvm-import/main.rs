@@ -92,5 +92,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/moarvm-import.md"), run)
+    cli::main(include_str!("../../man/moarvm-import.1"), run)
 }

@@ -110,5 +110,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("../../man/moarvm-record.md"), run)
+    cli::recorder_main(include_str!("../../man/moarvm-record.1"), run)
 }

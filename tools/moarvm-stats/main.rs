@@ -185,5 +185,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/moarvm-stats.md"), run)
+    cli::main(include_str!("../../man/moarvm-stats.1"), run)
 }

@@ -162,5 +162,5 @@ fn run(args: Args) -> Result<Status> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/moon-bench.md"), run)
+    cli::main(include_str!("../../man/moon-bench.1"), run)
 }

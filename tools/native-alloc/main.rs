@@ -81,5 +81,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("../../man/native-alloc.md"), run)
+    cli::recorder_main(include_str!("../../man/native-alloc.1"), run)
 }

@@ -94,5 +94,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("../../man/native-sample.md"), run)
+    cli::recorder_main(include_str!("../../man/native-sample.1"), run)
 }

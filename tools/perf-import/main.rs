@@ -90,5 +90,5 @@ fn run(mut args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/perf-import.md"), run)
+    cli::main(include_str!("../../man/perf-import.1"), run)
 }

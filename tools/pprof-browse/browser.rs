@@ -167,17 +167,7 @@ impl Browser {
         if std::mem::replace(&mut self.version, store.version) == store.version {
             return false;
         }
-        let header = &store.profile.header;
-        let failure = header
-            .outcome
-            .iter()
-            .filter(|it| it.failed())
-            .map(|it| format!("the recorded program {it}"));
-        self.warnings = failure
-            .chain(
-                header.incomplete_reasons().map(|why| format!("the profile is incomplete: {why}")),
-            )
-            .collect();
+        self.warnings = profpipe_cli::Marks::of(&store.profile.header).lines();
         if let Progress::Failed(error) = &store.progress {
             self.warnings.push(format!("only a part was read: {error}"));
         }
@@ -259,7 +249,8 @@ impl Browser {
                     Some((counted, flame)) if counted == *query => flame,
                     _ => pages::flame(store, query)?,
                 };
-                let summary = Summary::new(&store.profile.header, query.column, flame.stacks.total);
+                let summary =
+                    Summary::of_means(&store.profile.header, query.column, flame.stacks.total);
                 let colouring = if summary.is_diff() || flame.has_negatives() {
                     Colouring::Changes
                 } else {
@@ -267,7 +258,7 @@ impl Browser {
                 };
                 let mut graph = Graph::new(flame, colouring, *direction, zoom, self.columns);
                 graph.go_to(&printable(name), trail);
-                Ok(Page::of_sums(&store.profile.header, summary, Body::Graph(Box::new(graph))))
+                Ok(Page::of_means(summary, Body::Graph(Box::new(graph))))
             }
             (None, View::Callers) => pages::callers(store, query, name),
             (None, View::Source) => pages::source(store, query, name, &mut self.sources),

@@ -1,8 +1,8 @@
 //! The screen: tabs, heading, strip, the view, and three lines about the selection, the command and the keys.
 
 use profpipe_cli::Tone;
+use profpipe_cli::flame::{Colour, LEGEND, colour_of_kind, label};
 use profpipe_io::escape::printable;
-use profpipe_query::flame::{Colour, LEGEND, colour_of_kind, label};
 use profpipe_stream::units::Scale;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};

@@ -1,6 +1,7 @@
 //! The flame graph, in the cells of a terminal. The root is at the top.
 
-use profpipe_query::flame::{Flame, FlameBox, colour_of_change, label};
+use profpipe_cli::flame::{colour_of_change, label};
+use profpipe_query::flame::{Flame, FlameBox};
 use profpipe_stream::Pattern;
 use profpipe_totals::{Amount, Direction, NodeId};
 use ratatui::buffer::Buffer;
@@ -153,7 +154,9 @@ impl Graph {
             };
             let (name, room) = (self.flame.name(frame.node), usize::from(right - left));
             let mut style = palette.filled(match self.colouring {
-                Colouring::Kinds => self.flame.colour(frame.node),
+                Colouring::Kinds => {
+                    profpipe_cli::flame::colour_of_function(&self.flame, frame.node)
+                }
                 Colouring::Changes => colour_of_change(frame.amount),
             });
             if marked.is_some_and(|pattern| pattern.is_match(name)) {

@@ -224,7 +224,7 @@ fn type_pattern(browser: &mut Browser, code: KeyCode) {
         KeyCode::Esc | KeyCode::Backspace => browser.mode = before,
         KeyCode::Enter => {
             let case = if text.contains(char::is_uppercase) { "" } else { "(?i)" };
-            let compile = |pattern: &str| format!("{case}{pattern}").parse::<Pattern>();
+            let compile = |pattern: &str| Pattern::with_flags(case, pattern);
             // A name such as `operator(` is no pattern, and is looked for as it is.
             browser.pattern = compile(text)
                 .or_else(|_| compile(&regex::escape(text)))

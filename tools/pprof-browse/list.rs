@@ -1,8 +1,8 @@
 //! A table with a cursor.
 
+use profpipe_cli::flame::label;
 use profpipe_cli::{Align, Cell, Table};
 use profpipe_io::escape::printable;
-use profpipe_query::flame::label;
 use profpipe_stream::Pattern;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

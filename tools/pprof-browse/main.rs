@@ -90,16 +90,16 @@ fn run(args: Args) -> Result<()> {
         let error = Error::new("the output is not a terminal");
         return Err(error.remedy("pprof-top writes a report to a file or a pipe"));
     }
-    let store = Store::fill_from(profiles, FIRST_WAIT);
+    let store = Store::fill_from(profiles, FIRST_WAIT)?;
     let folders = args.source_path.iter().flat_map(std::env::split_paths).collect();
     let mut browser = Browser::new(store.clone(), column, files, folders);
     browse(&mut browser)?;
     writeln!(std::io::stdout(), "{}", browser.command())?;
     let mut store = store::lock(&store);
-    profpipe_query::warn_of_outcome(&store.profile.header);
+    cli::Marks::of(&store.profile.header).lines().into_iter().for_each(profpipe_io::warn);
     store.take_failure().map_or(Ok(()), Err)
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-browse.md"), run)
+    cli::main(include_str!("../../man/pprof-browse.1"), run)
 }

@@ -14,7 +14,7 @@ use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_query::sources::Sources;
 use profpipe_stats::Measure;
 use profpipe_stream::units::{Scale, percent, share};
-use profpipe_stream::{Header, Label, Overflow, Runs, Sample, Timeline};
+use profpipe_stream::{Header, Label, Overflow, Sample, Timeline};
 use profpipe_totals::{Amount, GrandTotal, Granularity};
 
 use crate::flame::Graph;
@@ -42,14 +42,9 @@ impl Page {
         Self { heading, body: Body::List(List::default()), summary: None }
     }
 
-    /// A page of sums, which in a diff of several runs are not the ranking's means.
-    pub fn of_sums(header: &Header, summary: Summary, body: Body) -> Self {
-        let runs = header.diff.unwrap_or(Runs::SINGLE);
-        Self {
-            heading: vec![summary.headline_with_noise(runs, None)],
-            body,
-            summary: Some(summary),
-        }
+    /// A page under the headline of `summary`.
+    pub fn of_means(summary: Summary, body: Body) -> Self {
+        Self { heading: vec![summary.headline()], body, summary: Some(summary) }
     }
 }
 
@@ -74,15 +69,15 @@ pub fn ranking(store: &mut Store, query: &Query, sort: Measure) -> Result<Page> 
 
 pub fn flame(store: &mut Store, query: &Query) -> Result<Flame> {
     let mut flame = Flame::new(query.column);
-    store.select(query, |profile, sample| flame.add(profile, sample))?;
+    store.select_weighted(query, |profile, sample| flame.add(profile, sample))?;
     Ok(flame)
 }
 
 pub fn callers(store: &mut Store, query: &Query, name: &str) -> Result<Page> {
     let mut graph = CallGraph::new(regex(&exactly(name))?, query.column);
-    store.select(query, |profile, sample| graph.add(profile, sample))?;
+    store.select_weighted(query, |profile, sample| graph.add(profile, sample))?;
     let functions = graph.functions()?;
-    let summary = Summary::new(&store.profile.header, query.column, graph.total());
+    let summary = Summary::of_means(&store.profile.header, query.column, graph.total());
     let (callers, callees) = (&functions[0].callers, &functions[0].callees);
     let names =
         callers.iter().map(|it| it.name).chain([name]).chain(callees.iter().map(|it| it.name));
@@ -91,7 +86,7 @@ pub fn callers(store: &mut Store, query: &Query, name: &str) -> Result<Page> {
         names.map(|name| Target::Function(name.to_owned())).collect(),
     );
     list.cursor = callers.len();
-    Ok(Page::of_sums(&store.profile.header, summary, Body::List(list)))
+    Ok(Page::of_means(summary, Body::List(list)))
 }
 
 pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Sources) -> Result<Page> {
@@ -104,8 +99,8 @@ pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Source
     }
     let pattern = regex(&exactly(name))?;
     let mut costs = Costs::new(&pattern, query.column);
-    store.select(query, |profile, sample| costs.add(profile, sample))?;
-    let summary = Summary::new(&store.profile.header, query.column, costs.total);
+    store.select_weighted(query, |profile, sample| costs.add(profile, sample))?;
+    let summary = Summary::of_means(&store.profile.header, query.column, costs.total);
     let mut listings = costs.listings(&store.profile)?;
     sources.take_embedded(&store.profile.header);
     listings.iter_mut().for_each(|listing| sources.fill(listing, SOURCE_CONTEXT));
@@ -132,7 +127,7 @@ pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Source
         }
         None => format!("cannot find {}; say where it is with --source-path", first.file),
     };
-    let mut page = Page::of_sums(&store.profile.header, summary, Body::List(list));
+    let mut page = Page::of_means(summary, Body::List(list));
     page.heading.push(place);
     if first.path.is_some() && first.lines.iter().any(|line| line.line > 0 && line.source.is_none())
     {
@@ -162,7 +157,7 @@ pub fn columns(header: &Header, current: usize) -> Page {
 /// The labels to choose from. Keys with few values come first, since those are threads and the like.
 pub fn labels(store: &mut Store, query: &Query) -> Result<Page> {
     let (mut total, mut sums) = (GrandTotal::default(), HashMap::<Label, Amount>::default());
-    store.select(query, |_, sample| {
+    store.select_weighted(query, |_, sample| {
         let amount = total.admit(sample, query.column)?;
         sample.labels.iter().for_each(|&label| *sums.entry(label).or_default() += amount);
         Ok::<(), Overflow>(())
@@ -185,7 +180,7 @@ pub fn labels(store: &mut Store, query: &Query) -> Result<Page> {
     sums.sort_by_key(|&(label, amount)| {
         (counts[&label.key], &profile[label.key], Reverse(amount.net().abs()), label)
     });
-    let summary = Summary::new(&profile.header, query.column, total);
+    let summary = Summary::of_means(&profile.header, query.column, total);
     let (scale, mut table, mut targets) =
         (Scale::auto(&summary.unit), Table::numbers_then(&["value", "share"], "label"), Vec::new());
     for (label, amount) in sums {

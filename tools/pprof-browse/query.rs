@@ -76,7 +76,7 @@ impl Query {
         self.stages().into_iter().map(filter).collect()
     }
 
-    pub fn phase(&self) -> Result<Option<Phase>> {
+    pub fn phase(&self) -> Option<Phase> {
         let (from, to) = self.phase.unzip();
         Phase::new(from, to)
     }

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use indexmap::set::MutableValues;
 use profpipe_io::{Error, Result};
 use profpipe_query::filter::Filter;
-use profpipe_query::{Fate, Profiles};
+use profpipe_query::{FilterResult, Profiles};
 use profpipe_stream::{
     Function, IdMap, Label, LabelValue, Line, Location, LocationId, Mapping, Profile, Sample, Step,
     StringId,
@@ -49,7 +49,7 @@ pub struct Store {
     /// Rises with each change.
     pub version: u64,
     sums: IndexSet<Sum, foldhash::fast::RandomState>,
-    /// Ours, by the reader's.
+    /// Our id for each of the reader's location ids.
     locations: IdMap<LocationId, LocationId>,
     strings: IdMap<StringId, StringId>,
 }
@@ -62,28 +62,27 @@ pub fn lock(store: &Mutex<Store>) -> MutexGuard<'_, Store> {
 
 impl Store {
     /// Starts to read, and returns at the end of the input or after `patience`.
-    pub fn fill_from(mut profiles: Profiles, patience: Duration) -> SharedStore {
-        let (sums, locations, strings) = Default::default();
+    pub fn fill_from(mut profiles: Profiles, patience: Duration) -> Result<SharedStore> {
         let profile = Profile::new(profiles.profile().header.clone());
         let store = Arc::new(Mutex::new(Self {
             profile,
             progress: Progress::Reading,
             version: 0,
-            sums,
-            locations,
-            strings,
+            sums: Default::default(),
+            locations: Default::default(),
+            strings: Default::default(),
         }));
         let (shared, (done, wait)) = (store.clone(), mpsc::channel::<()>());
-        std::thread::spawn(move || {
+        profpipe_io::thread::spawn(move || {
             let ended = read(&mut profiles, &shared);
             let mut store = lock(&shared);
             store.profile.header.clone_from(&profiles.profile().header);
             store.progress = ended.map_or_else(Progress::Failed, |()| Progress::Done);
             store.version += 1;
             drop(done);
-        });
+        })?;
         let _ = wait.recv_timeout(patience);
-        store
+        Ok(store)
     }
 
     pub fn take_failure(&mut self) -> Option<Error> {
@@ -148,17 +147,30 @@ impl Store {
         Ok(())
     }
 
+    /// As [`select`](Self::select), weighted so that the sums of a diff give means per run.
+    pub fn select_weighted<E: Into<Error>>(
+        &mut self,
+        query: &Query,
+        mut visit: impl FnMut(&Profile, &Sample) -> Result<(), E>,
+    ) -> Result<()> {
+        let mut weights = profpipe_query::RunWeights::default();
+        self.select(query, |profile, sample| {
+            visit(profile, weights.weigh(&profile.header, query.column, sample)?)
+                .map_err(Into::<Error>::into)
+        })
+    }
+
     /// Visits the samples that the query's filters let through.
     pub fn select<E: Into<Error>>(
         &mut self,
         query: &Query,
         mut visit: impl FnMut(&Profile, &Sample) -> Result<(), E>,
     ) -> Result<()> {
-        let (mut filters, mut phase): (Vec<Filter>, _) = (query.filters()?, query.phase()?);
+        let (mut filters, mut phase): (Vec<Filter>, _) = (query.filters()?, query.phase());
         let mut changed = Sample::default();
         for Sum(sample) in &self.sums {
             if let Some(phase) = &mut phase
-                && phase.select(&self.profile, sample)? == Fate::Drop
+                && phase.select(&self.profile, sample)? == FilterResult::Drop
             {
                 continue;
             }
@@ -171,7 +183,7 @@ impl Store {
             changed.labels.clone_from(&sample.labels);
             if filters
                 .iter_mut()
-                .all(|filter| filter.apply(&mut self.profile, &mut changed) == Fate::Keep)
+                .all(|filter| filter.apply(&mut self.profile, &mut changed) == FilterResult::Keep)
             {
                 visit(&self.profile, &changed).map_err(Into::into)?;
             }

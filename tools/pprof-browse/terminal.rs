@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Stdout, Write};
-use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use profpipe_io::{Error, Result, interrupt};
+use profpipe_io::{Error, Result, interrupt, thread};
 use ratatui::backend::CrosstermBackend;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Signal, kill_current_process_group};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 
 use crate::browser::Browser;
 use crate::draw::{self, Palette};
@@ -18,7 +20,7 @@ const LEAVE: &[u8] = b"\x1b[0m\x1b[?1006l\x1b[?1002l\x1b[?1000l\x1b[?25h\x1b[?10
 const CLEAR: &[u8] = b"\x1b[2J";
 
 /// The controlling terminal, and its settings as we found them.
-static FOUND: OnceLock<(File, libc::termios)> = OnceLock::new();
+static FOUND: OnceLock<(File, Termios)> = OnceLock::new();
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
@@ -26,18 +28,12 @@ pub struct Terminal {
     palette: Palette,
 }
 
-fn apply(tty: &File, settings: &libc::termios) {
-    // SAFETY: the descriptor is open, and the call only reads the settings.
-    unsafe { libc::tcsetattr(tty.as_raw_fd(), libc::TCSANOW, settings) };
-}
-
 fn take() -> io::Result<()> {
     let Some((tty, found)) = FOUND.get() else { return Ok(()) };
-    let mut raw = *found;
-    // SAFETY: the call only changes flags in our copy of the settings.
-    unsafe { libc::cfmakeraw(&raw mut raw) };
+    let mut raw = found.clone();
+    raw.make_raw();
     IS_TAKEN.store(true, Ordering::SeqCst);
-    apply(tty, &raw);
+    tcsetattr(tty, OptionalActions::Now, &raw)?;
     io::stdout().write_all(ENTER)?;
     io::stdout().flush()
 }
@@ -48,28 +44,21 @@ fn restore() {
         && IS_TAKEN.swap(false, Ordering::SeqCst)
     {
         let _ = (&mut &*tty).write_all(LEAVE);
-        apply(tty, found);
+        let _ = tcsetattr(tty, OptionalActions::Now, found);
     }
 }
 
 /// With SIGHUP ignored, the reader of keys would wait for ever on a terminal that has closed.
 fn leave_on_hangup(tty: &File) {
     // No events are asked for, since a hangup is always reported.
-    let mut watched = libc::pollfd { fd: tty.as_raw_fd(), events: 0, revents: 0 };
-    // SAFETY: the pointer is to one live `pollfd`.
-    while unsafe { libc::poll(&raw mut watched, 1, -1) } <= 0 {}
+    while poll(&mut [PollFd::new(tty, PollFlags::empty())], None).is_err() {}
     std::process::exit(2);
-}
-
-fn signal_pipeline(signal: libc::c_int) {
-    // SAFETY: it touches no memory. Group 0 is our own, which the terminal would have signalled.
-    unsafe { libc::kill(0, signal) };
 }
 
 /// Does what Ctrl-C does in a shell, except that we stay to show what the recorder delivers.
 pub fn interrupt_pipeline() {
     interrupt::survive_first();
-    signal_pipeline(libc::SIGINT);
+    let _ = kill_current_process_group(Signal::INT);
 }
 
 impl Terminal {
@@ -79,14 +68,9 @@ impl Terminal {
                 .remedy("pprof-top needs none")
         };
         let tty = File::options().read(true).write(true).open("/dev/tty").map_err(no_terminal)?;
-        // SAFETY: all zeros is a valid `termios`.
-        let mut found: libc::termios = unsafe { std::mem::zeroed() };
-        // SAFETY: the descriptor is open, and the call only fills the settings.
-        if unsafe { libc::tcgetattr(tty.as_raw_fd(), &raw mut found) } != 0 {
-            return Err(no_terminal(io::Error::last_os_error()));
-        }
+        let found = tcgetattr(&tty).map_err(|error| no_terminal(error.into()))?;
         let (tty, _) = FOUND.get_or_init(|| (tty, found));
-        std::thread::spawn(|| leave_on_hangup(tty));
+        thread::spawn(|| leave_on_hangup(tty))?;
         interrupt::restore_if_killed(restore);
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
         let terminal =
@@ -110,7 +94,7 @@ impl Terminal {
     /// Stops the job as Ctrl-Z does, and returns when it goes on.
     pub fn suspend(&mut self) -> io::Result<()> {
         restore();
-        signal_pipeline(libc::SIGTSTP);
+        let _ = kill_current_process_group(Signal::TSTP);
         take()?;
         self.forget_screen()
     }

@@ -1,8 +1,7 @@
 //! Holds a profile against the budgets.
 
-use profpipe_cli::Summary;
+use profpipe_cli::{Summary, hint_mangled};
 use profpipe_io::{Error, Result, warn};
-use profpipe_query::hint_mangled;
 use profpipe_stats::{Comparison, Estimate, Evidence, Gate, Measure};
 use profpipe_stream::Runs;
 use profpipe_totals::{Amount, Row};

@@ -54,11 +54,12 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<Status> {
-    let (mut out, profiles, column) = args.report.open()?;
+    let reading = args.report.open()?;
+    let column = reading.column;
     let mut sums = BudgetSums::new(column, args.max.iter().map(|budget| budget.pattern.clone()));
-    let profile = profiles.for_each(|profile, sample| sums.add(profile, sample))?;
+    let (profile, page) = reading.samples(|profile, sample| sums.add(profile, sample))?;
     let summary = Summary::new(&profile.header, column, sums.runs.totals.total);
-    if let Some(failure) = summary.failure.as_ref().filter(|_| !args.allow_failed) {
+    if let Some(failure) = page.marks.failure.as_ref().filter(|_| !args.allow_failed) {
         return Err(Error::new(format!(
             "the recorded program {failure}, so its profile proves nothing"
         ))
@@ -79,7 +80,7 @@ fn run(args: Args) -> Result<Status> {
     }
     sums.close(&profile.header)?;
     // Stacks that say that they are cut are held against each budget instead.
-    if !args.max.is_empty() && profile.header.has_cut_stacks() && !sums.has_markers {
+    if !args.max.is_empty() && !page.marks.stacks.is_empty() && !sums.has_markers {
         warn("many stacks lack their outer callers, so --max may count too little");
     }
 
@@ -93,17 +94,15 @@ fn run(args: Args) -> Result<Status> {
         .into_iter()
         .try_for_each(|limit| findings.check_increase(limit, args.min_percent))?;
     findings.conclude(if args.strict { Gate::Inconclusive } else { Gate::Fail });
-    let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
-    let written = if args.json {
-        cli::write_json_report(&mut out, &profile.header, &findings)
+    let layout = if args.markdown { Layout::Markdown } else { Layout::Text(page.screen()) };
+    despite_closed_pipe(if args.json {
+        page.json(&findings)
     } else {
-        render::write(&mut out, &profile.header, &findings, layout)
-    };
-    despite_closed_pipe(written.map_err(Error::from).and_then(|()| out.finish()))?;
-    profpipe_query::warn_of_outcome(&profile.header);
+        render::write(page, &findings, layout)
+    })?;
     Ok(if findings.passed { Status::Success } else { Status::No })
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-check.md"), run)
+    cli::main(include_str!("../../man/pprof-check.1"), run)
 }

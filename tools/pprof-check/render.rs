@@ -1,11 +1,10 @@
 //! The findings, for people.
 
-use std::io::{self, Write};
+use std::io::Write;
 
-use profpipe_cli::{Align, Cell, Layout, Table, Tone};
-use profpipe_io::{escape, plural};
+use profpipe_cli::{Align, Cell, Layout, Page, Table, Tone};
+use profpipe_io::{Result, escape, plural};
 use profpipe_stats::{Comparison, Gate};
-use profpipe_stream::Header;
 use profpipe_stream::units::{Scale, percent};
 
 use crate::findings::{Findings, Increase, Offender};
@@ -54,27 +53,28 @@ fn verdict(findings: &Findings<'_>) -> (&'static str, Tone, String) {
     }
 }
 
-pub fn write(
-    out: &mut impl Write,
-    header: &Header,
-    findings: &Findings<'_>,
-    layout: Layout,
-) -> io::Result<()> {
+pub fn write(mut page: Page, findings: &Findings<'_>, layout: Layout) -> Result<()> {
     let Findings { summary, comparison, .. } = findings;
     let total = comparison.as_ref().map(|found| &found.total);
     let mut lines = vec![summary.headline_with_noise(findings.runs, total)];
     lines.extend(comparison.as_ref().and_then(Comparison::slow_runs_text));
-    lines.extend(header.incomplete_reasons().map(|reason| format!("incomplete: {reason}")));
     let (word, tone, reason) = verdict(findings);
-    if let Layout::Text(screen) = layout {
-        lines.iter().try_for_each(|line| writeln!(out, "{}", escape::printable(line)))?;
-        writeln!(out, "{}: {}", tone.paint(word, screen), escape::printable(&reason))?;
-    } else {
-        writeln!(out, "**{word}**: {}\n", escape::markdown(&reason))?;
-        lines.iter().try_for_each(|line| writeln!(out, "{}\n", escape::markdown(line)))?;
+    if layout == Layout::Markdown {
+        page.lead_with(&format!("**{word}**: {}\n\n", escape::markdown(&reason)))?;
     }
+    page.text(layout, lines, |out| {
+        if let Layout::Text(screen) = layout {
+            writeln!(out, "{}: {}", tone.paint(word, screen), escape::printable(&reason))?;
+        }
+        table(findings).map_or(Ok(()), |table| table.write(out, layout))
+    })
+}
+
+/// What breaks a budget or, short of that, what may.
+fn table(findings: &Findings<'_>) -> Option<Table> {
+    let summary = findings.summary;
     let offenders: Vec<&Offender> = match findings.verdict {
-        Gate::Pass => return Ok(()),
+        Gate::Pass => return None,
         Gate::Inconclusive => findings.inconclusive.iter().map(|doubt| &doubt.suspect).collect(),
         Gate::Fail => findings.offenders.iter().collect(),
     };
@@ -94,5 +94,5 @@ pub fn write(
             [scale.format(value.round() as i128), percent(*share)].into_iter().chain(growth);
         table.row(cells.chain([budget.clone(), name.clone()]).map(Cell::from));
     }
-    table.write(out, layout)
+    Some(table)
 }

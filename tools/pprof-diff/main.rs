@@ -138,5 +138,5 @@ fn run(mut args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-diff.md"), run)
+    cli::main(include_str!("../../man/pprof-diff.1"), run)
 }

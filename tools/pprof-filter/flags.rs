@@ -1,6 +1,6 @@
 //! The flags that become the rules of a filter.
 
-use profpipe_query::filter::{Rename, Rules, Selector};
+use profpipe_query::filter::{Rename, Rule, Rules, Selector, Unmatched};
 use profpipe_stream::Pattern;
 
 #[derive(clap::Args)]
@@ -76,4 +76,24 @@ impl From<RuleFlags> for Rules {
             collapse_recursion: flags.collapse_recursion,
         }
     }
+}
+
+/// Warns of a flag whose pattern has matched nothing.
+pub fn warn_of_unmatched((rule, text): &Unmatched) {
+    let flag = match rule {
+        Rule::Focus => "focus",
+        Rule::Ignore => "ignore",
+        Rule::Hide => "hide",
+        Rule::Show => "show",
+        Rule::ShowFrom => "show-from",
+        Rule::PruneFrom => "prune-from",
+        Rule::TagFocus => "tag-focus",
+        Rule::TagIgnore => "tag-ignore",
+        Rule::TagShow => "tag-show",
+        Rule::TagHide => "tag-hide",
+        Rule::TagRoot => "tag-root",
+        Rule::TagLeaf => "tag-leaf",
+        Rule::Rename => "rename",
+    };
+    profpipe_io::warn(format!("--{flag} '{text}' matched nothing"));
 }

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
-use profpipe_io::Result;
-use profpipe_query::Fate;
+use profpipe_io::{Error, Result};
+use profpipe_query::FilterResult;
 use profpipe_query::filter::{Filter, Rules};
 use profpipe_query::phases::Phase;
 use profpipe_stream::{FrameRules, Header, select_column};
@@ -56,7 +56,10 @@ fn keep_columns(header: &mut Header, names: &[String]) -> Result<Vec<usize>> {
 
 fn run(args: Args) -> Result<()> {
     let out = args.output.start()?;
-    let mut phase = Phase::new(args.from, args.to)?;
+    if args.from.zip(args.to).is_some_and(|(from, to)| from >= to) {
+        return Err(Error::new("--to must be later than --from"));
+    }
+    let mut phase = Phase::new(args.from, args.to);
     let mut input = args.inputs.profiles()?;
     let columns = keep_columns(&mut input.reader.profile.header, &args.sample_type);
     let columns = columns.map_err(|error| input.blame(error))?;
@@ -69,23 +72,23 @@ fn run(args: Args) -> Result<()> {
     let mut values: Vec<i64> = Vec::new();
     input.transform(out, |profile, sample| {
         if let Some(phase) = &mut phase
-            && phase.select(profile, sample)? == Fate::Drop
+            && phase.select(profile, sample)? == FilterResult::Drop
         {
-            return Ok(Fate::Drop);
+            return Ok(FilterResult::Drop);
         }
-        let fate = filter.apply(profile, sample);
+        let result = filter.apply(profile, sample);
         if !columns.is_empty() {
             std::mem::swap(&mut values, &mut sample.values);
             sample.values.clear();
             sample.values.extend(columns.iter().map(|&column| values[column]));
         }
-        Ok(fate)
+        Ok(result)
     })?;
     phase.iter().for_each(Phase::warn_of_misfit);
-    filter.warn_of_unmatched();
+    filter.unmatched().iter().for_each(flags::warn_of_unmatched);
     Ok(())
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-filter.md"), run)
+    cli::main(include_str!("../../man/pprof-filter.1"), run)
 }

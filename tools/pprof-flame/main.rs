@@ -2,14 +2,12 @@
 
 mod svg;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Report, Summary};
+use profpipe_cli::{self as cli, Report, Summary, hint_mangled};
 use profpipe_io::{Error, Result};
 use profpipe_query::flame::{Flame, FlameBox};
-use profpipe_query::hint_mangled;
 use profpipe_stream::Pattern;
 use profpipe_totals::Direction;
 use serde::Serialize;
@@ -66,11 +64,11 @@ struct JsonFrame<'a> {
 }
 
 fn run(args: Args) -> Result<()> {
-    let (mut out, profiles, column) = args.report.open()?;
+    let reading = args.report.open()?;
+    let column = reading.column;
     let mut flame = Flame::new(column);
-    let profile = profiles.for_each(|profile, sample| flame.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, flame.stacks.total);
-    cli::note_of_runs(&profile.header);
+    let (profile, page) = reading.weighted_samples(|profile, sample| flame.add(profile, sample))?;
+    let summary = Summary::of_means(&profile.header, column, flame.stacks.total);
     let direction = if args.reverse { Direction::BottomUp } else { Direction::TopDown };
     let (root, boxes) = flame.boxes(direction, &[], args.min_percent / 100.0);
     if root.width == 0 {
@@ -80,24 +78,20 @@ fn run(args: Args) -> Result<()> {
         let frame = |it: &FlameBox| JsonFrame {
             name: flame.name(it.node),
             depth: it.depth,
-            cum: it.amount.net(),
+            cum: summary.mean(it.amount.net()),
         };
         let tree = boxes.iter().map(frame).collect();
-        cli::write_json_report(&mut out, &profile.header, &Json { summary: &summary, tree })?;
+        page.json(&Json { summary: &summary, tree })?;
     } else {
         let orientation = if args.icicle { Orientation::Icicle } else { Orientation::Flame };
         let Args { title, width, colors: colours, highlight, .. } = args;
         let look = Look { title, orientation, width, colours, highlight };
-        out.write_all(
-            svg::draw(&flame, root, boxes, (&profile.header, &summary), &look).as_bytes(),
-        )?;
+        page.picture(|marks| svg::draw(&flame, root, boxes, (&summary, marks), &look))?;
     }
-    out.finish()?;
-    profpipe_query::warn_of_outcome(&profile.header);
     hint_mangled(flame.stacks.frames.nodes().map(|node| flame.name(node)));
     Ok(())
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-flame.md"), run)
+    cli::main(include_str!("../../man/pprof-flame.1"), run)
 }

@@ -8,12 +8,12 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use profpipe_cli::Summary;
+use profpipe_cli::flame::{
+    Colour, LEGEND, colour_of_change, colour_of_kind, label, name_hash, paler,
+};
 use profpipe_demangle::{name_parts, shorten};
 use profpipe_io::{escape, warn};
-use profpipe_query::flame::{
-    Colour, Flame, FlameBox, LEGEND, colour_of_change, colour_of_kind, label, name_hash, paler,
-};
-use profpipe_stream::Header;
+use profpipe_query::flame::{Flame, FlameBox};
 use profpipe_stream::Pattern;
 use profpipe_stream::units::{percent, share};
 
@@ -113,11 +113,9 @@ pub fn draw(
     flame: &Flame,
     root: FlameBox,
     mut boxes: Vec<FlameBox>,
-    (header, summary): (&Header, &Summary),
+    (summary, mut remarks): (&Summary, Vec<String>),
     look: &Look,
 ) -> String {
-    let mut remarks: Vec<String> =
-        header.incomplete_reasons().map(|it| format!("incomplete: {it}")).collect();
     if let Some(widest) = drop_narrowest(flame, &mut boxes) {
         let widest = percent(share(widest, root.width.cast_signed()));
         remarks.push(format!(
@@ -179,7 +177,7 @@ pub fn draw(
             _ if shows_changes => colour_of_change(it.amount),
             Colours::Classic => classic_colour(name),
             Colours::Kinds if row == 0 => [225; 3],
-            Colours::Kinds => flame.colour(it.node),
+            Colours::Kinds => profpipe_cli::flame::colour_of_function(flame, it.node),
         });
         let y = ABOVE_BOXES
             + ROW_HEIGHT

@@ -6,9 +6,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Report, Summary};
+use profpipe_cli::{self as cli, Layout, Report, Summary, hint_mangled};
 use profpipe_io::Result;
-use profpipe_query::hint_mangled;
 use profpipe_query::listing::Costs;
 use profpipe_query::sources::Sources;
 use profpipe_stream::Pattern;
@@ -37,11 +36,11 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<()> {
-    let (mut out, profiles, column) = args.report.open()?;
+    let reading = args.report.open()?;
+    let column = reading.column;
     let mut costs = Costs::new(&args.pattern, column);
-    let profile = profiles.for_each(|profile, sample| costs.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, costs.total);
-    cli::note_of_runs(&profile.header);
+    let (profile, page) = reading.weighted_samples(|profile, sample| costs.add(profile, sample))?;
+    let summary = Summary::of_means(&profile.header, column, costs.total);
     let mut listings = costs.listings(&profile)?;
 
     let mut sources =
@@ -51,21 +50,23 @@ fn run(args: Args) -> Result<()> {
         sources.fill(listing, args.context);
     }
     if args.json {
-        cli::write_json_report(
-            &mut out,
-            &profile.header,
-            &render::Json { summary: &summary, functions: &listings },
-        )?;
+        for listing in &mut listings {
+            let lines = listing.lines.iter_mut().flat_map(|line| [&mut line.flat, &mut line.cum]);
+            lines
+                .chain([&mut listing.flat, &mut listing.cum])
+                .for_each(|it| *it = summary.mean(*it));
+        }
+        page.json(&render::Json { summary: &summary, functions: &listings })?;
     } else {
-        render::text(&mut out, &summary, &listings)?;
+        page.text(Layout::Text(None), vec![summary.headline()], |out| {
+            render::text(out, &summary, &listings)
+        })?;
     }
-    out.finish()?;
-    sources.warn();
-    profpipe_query::warn_of_outcome(&profile.header);
+    render::warn_of_gaps(&sources);
     hint_mangled(listings.iter().map(|listing| listing.name));
     Ok(())
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-list.md"), run)
+    cli::main(include_str!("../../man/pprof-list.1"), run)
 }

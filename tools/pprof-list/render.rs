@@ -1,10 +1,12 @@
 //! Writes the listings.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use profpipe_cli::{Layout, Summary, Tone, tables};
-use profpipe_io::{Output, Screen, escape};
+use profpipe_io::{Output, Screen, escape, plural, warn};
 use profpipe_query::listing::Listing;
+use profpipe_query::sources::Sources;
 use profpipe_stream::units::{Scale, percent, share};
 use serde::Serialize;
 
@@ -17,7 +19,6 @@ pub struct Json<'a> {
 
 pub fn text(out: &mut Output, summary: &Summary, listings: &[Listing<'_>]) -> io::Result<()> {
     let (scale, screen) = (Scale::auto(&summary.unit), out.screen().map(Screen::unbounded));
-    writeln!(out, "{}", escape::printable(&summary.headline()))?;
     for listing in listings {
         let file = listing.path.as_deref().unwrap_or(listing.file);
         let title = if file.is_empty() {
@@ -37,4 +38,27 @@ pub fn text(out: &mut Output, summary: &Summary, listings: &[Listing<'_>]) -> io
         tables::listing(summary, listing).write(out, Layout::Text(screen))?;
     }
     Ok(())
+}
+
+/// Warns of the files that were missing or too short, and of functions without lines.
+pub fn warn_of_gaps(sources: &Sources) {
+    let name = |files: &BTreeSet<String>| {
+        let more =
+            if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
+        files.first().map(|first| format!("{first}{more}"))
+    };
+    if sources.missing.len() == 1 && sources.missing.contains("-e") {
+        warn("the code of -e is known only in the profile of one run of moarvm-record");
+    } else if let Some(files) = name(&sources.missing) {
+        warn(format!("cannot find {files}; say where the source is with --source-path"));
+    }
+    if let Some(files) = name(&sources.short) {
+        warn(format!("the profile names lines past the end of {files}; is it another version?"));
+    }
+    if sources.without_lines > 0 {
+        let functions = plural(sources.without_lines, "function");
+        warn(format!(
+            "the profile has no source lines for {functions}; build with -g, and use perf-import perf.data or pprof-symbolize"
+        ));
+    }
 }

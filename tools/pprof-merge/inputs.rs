@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use profpipe_cli::{self as cli, Inputs};
+use profpipe_io::thread::spawn_scoped;
 use profpipe_io::{Block, Error, Input, Result};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
 use profpipe_query::ProfileInput;
@@ -56,10 +57,14 @@ impl Plan {
         let first = runs.next().unwrap_or_default();
         thread::scope(|scope| {
             let others: Vec<_> =
-                runs.map(|run| (run, scope.spawn(move || self.add_run(run)))).collect();
+                runs.map(|run| (run, spawn_scoped(scope, move || self.add_run(run)))).collect();
             let (mut sum, mut skipped) = self.add_run(first)?;
             for (run, worker) in others {
-                let (part, more) = worker.join().map_err(|_| Error::new("a thread stopped"))??;
+                let (part, more) = match worker {
+                    Ok(worker) => worker.join().expect("a panic ends the process")?,
+                    // The system has refused the thread, so this one does its work.
+                    Err(_) => self.add_run(run)?,
+                };
                 let name = format!(
                     "{}{}",
                     run[0].display(),

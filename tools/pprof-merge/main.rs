@@ -91,5 +91,5 @@ fn run(mut args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-merge.md"), run)
+    cli::main(include_str!("../../man/pprof-merge.1"), run)
 }

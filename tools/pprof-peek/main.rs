@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Rendering, Report};
+use profpipe_cli::{self as cli, Layout, Rendering, Report};
 use profpipe_io::{Error, Format, Input, Result, Text, note};
 use profpipe_stream::Pattern;
 use profpipe_totals::Direction;
@@ -69,12 +69,11 @@ fn run(mut args: Args) -> Result<()> {
     }
     let pattern = args.pattern.map(|word| word.to_string_lossy().parse::<Pattern>());
     let pattern = pattern.transpose().map_err(Error::new)?;
-    let (mut out, profiles, column) = args.report.open()?;
-    let rendering = if args.json { Rendering::Json } else { Rendering::Text };
-    let header = match pattern {
-        Some(pattern) if !args.tree => {
-            neighbours::report(profiles, column, &pattern, rendering, &mut out)?
-        }
+    let reading = args.report.open()?;
+    let rendering =
+        if args.json { Rendering::Json } else { Rendering::Table(Layout::Text(reading.screen())) };
+    match pattern {
+        Some(pattern) if !args.tree => neighbours::report(reading, pattern, rendering),
         pattern => {
             let view = TreeView {
                 pattern,
@@ -82,14 +81,11 @@ fn run(mut args: Args) -> Result<()> {
                 min_percent: args.min_percent.unwrap_or(if args.json { 0.0 } else { 0.5 }),
                 max_depth: args.depth.unwrap_or(usize::MAX),
             };
-            tree::report(profiles, column, &view, rendering, &mut out)?
+            tree::report(reading, &view, rendering)
         }
-    };
-    out.finish()?;
-    profpipe_query::warn_of_outcome(&header);
-    Ok(())
+    }
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-peek.md"), run)
+    cli::main(include_str!("../../man/pprof-peek.1"), run)
 }

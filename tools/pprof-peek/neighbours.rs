@@ -1,11 +1,8 @@
 //! Writes the callers and callees of the matching functions.
 
-use std::io::{self, Write};
-
-use profpipe_cli::{self as cli, Layout, Rendering, Summary};
-use profpipe_io::{Output, Result, escape};
+use profpipe_cli::{Reading, Rendering, Summary, hint_mangled, tables};
+use profpipe_io::Result;
 use profpipe_query::callers::{CallGraph, Function};
-use profpipe_query::{Profiles, hint_mangled};
 use profpipe_stream::Pattern;
 use serde::Serialize;
 
@@ -16,32 +13,24 @@ struct Json<'a> {
     functions: &'a [Function<'a>],
 }
 
-pub fn report(
-    profiles: Profiles,
-    column: usize,
-    pattern: &Pattern,
-    rendering: Rendering,
-    out: &mut Output,
-) -> Result<profpipe_stream::Header> {
-    let mut graph = CallGraph::new(pattern.clone(), column);
-    let profile = profiles.for_each(|profile, sample| graph.add(profile, sample))?;
-    let functions = graph.functions()?;
-    let summary = Summary::new(&profile.header, column, graph.total());
-    cli::note_of_runs(&profile.header);
+pub fn report(reading: Reading, pattern: Pattern, rendering: Rendering) -> Result<()> {
+    let (mut graph, column) = (CallGraph::new(pattern, reading.column), reading.column);
+    let (profile, page) = reading.weighted_samples(|profile, sample| graph.add(profile, sample))?;
+    let mut functions = graph.functions()?;
+    let summary = Summary::of_means(&profile.header, column, graph.total());
     match rendering {
-        Rendering::Json => cli::write_json_report(
-            out,
-            &profile.header,
-            &Json { summary: &summary, functions: &functions },
-        )?,
-        Rendering::Text => write_text(out, &summary, &functions)?,
+        Rendering::Json => {
+            for Function { flat, cum, callers, callees, .. } in &mut functions {
+                let edges = callers.iter_mut().chain(callees).map(|edge| &mut edge.value);
+                edges.chain([flat, cum]).for_each(|value| *value = summary.mean(*value));
+            }
+            page.json(&Json { summary: &summary, functions: &functions })?;
+        }
+        Rendering::Table(layout) => {
+            let table = tables::callers(&summary, &functions);
+            page.text(layout, vec![summary.headline()], |out| table.write(out, layout))?;
+        }
     }
     hint_mangled(functions.iter().map(|function| function.name));
-    Ok(profile.header)
-}
-
-fn write_text(out: &mut Output, summary: &Summary, functions: &[Function<'_>]) -> io::Result<()> {
-    writeln!(out, "{}", escape::printable(&summary.headline()))?;
-    let layout = Layout::Text(out.screen());
-    cli::tables::callers(summary, functions).write(out, layout)
+    Ok(())
 }

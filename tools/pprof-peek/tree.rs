@@ -1,13 +1,10 @@
 //! `--tree`: the call tree.
 
-use std::io::Write;
-
-use profpipe_cli::{self as cli, Cell, Layout, Rendering, Summary, Table, Tone};
-use profpipe_io::{Output, Result, Screen, escape};
-use profpipe_query::{Profiles, hint_mangled, no_function_matches};
-use profpipe_stream::IdMap;
-use profpipe_stream::Pattern;
+use profpipe_cli::{Cell, Layout, Reading, Rendering, Summary, Table, Tone, hint_mangled};
+use profpipe_io::{Result, Screen};
+use profpipe_query::no_function_matches;
 use profpipe_stream::units::{Scale, percent, share};
+use profpipe_stream::{IdMap, Pattern};
 use profpipe_totals::{
     Amount, Branch, Direction, Frames, Granularity, NodeId, Siblings, Stacks, TreeShape,
 };
@@ -59,17 +56,12 @@ fn starting_at_matches<'a>(
     Ok(rows)
 }
 
-pub fn report(
-    profiles: Profiles,
-    column: usize,
-    view: &TreeView,
-    rendering: Rendering,
-    out: &mut Output,
-) -> Result<profpipe_stream::Header> {
+pub fn report(reading: Reading, view: &TreeView, rendering: Rendering) -> Result<()> {
+    let column = reading.column;
     let mut stacks = Stacks::new(Frames::new(Granularity::Function), column);
-    let profile = profiles.for_each(|profile, sample| stacks.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, stacks.total);
-    cli::note_of_runs(&profile.header);
+    let (profile, page) =
+        reading.weighted_samples(|profile, sample| stacks.add(profile, sample))?;
+    let summary = Summary::of_means(&profile.header, column, stacks.total);
 
     let mut rows = starting_at_matches(&stacks, view)?;
     let width = |amount: Amount| amount.net().unsigned_abs() as u64;
@@ -90,11 +82,13 @@ pub fn report(
         flat: flat(b),
         cum: b.cum.net(),
     };
-    let tree: Vec<Row<'_>> = shape.build(&stacks.frames, &mut rows).iter().map(row).collect();
+    let mut tree: Vec<Row<'_>> = shape.build(&stacks.frames, &mut rows).iter().map(row).collect();
     hint_mangled(tree.iter().map(|row| row.name));
     if rendering == Rendering::Json {
-        cli::write_json_report(out, &profile.header, &Json { summary: &summary, tree: &tree })?;
-        return Ok(profile.header);
+        for row in &mut tree {
+            (row.flat, row.cum) = (summary.mean(row.flat), summary.mean(row.cum));
+        }
+        return page.json(&Json { summary: &summary, tree: &tree });
     }
 
     let scale = Scale::auto(&summary.unit);
@@ -119,9 +113,7 @@ pub fn report(
     } else {
         String::new()
     };
-    writeln!(out, "{}{hidden}", escape::printable(&summary.headline()))?;
     // A cut name would hide the deep end of the tree, so long lines wrap instead.
-    let layout = Layout::Text(out.screen().map(Screen::unbounded));
-    table.write(out, layout)?;
-    Ok(profile.header)
+    let layout = Layout::Text(page.screen().map(Screen::unbounded));
+    page.text(layout, vec![summary.headline() + &hidden], |out| table.write(out, layout))
 }

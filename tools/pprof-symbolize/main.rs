@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_io::Result;
-use profpipe_query::Fate;
+use profpipe_query::FilterResult;
 
 use binaries::Binaries;
 use locations::{StrippedCode, Symbolizer};
@@ -57,7 +57,7 @@ fn run(mut args: Args) -> Result<()> {
         if args.split_unnamed { StrippedCode::SplitByFunction } else { StrippedCode::Left },
     );
     let (out, profile) = args.inputs.profiles()?.transform_unfinished(out, |profile, sample| {
-        symbolizer.stack(profile, &mut sample.stack).map(|()| Fate::Keep)
+        symbolizer.stack(profile, &mut sample.stack).map(|()| FilterResult::Keep)
     })?;
     symbolizer.binaries.check()?;
     symbolizer.modules.check()?;
@@ -67,5 +67,5 @@ fn run(mut args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-symbolize.md"), run)
+    cli::main(include_str!("../../man/pprof-symbolize.1"), run)
 }

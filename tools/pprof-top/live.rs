@@ -5,13 +5,14 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use profpipe_cli::{Layout, Summary};
+use profpipe_cli::ranking::{heading, table};
+use profpipe_cli::{Layout, Rendering, Summary, write_heading, write_json};
 use profpipe_io::{Error, Output, Result};
 use profpipe_query::Profiles;
 use profpipe_query::ranking::{Counter, View};
 use profpipe_stream::{Profile, Step};
 
-use crate::render::{self, Style};
+use crate::json::Json;
 
 const REDRAW: Duration = Duration::from_millis(250);
 /// The heading, the column titles, and the line that the cursor rests on.
@@ -35,7 +36,7 @@ pub fn follow(
     column: usize,
     counter: &mut Counter,
     mut view: View,
-    style: Style,
+    rendering: Rendering,
     out: &mut Output,
 ) -> Result<Profile> {
     let header = profiles.profile().header.clone();
@@ -45,7 +46,8 @@ pub fn follow(
     let draw = move || -> Result<()> {
         let mut drawn = 0;
         while wait.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
-            let screen = out.screen().filter(|_| matches!(style, Style::Table(Layout::Text(_))));
+            let screen =
+                out.screen().filter(|_| matches!(rendering, Rendering::Table(Layout::Text(_))));
             view.rows =
                 screen.map_or(rows, |screen| rows.min(screen.height.saturating_sub(OTHER_LINES)));
             let mut state = lock(shared);
@@ -56,22 +58,19 @@ pub fn follow(
             let ranking = state.counter.rank(&header, view);
             drop(state);
             let summary = Summary::new(&header, column, ranking.total);
-            if screen.is_some() {
-                out.write_all(CLEAR_SCREEN)?;
-                render::write(
-                    out,
-                    &header,
-                    &summary,
-                    &ranking,
-                    Style::Table(Layout::Text(screen)),
-                )?;
-            } else {
-                render::write(out, &header, &summary, &ranking, style)?;
-                out.write_all(if style == Style::Json { b"" } else { b"\n" })?;
+            match rendering {
+                Rendering::Json => write_json(out, &Json::new(&summary, &ranking))?,
+                Rendering::Table(layout) => {
+                    let layout = if screen.is_some() { Layout::Text(screen) } else { layout };
+                    out.write_all(if screen.is_some() { CLEAR_SCREEN } else { b"" })?;
+                    write_heading(out, layout, heading(&summary, &ranking))?;
+                    table(&summary, &ranking, layout).write(out, layout)?;
+                    out.write_all(if screen.is_some() { b"" } else { b"\n" })?;
+                }
             }
             out.flush()?;
         }
-        if drawn > 0 && matches!(style, Style::Table(Layout::Text(Some(_)))) {
+        if drawn > 0 && matches!(rendering, Rendering::Table(Layout::Text(Some(_)))) {
             out.write_all(CLEAR_SCREEN)?;
         }
         Ok(())
@@ -79,10 +78,10 @@ pub fn follow(
     std::thread::scope(|scope| {
         let _done = done;
         let mut draw = draw;
-        scope.spawn(move || {
+        profpipe_io::thread::spawn_scoped(scope, move || {
             let failure = draw().err();
             lock(shared).failure = failure;
-        });
+        })?;
         loop {
             match profiles.step()? {
                 Step::Sample => {

@@ -1,21 +1,19 @@
 //! `pprof-top`: the functions that cost the most.
 
+mod json;
 mod live;
 mod over_time;
-mod render;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_classify::{Kinds, MemoryClassifier};
-use profpipe_cli::{self as cli, Layout, Report, Summary};
+use profpipe_cli::ranking::{heading, table};
+use profpipe_cli::{self as cli, Layout, Rendering, Report, Summary, hint_mangled};
 use profpipe_io::{Error, Result};
-use profpipe_query::hint_mangled;
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_stats::Measure;
 use profpipe_stream::Pattern;
-
-use render::Style;
 
 const ROWS_FOR_PEOPLE: usize = 20;
 
@@ -87,13 +85,14 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<()> {
-    let (mut out, profiles, column) = args.report.open()?;
-    let style = match args {
-        Args { json: true, .. } => Style::Json,
-        Args { tsv: true, .. } => Style::Table(Layout::Tsv),
-        Args { csv: true, .. } => Style::Csv,
-        Args { markdown: true, .. } => Style::Table(Layout::Markdown),
-        _ => Style::Table(Layout::Text(out.screen())),
+    let reading = args.report.open()?;
+    let column = reading.column;
+    let rendering = match args {
+        Args { json: true, .. } => Rendering::Json,
+        Args { tsv: true, .. } => Rendering::Table(Layout::Tsv),
+        Args { csv: true, .. } => Rendering::Table(Layout::Csv),
+        Args { markdown: true, .. } => Rendering::Table(Layout::Markdown),
+        _ => Rendering::Table(Layout::Text(reading.screen())),
     };
     let grouping = match args.by {
         By::Ranking(grouping) => grouping,
@@ -102,7 +101,7 @@ fn run(args: Args) -> Result<()> {
         }
         By::Time => {
             let rows = cli::row_limit(args.rows.unwrap_or(0));
-            return over_time::report(profiles, column, rows, style, out);
+            return over_time::report(reading, rows, rendering);
         }
     };
     let rows =
@@ -112,27 +111,40 @@ fn run(args: Args) -> Result<()> {
     let memory = || {
         args.mem_pattern.clone().map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching)
     };
-    let mut counter = Counter::new(grouping, memory(), &profiles.profile().header, column);
+    let mut counter = Counter::new(grouping, memory(), reading.header(), column);
     if args.mem_callers {
-        counter = counter.of_memory_callers(Kinds::new(memory()))?;
+        counter = counter.of_memory_callers(Kinds::new(memory())).ok_or_else(|| {
+            Error::new("--mem-callers needs a column of time, and rows of frames")
+                .remedy("in a profile of allocations, the rows are those callers already")
+        })?;
     }
 
-    let profile = if args.live {
-        live::follow(profiles, column, &mut counter, view, style, &mut out)?
+    let (profile, page) = if args.live {
+        reading.follow(|profiles, out| {
+            live::follow(profiles, column, &mut counter, view, rendering, out)
+        })?
     } else {
-        profiles.for_each(|profile, sample| counter.add(profile, sample))?
+        reading.samples(|profile, sample| counter.add(profile, sample))?
     };
     let ranking = counter.rank(&profile.header, view);
     let summary = Summary::new(&profile.header, column, ranking.total);
-    render::write(&mut out, &profile.header, &summary, &ranking, style)?;
-    out.finish()?;
-    profpipe_query::warn_of_outcome(&profile.header);
+    match rendering {
+        Rendering::Json => page.json(&json::Json::new(&summary, &ranking))?,
+        Rendering::Table(layout) => page.text(layout, heading(&summary, &ranking), |out| {
+            table(&summary, &ranking, layout).write(out, layout)
+        })?,
+    }
     counter.warn_of_missing_label();
-    counter.hint_unnamed();
+    if let Some(object) = counter.large_unnamed_object() {
+        profpipe_io::note(format!(
+            "[{object}] is all the code of that file that has no name; \
+             `pprof-symbolize --split-unnamed` before this gives each of its functions a row"
+        ));
+    }
     hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));
     Ok(())
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/pprof-top.md"), run)
+    cli::main(include_str!("../../man/pprof-top.1"), run)
 }

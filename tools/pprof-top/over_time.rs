@@ -1,13 +1,10 @@
 //! `--by time`: the run's intervals in order, each with a bar and its hottest function.
 
-use profpipe_cli::{self as cli, Align, Cell, Layout, Summary, Table, Tone, write_json_report};
-use profpipe_io::{Output, Result};
+use profpipe_cli::{Align, Cell, Reading, Rendering, Summary, Table, Tone, hint_mangled};
+use profpipe_io::Result;
 use profpipe_query::phases::{Interval, Intervals};
-use profpipe_query::{Profiles, hint_mangled};
 use profpipe_stream::units::{Scale, percent};
 use serde::Serialize;
-
-use crate::render::{Style, write_heading};
 
 /// The columns of the longest bar.
 const BAR_WIDTH: u128 = 20;
@@ -63,33 +60,24 @@ fn table_of_integers(intervals: &[Interval<'_>]) -> Table {
 }
 
 /// Shows the first `rows` intervals.
-pub fn report(
-    profiles: Profiles,
-    column: usize,
-    rows: usize,
-    style: Style,
-    mut out: Output,
-) -> Result<()> {
-    let mut sums = Intervals::new(column);
-    let profile = profiles.for_each(|profile, sample| sums.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, sums.total);
+pub fn report(reading: Reading, rows: usize, rendering: Rendering) -> Result<()> {
+    let (mut sums, column) = (Intervals::new(reading.column), reading.column);
+    let (profile, page) = reading.weighted_samples(|profile, sample| sums.add(profile, sample))?;
+    let summary = Summary::of_means(&profile.header, column, sums.total);
     let mut intervals = sums.list();
     intervals.truncate(rows);
-    let header = &profile.header;
-    match style {
-        Style::Json => {
-            write_json_report(&mut out, header, &Json { summary: &summary, rows: &intervals })?
-        }
-        Style::Csv => table_of_integers(&intervals).write_csv(&mut out)?,
-        Style::Table(Layout::Tsv) => table_of_integers(&intervals).write(&mut out, Layout::Tsv)?,
-        Style::Table(layout) => {
-            write_heading(&mut out, header, vec![summary.headline()], layout)?;
-            table_for_people(&summary, &intervals).write(&mut out, layout)?;
+    let for_people = table_for_people(&summary, &intervals);
+    for it in &mut intervals {
+        (it.value, it.hottest_value) = (summary.mean(it.value), summary.mean(it.hottest_value));
+    }
+    match rendering {
+        Rendering::Json => page.json(&Json { summary: &summary, rows: &intervals })?,
+        Rendering::Table(layout) => {
+            let table =
+                if layout.is_for_scripts() { table_of_integers(&intervals) } else { for_people };
+            page.text(layout, vec![summary.headline()], |out| table.write(out, layout))?;
         }
     }
-    out.finish()?;
-    cli::note_of_runs(&profile.header);
-    profpipe_query::warn_of_outcome(&profile.header);
     hint_mangled(intervals.iter().filter_map(|interval| interval.hottest));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `span-import`: lines of labels and durations as a stream.
 
+mod files;
 mod hotpath;
 mod lines;
 mod spans;
@@ -38,14 +39,14 @@ fn run(args: Args) -> Result<()> {
     let mut spans = Spans::default();
     for input in args.inputs.open() {
         if args.mixed {
-            lines::read_mixed(input?.text()?, &mut spans)?;
+            cli::read_lines(input?.text()?, files::Mixed::new(&mut spans))?;
         } else {
-            lines::read(input?.text()?, args.unit, &mut spans)?;
+            cli::read_lines(input?.text()?, files::Plain::new(&mut spans, args.unit))?;
         }
     }
     spans.write(out)
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/span-import.md"), run)
+    cli::main(include_str!("../../man/span-import.1"), run)
 }

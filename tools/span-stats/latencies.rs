@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
+use profpipe_cli::hint_mangled;
 use profpipe_io::{Error, Result, note, plural, warn};
-use profpipe_query::{hint_mangled, warn_of_outcome};
 use profpipe_spans::{Distribution, Point, ReportLine, ReportUnit, stream};
 use profpipe_stream::{Header, LabelValue, Profile, Sample, Side, ValueType, keys};
 use profpipe_totals::{Frames, Granularity, NodeId};
@@ -60,6 +60,16 @@ impl Spans {
         let mut nanoseconds = ReportLine::new(unit);
         self.timed.points().into_iter().for_each(|point| nanoseconds.add(point));
         Some(if unit == ReportUnit::Milliseconds { milliseconds.clone() } else { nanoseconds })
+    }
+
+    /// The figures, with the calls and the total as means over `runs`.
+    pub fn figures_per_run(&self, runs: u32) -> Option<Figures> {
+        let mean = |sum: u64| (sum + u64::from(runs / 2)) / u64::from(runs);
+        self.figures().map(|sums| Figures {
+            calls: mean(sums.calls),
+            total: mean(sums.total),
+            ..sums
+        })
     }
 
     pub fn figures(&self) -> Option<Figures> {
@@ -190,8 +200,7 @@ impl Latencies {
         labels
     }
 
-    pub fn warn(&self, header: &Header) {
-        warn_of_outcome(header);
+    pub fn warn(&self) {
         if self.scaled > 0 {
             warn(
                 "calls and totals have been scaled, as by pprof-diff --normalize, so they no longer fit the other figures",

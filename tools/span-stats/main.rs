@@ -7,7 +7,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, Inputs, Layout, OutputPath};
+use profpipe_cli::{self as cli, Inputs, Layout, OutputPath, Report};
 use profpipe_io::Result;
 
 use latencies::{Latencies, Sort};
@@ -48,26 +48,28 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<()> {
-    let mut out = args.output.open()?;
-    let profiles = args.inputs.profiles()?;
+    let reading = Report::of_all_columns(args.inputs, args.output).open()?;
     let mut latencies =
-        Latencies::new(&profiles.profile().header).map_err(|error| profiles.blame(error))?;
-    let header = profiles.for_each(|profile, sample| latencies.add(profile, sample))?.header;
+        Latencies::new(reading.header()).map_err(|error| reading.profiles.blame(error))?;
+    let (profile, page) = reading.samples(|profile, sample| latencies.add(profile, sample))?;
+    let header = profile.header;
     let mut labels = latencies.sorted(args.sort);
     labels.truncate(cli::row_limit(args.rows));
-    let layout = if args.markdown { Layout::Markdown } else { Layout::Text(out.screen()) };
+    let layout = if args.markdown { Layout::Markdown } else { Layout::Text(page.screen()) };
     match args.hotpath {
         Some(unit) => {
-            out.write_all(render::hotpath(&labels, &header, unit, out.screen())?.as_bytes())?
+            let text = render::hotpath(&labels, &header, unit, page.screen())?;
+            page.bare(|out| Ok(out.write_all(text.as_bytes())?))?;
         }
-        None if args.json => render::json(&mut out, &labels, &header, latencies.omitted)?,
-        None => render::table(&labels, &header).write(&mut out, layout)?,
+        None if args.json => page.json(&render::json(&labels, &header, latencies.omitted))?,
+        None => page.text(layout, render::heading(&header), |out| {
+            render::table(&labels, &header).write(out, layout)
+        })?,
     }
-    out.finish()?;
-    latencies.warn(&header);
+    latencies.warn();
     Ok(())
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/span-stats.md"), run)
+    cli::main(include_str!("../../man/span-stats.1"), run)
 }

@@ -1,12 +1,10 @@
 //! The three forms of the report.
 
-use std::io::{self, Write};
-
-use profpipe_cli::{self as cli, Cell, Table, Tone};
+use profpipe_cli::{Cell, Table, Tone};
 use profpipe_io::{Error, Result, Screen, escape};
 use profpipe_spans::ReportUnit;
-use profpipe_stream::Header;
 use profpipe_stream::units::Scale;
+use profpipe_stream::{Header, Runs};
 use serde::Serialize;
 
 use crate::HotpathUnit;
@@ -57,7 +55,8 @@ pub fn table(labels: &[Labelled<'_>], header: &Header) -> Table {
     let headings = ["side", "calls", "total", "average", "min", "max", "p50", "p95", "p99"];
     let mut table = Table::numbers_then(&headings[usize::from(header.diff.is_none())..], "label");
     for row in labels {
-        let (base, new) = (row.base.figures(), row.new.figures());
+        let runs = header.diff.unwrap_or(Runs::SINGLE);
+        let (base, new) = (row.base.figures_per_run(runs.base), row.new.figures_per_run(runs.new));
         let change = base.as_ref().zip(new.as_ref()).map(|(base, new)| new.changes_from(base));
         for (side, cells) in [
             ("base", base.map(|base| base.cells())),
@@ -77,6 +76,16 @@ pub fn table(labels: &[Labelled<'_>], header: &Header) -> Table {
         }
     }
     table
+}
+
+/// A diff of several runs says that it shows means.
+pub fn heading(header: &Header) -> Vec<String> {
+    let several = header.diff.into_iter().filter(|&runs| runs != Runs::SINGLE);
+    several
+        .map(|Runs { base, new }| {
+            format!("calls and totals are per run, over {base} and {new} runs")
+        })
+        .collect()
 }
 
 #[derive(Serialize)]
@@ -101,21 +110,20 @@ struct Json<'a> {
     rows: Vec<JsonRow<'a>>,
 }
 
-pub fn json(
-    out: &mut impl Write,
-    labels: &[Labelled<'_>],
+pub fn json<'a>(
+    labels: &[Labelled<'a>],
     header: &Header,
     omitted: u64,
-) -> io::Result<()> {
+) -> impl Serialize + use<'a> {
     let rows = labels.iter().map(|&Labelled { label, base, new }| match header.diff {
-        Some(_) => JsonRow::Diff { label, base: base.figures(), new: new.figures() },
+        Some(runs) => JsonRow::Diff {
+            label,
+            base: base.figures_per_run(runs.base),
+            new: new.figures_per_run(runs.new),
+        },
         None => JsonRow::Plain { label, figures: new.figures() },
     });
-    cli::write_json_report(
-        out,
-        header,
-        &Json { unit: "nanoseconds", invalid_clock_samples: omitted, rows: rows.collect() },
-    )
+    Json { unit: "nanoseconds", invalid_clock_samples: omitted, rows: rows.collect() }
 }
 
 /// On a `screen`, control characters are spelled out. Elsewhere the format's own rules hold, so

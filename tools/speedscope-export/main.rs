@@ -98,12 +98,14 @@ fn sampled<'a>(track: &Track<'a, Thread>, column: &'a ValueType) -> Result<Sampl
 }
 
 fn run(Args { export }: Args) -> Result<()> {
-    let (mut out, profiles, column) = export.report.open()?;
+    let reading = export.report.open()?;
+    let column = reading.column;
     let mut tracks = Tracks::new(column);
-    let profile = profiles
-        .for_each(|profile, sample| tracks.add(export.thread(profile, sample), profile, sample))?;
+    let (profile, page) = reading
+        .samples(|profile, sample| tracks.add(export.thread(profile, sample), profile, sample))?;
     let (column, nobody) = (&profile.header.sample_types[column], Thread::default());
-    let mut rows = tracks.finish(&profile, "a speedscope file")?;
+    let mut rows =
+        tracks.finish(&profile).map_err(|it| Export::refusal("a speedscope file", it))?;
     // The viewer refuses a file with no profile.
     rows.extend(rows.is_empty().then(|| Track { key: &nobody, stacks: Vec::new() }));
     let frames = tracks.frames(&profile).into_iter();
@@ -116,10 +118,9 @@ fn run(Args { export }: Args) -> Result<()> {
         shared: Shared { frames: frames.collect() },
         profiles: rows.iter().map(|track| sampled(track, column)).collect::<Result<_>>()?,
     };
-    cli::write_json(&mut out, &file)?;
-    out.finish()
+    page.bare(|out| Ok(cli::write_json(out, &file)?))
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/speedscope-export.md"), run)
+    cli::main(include_str!("../../man/speedscope-export.1"), run)
 }

@@ -36,5 +36,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/speedscope-import.md"), run)
+    cli::main(include_str!("../../man/speedscope-import.1"), run)
 }

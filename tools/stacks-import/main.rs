@@ -8,9 +8,9 @@ mod sample_report;
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, CountFlags, Inputs, StreamOutput};
+use profpipe_cli::{self as cli, CountFlags, Inputs, LineParser, StreamOutput, Syntax};
 use profpipe_convert::Import;
-use profpipe_io::{Block, Error, Format, Place, Result, Text};
+use profpipe_io::{Error, Format, Result};
 use profpipe_stream::{Header, lossy};
 
 /// Turn the stacks of bpftrace, DTrace or macOS's sample into a profile.
@@ -51,40 +51,47 @@ fn dialect_of(line: &str, map: Option<&str>) -> Option<Box<dyn Dialect>> {
     }
 }
 
-fn read(mut text: Text, map: Option<&str>, import: &mut Import) -> Result<()> {
-    let name = text.name.clone();
-    if let Some(format) = Format::certain(text.head()).filter(|&it| it != Format::Stacks) {
-        return Err(format.misplaced().in_file(&name));
+/// One file, in whichever dialect it turns out to be.
+struct AnyDialect<'a> {
+    import: &'a mut Import,
+    map: Option<&'a str>,
+    /// DTrace's output has no sign of its own, so it is assumed until another dialect shows.
+    dtrace: Box<dyn Dialect>,
+    shown: Option<Box<dyn Dialect>>,
+}
+
+impl LineParser for AnyDialect<'_> {
+    const FORMAT: Format = Format::Stacks;
+    const SYNTAX: Syntax = Syntax::Loose;
+    type Output = ();
+
+    fn line(&mut self, _: u64, line: &[u8]) -> Result<()> {
+        let line = lossy(line);
+        self.shown = self.shown.take().or_else(|| dialect_of(&line, self.map));
+        self.shown.as_mut().unwrap_or(&mut self.dtrace).line(&line, self.import)
     }
-    let other = Format::detect(text.head()).filter(|&format| format != Format::Stacks);
-    // DTrace's output has no sign of its own, so it is assumed until another dialect shows.
-    let (mut dtrace, mut shown) = (Box::new(dtrace::Aggregation::default()), None);
-    let mut block = Block::default();
-    while let Some(lines) = text.read_block(&mut block)? {
-        for (number, line) in lines.lines() {
-            let line = lossy(line);
-            let line = line.trim_start_matches('\u{feff}');
-            shown = shown.or_else(|| dialect_of(line, map));
-            let dialect: &mut dyn Dialect = shown.as_deref_mut().unwrap_or(&mut *dtrace);
-            dialect.line(line, import).map_err(|it| it.in_file(&name).at(Place::Line(number)))?;
+
+    fn finish(self, file: &str) -> Result<()> {
+        if self.shown.is_none() && self.map.is_some() {
+            return Err(Error::new("--map is for bpftrace, and this has no map"));
         }
+        self.shown.unwrap_or(self.dtrace).finish(file, self.import)
     }
-    if shown.is_none() && map.is_some() {
-        return Err(Error::new("--map is for bpftrace, and this has no map").in_file(&name));
-    }
-    (shown.unwrap_or(dtrace).finish(&name, import))
-        .map_err(|error| other.map_or(error, Format::misplaced).in_file(&name))
 }
 
 fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
     import.begin(Header::new([args.counts.column()]))?;
     for input in args.inputs.open() {
-        read(input?.text()?, args.map.as_deref(), &mut import)?;
+        let (map, dtrace) = (args.map.as_deref(), Box::new(dtrace::Aggregation::default()));
+        cli::read_lines(
+            input?.text()?,
+            AnyDialect { import: &mut import, map, dtrace, shown: None },
+        )?;
     }
     import.finish()
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/stacks-import.md"), run)
+    cli::main(include_str!("../../man/stacks-import.1"), run)
 }

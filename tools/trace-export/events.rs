@@ -59,9 +59,9 @@ impl fmt::Display for Micros {
 }
 
 /// The output, and how many bytes it has got.
-struct Counted(Output, usize);
+struct Counted<'a>(&'a mut Output, usize);
 
-impl Write for Counted {
+impl Write for Counted<'_> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         self.0.write(bytes).inspect(|written| self.1 += written)
     }
@@ -71,14 +71,14 @@ impl Write for Counted {
     }
 }
 
-pub struct Events {
-    out: Counted,
+pub struct Events<'a> {
+    out: Counted<'a>,
     separator: &'static str,
 }
 
-impl Events {
+impl<'a> Events<'a> {
     /// If the column is not a time, `counted` is that column, and one microsecond stands for 1.
-    pub fn open(mut out: Output, counted: Option<&ValueType>, frameless: &str) -> Result<Self> {
+    pub fn open(out: &'a mut Output, counted: Option<&ValueType>, frameless: &str) -> Result<Self> {
         let ours = match counted {
             Some(ValueType { name, unit }) => {
                 json!({"sample_type": name, "unit": unit, "frameless": frameless})
@@ -145,8 +145,7 @@ impl Events {
 
     pub fn finish(mut self) -> Result<()> {
         self.out.write_all(b"\n]}\n")?;
-        let Counted(out, bytes) = self.out;
-        out.finish()?;
+        let Counted(_, bytes) = self.out;
         if bytes > HUGE_BYTES {
             warn(format!(
                 "the trace has {} MB, which a viewer will be slow to open; try --min-percent 0.01, or a longer --timeline",

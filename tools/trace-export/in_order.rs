@@ -40,14 +40,14 @@ impl InOrder {
 
     /// Times keep their length, so that what is left of an interval is idle. Counts, and times that
     /// do not fit, are scaled to fill it.
-    pub fn write(self, profile: &Profile, min_percent: f64, out: Output) -> Result<()> {
+    pub fn write(self, profile: &Profile, min_percent: f64, out: &mut Output) -> Result<()> {
         if self.has_untimed {
             return Err(Error::new("only some of the samples have a time")
                 .remedy("add them up with --summed"));
         }
         let column = &profile.header.sample_types[self.column];
         let unit = Unit::named(&column.unit).filter(|unit| unit.dimension == Dimension::Time);
-        let mut tracks = self.tracks.finish(profile, "a trace")?;
+        let mut tracks = self.tracks.finish(profile).map_err(crate::refusal)?;
         tracks.sort_by_key(|track| *track.key);
         let mut ends: Vec<i64> = tracks.iter().map(|track| track.key.1).collect();
         ends.sort_unstable();

@@ -9,8 +9,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Export};
-use profpipe_io::{Error, Result};
-use profpipe_query::tracks::Tracks;
+use profpipe_io::{Error, Output, Result};
+use profpipe_query::tracks::{Tracks, Unfit};
+use profpipe_stream::Profile;
 use profpipe_stream::Thread;
 use profpipe_stream::units::{Dimension, Unit};
 
@@ -37,11 +38,12 @@ struct Args {
 }
 
 fn run(Args { export, summed, min_percent }: Args) -> Result<()> {
-    let (out, profiles, column) = export.report.open()?;
+    let reading = export.report.open()?;
+    let column = reading.column;
     let mut tracks: Tracks<Thread> = Tracks::new(column);
-    let mut timeline = Timeline::new(&profiles.profile().header, column).filter(|_| !summed);
+    let mut timeline = Timeline::new(reading.header(), column).filter(|_| !summed);
     let mut in_order = (timeline.is_none() && !summed).then(|| InOrder::new(column));
-    let profile = profiles.for_each(|profile, sample| {
+    let (profile, page) = reading.samples(|profile, sample| {
         if let Some(timeline) = &mut timeline {
             timeline.add(profile, sample)?;
         }
@@ -51,18 +53,31 @@ fn run(Args { export, summed, min_percent }: Args) -> Result<()> {
         }
         tracks.add(thread, profile, sample)
     })?;
-    if let Some(timeline) = timeline.filter(Timeline::has_times) {
-        return timeline.write(&profile, min_percent, out);
-    }
-    if let Some(in_order) = in_order.filter(InOrder::has_times) {
-        return in_order.write(&profile, min_percent, out);
-    }
+    page.bare(|out| {
+        match (timeline.filter(Timeline::has_times), in_order.filter(InOrder::has_times)) {
+            (Some(timeline), _) => timeline.write(&profile, min_percent, out),
+            (_, Some(in_order)) => in_order.write(&profile, min_percent, out),
+            _ => write_summed(&tracks, &profile, column, min_percent, out),
+        }
+    })
+}
 
+fn refusal(unfit: Unfit) -> Error {
+    Export::refusal("a trace", unfit)
+}
+
+fn write_summed(
+    tracks: &Tracks<Thread>,
+    profile: &Profile,
+    column: usize,
+    min_percent: f64,
+    out: &mut Output,
+) -> Result<()> {
     let (column, rows) =
-        (&profile.header.sample_types[column], tracks.finish(&profile, "a trace")?);
+        (&profile.header.sample_types[column], tracks.finish(profile).map_err(refusal)?);
     let time = Unit::named(&column.unit).filter(|unit| unit.dimension == Dimension::Time);
     let nanos = time.map_or(1000, |unit| unit.factor);
-    let flame = Flame::new(&tracks, &profile, column, min_percent);
+    let flame = Flame::new(tracks, profile, column, min_percent);
     let mut events = Events::open(out, time.is_none().then_some(column), &flame.frameless)?;
     for (track, lane) in rows.iter().zip(Lane::of_all(rows.iter().map(|track| track.key))) {
         let total: i64 = track.stacks.iter().map(|row| row.1).sum();
@@ -80,5 +95,5 @@ fn run(Args { export, summed, min_percent }: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/trace-export.md"), run)
+    cli::main(include_str!("../../man/trace-export.1"), run)
 }

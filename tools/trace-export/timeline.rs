@@ -106,13 +106,13 @@ impl Timeline {
         leaders
     }
 
-    pub fn write(self, profile: &Profile, min_percent: f64, out: Output) -> Result<()> {
+    pub fn write(self, profile: &Profile, min_percent: f64, out: &mut Output) -> Result<()> {
         if self.untimed > 0 {
             return Err(Error::new("only some of the samples have a time")
                 .remedy("add them up with --summed"));
         }
         let columns = &profile.header.sample_types;
-        let tracks = self.stacks.finish(profile, "a trace")?;
+        let tracks = self.stacks.finish(profile).map_err(crate::refusal)?;
         let stacks: BTreeMap<i64, _> =
             tracks.iter().map(|track| (*track.key, &track.stacks)).collect();
         let flame = Flame::new(&self.stacks, profile, &columns[self.drawn], min_percent);

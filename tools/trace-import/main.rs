@@ -50,5 +50,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/trace-import.md"), run)
+    cli::main(include_str!("../../man/trace-import.1"), run)
 }

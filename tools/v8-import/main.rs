@@ -94,5 +94,5 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::main(include_str!("../../man/v8-import.md"), run)
+    cli::main(include_str!("../../man/v8-import.1"), run)
 }

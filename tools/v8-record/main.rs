@@ -129,5 +129,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("../../man/v8-record.md"), run)
+    cli::recorder_main(include_str!("../../man/v8-record.1"), run)
 }

@@ -130,5 +130,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("../../man/wasm-alloc.md"), run)
+    cli::recorder_main(include_str!("../../man/wasm-alloc.1"), run)
 }

@@ -220,5 +220,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("../../man/wasm-calls.md"), run)
+    cli::recorder_main(include_str!("../../man/wasm-calls.1"), run)
 }

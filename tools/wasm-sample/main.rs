@@ -126,5 +126,5 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    cli::recorder_main(include_str!("../../man/wasm-sample.md"), run)
+    cli::recorder_main(include_str!("../../man/wasm-sample.1"), run)
 }

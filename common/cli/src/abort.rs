@@ -13,8 +13,7 @@ pub(crate) fn explain(status: u8) {
         // SAFETY: SIGABRT is always sent by a process, so the kernel has filled in this field.
         let sender = unsafe { signal.si_pid() };
         let message = if sender == our_pid { &by_itself } else { &by_another };
-        // SAFETY: the buffer is live, and the call is async-signal-safe.
-        unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
+        let _ = rustix::io::write(rustix::stdio::stderr(), message.as_bytes());
         profpipe_io::interrupt::try_remove_unfinished_files();
         signal_hook::low_level::exit(status.into())
     };

@@ -6,7 +6,7 @@
 //! ```no_run
 //! use profpipe_cli::{self as cli, Inputs, StreamOutput};
 //! use profpipe_io::Result;
-//! use profpipe_query::Fate;
+//! use profpipe_query::FilterResult;
 //!
 //! /// Keep the samples that have frames.
 //! #[derive(clap::Parser)]
@@ -21,7 +21,7 @@
 //!     let out = args.output.start()?;
 //!     let input = args.inputs.profiles()?;
 //!     input.transform(out, |_profile, sample| {
-//!         Ok(if sample.stack.is_empty() { Fate::Drop } else { Fate::Keep })
+//!         Ok(if sample.stack.is_empty() { FilterResult::Drop } else { FilterResult::Keep })
 //!     })
 //! }
 //!
@@ -33,20 +33,26 @@
 mod abort;
 mod command_line;
 mod flags;
+pub mod flame;
 #[cfg(fuzzing)]
 mod fuzz;
+mod importer;
 mod manual;
+mod marks;
 mod messages;
 mod progress;
 pub mod ranking;
 mod report;
 mod run;
+mod summary;
 mod table;
 pub mod tables;
 
 pub use command_line::FILE_TO_WRITE;
 pub use flags::*;
-pub use manual::markdown_to_roff;
-pub use report::{Rendering, Summary, note_of_runs, write_json, write_json_report};
+pub use importer::{LineParser, Syntax, read_lines};
+pub use marks::Marks;
+pub use report::{Page, Reading, Rendering, hint_mangled, write_heading, write_json};
 pub use run::{main, recorder_main};
+pub use summary::Summary;
 pub use table::{Align, Cell, Layout, Table, Tone};

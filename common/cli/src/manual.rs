@@ -1,22 +1,21 @@
 //! `TOOL --generate KIND`: manual pages and completions, from the clap definition of `--help`.
 //!
-//! A page has one source, `man/NAME.md`. The module `blocks` fills in its synopsis and options, and
-//! `roff` turns the result into a man page.
+//! A page has one source, `man/NAME.md`. `make man` has each tool fill in its synopsis and options,
+//! and turns the result into the roff that the tool carries.
 
 mod blocks;
-mod roff;
 
 use std::ffi::OsStr;
 
 use clap_complete::Shell;
 use profpipe_io::{Error, Result};
-pub use roff::markdown_to_roff;
 
-/// The man page (`man`), its source with current options (`markdown`), or a shell's completions.
+/// The man `page` (`man`), a shell's completions, or the Markdown on standard input with the
+/// current options (`markdown`).
 pub(crate) fn generate(mut command: clap::Command, page: &str, kind: &OsStr) -> Result<Vec<u8>> {
     let text = match kind.to_string_lossy().as_ref() {
-        "man" => markdown_to_roff(&blocks::refresh(command, page)?)?,
-        "markdown" => blocks::refresh(command, page)?,
+        "man" => page.to_owned(),
+        "markdown" => blocks::refresh(command, &std::io::read_to_string(std::io::stdin())?)?,
         shell => {
             let shell: Shell =
                 shell.parse().map_err(|_| Error::new("--generate takes man, bash, zsh or fish"))?;

@@ -54,7 +54,7 @@ struct Numbers(Option<Scale>);
 impl Numbers {
     fn new(summary: &Summary, layout: Layout, values: impl Iterator<Item = i128>) -> Self {
         let Summary { unit, whole, .. } = summary;
-        Self((layout != Layout::Tsv).then(|| Scale::for_table(unit, *whole, values)))
+        Self((!layout.is_for_scripts()).then(|| Scale::for_table(unit, *whole, values)))
     }
 
     fn value(&self, value: impl Into<i128>) -> Cell {

@@ -1,204 +1,178 @@
-//! What all reports have in common: their headline, and the opening of their JSON.
+//! The skeleton of every report and exporter.
+//!
+//! A [`Reading`] passes the samples to the tool, and leaves a [`Page`]. The tool can reach its output
+//! only through that page, and each way of writing it shows the profile's marks.
 
 use std::io::{self, Write};
 
-use profpipe_io::note;
-use profpipe_stats::{Estimate, TOTAL_CONFIDENCE};
-use profpipe_stream::units::{Scale, share};
-use profpipe_stream::{Header, Outcome, Runs};
-use profpipe_totals::{Amount, GrandTotal};
+use profpipe_io::{Error, Output, Result, Screen, escape, note, warn};
+use profpipe_query::{Profiles, RunWeights};
+use profpipe_stream::{Header, Profile, Sample};
+use serde::Serialize;
 
-use crate::{Cell, Tone};
+use crate::{Layout, Marks};
 
 /// Whom a report is written for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rendering {
-    /// People.
-    Text,
+    /// People, or a script that reads a table.
+    Table(Layout),
     /// Programs.
     Json,
 }
 
-/// The column that a report shows and its total: the keys that every report's JSON opens with.
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct Summary {
-    /// The column's name.
-    pub sample_type: String,
-    /// Its unit.
-    pub unit: String,
-    /// The signed sum of all samples.
-    pub total: i128,
-    /// In a diff, the sum of the base.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub base_total: Option<i64>,
-    /// In a diff, the sum of the new side.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub new_total: Option<i64>,
-    /// How long the recording lasted, if that is known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub duration_nanos: Option<i64>,
-    /// How the recorded program failed, if it did.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<String>,
-    /// What percentages are shares of.
-    #[serde(skip)]
-    pub whole: i64,
+/// A report whose output is open, and whose input has been read as far as its columns.
+pub struct Reading {
+    pub(crate) out: Output,
+    /// The input.
+    pub profiles: Profiles,
+    /// The column that is shown.
+    pub column: usize,
 }
 
-impl Summary {
-    /// Sums up `column` of a profile.
-    pub fn new(header: &Header, column: usize, total: GrandTotal) -> Self {
-        let amount = total.amount();
-        let is_diff = header.diff.is_some() || amount.base != 0;
-        Self {
-            sample_type: header.sample_types[column].name.clone(),
-            unit: header.sample_types[column].unit.clone(),
-            total: amount.net(),
-            base_total: is_diff.then_some(amount.base),
-            new_total: is_diff.then_some(amount.new),
-            duration_nanos: Some(header.duration_nanos).filter(|&nanos| nanos > 0),
-            failure: header.outcome.as_ref().filter(|o| o.failed()).map(Outcome::to_string),
-            whole: total.whole(),
-        }
+impl Reading {
+    /// The header so far.
+    pub fn header(&self) -> &Header {
+        &self.profiles.profile().header
     }
 
-    /// Whether the profile is a diff.
-    pub fn is_diff(&self) -> bool {
-        self.base_total.is_some()
+    /// The terminal that the output is, if it is one.
+    pub fn screen(&self) -> Option<Screen> {
+        self.out.screen()
     }
 
-    /// A value for a table. In a diff it is a change, with its sign and colour.
-    pub fn cell(&self, scale: &Scale, value: i128) -> Cell {
-        if self.is_diff() {
-            Cell(scale.format_change(value), Tone::of_change(value))
-        } else {
-            scale.format(value).into()
-        }
+    /// Lets `read` take the input to its end, and draw on the output meanwhile.
+    ///
+    /// # Errors
+    /// When `read` fails.
+    pub fn follow(
+        mut self,
+        read: impl FnOnce(Profiles, &mut Output) -> Result<Profile>,
+    ) -> Result<(Profile, Page)> {
+        let profile = read(self.profiles, &mut self.out)?;
+        let marks = Marks::of(&profile.header);
+        Ok((profile, Page { out: self.out, marks }))
     }
 
-    /// Warns if the recorded program failed.
-    pub fn warn_of_failure(&self) {
-        self.failure.iter().for_each(profpipe_query::warn_of_failure);
+    /// Calls `visit` with each sample.
+    ///
+    /// # Errors
+    /// When an input is bad, or `visit` fails.
+    pub fn samples<E: Into<Error>>(
+        self,
+        visit: impl FnMut(&Profile, &Sample) -> Result<(), E>,
+    ) -> Result<(Profile, Page)> {
+        self.follow(|profiles, _| profiles.for_each(visit))
     }
 
-    /// As [`headline`](Self::headline), with what is known of a diff's noise. `total` is the change
-    /// per run, if several runs were compared.
-    pub fn headline_with_noise(&self, runs: Runs, total: Option<&Estimate>) -> String {
-        let Some(total) = total else {
-            return match runs {
-                _ if !self.is_diff() => self.headline(),
-                Runs::SINGLE => {
-                    format!("{}; one run a side, so run-to-run noise is unknown", self.headline())
-                }
-                Runs { base, new } => {
-                    format!("{}; summed over {base} and {new} runs", self.headline())
-                }
-            };
-        };
-        let [base, new] = [total.base, total.base + total.change].map(|mean| mean.round() as i64);
-        let per_run = Self {
-            total: i128::from(new) - i128::from(base),
-            base_total: Some(base),
-            new_total: Some(new),
-            ..self.clone()
-        };
-        let verdict = if total.beyond_noise { "beyond noise" } else { "within noise" };
-        let (headline, confidence) = (per_run.headline(), TOTAL_CONFIDENCE * 100.0);
-        format!(
-            "{headline} per run, over {} and {} runs; {verdict} ({confidence}%: {})",
-            runs.base,
-            runs.new,
-            total.interval()
-        )
-    }
-
-    /// The line that a report for people opens with.
-    pub fn headline(&self) -> String {
-        let (scale, name) = (Scale::auto(&self.unit), &self.sample_type);
-        if let (Some(base), Some(new)) = (self.base_total, self.new_total) {
-            let percent = match base {
-                0 => String::new(),
-                _ => format!(" ({:+.2}%)", self.total as f64 * 100.0 / base.unsigned_abs() as f64),
-            };
-            let (base, new, change) =
-                (scale.format(base), scale.format(new), scale.format_change(self.total));
-            return format!("{name}: base {base}, new {new}, change {change}{percent}");
-        }
-        let mut line = format!("{name}: {} total", scale.format(self.total));
-        if self.total != i128::from(self.whole) {
-            line += &format!(" ({} ignoring signs)", scale.format(self.whole));
-        }
-        if let Some(nanos) = self.duration_nanos {
-            line += &format!(", recorded over {}", Scale::auto("ns").format(nanos));
-        }
-        line
+    /// As [`samples`](Self::samples), weighted for [`Summary::of_means`](crate::Summary::of_means).
+    ///
+    /// # Errors
+    /// When an input is bad, or `visit` fails.
+    pub fn weighted_samples<E: Into<Error>>(
+        self,
+        mut visit: impl FnMut(&Profile, &Sample) -> Result<(), E>,
+    ) -> Result<(Profile, Page)> {
+        let (mut weights, column) = (RunWeights::default(), self.column);
+        self.samples(|profile, sample| {
+            visit(profile, weights.weigh(&profile.header, column, sample)?)
+                .map_err(Into::<Error>::into)
+        })
     }
 }
 
-impl Summary {
-    /// A part of the whole in words, such as `3kB, 75.00%`, or in a diff its two sides and its change.
-    pub fn describe(&self, amount: Amount) -> String {
-        let scale = &Scale::auto(&self.unit);
-        let counted = if matches!(scale, Scale::Plain(suffix) if suffix.is_empty()) {
-            format!(" {}", self.sample_type)
-        } else {
-            String::new()
-        };
-        if !self.is_diff() {
-            return format!(
-                "{}{counted}, {:.2}%",
-                scale.format(amount.net()),
-                share(amount.net(), self.whole)
-            );
+/// The output of a report whose input has been read. It fails if the output cannot be written.
+pub struct Page {
+    out: Output,
+    /// What limits the profile.
+    pub marks: Marks,
+}
+
+impl Page {
+    /// The terminal that it is, if it is one.
+    pub fn screen(&self) -> Option<Screen> {
+        self.out.screen()
+    }
+
+    /// Writes `text`, which is escaped already, above the heading.
+    pub fn lead_with(&mut self, text: &str) -> io::Result<()> {
+        self.out.write_all(text.as_bytes())
+    }
+
+    /// Writes the lines of `heading`, the marks, and then `body`. A table for scripts has no place
+    /// for a heading.
+    pub fn text(
+        self,
+        layout: Layout,
+        heading: Vec<String>,
+        body: impl FnOnce(&mut Output) -> io::Result<()>,
+    ) -> Result<()> {
+        if layout.is_for_scripts() {
+            return self.bare(|out| Ok(body(out)?));
         }
-        let new = scale.format(amount.new) + &counted;
-        let relative = match amount {
-            Amount { base: 0, .. } => "new".to_owned(),
-            Amount { new: 0, .. } => "gone".to_owned(),
-            Amount { base, .. } => format!("{:+.2}%", amount.net() as f64 * 100.0 / base as f64),
-        };
-        format!(
-            "{} → {new}, {}, {relative}",
-            scale.format(amount.base),
-            scale.format_change(amount.net())
-        )
+        self.write(|out, marks| {
+            // A terminal also shows the warning of the failure.
+            let failure = marks.failure_line().filter(|_| out.screen().is_none());
+            write_heading(
+                out,
+                layout,
+                heading.into_iter().chain(failure).chain(marks.gap_lines()),
+            )?;
+            Ok(body(out)?)
+        })
+    }
+
+    /// Writes the keys of `report` and of the marks as one line of JSON.
+    pub fn json(self, report: &impl Serialize) -> Result<()> {
+        #[derive(Serialize)]
+        struct Marked<'a, Report> {
+            #[serde(flatten)]
+            report: &'a Report,
+            #[serde(flatten)]
+            marks: &'a Marks,
+        }
+        self.write(|out, marks| Ok(write_json(out, &Marked { report, marks })?))
+    }
+
+    /// Writes the picture that `draw` makes, with the lines of the marks in it.
+    pub fn picture(self, draw: impl FnOnce(Vec<String>) -> String) -> Result<()> {
+        self.write(|out, marks| Ok(out.write_all(draw(marks.lines()).as_bytes())?))
+    }
+
+    /// Writes another program's format, which has no place for marks. They become warnings.
+    pub fn bare(self, body: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+        self.write(|out, marks| body(out).inspect(|()| marks.gap_lines().for_each(warn)))
+    }
+
+    fn write(mut self, body: impl FnOnce(&mut Output, &Marks) -> Result<()>) -> Result<()> {
+        let written = body(&mut self.out, &self.marks).and_then(|()| self.out.finish());
+        self.marks.failure_line().into_iter().for_each(warn);
+        written
     }
 }
 
-/// For a diff of several runs, notes that this report shows their sums and not their means.
-pub fn note_of_runs(header: &Header) {
-    if let Some(Runs { base, new }) = header.diff.filter(|&runs| runs != Runs::SINGLE) {
-        note(format!(
-            "these are sums over {base} and {new} runs; pprof-top has the means, and says what is beyond noise"
-        ));
-    }
+/// Writes the lines above a table, if its layout has a place for them.
+pub fn write_heading(
+    out: &mut impl Write,
+    layout: Layout,
+    lines: impl IntoIterator<Item = String>,
+) -> io::Result<()> {
+    lines.into_iter().try_for_each(|line| match layout {
+        Layout::Text(_) => writeln!(out, "{}", escape::printable(&line)),
+        Layout::Markdown => writeln!(out, "{}\n", escape::markdown(&line)),
+        Layout::Tsv | Layout::Csv => Ok(()),
+    })
 }
 
 /// Writes `value` as one line of JSON.
-///
-/// # Errors
-/// Fails if the output cannot be written.
-pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
+pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     writeln!(out)
 }
 
-/// Writes a report on the profile with this `header` as one line of JSON. If the profile is
-/// incomplete, the key `incomplete` lists the reasons.
-///
-/// # Errors
-/// Fails if the output cannot be written.
-pub fn write_json_report(
-    out: &mut impl Write,
-    header: &Header,
-    report: &impl serde::Serialize,
-) -> io::Result<()> {
-    #[derive(serde::Serialize)]
-    struct Marked<'a, Report> {
-        #[serde(flatten)]
-        report: &'a Report,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        incomplete: Vec<&'a str>,
+/// Suggests `demangle` if one of `names` needs it.
+pub fn hint_mangled<'a>(mut names: impl Iterator<Item = &'a str>) {
+    if names.any(|name| profpipe_demangle::looks_mangled(name.split(' ').next().unwrap_or(name))) {
+        note("some names look mangled; put `demangle` before this in the pipeline");
     }
-    write_json(out, &Marked { report, incomplete: header.incomplete_reasons().collect() })
 }

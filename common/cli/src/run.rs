@@ -18,7 +18,7 @@ const PROGRAM_NOT_FOUND: u8 = 127;
 
 /// Parses the flags, runs the tool, reports its error and gives the exit status.
 ///
-/// `manual` is the tool's page in Markdown, like those in `man/`.
+/// `manual` is the tool's page in roff, from `man/`.
 /// `TOOL --generate KIND` prints the whole man page, or a shell's completions.
 pub fn main<Args: Parser, Done: Into<Status>>(
     manual: &str,

@@ -1,5 +1,6 @@
 //! Tables for terminals, for Markdown and for scripts.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use profpipe_io::{Output, Screen, escape};
@@ -22,6 +23,15 @@ pub enum Layout {
     Markdown,
     /// Tab-separated values.
     Tsv,
+    /// Comma-separated values, for a spreadsheet.
+    Csv,
+}
+
+impl Layout {
+    /// Whether a program reads it, so that it has raw integers and nothing but the table.
+    pub fn is_for_scripts(self) -> bool {
+        matches!(self, Self::Tsv | Self::Csv)
+    }
 }
 
 /// The side of its column that a cell keeps to.
@@ -134,31 +144,25 @@ impl Table {
         match layout {
             Layout::Text(screen) => self.write_text(out, screen),
             Layout::Markdown => self.write_markdown(out),
-            Layout::Tsv => self.rows.iter().try_for_each(|row| {
-                let cells: Vec<_> = row.iter().map(|cell| escape::tsv(&cell.0)).collect();
-                writeln!(out, "{}", cells.join("\t"))
-            }),
+            Layout::Tsv => self.write_separated(out, "\t", escape::tsv),
+            Layout::Csv => self.write_separated(out, ",", escape::csv),
         }
     }
 
-    /// Writes the table as comma-separated values, for a spreadsheet.
-    ///
-    /// # Errors
-    /// Fails if the output cannot be written.
-    pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
-        for row in &self.rows {
-            let cell = |(Cell(text, _), &align): (&Cell, &Align)| {
+    fn write_separated(
+        &self,
+        out: &mut impl Write,
+        separator: &str,
+        escape: fn(&str) -> Cow<'_, str>,
+    ) -> io::Result<()> {
+        self.rows.iter().try_for_each(|row| {
+            let cells = row.iter().zip(&self.aligns).map(|(Cell(text, _), &align)| {
                 // A negative number must stay a number.
                 let is_number = align == Align::Right && text.parse::<f64>().is_ok();
-                if is_number { text.clone() } else { escape::csv(text).into_owned() }
-            };
-            writeln!(
-                out,
-                "{}",
-                row.iter().zip(&self.aligns).map(cell).collect::<Vec<_>>().join(",")
-            )?;
-        }
-        Ok(())
+                if is_number { text.into() } else { escape(text) }
+            });
+            writeln!(out, "{}", cells.collect::<Vec<Cow<'_, str>>>().join(separator))
+        })
     }
 
     fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {

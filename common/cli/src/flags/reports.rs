@@ -1,10 +1,10 @@
 //! The flags of reports and exporters.
 
-use profpipe_io::{Output, Result};
-use profpipe_query::Profiles;
+use profpipe_io::{Error, Result};
+use profpipe_query::tracks::Unfit;
 use profpipe_stream::{Profile, Sample, Thread, select_column};
 
-use crate::{Inputs, OutputPath};
+use crate::{Inputs, OutputPath, Reading};
 
 /// The flags of a tool that reads profiles and shows one column.
 #[derive(Clone, Debug, clap::Args)]
@@ -20,12 +20,22 @@ pub struct Report {
 }
 
 impl Report {
+    /// The flags of a report that chooses its columns itself.
+    pub fn of_all_columns(inputs: Inputs, output: OutputPath) -> Self {
+        Self { inputs, sample_type: None, output }
+    }
+
+    /// Whether the user has named the column.
+    pub fn names_column(&self) -> bool {
+        self.sample_type.is_some()
+    }
+
     /// Opens the output and the inputs, and finds the column.
     ///
     /// # Errors
     /// When one cannot be opened, or there is no such column.
-    pub fn open(&self) -> Result<(Output, Profiles, usize)> {
-        let output = self.output.open()?;
+    pub fn open(&self) -> Result<Reading> {
+        let out = self.output.open()?;
         let profiles = self.inputs.clone().profiles()?;
         let column = select_column(&profiles.profile().header, self.sample_type.as_deref());
         let column = column.map_err(|error| match self.sample_type.as_deref() {
@@ -34,7 +44,7 @@ impl Report {
                 .remedy("record with --retained, or for JavaScript take a heap snapshot"),
             _ => profiles.blame(error),
         })?;
-        Ok((output, profiles, column))
+        Ok(Reading { out, profiles, column })
     }
 }
 
@@ -50,6 +60,23 @@ pub struct Export {
 }
 
 impl Export {
+    /// The error for a profile that a file of `format` cannot hold.
+    pub fn refusal(format: &str, unfit: Unfit) -> Error {
+        let other_column = "choose another --sample-type, or use folded-export";
+        let (what, remedy) = match unfit {
+            Unfit::Diff => (
+                "the negative values of a diff".to_owned(),
+                "export each side by itself, or draw the diff with pprof-flame",
+            ),
+            Unfit::Total(total) => (format!("a total of {total}, past 2^53"), other_column),
+            Unfit::Negative { leaf, sum } => (
+                format!("negative values, and a stack that ends in '{leaf}' has {sum}"),
+                other_column,
+            ),
+        };
+        Error::new(format!("{format} cannot hold {what}")).remedy(remedy)
+    }
+
     /// The thread that a sample is shown on.
     pub fn thread(&self, profile: &Profile, sample: &Sample) -> Thread {
         let mut thread = Thread::default();

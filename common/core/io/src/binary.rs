@@ -8,8 +8,8 @@ use crate::{Arrival, Error, Input, Result, Text};
 
 /// At most this much is read ahead to tell the format.
 const HEAD_BYTES: usize = 16 << 10;
-/// The length of the longest byte order mark.
-const MARK_BYTES: usize = 3;
+/// A decoder of text first hands out the three bytes that might have been a byte order mark.
+const LEAST_HEAD_BYTES: usize = 4;
 
 /// An input without its gzip.
 pub struct Bytes {
@@ -35,10 +35,10 @@ fn extend_head(head: &mut Vec<u8>, reader: &mut impl Read, least: usize) -> io::
     Ok(())
 }
 
-/// Reads once, or as often as it takes to see a byte order mark.
+/// Reads what is at hand, without waiting for more than a few bytes.
 pub(crate) fn read_head(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    extend_head(&mut head, reader, MARK_BYTES).map(|()| head)
+    extend_head(&mut head, reader, LEAST_HEAD_BYTES).map(|()| head)
 }
 
 impl Bytes {

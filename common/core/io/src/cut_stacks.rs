@@ -1,7 +1,7 @@
 //! Stacks that lack their outer callers. Their leaves are right, but those callers' cum values are
 //! too low, so the user is told when they are common.
 
-use profpipe_stream::{Header, LocationId, Profile};
+use profpipe_stream::{Header, LocationId, Profile, StackFlaw};
 
 use crate::warn;
 
@@ -50,7 +50,7 @@ impl CutShare {
                 "{percent:.0}% of the total is in stacks {which}; flat values are right, but the \
                  cum values of their outer callers are too low"
             ));
-            header.mark_cut_stacks();
+            header.mark_stacks(StackFlaw::Cut);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use profpipe_stream::{Overflow, UnknownColumn};
+use profpipe_stream::{NoTimes, Overflow, UnknownColumn};
 
 /// The result of anything that a tool does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -60,10 +60,10 @@ impl Error {
         self
     }
 
-    /// Names the place.
+    /// Names the place, unless one is named already.
     #[must_use]
     pub fn at(mut self, place: Place) -> Self {
-        self.0.place = Some(place);
+        self.0.place.get_or_insert(place);
         self
     }
 
@@ -97,6 +97,11 @@ impl Error {
     /// Why the program could not be started, if that is the error.
     pub fn launch_failure(&self) -> Option<Launch> {
         self.0.launch
+    }
+
+    /// Whether the system failed to read or write, so that no input's contents are to blame.
+    pub fn is_of_io(&self) -> bool {
+        self.0.io_kind.is_some()
     }
 
     /// Whether the reader of our output went away, which is no trouble.
@@ -152,6 +157,13 @@ impl From<profpipe_stream::Error> for Error {
         converted.0.place = error.offset().map(Place::Byte);
         converted.0.remedy = error.remedy().map(str::to_owned);
         converted
+    }
+}
+
+impl From<NoTimes> for Error {
+    fn from(_: NoTimes) -> Self {
+        Self::new("the samples have no times")
+            .remedy("record or import with --timeline, such as --timeline 100ms")
     }
 }
 

@@ -101,10 +101,8 @@ pub(crate) fn duplicate(stream: &impl std::os::windows::io::AsHandle) -> io::Res
 /// With a wider pipe, the tools of a pipeline wake each other far less often.
 #[cfg(target_os = "linux")]
 pub(crate) fn widen_pipe(file: &File) {
-    use std::os::fd::AsRawFd;
-    // SAFETY: the descriptor is open, and the call takes only an integer. It fails without harm on
-    // what is not a pipe.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20) };
+    // It fails without harm on what is not a pipe.
+    let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -88,7 +88,8 @@ pub fn with_progress<T>(what: &str, work: impl FnOnce() -> T) -> T {
     const REDRAW: Duration = Duration::from_secs(1);
     let (done, is_done) = channel::<()>();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
+        // Without a thread, the work is done with no sign of progress.
+        let _ = crate::thread::spawn_scoped(scope, move || {
             let mut seconds = 0;
             while is_done.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
                 seconds += 1;

@@ -147,8 +147,7 @@ impl Write for Output {
 /// [`Output`] must be open already; it has a descriptor of its own.
 #[cfg(unix)]
 pub fn divert_stdout() {
-    // SAFETY: the call takes only integers, and no object owns descriptor 1.
-    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+    let _ = rustix::stdio::dup2_stdout(io::stderr());
 }
 
 /// Does nothing on this platform.

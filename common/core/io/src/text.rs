@@ -2,6 +2,7 @@
 
 use std::io::{self, Cursor, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use profpipe_stream::limits;
 
 use crate::binary::read_head;
@@ -50,21 +51,6 @@ pub struct Text {
     next_line: u64,
 }
 
-/// Takes off a byte order mark, and turns UTF-16 into UTF-8.
-fn decode(
-    mut head: Vec<u8>,
-    rest: Box<dyn Read + Send>,
-) -> io::Result<(Vec<u8>, Box<dyn Read + Send>)> {
-    Ok(match head[..] {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            let mut utf8 = encoding_rs_io::DecodeReaderBytes::new(Cursor::new(head).chain(rest));
-            (read_head(&mut utf8)?, Box::new(utf8))
-        }
-        [0xef, 0xbb, 0xbf, ..] => (head.split_off(3), rest),
-        _ => (head, rest),
-    })
-}
-
 /// Reads each carriage return as a line feed.
 struct CrToLf(Box<dyn Read + Send>);
 
@@ -80,8 +66,11 @@ impl Read for CrToLf {
 
 impl Text {
     pub(crate) fn open(Bytes { name, arrival, head, rest }: Bytes) -> Result<Self> {
-        let (head, rest) =
-            decode(head.into_inner(), rest).map_err(|error| Error::from(error).in_file(&name))?;
+        let mut rest = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(head.chain(rest));
+        let head = read_head(&mut rest).map_err(|error| Error::from(error).in_file(&name))?;
         let reader = Box::new(Cursor::new(head.clone()).chain(rest));
         Ok(Self { name, arrival, reader, head, partial: Vec::new(), next_line: 1 })
     }

@@ -47,6 +47,13 @@ pub fn measures_time(column: &ValueType) -> bool {
         || Unit::named(&column.unit).is_some_and(|unit| unit.dimension == Dimension::Time)
 }
 
+/// Whether a column is counted in full, so that the same work gives the same values. One that is
+/// timed or sampled is not. A profile is sampled if it has a period above 1 or counts its samples.
+pub fn is_exact(header: &Header, column: usize) -> bool {
+    let is_sampled = header.period > 1 || header.sample_types.iter().any(|it| it.name == "samples");
+    !is_sampled && !measures_time(&header.sample_types[column])
+}
+
 #[cfg(test)]
 mod tests {
     use crate::Header;

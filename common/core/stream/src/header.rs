@@ -6,7 +6,6 @@ use crate::Error;
 
 /// The beginning of a comment that says why a profile is incomplete.
 const INCOMPLETE: &str = "profpipe incomplete: ";
-const CUT_STACKS: &str = "profpipe: many stacks are cut";
 
 /// The beginning of a comment that holds a source file: its name, a line feed, and its text.
 const SOURCE: &str = "profpipe source: ";
@@ -101,6 +100,36 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// Why the stacks of a profile cannot be taken as they are, although no work is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackFlaw {
+    /// Many lack their outer callers.
+    Cut,
+    /// Callers were not recorded at all.
+    Absent,
+    /// They are worked out from the costs of single calls.
+    Estimated,
+}
+
+impl StackFlaw {
+    /// Its name in JSON and in messages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cut => "cut",
+            Self::Absent => "absent",
+            Self::Estimated => "estimated",
+        }
+    }
+
+    fn comment(self) -> &'static str {
+        match self {
+            Self::Cut => "profpipe: many stacks are cut",
+            Self::Absent => "profpipe: stacks are absent",
+            Self::Estimated => "profpipe: stacks are estimated",
+        }
+    }
+}
+
 /// The number of runs on each side of a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Runs {
@@ -179,16 +208,17 @@ impl Header {
         self.comments.iter().filter_map(|comment| comment.strip_prefix(INCOMPLETE))
     }
 
-    /// Records that many stacks lack their outer callers.
-    pub fn mark_cut_stacks(&mut self) {
-        if !self.has_cut_stacks() {
-            self.comments.push(CUT_STACKS.to_owned());
+    /// Records what is wrong with the stacks.
+    pub fn mark_stacks(&mut self, flaw: StackFlaw) {
+        if !self.stack_flaws().any(|known| known == flaw) {
+            self.comments.push(flaw.comment().to_owned());
         }
     }
 
-    /// Whether many stacks are known to lack their outer callers.
-    pub fn has_cut_stacks(&self) -> bool {
-        self.comments.iter().any(|comment| comment == CUT_STACKS)
+    /// What is known to be wrong with the stacks.
+    pub fn stack_flaws(&self) -> impl Iterator<Item = StackFlaw> {
+        let is_marked = |flaw: &StackFlaw| self.comments.iter().any(|it| it == flaw.comment());
+        [StackFlaw::Cut, StackFlaw::Absent, StackFlaw::Estimated].into_iter().filter(is_marked)
     }
 
     /// Keeps the text of a source that is in no file, such as code from a command line.

@@ -45,12 +45,12 @@ pub mod units;
 mod wire;
 mod writer;
 
-pub use columns::{UnknownColumn, measures_time, select_column};
+pub use columns::{UnknownColumn, is_exact, measures_time, select_column};
 pub use decimal::{Carry, Decimal};
 pub use decoder::{Decoder, Event};
 pub use error::{Error, Overflow};
 pub use gzip::{GZIP_MAGIC, Inflater};
-pub use header::{FrameRules, Header, Outcome, Runs, ValueType};
+pub use header::{FrameRules, Header, Outcome, Runs, StackFlaw, ValueType};
 pub use ids::{FunctionId, Id, IdMap, LocationId, MappingId, StringId, keys};
 pub use model::{
     Folding, Function, Label, LabelValue, Line, Lines, Location, Mapping, Sample, Side, Symbolized,
@@ -61,6 +61,6 @@ pub use prune::without_arguments;
 pub use reader::{Reader, Step, read_all};
 pub use slices::SliceSet;
 pub use thread::Thread;
-pub use timeline::Timeline;
+pub use timeline::{NoTimes, Timeline};
 pub use wire::{START_TAG, VERSION};
 pub use writer::Writer;

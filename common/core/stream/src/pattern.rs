@@ -26,19 +26,30 @@ impl Pattern {
     pub fn as_str(&self) -> &str {
         &self.text
     }
+
+    /// The pattern `text` under `flags`, such as `(?i)`, which are no part of what is shown.
+    ///
+    /// # Errors
+    /// When it is no pattern.
+    pub fn with_flags(flags: &str, text: &str) -> Result<Self, String> {
+        // The other lines of an error quote the translation, which the user has never seen.
+        let cause = |error: regex::Error| {
+            let error = error.to_string();
+            format!("bad pattern: {}", error.rsplit("error: ").next().unwrap_or(&error))
+        };
+        let regex = RegexBuilder::new(&(flags.to_owned() + &translate(text)))
+            .octal(true)
+            .build()
+            .map_err(cause)?;
+        Ok(Self { text: text.to_owned(), regex })
+    }
 }
 
 impl FromStr for Pattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // The other lines of an error quote the translation, which the user has never seen.
-        let cause = |error: regex::Error| {
-            let error = error.to_string();
-            format!("bad pattern: {}", error.rsplit("error: ").next().unwrap_or(&error))
-        };
-        let regex = RegexBuilder::new(&translate(text)).octal(true).build().map_err(cause)?;
-        Ok(Self { text: text.to_owned(), regex })
+        Self::with_flags("", text)
     }
 }
 

@@ -7,6 +7,10 @@ use std::time::Duration;
 use crate::units::{Dimension, Unit};
 use crate::{Label, LabelValue, Profile, Sample, keys};
 
+/// A tool needs times, and a sample has none.
+#[derive(Clone, Copy, Debug)]
+pub struct NoTimes;
+
 /// The length of the intervals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeline(i64);

@@ -7,13 +7,13 @@ pub struct HugePages;
 
 #[cfg(target_os = "linux")]
 fn advise(block: *mut u8, size: usize) -> *mut u8 {
-    const PAGE_BYTES: usize = 4096;
+    use rustix::mm::{Advice, madvise};
     const LARGE_BYTES: usize = 4 << 20;
     if size >= LARGE_BYTES && !block.is_null() {
-        let before = block.addr() % PAGE_BYTES;
+        let before = block.addr() % rustix::param::page_size();
         // SAFETY: the range is the pages of a live block, and this advice changes no contents.
-        unsafe {
-            libc::madvise(block.wrapping_sub(before).cast(), size + before, libc::MADV_HUGEPAGE)
+        let _ = unsafe {
+            madvise(block.wrapping_sub(before).cast(), size + before, Advice::LinuxHugepage)
         };
     }
     block

@@ -91,7 +91,7 @@ impl Summary {
             if count * 100 > counts.samples * least_percent {
                 let percent = (count * 100).div_ceil(counts.samples);
                 warn(format!("{name}: {percent}% of the stacks {}", recorder.advise(what)));
-                header.mark_cut_stacks();
+                header.mark_stacks(profpipe_stream::StackFlaw::Cut);
             }
         }
         if counts.unknown_samples > 0 {

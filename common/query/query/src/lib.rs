@@ -1,11 +1,12 @@
 //! The questions that reports and viewers ask of a profile. Nothing here knows how an answer is
 //! drawn, so that every front end gets the same numbers.
 
-mod advice;
 pub mod callers;
 pub mod filter;
 pub mod flame;
 pub mod listing;
+mod means;
+mod no_match;
 pub mod phases;
 mod profiles;
 mod rakudo_sources;
@@ -16,6 +17,7 @@ pub mod sources;
 mod testing;
 pub mod tracks;
 
-pub use advice::{hint_mangled, no_function_matches, warn_of_failure, warn_of_outcome};
-pub use profiles::{Fate, ProfileInput, Profiles};
+pub use means::RunWeights;
+pub use no_match::no_function_matches;
+pub use profiles::{FilterResult, ProfileInput, Profiles};
 pub use run_totals::RunTotals;

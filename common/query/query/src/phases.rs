@@ -3,17 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
-use profpipe_io::{Error, Result, warn};
+use profpipe_io::{Result, warn};
+use profpipe_stream::NoTimes;
 use profpipe_stream::units::Scale;
 use profpipe_stream::{Profile, Sample, Timeline};
 use profpipe_totals::{Amount, Frames, GrandTotal, Granularity, NodeId};
 
-use crate::Fate;
-
-fn no_times() -> Error {
-    Error::new("the samples have no times")
-        .remedy("record or import with --timeline, such as --timeline 100ms")
-}
+use crate::FilterResult;
 
 /// Keeps the intervals that end after `from`, and no later than `to`.
 pub struct Phase {
@@ -25,29 +21,23 @@ pub struct Phase {
 
 impl Phase {
     /// The phase between two moments, in nanoseconds from the start. `None` if neither is given.
-    ///
-    /// # Errors
-    /// When it would be empty.
-    pub fn new(from: Option<i64>, to: Option<i64>) -> Result<Option<Self>> {
+    pub fn new(from: Option<i64>, to: Option<i64>) -> Option<Self> {
         let phase = Self {
             from: from.unwrap_or(i64::MIN),
             to: to.unwrap_or(i64::MAX),
             ends: BTreeSet::new(),
         };
-        if phase.from >= phase.to {
-            return Err(Error::new("--to must be later than --from"));
-        }
-        Ok(from.or(to).map(|_| phase))
+        from.or(to).map(|_| phase)
     }
 
     /// Whether a sample is in the phase.
     ///
     /// # Errors
     /// When it has no time.
-    pub fn select(&mut self, profile: &Profile, sample: &Sample) -> Result<Fate> {
-        let end = Timeline::time_of(profile, sample).ok_or_else(no_times)?;
+    pub fn select(&mut self, profile: &Profile, sample: &Sample) -> Result<FilterResult> {
+        let end = Timeline::time_of(profile, sample).ok_or(NoTimes)?;
         self.ends.insert(end);
-        Ok(if self.holds(end) { Fate::Keep } else { Fate::Drop })
+        Ok(if self.holds(end) { FilterResult::Keep } else { FilterResult::Drop })
     }
 
     fn holds(&self, end: i64) -> bool {
@@ -61,9 +51,7 @@ impl Phase {
         let last = ends.last().copied().unwrap_or(0);
         if !ends.iter().any(|&end| self.holds(end)) {
             let last = time(last);
-            return warn(format!(
-                "no interval ends between --from and --to; the last one ends at {last}"
-            ));
+            return warn(format!("no interval ends in that phase; the last one ends at {last}"));
         }
         let Some(interval) = Timeline::of_ends(&ends).map(Timeline::interval) else { return };
         let edge =
@@ -74,7 +62,7 @@ impl Phase {
         {
             let (interval, from, to) = (time(interval), time(edge(self.from)), time(edge(self.to)));
             warn(format!(
-                "only whole intervals of {interval} can be kept, so the result is from {from} to {to}; use a shorter --timeline"
+                "only whole intervals of {interval} can be kept, so the result is from {from} to {to}; record with shorter intervals"
             ));
         }
     }
@@ -116,7 +104,7 @@ impl Intervals {
     /// # Errors
     /// When it has no time, or the total overflows.
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
-        let end = Timeline::time_of(profile, sample).ok_or_else(no_times)?;
+        let end = Timeline::time_of(profile, sample).ok_or(NoTimes)?;
         let amount = self.total.admit(sample, self.column)?;
         let leaf = sample.stack.first().map(|&leaf| self.functions.of(profile, leaf)[0]);
         *self.by_end.entry(end).or_default().entry(leaf).or_default() += amount;

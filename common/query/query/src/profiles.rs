@@ -52,7 +52,7 @@ impl ProfileInput {
 
 /// What a transform decides about a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum FilterResult {
     /// Write it, as it now is.
     Keep,
     /// Leave it out.
@@ -136,7 +136,7 @@ impl Profiles {
     pub fn transform(
         self,
         out: StreamOut,
-        rule: impl FnMut(&mut Profile, &mut Sample) -> Result<Fate>,
+        rule: impl FnMut(&mut Profile, &mut Sample) -> Result<FilterResult>,
     ) -> Result<()> {
         self.transform_unfinished(out, rule).and_then(|(out, profile)| out.finish(&profile))
     }
@@ -148,18 +148,18 @@ impl Profiles {
     pub fn transform_unfinished(
         mut self,
         mut out: StreamOut,
-        mut rule: impl FnMut(&mut Profile, &mut Sample) -> Result<Fate>,
+        mut rule: impl FnMut(&mut Profile, &mut Sample) -> Result<FilterResult>,
     ) -> Result<(StreamOut, Profile)> {
         loop {
             let step = self.step()?;
             let Reader { profile, sample, .. } = &mut self.reader;
             match step {
                 Step::Sample => match rule(profile, sample) {
-                    Ok(Fate::Keep) => {
+                    Ok(FilterResult::Keep) => {
                         out.all_mappings(profile);
                         out.sample(profile, sample)?;
                     }
-                    Ok(Fate::Drop) => {}
+                    Ok(FilterResult::Drop) => {}
                     Err(error) => return Err(self.blame(error)),
                 },
                 Step::Opened | Step::Idle => out.idle()?,

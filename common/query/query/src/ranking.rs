@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::str::FromStr;
 
 use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind};
-use profpipe_io::{Result, note, warn};
+use profpipe_io::{Result, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample, measures_time};
 use profpipe_totals::{Amount, Frames, GrandTotal, Granularity, Inlining, Row};
@@ -148,19 +148,10 @@ impl Counter {
 
     /// Counts only the time in memory management, under the nearest frame that is neither that nor
     /// a standard library. The total stays that of the whole profile.
-    ///
-    /// # Errors
-    /// When the column is no time, or the rows are no frames.
-    pub fn of_memory_callers(mut self, kinds: Kinds) -> Result<Self> {
-        if self.memory.is_none() || matches!(self.grouping, Grouping::Label(_)) {
-            let error =
-                profpipe_io::Error::new("--mem-callers needs a column of time, and rows of frames");
-            return Err(
-                error.remedy("in a profile of allocations, the rows are those callers already")
-            );
-        }
+    /// It is `None` if the column is no time, or the rows are no frames.
+    pub fn of_memory_callers(mut self, kinds: Kinds) -> Option<Self> {
         self.callers = Some(kinds);
-        Ok(self)
+        (self.memory.is_some() && !matches!(self.grouping, Grouping::Label(_))).then_some(self)
     }
 
     fn add_to_memory_caller(&mut self, profile: &Profile, sample: &Sample) -> Result<Amount> {
@@ -266,8 +257,8 @@ impl Counter {
         }
     }
 
-    /// Says how to see into stripped code, if a large share of the profile is one row of it.
-    pub fn hint_unnamed(&self) {
+    /// The stripped object that is one row with a large share of the profile, if there is one.
+    pub fn large_unnamed_object(&self) -> Option<&str> {
         let totals = &self.sums.totals;
         let is_large = |row: &Row| {
             let share = profpipe_stream::units::share(row.flat.new, totals.total.amount().new);
@@ -280,12 +271,7 @@ impl Counter {
             Some(object)
                 .filter(|_| is_file && self.grouping == Grouping::Frames(Granularity::Function))
         };
-        if let Some(object) = totals.rows().filter(is_large).find_map(object_of) {
-            note(format!(
-                "[{object}] is all the code of that file that has no name; \
-                 `pprof-symbolize --split-unnamed` before this gives each of its functions a row"
-            ));
-        }
+        totals.rows().filter(is_large).find_map(object_of)
     }
 
     /// Warns if the rows are the values of a label that no sample has.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use profpipe_io::{Block, Input, plural, warn};
+use profpipe_io::{Block, Input};
 use profpipe_stream::{Header, lossy};
 
 use crate::listing::{Line, Listing};
@@ -23,10 +23,12 @@ struct Source {
 pub struct Sources {
     folders: Vec<PathBuf>,
     files: HashMap<String, Option<Source>>,
-    missing: BTreeSet<String>,
-    /// Files that end before a line that the profile names.
-    short: BTreeSet<String>,
-    without_lines: u64,
+    /// The files that were not found.
+    pub missing: BTreeSet<String>,
+    /// The files that end before a line that the profile names.
+    pub short: BTreeSet<String>,
+    /// How many functions have no lines in the profile.
+    pub without_lines: u64,
 }
 
 fn read(path: PathBuf) -> Option<Source> {
@@ -104,33 +106,5 @@ impl Sources {
         }
         listing.lines = lines.into_values().collect();
         listing.path = Some(source.path.display().to_string());
-    }
-
-    /// Warns of the files that were missing or too short, and of functions without lines.
-    pub fn warn(&self) {
-        let name = |files: &BTreeSet<String>| {
-            let more = if files.len() > 1 {
-                format!(" and {} more", files.len() - 1)
-            } else {
-                String::new()
-            };
-            files.first().map(|first| format!("{first}{more}"))
-        };
-        if self.missing.len() == 1 && self.missing.contains("-e") {
-            warn("the code of -e is known only in the profile of one run of moarvm-record");
-        } else if let Some(files) = name(&self.missing) {
-            warn(format!("cannot find {files}; say where the source is with --source-path"));
-        }
-        if let Some(files) = name(&self.short) {
-            warn(format!(
-                "the profile names lines past the end of {files}; is it another version?"
-            ));
-        }
-        if self.without_lines > 0 {
-            let functions = plural(self.without_lines, "function");
-            warn(format!(
-                "the profile has no source lines for {functions}; build with -g, and use perf-import perf.data or pprof-symbolize"
-            ));
-        }
     }
 }

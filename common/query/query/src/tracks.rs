@@ -1,11 +1,36 @@
 //! The summed stacks that a viewer's file is made of.
 
 use indexmap::{IndexMap, IndexSet};
-use profpipe_io::{Error, Result};
+use profpipe_io::Result;
 use profpipe_stream::{Id, IdMap, LocationId, Profile, Sample, SliceSet, StringId, typed_id};
 use profpipe_totals::{Frames, GrandTotal, Granularity, NodeId, StackId};
 
-use crate::warn_of_outcome;
+/// Why JSON for a viewer cannot hold a profile.
+#[derive(Debug)]
+pub enum Unfit {
+    /// It is a diff.
+    Diff,
+    /// Its total is past the integers that JavaScript has.
+    Total(i128),
+    /// A stack has a negative sum.
+    Negative {
+        /// Its innermost function.
+        leaf: String,
+        /// Its sum.
+        sum: i64,
+    },
+}
+
+impl Unfit {
+    /// Checks what can be told from the `total` of a profile.
+    pub fn check(profile: &Profile, total: GrandTotal) -> Result<(), Self> {
+        match total.amount() {
+            amount if profile.header.diff.is_some() || amount.base != 0 => Err(Self::Diff),
+            amount if amount.net() > EXACT_IN_JSON => Err(Self::Total(amount.net())),
+            _ => Ok(()),
+        }
+    }
+}
 
 type Hasher = foldhash::fast::RandomState;
 
@@ -98,21 +123,12 @@ impl<K: std::hash::Hash + Eq> Tracks<K> {
         self.frames.iter().map(frame).collect()
     }
 
-    /// The tracks in order of first appearance, for a file of `format`.
+    /// The tracks in order of first appearance.
     ///
     /// # Errors
     /// When there is a value that JSON for a viewer cannot hold.
-    pub fn finish(&self, profile: &Profile, format: &str) -> Result<Vec<Track<'_, K>>> {
-        if profile.header.diff.is_some() || self.total.amount().base != 0 {
-            return Err(Error::new(format!("{format} cannot hold the negative values of a diff"))
-                .remedy("export each side by itself, or draw the diff with pprof-flame"));
-        }
-        let total = self.total.amount().net();
-        if total > EXACT_IN_JSON {
-            return Err(Error::new(format!("{format} cannot hold a total of {total}, past 2^53"))
-                .remedy("choose another --sample-type, or use folded-export"));
-        }
-        warn_of_outcome(&profile.header);
+    pub fn finish(&self, profile: &Profile) -> Result<Vec<Track<'_, K>>, Unfit> {
+        Unfit::check(profile, self.total)?;
         let frames = self.frames(profile);
         let mut by_name: Vec<usize> = (0..frames.len()).collect();
         by_name.sort_by_key(|&index| (frames[index].name, frames[index].file, frames[index].line));
@@ -125,10 +141,7 @@ impl<K: std::hash::Hash + Eq> Tracks<K> {
             let mut stacks: Vec<_> = sums.iter().map(row).filter(|row| row.1 != 0).collect();
             if let Some((stack, sum)) = stacks.iter().find(|row| row.1 < 0) {
                 let leaf = stack.last().map_or("", |leaf| frames[leaf.index()].name);
-                return Err(Error::new(format!(
-                    "{format} cannot hold negative values, and a stack that ends in '{leaf}' has {sum}"
-                ))
-                .remedy("choose another --sample-type, or use folded-export"));
+                return Err(Unfit::Negative { leaf: leaf.to_owned(), sum: *sum });
             }
             let rank = |frame: &FrameId| ranks[frame.index()];
             stacks.sort_unstable_by(|a, b| a.0.iter().map(rank).cmp(b.0.iter().map(rank)));

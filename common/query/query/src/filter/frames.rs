@@ -1,14 +1,14 @@
 //! The filters on frames, with the meaning that Go's pprof gives them. Stacks in comments are root
 //! first. Each location is judged once.
 
-use crate::Fate;
+use crate::FilterResult;
 use profpipe_stream::Pattern;
 use profpipe_stream::{
     FunctionId, IdMap, Line, Lines, Location, LocationId, Profile, without_arguments,
 };
 
 use super::Rules;
-use super::pattern::Patterns;
+use super::pattern::{Patterns, Rule, Unmatched};
 
 /// Patterns for a frame's function name, source file or object.
 struct Matcher {
@@ -17,8 +17,8 @@ struct Matcher {
 }
 
 impl Matcher {
-    fn new(flag: &'static str, patterns: Vec<Pattern>) -> Self {
-        Self { patterns: Patterns::new(flag, patterns), functions: IdMap::default() }
+    fn new(rule: Rule, patterns: Vec<Pattern>) -> Self {
+        Self { patterns: Patterns::new(rule, patterns), functions: IdMap::default() }
     }
 
     fn line(&mut self, profile: &Profile, line: &Line) -> bool {
@@ -88,12 +88,12 @@ pub struct FrameFilter {
 impl FrameFilter {
     pub fn new(rules: &Rules) -> Self {
         Self {
-            focus: Matcher::new("focus", rules.focus.clone()),
-            ignore: Matcher::new("ignore", rules.ignore.clone()),
-            hide: Matcher::new("hide", rules.hide.clone()),
-            show: Matcher::new("show", rules.show.clone()),
-            show_from: Matcher::new("show-from", rules.show_from.clone()),
-            prune_from: Patterns::new("prune-from", rules.prune_from.clone()),
+            focus: Matcher::new(Rule::Focus, rules.focus.clone()),
+            ignore: Matcher::new(Rule::Ignore, rules.ignore.clone()),
+            hide: Matcher::new(Rule::Hide, rules.hide.clone()),
+            show: Matcher::new(Rule::Show, rules.show.clone()),
+            show_from: Matcher::new(Rule::ShowFrom, rules.show_from.clone()),
+            prune_from: Patterns::new(Rule::PruneFrom, rules.prune_from.clone()),
             verdicts: IdMap::default(),
             pruned: IdMap::default(),
         }
@@ -103,10 +103,10 @@ impl FrameFilter {
         [&self.focus, &self.ignore, &self.hide, &self.show, &self.show_from].map(|m| &m.patterns)
     }
 
-    /// Applies all but `--prune-from`. `--show-from B` turns `A B C B D` into `B C B D`.
-    pub fn select(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) -> Fate {
+    /// Applies all rules but `prune_from`. Showing from B turns `A B C B D` into `B C B D`.
+    pub fn select(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) -> FilterResult {
         if !self.selectors().iter().any(|patterns| patterns.is_set()) {
-            return Fate::Keep;
+            return FilterResult::Keep;
         }
         let (mut interest, mut shown, mut from_root) = (Interest::None, 0, 0);
         for index in 0..stack.len() {
@@ -120,7 +120,11 @@ impl FrameFilter {
             }
         }
         stack.truncate(if self.show_from.patterns.is_set() { from_root } else { shown });
-        if interest == Interest::Focused && !stack.is_empty() { Fate::Keep } else { Fate::Drop }
+        if interest == Interest::Focused && !stack.is_empty() {
+            FilterResult::Keep
+        } else {
+            FilterResult::Drop
+        }
     }
 
     #[cold]
@@ -158,7 +162,7 @@ impl FrameFilter {
         self.verdicts.memo(id, || Verdict { interest, shown, show_from })
     }
 
-    /// `--prune-from B` turns `A B C B D` into `A B C B`. It tests the name alone, up to its arguments.
+    /// Pruning from B turns `A B C B D` into `A B C B`. It tests the name alone, up to its arguments.
     pub fn prune(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
         if !self.prune_from.is_set() {
             return;
@@ -182,7 +186,7 @@ impl FrameFilter {
         stack.drain(..innermost.unwrap_or(0));
     }
 
-    pub fn warn(&self) {
-        self.selectors().into_iter().chain([&self.prune_from]).for_each(Patterns::warn);
+    pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
+        self.selectors().into_iter().chain([&self.prune_from]).flat_map(Patterns::unmatched)
     }
 }

@@ -3,15 +3,14 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::Fate;
+use crate::FilterResult;
 use foldhash::HashMap;
-use profpipe_io::note;
 use profpipe_stream::Pattern;
 use profpipe_stream::units::{Dimension, Scale, Unit};
 use profpipe_stream::{IdMap, Label, LabelValue, LocationId, Profile, Sample, StringId};
 
 use super::Rules;
-use super::pattern::{Patterns, warn_unmatched};
+use super::pattern::{Patterns, Rule, Unmatched};
 
 #[derive(Clone)]
 enum Test {
@@ -34,7 +33,7 @@ pub struct Selector {
 
 /// A number in its dimension's smallest unit.
 fn measure(value: i64, unit: &str) -> (Option<Dimension>, i128) {
-    let unit = Unit::named(unit);
+    let unit = Unit::typed(unit);
     (
         unit.map(|unit| unit.dimension),
         i128::from(value) * unit.map_or(1, |unit| i128::from(unit.factor)),
@@ -54,7 +53,7 @@ fn range(text: &str) -> Option<Test> {
     let bound = |text: &str, default_unit: &str| {
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let unit = if unit.is_empty() { default_unit } else { unit };
-        (unit.is_empty() || Unit::named(unit).is_some())
+        (unit.is_empty() || Unit::typed(unit).is_some())
             .then_some(measure(number.parse().ok()?, unit))
     };
     let (low, high) = text.split_once(':').unwrap_or((text, text));
@@ -112,9 +111,13 @@ impl Selector {
             labels.iter().filter(|l| self.key.as_ref().is_none_or(|key| profile[l.key] == **key));
         let matches = match &self.test {
             Test::Range(dimension, range) => labels.any(|label| match label.value {
-                LabelValue::Text(_) | LabelValue::Number { value: 0, unit: StringId::EMPTY } => {
-                    false
+                // A pid is text, and `pid=12` must still find it.
+                LabelValue::Text(text) => {
+                    self.key.is_some()
+                        && dimension.is_none()
+                        && profile[text].parse().is_ok_and(|it| range.contains(&it))
                 }
+                LabelValue::Number { value: 0, unit: StringId::EMPTY } => false,
                 LabelValue::Number { value, unit } => {
                     let found = measure(value, unit_of(profile, label.key, unit));
                     found.0 == *dimension && range.contains(&found.1)
@@ -140,21 +143,6 @@ impl Selector {
         };
         self.matched |= matches;
         matches
-    }
-
-    fn warn(&self, flag: &str) {
-        if self.matched {
-            return;
-        }
-        warn_unmatched(flag, &self.text);
-        if let (Test::Range(None, range), Some(key)) = (&self.test, &self.key)
-            && range.start() == range.end()
-        {
-            let value = range.start();
-            note(format!(
-                "a number matches only numeric labels; for text such as a pid, write '{key}=^{value}$'"
-            ));
-        }
     }
 }
 
@@ -211,8 +199,8 @@ impl LabelFilter {
         Self {
             focus: rules.tag_focus.clone(),
             ignore: rules.tag_ignore.clone(),
-            show: Patterns::new("tag-show", rules.tag_show.clone()),
-            hide: Patterns::new("tag-hide", rules.tag_hide.clone()),
+            show: Patterns::new(Rule::TagShow, rules.tag_show.clone()),
+            hide: Patterns::new(Rule::TagHide, rules.tag_hide.clone()),
             shown: IdMap::default(),
             roots: frame_keys(rules.tag_root.clone()),
             leaves: frame_keys(rules.tag_leaf.clone()),
@@ -229,7 +217,7 @@ impl LabelFilter {
         }
     }
 
-    pub fn select(&mut self, profile: &Profile, sample: &mut Sample) -> Fate {
+    pub fn select(&mut self, profile: &Profile, sample: &mut Sample) -> FilterResult {
         let count = |selectors: &mut [Selector]| {
             selectors
                 .iter_mut()
@@ -246,16 +234,22 @@ impl LabelFilter {
                     || (profile.header.diff.is_some() && label.structures_diff())
             });
         }
-        if focused == self.focus.len() && ignored == 0 { Fate::Keep } else { Fate::Drop }
+        if focused == self.focus.len() && ignored == 0 {
+            FilterResult::Keep
+        } else {
+            FilterResult::Drop
+        }
     }
 
-    pub fn warn(&self) {
-        self.focus.iter().for_each(|selector| selector.warn("tag-focus"));
-        self.ignore.iter().for_each(|selector| selector.warn("tag-ignore"));
-        self.show.warn();
-        self.hide.warn();
-        for (flag, keys) in [("tag-root", &self.roots), ("tag-leaf", &self.leaves)] {
-            keys.iter().filter(|key| !key.found).for_each(|key| warn_unmatched(flag, &key.key));
+    pub fn unmatched(&self) -> Vec<Unmatched> {
+        let mut all: Vec<Unmatched> = Vec::new();
+        for (rule, selectors) in [(Rule::TagFocus, &self.focus), (Rule::TagIgnore, &self.ignore)] {
+            all.extend(selectors.iter().filter(|it| !it.matched).map(|it| (rule, it.text.clone())));
         }
+        all.extend(self.show.unmatched().chain(self.hide.unmatched()));
+        for (rule, keys) in [(Rule::TagRoot, &self.roots), (Rule::TagLeaf, &self.leaves)] {
+            all.extend(keys.iter().filter(|key| !key.found).map(|key| (rule, key.key.clone())));
+        }
+        all
     }
 }

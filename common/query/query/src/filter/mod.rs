@@ -8,10 +8,11 @@ mod reshape;
 use profpipe_stream::Pattern;
 use profpipe_stream::{Profile, Sample};
 
-use crate::Fate;
+use crate::FilterResult;
 use frames::FrameFilter;
 use labels::LabelFilter;
 pub use labels::Selector;
+pub use pattern::{Rule, Unmatched};
 pub use reshape::Rename;
 use reshape::Reshaper;
 
@@ -88,7 +89,7 @@ impl Filter {
 
     /// Changes a sample, and says whether it stays.
     #[inline]
-    pub fn apply(&mut self, profile: &mut Profile, sample: &mut Sample) -> Fate {
+    pub fn apply(&mut self, profile: &mut Profile, sample: &mut Sample) -> FilterResult {
         // The order is that of Go's pprof. Every rule sees every sample, so that each can tell
         // whether its pattern matches anything.
         self.labels.add_frames(profile, sample);
@@ -96,14 +97,16 @@ impl Filter {
         let by_labels = self.labels.select(profile, sample);
         self.frames.prune(profile, &mut sample.stack);
         self.reshaper.apply(profile, &mut sample.stack);
-        if by_frames == Fate::Keep { by_labels } else { Fate::Drop }
+        if by_frames == FilterResult::Keep { by_labels } else { FilterResult::Drop }
     }
 
-    /// Warns of each pattern that has matched nothing.
-    pub fn warn_of_unmatched(&self) {
-        self.frames.warn();
-        self.labels.warn();
-        self.reshaper.warn();
+    /// The patterns that have matched nothing so far.
+    pub fn unmatched(&self) -> Vec<Unmatched> {
+        self.frames
+            .unmatched()
+            .chain(self.labels.unmatched())
+            .chain(self.reshaper.unmatched())
+            .collect()
     }
 }
 
@@ -112,7 +115,7 @@ mod tests {
     use profpipe_stream::Pattern;
 
     use super::{Filter, Rules};
-    use crate::Fate;
+    use crate::FilterResult;
     use crate::testing::{profile_of, stack_text};
 
     #[test]
@@ -131,8 +134,8 @@ mod tests {
             (Rules { rename: vec!["(A)=$1_x".parse().unwrap()], ..none() }, Some("A_x;B;C;B;B;D")),
         ] {
             let (mut profile, mut samples) = profile_of(&[("A;B;C;B;B;D", 1)]);
-            let fate = Filter::new(&rules).apply(&mut profile, &mut samples[0]);
-            let found = (fate == Fate::Keep).then(|| stack_text(&profile, &samples[0]));
+            let result = Filter::new(&rules).apply(&mut profile, &mut samples[0]);
+            let found = (result == FilterResult::Keep).then(|| stack_text(&profile, &samples[0]));
             assert_eq!(found.as_deref(), after);
         }
     }

@@ -1,23 +1,40 @@
-//! The patterns of one flag, which remember whether they ever matched.
+//! The patterns of one rule, which remember whether they ever matched.
 
 use std::cell::Cell;
-use std::fmt::Display;
 
 use profpipe_stream::Pattern;
 
-pub fn warn_unmatched(flag: &str, pattern: impl Display) {
-    profpipe_io::warn(format!("--{flag} '{pattern}' matched nothing"));
+/// The fields of [`Rules`](super::Rules) that look for something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is the field of that name")]
+pub enum Rule {
+    Focus,
+    Ignore,
+    Hide,
+    Show,
+    ShowFrom,
+    PruneFrom,
+    TagFocus,
+    TagIgnore,
+    TagShow,
+    TagHide,
+    TagRoot,
+    TagLeaf,
+    Rename,
 }
 
+/// A rule, and the text of its pattern or key, that has matched nothing.
+pub type Unmatched = (Rule, String);
+
 pub struct Patterns {
-    flag: &'static str,
+    rule: Rule,
     patterns: Vec<(Pattern, Cell<bool>)>,
 }
 
 impl Patterns {
-    pub fn new(flag: &'static str, patterns: Vec<Pattern>) -> Self {
+    pub fn new(rule: Rule, patterns: Vec<Pattern>) -> Self {
         Self {
-            flag,
+            rule,
             patterns: patterns.into_iter().map(|regex| (regex, Cell::new(false))).collect(),
         }
     }
@@ -44,9 +61,8 @@ impl Patterns {
         found.map(|(_, matched)| matched.set(true)).is_some()
     }
 
-    pub fn warn(&self) {
-        for (regex, _) in self.patterns.iter().filter(|(_, matched)| !matched.get()) {
-            warn_unmatched(self.flag, regex);
-        }
+    pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
+        let unmatched = self.patterns.iter().filter(|(_, matched)| !matched.get());
+        unmatched.map(|(pattern, _)| (self.rule, pattern.to_string()))
     }
 }

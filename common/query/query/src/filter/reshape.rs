@@ -10,7 +10,7 @@ use profpipe_stream::{
 };
 
 use super::Rules;
-use super::pattern::warn_unmatched;
+use super::pattern::{Rule, Unmatched};
 
 /// A rule of the form `REGEX=TEXT`.
 #[derive(Clone)]
@@ -122,10 +122,9 @@ impl Reshaper {
         }
     }
 
-    pub fn warn(&self) {
-        for rule in self.renames.iter().filter(|rule| !rule.matched) {
-            warn_unmatched("rename", &rule.pattern);
-        }
+    pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
+        let unmatched = self.renames.iter().filter(|rename| !rename.matched);
+        unmatched.map(|rename| (Rule::Rename, rename.pattern.to_string()))
     }
 }
 

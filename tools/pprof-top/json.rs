@@ -1,57 +1,11 @@
-//! Writes a ranking as a table or as JSON.
+//! A ranking as JSON.
 
-use std::io::{self, Write};
-
-use profpipe_cli::ranking::{heading, presence, table};
-use profpipe_cli::{Layout, Summary, write_json_report};
-use profpipe_io::escape;
+use profpipe_cli::Summary;
+use profpipe_cli::ranking::presence;
 use profpipe_query::ranking::{NamedRow, Ranking};
 use profpipe_stats::Estimate;
-use profpipe_stream::Header;
 use profpipe_totals::Amount;
 use serde::Serialize;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Style {
-    Table(Layout),
-    Csv,
-    Json,
-}
-
-pub fn write(
-    out: &mut impl Write,
-    header: &Header,
-    summary: &Summary,
-    ranking: &Ranking,
-    style: Style,
-) -> io::Result<()> {
-    let layout = match style {
-        Style::Json => return write_json_report(out, header, &Json::new(summary, ranking)),
-        Style::Csv => Layout::Tsv,
-        Style::Table(layout) => layout,
-    };
-    write_heading(out, header, heading(summary, ranking), layout)?;
-    let table = table(summary, ranking, layout);
-    if style == Style::Csv { table.write_csv(out) } else { table.write(out, layout) }
-}
-
-/// Writes the lines above a table, and then the reasons for which the profile is incomplete.
-pub fn write_heading(
-    out: &mut impl Write,
-    header: &Header,
-    lines: Vec<String>,
-    layout: Layout,
-) -> io::Result<()> {
-    let gaps = header.incomplete_reasons().map(|reason| format!("incomplete: {reason}"));
-    for line in lines.into_iter().chain(gaps) {
-        match layout {
-            Layout::Text(_) => writeln!(out, "{}", escape::printable(&line))?,
-            Layout::Markdown => writeln!(out, "{}\n", escape::markdown(&line))?,
-            Layout::Tsv => {}
-        }
-    }
-    Ok(())
-}
 
 #[derive(Serialize)]
 struct JsonRuns {
@@ -62,7 +16,7 @@ struct JsonRuns {
 }
 
 #[derive(Serialize)]
-struct Json<'a> {
+pub struct Json<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,7 +47,7 @@ struct JsonSides {
 }
 
 impl<'a> Json<'a> {
-    fn new(summary: &'a Summary, ranking: &'a Ranking) -> Self {
+    pub fn new(summary: &'a Summary, ranking: &'a Ranking) -> Self {
         let row = |row: &'a NamedRow| JsonRow {
             name: &row.name,
             flat: row.flat.net(),

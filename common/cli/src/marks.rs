@@ -1,0 +1,57 @@
+//! What limits a profile, as every report shows it.
+
+use profpipe_stream::{Header, StackFlaw};
+use serde::{Serialize, Serializer};
+
+/// The marks of a profile. They are also keys of every report's JSON.
+#[derive(Debug, Serialize)]
+pub struct Marks {
+    /// How the recorded program failed, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// Why a part of the work is missing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub incomplete: Vec<String>,
+    /// What is wrong with the stacks.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
+    pub stacks: Vec<StackFlaw>,
+}
+
+fn by_name<S: Serializer>(flaws: &[StackFlaw], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(flaws.iter().map(|flaw| flaw.name()))
+}
+
+impl Marks {
+    /// The marks in the header of a profile that has been read to its end.
+    pub fn of(header: &Header) -> Self {
+        Self {
+            failure: header.outcome.as_ref().filter(|it| it.failed()).map(ToString::to_string),
+            incomplete: header.incomplete_reasons().map(str::to_owned).collect(),
+            stacks: header.stack_flaws().collect(),
+        }
+    }
+
+    /// The line that says how the program failed.
+    pub fn failure_line(&self) -> Option<String> {
+        let failure = self.failure.as_ref()?;
+        Some(format!("the recorded program {failure}; the profile covers it up to then"))
+    }
+
+    /// A line for each of the other marks.
+    pub fn gap_lines(&self) -> impl Iterator<Item = String> {
+        let explain = |flaw: &StackFlaw| match flaw {
+            StackFlaw::Cut => "many stacks are cut, so the cum values of outer callers are too low",
+            StackFlaw::Absent => "stacks were not recorded, so cum values leave out the callees",
+            StackFlaw::Estimated => {
+                "stacks are estimated from single calls, so only flat values and direct callers are exact"
+            }
+        };
+        let incomplete = self.incomplete.iter().map(|reason| format!("incomplete: {reason}"));
+        incomplete.chain(self.stacks.iter().map(explain).map(str::to_owned))
+    }
+
+    /// A line for each mark.
+    pub fn lines(&self) -> Vec<String> {
+        self.failure_line().into_iter().chain(self.gap_lines()).collect()
+    }
+}

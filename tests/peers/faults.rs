@@ -1,0 +1,28 @@
+//! The areas of the reference data's `faults` folder: inputs with a known right answer.
+
+use crate::support::{Scratch, data};
+
+fn passes(area: &str) {
+    let faults = data().join("faults");
+    let ran = Scratch::new().run(&format!(
+        "PROFPIPE_DATA={} {}/run {area}",
+        data().display(),
+        faults.display()
+    ));
+    assert_eq!(ran.status, 0, "{}", ran.stdout);
+}
+
+#[test]
+fn common() {
+    passes("common");
+}
+
+#[test]
+fn symbols() {
+    passes("symbols");
+}
+
+#[test]
+fn wasm() {
+    passes("wasm");
+}
