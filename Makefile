@@ -14,7 +14,7 @@ CRATES := profpipe profpipe-tests $(addprefix profpipe-,$(notdir $(patsubst %/Ca
 QUICK_SETTINGS := opt-level=0 incremental=true codegen-units=256 debug-assertions=true overflow-checks=true
 QUICK_BIN := $(TARGET)/quick/release
 TOOLS := $(filter-out $(if $(FEATURES),wasm-%),$(notdir $(wildcard tools/*)))
-PRELOAD := tools/native-alloc/preload/lib.rs
+PRELOAD := common/record/preload/src/lib.rs
 SCRIPTS := .ci/run fixtures/moonbit/moon .ci/licences $(wildcard tests/*.sh tests/*/*.sh)
 export PATH := $(BIN):$(PATH)
 SHELL := bash
@@ -67,7 +67,7 @@ quick: quick-build
 	$(QUICK_CARGO) test $(TESTS) --test tools -- $(subst -,_,$(ONLY))
 
 quick-unit:
-	$(QUICK_CARGO) test $(EVERYTHING) --lib --bins -- $(subst -,_,$(ONLY))
+	$(QUICK_CARGO) test $(EVERYTHING) --lib --bins -- $(if $(SHOW),--show-output) $(subst -,_,$(ONLY))
 
 quick-peers: need-data quick-build
 	tests/install-peers.sh $(PEERS)
@@ -105,8 +105,7 @@ need-data:
 lint: check
 	$(CARGO) fmt --all --check
 	$(CARGO) check --release --locked --no-default-features -p profpipe
-	rustfmt --edition 2024 --check $(PRELOAD)
-	clippy-driver $(PRELOAD) --edition 2024 --crate-type cdylib -C panic=abort --emit metadata \
+	clippy-driver $(PRELOAD) --edition 2024 --cfg preloaded --crate-type cdylib -C panic=abort --emit metadata \
 	    --out-dir $(TARGET)/lint -D warnings -D clippy::undocumented_unsafe_blocks
 	shellcheck $(SCRIPTS)
 	tests/install-peers.sh oxlint tsc
@@ -139,7 +138,7 @@ INSTALLED = $(foreach tool,$(TOOLS),$(BIN)/$(tool):bin/$(tool) \
 	$(COMPLETIONS)/$(tool).fish:share/fish/vendor_completions.d/$(tool).fish) \
 	$(foreach page,$(wildcard man/*.[157]),$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
 	$(foreach file,$(wildcard common/spans/moonbit/*),$(file):$(DOC)/moonbit-spans/$(notdir $(file))) \
-	$(foreach file,README.md LICENSE-APACHE LICENSE-MIT $(BIN)/LICENSES-OF-DEPENDENCIES,$(file):$(DOC)/$(notdir $(file)))
+	$(foreach file,README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT $(BIN)/LICENSES-OF-DEPENDENCIES,$(file):$(DOC)/$(notdir $(file)))
 
 install: build
 	CARGO="$(CARGO)" .ci/licences $(FEATURES) > $(BIN)/LICENSES-OF-DEPENDENCIES

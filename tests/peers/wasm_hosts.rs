@@ -1,6 +1,6 @@
 //! WebAssembly as it ships: as a component, under its JavaScript, stripped, and from more compilers.
 
-use crate::support::{Scratch, data, says};
+use crate::support::{Scratch, says};
 
 /// The system's Node, which may have no second memories, and a new one.
 const NODES: [&str; 2] = ["PATH=${PATH/\\/peers\\/bin/}", ":"];

@@ -47,5 +47,5 @@ fn samples_lie_in_their_intervals() {
 #[test]
 fn a_diff_is_refused() {
     let s = Scratch::with(&[("a", &Pprof::folded("f 1")), ("b", &Pprof::folded("f 2"))]);
-    s.fails("pprof-diff a b | firefox-export", &["cannot hold a diff"]);
+    s.fails("pprof-diff a b | firefox-export", &["cannot hold the negative values of a diff"]);
 }

@@ -111,7 +111,7 @@ fn a_missing_link_is_refused_and_a_missing_figure_is_said() {
         let reason = format!("`{column}` is missing or 0 in every row");
         says(&s.succeeds(&format!("{edit} | moarvm-stats")).stderr, &[&reason]);
         s.ok(&format!("{edit} | moarvm-import > stream"));
-        says(&s.succeeds("pprof-top stream").stderr, &["incomplete", &reason]);
+        says(&s.ok("pprof-top stream"), &["incomplete", &reason]);
     }
 }
 

@@ -103,7 +103,7 @@ fn a_program_that_dies_before_the_scan_is_not_clean() {
     let s = built("$P/endings.c");
     for how in ["crash", "kill"] {
         s.run(&format!("ulimit -c 0; native-alloc --leaks -o p ./app {how}"));
-        says(&s.succeeds("pprof-top p").stderr, &["incomplete", "leaks were not looked for"]);
+        says(&s.ok("pprof-top p"), &["incomplete", "leaks were not looked for"]);
     }
     // The shell hides the death from the recorder's status.
     s.ok("native-alloc --leaks -o p -- sh -c './app kill; true'");

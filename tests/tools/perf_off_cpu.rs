@@ -62,7 +62,7 @@ fn what_the_recording_lacks_is_said() {
         ("no-stacks", &[switch("1.000000", "OUT"), switch("2.000000", "IN")].concat()),
     ]);
     says(
-        &s.succeeds("perf-import --off-cpu no-ends | pprof-top").stderr,
+        &s.ok("perf-import --off-cpu no-ends -o p 2>&1; pprof-top p"),
         &["--switch-events", "incomplete"],
     );
     says(

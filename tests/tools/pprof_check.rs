@@ -29,7 +29,8 @@ fn budgets_hold_up_to_their_limits() {
         &s.run("pprof-check p --markdown --max 'emit|x=1%'").stdout,
         &["**failed**", "75.00%", "emit\\|x"],
     );
-    says(&s.succeeds("pprof-check p --max typo=1%").stderr, &["no function matches"]);
+    s.fails("pprof-check p --max typo=1%", &["matches 'typo'"]);
+    assert_eq!(s.succeeds("pprof-check p --max typo=0").stderr, "");
     assert_eq!(
         s.ok("(sleep 0.1; pprof-check p --max-total 1 || echo $? > status) | true; cat status"),
         "1\n"
@@ -87,7 +88,7 @@ fn exact_counts_have_no_noise_and_runs_are_compared_by_their_means() {
     );
     says(&ran.stdout, &["base 1000, new 1006", "+6.0%", "parse"]);
     says(&s.ok("pprof-diff --base a a --new b b | pprof-top"), &["2 and 2 runs", "worse  parse"]);
-    says(&s.ok("pprof-diff a b | pprof-top"), &["noise is unknown"]);
+    assert!(!s.ok("pprof-diff a b | pprof-top").contains("noise"));
     let report = s.json("pprof-diff --base a a --new b none | pprof-top --json");
     assert_eq!(
         (&report["new_runs"], &report["per_run"]["change"], &report["per_run"]["beyond_noise"]),
@@ -170,21 +171,140 @@ fn a_function_that_stays_as_it_was_is_not_blamed_when_most_others_change() {
 }
 
 #[test]
-fn a_budget_that_cut_stacks_could_break_is_warned_of() {
-    let s = Scratch::with(&[("p", &Pprof::folded("main;parse 10\n(unknown callers);leaf 90"))]);
-    says(&s.succeeds("pprof-check --max parse=50 p").stderr, &["90.0%", "outer callers"]);
-    let doubt = s.json("pprof-check --max parse=50 --json p");
+fn a_budget_passes_only_if_the_stacks_show_that_it_is_kept() {
+    let marked = |mark: &str| {
+        let profile = Pprof::new("samples/count").text(13, mark);
+        profile.sample("main;parse", &[10], "").sample("leaf", &[90], "").finish()
+    };
+    let s = Scratch::with(&[
+        ("rooted", &Pprof::folded("main;parse 10\n(unknown callers);leaf 60\nmain 30")),
+        ("cut", &marked("profpipe: many stacks are cut")),
+        ("absent", &marked("profpipe: stacks are absent")),
+        ("estimated", &marked("profpipe: stacks are estimated")),
+    ]);
+    for (command, status) in [
+        ("pprof-check rooted --max parse=9", 1),
+        ("pprof-check rooted --max parse=69", 3),
+        ("pprof-check rooted --max parse=70", 0),
+        ("pprof-check rooted --max gone=0", 3),
+        ("pprof-check cut --max parse=9", 1),
+        ("pprof-check cut --max parse=99", 3),
+        ("pprof-check absent --max parse=99", 3),
+        ("pprof-check estimated --max parse=99", 3),
+        ("pprof-check estimated --max parse=9", 3),
+        ("pprof-check cut --max-total 100", 0),
+        ("pprof-filter cut --focus parse | pprof-check --max-total 50", 3),
+        ("pprof-filter cut --hide main | pprof-check --max-total 100", 0),
+    ] {
+        assert_eq!(s.run(command).status, status, "{command}");
+    }
+    let doubt = s.json("pprof-check --max parse=50 --json --allow-inconclusive rooted");
     assert_eq!(
         (&doubt["verdict"], &doubt["inconclusive"][0]["value"]),
-        (&"inconclusive".into(), &100.0.into())
+        (&"inconclusive".into(), &70.0.into())
     );
-    let strict = s.run("pprof-check --max parse=50 --strict p");
-    assert_eq!(strict.status, 1);
-    says(&strict.stdout, &["inconclusive: cut stacks may hide enough to break 1 budget"]);
-    assert_eq!(s.succeeds("pprof-check --max parse=100 --strict p").stderr, "");
-    let cut = "perf-import $FIXTURES/perf/data/dwarf.data.gz -o cut";
-    says(
-        &s.succeeds(&format!("{cut} 2> said; pprof-check --max .=100% cut")).stderr,
-        &["outer callers"],
-    );
+}
+
+#[test]
+fn a_budget_that_several_columns_could_mean_needs_a_name() {
+    let s = Scratch::new();
+    for (columns, rivals) in [
+        ("alloc_space/bytes peak_space/bytes lost_space/bytes", Some("peak_space or lost_space")),
+        ("samples/count cycles/count instructions/count", Some("cycles or instructions")),
+        ("alloc_space/bytes lost_objects/count lost_space/bytes", None),
+        ("samples/count cpu/nanoseconds cycles/count", None),
+    ] {
+        s.write("p", Pprof::new(columns).sample("a", &[0, 0, 1], "").finish());
+        match rivals {
+            Some(rivals) => s.fails("pprof-check --max-total 1 p", &[rivals, "--sample-type"]),
+            None => drop(s.ok("pprof-check --max-total 1 p")),
+        }
+        s.ok("pprof-check --max-total 1 --sample-type 2 p");
+    }
+}
+
+#[test]
+fn cost_that_only_moved_within_its_caller_is_no_regression() {
+    let s = Scratch::new();
+    let rust = |name: &str, hash: char| {
+        format!("_ZN3app{}{name}17h{}E", name.len(), hash.to_string().repeat(16))
+    };
+    let build = |hash, lex, emit| {
+        format!("main;{} {lex}|main;{} {emit}", rust("lex", hash), rust("emit", hash))
+    };
+    for (base, new, blamed) in [
+        ("main;parse 500|main;emit 500", "main;parse_fast 200|main;emit 500", ""),
+        ("main;parse 500|main;emit 9500", "main;read 510|main;emit 9600", ""),
+        ("main;parse 500|main;emit 9500", "main;read 600|main;emit 9500", "read"),
+        ("main;parse 500", "main;parse 300|main;parse;skip 200", ""),
+        ("main;parse 300|main;parse;skip 200", "main;parse 500", ""),
+        ("main;a;b 500|main;a 500", "main;c;d 500|main;c 500", ""),
+        (
+            "main;emit 9000|main;parse 500",
+            "main;emit 9000|main;parse 500|main;parse;log 200",
+            "log",
+        ),
+        ("main;a;f 500|main;b;g 500", "main;a;f 700|main;b;g 300", "f"),
+        (&build('0', 100, 9900), &build('1', 100, 9900), ""),
+        (&build('0', 200, 9800), &build('1', 260, 9800), "app::lex"),
+    ] {
+        s.write("base", base.replace('|', "\n"));
+        s.write("new", new.replace('|', "\n"));
+        s.ok("for side in base new; do folded-import --type Ir $side -o $side.pb; done");
+        for runs in ["base.pb new.pb", "--base base.pb base.pb base.pb --new new.pb new.pb"] {
+            let ran = s.run(&format!(
+                "pprof-diff {runs} | pprof-check --max-increase 5% --json | demangle --text"
+            ));
+            let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+            let names = report["offenders"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["name"].as_str().unwrap());
+            assert_eq!(names.collect::<String>(), blamed, "{new}: {runs}");
+            assert_eq!(report["verdict"], if blamed.is_empty() { "pass" } else { "fail" });
+        }
+    }
+}
+
+#[test]
+fn one_run_a_side_of_a_sampled_column_confirms_nothing() {
+    let s = Scratch::with(&[("a", &Pprof::folded("f 100")), ("b", &Pprof::folded("f 200"))]);
+    for sides in ["a b", "b a", "a a"] {
+        let ran = s.run(&format!("pprof-diff {sides} | pprof-check --max-increase 5%"));
+        assert_eq!(ran.status, 3);
+        says(&ran.stdout, &["inconclusive: one run a side"]);
+    }
+}
+
+#[test]
+fn every_report_shows_means_per_run() {
+    let s = Scratch::with(&[
+        ("a", &Pprof::folded("main;work 1000")),
+        ("b", &Pprof::folded("main;work 1200")),
+    ]);
+    s.ok("pprof-diff --base a a a a a --new b b b -o diff");
+    for report in
+        ["pprof-top", "pprof-peek work", "pprof-peek --tree", "pprof-list work", "pprof-flame"]
+    {
+        says(
+            &s.ok(&format!("{report} < diff")),
+            &["base 1000, new 1200, change +200 (+20.00%) per run"],
+        );
+    }
+    assert_eq!(s.ok("folded-export --diff diff"), "main;work 1000 1200\n");
+    assert_eq!(s.json("pprof-peek work --json diff")["functions"][0]["callers"][0]["value"], 200);
+    assert_eq!(s.json("pprof-flame --json diff")["tree"][1]["cum"], 200);
+    assert_eq!(s.json("pprof-list work --json diff")["functions"][0]["flat"], 200);
+}
+
+#[test]
+fn no_interval_reaches_below_everything() {
+    let s = Scratch::new();
+    for (run, (old, new)) in [(9, 1), (6, 3), (12, 2), (8, 1), (10, 3)].into_iter().enumerate() {
+        s.write(&format!("old{run}"), Pprof::folded(&format!("lex 200\njoin {old}")));
+        s.write(&format!("new{run}"), Pprof::folded(&format!("lex 200\njoin {new}")));
+    }
+    let join = &s.json("pprof-diff --base old? --new new? | pprof-top --json")["rows"][0];
+    assert_eq!((&join["name"], &join["per_run"]["low"]), (&"join".into(), &(-9.0).into()));
 }

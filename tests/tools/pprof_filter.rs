@@ -38,6 +38,7 @@ fn labels_are_filtered_as_in_go() {
         ("--tag-ignore 'pid=^12$'", "b 2, c 4"),
         ("--tag-focus bytes=1kb:", "b 2"),
         ("--tag-focus :512b", "a 1"),
+        ("--tag-focus pid=12", "a 1"),
         ("--tag-focus 7", "b 2"),
         ("--tag-focus wait=4000us:1s", "c 4"),
         ("--tag-root comm,pid --focus 'a|b'", "db;123;b 2, web;12;a 1"),
@@ -53,7 +54,6 @@ fn labels_are_filtered_as_in_go() {
             7
         );
     }
-    says(&s.succeeds("pprof-filter p --tag-focus pid=12 | pprof-top").stderr, &["'pid=^12$'"]);
 }
 
 #[test]

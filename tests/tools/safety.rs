@@ -45,7 +45,9 @@ fn no_output_destroys_an_input() {
     ] {
         let ran = s.run(script);
         assert!([2, 125].contains(&ran.status), "{script}\n{ran:?}");
-        says(&ran.stderr, &["also an input"]);
+        let is_explained =
+            ["also an input", "not replaced with something else"].map(|it| ran.stderr.contains(it));
+        assert!(is_explained.contains(&true), "{script}\n{ran:?}");
         assert_eq!(s.ok("cksum *; ls -A"), before, "{script}");
     }
     s.fails("moarvm-stats db --db out -o ./out", &["two outputs"]);
@@ -124,7 +126,9 @@ fn an_incomplete_profile_says_so_through_transforms_and_in_every_report() {
     let reason = "pprof-merge skipped 1 input that it could not read";
     for report in ["pprof-top", "pprof-peek a", "pprof-peek --tree", "pprof-list a", "pprof-flame"]
     {
-        says(&s.succeeds(&format!("{report} < part")).stderr, &["incomplete", reason]);
+        let ran = s.succeeds(&format!("{report} < part"));
+        says(&ran.stdout, &["incomplete", reason]);
+        assert!(!ran.stderr.contains(reason), "{report} says it twice");
         assert_eq!(s.json(&format!("{report} --json < part"))["incomplete"], json!([reason]));
     }
     for export in ["folded-export", "speedscope-export", "firefox-export", "trace-export"] {
@@ -141,6 +145,98 @@ fn an_incomplete_profile_says_so_through_transforms_and_in_every_report() {
         "native-alloc sh -c 'sleep 2 >&- 2>&- & sleep 0.2' | pprof-check --max-total 1GB",
         &["incomplete", "left processes running"],
     );
+}
+
+#[test]
+fn every_report_shows_every_mark() {
+    let marks = ["profpipe incomplete: a gap", "profpipe: many stacks are cut"];
+    let profile = marks
+        .into_iter()
+        .fold(Pprof::new("calls/count inclusive/nanoseconds"), |it, mark| it.text(13, mark));
+    let s = Scratch::with(&[("p", &profile.sample("a", &[1, 5], "").finish())]);
+    let check = "pprof-check --allow-failed --sample-type calls --max-total 9";
+    for report in ["pprof-top", "pprof-peek a", "pprof-list a", "pprof-flame", "span-stats", check]
+    {
+        says(&s.ok(&format!("{report} < p")), &["incomplete: a gap", "many stacks are cut"]);
+        let json = s.json(&format!("{report} --json < p"));
+        assert_eq!([&json["incomplete"], &json["stacks"]], [&json!(["a gap"]), &json!(["cut"])]);
+    }
+    for bare in ["pprof-top --tsv", "pprof-top --csv", "folded-export", "trace-export"] {
+        says(
+            &s.succeeds(&format!("{bare} p")).stderr,
+            &["incomplete: a gap", "many stacks are cut"],
+        );
+    }
+}
+
+#[test]
+fn no_recording_is_replaced_by_something_else() {
+    let s = scratch();
+    s.ok("cp p kept; gzip -dc $FIXTURES/perf/json.perf.gz > text; speedscope-export p -o viewer.json");
+    for (command, file, what) in [
+        ("pprof-top -o p kept", "p", "a pprof profile"),
+        ("folded-export -o p kept", "p", "a pprof profile"),
+        ("pprof-top -o folded p", "folded", "folded stacks"),
+        ("folded-import -o text folded", "text", "perf script text"),
+        ("pprof-flame -o viewer.json p", "viewer.json", "a speedscope file"),
+        ("pprof-filter --focus typo p -o p", "p", "matched nothing"),
+        ("pprof-filter --tag-show typo p -o p", "p", "matched nothing"),
+    ] {
+        let before = s.read(file);
+        s.fails(command, &[what]);
+        assert_eq!(s.read(file), before, "{command}");
+    }
+}
+
+#[test]
+fn every_tool_replaces_its_own_output() {
+    let s = Scratch::new();
+    for (command, seeds) in
+        crate::support::fuzz::targets().into_iter().filter(|it| !it.0.contains("@@/"))
+    {
+        s.write("in", &seeds[0]);
+        let command = command.replace("@@", "in");
+        s.ok(&format!("rm -f out; {command} -o out; {command} -o out"));
+    }
+    s.ok("printf 'ph;meta;snapshot 1\n' | folded-import -o p; printf 'a\t1\n' | span-import --unit ms -o spans");
+    for command in [
+        "pprof-top p",
+        "pprof-top --json p",
+        "pprof-top --tsv p",
+        "pprof-peek --tree p",
+        "pprof-check --max-total 1 p",
+        "folded-export p",
+        "speedscope-export p",
+        "firefox-export p",
+        "trace-export p",
+        "span-stats --hotpath spans",
+        "span-stats --json spans",
+        "moarvm-stats $FIXTURES/formats/moarvm.sql",
+        "moarvm-stats --json $FIXTURES/formats/moarvm.sql",
+        "bench-pair --json --samples 1 true",
+    ] {
+        s.ok(&format!("rm -f out; {command} -o out; {command} -o out"));
+    }
+}
+
+#[test]
+fn an_output_is_no_more_readable_than_its_inputs() {
+    let s = scratch();
+    for (umask, input, old, expected) in [
+        ("022", "644", None, "644"),
+        ("027", "644", None, "640"),
+        ("022", "640", None, "640"),
+        ("022", "600", None, "600"),
+        ("022", "600", Some("664"), "600"),
+        ("022", "644", Some("660"), "660"),
+    ] {
+        let old = old.map_or(String::new(), |mode| format!("touch out; chmod {mode} out;"));
+        for command in ["folded-import folded", "folded-import < folded", "pprof-top p"] {
+            let script =
+                format!("umask {umask}; rm -f out; {old} chmod {input} p folded; {command} -o out");
+            assert_eq!(s.ok(&format!("{script}; stat -c %a out")).trim(), expected, "{script}");
+        }
+    }
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn a_phase_that_cuts_an_interval_says_what_it_has_kept() {
     assert_eq!(s.succeeds("pprof-filter --from 1s --to 2s p -o q").stderr, "");
     says(
         &s.succeeds("pprof-filter --from 1.5s --to 2.5s p -o q").stderr,
-        &["from 1s to 2s", "--timeline"],
+        &["from 1s to 2s", "shorter intervals"],
     );
 }
 

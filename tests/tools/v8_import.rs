@@ -135,8 +135,8 @@ fn stacks_that_v8_has_cut_are_told_of() {
         let s = Scratch::with(&[("p", &chain(root, depth, weight))]);
         let said = s.succeeds("v8-import p -o out").stderr;
         assert_eq!(said.contains("100% of the total"), is_cut, "{root} {depth} {weight}: {said}");
-        let said = s.succeeds("pprof-check --max down=100% out").stderr;
-        assert_eq!(said.contains("outer callers"), is_cut, "{root} {depth} {weight}: {said}");
+        let status = s.run("pprof-check --max down=100% out").status;
+        assert_eq!(status, if is_cut { 3 } else { 0 }, "{root} {depth} {weight}");
     }
 }
 

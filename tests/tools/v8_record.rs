@@ -20,7 +20,7 @@ fn a_flag_after_the_program_is_ours_with_a_warning() {
 fn a_command_with_no_node_keeps_its_status_and_is_incomplete() {
     let s = Scratch::new();
     assert_eq!(s.run("v8-record -o p -- sh -c 'exit 3'").status, 3);
-    says(&s.succeeds("pprof-top p").stderr, &["incomplete", "before any Node"]);
+    says(&s.ok("pprof-top p"), &["incomplete", "before any Node"]);
     assert_eq!(s.run("v8-record -o p -- no-such-command").status, 127);
 }
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use indexmap::IndexMap;
 use profpipe_cli::{self as cli, Export, Report};
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Format, Result};
 use profpipe_query::tracks::Unfit;
 use profpipe_stream::units::{Dimension, Unit};
 use profpipe_stream::{Header, Thread, Timeline};
@@ -62,7 +62,7 @@ fn meta(header: &Header, column: usize, interval_nanos: i64) -> Value {
 }
 
 fn run(args: Args) -> Result<()> {
-    let reading = args.report.open()?;
+    let reading = args.report.open_as(Format::Firefox)?;
     let column = reading.column;
     let (mut total, mut describer) = (GrandTotal::default(), Describer::default());
     let (mut threads, mut thread) = (IndexMap::<Thread, ThreadTables>::new(), Thread::default());

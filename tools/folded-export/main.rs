@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_cli::{self as cli, Report, Summary};
 use profpipe_convert::folded;
-use profpipe_io::{Error, Result, escape};
+use profpipe_io::{Error, Format, Result, escape};
 use profpipe_totals::{Amount, Frames, Granularity, NodeId, Stacks};
 
 /// Write a profile as folded stacks, sorted and summed.
@@ -25,7 +25,7 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<()> {
-    let reading = args.report.open()?;
+    let reading = args.report.open_as(Format::Folded)?;
     let column = reading.column;
     let mut stacks = Stacks::new(
         Frames::new(Granularity::Function).spelled(escape::folded).keeping_empty_names(),

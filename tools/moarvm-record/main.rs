@@ -85,7 +85,7 @@ fn run(args: Args) -> Result<Outcome> {
     let path = folder.path().join("profile.sql");
     [&path, folder.path()].into_iter().for_each(interrupt::remove_if_killed);
     let mut raku = command(&args, &path)?;
-    let mut out = args.output.open_for_recording()?;
+    let mut out = args.output.open_for_recording(profpipe_io::Format::MoarVm)?;
     if out.screen().is_some() {
         return Err(Error::new("a profile is long SQL, and the output is a terminal")
             .remedy("add `| moarvm-stats` to read it, or `-o FILE` to save it"));

@@ -44,6 +44,10 @@ impl FromStr for Limit {
 }
 
 impl Limit {
+    pub fn is_zero(&self) -> bool {
+        self.number == Decimal::default()
+    }
+
     pub fn is_share(&self) -> bool {
         matches!(self.scale, Scale::Percent)
     }

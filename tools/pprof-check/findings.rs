@@ -1,14 +1,17 @@
 //! Holds a profile against the budgets.
 
-use profpipe_cli::{Summary, hint_mangled};
-use profpipe_io::{Error, Result, warn};
-use profpipe_stats::{Comparison, Estimate, Evidence, Gate, Measure};
-use profpipe_stream::Runs;
-use profpipe_totals::{Amount, Row};
+use profpipe_cli::Summary;
+use profpipe_io::{Error, Result};
+use profpipe_query::growth::{Growth, Rise};
+use profpipe_query::no_function_matches;
+use profpipe_stats::{Comparison, Estimate, Gate};
+use profpipe_stream::units::share;
+use profpipe_stream::{Header, Runs, StackFlaw};
+use profpipe_totals::Amount;
 use serde::Serialize;
 
+use crate::bounds::{Bounds, is_match};
 use crate::budget::{FunctionBudget, Limit};
-use crate::sums::BudgetSums;
 
 const TOTAL: &str = "(total)";
 
@@ -34,13 +37,25 @@ pub struct Increase {
     pub per_run: Option<Estimate>,
 }
 
-/// A rise beyond the limit that the runs cannot confirm, or a budget that cut stacks may break.
+/// Why a budget is shown neither to be kept nor to be broken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    /// The stacks do not tell what it covers.
+    Stacks,
+    /// There is one run a side of a column that varies.
+    OneRun,
+    /// The runs leave room for a change of up to this many percent.
+    Noise(Option<f64>),
+}
+
 #[derive(Serialize)]
 pub struct Doubt {
     #[serde(flatten)]
     pub suspect: Offender,
-    /// About how many more runs a side would settle it. Null for cut stacks, where none would.
+    /// About how many more runs a side would settle it. Null where that is unknown, or none would.
     pub more_runs: Option<usize>,
+    #[serde(skip)]
+    pub cause: Cause,
 }
 
 #[derive(Serialize)]
@@ -55,20 +70,18 @@ pub struct Findings<'a> {
     pub inconclusive: Vec<Doubt>,
     /// The most that any doubt needs, if the verdict is inconclusive.
     pub more_runs: Option<usize>,
-    /// The upper end of the total's interval, if that is above `--max-increase`.
-    #[serde(skip)]
-    pub possible_rise_percent: Option<f64>,
     #[serde(skip)]
     pub runs: Runs,
     #[serde(skip)]
     pub comparison: Option<Comparison>,
     #[serde(skip)]
-    sums: &'a BudgetSums,
+    sums: &'a Growth,
+    #[serde(skip)]
+    header: &'a Header,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(summary: &'a Summary, sums: &'a BudgetSums, runs: Option<Runs>) -> Self {
-        let runs = runs.unwrap_or(Runs::SINGLE);
+    pub fn new(summary: &'a Summary, sums: &'a Growth, header: &'a Header) -> Self {
         Self {
             summary,
             passed: true,
@@ -77,41 +90,54 @@ impl<'a> Findings<'a> {
             offenders: Vec::new(),
             inconclusive: Vec::new(),
             more_runs: None,
-            possible_rise_percent: None,
-            runs,
+            runs: header.diff.unwrap_or(Runs::SINGLE),
             comparison: None,
             sums,
+            header,
         }
     }
 
     fn total(&self) -> Amount {
-        self.sums.runs.totals.total.amount()
+        self.sums.sums.totals.total.amount()
     }
 
-    /// Gives the verdict once all budgets are checked. One as bad as `failing` does not pass.
-    pub fn conclude(&mut self, failing: Gate) {
+    fn flaws(&self) -> Vec<StackFlaw> {
+        self.header.stack_flaws().collect()
+    }
+
+    /// Gives the verdict once all budgets are checked.
+    pub fn conclude(&mut self) -> Gate {
         if !self.offenders.is_empty() {
             self.verdict = Gate::Fail;
         } else if !self.inconclusive.is_empty() {
             self.verdict = Gate::Inconclusive;
             self.more_runs = self.inconclusive.iter().filter_map(|doubt| doubt.more_runs).max();
         }
-        self.passed = self.verdict < failing;
+        self.verdict
     }
 
     /// Describes an offender against the budget that was named last.
     fn offender(&self, name: &str, sum: i64, increase: Option<Increase>) -> Offender {
-        let (value, share) = (
-            sum as f64 / f64::from(self.runs.new),
-            profpipe_stream::units::share(sum, self.total().new),
-        );
-        let budget = self.budgets.last().cloned().unwrap_or_default();
-        Offender { name: name.to_owned(), budget, value, share, increase }
+        Offender {
+            name: name.to_owned(),
+            budget: self.budgets.last().cloned().unwrap_or_default(),
+            value: sum as f64 / f64::from(self.runs.new),
+            share: share(sum, self.total().new),
+            increase,
+        }
     }
 
-    fn check_sum(&mut self, name: &str, sum: i64, limit: &Limit) -> Result<()> {
-        if limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary)? {
-            self.offenders.push(self.offender(name, sum, None));
+    fn doubt_stacks(&mut self, suspect: Offender) {
+        self.inconclusive.push(Doubt { suspect, more_runs: None, cause: Cause::Stacks });
+    }
+
+    fn check_bounds(&mut self, name: &str, bounds: &Bounds, limit: &Limit) -> Result<()> {
+        let total = self.total().new;
+        let is_over = |sum: i64| limit.is_passed_by(sum, total, self.runs.new, self.summary);
+        if is_over(bounds.least)? {
+            self.offenders.push(self.offender(name, bounds.shown, None));
+        } else if is_over(bounds.most)? {
+            self.doubt_stacks(self.offender(name, bounds.most.min(total), None));
         }
         Ok(())
     }
@@ -122,33 +148,22 @@ impl<'a> Findings<'a> {
                 .remedy("for growth, use --max-increase on a diff"));
         }
         self.budgets.push(format!("--max-total {}", limit.text));
-        self.check_sum(TOTAL, self.total().new, limit)
+        self.check_bounds(TOTAL, &Bounds::of_total(self.total().new, &self.flaws()), limit)
     }
 
     pub fn check_functions(
         &mut self,
-        index: usize,
         FunctionBudget { pattern, limit }: &FunctionBudget,
     ) -> Result<()> {
-        let (matching, frames) = (&self.sums.patterns[index], &self.sums.runs.totals.frames);
-        if !matching.found {
-            warn(format!("no function matches '{pattern}', so that budget is kept"));
-            hint_mangled(frames.nodes().map(|node| frames.name(node)));
+        let frames = &self.sums.sums.totals.frames;
+        let names = || frames.nodes().map(|node| frames.name(node));
+        // A limit of 0 says that the function should not be there.
+        if !limit.is_zero() && !names().any(|name| is_match(pattern, name)) {
+            return Err(no_function_matches(pattern, names()));
         }
         self.budgets.push(format!("--max {pattern}={}", limit.text));
-        let is_passed_by =
-            |sum: i64| limit.is_passed_by(sum, self.total().new, self.runs.new, self.summary);
-        let at_most = matching.sum.saturating_add(matching.cut);
-        if !is_passed_by(matching.sum)? && is_passed_by(at_most)? {
-            let share = profpipe_stream::units::share(matching.cut, self.total().new);
-            warn(format!(
-                "{share:.1}% of the total is in stacks that lack their outer callers; \
-                 if '{pattern}' is among those, it is over its budget"
-            ));
-            let suspect = self.offender(pattern.as_str(), at_most, None);
-            self.inconclusive.push(Doubt { suspect, more_runs: None });
-        }
-        self.check_sum(pattern.as_str(), matching.sum, limit)
+        let bounds = Bounds::of_matches(self.sums, pattern, &self.flaws());
+        self.check_bounds(pattern.as_str(), &bounds, limit)
     }
 
     pub fn check_increase(&mut self, limit: f64, min_percent: f64) -> Result<()> {
@@ -158,54 +173,42 @@ impl<'a> Findings<'a> {
             );
         }
         self.budgets.push(format!("--max-increase {limit}%"));
-        let (sums, total) = (self.sums, self.total());
-        let comparison = sums.runs.compare(Measure::Flat, min_percent);
-        self.check_growth(TOTAL, total, comparison.as_ref().map(Comparison::total_evidence), limit);
-        let has_weight =
-            |part: i64, whole: i64| profpipe_stream::units::share(part, whole) >= min_percent;
-        let evidence = |node| comparison.as_ref().and_then(|found| found.evidence_of(node));
-        let is_checked = |row: &Row| match comparison {
-            Some(_) => evidence(row.node).is_some(),
-            None => has_weight(row.flat.base, total.base) || has_weight(row.flat.new, total.new),
-        };
-        let mut rows: Vec<Row> = sums.runs.totals.rows().filter(is_checked).collect();
-        rows.sort_by_key(|row| (-row.flat.net(), sums.runs.totals.frames.name(row.node)));
-        for row in rows {
-            let name = sums.runs.totals.frames.name(row.node);
-            self.check_growth(name, row.flat, evidence(row.node), limit);
+        let judgement = self.sums.judge(self.header, limit, min_percent);
+        let flaws = self.flaws();
+        let is_filtered = flaws.contains(&StackFlaw::Filtered);
+        if is_filtered && judgement.rises.is_empty() {
+            self.doubt_stacks(self.offender(TOTAL, self.total().new, None));
         }
-        let highest = comparison.as_ref().and_then(|found| found.total.percent(found.total.high));
-        self.possible_rise_percent = highest.filter(|&high| high > limit);
-        self.comparison = comparison;
+        for rise in judgement.rises {
+            let suspect = self.describe(&rise);
+            match (rise.gate, rise.test) {
+                _ if is_filtered && flaws.contains(&StackFlaw::Estimated) => {
+                    self.doubt_stacks(suspect)
+                }
+                (Gate::Fail, _) => self.offenders.push(suspect),
+                (_, test) => self.inconclusive.push(Doubt {
+                    suspect,
+                    more_runs: test.map(|test| test.more_runs(limit)),
+                    cause: test.map_or(Cause::OneRun, |it| {
+                        Cause::Noise(it.estimate.percent(it.upper_bound))
+                    }),
+                }),
+            }
+        }
+        self.comparison = judgement.comparison;
         Ok(())
     }
 
-    /// There is no `evidence` with one run a side, and then any rise beyond the limit counts.
-    fn check_growth(
-        &mut self,
-        name: &str,
-        amount: Amount,
-        evidence: Option<&Evidence>,
-        limit: f64,
-    ) {
-        let (gate, test) = evidence.map(|evidence| evidence.gate(limit)).unzip();
+    fn describe(&self, &Rise { function, amount, test, .. }: &Rise) -> Offender {
         let per_run = test.map(|test| test.estimate);
-        let (base, change) = per_run
-            .map_or((amount.base as f64, amount.net() as f64), |found| (found.base, found.change));
-        if gate == Some(Gate::Pass) || change * 100.0 <= limit * base.abs() {
-            return;
-        }
+        let (base, change) =
+            per_run.map_or((amount.base as f64, amount.net() as f64), |it| (it.base, it.change));
         let increase = Increase {
             base: amount.base as f64 / f64::from(self.runs.base),
             increase_percent: (base != 0.0).then(|| change * 100.0 / base.abs()),
             per_run,
         };
-        let suspect = self.offender(name, amount.new, Some(increase));
-        match test.filter(|_| gate == Some(Gate::Inconclusive)) {
-            Some(test) => {
-                self.inconclusive.push(Doubt { suspect, more_runs: Some(test.more_runs()) })
-            }
-            None => self.offenders.push(suspect),
-        }
+        let name = function.map_or(TOTAL, |node| self.sums.sums.totals.frames.name(node));
+        self.offender(name, amount.new, Some(increase))
     }
 }

@@ -1,23 +1,23 @@
 //! `pprof-check`: a gate for Makefiles.
 
+mod bounds;
 mod budget;
 mod findings;
+mod fitness;
 mod render;
-mod sums;
 
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Parser};
-use profpipe_cli::{self as cli, Layout, Report, Summary};
-use profpipe_io::{Error, Result, Status, despite_closed_pipe, warn};
-use profpipe_stats::Gate;
-use profpipe_stream::Runs;
+use profpipe_cli::{self as cli, Layout, Report, Summary, VerdictFlags};
+use profpipe_io::{Result, Status, despite_closed_pipe};
+use profpipe_query::growth::Growth;
+use profpipe_stream::Side;
 
 use budget::{FunctionBudget, Limit};
 use findings::Findings;
-use sums::BudgetSums;
 
-/// Exit with 1 if a profile breaks a budget, and list what does.
+/// Exit with 0 only if a profile keeps its budgets, and list what breaks them.
 #[derive(Parser)]
 #[command(
     name = "pprof-check",
@@ -39,9 +39,8 @@ struct Args {
     /// A function has weight when its own cost is this much of either side
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = profpipe_stream::parse::percentage)]
     min_percent: f64,
-    /// Exit with 1 also if the verdict is inconclusive
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    verdict: VerdictFlags,
     /// Check a profile that is incomplete or whose program failed, or a diff with an empty run
     #[arg(long)]
     allow_failed: bool,
@@ -56,51 +55,37 @@ struct Args {
 fn run(args: Args) -> Result<Status> {
     let reading = args.report.open()?;
     let column = reading.column;
-    let mut sums = BudgetSums::new(column, args.max.iter().map(|budget| budget.pattern.clone()));
-    let (profile, page) = reading.samples(|profile, sample| sums.add(profile, sample))?;
-    let summary = Summary::new(&profile.header, column, sums.runs.totals.total);
-    if let Some(failure) = page.marks.failure.as_ref().filter(|_| !args.allow_failed) {
-        return Err(Error::new(format!(
-            "the recorded program {failure}, so its profile proves nothing"
-        ))
-        .remedy("--allow-failed checks it all the same"));
+    let (mut sums, mut samples) = (Growth::new(column), [0; 2]);
+    let (profile, page) = reading.samples(|profile, sample| {
+        samples[usize::from(sample.side() == Side::New)] += 1;
+        sums.add(profile, sample).map(drop)
+    })?;
+    let header = &profile.header;
+    sums.sums.close(header);
+    if !args.allow_failed {
+        fitness::check_whole(header, &page.marks)?;
     }
-    if let Some(reason) = profile.header.incomplete_reasons().next().filter(|_| !args.allow_failed)
-    {
-        return Err(Error::new(format!(
-            "the profile is incomplete, so it proves nothing: {reason}"
-        ))
-        .remedy("--allow-failed checks it all the same"));
-    }
-    if !args.allow_failed
-        && profile.header.comments.iter().any(|comment| comment == Runs::EMPTY_RUN)
-    {
-        return Err(Error::new("a run of the diff was empty, which could hide any increase")
-            .remedy("record it again, filter after pprof-diff, or use --allow-failed"));
-    }
-    sums.close(&profile.header)?;
-    // Stacks that say that they are cut are held against each budget instead.
-    if !args.max.is_empty() && !page.marks.stacks.is_empty() && !sums.has_markers {
-        warn("many stacks lack their outer callers, so --max may count too little");
+    fitness::check_not_empty(header, samples)?;
+    if !args.report.names_column() {
+        fitness::check_column(header, column)?;
     }
 
-    let mut findings = Findings::new(&summary, &sums, profile.header.diff);
+    let summary = Summary::new(header, column, sums.sums.totals.total);
+    let mut findings = Findings::new(&summary, &sums, header);
     args.max_total.iter().try_for_each(|limit| findings.check_total(limit))?;
-    args.max
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, budget)| findings.check_functions(index, budget))?;
+    args.max.iter().try_for_each(|budget| findings.check_functions(budget))?;
     args.max_increase
         .into_iter()
         .try_for_each(|limit| findings.check_increase(limit, args.min_percent))?;
-    findings.conclude(if args.strict { Gate::Inconclusive } else { Gate::Fail });
+    let status = args.verdict.status(findings.conclude());
+    findings.passed = status == Status::Success;
     let layout = if args.markdown { Layout::Markdown } else { Layout::Text(page.screen()) };
     despite_closed_pipe(if args.json {
         page.json(&findings)
     } else {
         render::write(page, &findings, layout)
     })?;
-    Ok(if findings.passed { Status::Success } else { Status::No })
+    Ok(status)
 }
 
 fn main() -> ExitCode {

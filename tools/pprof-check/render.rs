@@ -7,7 +7,7 @@ use profpipe_io::{Result, escape, plural};
 use profpipe_stats::{Comparison, Gate};
 use profpipe_stream::units::{Scale, percent};
 
-use crate::findings::{Findings, Increase, Offender};
+use crate::findings::{Cause, Findings, Increase, Offender};
 
 fn growth(increase: &Increase, scale: &Scale) -> String {
     let Some(grown) = increase.increase_percent else { return "new".to_owned() };
@@ -20,37 +20,37 @@ fn growth(increase: &Increase, scale: &Scale) -> String {
 /// The verdict in one word, its tone, and the reason for it.
 fn verdict(findings: &Findings<'_>) -> (&'static str, Tone, String) {
     match findings.verdict {
-        Gate::Pass => {
-            let mut reason = format!("within {}", findings.budgets.join(", "));
-            reason.extend(findings.possible_rise_percent.map(|rise| {
-                format!(
-                    ", but the runs vary too much to rule out a rise of {rise:.1}% in the total"
-                )
-            }));
-            ("ok", Tone::Better, reason)
-        }
+        Gate::Pass => ("ok", Tone::Better, format!("within {}", findings.budgets.join(", "))),
         Gate::Fail => {
             let offenders = plural(findings.offenders.len() as u64, "offender");
             ("failed", Tone::Worse, format!("{offenders} over budget"))
         }
-        Gate::Inconclusive => {
-            let rises = findings.inconclusive.iter().filter(|it| it.more_runs.is_some()).count();
-            let mut reasons = Vec::new();
-            if let Some(more_runs) = findings.more_runs {
-                let (rises, runs) =
-                    (plural(rises as u64, "rise"), plural(more_runs as u64, "more run"));
-                reasons.push(format!(
-                    "the runs vary too much to confirm {rises} beyond the limit; about {runs} a side would settle it"
-                ));
-            }
-            if let budgets @ 1.. = findings.inconclusive.len() - rises {
-                let budgets = plural(budgets as u64, "budget");
-                reasons.push(format!("cut stacks may hide enough to break {budgets}"));
-            }
-            let reason = reasons.join("; ");
-            ("inconclusive", Tone::Strong, reason)
-        }
+        Gate::Inconclusive => ("inconclusive", Tone::Strong, doubts(findings).join("; ")),
     }
+}
+
+/// A clause for each cause of an inconclusive verdict.
+fn doubts(findings: &Findings<'_>) -> Vec<String> {
+    let causes = || findings.inconclusive.iter().map(|doubt| doubt.cause);
+    let mut reasons = Vec::new();
+    if let Some(more_runs) = findings.more_runs {
+        let rise = match causes().find(|cause| matches!(cause, Cause::Noise(_))) {
+            Some(Cause::Noise(Some(bound))) => format!("a rise of {bound:.1}%"),
+            _ => "a rise".to_owned(),
+        };
+        let runs = plural(more_runs as u64, "more run");
+        reasons.push(format!("the runs vary too much to confirm or rule out {rise}; about {runs} a side would settle it"));
+    }
+    if causes().any(|cause| cause == Cause::OneRun) {
+        reasons.push("one run a side of a sampled or timed column shows nothing; give pprof-diff five or more, with --base and --new".to_owned());
+    }
+    if let budgets @ 1.. = causes().filter(|&cause| cause == Cause::Stacks).count() {
+        reasons.push(format!(
+            "the stacks cannot show that {} kept",
+            plural(budgets as u64, "budget") + if budgets == 1 { " is" } else { " are" }
+        ));
+    }
+    reasons
 }
 
 pub fn write(mut page: Page, findings: &Findings<'_>, layout: Layout) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `pprof-diff`: two profiles as one stream, with the base negated and labelled.
 
 mod anonymous;
+mod hashes;
 mod normalize;
 mod pairing;
 mod position;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, StreamOutput};
-use profpipe_io::{Error, Input, Result, note, warn};
+use profpipe_io::{Error, Input, Result, warn};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
 use profpipe_query::ProfileInput;
 use profpipe_stream::{Label, Runs, Sample, Side, ValueType, keys, limits};
@@ -75,11 +76,6 @@ fn count_runs(base: &[PathBuf], new: &[PathBuf]) -> Result<Runs> {
     if base.len().max(new.len()) > limits::RUNS as usize {
         return Err(Error::new(format!("a side has more runs than the limit of {}", limits::RUNS)));
     }
-    if base.len() != new.len() {
-        note(
-            "the sides have unequal runs; pprof-top and pprof-check compare means, and other tools see sums",
-        );
-    }
     Ok(Runs { base: base.len() as u32, new: new.len() as u32 })
 }
 
@@ -120,6 +116,7 @@ fn run(mut args: Args) -> Result<()> {
         if runs != Runs::SINGLE {
             keep_our_run(&mut sample.labels);
         }
+        pairing.join_hashes(&mut sum.profile, &mut sample.stack);
         if sample.side() == Side::Base {
             pairing.rename(&mut sum.profile, &mut sample.stack);
             for value in &mut sample.values {

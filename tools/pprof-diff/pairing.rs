@@ -73,6 +73,8 @@ pub struct Pairing {
     sources: HashMap<StringId, StringId>,
     objects: HashMap<StringId, StringId>,
     renamed: IdMap<LocationId, LocationId>,
+    symbols: HashMap<StringId, StringId>,
+    joined: IdMap<LocationId, LocationId>,
 }
 
 impl Pairing {
@@ -85,7 +87,16 @@ impl Pairing {
             sample.stack.iter().for_each(|&location| side.learn(profile, location));
         }
         let file_name = |path: StringId| profile[path].rsplit(['/', '\\']).next();
+        let names = |side: &Paths| side.sources.values().flatten().copied().collect();
+        let symbols = crate::hashes::pairs(profile, &names(&base), &names(&new));
+        for paths in [&mut base.sources, &mut base.objects, &mut new.sources, &mut new.objects] {
+            for names in paths.values_mut() {
+                *names = names.iter().map(|name| *symbols.get(name).unwrap_or(name)).collect();
+            }
+        }
         Self {
+            symbols,
+            joined: IdMap::default(),
             anonymous: AnonymousPairs::new(sum),
             sources: renames(&base.sources, &new.sources, |old, new, _, _| {
                 file_name(old) == file_name(new)
@@ -94,6 +105,20 @@ impl Pairing {
                 2 * shared >= fewer
             }),
             renamed: IdMap::default(),
+        }
+    }
+
+    /// Gives a stack of either side the symbols that [`crate::hashes`] has chosen.
+    pub fn join_hashes(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
+        for id in stack.iter_mut().filter(|_| !self.symbols.is_empty()) {
+            *id = self.joined.memo(*id, || {
+                profile.with_functions(*id, |profile, id| {
+                    match self.symbols.get(&profile[id].name) {
+                        Some(&name) => profile.function(Function { name, ..profile[id] }),
+                        None => id,
+                    }
+                })
+            });
         }
     }
 

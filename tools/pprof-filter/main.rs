@@ -8,9 +8,9 @@ use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_io::{Error, Result};
 use profpipe_query::FilterResult;
-use profpipe_query::filter::{Filter, Rules};
+use profpipe_query::filter::{Filter, Rule, Rules};
 use profpipe_query::phases::Phase;
-use profpipe_stream::{FrameRules, Header, select_column};
+use profpipe_stream::{FrameRules, Header, StackFlaw, select_column};
 
 use flags::RuleFlags;
 
@@ -70,7 +70,8 @@ fn run(args: Args) -> Result<()> {
     }
     let mut filter = Filter::new(&rules);
     let mut values: Vec<i64> = Vec::new();
-    input.transform(out, |profile, sample| {
+    let mut kept: u64 = 0;
+    let (out, mut profile) = input.transform_unfinished(out, |profile, sample| {
         if let Some(phase) = &mut phase
             && phase.select(profile, sample)? == FilterResult::Drop
         {
@@ -82,11 +83,21 @@ fn run(args: Args) -> Result<()> {
             sample.values.clear();
             sample.values.extend(columns.iter().map(|&column| values[column]));
         }
+        kept += u64::from(result == FilterResult::Keep);
         Ok(result)
     })?;
     phase.iter().for_each(Phase::warn_of_misfit);
-    filter.unmatched().iter().for_each(flags::warn_of_unmatched);
-    Ok(())
+    let unmatched = filter.unmatched();
+    unmatched.iter().for_each(flags::warn_of_unmatched);
+    let has_lost_labels = unmatched.iter().any(|(rule, _)| *rule == Rule::TagShow);
+    if (kept == 0 || has_lost_labels) && out.replaces_file() {
+        return Err(Error::new("the filter matched nothing, so the output file is not replaced")
+            .remedy("mend the filter, or remove that file first"));
+    }
+    if rules.selects_by_stack() && profile.header.stack_flaws().next().is_some() {
+        profile.header.mark_stacks(StackFlaw::Filtered);
+    }
+    out.finish(&profile)
 }
 
 fn main() -> ExitCode {

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, Layout, OutputPath, Report};
-use profpipe_io::Result;
+use profpipe_io::{Format, Result};
 
 use latencies::{Latencies, Sort};
 
@@ -48,7 +48,9 @@ struct Args {
 }
 
 fn run(args: Args) -> Result<()> {
-    let reading = Report::of_all_columns(args.inputs, args.output).open()?;
+    let report = Report::of_all_columns(args.inputs, args.output);
+    let reading =
+        if args.hotpath.is_some() { report.open_as(Format::Spans)? } else { report.open()? };
     let mut latencies =
         Latencies::new(reading.header()).map_err(|error| reading.profiles.blame(error))?;
     let (profile, page) = reading.samples(|profile, sample| latencies.add(profile, sample))?;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Export};
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Format, Result};
 use profpipe_query::tracks::{FrameId, Track, Tracks};
 use profpipe_stream::units::{Dimension, Unit};
 use profpipe_stream::{Id, Thread, ValueType};
@@ -98,7 +98,7 @@ fn sampled<'a>(track: &Track<'a, Thread>, column: &'a ValueType) -> Result<Sampl
 }
 
 fn run(Args { export }: Args) -> Result<()> {
-    let reading = export.report.open()?;
+    let reading = export.report.open_as(Format::Speedscope)?;
     let column = reading.column;
     let mut tracks = Tracks::new(column);
     let (profile, page) = reading

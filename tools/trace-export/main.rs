@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Export};
-use profpipe_io::{Error, Output, Result};
+use profpipe_io::{Error, Format, Output, Result};
 use profpipe_query::tracks::{Tracks, Unfit};
 use profpipe_stream::Profile;
 use profpipe_stream::Thread;
@@ -38,7 +38,7 @@ struct Args {
 }
 
 fn run(Args { export, summed, min_percent }: Args) -> Result<()> {
-    let reading = export.report.open()?;
+    let reading = export.report.open_as(Format::ChromeTrace)?;
     let column = reading.column;
     let mut tracks: Tracks<Thread> = Tracks::new(column);
     let mut timeline = Timeline::new(reading.header(), column).filter(|_| !summed);

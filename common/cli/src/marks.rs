@@ -4,7 +4,7 @@ use profpipe_stream::{Header, StackFlaw};
 use serde::{Serialize, Serializer};
 
 /// The marks of a profile. They are also keys of every report's JSON.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Marks {
     /// How the recorded program failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,6 +44,9 @@ impl Marks {
             StackFlaw::Absent => "stacks were not recorded, so cum values leave out the callees",
             StackFlaw::Estimated => {
                 "stacks are estimated from single calls, so only flat values and direct callers are exact"
+            }
+            StackFlaw::Filtered => {
+                "samples were kept or dropped by those stacks, so the total is unsure too"
             }
         };
         let incomplete = self.incomplete.iter().map(|reason| format!("incomplete: {reason}"));

@@ -131,7 +131,9 @@ impl Page {
             #[serde(flatten)]
             marks: &'a Marks,
         }
-        self.write(|out, marks| Ok(write_json(out, &Marked { report, marks })?))
+        // A program reads it, and may pass over the marks, so the user is warned too.
+        let marks = self.marks.clone();
+        self.bare(|out| Ok(write_json(out, &Marked { report, marks: &marks })?))
     }
 
     /// Writes the picture that `draw` makes, with the lines of the marks in it.
@@ -139,7 +141,7 @@ impl Page {
         self.write(|out, marks| Ok(out.write_all(draw(marks.lines()).as_bytes())?))
     }
 
-    /// Writes another program's format, which has no place for marks. They become warnings.
+    /// Writes a format in which nobody would see the marks. They become warnings.
     pub fn bare(self, body: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
         self.write(|out, marks| body(out).inspect(|()| marks.gap_lines().for_each(warn)))
     }

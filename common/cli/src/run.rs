@@ -11,6 +11,7 @@ use profpipe_stream::Outcome;
 use crate::{StreamOutput, abort, command_line, manual, messages, progress};
 
 const TROUBLE: u8 = 2;
+const INCONCLUSIVE: u8 = 3;
 /// A recorder leaves the low statuses to its program, as `timeout` does.
 const RECORDER_TROUBLE: u8 = 125;
 const PROGRAM_CANNOT_RUN: u8 = 126;
@@ -89,6 +90,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
     match result {
         Ok(Status::Success) => ExitCode::SUCCESS,
         Ok(Status::No) => ExitCode::FAILURE,
+        Ok(Status::Inconclusive) => ExitCode::from(INCONCLUSIVE),
         Ok(Status::OfProgram(status)) => ExitCode::from(status),
         Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
         Err(error) => {

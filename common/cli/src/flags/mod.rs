@@ -9,6 +9,7 @@ mod outputs;
 mod reports;
 mod timeline;
 mod values;
+mod verdict;
 mod wasm;
 
 #[cfg(unix)]
@@ -20,4 +21,5 @@ pub use outputs::{OutputPath, StreamOutput};
 pub use reports::{Export, Report};
 pub use timeline::TimelineFlag;
 pub use values::{row_limit, thread_count};
+pub use verdict::VerdictFlags;
 pub use wasm::{NodeFlag, WasmFlags};

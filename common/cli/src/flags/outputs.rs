@@ -21,13 +21,21 @@ impl OutputPath {
         Output::open(self.path.as_deref())
     }
 
-    /// As [`open`](Self::open), for a recorder: while the profile takes standard output, the
+    /// Opens the output of a tool that writes `format`, and so may replace a file that has it.
+    ///
+    /// # Errors
+    /// When the file cannot be created.
+    pub fn open_as(&self, format: Format) -> Result<Output> {
+        Output::open_as(self.path.as_deref(), format)
+    }
+
+    /// As [`open_as`](Self::open_as), for a recorder: while the profile takes standard output, the
     /// program's goes to standard error.
     ///
     /// # Errors
     /// When the file cannot be created.
-    pub fn open_for_recording(&self) -> Result<Output> {
-        self.open().inspect(|_| self.divert_programs_output())
+    pub fn open_for_recording(&self, format: Format) -> Result<Output> {
+        self.open_as(format).inspect(|_| self.divert_programs_output())
     }
 
     fn divert_programs_output(&self) {
@@ -74,7 +82,6 @@ impl StreamOutput {
             (_, true) => Compression::None,
             _ => Compression::InFilesOnly,
         };
-        let is_profile = |head: &[u8]| Format::certain(head) == Some(Format::Pprof);
-        StreamOut::start(Output::open_rewriting(self.to.path.as_deref(), is_profile)?, compression)
+        StreamOut::start(self.to.open_as(Format::Pprof)?, compression)
     }
 }

@@ -1,6 +1,6 @@
 //! The flags of reports and exporters.
 
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Format, Output, Result};
 use profpipe_query::tracks::Unfit;
 use profpipe_stream::{Profile, Sample, Thread, select_column};
 
@@ -35,7 +35,18 @@ impl Report {
     /// # Errors
     /// When one cannot be opened, or there is no such column.
     pub fn open(&self) -> Result<Reading> {
-        let out = self.output.open()?;
+        self.read_for(self.output.open()?)
+    }
+
+    /// As [`open`](Self::open), for a tool that writes `format`.
+    ///
+    /// # Errors
+    /// When one cannot be opened, or there is no such column.
+    pub fn open_as(&self, format: Format) -> Result<Reading> {
+        self.read_for(self.output.open_as(format)?)
+    }
+
+    fn read_for(&self, out: Output) -> Result<Reading> {
         let profiles = self.inputs.clone().profiles()?;
         let column = select_column(&profiles.profile().header, self.sample_type.as_deref());
         let column = column.map_err(|error| match self.sample_type.as_deref() {

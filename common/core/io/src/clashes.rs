@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::{Error, Result};
+use crate::{Error, Result, readers};
 
 /// A device and an inode.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,6 +118,7 @@ impl Claim {
 /// Notes that the tool or its program is going to read a file, so that no output destroys it.
 pub fn protect_input(metadata: &Metadata) {
     uses().inputs.extend(FileId::of(metadata));
+    readers::narrow(metadata);
 }
 
 /// As [`protect_input`], for a file that is opened now. Fails if an output has claimed it.
@@ -125,5 +126,6 @@ pub(crate) fn begin_reading(metadata: &Metadata) -> Result<()> {
     let Some(input) = FileId::of(metadata) else { return Ok(()) };
     let mut uses = uses();
     uses.inputs.push(input);
+    readers::narrow(metadata);
     uses.outputs.iter().filter_map(Weak::upgrade).try_for_each(|claim| claim.allow_reading(input))
 }

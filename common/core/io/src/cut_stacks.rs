@@ -24,6 +24,11 @@ pub fn is_marked(profile: &Profile, stack: &[LocationId]) -> bool {
     root.is_some_and(|line| is_marker(&profile[profile[line.function].name]))
 }
 
+/// Whether so much of `total` is in cut stacks that a profile is marked.
+pub fn is_notable(cut: i128, total: i128) -> bool {
+    total > 0 && cut * 100 > total * LEAST_PERCENT
+}
+
 /// How much of one column is in cut stacks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CutShare {
@@ -44,7 +49,7 @@ impl CutShare {
 
     /// Warns and marks the profile if the share is large. `which` describes the stacks.
     pub fn tell(self, header: &mut Header, which: &str) {
-        if self.total > 0 && self.cut * 100 > self.total * LEAST_PERCENT {
+        if is_notable(self.cut, self.total) {
             let percent = self.cut as f64 * 100.0 / self.total as f64;
             warn(format!(
                 "{percent:.0}% of the total is in stacks {which}; flat values are right, but the \

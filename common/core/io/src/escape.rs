@@ -31,13 +31,16 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('"', "\"\""))
 }
 
-/// `text` as a cell of tab-separated values. A leading quote would swallow the rows after it, and a
-/// leading `=` would be a formula. All else stays as it is, since scripts match such names.
+/// `text` as a cell of tab-separated values, which no spreadsheet takes for a formula. A leading
+/// quote would swallow the rows after it. MoonBit's plain names begin with `@` and scripts match
+/// them, so they stay as they are: with no call, pipe or reference to a sheet, they can do no harm.
 pub fn tsv(text: &str) -> Cow<'_, str> {
-    match printable(text) {
-        text if text.starts_with('"') => quoted(&text).into(),
-        text if text.trim_start().starts_with('=') => format!("'{text}").into(),
-        text => text,
+    let text = printable(text);
+    match text.trim_start().chars().next() {
+        _ if text.starts_with('"') => quoted(&text).into(),
+        Some('=' | '+' | '-') => format!("'{text}").into(),
+        Some('@') if text.contains(['(', '|', '!']) => format!("'{text}").into(),
+        _ => text,
     }
 }
 
@@ -103,8 +106,10 @@ mod tests {
             ("=1+1", "'=1+1", "'=1+1"),
             ("\"a", r#""""a""#, r#""""a""#),
             ("@pkg.f", "@pkg.f", "'@pkg.f"),
-            ("-[A b]", "-[A b]", "'-[A b]"),
-            ("+f(a, b)", "+f(a, b)", "\"'+f(a, b)\""),
+            ("@SUM(1)", "'@SUM(1)", "'@SUM(1)"),
+            ("@a|b!c", "'@a|b!c", "'@a|b!c"),
+            ("-[A b]", "'-[A b]", "'-[A b]"),
+            ("+f(a, b)", "'+f(a, b)", "\"'+f(a, b)\""),
             ("a\"b", "a\"b", r#""a""b""#),
         ] {
             assert_eq!((&*tsv(name), &*csv(name)), (in_tsv, in_csv));

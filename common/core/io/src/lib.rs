@@ -11,6 +11,7 @@ mod input;
 pub mod interrupt;
 mod messages;
 mod output;
+mod readers;
 mod replacement;
 mod screen;
 mod status;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::clashes::{Claim, Writing};
 use crate::input::{duplicate, widen_pipe};
 use crate::replacement::{self, Replacement};
-use crate::{Arrival, Error, Input, Result, Screen, messages};
+use crate::{Arrival, Error, Format, Input, Result, Screen, messages};
 
 /// This much of a file that is to be replaced is read, to tell its format.
 const FORMAT_BYTES: usize = 4096;
@@ -31,28 +31,34 @@ pub struct Output {
     claim: Arc<Claim>,
 }
 
-/// Whether the first bytes of the file at `path`, without any gzip, pass `test`.
-fn begins_as(path: &Path, test: fn(&[u8]) -> bool) -> bool {
-    let Ok(file) = File::open(path) else { return false };
+/// The first bytes of the file at `path`, without any gzip. They are none if it cannot be read.
+fn head_of(path: &Path) -> Vec<u8> {
+    let Ok(file) = File::open(path) else { return Vec::new() };
     let input = Input { name: String::new(), arrival: Arrival::Stored, bytes: Box::new(file) };
-    input.binary().is_ok_and(|mut bytes| bytes.head(FORMAT_BYTES).is_ok_and(test))
+    input
+        .binary()
+        .and_then(|mut bytes| bytes.head(FORMAT_BYTES).map(<[u8]>::to_vec))
+        .unwrap_or_default()
 }
 
 impl Output {
     /// Opens the file at `path`, or standard output if there is none or it is `-`.
     ///
     /// # Errors
-    /// When the file cannot be created, is read-only, or is one of the tool's inputs.
+    /// When the file cannot be created, is read-only, is a recording, or is one of the tool's inputs.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         Self::open_rewriting(path, |_| false)
     }
 
-    /// As [`open`](Self::open), but the file may be an input if it has the format that is going to
-    /// be written. `has_our_format` tells that from its first bytes.
+    /// As [`open`](Self::open), but the file may be an input or a recording if it has the format
+    /// that is going to be written. `has_our_format` tells that from its first bytes.
     ///
     /// # Errors
     /// When the file cannot be created, is read-only, or is an input of another format.
-    pub fn open_rewriting(path: Option<&Path>, has_our_format: fn(&[u8]) -> bool) -> Result<Self> {
+    pub fn open_rewriting(
+        path: Option<&Path>,
+        has_our_format: impl Fn(&[u8]) -> bool,
+    ) -> Result<Self> {
         match path.filter(|path| *path != Path::new("-")) {
             Some(path) => {
                 Self::create(path, has_our_format).map_err(|error| error.in_file(path.display()))
@@ -78,7 +84,7 @@ impl Output {
         Self { name, kind, file: BufWriter::with_capacity(BUFFER_BYTES, file), replacement, claim }
     }
 
-    fn create(path: &Path, has_our_format: fn(&[u8]) -> bool) -> Result<Self> {
+    fn create(path: &Path, has_our_format: impl Fn(&[u8]) -> bool) -> Result<Self> {
         let name = path.display().to_string();
         let existing = fs::metadata(path).ok();
         // Devices, pipes and names for open descriptors are written to, not replaced.
@@ -88,14 +94,36 @@ impl Output {
             return Self::in_place(name, File::options().append(true).open(path)?);
         }
         let target = replacement::target_of(path)?;
-        let writing = if begins_as(&target, has_our_format) {
+        let head = head_of(&target);
+        let is_ours = has_our_format(&head);
+        let writing = if is_ours {
             Writing::Rewriting(target.clone())
         } else {
             Writing::Replacing(target.clone())
         };
         let claim = Claim::new(&name, existing.as_ref(), writing)?;
         let (file, replacement) = Replacement::begin(target, existing.as_ref())?;
+        if let Some(format) = Format::detect(&head).filter(|it| !is_ours && it.is_precious(&head)) {
+            let error = Error::new(format!(
+                "it is {}, so it is not replaced with something else",
+                format.what()
+            ));
+            return Err(error.remedy("name another file for the output, or remove this one first"));
+        }
         Ok(Self::new(name, file, Some(replacement), claim))
+    }
+
+    /// As [`open_rewriting`](Self::open_rewriting), for a file of `format`.
+    ///
+    /// # Errors
+    /// When the file cannot be created, is read-only, or is an input or a recording of another format.
+    pub fn open_as(path: Option<&Path>, format: Format) -> Result<Self> {
+        Self::open_rewriting(path, |head| Format::detect(head) == Some(format))
+    }
+
+    /// Closes the file of `-o` to other users, because what it holds is private.
+    pub fn keep_private(&mut self) {
+        self.replacement.iter_mut().for_each(Replacement::keep_private);
     }
 
     /// Whether [`finish`](Self::finish) would replace a file that exists.
@@ -115,7 +143,7 @@ impl Output {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         self.claim.check()?;
-        let replaced = self.replacement.map_or(Ok(()), Replacement::finish);
+        let replaced = self.replacement.map_or(Ok(()), |it| it.finish(self.file.get_ref()));
         replaced.map_err(|error| Error::from(error).in_file(&self.name))
     }
 

@@ -14,6 +14,8 @@ pub enum Status {
     Success,
     /// A check said no. Exits with 1.
     No,
+    /// A check could not tell. Exits with 3.
+    Inconclusive,
     /// A recorder exits as its program did.
     OfProgram(u8),
 }

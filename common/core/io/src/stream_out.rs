@@ -47,6 +47,7 @@ impl Write for Encoder {
 pub struct StreamOut {
     writer: Writer<Encoder>,
     kind: Kind,
+    replaces_file: bool,
 }
 
 impl StreamOut {
@@ -55,7 +56,7 @@ impl StreamOut {
     /// # Errors
     /// When the output is a terminal, or cannot be written.
     pub fn start(output: Output, compression: Compression) -> Result<Self> {
-        let kind = output.kind;
+        let (kind, replaces_file) = (output.kind, output.replaces_file());
         let encoder = match (kind, compression) {
             (Kind::Terminal, _) => {
                 let error = Error::new("a profile is binary, and the output is a terminal");
@@ -66,7 +67,12 @@ impl StreamOut {
             }
             _ => Encoder::Raw(output),
         };
-        Ok(Self { writer: Writer::start(encoder)?, kind })
+        Ok(Self { writer: Writer::start(encoder)?, kind, replaces_file })
+    }
+
+    /// Whether [`finish`](Self::finish) would replace a file that exists.
+    pub fn replaces_file(&self) -> bool {
+        self.replaces_file
     }
 
     /// Writes a sample.

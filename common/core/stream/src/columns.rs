@@ -48,10 +48,13 @@ pub fn measures_time(column: &ValueType) -> bool {
 }
 
 /// Whether a column is counted in full, so that the same work gives the same values. One that is
-/// timed or sampled is not. A profile is sampled if it has a period above 1 or counts its samples.
+/// timed or sampled is not. A profile is sampled if it counts its samples, or has a period other
+/// than 1. Calls are counted in full even then.
 pub fn is_exact(header: &Header, column: usize) -> bool {
-    let is_sampled = header.period > 1 || header.sample_types.iter().any(|it| it.name == "samples");
-    !is_sampled && !measures_time(&header.sample_types[column])
+    let has_period = header.period > 1 || (header.period == 0 && header.period_type.is_some());
+    let is_sampled = has_period || header.sample_types.contains(&ValueType::samples());
+    let column = &header.sample_types[column];
+    *column == ValueType::calls() || !(is_sampled || measures_time(column))
 }
 
 #[cfg(test)]

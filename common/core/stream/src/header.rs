@@ -109,6 +109,8 @@ pub enum StackFlaw {
     Absent,
     /// They are worked out from the costs of single calls.
     Estimated,
+    /// Samples were kept or dropped by stacks with one of those flaws.
+    Filtered,
 }
 
 impl StackFlaw {
@@ -118,6 +120,7 @@ impl StackFlaw {
             Self::Cut => "cut",
             Self::Absent => "absent",
             Self::Estimated => "estimated",
+            Self::Filtered => "filtered",
         }
     }
 
@@ -126,6 +129,7 @@ impl StackFlaw {
             Self::Cut => "profpipe: many stacks are cut",
             Self::Absent => "profpipe: stacks are absent",
             Self::Estimated => "profpipe: stacks are estimated",
+            Self::Filtered => "profpipe: samples were chosen by unsure stacks",
         }
     }
 }
@@ -218,7 +222,9 @@ impl Header {
     /// What is known to be wrong with the stacks.
     pub fn stack_flaws(&self) -> impl Iterator<Item = StackFlaw> {
         let is_marked = |flaw: &StackFlaw| self.comments.iter().any(|it| it == flaw.comment());
-        [StackFlaw::Cut, StackFlaw::Absent, StackFlaw::Estimated].into_iter().filter(is_marked)
+        [StackFlaw::Cut, StackFlaw::Absent, StackFlaw::Estimated, StackFlaw::Filtered]
+            .into_iter()
+            .filter(is_marked)
     }
 
     /// Keeps the text of a source that is in no file, such as code from a command line.

@@ -16,14 +16,22 @@ const MICROS_TO_NANOS: u32 = 3;
 /// An inspector's reply has the profile inside `{"result": {"profile": ...}}`.
 const MAX_WRAPPERS: usize = 2;
 
+/// V8 samples its heap, at a period that its profiles do not tell.
+fn sampled_heap(column: &str) -> Header {
+    Header {
+        period_type: Some(ValueType::new("space", "bytes")),
+        ..Header::new([ValueType::new(column, "bytes")])
+    }
+}
+
 /// The header of a heap profile.
 pub fn heap_header() -> Header {
-    Header::new([ValueType::new("alloc_space", "bytes")])
+    sampled_heap("alloc_space")
 }
 
 /// The header of a heap profile that has only the objects that are still alive.
 pub fn live_heap_header() -> Header {
-    Header::new([ValueType::new("inuse_space", "bytes")])
+    sampled_heap("inuse_space")
 }
 
 /// A CPU or heap profile.

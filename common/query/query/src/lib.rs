@@ -4,6 +4,7 @@
 pub mod callers;
 pub mod filter;
 pub mod flame;
+pub mod growth;
 pub mod listing;
 mod means;
 mod no_match;

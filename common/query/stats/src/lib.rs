@@ -7,7 +7,7 @@ mod runs;
 mod speed;
 mod trimmed;
 
-pub use gate::{Evidence, Gate, TestResult};
+pub use gate::{Evidence, Gate, PASS_CONFIDENCE, TestResult};
 pub use moderated::{Comparison, Estimate, FUNCTION_CONFIDENCE, Measure, TOTAL_CONFIDENCE};
 pub use paired::{MIN_PAIRS, PairedChange, median, percentile};
 pub use runs::{BadRun, RunTable};

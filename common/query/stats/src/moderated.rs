@@ -9,6 +9,7 @@ use profpipe_stream::IdMap;
 use profpipe_totals::NodeId;
 use serde::Serialize;
 
+use crate::gate::Burden;
 use crate::trimmed::{Moments, Sides, critical_value};
 use crate::{Evidence, RunTable, TestResult, median, speed};
 
@@ -96,10 +97,10 @@ fn test_total(table: &RunTable) -> Evidence {
         sides(table, &table.totals).without_slow_runs(sampling_variance(table, &table.totals));
     let test = if table.is_time { TestResult::of_times } else { TestResult::of_values };
     Evidence {
-        typical: test(&totals, rounding_variance(table), 1.0 - TOTAL_CONFIDENCE),
+        typical: test(&totals, rounding_variance(table), 1.0 - TOTAL_CONFIDENCE).of_amount(),
         with_slow_runs: test_with_slow_runs(table, &table.totals, &totals),
         slow_runs: totals.slow_runs(),
-        is_notable: true,
+        burden: Burden::ShownWithinLimit,
     }
 }
 
@@ -187,14 +188,19 @@ fn test_function(
         critical_value(df, risk) / 2.0 * raw.standard_error(raw.variance.max(variance));
     let (least, most) = (raw.new - raw.base - raw_margin, raw.new - raw.base + raw_margin);
     let change = (net.new - net.base).max(least.min(0.0)).min(most.max(0.0));
-    let typical = TestResult::new(&Moments { new: net.base + change, ..net }, variance, df, risk);
+    let typical =
+        TestResult::new(&Moments { new: net.base + change, ..net }, variance, df, risk).of_amount();
     // The larger functions get more of the risk, since a rise in them matters more.
     let notable_risk = NOTABLE_RISK * function.share.max(1.0 / tested);
     Evidence {
         typical,
         with_slow_runs: test_with_slow_runs(table, &function.net, &net_runs),
         slow_runs: net_runs.slow_runs(),
-        is_notable: typical.t > critical_value(df, notable_risk),
+        burden: if typical.t > critical_value(df, notable_risk) {
+            Burden::SeemsWithinLimit
+        } else {
+            Burden::None
+        },
     }
 }
 

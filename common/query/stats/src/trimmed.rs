@@ -4,7 +4,7 @@
 //! widens a plain t-test's interval until it hides any change. So the slowest runs of a side are
 //! set aside if they are far from the others, and fewer than half of the side. The rest get Yuen's
 //! trimmed t-test, in which a run that was set aside still counts toward the variance as if it had
-//! been the slowest run that was kept.
+//! been the slowest run that was kept. One that is far beyond that says nothing of the variance.
 //!
 //! ```text
 //! base  1.00 1.01 0.99 1.00 1.02          all five are kept
@@ -21,6 +21,8 @@ const FAR_SLOWER_RUN_RISK: f64 = 0.0002;
 /// However alike the other runs are, a run is kept unless its logarithm is this far above theirs,
 /// which makes it about a tenth slower.
 const LEAST_OUTLIER_GAP: f64 = 0.1;
+/// A run this many times slower than all that are kept is no tail of theirs.
+const UNRELATED_RATIO: f64 = 1.5;
 /// One slow run is an accident, and this many more than the base has may be a habit.
 const RECURRING_SLOW_RUNS: f64 = 2.0;
 
@@ -69,6 +71,8 @@ pub(crate) struct Sides {
     values: [Vec<f64>; 2],
     /// How many of the first values of each side are kept.
     kept: [usize; 2],
+    /// How many count toward the variance. They include those that are kept.
+    counted: [usize; 2],
 }
 
 impl Sides {
@@ -76,15 +80,15 @@ impl Sides {
     pub fn new(base: &[f64], new: &[f64]) -> Self {
         let mut values = [base.to_vec(), new.to_vec()];
         values.iter_mut().for_each(|side| side.sort_by(f64::total_cmp));
-        Self { values, kept: [base.len(), new.len()] }
+        let all = [base.len(), new.len()];
+        Self { values, kept: all, counted: all }
     }
 
     /// The same runs as logarithms, unless a value has none.
     pub fn logarithms(&self) -> Option<Self> {
         let logarithms = |side: &Vec<f64>| side.iter().map(|value| value.ln()).collect();
         let is_positive = self.values.iter().all(|side| side[0] > 0.0);
-        is_positive
-            .then(|| Self { values: self.values.each_ref().map(logarithms), kept: self.kept })
+        is_positive.then(|| Self { values: self.values.each_ref().map(logarithms), ..*self })
     }
 
     /// Sets the slow runs aside. `least_variance` is what the logarithm of a run is known to vary
@@ -116,6 +120,9 @@ impl Sides {
             });
             if fitting == kept {
                 self.kept = kept;
+                let limits = self.slowest_kept().map(|slowest| slowest * UNRELATED_RATIO);
+                self.counted =
+                    [0, 1].map(|side| self.values[side].partition_point(|&it| it <= limits[side]));
                 return self;
             }
             kept = fitting;
@@ -143,7 +150,9 @@ impl Sides {
     pub fn moments(&self) -> Moments {
         let slowest = self.slowest_kept();
         let squares = |side: usize| {
-            let capped = self.values[side].iter().map(|value| value.min(slowest[side]));
+            let capped = self.values[side][..self.counted[side]]
+                .iter()
+                .map(|value| value.min(slowest[side]));
             sum_of_squares(&capped.collect::<Vec<f64>>())
         };
         let [base, new] = [0, 1].map(|side| mean(&self.values[side][..self.kept[side]]));

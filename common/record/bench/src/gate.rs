@@ -114,7 +114,7 @@ impl<'a> JudgedCase<'a> {
         };
         let mut reason = format!("{} is {rise}, and --max-increase is {limit}%", self.case.name);
         if gate == Gate::Inconclusive {
-            let more = test.more_runs();
+            let more = test.more_runs(limit);
             self.more_samples = Some(more);
             reason += &format!(
                 "; the runs vary too much to confirm that, and about {} would settle it",

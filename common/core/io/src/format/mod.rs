@@ -132,7 +132,14 @@ impl Format {
         if let Some((_, command)) = COMPRESSIONS.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Some(Self::Compressed(command));
         }
-        let has = |key: &str| shapes::is_json(head) && memmem::find(head, key.as_bytes()).is_some();
+        // A report's JSON may have a function of the same name as a value.
+        let is_key = |key: &str, at: usize| {
+            !key.ends_with('"')
+                || matches!(head[at + key.len()..].trim_ascii_start(), [] | [b':', ..])
+        };
+        let has = |key: &str| {
+            shapes::is_json(head) && memmem::find_iter(head, key).any(|at| is_key(key, at))
+        };
         first_with(|sign| matches!(sign, Sign::Magic(magic) if head.starts_with(magic)))
             .or_else(|| first_with(|sign| matches!(sign, Sign::Opening(test) if test(head))))
             .or_else(|| first_with(|sign| matches!(sign, Sign::JsonKey(key) if has(key))))
@@ -146,6 +153,19 @@ impl Format {
             let lines = Lines::of(&text);
             first_with(|sign| matches!(sign, Sign::LooksLike(test) if test(&lines)))
         })
+    }
+
+    /// Whether a file that was detected as this must not be overwritten by mistake. A table of
+    /// ours may look like a list of spans, and any prose like Raku.
+    pub(crate) fn is_precious(self, head: &[u8]) -> bool {
+        Self::certain(head).is_some() || !matches!(self, Self::Spans | Self::Raku)
+    }
+
+    /// What such a file is, in a few words.
+    pub(crate) fn what(self) -> &'static str {
+        let row = TABLE.iter().find(|row| row.format == self);
+        row.and_then(|row| row.what.split(',').next())
+            .map_or("a compressed file", |it| it.trim_end_matches(" already"))
     }
 
     /// The error for a file of this format that was given to a tool for another.

@@ -64,6 +64,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Whether a sample's callers decide if it is kept.
+    pub fn selects_by_stack(&self) -> bool {
+        [&self.focus, &self.ignore, &self.show, &self.show_from].iter().any(|it| !it.is_empty())
+    }
+
     /// Whether stacks get frames or names that the program did not have.
     pub fn invents_names(&self) -> bool {
         !(self.tag_root.is_empty() && self.tag_leaf.is_empty() && self.rename.is_empty())
