@@ -248,3 +248,16 @@ fn samples_of_a_live_recording_flow_before_it_ends() {
     job.0.stdin = None;
     assert_eq!(job.status(), Some(0));
 }
+
+#[test]
+fn frames_outside_any_mapping_are_counted_once_they_are_many() {
+    for (frames, is_told) in [(3, false), (30, true)] {
+        let mut recording = Recording::new(Endian::Little);
+        for index in 0..frames {
+            recording.sample(index + 1, &[0x7000 + index]);
+        }
+        let told = Scratch::with(&[("r", &recording.bytes)]).succeeds("perf-import r -o p").stderr;
+        let message = format!("{frames} frames are not symbolized: no code is mapped there");
+        assert_eq!(told.contains(&message), is_told, "{told}");
+    }
+}

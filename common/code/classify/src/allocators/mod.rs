@@ -261,7 +261,8 @@ const FAMILIES: &[Family] = &[
         in_wasm: C_ENTRY_POINTS,
         in_native: C_ENTRY_POINTS,
         management: "%new %new_n %new_nothrow %new_aligned* %new_realloc* %try_new* %expand %strdup
-            %strndup %mallocn %reallocn %reallocf %u*alloc %ufree %usable_size %good_size %collect
+            %strndup %mallocn %reallocn %reallocf %umalloc* %uzalloc* %ucalloc %urealloc %ufree
+            %usable_size %good_size %collect %collect_reduce %check_owned %is_in_heap_region
             %find_page %find_free_page %thread_init %thread_done %process_init %process_done",
         wrappers: "%realpath %heap_realpath %wcsdup %mbsdup %dupenv_s %heap_reallocn
             %heap_recalloc %heap_try_new %try_new",
@@ -274,7 +275,8 @@ const FAMILIES: &[Family] = &[
             %span_queue* %slice_* %block_next* %block_set_next* %bin %bitmap_* %bbitmap_* %bchunk_*
             %bfield_* %commit_mask_* %os_* %prim_* %ptr_page %ptr_segment %*_ptr_page %*_ptr_segment
             %atomic_* %tf_* %stat_*crease %stat_update* %random_next %wsize_from_size %thread_id
-            %memzero* %memcpy_aligned %count_size_overflow %padding_* %check_padding",
+            %memzero* %memcpy_aligned %count_size_overflow %padding_* %check_padding %bin_size
+            %abandoned_* %clock_now %option_get* %random_init* %recurse_*_prim %subproc_*",
         ..EMPTY
     },
     // jemalloc.
@@ -290,7 +292,8 @@ const FAMILIES: &[Family] = &[
             %base_*alloc* %base_extent_* %bin_*init %cache_bin_* %pages_* %edata_* %ecache_* %ehooks_*
             %emap_* %eset_* %rtree_* %pa_* %pac_* %pai_* %hpa_* %hpdata_* %psset_* %sec_*alloc* %san_*
             %sz_* %te_* %tsd_* %decay_* %nstime_* %prof_* %ckh_* %ctl_* %bitmap_* %peak_*event*
-            %background_thread* %hook_invoke_* %witness_* %jemalloc_*",
+            %background_thread* %hook_invoke_* %witness_* %jemalloc_* %batch_alloc %bootstrap_*alloc
+            %sec_flush %stats_interval_* %large_prof_*",
         ..EMPTY
     },
     // tcmalloc.
