@@ -24,5 +24,6 @@ mod node_tree;
 mod perf;
 mod perf_data;
 mod raku;
+mod recorder_duties;
 mod wasm;
 mod wasm_hosts;

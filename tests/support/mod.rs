@@ -1,6 +1,7 @@
 //! Runs the real binaries, joined by real pipes, in a scratch folder.
 #![allow(dead_code, reason = "each test executable uses a part")]
 
+pub mod duties;
 pub mod fuzz;
 pub mod heap_graph;
 pub mod manual;

@@ -40,6 +40,7 @@ mod pprof_merge;
 mod pprof_peek;
 mod pprof_symbolize;
 mod pprof_top;
+mod recorder_duties;
 mod released;
 mod safety;
 mod short_names;

@@ -55,12 +55,6 @@ fn stacks_that_differ_only_in_their_outer_frames_are_told_apart() {
 }
 
 #[test]
-fn an_orphan_is_collected() {
-    let script = "(sleep 0.05 & echo $! > pid); while [ -e /proc/$(cat pid) ]; do sleep 0.02; done";
-    Scratch::with(&[("script", &script)]).ok("timeout -s KILL 60 native-alloc -o p sh script");
-}
-
-#[test]
 fn the_program_outlives_a_killed_recorder() {
     // The recorder's parent is `sleep`, which does not collect it.
     let script =
@@ -157,9 +151,8 @@ fn a_function_that_loops_to_its_first_instruction_is_not_hooked() {
         int main(void) { return take(1000000) != 0; }"#;
     let s = Scratch::with(&[("a.c", &source)]);
     let ran = s.run("cc a.c -o app; native-alloc --alloc-fn take -o p ./app");
-    assert!(ran.status < 128, "{ran:?}");
-    says(&ran.stderr, &["take"]);
-    s.fails("pprof-check --max-total 1GB p", &["p"]);
+    assert_eq!((ran.status, s.path("p").exists()), (125, false), "{ran:?}");
+    says(&ran.stderr, &["cannot be hooked: no jump can be put at the start of take"]);
 }
 
 #[test]

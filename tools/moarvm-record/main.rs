@@ -9,7 +9,7 @@ use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, OutputPath};
 use profpipe_io::{Error, Result, interrupt, warn};
 use profpipe_moarvm::Notes;
-use profpipe_process::{Program, Stopwatch};
+use profpipe_process::{LaunchOptions, Leftovers, NextTick, Recording};
 use profpipe_stream::Outcome;
 
 /// Run a Raku program, and write MoarVM's profile of it.
@@ -64,22 +64,6 @@ fn command(args: &Args, profile: &Path) -> Result<Command> {
     Ok(raku)
 }
 
-fn run_to_end(raku: &mut Command) -> Result<Outcome> {
-    let stopwatch = Stopwatch::start(None);
-    let name = Path::new(raku.get_program()).display().to_string();
-    let mut program = Program::start(raku)
-        .map_err(|error| error.in_file(name).remedy("install Rakudo, or name it with --raku"))?;
-    loop {
-        if let Some(outcome) = program.wait(stopwatch.pause(None))? {
-            return Ok(if interrupt::happened() { Outcome::Interrupted } else { outcome });
-        }
-        // A program that handles the signal and exits needs time to write its profile.
-        if let Some(reason) = stopwatch.reason_to_stop() {
-            return program.stop(&reason).map(|()| reason).map_err(Error::from);
-        }
-    }
-}
-
 fn run(args: Args) -> Result<Outcome> {
     let folder = tempfile::tempdir().map_err(Error::of_temporary_file)?;
     let path = folder.path().join("profile.sql");
@@ -90,7 +74,14 @@ fn run(args: Args) -> Result<Outcome> {
         return Err(Error::new("a profile is long SQL, and the output is a terminal")
             .remedy("add `| moarvm-stats` to read it, or `-o FILE` to save it"));
     }
-    let outcome = run_to_end(&mut raku)?;
+    // Rakudo profiles only its own process.
+    let options = LaunchOptions { leftovers: Leftovers::Spared, ..LaunchOptions::default() };
+    let recording =
+        Recording::launch(&mut raku, options).map_err(|error| match error.launch_failure() {
+            Some(_) => error.remedy("install Rakudo, or name it with --raku"),
+            None => error,
+        })?;
+    let outcome = recording.run(|_| Ok(NextTick::NEVER))?.outcome;
     let notes = Notes { outcome: Some(outcome.clone()), code: args.code };
     match File::open(&path).ok().filter(profpipe_moarvm::is_whole_sql) {
         Some(sql) => {

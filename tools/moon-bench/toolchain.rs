@@ -1,9 +1,13 @@
 //! One side's toolchain.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
+use profpipe_bench::run_command;
 use profpipe_io::{Error, Result, note};
+use profpipe_process::Leftovers;
+use profpipe_stream::Outcome;
 
 use crate::backend::{Backend, absolute_program, search_path};
 
@@ -68,10 +72,11 @@ impl Toolchain {
                 .and_then(|it| Some(("MOON_HOME", std::path::absolute(it).ok()?))),
         );
         moon.env("MOON_WORK", workspace.map_or("off".into(), |root| root.join("moon.work")));
-        let built = (moon.stdin(Stdio::null()).output())
-            .map_err(|error| Error::from(error).in_file(bin.join("moon").display()))?;
-        if !built.status.success() {
-            String::from_utf8_lossy(&[built.stdout, built.stderr].concat())
+        let built = run_command(&mut moon, None, Leftovers::Spared)?;
+        if built.outcome != Outcome::Exited(0) {
+            let mut printed: Vec<u8> = Vec::new();
+            built.stdout.chain(built.stderr).read_to_end(&mut printed)?;
+            String::from_utf8_lossy(&printed)
                 .lines()
                 .for_each(|line| note(format!("moon: {line}")));
             return Err(Error::new(format!("{what} failed")));

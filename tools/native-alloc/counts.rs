@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use foldhash::HashMap;
 use profpipe_heap::{Allocations, Counts, Usage};
 use profpipe_preload::shared::{Counters, ONE_OBJECT, Process, Shared};
+use profpipe_process::TaskId;
 
 use super::coverage::processes;
 
@@ -71,7 +72,7 @@ impl Intervals {
             self.running.insert(process.pid.load(Relaxed), (id, last_total(process, 0)));
             self.first_new = id + 1;
         }
-        self.running.retain(|pid, _| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok());
+        self.running.retain(|&pid, _| TaskId(pid).executable().is_ok());
         highest
     }
 }

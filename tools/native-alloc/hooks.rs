@@ -167,8 +167,13 @@ impl Hooks {
             ObjectKind::OtherLibrary
         };
 
-        let (entry_points, found, copies) = Default::default();
-        let mut hooks = Self { kind, entry_points, found, copies, jemalloc: None };
+        let mut hooks = Self {
+            kind,
+            entry_points: Default::default(),
+            found: Default::default(),
+            copies: Default::default(),
+            jemalloc: None,
+        };
         for &(name, address, size) in &functions {
             let role = hooks.named_role(name, wanted).or_else(|| kind.event(name)).or_else(|| {
                 let signature = is_allocators(name).then(|| allocator_signature(name))??;

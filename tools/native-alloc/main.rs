@@ -24,8 +24,6 @@ mod linux {
     #[cfg_attr(target_arch = "x86_64", path = "machine/x86_64.rs")]
     #[cfg_attr(target_arch = "aarch64", path = "machine/aarch64.rs")]
     pub mod machine;
-    pub mod maps;
-    pub mod memory;
     pub mod patch;
     pub mod process;
     pub mod record;

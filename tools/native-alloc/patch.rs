@@ -19,19 +19,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use profpipe_preload::shared::machine::{JUMP_BYTES, STUB_AREA_BYTES, is_jump, jump};
 use profpipe_preload::shared::{MAX_PATCHES, ORIGINAL_OFFSET, RpcSlot};
+use profpipe_process::TaskId;
+use profpipe_process::proc::{Memory, Region, WORD_BYTES};
 use profpipe_symbols::Binary;
 
 use super::hooks::{Hooks, ObjectKind, Wanted};
 use super::jemalloc::Jemalloc;
 use super::machine::{MAX_STUB_DISTANCE, PADDING, relocate, stub_header};
-use super::maps::{self, Region};
-use super::memory::{Memory, WORD_BYTES};
 use super::unwind::{ObjectId, Objects};
 
 const STUB_ALIGNMENT: usize = 16;
 
 /// An executable or a library of one process that has functions to hook.
-pub struct Target {
+pub struct ObjectToPatch {
     id: ObjectId,
     pub path: PathBuf,
     pub kind: ObjectKind,
@@ -100,11 +100,11 @@ impl Patcher {
     pub fn targets(
         &mut self,
         objects: &mut Objects,
-        thread_id: u32,
+        thread_id: TaskId,
         regions: &[Region],
         trampoline: u64,
-    ) -> Vec<Target> {
-        let executable = maps::executable(thread_id);
+    ) -> Vec<ObjectToPatch> {
+        let executable = thread_id.executable().unwrap_or_default();
         let memory = Memory::open(thread_id).ok();
         let (mut targets, mut taken) = (Vec::new(), Vec::new());
         for first in regions.iter().filter(|region| region.inode != 0 && region.offset == 0) {
@@ -126,7 +126,7 @@ impl Patcher {
             let (path, kind) = (first.path.clone(), hooks.kind);
             let jemalloc_code =
                 (hooks.jemalloc == Some(Jemalloc::Library)).then(|| code.addresses.clone());
-            targets.push(Target {
+            targets.push(ObjectToPatch {
                 id,
                 path,
                 kind,
@@ -143,7 +143,7 @@ impl Patcher {
     pub fn prepare(
         &self,
         objects: &Objects,
-        target: &Target,
+        target: &ObjectToPatch,
         reply: &RpcSlot,
     ) -> Result<Prepared, &'static str> {
         let binary: &Binary = objects.get(target.id).1.ok_or("it cannot be read")?;

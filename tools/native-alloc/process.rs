@@ -1,20 +1,18 @@
-//! Starts the program with the library preloaded.
+//! The command that starts the program with the library preloaded.
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object::Object;
 use profpipe_io::{Error, Result};
 use profpipe_preload::shared::PATH_VARIABLE;
-use profpipe_process::Program;
+use profpipe_process::proc::{Region, path_of_descriptor};
 use profpipe_symbols::Binary;
-
-use super::maps::Region;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 const LIBRARY_NAME: &CStr = c"native-alloc.so";
@@ -23,18 +21,7 @@ pub const PRELOAD_REMEDY: &str =
 
 /// A file in memory, which leaves nothing behind and needs no folder that allows execution.
 pub fn memory_file(name: &CStr) -> io::Result<File> {
-    // SAFETY: the name ends with a zero, and a descriptor that is returned is new and ours.
-    unsafe {
-        match libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
-    }
-}
-
-/// The path by which other processes open one of our descriptors.
-pub fn path_of(file: &File) -> String {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+    Ok(memfd_create(name, MemfdFlags::CLOEXEC)?.into())
 }
 
 /// Whether a process with these regions has the library at `address`. If the one that has told us
@@ -60,8 +47,7 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
     let path = find_on_path(program).unwrap_or_else(|| PathBuf::from(program));
     let (Ok(binary), Ok(metadata)) = (Binary::open(&path), path.metadata()) else { return Ok(()) };
     let file = binary.parsed();
-    // SAFETY: the call has no arguments and cannot fail.
-    let user = unsafe { libc::getuid() };
+    let user = rustix::process::getuid().as_raw();
     let why = if metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != user {
         "it is setuid"
     } else if file.section_by_name(".interp").is_none() && file.section_by_name(".text").is_some() {
@@ -72,17 +58,17 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
     Err(Error::new(format!("{why}, so no hook can be preloaded")).remedy(PRELOAD_REMEDY))
 }
 
-/// Starts the program. Also returns the library's file, which must stay open while the program
+/// The command that starts the program. Also returns the library's file, which must stay open while the program
 /// runs.
-pub fn start(command: &[OsString], shared: &str) -> Result<(Program, File)> {
+pub fn command(command: &[OsString], shared: &Path) -> Result<(Command, File)> {
     let mut library = memory_file(LIBRARY_NAME)?;
     library.write_all(LIBRARY)?;
-    let mut preload = OsString::from(path_of(&library));
+    let mut preload = OsString::from(path_of_descriptor(&library));
     if let Some(others) = std::env::var_os("LD_PRELOAD") {
         preload.push(":");
         preload.push(others);
     }
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).env("LD_PRELOAD", preload).env(PATH_VARIABLE, shared);
-    Ok((Program::start(&mut program)?, library))
+    Ok((program, library))
 }

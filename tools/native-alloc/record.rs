@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use profpipe_heap::{HeapSettings, Ledger};
 use profpipe_io::{Error, Result, StreamOut, warn_incomplete};
 use profpipe_preload::shared::{Signature, option};
-use profpipe_process::Stopwatch;
+use profpipe_process::{LaunchOptions, NextTick, Recording};
 use profpipe_stream::Outcome;
 
 use super::hooks::Wanted;
@@ -49,27 +49,16 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let mut reporter = Reporter::new(&server);
     ledger.profile.header.period = args.sample_bytes.map_or(1, u64::cast_signed);
 
-    let stopwatch = Stopwatch::start(args.duration);
-    let (mut program, _library) =
-        process::start(&args.command, &server.path()).map_err(in_program)?;
-    let outcome = loop {
-        if let Some(outcome) = program.wait(stopwatch.pause(heap.timeline))? {
-            // Ctrl-C reaches the program too, and may end it before we hear of it.
-            break match stopwatch.reason_to_stop() {
-                Some(Outcome::Interrupted) => Outcome::Interrupted,
-                _ => outcome,
-            };
-        }
-        server.check()?;
-        if let Some(reason) = stopwatch.reason_to_stop() {
-            program.stop(&reason)?;
-            break reason;
-        }
-        reporter.symbolize_new_frames(&mut ledger.profile);
-        if ledger.is_due(stopwatch.elapsed()) {
-            reporter.write(&mut ledger, stopwatch.elapsed())?;
-        }
-    };
+    let (mut command, _library) = process::command(&args.command, &server.path())?;
+    let ending =
+        Recording::launch(&mut command, LaunchOptions::lasting(args.duration))?.run(|now| {
+            server.check()?;
+            if ledger.is_due(now) {
+                reporter.write(&mut ledger, now)?;
+            }
+            reporter.symbolize_new_frames(&mut ledger.profile);
+            Ok(NextTick::Soon(heap.timeline))
+        })?;
     server.check()?;
     if server.registered_processes() == 0 {
         return Err(in_program(
@@ -77,24 +66,19 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
                 .remedy(process::PRELOAD_REMEDY),
         ));
     }
-    let misses = misses(&server, &name);
-    stopwatch.close(&mut ledger.profile.header, outcome.clone());
-    reporter.write(&mut ledger, stopwatch.elapsed())?;
+    let misses = misses(&server);
+    ending.close(&mut ledger.profile.header);
+    reporter.write(&mut ledger, ending.elapsed)?;
     reporter.add_notes();
     for reason in misses {
         warn_incomplete(&mut ledger.profile.header, reason);
     }
-    ledger.finish().map(|()| outcome)
+    ledger.finish().map(|()| ending.outcome)
 }
 
-/// The reasons why the profile of the program `name`, which has ended, is incomplete.
-fn misses(server: &Server, name: &str) -> BTreeSet<String> {
+/// The reasons why the profile of the program, which has ended, is incomplete.
+fn misses(server: &Server) -> BTreeSet<String> {
     let state = &mut *server.state();
     state.check_named_functions();
-    if profpipe_process::survivors() > 0 {
-        state.coverage.miss(format!(
-            "{name} left processes running, which are recorded no further; run a server in the foreground"
-        ));
-    }
     std::mem::take(&mut state.coverage).finish(server.shared)
 }

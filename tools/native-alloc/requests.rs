@@ -7,27 +7,28 @@ use foldhash::HashMap;
 use profpipe_heap::Allocations;
 use profpipe_io::Error;
 use profpipe_preload::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
+use profpipe_process::TaskId;
+use profpipe_process::proc::Memory;
 
 use super::coverage::Coverage;
 use super::hooks::{ObjectKind, Wanted};
 use super::jemalloc::Jemalloc;
-use super::memory::Memory;
-use super::patch::{Patcher, Prepared, Target};
+use super::patch::{ObjectToPatch, Patcher, Prepared};
 use super::unwind::Objects;
-use super::{leaks, maps, process};
+use super::{leaks, process};
 
 /// The reply to a request that has no result.
 const NO_RESULT: u64 = 0;
 
 /// A thread that is applying patches.
 struct Patching {
-    targets: Vec<Target>,
+    targets: Vec<ObjectToPatch>,
     /// The index of the one that it was sent last.
     current: usize,
 }
 
-/// All that the recorder has learnt from the requests.
-pub struct State {
+/// Answers the requests, and holds all that the recorder has learnt from them.
+pub struct Responder {
     pub objects: Objects,
     pub coverage: Coverage,
     /// By stack id.
@@ -37,10 +38,10 @@ pub struct State {
     pub failure: Option<Error>,
     patcher: Patcher,
     /// By thread id.
-    patching: HashMap<u32, Patching>,
+    patching: HashMap<TaskId, Patching>,
 }
 
-impl State {
+impl Responder {
     pub fn new(wanted: Wanted) -> Self {
         Self {
             objects: Objects::default(),
@@ -55,8 +56,8 @@ impl State {
 
     /// Carries out the request in `slot`, and returns the reply.
     pub fn answer(&mut self, shared: &Shared, request: Request, slot: &RpcSlot) -> u64 {
-        let [thread_id, pid, process] =
-            [&slot.thread_id, &slot.pid, &slot.process].map(|field| field.load(Relaxed));
+        let thread_id = TaskId(slot.thread_id.load(Relaxed));
+        let (pid, process) = (slot.pid.load(Relaxed), slot.process.load(Relaxed));
         let argument = slot.value.load(Relaxed);
         match request {
             Request::GetUnwindRule => return self.objects.unwind_rule(thread_id, argument).0,
@@ -85,8 +86,8 @@ impl State {
     }
 
     /// Lists the objects of a thread's process that have functions to hook, and are not patched.
-    fn find_targets(&mut self, thread_id: u32, trampoline: u64) {
-        let regions = maps::regions(thread_id);
+    fn find_targets(&mut self, thread_id: TaskId, trampoline: u64) {
+        let regions = thread_id.regions();
         if !process::has_library_at(&regions, trampoline) {
             self.patching.remove(&thread_id);
             return self.coverage.miss(
@@ -97,7 +98,7 @@ impl State {
         self.patching.insert(thread_id, Patching { targets, current: 0 });
     }
 
-    fn send_patches(&mut self, thread_id: u32, index: usize, reply: &RpcSlot) -> u64 {
+    fn send_patches(&mut self, thread_id: TaskId, index: usize, reply: &RpcSlot) -> u64 {
         let Some(patching) =
             self.patching.get_mut(&thread_id).filter(|it| index < it.targets.len())
         else {
@@ -124,7 +125,7 @@ impl State {
     }
 
     /// Notes that some functions of the object that the process is patching stay as they are.
-    fn fail_to_hook(&mut self, thread_id: u32, reason: &str) {
+    fn fail_to_hook(&mut self, thread_id: TaskId, reason: &str) {
         let Some(Patching { targets, current }) = self.patching.get(&thread_id) else { return };
         let (path, kind) = (targets[*current].path.display(), targets[*current].kind);
         match kind {
@@ -146,7 +147,7 @@ impl State {
         }
     }
 
-    fn scan(&mut self, shared: &Shared, thread_id: u32, process: u32, shadow: u64) {
+    fn scan(&mut self, shared: &Shared, thread_id: TaskId, process: u32, shadow: u64) {
         let Some(record) = shared.processes.get(process as usize) else { return };
         if !self.coverage.begin_scan(process) {
             return;
@@ -175,8 +176,8 @@ impl State {
     }
 
     /// The copies of jemalloc in the process of a thread.
-    fn jemallocs(&mut self, thread_id: u32) -> Vec<Jemalloc> {
-        let regions = maps::regions(thread_id);
+    fn jemallocs(&mut self, thread_id: TaskId) -> Vec<Jemalloc> {
+        let regions = thread_id.regions();
         let files = regions.iter().filter(|region| region.inode != 0 && region.is_executable);
         let ids = files.map(|region| self.objects.intern(region));
         ids.filter_map(|id| self.patcher.hooks.get(&id)?.jemalloc).collect()

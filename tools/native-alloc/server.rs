@@ -1,31 +1,30 @@
 //! Owns the shared memory, and answers the library's requests on a thread of its own.
 
 use std::fs::File;
-use std::sync::atomic::AtomicU32;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, thread};
 use profpipe_preload::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, slot_state};
+use profpipe_process::TaskId;
+use profpipe_process::proc::path_of_descriptor;
+use rustix::thread::futex::{self, Flags, Timespec};
 
 use super::hooks::Wanted;
 use super::process;
-use super::requests::State;
+use super::requests::Responder;
 
 pub struct Server {
     pub shared: &'static Shared,
     file: File,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<Responder>>,
 }
 
-/// A wait ends after a second at the latest.
-fn futex(word: &AtomicU32, operation: i32, value: u32) {
-    let timeout = libc::timespec { tv_sec: 1, tv_nsec: 0 };
-    // SAFETY: the kernel only reads the word and the timeout.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, &raw const timeout) };
-}
+/// Abandoned slots are looked for after this long without a request.
+const IDLE_TIME: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+fn lock(state: &Mutex<Responder>) -> MutexGuard<'_, Responder> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -64,18 +63,18 @@ impl Server {
         shared.frame_count.store(1, Relaxed);
         shared.stacks[UNKNOWN_STACK as usize].depth.store(1, Relaxed);
 
-        let state = Arc::new(Mutex::new(State::new(wanted)));
+        let state = Arc::new(Mutex::new(Responder::new(wanted)));
         let thread_state = Arc::clone(&state);
-        std::thread::spawn(move || serve(shared, &thread_state));
+        thread::spawn(move || serve(shared, &thread_state))?;
         Ok(Self { shared, file, state })
     }
 
     /// The path by which the library opens the shared memory.
-    pub fn path(&self) -> String {
-        process::path_of(&self.file)
+    pub fn path(&self) -> PathBuf {
+        path_of_descriptor(&self.file)
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, Responder> {
         lock(&self.state)
     }
 
@@ -96,13 +95,13 @@ impl Drop for Server {
     }
 }
 
-fn serve(shared: &Shared, state: &Mutex<State>) -> ! {
+fn serve(shared: &Shared, state: &Mutex<Responder>) -> ! {
     loop {
         let requests_seen = shared.request_count.load(Acquire);
         for slot in &shared.rpc_slots {
             answer(shared, slot, state);
         }
-        futex(&shared.request_count, libc::FUTEX_WAIT, requests_seen);
+        let _ = futex::wait(&shared.request_count, Flags::empty(), requests_seen, Some(&IDLE_TIME));
         let is_idle = shared.request_count.load(Relaxed) == requests_seen;
         if is_idle {
             shared.rpc_slots.iter().for_each(free_if_abandoned);
@@ -113,17 +112,18 @@ fn serve(shared: &Shared, state: &Mutex<State>) -> ! {
 /// Frees the slot of a thread that was killed while it waited for its reply.
 fn free_if_abandoned(slot: &RpcSlot) {
     use slot_state::{FREE, REPLIED};
-    let thread = format!("/proc/{}", slot.thread_id.load(Relaxed));
-    if slot.state.load(Acquire) == REPLIED && !std::path::Path::new(&thread).exists() {
+    if slot.state.load(Acquire) == REPLIED
+        && TaskId(slot.thread_id.load(Relaxed)).ancestry().is_none()
+    {
         let _ = slot.state.compare_exchange(REPLIED, FREE, Release, Relaxed);
     }
 }
 
 /// Replies to the request in `slot`, if there is one.
-fn answer(shared: &Shared, slot: &RpcSlot, state: &Mutex<State>) {
+fn answer(shared: &Shared, slot: &RpcSlot, state: &Mutex<Responder>) {
     let Some(request) = Request::from_state(slot.state.load(Acquire)) else { return };
     let reply = lock(state).answer(shared, request, slot);
     slot.value.store(reply, Relaxed);
     slot.state.store(slot_state::REPLIED, Release);
-    futex(&slot.state, libc::FUTEX_WAKE, 1);
+    let _ = futex::wake(&slot.state, Flags::empty(), 1);
 }

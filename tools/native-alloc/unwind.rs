@@ -10,11 +10,11 @@ use std::time::SystemTime;
 
 use indexmap::{IndexMap, IndexSet};
 use profpipe_preload::shared::{CfaBase, UnwindRule};
+use profpipe_process::TaskId;
+use profpipe_process::proc::Region;
 use profpipe_stream::{Id, typed_id};
 use profpipe_symbols::unwind::{Cfa, Register, Rule, Saved, Scratch, UnwindTables};
 use profpipe_symbols::{Binary, FileOffset};
-
-use super::maps::{self, Region};
 
 typed_id!(
     /// An executable or a shared library.
@@ -85,11 +85,11 @@ impl Objects {
     }
 
     /// The rule for the frame that `return_address` returns into, in the process of `thread_id`.
-    pub fn unwind_rule(&mut self, thread_id: u32, return_address: u64) -> UnwindRule {
+    pub fn unwind_rule(&mut self, thread_id: TaskId, return_address: u64) -> UnwindRule {
         // The return address may belong to the next line or function, but the byte before it is
         // always part of the call.
         let call = return_address.wrapping_sub(1);
-        let Some(region) = maps::region_at(thread_id, call) else { return UnwindRule::UNKNOWN };
+        let Some(region) = thread_id.region_at(call) else { return UnwindRule::UNKNOWN };
         let object_id = self.intern(&region);
         let offset = call - region.addresses.start + region.offset;
         let (index, _) = self.frames.insert_full((object_id, offset));

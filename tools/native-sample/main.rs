@@ -3,7 +3,7 @@
 //! The main thread takes the samples, in one of two ways:
 //!
 //! - `perf_events` has the kernel copy the registers and the top of the stack into ring buffers.
-//! - Where that is forbidden, `ptrace` stops each running thread for a moment to read the same.
+//! - Where that is forbidden, `tracer` stops each running thread with ptrace to read the same.
 //!
 //! For `--wall`, and to know whom to stop, `threads` also looks at each thread in `/proc` once an
 //! interval. All of these make the records of perf.data, so the rest is shared with perf-import:
@@ -12,18 +12,16 @@
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[path = "."]
 mod linux {
-    pub mod births;
     pub mod feed;
-    pub mod memory;
     pub mod perf_events;
-    pub mod procfs;
-    pub mod ptrace;
     pub mod record;
     pub mod ring;
     pub mod sampler;
+    pub mod stack;
     pub mod suspension;
-    pub mod target;
+    pub mod system;
     pub mod threads;
+    pub mod tracer;
     pub mod writer;
 }
 
@@ -55,9 +53,9 @@ enum Method {
 )]
 struct Args {
     /// Sample this running process and its children, and leave it running
-    #[arg(long, short = 'p', value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(long, short = 'p', value_name = "PID", value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     #[arg(conflicts_with = "command")]
-    pid: Option<i32>,
+    pid: Option<u32>,
     /// The time between samples, from 50us
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = profpipe_stream::parse::interval)]
     interval: Duration,

@@ -12,11 +12,11 @@ use std::time::Duration;
 
 use profpipe_perf::live::{self, ClockEvent, Identify, Reach};
 use profpipe_perf::{Record, Task};
-use profpipe_process::process_tree;
+use profpipe_process::TaskId;
 
 use super::feed::Feed;
-use super::procfs::{self, CodeMappings};
 use super::ring::Ring;
+use super::system::{self, CodeMappings, id_of};
 
 const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
 const IOCTL_SET_OUTPUT: libc::Ioctl = 0x2405;
@@ -104,12 +104,13 @@ fn permitted(wanted: ClockEvent, tid: i32, cpu: i32) -> io::Result<ClockEvent> {
 
 impl PerfEvents {
     /// Opens the events for the process `pid`, or for the program that this thread starts next.
-    pub fn open(wanted: ClockEvent, pid: Option<i32>, feed: &mut Feed) -> io::Result<Self> {
+    pub fn open(wanted: ClockEvent, pid: Option<TaskId>, feed: &mut Feed) -> io::Result<Self> {
         let numbers = online_cpus();
         // A process's first thread may have ended, while others run.
-        let is_alive = |task: &Task| procfs::program_of(*task).is_some();
-        let first = pid
-            .map_or(0, |pid| procfs::threads_of(pid).find(is_alive).map_or(pid, |task| task.tid));
+        let is_alive = |task: &Task| id_of(*task).executable().is_ok();
+        let first = pid.map_or(0, |pid| {
+            system::threads_of(pid).find(is_alive).map_or(pid.0.cast_signed(), |task| task.tid)
+        });
         let event = permitted(wanted, first, numbers.first().copied().unwrap_or(0))?;
         let fits = |&(bytes, _): &(usize, u16)| {
             bytes <= GRANTED_RING_BYTES || bytes * numbers.len() <= ALL_RINGS_BYTES
@@ -141,13 +142,12 @@ impl PerfEvents {
     }
 
     /// Opens events on all threads of a process and its descendants but `first`, which has them.
-    fn attach(&mut self, pid: i32, first: i32, feed: &mut Feed) -> io::Result<()> {
-        procfs::allow_many_files();
+    fn attach(&mut self, pid: TaskId, first: i32, feed: &mut Feed) -> io::Result<()> {
+        system::allow_many_files();
         let (mut followed, mut described) = (HashSet::new(), HashSet::new());
         for _ in 0..ATTACH_ROUNDS {
-            let processes = process_tree(pid.cast_unsigned()).into_iter();
             let mut tasks: Vec<Task> =
-                processes.flat_map(|pid| procfs::threads_of(pid.cast_signed())).collect();
+                pid.tree().into_iter().flat_map(system::threads_of).collect();
             // A thread that a followed one has started has inherited the events, and must not get
             // them twice. Its fork is in a ring by now.
             if !described.is_empty() {
@@ -161,7 +161,7 @@ impl PerfEvents {
                 if followed.insert(task.tid) && task.tid != first {
                     self.follow(task.tid)?;
                 }
-                feed.add(Record::Comm { task, name: &procfs::name_of(task).unwrap_or_default() });
+                feed.add(Record::Comm { task, name: &id_of(task).name().unwrap_or_default() });
                 if !described.contains(&task.pid)
                     && let Some(code) = CodeMappings::read(task)
                 {
@@ -206,7 +206,7 @@ impl PerfEvents {
     /// Takes the records up to now from all rings, in order of time. A mapping is in its ring before
     /// its code can run, so no sample that is taken here comes before its mapping.
     fn drain_noting(&mut self, feed: &mut Feed, mut forked: impl FnMut(Task)) {
-        let now = procfs::now();
+        let now = system::now();
         let next_time = |cpu: &mut Cpu, feed: &Feed| {
             let time = live::time_of(&feed.metadata, cpu.ring.peek()?).unwrap_or(0);
             (time <= now).then_some(time)

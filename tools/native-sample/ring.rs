@@ -8,7 +8,6 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
-use profpipe_process::registers::page_bytes;
 
 const HEAD_OFFSET: usize = 1024;
 const TAIL_OFFSET: usize = 1032;
@@ -26,7 +25,7 @@ pub struct Ring {
 
 impl Ring {
     pub fn map(event: &File, bytes: usize) -> io::Result<Self> {
-        let map = MmapOptions::new().len(page_bytes() + bytes).map_raw(event)?;
+        let map = MmapOptions::new().len(rustix::param::page_size() + bytes).map_raw(event)?;
         Ok(Self { map, bytes, tail: 0, joined: Vec::new() })
     }
 

@@ -6,7 +6,7 @@ use profpipe_perf::Task;
 
 use super::feed::Feed;
 use super::perf_events::PerfEvents;
-use super::ptrace::Tracer;
+use super::tracer::Tracer;
 
 pub enum Sampler {
     Perf(PerfEvents),

@@ -21,18 +21,18 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use profpipe_io::note;
-use profpipe_perf::live::{self, Snapshot};
-use profpipe_perf::{Pid, Task};
+use profpipe_perf::Task;
+use profpipe_perf::live::{self, Snapshot, Start};
+use profpipe_process::proc::{Activity, NewThreads, Schedule, ThreadFiles};
+use profpipe_process::ptrace::{self, StopProgress};
+use profpipe_process::{Recording, TaskId};
 use profpipe_stream::Timeline;
 
-use super::births::Births;
 use super::feed::Feed;
-use super::memory;
-use super::procfs::{self, Activity, Schedule, ThreadFiles};
-use super::ptrace::{Stop, Tracer};
 use super::sampler::Sampler;
-use super::suspension;
-use super::target::Target;
+use super::system::{self, id_of};
+use super::tracer::Tracer;
+use super::{stack, suspension};
 
 /// All threads are listed at most this often, in nanoseconds, and for a small share of the time.
 const LEAST_SCAN_PERIOD: u64 = 2_000_000;
@@ -55,7 +55,7 @@ pub enum Waits {
     Ignored,
 }
 
-struct Thread {
+struct FollowedThread {
     files: ThreadFiles,
     /// When it began or was first seen, and the counts that it had then.
     first: (u64, Schedule),
@@ -78,11 +78,11 @@ struct Thread {
 }
 
 pub struct Threads {
-    threads: IndexMap<Task, Thread, foldhash::fast::RandomState>,
+    threads: IndexMap<Task, FollowedThread, foldhash::fast::RandomState>,
     interval: u64,
     waits: Waits,
     wait_part: u64,
-    births: Births,
+    new_threads: NewThreads,
     last_visit: u64,
     next_scan: u64,
     visits: usize,
@@ -91,7 +91,7 @@ pub struct Threads {
     snapshot: Snapshot,
 }
 
-impl Thread {
+impl FollowedThread {
     fn new(files: ThreadFiles, first: (u64, Schedule)) -> Self {
         Self {
             files,
@@ -134,7 +134,8 @@ impl Thread {
 
 impl Threads {
     pub fn new(
-        target: &Target,
+        recording: &Recording,
+        start: Start,
         interval: Duration,
         waits: Waits,
         timeline: Option<Timeline>,
@@ -145,8 +146,8 @@ impl Threads {
             waits,
             wait_part: timeline
                 .map_or(WAIT_PART, |it| WAIT_PART.min(it.interval().cast_unsigned())),
-            births: Births::new(),
-            last_visit: procfs::now(),
+            new_threads: NewThreads::watch(),
+            last_visit: system::now(),
             next_scan: 0,
             visits: 0,
             refused: 0,
@@ -155,38 +156,40 @@ impl Threads {
         if waits == Waits::Measured {
             suspension::watch();
         }
-        threads.scan(target);
+        threads.scan(recording);
         // What a thread did before we attached is not part of the recording.
-        for thread in threads.threads.values_mut().filter(|_| target.was_running()) {
+        for thread in threads.threads.values_mut().filter(|_| start == Start::Now) {
             (thread.running, thread.preempted) = (thread.first.1.running, thread.first.1.preempted);
         }
         threads
     }
 
-    fn scan(&mut self, target: &Target) {
-        let (started, used_before) = (procfs::now(), procfs::own_cpu_time());
-        for task in target.processes().into_iter().flat_map(procfs::threads_of) {
+    fn scan(&mut self, recording: &Recording) {
+        let (started, used_before) = (system::now(), system::own_cpu_time());
+        for task in recording.processes().into_iter().flat_map(system::threads_of) {
             if !self.threads.contains_key(&task)
-                && let Ok(files) = ThreadFiles::open(task)
+                && let Ok(files) = ThreadFiles::open(id_of(task))
                 && let Some(counts) = files.schedule()
             {
-                self.threads.insert(task, Thread::new(files, (procfs::now(), counts)));
+                self.threads.insert(task, FollowedThread::new(files, (system::now(), counts)));
             }
         }
-        let cost = procfs::own_cpu_time() - used_before;
+        let cost = system::own_cpu_time() - used_before;
         self.next_scan = started + LEAST_SCAN_PERIOD.max(cost * SCAN_PERIOD_PER_COST);
     }
 
     /// Adds the threads and the child processes that have been started since the last visit.
-    fn add_newborn(&mut self, now: u64) {
+    fn add_new_threads(&mut self, now: u64) {
         let birth = now - MAX_GUESS.min((now - self.last_visit) / 2);
-        for (task, parent) in self.births.candidates().filter_map(procfs::task_and_parent) {
-            let is_followed = |pid: Pid| self.threads.contains_key(&Task { pid, tid: pid.0 });
-            if (is_followed(task.pid) || is_followed(parent))
+        for id in self.new_threads.candidates() {
+            let Some(ancestry) = id.ancestry() else { continue };
+            let is_followed = |pid: TaskId| self.threads.contains_key(&system::task(pid, pid));
+            let task = system::task(ancestry.process, id);
+            if (is_followed(ancestry.process) || is_followed(ancestry.parent))
                 && !self.threads.contains_key(&task)
-                && let Ok(files) = ThreadFiles::open(task)
+                && let Ok(files) = ThreadFiles::open(id_of(task))
             {
-                self.threads.insert(task, Thread::new(files, (birth, Schedule::default())));
+                self.threads.insert(task, FollowedThread::new(files, (birth, Schedule::default())));
             }
         }
     }
@@ -197,21 +200,21 @@ impl Threads {
         note("the recorder was suspended, and that time is not counted as waiting");
         for thread in self.threads.values_mut() {
             let Some(counts) = thread.files.schedule() else { continue };
-            thread.last.0 = procfs::now();
+            thread.last.0 = system::now();
             thread.blocked = thread.blocked.max(thread.blocked_so_far(thread.last.0, counts));
         }
     }
 
     /// Looks at the threads. With ptrace, it also samples those that run.
-    pub fn visit(&mut self, target: &Target, sampler: &mut Sampler, feed: &mut Feed) {
+    pub fn visit(&mut self, recording: &Recording, sampler: &mut Sampler, feed: &mut Feed) {
         if suspension::has_ended() {
             self.skip_suspension();
         }
-        let now = procfs::now();
+        let now = system::now();
         // The scan comes second, since it does not count what a thread has waited so far.
-        self.add_newborn(now);
+        self.add_new_threads(now);
         if now >= self.next_scan {
-            self.scan(target);
+            self.scan(recording);
         }
         self.last_visit = now;
         self.visits += 1;
@@ -244,14 +247,14 @@ impl Threads {
             // A thread that is ending refuses too, but it has no program any more.
             let is_refusal =
                 looked.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
-            if is_refusal && !thread.is_refused && !procfs::is_ending(task) {
+            if is_refusal && !thread.is_refused && !id_of(task).is_ending() {
                 thread.is_refused = true;
                 self.refused += 1;
             }
             if let Some(tracer) = sampler.tracer().filter(|tracer| tracer.stopping.contains(&task))
             {
-                let asked = procfs::now();
-                while tracer.stopping.contains(&task) && procfs::now() < asked + STOP_PATIENCE {
+                let asked = system::now();
+                while tracer.stopping.contains(&task) && system::now() < asked + STOP_PATIENCE {
                     std::thread::yield_now();
                     self.collect(tracer, feed);
                 }
@@ -267,7 +270,7 @@ impl Threads {
         sampler: &mut Sampler,
         feed: &mut Feed,
     ) -> io::Result<()> {
-        let (thread, now) = (&mut self.threads[&task], procfs::now());
+        let (thread, now) = (&mut self.threads[&task], system::now());
         let (then, before) = std::mem::replace(&mut thread.last, (now, counts));
         let measures_waits = self.waits == Waits::Measured;
         if thread.is_waiting && measures_waits {
@@ -292,7 +295,7 @@ impl Threads {
             (Activity::Blocked { .. }, _) if !measures_waits => thread.is_waiting = true,
             (Activity::Blocked { sp, ip }, _) => {
                 self.snapshot.set_pointers(sp, ip);
-                memory::copy_stack(task.tid, sp, &mut self.snapshot);
+                stack::copy_stack(id_of(task), sp, &mut self.snapshot);
                 // If it has run meanwhile, the stack may be of two moments.
                 if thread.files.schedule() == Some(counts) {
                     sampler.describe(task, ip, feed);
@@ -319,18 +322,18 @@ impl Threads {
     /// its thread has used since the last one.
     pub fn collect(&mut self, tracer: &mut Tracer, feed: &mut Feed) {
         for task in std::mem::take(&mut tracer.stopping) {
-            let stopped = match Tracer::check(task) {
-                Stop::Stopped(stopped) => stopped,
-                Stop::Gone => continue,
-                Stop::NotYet => {
+            let stopped = match ptrace::poll(id_of(task)) {
+                StopProgress::Stopped(stopped) => stopped,
+                StopProgress::Gone => continue,
+                StopProgress::NotYet => {
                     tracer.stopping.push(task);
                     continue;
                 }
             };
-            let since = procfs::now();
-            let ip = Tracer::read(&stopped, &mut self.snapshot);
+            let since = system::now();
+            let ip = Tracer::read(task, &stopped, &mut self.snapshot);
             let counts = self.threads.get(&task).and_then(|thread| thread.files.schedule());
-            if Tracer::resume(stopped).is_err() {
+            if stopped.resume().is_err() {
                 tracer.stopping.push(task);
             }
             let (Some(ip), Some(counts), Some(thread)) = (ip, counts, self.threads.get_mut(&task))
@@ -338,7 +341,7 @@ impl Threads {
                 continue;
             };
             // The time that we have held it is no wait of its own.
-            let now = procfs::now();
+            let now = system::now();
             thread.blocked += now - since;
             thread.turns_when_resumed = Some(counts.turns);
             let nanos = counts.running.saturating_sub(thread.running);
@@ -353,7 +356,7 @@ impl Threads {
 
     /// Writes the waits that are still going on. Returns how many threads could not be looked into.
     pub fn finish(mut self, feed: &mut Feed) -> u64 {
-        let now = procfs::now();
+        let now = system::now();
         for (&task, thread) in self.threads.iter_mut().filter(|_| self.waits == Waits::Measured) {
             let is_still_waiting =
                 thread.is_waiting && thread.files.schedule() == Some(thread.last.1);

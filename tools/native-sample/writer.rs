@@ -23,7 +23,8 @@ pub struct Written {
 
 pub struct Writer(JoinHandle<Result<Written>>);
 
-struct Source {
+/// A thread in one of its states, with the labels of its samples.
+struct LabeledThread {
     labels: Vec<Label>,
     event: EventId,
     tid: i32,
@@ -36,19 +37,19 @@ struct LastSeen {
     blocked: Vec<LocationId>,
 }
 
-struct State {
+struct StreamWriter {
     written: Written,
     timeline: Option<Timeline>,
     /// The time at which the timeline starts.
     origin: u64,
     /// By thread, with `--wall`.
     last_seen: Option<HashMap<i32, LastSeen>>,
-    sources: Vec<Source>,
+    threads: Vec<LabeledThread>,
     sample: Sample,
 }
 
 impl Writer {
-    pub fn start(args: &Args, out: StreamOut, origin: u64) -> (Self, SyncSender<Named>) {
+    pub fn start(args: &Args, out: StreamOut, origin: u64) -> Result<(Self, SyncSender<Named>)> {
         let columns = [ValueType::samples(), ValueType::cpu()]
             .into_iter()
             .chain(args.wall.then(ValueType::wall));
@@ -57,16 +58,16 @@ impl Writer {
             period: nanos(args.interval),
             ..Header::new(columns)
         };
-        let state = State {
+        let writer = StreamWriter {
             written: Written { profile: Profile::new(header), out, cpu_nanos: 0 },
             timeline: args.timeline.get(),
             origin,
             last_seen: args.wall.then(HashMap::default),
-            sources: Vec::new(),
+            threads: Vec::new(),
             sample: Sample::default(),
         };
         let (batches, received) = sync_channel(BATCHES_AHEAD);
-        (Self(std::thread::spawn(move || state.write_all(&received))), batches)
+        Ok((Self(profpipe_io::thread::spawn(move || writer.write_all(&received))?), batches))
     }
 
     /// Waits until all batches are written, which is when their sender is gone, or writing fails.
@@ -75,12 +76,12 @@ impl Writer {
     }
 }
 
-impl State {
+impl StreamWriter {
     fn write_all(mut self, batches: &Receiver<Named>) -> Result<Written> {
         let mut locations = Locations::default();
         for named in batches {
             let batch = locations.learn(&mut self.written.profile, named)?;
-            batch.new_origins.iter().for_each(|origin| self.add_source(origin));
+            batch.new_origins.iter().for_each(|origin| self.add_thread(origin));
             for (entry, frames) in batch.entries() {
                 self.sample.clear();
                 self.sample.stack.extend(frames.iter().map(|&frame| locations.of(frame)));
@@ -91,7 +92,7 @@ impl State {
         Ok(self.written)
     }
 
-    fn add_source(&mut self, origin: &Origin) {
+    fn add_thread(&mut self, origin: &Origin) {
         let profile = &mut self.written.profile;
         let (pid, tid) = origin.ids.unwrap_or_default();
         let texts = [
@@ -104,17 +105,17 @@ impl State {
         if self.last_seen.is_some() {
             labels.push(Label::text(profile.string("state"), profile.string(&origin.event_name)));
         }
-        self.sources.push(Source { labels, event: origin.event, tid });
+        self.threads.push(LabeledThread { labels, event: origin.event, tid });
     }
 
     /// Writes an entry whose frames are in `self.sample`.
     fn write(&mut self, entry: Entry) -> Result<()> {
-        let (source, sample) = (&self.sources[entry.origin.index()], &mut self.sample);
-        let (nanos, is_running) = (entry.period.unwrap_or(0), source.event == live::running());
+        let (thread, sample) = (&self.threads[entry.origin.index()], &mut self.sample);
+        let (nanos, is_running) = (entry.period.unwrap_or(0), thread.event == live::running());
         if let Some(last_seen) = &mut self.last_seen {
-            let LastSeen { running, blocked } = last_seen.entry(source.tid).or_default();
+            let LastSeen { running, blocked } = last_seen.entry(thread.tid).or_default();
             // A thread waits for a CPU where it last ran, or where it woke if it has hardly run.
-            let is_blocked = source.event == live::blocked() || (running.is_empty() && !is_running);
+            let is_blocked = thread.event == live::blocked() || (running.is_empty() && !is_running);
             let place = if is_blocked { blocked } else { running };
             match entry.kind {
                 EntryKind::Continuation => sample.stack.clone_from(place),
@@ -130,7 +131,7 @@ impl State {
             sample.values.clear();
             sample.values.extend(&values[..profile.header.sample_types.len()]);
             sample.labels.clear();
-            sample.labels.extend(source.labels.iter().copied().chain(time));
+            sample.labels.extend(thread.labels.iter().copied().chain(time));
             out.sample(profile, sample)
         };
         // An entry covers the time up to its own.

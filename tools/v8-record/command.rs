@@ -17,7 +17,7 @@ const HEAD_BYTES: u64 = 256;
 const SCRIPT_EXTENSIONS: [&str; 6] = ["js", "mjs", "cjs", "ts", "mts", "cts"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ProgramKind {
     /// Node runs it.
     Script,
     /// Our host runs it under Node.
@@ -26,7 +26,7 @@ pub enum Kind {
     Executable,
 }
 
-impl Kind {
+impl ProgramKind {
     /// A script or a module comes before a command of the same name on the PATH.
     pub fn of(program: &Path) -> io::Result<Self> {
         let has_script_name =
@@ -58,14 +58,19 @@ pub fn node(args: &Args) -> &Path {
     args.node.as_deref().unwrap_or(Path::new("node"))
 }
 
-pub fn command(args: &Args, program: &Path, kind: Kind, preload: &Preload) -> Result<Command> {
-    if kind == Kind::Executable {
+pub fn command(
+    args: &Args,
+    program: &Path,
+    kind: ProgramKind,
+    preload: &Preload,
+) -> Result<Command> {
+    if kind == ProgramKind::Executable {
         return executable(args, program, preload);
     }
     let mut command = Command::new(node(args));
     preload.apply(&mut command, &[]);
     command.args(&args.node_arg);
-    if kind == Kind::Wasm {
+    if kind == ProgramKind::Wasm {
         command.arg("--no-warnings").arg(preload.add("wasm-host.cjs", WASM_HOST)?);
     } else {
         command.arg("--");

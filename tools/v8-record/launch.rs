@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use profpipe_cli::OutputPath;
 use profpipe_io::{Error, Launch, Output, Result, StreamOut, note, plural, warn, warn_incomplete};
 use profpipe_process::node_preload::{ENTRY, HOOKS, INHERIT, Preload};
-use profpipe_process::{Program, Stopwatch, survivors};
-use profpipe_stream::{Header, Outcome};
+use profpipe_process::{Ending, LaunchOptions, NextTick, Patience, Recording, StopTime, TaskId};
+use profpipe_stream::Outcome;
 
 use crate::Args;
-use crate::census::{Census, is_running};
 use crate::collector::Collector;
-use crate::command::{self, Kind};
+use crate::command::{self, ProgramKind};
 use crate::plan::{Plan, SNAPSHOT_PRIMER};
+use crate::process_list::ProcessList;
 use crate::records::{self, Progress, Summary, ThreadFile};
 
 const SCRIPTS: [(&str, &str); 7] = [
@@ -34,8 +34,8 @@ const STOP: &str = "stop";
 const CANNOT_RUN: i32 = 126;
 /// How long a thread gets to begin writing its last samples.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long children get to end by themselves after the program has ended.
-const STRAGGLER_TIMEOUT: Duration = Duration::from_millis(300);
+/// The processes under the program are listed this often.
+const LIST_INTERVAL: Duration = Duration::from_millis(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// The samples and the true CPU time are said to disagree if they are further apart than this.
 const NOTABLE_DIFFERENCE: Duration = Duration::from_millis(500);
@@ -54,42 +54,17 @@ fn prepare(args: &Args) -> Result<Preload> {
     Ok(preload)
 }
 
-/// Waits until the program ends or should be stopped.
-fn wait(program: &mut Program, stopwatch: &Stopwatch, census: &mut Census) -> io::Result<Outcome> {
-    loop {
-        match (program.wait(stopwatch.pause(None))?, stopwatch.reason_to_stop()) {
-            // Ctrl-C reaches the program too, and may end it before we hear of it.
-            (_, Some(Outcome::Interrupted)) => return Ok(Outcome::Interrupted),
-            (Some(outcome), _) | (None, Some(outcome)) => return Ok(outcome),
-            (None, None) => census.poll(),
-        }
-    }
-}
-
-/// The recorded processes that are still running after a short wait.
-fn stragglers(preload: &Preload) -> io::Result<BTreeSet<u32>> {
-    let mut pids: BTreeSet<u32> = records::list(preload)?.iter().map(|file| file.pid).collect();
-    let began = Instant::now();
-    loop {
-        pids.retain(|&pid| is_running(pid));
-        if pids.is_empty() || began.elapsed() > STRAGGLER_TIMEOUT {
-            return Ok(pids);
-        }
-        std::thread::sleep(POLL_INTERVAL);
-    }
-}
-
 /// Asks the threads that still run for their last samples, and waits for those.
-fn end_recordings(preload: &Preload) -> io::Result<()> {
+fn end_recordings(preload: &Preload) -> Result<()> {
     preload.add(STOP, "")?;
     let (asked, mut waiting) = (Instant::now(), records::list(preload)?);
     loop {
         waiting.retain(|file| match file.progress(preload) {
             Ok(Progress::Ended) | Err(_) => false,
             // A heap snapshot takes as long as it takes.
-            Ok(Progress::Ending) if file.thread_id == 0 => is_running(file.pid),
+            Ok(Progress::Ending) if file.thread_id == 0 => file.pid.is_running(),
             // A thread that is blocked in a system call does not notice the request.
-            Ok(_) => asked.elapsed() < STOP_TIMEOUT && is_running(file.pid),
+            Ok(_) => asked.elapsed() < STOP_TIMEOUT && file.pid.is_running(),
         });
         if waiting.is_empty() {
             return Ok(());
@@ -98,91 +73,98 @@ fn end_recordings(preload: &Preload) -> io::Result<()> {
     }
 }
 
-/// What is known when the program has ended.
-struct Run {
-    outcome: Outcome,
-    census: Census,
-    /// The recorded processes that outlive it.
-    stragglers: BTreeSet<u32>,
-}
-
 fn run(
     args: &Args,
     path: &Path,
-    kind: Kind,
+    kind: ProgramKind,
     preload: &Preload,
-    header: &mut Header,
-) -> Result<Run> {
+) -> Result<(Ending, ProcessList)> {
     let mut command = command::command(args, path, kind, preload)?;
-    let (stopwatch, mut census) = (Stopwatch::start(args.duration), Census::new());
-    let mut program = Program::start(&mut command).map_err(|error| match kind {
-        Kind::Executable => error
-            .in_file(path.display())
-            .remedy("name a script, a module or a command, as in: v8-record -- npm test"),
-        Kind::Script | Kind::Wasm => error
-            .in_file(command::node(args).display())
-            .remedy("install Node.js, or name it with --node"),
+    let options =
+        LaunchOptions { stop: StopTime::WhenAsked, ..LaunchOptions::lasting(args.duration) };
+    let recording = Recording::launch(&mut command, options).map_err(|error| match kind {
+        _ if error.launch_failure().is_none() => error,
+        ProgramKind::Executable => {
+            error.remedy("name a script, a module or a command, as in: v8-record -- npm test")
+        }
+        ProgramKind::Script | ProgramKind::Wasm => {
+            error.remedy("install Node.js, or name it with --node")
+        }
     })?;
-    let mut outcome = wait(&mut program, &stopwatch, &mut census)?;
-    let is_cut_short = matches!(outcome, Outcome::Interrupted | Outcome::Stopped);
-    let stragglers = if is_cut_short { BTreeSet::new() } else { stragglers(preload)? };
-    census.close();
+    let mut processes = ProcessList::default();
+    let mut ending = recording.wait(|_| {
+        processes.look(&recording);
+        Ok(NextTick::After(LIST_INTERVAL))
+    })?;
+    processes.look(&recording);
     end_recordings(preload)?;
+    ending.elapsed = recording.elapsed();
     if let Ok(mut failure) = preload.open_record("failure") {
         let mut why = String::new();
         failure.read_to_string(&mut why)?;
-        if outcome == Outcome::Exited(CANNOT_RUN) {
+        if ending.outcome == Outcome::Exited(CANNOT_RUN) {
             return Err(Error::new(why).launch(Launch::Impossible).in_file(path.display()));
         }
-        outcome = Outcome::Trapped(why);
+        ending.outcome = Outcome::Trapped(why);
     }
-    stopwatch.close(header, outcome.clone());
-    if is_cut_short {
-        // A script with no handler of its own has nothing to do after Ctrl-C, and gets no time.
-        let may_clean_up =
-            kind == Kind::Executable || preload.open_record("handles-signals").is_ok();
-        program.stop(if may_clean_up { &outcome } else { &Outcome::Stopped })?;
-    }
-    Ok(Run { outcome, census, stragglers })
+    // A script with no handler of its own has nothing to do after Ctrl-C, and gets no time.
+    let may_clean_up =
+        kind == ProgramKind::Executable || preload.open_record("handles-signals").is_ok();
+    recording.stop(if may_clean_up { Patience::AfterCtrlC } else { Patience::None });
+    Ok((ending, processes))
 }
 
 pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
-    let kind = Kind::of(path).map_err(|error| Error::of_launch(error).in_file(path.display()))?;
+    let kind =
+        ProgramKind::of(path).map_err(|error| Error::of_launch(error).in_file(path.display()))?;
     let snapshot = args.heap_snapshot.clone().map(|path| OutputPath { path: Some(path) }.open());
     let snapshot = snapshot.transpose()?;
     let preload = prepare(args)?;
     let mut collector = Collector::new(args, out)?;
-    collector.frames.module = (kind == Kind::Wasm).then(|| path.display().to_string());
+    collector.frames.module = (kind == ProgramKind::Wasm).then(|| path.display().to_string());
     collector.frames.hidden = Some(preload.scripts().display().to_string());
-    let result = run(args, path, kind, &preload, collector.header()).and_then(|run| {
-        let threads = collect(&preload, &mut collector)?;
-        if threads.is_empty() && kind != Kind::Executable && run.outcome == Outcome::Exited(0) {
+    let (mut ending, processes) = run(args, path, kind, &preload)?;
+    let has_survivors = !ending.left_running.is_empty();
+    let result = records::list(&preload).map_err(Error::from).and_then(|files| {
+        // Other programs are not recorded anyway, and count only by the CPU time that they use.
+        ending.left_running.retain(|&pid| files.iter().any(|file| file.pid == pid));
+        ending.close(collector.header());
+        let read = |file: ThreadFile| {
+            let summary = file.collect(&preload, ending.began, &mut collector)?;
+            Ok((file, summary))
+        };
+        let threads: Vec<(ThreadFile, Summary)> =
+            files.into_iter().map(read).collect::<Result<_>>()?;
+        if let Some(reason) = preload.lack_of_room() {
+            warn_incomplete(collector.header(), reason);
+        } else if threads.is_empty()
+            && kind != ProgramKind::Executable
+            && ending.outcome == Outcome::Exited(0)
+        {
             return Err(Error::new("it ended without writing a profile")
                 .in_file(command::node(args).display())
                 .remedy("it needs Node 18 or later, with the inspector"));
+        } else {
+            report_gaps(args, &ending, &processes, &threads, &mut collector);
         }
-        report_gaps(args, &run, &threads, &mut collector);
-        snapshot.map_or(Ok(()), |file| copy_snapshot(&preload, &threads, &run.outcome, file))?;
-        collector.finish().map(|()| run.outcome)
+        snapshot.map_or(Ok(()), |file| copy_snapshot(&preload, &threads, &ending.outcome, file))?;
+        collector.finish().map(|()| ending.outcome)
     });
-    if survivors() > 0 {
+    if has_survivors {
         // The profile is whole, so files that a survivor is still writing are no reason to fail.
         let _ = preload.abandon(&[STOP]);
     }
     result
 }
 
-fn collect(preload: &Preload, collector: &mut Collector) -> Result<Vec<(ThreadFile, Summary)>> {
-    let origin = Duration::from_nanos(collector.header().time_nanos.cast_unsigned());
-    let read = |file: ThreadFile| {
-        let summary = file.collect(preload, origin, collector)?;
-        Ok((file, summary))
-    };
-    records::list(preload)?.into_iter().map(read).collect()
-}
-
 /// Marks the profile as incomplete for each kind of work that it lacks.
-fn report_gaps(args: &Args, run: &Run, threads: &[(ThreadFile, Summary)], into: &mut Collector) {
+fn report_gaps(
+    args: &Args,
+    ending: &Ending,
+    processes: &ProcessList,
+    threads: &[(ThreadFile, Summary)],
+    into: &mut Collector,
+) {
     let mut reasons = Vec::new();
     let mut cut = threads.iter().filter(|(_, summary)| summary.progress != Progress::Ended);
     if let Some((_, Summary { thread, saved_until, .. })) = cut.next() {
@@ -198,30 +180,30 @@ fn report_gaps(args: &Args, run: &Run, threads: &[(ThreadFile, Summary)], into: 
             thread.name, thread.pid
         ));
     }
-    let recorded: BTreeSet<(u32, u64)> =
+    let recorded: BTreeSet<(TaskId, u64)> =
         threads.iter().map(|(file, _)| (file.pid, file.thread_id)).collect();
     let workers =
         threads.iter().flat_map(|(file, summary)| summary.workers.iter().map(|&id| (file.pid, id)));
     if let count @ 1.. = workers.filter(|worker| !recorded.contains(worker)).count() {
         reasons.push(format!("{} could not be recorded", plural(count as u64, "worker thread")));
     }
-    if let Some(pid) = run.stragglers.first() {
-        reasons.push(format!("process {pid} outlives the program, and is recorded no further"));
-    }
-    let mut cpu_by_process: BTreeMap<u32, Duration> = BTreeMap::new();
+    let mut cpu_by_process: BTreeMap<TaskId, Duration> = BTreeMap::new();
     for (file, summary) in threads {
         let cpu = cpu_by_process.entry(file.pid).or_default();
         *cpu = summary.process_cpu.max(*cpu);
     }
     if threads.is_empty() {
-        let outcome = &run.outcome;
+        let outcome = &ending.outcome;
         reasons.push(format!(
             "the program {outcome} before any Node under it was recorded, so there are no samples"
         ));
     } else if !args.main_thread {
-        reasons.extend(run.census.missed_work(&cpu_by_process));
+        reasons.extend(processes.missed_work(&cpu_by_process, ending.cpu.total()));
     }
-    if let Some(sampled) = into.busy_time().filter(|_| reasons.is_empty() && !args.main_thread) {
+    if let Some(sampled) = into
+        .busy_time()
+        .filter(|_| reasons.is_empty() && ending.left_running.is_empty() && !args.main_thread)
+    {
         compare_with_cpu_time(sampled, cpu_by_process.values().sum());
     }
     reasons.into_iter().for_each(|reason| warn_incomplete(into.header(), reason));

@@ -4,8 +4,6 @@
 #[cfg(unix)]
 mod attach;
 #[cfg(unix)]
-mod census;
-#[cfg(unix)]
 mod collector;
 #[cfg(unix)]
 mod command;
@@ -13,6 +11,8 @@ mod command;
 mod launch;
 #[cfg(unix)]
 mod plan;
+#[cfg(unix)]
+mod process_list;
 #[cfg(unix)]
 mod records;
 

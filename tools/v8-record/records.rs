@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use profpipe_io::{Error, Result};
+use profpipe_process::TaskId;
 use profpipe_process::node_preload::Preload;
 use profpipe_stream::Thread;
 use serde::Deserialize;
@@ -40,7 +41,7 @@ enum Record {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadFile {
     name: OsString,
-    pub pid: u32,
+    pub pid: TaskId,
     /// Node's `threadId`, which is 0 for the main thread.
     pub thread_id: u64,
 }
@@ -69,7 +70,8 @@ pub struct Summary {
 pub fn list(preload: &Preload) -> io::Result<Vec<ThreadFile>> {
     let parse = |name: OsString| {
         let mut numbers = name.to_str()?.strip_suffix(".thread")?.split('-').skip(1);
-        let (pid, thread_id) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?);
+        let (pid, thread_id) =
+            (TaskId(numbers.next()?.parse().ok()?), numbers.next()?.parse().ok()?);
         Some(ThreadFile { name, pid, thread_id })
     };
     let mut files = Vec::new();

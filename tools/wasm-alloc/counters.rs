@@ -32,7 +32,7 @@ fn read_pair(memory: &SharedMemory, pair: u32) -> Allocations {
 }
 
 #[derive(Default)]
-struct State {
+struct CounterTable {
     /// The counters of the running instance.
     memory: Option<SharedMemory>,
     /// The sites of each stack, leaf first.
@@ -56,7 +56,7 @@ struct State {
 #[derive(Clone)]
 pub struct Counters {
     module: Arc<Rewritten>,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<CounterTable>>,
 }
 
 /// The first site of every module is [`Site::UnknownCallers`].
@@ -77,7 +77,7 @@ fn read_at_peak(memory: &SharedMemory, slot: u32, peak: u64) -> Allocations {
     Allocations { objects: allocated.objects - freed.objects, bytes: allocated.bytes - freed.bytes }
 }
 
-impl State {
+impl CounterTable {
     /// One of the heap's totals in the running instance.
     fn total(&self, address: u32) -> u64 {
         self.memory.as_ref().map_or(0, |memory| memory.word(address).load(Ordering::Acquire))
@@ -125,7 +125,7 @@ impl Counters {
         Self { module: Arc::new(module), state: Arc::default() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, CounterTable> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -74,14 +74,14 @@ fn record_module(args: &Args, executable: &Executable, out: StreamOut) -> Result
     let tick = |now: Duration| {
         if ledger.is_due(now) { counters.report(&mut ledger, now, &symbols) } else { Ok(()) }
     };
-    let (outcome, stopwatch) = compiled.run(counters.clone(), flags.timeline, tick)?;
+    let ending = compiled.run(counters.clone(), flags.timeline, tick)?;
 
-    counters.report(&mut ledger, stopwatch.elapsed(), &symbols)?;
+    counters.report(&mut ledger, ending.elapsed, &symbols)?;
     if counters.was_full() {
         warn_incomplete(&mut ledger.profile.header, TOO_MANY_STACKS);
     }
-    stopwatch.close(&mut ledger.profile.header, outcome.clone());
-    ledger.finish().map(|()| outcome)
+    ending.close(&mut ledger.profile.header);
+    ledger.finish().map(|()| ending.outcome)
 }
 
 /// Records a component, or else a script under Node.
@@ -99,7 +99,7 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
         Some(component) => record_component(flags, component, settings, &mut listener, check)?,
         None => record_under_node(flags, settings, &mut listener, check)?,
     };
-    listener.report(&recorded.seen, recorded.stopwatch.elapsed())?;
+    listener.report(&recorded.seen, recorded.ending.elapsed)?;
     if let (None, count @ 2..) = (component, listener.most_instances(&recorded.seen)) {
         note(format!(
             "a module had {count} instances; the blocks of one that the program has dropped still \
@@ -116,7 +116,7 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
         warn_incomplete(header, SHARED_HEAP);
     }
     recorded.close(header);
-    listener.ledger.finish().map(|()| recorded.outcome)
+    listener.ledger.finish().map(|()| recorded.ending.outcome)
 }
 
 fn run(args: Args) -> Result<Outcome> {

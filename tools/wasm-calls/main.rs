@@ -125,7 +125,7 @@ fn record_module(
     let symbols = Symbols::new(guest);
     let recorder = Recorder::new(mode, measure.new_tree());
     let mut samples = originals.map(|originals| Samples::new(&compiled, originals));
-    let (outcome, stopwatch) = match &mut samples {
+    let ending = match &mut samples {
         None => compiled.run(recorder.clone(), None, |_| Ok(()))?,
         Some(samples) => {
             let sampler = method.prepare(&compiled, samples.ring, SAMPLING_INTERVAL)?;
@@ -136,7 +136,7 @@ fn record_module(
         }
     };
     let mut recording = recorder.stop();
-    stopwatch.close(&mut import.profile.header, outcome.clone());
+    ending.close(&mut import.profile.header);
     samples.into_iter().for_each(|samples| samples.add_to(&mut recording.tree));
 
     if recording.unmatched_ends > 0 {
@@ -158,7 +158,7 @@ fn record_module(
             _ => locations.memo(function, || symbols.location(profile, function, None)),
         }
     })?;
-    Ok(outcome)
+    Ok(ending.outcome)
 }
 
 /// Records a component, or else a script under Node.
@@ -195,7 +195,7 @@ fn record_events(
     report::write(&tree, measure, import, |_, tree::Key(index)| {
         LocationId::from_index(index as usize)
     })?;
-    Ok(recorded.outcome)
+    Ok(recorded.ending.outcome)
 }
 
 fn run(args: Args) -> Result<Outcome> {

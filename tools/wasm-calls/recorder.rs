@@ -25,7 +25,7 @@ pub enum Mode {
     Spans,
 }
 
-pub struct Recording {
+pub struct RecordedCalls {
     mode: Mode,
     pub tree: Tree,
     pub names: SpanNames,
@@ -41,7 +41,7 @@ pub struct Recording {
 #[derive(Clone)]
 pub struct Recorder {
     /// `None` once it has stopped, though the guest may run on.
-    recording: Arc<Mutex<Option<Recording>>>,
+    recording: Arc<Mutex<Option<RecordedCalls>>>,
     clock: Monotonic,
 }
 
@@ -49,7 +49,7 @@ fn slot_addresses(record: u32, slots: &[Slot]) -> impl Iterator<Item = (u32, Slo
     (record + SLOTS..).step_by(SLOT_BYTES as usize).zip(slots.iter().copied())
 }
 
-impl Recording {
+impl RecordedCalls {
     /// Adds the record of a node, and returns its address, or `None` if the memory is full. The
     /// root has no `function`.
     fn add_record(&mut self, node: NodeId, function: Option<Key>) -> Option<u32> {
@@ -127,7 +127,7 @@ pub fn cost_of_timing() -> u64 {
 
 impl Recorder {
     pub fn new(mode: Mode, tree: Tree) -> Self {
-        let recording = Recording {
+        let recording = RecordedCalls {
             mode,
             tree,
             names: SpanNames::default(),
@@ -140,7 +140,7 @@ impl Recorder {
     }
 
     #[inline]
-    fn lock(&self) -> MutexGuard<'_, Option<Recording>> {
+    fn lock(&self) -> MutexGuard<'_, Option<RecordedCalls>> {
         self.recording.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -167,7 +167,7 @@ impl Recorder {
     }
 
     /// Returns what has been recorded. Later calls from the guest are ignored.
-    pub fn stop(self) -> Recording {
+    pub fn stop(self) -> RecordedCalls {
         // The lock is held, so that the instance cannot be dropped while its memory is read.
         let mut held = self.lock();
         let mut recording = held.take().expect("a recorder stops once");

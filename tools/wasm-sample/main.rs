@@ -83,9 +83,9 @@ fn run(args: Args) -> Result<Outcome> {
     }
     let compiled = Compiled::new(&args.wasm.program(), &config, &executable, &[])?;
     let Some(mut out) = out else {
-        let (outcome, stopwatch) = compiled.run((), None, |_| Ok(()))?;
-        note(format!("it ran for {}", Scale::auto("ns").format(nanos(stopwatch.elapsed()))));
-        return Ok(outcome);
+        let ending = compiled.run((), None, |_| Ok(()))?;
+        note(format!("it ran for {}", Scale::auto("ns").format(nanos(ending.elapsed))));
+        return Ok(ending.outcome);
     };
 
     let mut profile = Profile::new(Header {
@@ -116,13 +116,13 @@ fn run(args: Args) -> Result<Outcome> {
         out.idle()
     };
     let sampler = method.prepare(&compiled, ring, args.interval)?;
-    let (outcome, stopwatch) =
+    let ending =
         compiled.run((sampler, SpanTracker { ring, names: names.clone() }), None, &mut drain)?;
     ring.close();
-    drain(stopwatch.elapsed())?;
+    drain(ending.elapsed)?;
     cut.tell(&mut profile.header, "that are too deep to be walked to their end");
-    stopwatch.close(&mut profile.header, outcome.clone());
-    out.finish(&profile).map(|()| outcome)
+    ending.close(&mut profile.header);
+    out.finish(&profile).map(|()| ending.outcome)
 }
 
 fn main() -> ExitCode {

@@ -1,6 +1,7 @@
 // Hooks on the ways in which a thread can end. They wrap functions and add no listener for `exit`
 // or a signal, since a program may remove listeners, or act on how many there are.
 "use strict";
+const { writeFileSync } = require("node:fs");
 const { signals } = require("node:os").constants;
 const { Worker, isMainThread } = require("node:worker_threads");
 
@@ -71,4 +72,13 @@ function trackSignals(names, setHandled, delivered) {
   });
 }
 
-module.exports = { before, beforeExit, beforeTerminate, onWorker, trackSignals, wrap };
+/** Tells the recorder if a write has failed because the disk is full. @param {unknown} error @returns {void} */
+function noteLackOfRoom(error) {
+  try {
+    if (/ENOSPC|EDQUOT|EFBIG/.test(`${error}`)) writeFileSync(`${__dirname}/records/no-room`, "");
+  } catch {
+    // Not even an empty file fits.
+  }
+}
+
+module.exports = { noteLackOfRoom, before, beforeExit, beforeTerminate, onWorker, trackSignals, wrap };

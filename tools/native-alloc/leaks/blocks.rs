@@ -6,8 +6,7 @@ use profpipe_preload::shared::shadow::{
     Block, GRANULE_BYTES, NO_BLOCK, PLANE_BYTES, REGION_BYTES, REGION_COUNT, WORD_BYTES,
     WORDS_OFFSET,
 };
-
-use super::super::memory::Memory;
+use profpipe_process::proc::Memory;
 
 pub struct Blocks {
     starts: Vec<u64>,

@@ -23,9 +23,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use profpipe_heap::Allocations;
 use profpipe_preload::shared::Process;
+use profpipe_process::TaskId;
+use profpipe_process::proc::{Memory, WORD_BYTES};
 
-use super::maps;
-use super::memory::{Memory, WORD_BYTES};
 use blocks::Blocks;
 use roots::{Holder, Root};
 use threads::{Stopped, Thread};
@@ -59,16 +59,16 @@ enum Mark {
 /// Adds the lost blocks of the process of `thread_id` to `lost`, by the ids of their stacks.
 /// `shadow` is the address of its table of shadow regions.
 pub fn scan(
-    thread_id: u32,
+    thread_id: TaskId,
     process: &Process,
     shadow: u64,
     lost: &mut HashMap<u32, Allocations>,
 ) -> io::Result<Kept> {
     let memory = Memory::open(thread_id)?;
     let stopped = Stopped::all_but(thread_id)?;
-    let mut threads = stopped.threads();
+    let mut threads = stopped.threads()?;
     threads.push(Thread::exiting(&process.exiting_thread));
-    let regions = maps::regions_with_flags(thread_id)?;
+    let regions = thread_id.regions_with_flags()?;
     let blocks = Blocks::read(&memory, shadow);
 
     let mut marker = Marker {
@@ -89,7 +89,7 @@ pub fn scan(
     marker.follow_pointers(&memory, process.uses_slack.load(Relaxed));
 
     // Reads of a process that has gone give zeros, which would make every block seem lost.
-    if maps::regions(thread_id).is_empty() {
+    if thread_id.regions().is_empty() {
         return Err(io::Error::other("it was killed during the scan"));
     }
     let mut kept = Kept::default();

@@ -8,8 +8,8 @@
 use std::ops::Range;
 
 use super::super::machine::is_control_block;
-use super::super::maps::{Flags, Region};
-use super::super::memory::{Memory, WORD_BYTES};
+use profpipe_process::proc::{Memory, Region, RegionFlags, WORD_BYTES};
+
 use super::threads::Thread;
 
 /// Whose pointers a piece of memory holds.
@@ -39,12 +39,12 @@ pub struct Root {
     pub holder: Holder,
 }
 
-fn belongs_to_allocator(region: &Region, flags: &Flags) -> bool {
-    region.path.as_os_str() == "[heap]" || flags.has(Flags::RANDOM_READS)
+fn belongs_to_allocator(region: &Region, flags: &RegionFlags) -> bool {
+    region.path.as_os_str() == "[heap]" || flags.has(RegionFlags::RANDOM_READS)
 }
 
 /// The addresses that allocators have taken from the system.
-pub fn allocator_memory(regions: &[(Region, Flags)]) -> Vec<Range<u64>> {
+pub fn allocator_memory(regions: &[(Region, RegionFlags)]) -> Vec<Range<u64>> {
     let owned = regions.iter().filter(|(region, flags)| belongs_to_allocator(region, flags));
     owned.map(|(region, _)| region.addresses.clone()).collect()
 }
@@ -53,7 +53,7 @@ pub fn allocator_memory(regions: &[(Region, Flags)]) -> Vec<Range<u64>> {
 /// listed, and may point to the child's blocks, so all of that memory counts.
 pub fn find(
     memory: &Memory,
-    regions: &[(Region, Flags)],
+    regions: &[(Region, RegionFlags)],
     threads: &[Thread],
     is_forked: bool,
 ) -> Vec<Root> {
@@ -61,21 +61,22 @@ pub fn find(
     for (index, (region, flags)) in regions.iter().enumerate() {
         let name = region.path.file_name().unwrap_or_default().to_string_lossy();
         let is_allocators = belongs_to_allocator(region, flags);
-        let is_ours = name.starts_with("memfd:native-alloc") || flags.has(Flags::WIPE_ON_FORK);
+        let is_ours =
+            name.starts_with("memfd:native-alloc") || flags.has(RegionFlags::WIPE_ON_FORK);
         // A program may protect memory of its own after it has filled it.
         let may_have_pointers =
-            flags.has(Flags::WRITE) || (region.inode == 0 && flags.has(Flags::READ));
+            flags.has(RegionFlags::WRITE) || (region.inode == 0 && flags.has(RegionFlags::READ));
         if !may_have_pointers
-            || flags.has(Flags::DEVICE)
+            || flags.has(RegionFlags::DEVICE)
             || (is_ours && (is_allocators || region.inode != 0))
             || (is_allocators && region.inode == 0 && !is_forked)
         {
             continue;
         }
         let Range { start, end } = region.addresses;
-        let has_guard = regions[..index]
-            .last()
-            .is_some_and(|(below, flags)| below.addresses.end == start && !flags.has(Flags::READ));
+        let has_guard = regions[..index].last().is_some_and(|(below, flags)| {
+            below.addresses.end == start && !flags.has(RegionFlags::READ)
+        });
         let control_block = has_guard.then(|| find_control_block(memory, start..end)).flatten();
         let lowest_in_use = threads
             .iter()

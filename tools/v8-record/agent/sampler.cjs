@@ -5,6 +5,8 @@ const { closeSync, openSync, readlinkSync, writeFileSync } = require("node:fs");
 const inspector = require("node:inspector");
 const { basename, join } = require("node:path");
 const { isMainThread, threadId } = require("node:worker_threads");
+/** @type {typeof import("../../../common/record/process/hooks.cjs")} */
+const hooks = require(`${__dirname}/hooks.cjs`);
 
 /** @typedef {[method: string, parameters?: object]} Command */
 /**
@@ -66,7 +68,12 @@ class Sampler {
 
   /** @param {...(object | string)} records @returns {void} */
   write(...records) {
-    if (this.file >= 0) writeFileSync(this.file, records.map((record) => `${stringify(record)}\n`).join(""));
+    try {
+      if (this.file >= 0) writeFileSync(this.file, records.map((record) => `${stringify(record)}\n`).join(""));
+    } catch (error) {
+      hooks.noteLackOfRoom(error);
+      throw error;
+    }
   }
 
   /** A session on its own thread answers before `post` returns. @param {Command} command @returns {any} */

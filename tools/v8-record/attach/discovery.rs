@@ -21,7 +21,7 @@ pub struct Endpoint {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Target {
+struct InspectorTarget {
     r#type: String,
     title: String,
     url: String,
@@ -73,7 +73,7 @@ pub fn shared_workers(page: &Endpoint) -> Vec<String> {
     shared.map(|target| target.url).filter(|url| Some(origin(url)) == ours).collect()
 }
 
-fn list(authority: &str) -> Result<Vec<Target>> {
+fn list(authority: &str) -> Result<Vec<InspectorTarget>> {
     let config = ureq::config::Config::builder().proxy(None).max_redirects(0);
     let agent = config.timeout_global(Some(TIMEOUT)).build().new_agent();
     let body = agent.get(format!("http://{authority}/json/list")).call();
@@ -89,18 +89,20 @@ fn list(authority: &str) -> Result<Vec<Target>> {
 }
 
 /// Without a pattern, only pages and Node count, and not a browser's extensions or workers.
-fn choose(mut targets: Vec<Target>, page: Option<&Pattern>) -> Result<Target> {
-    let is_main = |target: &Target| matches!(&*target.r#type, "page" | "node");
-    let matches = |target: &Target| {
+fn choose(mut targets: Vec<InspectorTarget>, page: Option<&Pattern>) -> Result<InspectorTarget> {
+    let is_main = |target: &InspectorTarget| matches!(&*target.r#type, "page" | "node");
+    let matches = |target: &InspectorTarget| {
         page.map_or(is_main(target), |it| it.is_match(&target.title) || it.is_match(&target.url))
     };
-    let mut chosen: Vec<Target> = targets.extract_if(.., |target| matches(target)).collect();
+    let mut chosen: Vec<InspectorTarget> =
+        targets.extract_if(.., |target| matches(target)).collect();
     // A page's own workers have URLs much like its own.
     if chosen.iter().any(is_main) {
         chosen.retain(is_main);
     }
-    let names = |targets: &[Target]| {
-        let name = |target: &Target| format!("'{:.60}' at {:.100}", target.title, target.url);
+    let names = |targets: &[InspectorTarget]| {
+        let name =
+            |target: &InspectorTarget| format!("'{:.60}' at {:.100}", target.title, target.url);
         targets.iter().take(MAX_TARGETS_NAMED).map(name).collect::<Vec<_>>().join(", ")
     };
     match chosen.len() {

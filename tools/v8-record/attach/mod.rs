@@ -2,6 +2,7 @@
 
 mod connection;
 mod discovery;
+#[cfg(target_os = "linux")]
 mod process;
 mod session;
 
@@ -12,25 +13,23 @@ use profpipe_cli::OutputPath;
 use profpipe_io::{
     Error, Output, Result, StreamOut, interrupt, note, plural, warn, warn_incomplete,
 };
-use profpipe_process::{Stopwatch, process_tree};
+use profpipe_process::{NextTick, Recording, TaskId};
 use profpipe_stream::{Outcome, Thread};
 use serde_json::{Value, json};
 
 use crate::Args;
-use crate::census::Process;
 use crate::collector::Collector;
 use crate::plan::{Plan, SNAPSHOT_PRIMER};
+use crate::process_list::SeenProcess;
 use connection::{Connection, Message, Received, Route};
 use discovery::Endpoint;
-use process::{NodeProcess, Opener};
-use session::{Runtime, Session, State, evaluation};
+use session::{Runtime, SamplingState, Session, evaluation};
 
 /// How long a thread gets to answer. One in a system call, or a page in a long task, cannot.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Evaluates to Node's pid, and fails in a page.
 const NODE_PID: &str = "process.versions.node && process.pid";
 const CHROMIUM_PATH: &str = "/devtools/";
-const CLOSE_INSPECTOR: &str = "process._debugEnd()";
 
 pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let snapshot = args.heap_snapshot.clone().map(|path| OutputPath { path: Some(path) }.open());
@@ -43,16 +42,29 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
             .and_then(|endpoint| record_at(args, &endpoint, None, collector, snapshot))
             .map_err(|error| error.in_file(address));
     };
-    let attach = || {
-        let process = NodeProcess::new(pid)?;
-        let (endpoint, opener) = process.inspector()?;
-        let result = record_at(args, &endpoint, Some(process.own_pid()), collector, snapshot);
-        if opener == Opener::Recorder && !close_inspector(&endpoint) {
-            warn(format!("process {pid} still has its inspector open at {}", endpoint.authority));
-        }
-        result
-    };
-    attach().map_err(|error: Error| error.in_file(format!("process {pid}")))
+    record_process(args, TaskId(pid), collector, snapshot)
+        .map_err(|error| error.in_file(format!("process {pid}")))
+}
+
+#[cfg(target_os = "linux")]
+fn record_process(
+    args: &Args,
+    pid: TaskId,
+    collector: Collector,
+    snapshot: Option<Output>,
+) -> Result<Outcome> {
+    let inner_pid = process::check_is_node(pid)?;
+    let (endpoint, opener) = process::inspector(pid)?;
+    let result = record_at(args, &endpoint, Some(inner_pid), collector, snapshot);
+    if opener == process::Opener::Recorder && !close_inspector(&endpoint) {
+        warn(format!("process {pid} still has its inspector open at {}", endpoint.authority));
+    }
+    result
+}
+
+#[cfg(not(target_os = "linux"))]
+fn record_process(_: &Args, _: TaskId, _: Collector, _: Option<Output>) -> Result<Outcome> {
+    Err(Error::new("--pid needs Linux").remedy("use node --inspect and --connect"))
 }
 
 /// Waits for the main thread's answer, outside a session. `None` if the connection ends first.
@@ -72,16 +84,17 @@ fn call(connection: &mut Connection, expression: &str) -> Result<Option<Value>> 
 }
 
 /// Whether it is closed now. It takes a connection of its own, so that it works after any failure.
+#[cfg(target_os = "linux")]
 fn close_inspector(endpoint: &Endpoint) -> bool {
     let Ok(mut connection) = Connection::open(endpoint) else { return true };
-    matches!(call(&mut connection, CLOSE_INSPECTOR), Ok(None))
+    matches!(call(&mut connection, "process._debugEnd()"), Ok(None))
         || Connection::open(endpoint).is_err()
 }
 
 fn record_at(
     args: &Args,
     endpoint: &Endpoint,
-    expected_pid: Option<u32>,
+    expected_pid: Option<TaskId>,
     collector: Collector,
     snapshot: Option<Output>,
 ) -> Result<Outcome> {
@@ -93,7 +106,7 @@ fn record_at(
         let closed = || Error::new("it closed the connection");
         call(&mut connection, NODE_PID)?.ok_or_else(closed)?.as_u64()
     };
-    if expected_pid.is_some_and(|expected| pid != Some(expected.into())) {
+    if expected_pid.is_some_and(|expected| pid != Some(expected.0.into())) {
         let address = &endpoint.authority;
         return Err(Error::new(format!("the inspector at {address} belongs to another process")));
     }
@@ -104,24 +117,24 @@ fn record_at(
         ("", Runtime::Browser) => "page",
         (title, _) => title,
     };
-    let clock = Stopwatch::start(args.duration);
-    let mut session = Session::new(connection, collector, Plan::new(args), runtime, &clock);
+    let recording = Recording::remote(args.duration)?;
+    let mut session = Session::new(connection, collector, Plan::new(args), runtime, &recording);
     session.add(Route::Main, Thread { tid: pid.clone(), pid, name: name.to_owned() });
     if !args.main_thread {
         session.follow_workers(&Route::Main);
     }
     // A program that was started with --inspect-brk or --inspect-wait runs from here.
     session.connection.send(&Route::Main, "Runtime.runIfWaitingForDebugger", &json!({}));
-    while !session.is_over() && clock.reason_to_stop().is_none() {
+    let ending = recording.wait(|_| {
         session.step()?;
-    }
-    let outcome = clock.reason_to_stop().unwrap_or(Outcome::Stopped);
-    clock.close(session.collector.header(), outcome.clone());
+        Ok(if session.is_over() { NextTick::Finished } else { NextTick::After(Duration::ZERO) })
+    })?;
+    ending.close(session.collector.header());
     session.stop_all();
     let asked = Instant::now();
     while !session.is_closed
         && asked.elapsed() < PATIENCE
-        && session.targets.iter().any(|target| target.state == State::Stopping)
+        && session.targets.iter().any(|target| target.state == SamplingState::Stopping)
     {
         session.step()?;
     }
@@ -142,7 +155,7 @@ fn record_at(
     // A program that has ended waits for this.
     drop(connection);
     targets.iter().try_for_each(|target| collector.write(&target.samples, &target.thread))?;
-    collector.finish().map(|()| outcome)
+    collector.finish().map(|()| ending.outcome)
 }
 
 /// Asks the main thread, and gives the messages before its answer to `on_event`. `None` if it
@@ -171,7 +184,7 @@ fn take_snapshot(session: &mut Session, mut file: Output) -> Result<()> {
     struct Part {
         chunk: String,
     }
-    if session.targets[0].state == State::Stopped {
+    if session.targets[0].state == SamplingState::Stopped {
         let primer = json!({ "expression": SNAPSHOT_PRIMER, "silent": true });
         let primer = request(session, "Runtime.evaluate", &primer, |_| Ok(()))?.unwrap_or_default();
         let object = json!({ "objectId": primer["result"]["objectId"], "ownProperties": true });
@@ -192,7 +205,7 @@ fn take_snapshot(session: &mut Session, mut file: Output) -> Result<()> {
 
 fn report_gaps(args: &Args, session: &mut Session) {
     let mut reasons = Vec::new();
-    let mut cut = session.targets.iter().filter(|target| target.state != State::Stopped);
+    let mut cut = session.targets.iter().filter(|target| target.state != SamplingState::Stopped);
     if let Some(target) = cut.next() {
         let others = match cut.count() as u64 {
             0 => String::new(),
@@ -208,9 +221,10 @@ fn report_gaps(args: &Args, session: &mut Session) {
         let frames = plural(session.foreign_frames, "frame");
         reasons.push(format!("the page has {frames} in other processes; choose one with --page"));
     }
-    let children = args.pid.filter(|_| !args.main_thread).map(process_tree).unwrap_or_default();
-    let is_node = |pid: &u32| Process::read(*pid).is_some_and(|process| process.is_node());
-    let children = children.into_iter().skip(1).filter(|&pid| pid != std::process::id());
+    let children =
+        args.pid.filter(|_| !args.main_thread).map(|pid| TaskId(pid).tree()).unwrap_or_default();
+    let is_node = |pid: &TaskId| SeenProcess::read(*pid).is_some_and(|process| process.is_node());
+    let children = children.into_iter().skip(1).filter(|&pid| pid != TaskId::own());
     let children: Vec<String> = children.filter(is_node).map(|pid| pid.to_string()).collect();
     if !children.is_empty() {
         let pids = children.join(", ");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use profpipe_io::{Error, Result};
-use profpipe_process::Stopwatch;
+use profpipe_process::Recording;
 use profpipe_stream::Thread;
 use serde_json::{Value, json};
 
@@ -28,7 +28,7 @@ pub enum Runtime {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum SamplingState {
     Starting,
     Sampling {
         checkpoint_due: Duration,
@@ -42,10 +42,10 @@ pub enum State {
     Lost,
 }
 
-pub struct Target {
+pub struct SampledThread {
     route: Route,
     pub thread: Thread,
-    pub state: State,
+    pub state: SamplingState,
     pub samples: Samples,
     /// When the samples that V8 still holds began.
     pub since: Duration,
@@ -66,13 +66,13 @@ pub struct Session<'a> {
     pub connection: Connection,
     pub collector: Collector,
     /// The main thread comes first.
-    pub targets: Vec<Target>,
+    pub targets: Vec<SampledThread>,
     /// How many frames of a page run in other processes.
     pub foreign_frames: u64,
     pub is_closed: bool,
     plan: Plan,
     runtime: Runtime,
-    clock: &'a Stopwatch,
+    recording: &'a Recording,
     pending: HashMap<RequestId, (usize, Purpose)>,
     is_stopping: bool,
     /// Whether Node is at its end, and waits for us to disconnect.
@@ -91,7 +91,7 @@ impl<'a> Session<'a> {
         collector: Collector,
         plan: Plan,
         runtime: Runtime,
-        clock: &'a Stopwatch,
+        recording: &'a Recording,
     ) -> Self {
         Self {
             connection,
@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
             is_closed: false,
             plan,
             runtime,
-            clock,
+            recording,
             pending: HashMap::new(),
             is_stopping: false,
             is_exiting: false,
@@ -125,10 +125,10 @@ impl<'a> Session<'a> {
         for Command(method, params) in &self.plan.after_attaching {
             connection.send(&route, method, params);
         }
-        let (samples, since) = (self.collector.no_samples(), self.clock.elapsed());
-        let state = State::Starting;
+        let (samples, since) = (self.collector.no_samples(), self.recording.elapsed());
+        let state = SamplingState::Starting;
         let has_system_id = self.runtime == Runtime::Browser || route == Route::Main;
-        self.targets.push(Target {
+        self.targets.push(SampledThread {
             route,
             thread,
             state,
@@ -164,7 +164,7 @@ impl<'a> Session<'a> {
     fn checkpoint(&mut self, index: usize) {
         self.ask_for_thread_id(index);
         let target = &mut self.targets[index];
-        target.state = State::Saving { asked: self.clock.elapsed() };
+        target.state = SamplingState::Saving { asked: self.recording.elapsed() };
         if !self.plan.bridge {
             return self.ask_for_chunk(index);
         }
@@ -187,12 +187,15 @@ impl<'a> Session<'a> {
     }
 
     fn stop(&mut self, index: usize) {
-        if !matches!(self.targets[index].state, State::Stopping | State::Stopped | State::Lost) {
+        if !matches!(
+            self.targets[index].state,
+            SamplingState::Stopping | SamplingState::Stopped | SamplingState::Lost
+        ) {
             self.ask_for_thread_id(index);
             let (target, Command(method, params)) = (&mut self.targets[index], &self.plan.stop);
             let id = self.connection.send(&target.route, method, params);
             self.pending.insert(id, (index, Purpose::Stop));
-            target.state = State::Stopping;
+            target.state = SamplingState::Stopping;
         }
     }
 
@@ -204,15 +207,15 @@ impl<'a> Session<'a> {
 
     /// Whether the program has ended, or the connection.
     pub fn is_over(&self) -> bool {
-        self.is_closed || self.is_exiting || self.targets[0].state == State::Lost
+        self.is_closed || self.is_exiting || self.targets[0].state == SamplingState::Lost
     }
 
     /// Takes the checkpoints that are due, and handles one message, if one comes soon. It returns a
     /// message of the main thread that is not about sampling.
     pub fn step(&mut self) -> Result<Option<Message>> {
-        let now = self.clock.elapsed();
+        let now = self.recording.elapsed();
         for index in 0..self.targets.len() {
-            if matches!(self.targets[index].state, State::Sampling { checkpoint_due } if checkpoint_due <= now)
+            if matches!(self.targets[index].state, SamplingState::Sampling { checkpoint_due } if checkpoint_due <= now)
             {
                 self.checkpoint(index);
             }
@@ -233,7 +236,7 @@ impl<'a> Session<'a> {
     }
 
     fn answer(&mut self, index: usize, purpose: Purpose, message: Message) -> Result<()> {
-        let (target, now) = (&mut self.targets[index], self.clock.elapsed());
+        let (target, now) = (&mut self.targets[index], self.recording.elapsed());
         match (purpose, &message.error) {
             (Purpose::ThreadId, _) => {
                 if let Some(tid) = message.value()["result"]["value"].as_str() {
@@ -244,7 +247,7 @@ impl<'a> Session<'a> {
             // Without a bridge, the thread takes no more checkpoints.
             (Purpose::Bridge, _) => {
                 let is_open = message.value()["result"]["value"] == true;
-                if is_open && matches!(target.state, State::Saving { .. }) {
+                if is_open && matches!(target.state, SamplingState::Saving { .. }) {
                     self.ask_for_chunk(index);
                 }
                 return Ok(());
@@ -253,7 +256,7 @@ impl<'a> Session<'a> {
                 return Err(Error::new(format!("it refuses to sample: {}", refusal.message)));
             }
             (_, Some(_)) => {
-                target.state = State::Lost;
+                target.state = SamplingState::Lost;
                 return Ok(());
             }
             (Purpose::Start, None) => {}
@@ -264,12 +267,13 @@ impl<'a> Session<'a> {
         }
         target.since = now;
         let age = now - target.began;
-        let due =
-            |cost| State::Sampling { checkpoint_due: now + self.plan.checkpoints.wait(age, cost) };
+        let due = |cost| SamplingState::Sampling {
+            checkpoint_due: now + self.plan.checkpoints.wait(age, cost),
+        };
         target.state = match (purpose, target.state) {
-            (Purpose::Stop, _) => State::Stopped,
-            (_, State::Starting) => due(Duration::ZERO),
-            (_, State::Saving { asked }) => due(now - asked),
+            (Purpose::Stop, _) => SamplingState::Stopped,
+            (_, SamplingState::Starting) => due(Duration::ZERO),
+            (_, SamplingState::Saving { asked }) => due(now - asked),
             (_, state) => state,
         };
         Ok(())
@@ -307,8 +311,8 @@ impl<'a> Session<'a> {
                 let session = text(&message.params::<Value>()?["sessionId"]);
                 let routes = [Route::NodeWorker(session.clone()), Route::PageWorker(session)];
                 let gone = self.targets.iter_mut().find(|target| routes.contains(&target.route));
-                if let Some(target) = gone.filter(|target| target.state != State::Stopped) {
-                    target.state = State::Lost;
+                if let Some(target) = gone.filter(|target| target.state != SamplingState::Stopped) {
+                    target.state = SamplingState::Lost;
                 }
             }
             "NodeRuntime.waitingForDisconnect" => self.is_exiting = true,

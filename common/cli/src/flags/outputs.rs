@@ -42,6 +42,8 @@ impl OutputPath {
         let is_stdout =
             |path: &PathBuf| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
         if self.path.as_ref().is_none_or(is_stdout) {
+            #[cfg(unix)]
+            profpipe_process::watch_reader_of_stdout();
             divert_stdout();
         }
     }

@@ -83,7 +83,7 @@ fn watch() {
     static WATCHING: Once = Once::new();
     WATCHING.call_once(|| {
         #[cfg(unix)]
-        unix::watch();
+        let _ = unix::watch();
     });
 }
 
@@ -93,6 +93,7 @@ mod unix {
     use std::time::{Duration, Instant};
 
     use libc::{SIGHUP, SIGINT, SIGTERM, c_int};
+    use signal_hook::iterator::Signals;
 
     use super::{HAPPENED, RECORDS, SURVIVES};
 
@@ -110,23 +111,28 @@ mod unix {
         }
     }
 
-    pub(super) fn watch() {
-        let wanted = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
-        let Ok(mut signals) = signal_hook::iterator::Signals::new(wanted.clone()) else { return };
-        for signal in wanted {
-            let _ = signal_hook::flag::register(signal, HAPPENED.clone());
-        }
-        std::thread::spawn(move || {
-            let mut first: Option<Instant> = None;
-            for signal in &mut signals {
-                let survivable = RECORDS.load(Ordering::SeqCst)
-                    || (signal == SIGINT && SURVIVES.load(Ordering::SeqCst));
-                if !survivable || first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST {
-                    super::remove_unfinished_files();
-                    crate::messages::sink().clear_progress();
-                    let _ = signal_hook::low_level::emulate_default_handler(signal);
-                }
+    fn act_on(mut signals: Signals) {
+        let mut first: Option<Instant> = None;
+        for signal in &mut signals {
+            let survivable = RECORDS.load(Ordering::SeqCst)
+                || (signal == SIGINT && SURVIVES.load(Ordering::SeqCst));
+            if !survivable || first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST {
+                super::remove_unfinished_files();
+                crate::messages::sink().clear_progress();
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
-        });
+        }
+    }
+
+    /// The thread comes first. Without it the signals stay as they are, and simply end the process.
+    pub(super) fn watch() -> crate::Result<()> {
+        let (sender, signals) = std::sync::mpsc::channel();
+        crate::thread::spawn(move || signals.recv().map(act_on))?;
+        let wanted = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
+        let _ = sender.send(Signals::new(wanted.clone())?);
+        for signal in wanted {
+            signal_hook::flag::register(signal, HAPPENED.clone())?;
+        }
+        Ok(())
     }
 }

@@ -2,10 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use profpipe_io::warn;
+use profpipe_process::Leftovers;
+use profpipe_stream::Outcome;
+
+use crate::run_command;
 
 /// A command with one of these needs a shell.
 const SHELL_METACHARACTERS: &[char] =
@@ -14,7 +18,7 @@ const SHELL_METACHARACTERS: &[char] =
 const EXECUTE_BITS: u32 = 0o111;
 
 /// The status that a shell gives to a program which wrote to a closed pipe.
-const CLOSED_PIPE_STATUS: i32 = 128 + libc::SIGPIPE;
+const CLOSED_PIPE_STATUS: i32 = 128 + rustix::process::Signal::PIPE.as_raw();
 
 const PLAIN_SHELL: &[&str] = &["sh"];
 
@@ -25,8 +29,9 @@ static PIPEFAIL_SHELL: LazyLock<&[&str]> = LazyLock::new(|| {
         [&["sh", "-o", "pipefail"], &["bash", "--posix", "-O", "xpg_echo", "-o", "pipefail"]];
     let works = |shell: &&[&str]| {
         let mut trial = Command::new(shell[0]);
-        trial.args(&shell[1..]).args(["-c", ":"]).stdin(Stdio::null());
-        trial.output().is_ok_and(|output| output.status.success())
+        trial.args(&shell[1..]).args(["-c", ":"]);
+        run_command(&mut trial, None, Leftovers::Spared)
+            .is_ok_and(|it| it.outcome == Outcome::Exited(0))
     };
     shells.into_iter().find(works).unwrap_or_else(|| {
         warn("sh has no pipefail and there is no bash, so only the last command of a pipeline is checked");

@@ -11,6 +11,7 @@ mod results;
 mod session;
 mod summary;
 
+pub use child::{Finished, run_command};
 pub use command::Invocation;
 pub use gate::{JudgedCase, Judgement, Limits};
 pub use results::Versions;

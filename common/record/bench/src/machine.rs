@@ -14,26 +14,19 @@ pub struct Machine {
     memory_bytes: Option<u64>,
 }
 
-/// The value of a `key: value` line.
-fn field(file: &str, key: &str) -> Option<String> {
-    let text = std::fs::read_to_string(file).ok()?;
-    let (_, value) = text.lines().find(|line| line.starts_with(key))?.split_once(':')?;
-    Some(value.trim().to_owned())
-}
-
 impl Machine {
     pub fn current() -> Self {
-        let kilobytes = field("/proc/meminfo", "MemTotal")
-            .and_then(|text| text.trim_end_matches(" kB").parse::<u64>().ok());
+        let (cpu, memory_bytes) = cfg_select! {
+            target_os = "linux" => { profpipe_process::proc::processor_and_memory() }
+            _ => { (None, None) }
+        };
         Self {
             os: std::env::consts::OS.to_owned(),
             arch: std::env::consts::ARCH.to_owned(),
-            kernel: std::fs::read_to_string("/proc/sys/kernel/osrelease")
-                .ok()
-                .map(|text| text.trim().to_owned()),
-            cpu: field("/proc/cpuinfo", "model name"),
+            kernel: Some(rustix::system::uname().release().to_string_lossy().into_owned()),
+            cpu,
             cores: std::thread::available_parallelism().ok().map(usize::from),
-            memory_bytes: kilobytes.map(|kilobytes| kilobytes << 10),
+            memory_bytes,
         }
     }
 }

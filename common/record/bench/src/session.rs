@@ -3,13 +3,14 @@
 use std::ffi::OsString;
 use std::io::{Read, Seek};
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use profpipe_io::{Error, Result, Status, despite_closed_pipe, interrupt};
-use profpipe_process::Stopwatch;
+use profpipe_process::Leftovers;
 use profpipe_stream::Outcome;
 
-use crate::child::{self, Finished, Leftovers, Variables};
+use crate::child::{Finished, run_command};
 use crate::digest::{self, Digests};
 use crate::machine::Machine;
 use crate::outputs::Outputs;
@@ -68,13 +69,16 @@ pub struct Session {
     pub results: Results,
 }
 
+/// What is added to the environment.
+type Variables = [(&'static str, OsString)];
+
 /// The hashes of standard output and of the output files.
 type OutputDigests = (String, Digests);
 
 impl Session {
     /// From here on, Ctrl-C ends the current case as a failure.
     pub fn start(method: Method) -> Self {
-        Stopwatch::start(None);
+        interrupt::end_recording_on_first();
         let results = Results {
             version: FORMAT_VERSION,
             status: RunStatus::Failed,
@@ -152,10 +156,10 @@ impl Session {
                 samples.extend(u32::try_from(round).ok().map(|round| Sample {
                     side: [Side::Base, Side::New][side],
                     round,
-                    wall_nanos: finished.wall.as_nanos() as u64,
-                    user_nanos: finished.user.as_nanos() as u64,
-                    system_nanos: finished.system.as_nanos() as u64,
-                    peak_memory_bytes: Some(finished.peak_bytes).filter(|&bytes| bytes > 0),
+                    wall_nanos: finished.usage.wall.as_nanos() as u64,
+                    user_nanos: finished.usage.cpu.user.as_nanos() as u64,
+                    system_nanos: finished.usage.cpu.system.as_nanos() as u64,
+                    peak_memory_bytes: finished.usage.peak_resident_bytes,
                 }));
             }
         }
@@ -206,7 +210,12 @@ impl Session {
         if interrupt::happened() {
             return Err(Error::new("it was interrupted"));
         }
-        let mut finished = child::run(command, self.method.timeout, leftovers, variables)?;
+        let mut program = Command::new(&command.argv[0]);
+        program.args(&command.argv[1..]).envs(variables.iter().cloned());
+        if let Some(folder) = &command.folder {
+            program.current_dir(folder);
+        }
+        let mut finished = run_command(&mut program, self.method.timeout, leftovers)?;
         let how = match &finished.outcome {
             Outcome::Exited(found) if *found == i32::from(status) => return Ok(finished),
             Outcome::Exited(found) if status == 0 && command.only_closed_a_pipe(*found) => {
@@ -225,6 +234,7 @@ impl Session {
         })
     }
 
+    /// What it leaves running is spared, since a prepare step may start a server.
     fn run_script(&self, flag: &str, script: &str, variables: &Variables) -> Result<Finished> {
         self.run(
             &format!("{flag} "),
@@ -237,8 +247,7 @@ impl Session {
 
     /// What `script` prints. Some programs give their version on standard error.
     fn version(&self, script: &str, variables: &Variables) -> Result<String> {
-        let mut finished = self.run_script("--version-command", script, variables)?;
-        finished.stderr.rewind()?;
+        let finished = self.run_script("--version-command", script, variables)?;
         let mut printed: Vec<u8> = Vec::new();
         finished.stdout.chain(finished.stderr).take(VERSION_BYTES).read_to_end(&mut printed)?;
         Ok(String::from_utf8_lossy(&printed).trim().to_owned())
@@ -264,6 +273,7 @@ impl Session {
 
     fn run_once(&self, case: &Case, command: &Invocation) -> Result<(Finished, OutputDigests)> {
         let outputs = Outputs::before_run(&case.output_files)?;
+        // What it leaves running would take time from the next sample.
         let mut finished = self.run("", command, case.exit_status, Leftovers::Killed, &[])?;
         let files = outputs.after_run(&command.text)?;
         if case.quiet_stderr && finished.stderr.metadata()?.len() > 0 {

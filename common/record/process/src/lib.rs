@@ -1,21 +1,36 @@
-//! Running a program for a recorder: starting it, timing it, and stopping it.
+//! Running and watching programs. A recorder starts with [`Recording`].
 
+#[cfg(unix)]
+mod child;
 #[cfg(unix)]
 mod family;
 #[cfg(unix)]
 pub mod node_preload;
-#[cfg(unix)]
-mod program;
 #[cfg(target_os = "linux")]
-pub mod registers;
-mod stopwatch;
+pub mod proc;
+#[cfg(all(unix, not(target_os = "linux")))]
+mod ps;
+#[cfg(target_os = "linux")]
+pub mod ptrace;
+#[cfg(unix)]
+mod reader;
+#[cfg(unix)]
+mod recording;
+#[cfg(unix)]
+mod task;
 mod wasm_program;
 
-#[cfg(unix)]
-pub use family::{is_running, process_tree};
-#[cfg(unix)]
-pub use program::{
-    Program, adopt_orphans, keep_child_statuses, outcome_of, stop_descendants, survivors,
-};
-pub use stopwatch::{Stopwatch, nanos};
 pub use wasm_program::{Caching, WasmProgram};
+#[cfg(unix)]
+pub use {
+    child::Usage,
+    family::{Leftovers, Patience, ProcessGroup},
+    reader::watch_reader_of_stdout,
+    recording::{Ending, LaunchOptions, NextTick, Recording, StopTime},
+    task::{CpuTime, ProcessStatus, TaskId},
+};
+
+/// A duration in nanoseconds, or the largest value if it does not fit.
+pub fn nanos(duration: std::time::Duration) -> i64 {
+    i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)
+}

@@ -49,8 +49,11 @@ fn is_closed_to_others(folder: &Path) -> bool {
 impl Preload {
     /// Makes the folder, with no scripts yet.
     pub fn new() -> Result<Self> {
-        // SAFETY: the call has no arguments and cannot fail.
-        let is_root = unsafe { libc::geteuid() } == 0;
+        Self::make().map_err(Error::of_temporary_file)
+    }
+
+    fn make() -> io::Result<Self> {
+        let is_root = rustix::process::geteuid().is_root();
         let mut builder = tempfile::Builder::new();
         let prefix = format!("{}-", profpipe_io::tool_name());
         builder.prefix(&prefix);
@@ -58,8 +61,7 @@ impl Preload {
             builder.tempdir_in("/tmp").or_else(|_| builder.tempdir())
         } else {
             builder.tempdir()
-        };
-        let top = top.map_err(Error::of_temporary_file)?;
+        }?;
         set_mode(top.path(), if is_root { 0o711 } else { 0o700 })?;
         let secret = builder.prefix("").rand_bytes(SECRET_LEN).tempdir_in(&top)?.keep();
         // Node names scripts by their real paths.
@@ -81,10 +83,10 @@ impl Preload {
     }
 
     /// Adds a file for Node to read.
-    pub fn add(&self, name: &str, text: &str) -> io::Result<PathBuf> {
+    pub fn add(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.scripts.join(name);
-        fs::write(&path, text)?;
-        set_mode(&path, 0o644).map(|()| path)
+        let written = fs::write(&path, text).and_then(|()| set_mode(&path, 0o644));
+        written.map(|()| path).map_err(Error::of_temporary_file)
     }
 
     /// Opens a file that a script wrote. That may have been another user, so it follows no link.
@@ -92,6 +94,15 @@ impl Preload {
         let mut options = File::options();
         options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
         options.open(self.records().join(name))
+    }
+
+    /// What to say if a script has left the empty file `no-room`, because it could write nothing more.
+    pub fn lack_of_room(&self) -> Option<String> {
+        let folder = self.top.path().parent()?.display();
+        let reason = format!(
+            "records are missing, since {folder} has no room for them; set TMPDIR to another folder"
+        );
+        self.open_record("no-room").ok().map(|_| reason)
     }
 
     /// The part of NODE_OPTIONS that loads [`ENTRY`].
@@ -112,7 +123,7 @@ impl Preload {
 
     /// Leaves an empty [`ENTRY`] behind for good, and the files named in `kept`. A process that
     /// outlives us still has it in NODE_OPTIONS, and could otherwise start no Node.
-    pub fn abandon(self, kept: &[&str]) -> io::Result<()> {
+    pub fn abandon(self, kept: &[&str]) -> Result<()> {
         self.add(ENTRY, "")?;
         let _ = self.top.keep();
         for entry in fs::read_dir(&self.scripts)? {

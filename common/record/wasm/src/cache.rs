@@ -40,8 +40,9 @@ fn private_folder() -> io::Result<PathBuf> {
         .create(&folder)
         .map_err(|error| trouble(&error))?;
     let metadata = folder.metadata()?;
-    // SAFETY: the call has no arguments and cannot fail.
-    if metadata.uid() != unsafe { libc::geteuid() } || metadata.mode() & OTHERS_MAY_WRITE != 0 {
+    if metadata.uid() != rustix::process::geteuid().as_raw()
+        || metadata.mode() & OTHERS_MAY_WRITE != 0
+    {
         return Err(trouble(&"another user can write there"));
     }
     Ok(folder)

@@ -3,6 +3,7 @@
 use profpipe_io::{Error, Launch, Result, note, with_progress};
 use profpipe_process::{Caching, WasmProgram};
 use profpipe_symbols::core_modules;
+use rustix::process::{Resource, getrlimit};
 use wasmtime::component::Component;
 use wasmtime::{Collector, Config, Engine, Module};
 
@@ -26,7 +27,7 @@ pub fn engine_config() -> Config {
     config.collector(Collector::Copying).gc_heap_initial_size(GC_HEAP_BYTES);
     config.max_wasm_stack(GUEST_STACK_BYTES).async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES);
     config.shared_memory(true);
-    if address_space() < AMPLE_ADDRESS_SPACE {
+    if getrlimit(Resource::As).current.is_some_and(|limit| limit < AMPLE_ADDRESS_SPACE) {
         note(
             "the address space is limited (ulimit -v), so each access to memory is checked, and the program runs slower",
         );
@@ -34,13 +35,6 @@ pub fn engine_config() -> Config {
         config.gc_heap_reservation(0).gc_heap_reservation_for_growth(TIGHT_RESERVATION);
     }
     config
-}
-
-fn address_space() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: the pointer is to a live local.
-    unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut limit) };
-    limit.rlim_cur
 }
 
 #[derive(Clone)]
@@ -86,7 +80,7 @@ impl Code {
     }
 
     /// The machine code of all its functions.
-    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(target_os = "linux")]
     pub fn text(&self) -> &[u8] {
         match self {
             Self::Module(module) => module.text(),

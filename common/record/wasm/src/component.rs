@@ -15,6 +15,7 @@ pub(crate) fn is_run_interface(export: &str) -> bool {
 }
 
 /// An `Instance` as wasmtime's C API has it: its store, and its position among that store's.
+/// Cargo.toml pins wasmtime to the version in which this was checked.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct RawInstance {
@@ -35,8 +36,11 @@ fn mark(store: &mut Store<Host>) -> wasmtime::Result<RawInstance> {
 /// A recorder must reach a rewritten module's table of host functions, but wasmtime shows a
 /// component's core instances only to a debugger. Imports of the component would not do instead,
 /// since it may not call those from `cabi_realloc`, which allocates.
-fn instances_between(before: RawInstance, after: RawInstance) -> Vec<Instance> {
-    // SAFETY: the layouts are the same, as in `mark`, and the store's id is a real one. wasmtime
+///
+/// # Safety
+/// Both must come from [`mark`], for one store.
+unsafe fn instances_between(before: RawInstance, after: RawInstance) -> Vec<Instance> {
+    // SAFETY: the layouts are the same, as in `mark`, and the caller vouches for the store's id. wasmtime
     // checks the index whenever it is used.
     let instance = |index| unsafe {
         std::mem::transmute::<RawInstance, Instance>(RawInstance { index, ..before })
@@ -71,7 +75,12 @@ impl Compiled {
             _ => EarlyEnd::of_instantiation(error),
         })?;
         let after = mark(store).map_err(EarlyEnd::of_instantiation)?;
-        let cores = if self.is_rewritten { instances_between(before, after) } else { Vec::new() };
+        let cores = if self.is_rewritten {
+            // SAFETY: both are marks of this store.
+            unsafe { instances_between(before, after) }
+        } else {
+            Vec::new()
+        };
         for &core in &cores {
             probe.attach(store, core).map_err(|error| self.unfit(error))?;
         }

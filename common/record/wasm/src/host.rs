@@ -14,7 +14,7 @@ use crate::{assemblyscript, spans};
 /// The state of one instance's host.
 pub struct Host {
     wasi: WasiP1Ctx,
-    pub(crate) moonbit: moonbit::State,
+    pub(crate) moonbit: moonbit::MoonBitState,
     pub(crate) span_listener: Option<spans::Listener>,
 }
 
@@ -29,7 +29,7 @@ impl Host {
             (wasi.preopened_dir(folder, known_as, FsPerms::ReadWrite))
                 .map_err(|error| Error::new(error.root_cause()).in_file(folder))?;
         }
-        let moonbit = moonbit::State::new(argv, variables, Grants::open(wasm.folders())?);
+        let moonbit = moonbit::MoonBitState::new(argv, variables, Grants::open(wasm.folders())?);
         Ok(Store::new(engine, Self { wasi: wasi.build_p1(), moonbit, span_listener: None }))
     }
 }

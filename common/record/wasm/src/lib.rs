@@ -9,6 +9,8 @@ mod edit;
 pub mod events;
 mod executable;
 mod guest;
+#[cfg(target_os = "linux")]
+mod halt;
 mod host;
 mod language;
 mod moonbit;

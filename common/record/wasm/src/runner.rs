@@ -1,15 +1,10 @@
 //! Runs a module on a thread of its own, while the recorder's thread watches.
-//!
-//! Nothing is compiled into the guest to make it stoppable, since that would slow it and distort
-//! its profile. When time is up the recorder takes what it has, and the guest ends with the
-//! process.
 
 use std::io::Write;
-use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use profpipe_io::{Error, Result};
-use profpipe_process::Stopwatch;
+use profpipe_io::Result;
+use profpipe_process::{Ending, NextTick, Recording};
 use profpipe_stream::Outcome;
 use wasmtime::{Func, FuncType, Instance, Module, Store, Val, ValType};
 
@@ -101,7 +96,7 @@ impl<A: Probe, B: Probe> Probe for (A, B) {
 
 impl Compiled {
     /// Runs it to its end, to Ctrl-C or to the end of `--duration`. `tick` is called now and then,
-    /// and at least every `interval`. The stopwatch that is returned started with the run.
+    /// and at least every `interval`.
     ///
     /// # Errors
     /// Fails if it cannot be started, or if `tick` fails.
@@ -110,37 +105,28 @@ impl Compiled {
         mut probe: impl Probe,
         interval: Option<Duration>,
         mut tick: impl FnMut(Duration) -> Result<()>,
-    ) -> Result<(Outcome, Stopwatch)> {
+    ) -> Result<Ending> {
         let runner = self.clone();
-        let (sender, ended) = channel();
-        let stopwatch = Stopwatch::start(self.wasm.duration);
-        std::thread::Builder::new().stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES).spawn(
-            move || {
-                let ending = probe
-                    .begin()
-                    .map_err(EarlyEnd::HostError)
-                    .and_then(|()| runner.iterate(&mut probe));
-                drop(probe);
-                sender.send(ending)
-            },
-        )?;
-        let outcome = loop {
-            match ended.recv_timeout(stopwatch.pause(interval)) {
-                Ok(Ok(())) => break Outcome::Exited(0),
-                Ok(Err(EarlyEnd::Exit(status))) => break Outcome::Exited(status),
-                Ok(Err(EarlyEnd::Trap(trap))) => break self.tell_of(trap),
-                Ok(Err(EarlyEnd::HostError(error))) => return Err(error),
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::new("the guest's thread stopped"));
-                }
-                Err(RecvTimeoutError::Timeout) => match stopwatch.reason_to_stop() {
-                    Some(outcome) => return Ok((outcome, stopwatch)),
-                    None => tick(stopwatch.elapsed())?,
-                },
+        let guest = move || {
+            let ended = probe
+                .begin()
+                .map_err(EarlyEnd::HostError)
+                .and_then(|()| runner.iterate(&mut probe));
+            drop(probe);
+            let _ = std::io::stdout().flush();
+            match ended {
+                Ok(()) => Ok(Outcome::Exited(0)),
+                Err(EarlyEnd::Exit(status)) => Ok(Outcome::Exited(status)),
+                Err(EarlyEnd::Trap(trap)) => Ok(runner.tell_of(trap)),
+                Err(EarlyEnd::HostError(error)) => Err(error),
             }
         };
-        let _ = std::io::stdout().flush();
-        Ok((outcome, stopwatch))
+        let halt = cfg_select! {
+            target_os = "linux" => {{ let code = self.code.clone(); move || crate::halt::halt(&code) }}
+            _ => { || () }
+        };
+        Recording::of_thread(self.wasm.duration, GUEST_STACK_BYTES + HOST_STACK_BYTES, guest, halt)?
+            .run(|now| tick(now).map(|()| NextTick::Soon(interval)))
     }
 
     /// A command may run only once in an instance.
@@ -150,6 +136,8 @@ impl Compiled {
         for _ in 0..instances {
             let mut store =
                 Host::store(self.code.engine(), &self.wasm).map_err(EarlyEnd::HostError)?;
+            #[cfg(target_os = "linux")]
+            crate::halt::prepare(&mut store);
             probe.prepare_store(&mut store);
             let result = match &self.code {
                 Code::Module(module) => self.run_module(module, &mut store, probe, calls),

@@ -29,7 +29,7 @@ struct Queue {
 }
 
 #[derive(Default)]
-struct State {
+struct EventLog {
     queue: Queue,
     instance_count: usize,
     stack_ids: HashMap<Vec<Frame>, StackId>,
@@ -39,14 +39,14 @@ struct State {
 }
 
 #[derive(Clone)]
-struct Sender {
-    state: Arc<Mutex<State>>,
+struct EventSender {
+    state: Arc<Mutex<EventLog>>,
     module_starts: Arc<[usize]>,
     /// `None` if events have no times.
     started: Option<Instant>,
 }
 
-impl State {
+impl EventLog {
     fn is_full(&self) -> bool {
         self.frame_count > MAX_FRAMES || self.by_hash.len() > MAX_HASHES
     }
@@ -64,12 +64,12 @@ impl State {
     }
 }
 
-impl Sender {
-    fn lock(&self) -> MutexGuard<'_, State> {
+impl EventSender {
+    fn lock(&self) -> MutexGuard<'_, EventLog> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn send(&self, mut state: MutexGuard<'_, State>, event: Event) {
+    fn send(&self, mut state: MutexGuard<'_, EventLog>, event: Event) {
         state.queue.events.push(event);
         let mut queued = state.queue.events.len();
         drop(state);
@@ -102,7 +102,13 @@ impl Sender {
         self.lock().intern(frames).map_or(UNKNOWN_CONTEXT, |stack| stack.index() as u32 + 1)
     }
 
-    fn origin(&self, state: &mut State, caller: &Caller<'_, Host>, hash: u64, site: u32) -> Origin {
+    fn origin(
+        &self,
+        state: &mut EventLog,
+        caller: &Caller<'_, Host>,
+        hash: u64,
+        site: u32,
+    ) -> Origin {
         let mut stack = state.by_hash.get(&hash).copied();
         if stack.is_none() && !state.is_full() {
             stack = state.intern(self.backtrace(caller));
@@ -169,7 +175,7 @@ impl Sender {
     }
 }
 
-impl Probe for Sender {
+impl Probe for EventSender {
     fn attach(&mut self, store: &mut Store<Host>, core: Instance) -> wasmtime::Result<()> {
         use HostCall::*;
         let (table, module) =
@@ -212,16 +218,16 @@ pub fn record_component<L: Listener>(
     config.wasm_backtrace_max_frames(NonZeroUsize::new(limits::STACK_DEPTH));
     let compiled = Compiled::new(wasm, &config, executable, &rewritten)?;
     let mut seen = Seen { symbols: executable.symbols(), ..Seen::default() };
-    let sender = Sender {
+    let sender = EventSender {
         state: Arc::default(),
         module_starts: compiled.module_starts.clone().into(),
         started: (settings.clock == Clock::Read).then(Instant::now),
     };
-    let (outcome, stopwatch) = compiled.run(sender.clone(), settings.interval, |now| {
+    let ending = compiled.run(sender.clone(), settings.interval, |now| {
         sender.deliver(&mut seen, listener);
         listener.tick(&seen, now)
     })?;
     sender.return_from_all();
     sender.deliver(&mut seen, listener);
-    Ok(Recorded { seen, outcome, stopwatch })
+    Ok(Recorded { seen, ending })
 }

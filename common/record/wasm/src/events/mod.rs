@@ -21,8 +21,8 @@ mod table;
 use std::time::Duration;
 
 use profpipe_io::{Result, warn_incomplete};
-use profpipe_process::Stopwatch;
-use profpipe_stream::{Header, Id, Line, Location, LocationId, Outcome, Profile, typed_id};
+use profpipe_process::Ending;
+use profpipe_stream::{Header, Id, Line, Location, LocationId, Profile, typed_id};
 
 use crate::{FuncIndex, Guest, ModuleId, Symbols};
 pub use in_process::record_component;
@@ -149,16 +149,14 @@ pub struct Recorded {
     /// All that its events referred to.
     pub seen: Seen,
     /// How it ended.
-    pub outcome: Outcome,
-    /// It started with the run.
-    pub stopwatch: Stopwatch,
+    pub ending: Ending,
 }
 
 impl Recorded {
     /// Notes the time, the outcome and what is missing in `header`.
     pub fn close(&self, header: &mut Header) {
         self.seen.gaps.iter().for_each(|gap| warn_incomplete(header, gap));
-        self.stopwatch.close(header, self.outcome.clone());
+        self.ending.close(header);
     }
 }
 

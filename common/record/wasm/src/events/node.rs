@@ -20,9 +20,9 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use profpipe_io::{Error, Result, note};
+use profpipe_io::{Error, Result, note, thread};
 use profpipe_process::node_preload::{ENTRY, HOOKS, INHERIT, Preload};
-use profpipe_process::{Program, Stopwatch, WasmProgram, survivors};
+use profpipe_process::{LaunchOptions, NextTick, Recording, WasmProgram};
 use profpipe_stream::{Id, Outcome};
 use profpipe_symbols::SymbolMap;
 use wasm_encoder::{CustomSection, Section};
@@ -73,6 +73,7 @@ fn find_file(bytes: &[u8], script: &Path) -> Option<PathBuf> {
     })
 }
 
+/// rustix has no call for this on macOS.
 fn make_named_pipe(path: &Path) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: the pointer is to a live C string.
@@ -123,17 +124,17 @@ impl<L: Listener> Server<'_, L> {
         Ok(())
     }
 
-    fn open_pipe(&mut self, name: &str) -> io::Result<()> {
+    fn open_pipe(&mut self, name: &str) -> Result<()> {
         let (path, thread) =
             (self.records.join(format!("{name}.events")), ThreadId::from_index(self.pipes.len()));
-        make_named_pipe(&path)?;
+        make_named_pipe(&path).map_err(Error::of_temporary_file)?;
         self.pipes.insert(name.to_owned(), Pipe::default());
         self.open_pipes += 1;
         let chunks = self.chunks.0.clone();
-        std::thread::spawn(move || {
+        thread::spawn(move || {
             forward(&path, thread, &chunks);
-            chunks.send((thread, Vec::new()))
-        });
+            chunks.send((thread, Vec::new())).is_ok()
+        })?;
         Ok(())
     }
 
@@ -155,7 +156,7 @@ impl<L: Listener> Server<'_, L> {
                 self.open_pipe(thread)?;
             }
             let unfinished = path.with_extension("unfinished");
-            fs::write(&unfinished, &self.replies[bytes])?;
+            fs::write(&unfinished, &self.replies[bytes]).map_err(Error::of_temporary_file)?;
             fs::remove_file(&path)?;
             fs::rename(unfinished, path.with_extension("reply"))?;
         }
@@ -212,44 +213,29 @@ pub fn record_under_node<L: Listener>(
         return Err(Error::new("--node takes the script that loads this module").in_file(script));
     }
     let preload = prepare(settings.clock)?;
-    let (seen, replies, pipes, open_pipes, has_used_symbol_map) = Default::default();
-    let (records, symbol_map, chunks) = (
-        preload.records(),
-        wasm.symbol_map.as_deref().map(SymbolMap::open).transpose()?,
-        sync_channel(CHUNKS_AHEAD),
-    );
     let mut server = Server {
         listener,
-        records,
-        symbol_map,
-        seen,
-        replies,
-        pipes,
-        open_pipes,
-        chunks,
-        has_used_symbol_map,
+        records: preload.records(),
+        symbol_map: wasm.symbol_map.as_deref().map(SymbolMap::open).transpose()?,
+        seen: Seen::default(),
+        replies: IndexMap::new(),
+        pipes: IndexMap::new(),
+        open_pipes: 0,
+        chunks: sync_channel(CHUNKS_AHEAD),
+        has_used_symbol_map: false,
     };
     let mut command = Command::new("node");
     preload.apply(command.arg("--").arg(&wasm.module).args(&wasm.args), &[]);
-    let stopwatch = Stopwatch::start(wasm.duration);
-    let mut program = Program::start(&mut command).map_err(|error| error.in_file("node"))?;
-
-    let outcome = loop {
-        let until = Instant::now() + POLL_INTERVAL.min(stopwatch.pause(settings.interval));
+    let recording = Recording::launch(&mut command, LaunchOptions::lasting(wasm.duration))?;
+    let ending = recording.run(|now| {
+        server.listener.tick(&server.seen, now)?;
+        let until = Instant::now() + POLL_INTERVAL.min(settings.interval.unwrap_or(Duration::MAX));
         while let Some(timeout) = until.checked_duration_since(Instant::now()) {
             server.receive(timeout);
         }
-        server.answer_requests()?;
-        server.listener.tick(&server.seen, stopwatch.elapsed())?;
-        // Ctrl-C reaches the program too, and may end it before we hear of it.
-        match (stopwatch.reason_to_stop(), program.wait(Duration::ZERO)?) {
-            (Some(Outcome::Interrupted), Some(_)) => break Outcome::Interrupted,
-            (_, Some(outcome)) => break outcome,
-            (Some(reason), None) => break program.stop(&reason).map(|()| reason)?,
-            (None, None) => {}
-        }
-    };
-    let has_survivors = survivors() > 0;
+        server.answer_requests().map(|()| NextTick::After(Duration::ZERO))
+    })?;
+    let (outcome, has_survivors) = (&ending.outcome, !ending.left_running.is_empty());
     let deadline = Instant::now() + PATIENCE;
     while server.open_pipes > 0
         && !(has_survivors && Instant::now() > deadline)
@@ -257,15 +243,16 @@ pub fn record_under_node<L: Listener>(
     {}
 
     let Server { listener, mut seen, pipes, has_used_symbol_map, .. } = server;
+    let lacks_room = preload.lack_of_room().map(|reason| seen.add_gap(reason)).is_some();
     if has_survivors {
-        seen.add_gap("it left processes running, which are recorded no further".to_owned());
         preload.abandon(&[])?;
-    } else if outcome == Outcome::Exited(0) && pipes.values().any(|pipe| pipe.is_busy) {
+    } else if *outcome == Outcome::Exited(0) && pipes.values().any(|pipe| pipe.is_busy) {
         seen.add_gap(
             "a process or a worker was stopped before it had sent its last events".to_owned(),
         );
     }
     match (seen.symbols.is_empty(), &wasm.symbol_map) {
+        (true, _) if lacks_room => {}
         (true, _) if outcome.failed() => {
             note(format!("{script}: it instantiated no WebAssembly module"))
         }
@@ -277,5 +264,5 @@ pub fn record_under_node<L: Listener>(
         (false, Some(path)) if !has_used_symbol_map => return Err(wrong_symbol_map(path)),
         (false, _) => check(listener).map_err(|error| error.in_file(script))?,
     }
-    Ok(Recorded { seen, outcome, stopwatch })
+    Ok(Recorded { seen, ending })
 }

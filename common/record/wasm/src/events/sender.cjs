@@ -4,7 +4,7 @@
 const fs = require("node:fs");
 const { setTimeout } = require("node:timers");
 /** @type {typeof import("../../../process/hooks.cjs")} */
-const { beforeExit } = require(`${__dirname}/hooks.cjs`);
+const { beforeExit, noteLackOfRoom } = require(`${__dirname}/hooks.cjs`);
 /** @type {{ recorder: number }} */
 const { recorder } = JSON.parse(fs.readFileSync(`${__dirname}/settings.json`, "utf8"));
 
@@ -97,7 +97,8 @@ function request(bytes, script) {
     fs.unlinkSync(`${name}.reply`);
     if (requests === 1) pipe = fs.openSync(`${prefix}.events`, fs.constants.O_WRONLY);
     return { id: reply.readUInt32LE(0), functionCount: reply.readUInt32LE(4), rewritten: reply.subarray(8) };
-  } catch {
+  } catch (error) {
+    noteLackOfRoom(error);
     return undefined;
   }
 }

@@ -38,7 +38,7 @@ enum Handle {
     Random(Box<StdRng>),
 }
 
-pub(crate) struct State {
+pub(crate) struct MoonBitState {
     argv: Vec<String>,
     variables: Vec<(String, String)>,
     grants: Grants,
@@ -51,7 +51,7 @@ pub(crate) struct State {
     error: String,
 }
 
-impl State {
+impl MoonBitState {
     pub fn new(argv: Vec<String>, variables: Vec<(String, String)>, grants: Grants) -> Self {
         let (file_content, dir_files, error) = Default::default();
         Self {
@@ -90,7 +90,7 @@ fn wrong_argument() -> wasmtime::Error {
 }
 
 impl Call<'_, '_> {
-    fn state(&mut self) -> &mut State {
+    fn state(&mut self) -> &mut MoonBitState {
         &mut self.caller.data_mut().moonbit
     }
 
@@ -143,7 +143,7 @@ impl Call<'_, '_> {
     /// ask `get_error_message` for the cause.
     fn on_path(
         &mut self,
-        action: impl FnOnce(&mut State, &str) -> io::Result<i64>,
+        action: impl FnOnce(&mut MoonBitState, &str) -> io::Result<i64>,
     ) -> Result<Reply> {
         let path = self.text(0)?;
         let state = self.state();

@@ -20,7 +20,7 @@ use crate::{Compiled, Host, Probe};
 type CodeOffsets = HashMap<(u32, Option<usize>), Option<CodeOffset>>;
 
 /// Only the guest's thread uses it.
-struct State {
+struct EpochSamples {
     ring: &'static Ring,
     code: CodeMap,
     modules: Vec<(Module, CodeOffsets)>,
@@ -29,15 +29,15 @@ struct State {
     cpu_accounted: Duration,
 }
 
-pub struct Sampler {
-    state: Arc<Mutex<State>>,
+pub struct EpochSampler {
+    state: Arc<Mutex<EpochSamples>>,
     engine: wasmtime::Engine,
     interval: Duration,
     /// The thread that raises the counter ends when this is dropped.
     running: Option<Sender<()>>,
 }
 
-impl State {
+impl EpochSamples {
     fn code_offset(&mut self, frame: &FrameInfo) -> Option<CodeOffset> {
         let known = self.modules.iter().position(|(it, _)| Module::same(it, frame.module()));
         let index = known.unwrap_or_else(|| {
@@ -80,23 +80,28 @@ impl State {
     }
 }
 
-impl Sampler {
+impl EpochSampler {
     pub fn new(compiled: &Compiled, ring: &'static Ring, interval: Duration) -> Self {
         let (code, started) = (CodeMap::new(compiled), Instant::now());
-        let state =
-            State { ring, code, modules: Vec::new(), started, cpu_accounted: Duration::ZERO };
+        let state = EpochSamples {
+            ring,
+            code,
+            modules: Vec::new(),
+            started,
+            cpu_accounted: Duration::ZERO,
+        };
         let engine = compiled.code.engine().clone();
         Self { state: Arc::new(Mutex::new(state)), engine, interval, running: None }
     }
 }
 
-impl Probe for Sampler {
+impl Probe for EpochSampler {
     fn begin(&mut self) -> Result<()> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         (state.started, state.cpu_accounted) = (Instant::now(), thread_cpu_time());
         let ((running, ended), engine, interval) = (channel(), self.engine.clone(), self.interval);
         self.running = Some(running);
-        std::thread::Builder::new().spawn(move || {
+        profpipe_io::thread::spawn(move || {
             while ended.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
                 engine.increment_epoch();
             }

@@ -88,12 +88,13 @@ impl Method {
                      to cost more, and the time of imports, the collector and instructions \
                      such as memory.fill goes to the code after them",
                 );
-                Ok(Box::new(epoch::Sampler::new(compiled, ring, interval)))
+                Ok(Box::new(epoch::EpochSampler::new(compiled, ring, interval)))
             }
         }
     }
 }
 
+/// This runs in a signal handler, where rustix might have to look for the vDSO first.
 fn thread_cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live local, and the call is async-signal-safe.

@@ -25,7 +25,7 @@ use profpipe_io::{Error, Result};
 use profpipe_symbols::unwind::Register;
 
 use super::machine;
-use super::unwind::Walker;
+use super::unwind::{Walker, is_in_system_call};
 use crate::sampling::{CodeOffset, MAX_FRAMES, Ring, thread_cpu_time};
 use crate::{Compiled, Probe};
 
@@ -34,7 +34,7 @@ const SHORT_WALK_FRAMES: usize = 256;
 
 /// All that the handler uses. Only the guest's thread touches it, and while the timer runs, only
 /// in the handler.
-struct State {
+struct HandlerState {
     walker: Walker,
     ring: &'static Ring,
     frames: Vec<CodeOffset>,
@@ -46,21 +46,21 @@ struct State {
     cpu_at_last_signal: Duration,
 }
 
-static STATE: AtomicPtr<State> = AtomicPtr::new(std::ptr::null_mut());
+static STATE: AtomicPtr<HandlerState> = AtomicPtr::new(std::ptr::null_mut());
 
 thread_local! {
     static IS_GUEST: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
-struct Sampler {
-    state: Option<Box<State>>,
+struct SignalSampler {
+    state: Option<Box<HandlerState>>,
     /// The id of the running timer, as a number so that the sampler can be sent to its thread.
     timer: Option<usize>,
 }
 
 /// Allocates all that the handler needs. The timer starts in [`Probe::begin`].
 pub fn prepare(compiled: &Compiled, ring: &'static Ring, interval: Duration) -> Box<dyn Probe> {
-    let state = State {
+    let state = HandlerState {
         walker: Walker::new(compiled.code.clone()),
         ring,
         frames: Vec::with_capacity(MAX_FRAMES),
@@ -69,10 +69,12 @@ pub fn prepare(compiled: &Compiled, ring: &'static Ring, interval: Duration) -> 
         cpu_accounted: Duration::ZERO,
         cpu_at_last_signal: Duration::ZERO,
     };
-    Box::new(Sampler { state: Some(Box::new(state)), timer: None })
+    Box::new(SignalSampler { state: Some(Box::new(state)), timer: None })
 }
 
-extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+/// # Safety
+/// Only the kernel may call it, with the context of the thread that it has interrupted.
+unsafe extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     // A SIGPROF from elsewhere may reach any thread.
     if !IS_GUEST.get() {
         return;
@@ -87,14 +89,15 @@ extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void)
     let since_signal = now.saturating_sub(state.cpu_at_last_signal);
     state.cpu_at_last_signal = now;
     // A sleeping thread is woken by each signal. That time is ours, not the program's.
-    if since_signal < state.interval / 2 && state.walker.is_in_system_call(registers[Register::IP])
-    {
+    // SAFETY: that is where this thread was interrupted.
+    if since_signal < state.interval / 2 && unsafe { is_in_system_call(registers[Register::IP]) } {
         state.cpu_accounted += since_signal;
         return;
     }
     let cpu = now.saturating_sub(state.cpu_accounted);
     if cpu >= state.interval / 2 {
-        state.walker.walk(registers, &mut state.frames);
+        // SAFETY: `begin` has found the bounds of the stack on this thread, which is the guest's.
+        unsafe { state.walker.walk(registers, &mut state.frames) };
         // If the ring is full, the time goes to the next sample, so the total stays right.
         let nanos = u32::try_from(cpu.as_nanos()).unwrap_or(u32::MAX);
         let time = state.started.elapsed().as_nanos() as u64;
@@ -116,7 +119,7 @@ fn check(status: c_int) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(failure()) }
 }
 
-impl Probe for Sampler {
+impl Probe for SignalSampler {
     fn begin(&mut self) -> Result<()> {
         let Some(mut state) = self.state.take() else { return Ok(()) };
         let interval = state.interval;
@@ -151,7 +154,7 @@ impl Probe for Sampler {
     }
 }
 
-impl Drop for Sampler {
+impl Drop for SignalSampler {
     fn drop(&mut self) {
         if let Some(timer) = self.timer {
             // SAFETY: `begin` created this timer, and it is deleted once.

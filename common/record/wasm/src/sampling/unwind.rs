@@ -85,6 +85,22 @@ unsafe extern "C" fn add_object(
     0
 }
 
+/// Whether the thread was interrupted in a system call, or about to repeat one.
+///
+/// # Safety
+/// `pc` must be in a readable page, as the instruction that this thread runs is.
+pub unsafe fn is_in_system_call(pc: u64) -> bool {
+    const LEN: u64 = SYSTEM_CALL.len() as u64;
+    // A neighbouring page may not be mapped.
+    if !(LEN..PAGE_BYTES - LEN).contains(&(pc % PAGE_BYTES)) {
+        return false;
+    }
+    // SAFETY: the bytes are in the page of `pc`.
+    let is_syscall =
+        |address: u64| unsafe { (address as *const [u8; LEN as usize]).read() } == SYSTEM_CALL;
+    is_syscall(pc) || is_syscall(pc - LEN)
+}
+
 impl Walker {
     pub fn new(code: Code) -> Self {
         let mut objects: Vec<LoadedObject> = Vec::new();
@@ -107,22 +123,13 @@ impl Walker {
         self.stack = low as u64..(low as usize + size) as u64;
     }
 
-    /// Whether the thread was interrupted in a system call, or about to repeat one.
-    pub fn is_in_system_call(&self, pc: u64) -> bool {
-        const LEN: u64 = SYSTEM_CALL.len() as u64;
-        // A neighbouring page may not be mapped.
-        if !(LEN..PAGE_BYTES - LEN).contains(&(pc % PAGE_BYTES)) {
-            return false;
-        }
-        // SAFETY: the bytes are in the page that is being executed.
-        let is_syscall =
-            |address: u64| unsafe { (address as *const [u8; LEN as usize]).read() } == SYSTEM_CALL;
-        is_syscall(pc) || is_syscall(pc - LEN)
-    }
-
     /// Replaces `frames`, within its capacity, with the guest's frames, leaf first. A caller is
     /// given by the last byte of its call.
-    pub fn walk(&mut self, mut registers: Registers, frames: &mut Vec<CodeOffset>) {
+    ///
+    /// # Safety
+    /// It must run on the thread that called [`find_stack_bounds`](Self::find_stack_bounds), since it
+    /// reads anywhere in that stack.
+    pub unsafe fn walk(&mut self, mut registers: Registers, frames: &mut Vec<CodeOffset>) {
         let text = self.code.text();
         let offset_of = |pc: u64| {
             Some(pc.wrapping_sub(text.as_ptr() as u64) as usize).filter(|&at| at < text.len())

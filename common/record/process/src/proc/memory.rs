@@ -5,11 +5,13 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use profpipe_process::registers::page_bytes;
+use crate::TaskId;
 
 const PATH_BYTES: usize = 4096;
+/// The size of a pointer.
 pub const WORD_BYTES: u64 = 8;
 
+/// The open memory of a process.
 pub struct Memory {
     contents: File,
     /// `None` where the kernel does not tell which pages are in use.
@@ -18,8 +20,8 @@ pub struct Memory {
 
 impl Memory {
     /// Opens the memory of a thread's process.
-    pub fn open(thread_id: u32) -> io::Result<Self> {
-        let open = |name: &str| File::open(format!("/proc/{thread_id}/{name}"));
+    pub fn open(thread: TaskId) -> io::Result<Self> {
+        let open = |name: &str| File::open(thread.file(name));
         Ok(Self { contents: open("mem")?, page_map: open("pagemap").ok() })
     }
 
@@ -42,7 +44,7 @@ impl Memory {
         const PIECE_PAGES: usize = 64;
         /// The bits of an entry of the page map that say that it is in memory, or swapped out.
         const IN_USE: u64 = 0b11 << 62;
-        let page_bytes = page_bytes() as u64;
+        let page_bytes = rustix::param::page_size() as u64;
         let end_page = range.end.div_ceil(page_bytes);
         for mut page in (range.start / page_bytes..end_page).step_by(PAGES_AT_ONCE as usize) {
             let count = PAGES_AT_ONCE.min(end_page - page);
@@ -70,4 +72,25 @@ fn read_words(file: &File, range: Range<u64>) -> (Vec<u64>, io::Result<()>) {
     let (_, bytes, _) = unsafe { words.align_to_mut::<u8>() };
     let result = file.read_exact_at(bytes, range.start);
     (words, result)
+}
+
+/// Replaces `bytes` with up to `len` bytes at `address`, without opening anything. There are fewer
+/// where the memory ends.
+pub fn copy_memory(thread: TaskId, address: u64, len: usize, bytes: &mut Vec<u8>) {
+    bytes.clear();
+    bytes.reserve(len);
+    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: len };
+    let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: len };
+    // SAFETY: the buffer has room for `len` bytes, and the kernel has written as many as it returns.
+    unsafe {
+        let copied = libc::process_vm_readv(
+            thread.0.cast_signed(),
+            &raw const local,
+            1,
+            &raw const remote,
+            1,
+            0,
+        );
+        bytes.set_len(copied.max(0).cast_unsigned());
+    }
 }
