@@ -29,7 +29,7 @@ use super::unwind::{Walker, is_in_system_call};
 use crate::sampling::{CodeOffset, MAX_FRAMES, Ring, thread_cpu_time};
 use crate::{Compiled, Probe};
 
-/// A walk of so few frames is not worth reading the clock again.
+/// A walk of so few frames, all of them the guest's, is not worth reading the clock again.
 const SHORT_WALK_FRAMES: usize = 256;
 
 /// All that the handler uses. Only the guest's thread touches it, and while the timer runs, only
@@ -105,7 +105,7 @@ unsafe extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut 
             state.cpu_accounted += Duration::from_nanos(nanos.into());
         }
         // If a long walk counted as the program's time, it could call for the next walk at once.
-        if state.frames.len() > SHORT_WALK_FRAMES {
+        if state.frames.len() > SHORT_WALK_FRAMES || state.frames[0] == CodeOffset::RUNTIME {
             let walked = thread_cpu_time().saturating_sub(now);
             state.cpu_accounted += walked;
             state.cpu_at_last_signal += walked;
