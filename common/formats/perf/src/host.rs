@@ -2,14 +2,12 @@
 //! pipe, a compressed recording and a killed one have none, unless `--buildid-mmap` was used.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::SystemTime;
 
 use profpipe_symbols::{Binary, Unusable};
 
 use crate::metadata::Metadata;
-use crate::objects::VDSO;
 use crate::record::FileIdentity;
 
 /// Where a recording was made.
@@ -19,39 +17,53 @@ pub enum Host {
     OtherOrUnknown,
 }
 
-/// This machine's `hostname` or `osrelease`, or nothing if that cannot be read.
-pub fn this_machines(setting: &str) -> String {
-    let text = std::fs::read_to_string(Path::new("/proc/sys/kernel").join(setting));
-    text.unwrap_or_default().trim().to_owned()
-}
-
-fn is_ours(setting: &str, recorded: &str) -> bool {
-    !recorded.is_empty() && this_machines(setting) == recorded
+/// This machine's host name and the release of its kernel, if it runs Linux.
+pub fn this_machine() -> Option<(String, String)> {
+    cfg_select! {
+        target_os = "linux" => {{
+            let (names, text) = (rustix::system::uname(), |name: &std::ffi::CStr| name.to_string_lossy().into_owned());
+            Some((text(names.nodename()), text(names.release())))
+        }}
+        _ => { None }
+    }
 }
 
 /// Whether this machine runs the kernel of that release.
 pub fn is_running_release(release: &str) -> bool {
-    is_ours("osrelease", release)
+    this_machine().is_some_and(|(_, ours)| ours == release)
 }
 
 impl Host {
     pub fn of(metadata: &Metadata) -> Self {
-        let is_this =
-            is_ours("hostname", &metadata.hostname) && is_running_release(&metadata.os_release);
+        let is_this = this_machine().is_some_and(|(name, release)| {
+            name == metadata.hostname && release == metadata.os_release
+        });
         if is_this { Self::This } else { Self::OtherOrUnknown }
     }
 }
 
 /// The vDSO of this process, which the kernel maps into every other too.
+#[cfg(target_os = "linux")]
 pub fn own_vdso() -> Option<Binary> {
-    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-    let range = maps.lines().find(|line| line.ends_with(VDSO))?.split(' ').next()?;
-    let (start, end) = range.split_once('-')?;
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
-    let (mut memory, mut bytes) = (File::open("/proc/self/mem").ok()?, Vec::new());
-    memory.seek(SeekFrom::Start(start)).ok()?;
-    memory.take(end - start).read_to_end(&mut bytes).ok()?;
-    Binary::from_bytes(Path::new(VDSO), bytes).ok()
+    use std::io::Read;
+    use std::os::unix::fs::FileExt;
+
+    use procfs::FromRead;
+    use procfs::process::{MMapPath, MemoryMaps, Process};
+
+    let (process, mut maps) = (Process::myself().ok()?, Vec::new());
+    process.open_relative("maps").ok()?.read_to_end(&mut maps).ok()?;
+    // procfs refuses the whole file if a path in it is not UTF-8.
+    let maps = MemoryMaps::from_read(String::from_utf8_lossy(&maps).as_bytes()).ok()?;
+    let (start, end) = maps.into_iter().find(|map| map.pathname == MMapPath::Vdso)?.address;
+    let mut bytes = vec![0; (end - start) as usize];
+    process.mem().ok()?.read_exact_at(&mut bytes, start).ok()?;
+    Binary::from_bytes(Path::new(crate::objects::VDSO), bytes).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn own_vdso() -> Option<Binary> {
+    None
 }
 
 /// Whether `file` is the recorded inode. `None` if that cannot be told, as on another device: a

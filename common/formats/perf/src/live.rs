@@ -8,7 +8,7 @@ use profpipe_symbols::unwind::Machine;
 
 use crate::attr::{Attr, field, flag};
 use crate::cursor::{Cursor, Endian};
-use crate::host::this_machines;
+use crate::host::this_machine;
 use crate::metadata::{EventId, Metadata};
 use crate::record::{FileIdentity, Header, Mmap, Mode, Pid, Protection, Record, Task};
 use crate::registers;
@@ -130,8 +130,7 @@ impl ClockEvent {
             metadata.add_event(attr, Cursor::default());
             metadata.events[index].name = Some(name.to_owned());
         }
-        (metadata.hostname, metadata.os_release) =
-            (this_machines("hostname"), this_machines("osrelease"));
+        (metadata.hostname, metadata.os_release) = this_machine().unwrap_or_default();
         metadata
     }
 }
