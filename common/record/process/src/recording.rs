@@ -33,6 +33,8 @@ use crate::reader::ReaderWatch;
 use crate::{CpuTime, Leftovers, Patience, ProcessGroup, TaskId, Usage, child, nanos};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const PROCESS_LIMIT_REMEDY: &str =
+    "raise the limit on processes: ulimit -u, or the container's pids.max";
 
 /// How a program is started and ended. The defaults are those of a recorder.
 #[derive(Clone, Copy, Default)]
@@ -183,7 +185,11 @@ impl Recording {
                 let _ = exits.send(exit.map(|(outcome, usage)| (outcome, Some(usage))));
             })?;
             let family = Family::start(command, options.group).map_err(|error| {
-                Error::of_launch(error).in_file(command.get_program().display())
+                let error = match error.kind() {
+                    io::ErrorKind::WouldBlock => Error::from(error).remedy(PROCESS_LIMIT_REMEDY),
+                    _ => Error::of_launch(error),
+                };
+                error.in_file(command.get_program().display())
             })?;
             let _ = waiter.send((family.program, family.started));
             Ok(Subject::Launched(family))
@@ -215,7 +221,7 @@ impl Recording {
                     "the program's thread cannot be started: {}",
                     Error::from(error)
                 ))
-                .remedy("raise the limit on processes or on memory: ulimit -u, ulimit -v")
+                .remedy(PROCESS_LIMIT_REMEDY)
             })?;
             Ok(Subject::Thread(Box::new(halt)))
         })

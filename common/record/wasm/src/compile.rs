@@ -1,8 +1,11 @@
 //! Turns a module or a component into machine code, or takes that from the cache.
 
+use std::sync::LazyLock;
+
 use profpipe_io::{Error, Launch, Result, note, with_progress};
 use profpipe_process::{Caching, WasmProgram};
 use profpipe_symbols::core_modules;
+use rayon::{ThreadPoolBuildError, ThreadPoolBuilder};
 use rustix::process::{Resource, getrlimit};
 use wasmtime::component::Component;
 use wasmtime::{Collector, Config, Engine, Module};
@@ -35,6 +38,16 @@ pub fn engine_config() -> Config {
         config.gc_heap_reservation(0).gc_heap_reservation_for_growth(TIGHT_RESERVATION);
     }
     config
+}
+
+/// Starts the threads on which wasmtime compiles. It would panic if it could not start them itself.
+pub(crate) fn start_compilers() -> Result<()> {
+    static STARTED: LazyLock<Result<(), ThreadPoolBuildError>> =
+        LazyLock::new(|| ThreadPoolBuilder::new().build_global());
+    STARTED.as_ref().copied().map_err(|error| {
+        Error::new(format!("the compiler's threads cannot be started: {error}"))
+            .remedy("raise the limit on processes (ulimit -u), or set RAYON_NUM_THREADS=1")
+    })
 }
 
 #[derive(Clone)]
@@ -128,6 +141,7 @@ impl Compiled {
         let code = match entry.as_ref().and_then(|entry| Code::from_cache(&engine, &bytes, entry)) {
             Some(code) => code,
             None => {
+                start_compilers()?;
                 let what = format!("compiling {:.1} MB", bytes.len() as f64 / 1e6);
                 let code = with_progress(&what, || Code::compile(&engine, &bytes));
                 let code = code.map_err(|error| cannot_run(wasm, format!("{error:#}")))?;

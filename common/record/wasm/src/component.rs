@@ -67,6 +67,7 @@ impl Compiled {
         });
         let linked = linked.map_err(|error| self.unfit(error))?;
 
+        crate::compile::start_compilers().map_err(EarlyEnd::HostError)?;
         let before = mark(store).map_err(EarlyEnd::of_instantiation)?;
         let instance = linked.instantiate(&mut *store).map_err(|error| match error.downcast_ref() {
             Some(Trap::IndirectCallToNull) if self.is_rewritten => self.unfit(format_err!(

@@ -108,6 +108,8 @@ impl Compiled {
     ) -> Result<Ending> {
         let runner = self.clone();
         let guest = move || {
+            // WASI starts threads at its first call, and panics if there is no room for even one.
+            let _ = profpipe_io::thread::spawn(|| ())?.join();
             let ended = probe
                 .begin()
                 .map_err(EarlyEnd::HostError)
