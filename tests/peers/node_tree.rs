@@ -16,17 +16,23 @@ fn millis(rows: &Rows, name: &str) -> i64 {
     rows.get(name).map_or(0, |row| row.1 / 1_000_000)
 }
 
-const FAMILY: &str = "const { Worker, workerData } = require('worker_threads');
+/// Each thread notes in the file `spins` for how many milliseconds it has really spun.
+const FAMILY: &str = "function timed(spin) {
+  const began = performance.now();
+  spin(400);
+  require('fs').appendFileSync('spins', `${spin.name} ${Math.round(performance.now() - began)}\\n`);
+}
+const { Worker, workerData } = require('worker_threads');
 const { fork, execFileSync } = require('child_process');
 const role = workerData ?? process.argv[2];
-if (role === 'nested') nested(400);
-else if (role === 'worker') { new Worker(__filename, { workerData: 'nested', env: {} }); worker(400); }
-else if (role === 'child') { execFileSync(process.execPath, [__filename, 'grandchild'], { env: {} }); child(400); }
-else if (role === 'grandchild') grandchild(400);
+if (role === 'nested') timed(nested);
+else if (role === 'worker') { new Worker(__filename, { workerData: 'nested', env: {} }); timed(worker); }
+else if (role === 'child') { execFileSync(process.execPath, [__filename, 'grandchild'], { env: {} }); timed(child); }
+else if (role === 'grandchild') timed(grandchild);
 else {
   new Worker(__filename, { workerData: 'worker', execArgv: [] });
   fork(__filename, ['child'], { env: { NODE_OPTIONS: '--no-warnings' } });
-  main(400);
+  timed(main);
 }";
 
 #[test]
@@ -41,9 +47,12 @@ fn every_thread_and_process_under_an_npm_script_is_recorded() {
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     s.ok("pprof-filter --tag-focus comm=a.js p -o ours");
     let rows = s.top("pprof-top ours");
-    // Each spins for 400 ms by the wall clock. A busy machine makes it overshoot, and delays samples.
-    for name in names {
-        assert!((100..4000).contains(&millis(&rows, name)), "{name} in {rows:?}");
+    let spins = s.ok("cat spins");
+    assert_eq!(spins.lines().count(), names.len());
+    for (name, took) in spins.lines().filter_map(|line| line.split_once(' ')) {
+        // A sample that a busy machine delays moves some time to the function before or after.
+        let share = millis(&rows, name) as f64 / took.parse::<f64>().unwrap();
+        assert!((0.75..1.25).contains(&share), "{name} took {took} ms: {rows:?}");
     }
     assert!(!rows.keys().any(|name| name == "(idle)" || name.contains("v8-record:")), "{rows:?}");
     assert_eq!(s.top("pprof-top ours --by label:tid").len(), 5);

@@ -1,6 +1,7 @@
 //! The duties of `support/duties.rs`, for the recorders that need Node or Rakudo.
 
 use crate::support::duties::{Recorder, Role};
+use crate::support::{Scratch, says};
 
 const RECORDERS: &[Recorder] = &[
     Recorder(Role::NodeLauncher, "v8-record {} -- host.js"),
@@ -11,3 +12,15 @@ const RECORDERS: &[Recorder] = &[
 ];
 
 crate::test_duties!(RECORDERS);
+
+#[test]
+fn a_temporary_folder_that_fills_up_marks_the_profile() {
+    // Once it runs, the script may write nothing more. Its module is the empty one.
+    let script = "require('child_process').execSync(`prlimit --pid ${process.pid} --fsize=0`);
+        new WebAssembly.Instance(new WebAssembly.Module(Buffer.from('0061736d01000000', 'hex')));";
+    let s = Scratch::with(&[("a.js", &script)]);
+    for recorder in ["v8-record", "wasm-calls --node", "wasm-alloc --node"] {
+        let report = s.json(&format!("{recorder} a.js | pprof-top --json"));
+        says(&report["incomplete"].to_string(), &["has no room", "TMPDIR"]);
+    }
+}

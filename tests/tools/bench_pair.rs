@@ -117,7 +117,7 @@ fn the_peak_of_the_new_command_is_gated() {
 fn a_run_that_finished_no_case_leaves_an_earlier_result_alone() {
     let s = Scratch::with(&[("results", &"earlier")]);
     for layout in ["", "--json", "--markdown"] {
-        s.fails(&format!("{QUICK} ./typo {layout} -o results"), &["typo"]);
+        s.fails(&format!("{QUICK} ./typo {layout} -o results"), &["./typo: No such file"]);
         assert_eq!(s.read("results"), b"earlier");
     }
 }

@@ -36,6 +36,13 @@ fn each_side_builds_clean_in_its_own_copy() {
 }
 
 #[test]
+fn it_builds_and_times_where_sigchld_is_ignored() {
+    let table = scratch()
+        .ok(&format!("env --ignore-signal=CHLD {BENCH} --backends wasm --patched-moon new"));
+    says(&table, &["| alloc "]);
+}
+
+#[test]
 fn what_cannot_be_compared_is_an_error() {
     let s = scratch();
     s.fails(&format!("{BENCH} --patched-moon gone"), &["gone: the patched toolchain is missing"]);

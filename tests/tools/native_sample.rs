@@ -53,7 +53,11 @@ fn stacks_are_whole_with_any_layout_of_frames() {
             "cc -O1 {flags} $FIXTURES/programs/inlined.c -o app; native-sample -o p ./app"
         ));
         let rows = s.top("pprof-top p");
-        assert!(rows["hot"].0 > 0 && rows["_start"].1 >= rows["hot"].1, "{flags}: {rows:?}");
+        let total: i64 = rows.values().map(|row| row.0).sum();
+        assert!(rows["hot"].1 * 10 > total * 8, "{flags}: {rows:?}");
+        let stacks = s.ok("pprof-filter --focus '^hot$' p | folded-export");
+        let is_whole = |stack: &str| stack.starts_with("_start;") && stack.contains(";main;");
+        assert!(stacks.lines().all(is_whole), "{flags}: {stacks}");
     }
 }
 
@@ -212,7 +216,7 @@ fn a_suspension_is_not_blamed_on_the_next_wait() {
 }
 
 #[test]
-fn the_status_is_learned_where_sigchld_is_ignored_and_the_program_still_ignores_it() {
+fn a_program_still_ignores_sigchld_where_the_recorder_was_started_so() {
     let s = Scratch::new();
     // SIGCHLD is bit 16 of the mask.
     let finds_it_ignored = "grep -E '^SigIgn:.*[13579bdf]....$' /proc/self/status";

@@ -25,6 +25,14 @@ fn a_command_with_no_node_keeps_its_status_and_is_incomplete() {
 }
 
 #[test]
+fn a_temporary_folder_without_room_is_named() {
+    let ran =
+        Scratch::new().run("mkdir full; ulimit -f 1; TMPDIR=full v8-record -- true > /dev/null");
+    assert_eq!(ran.status, 125);
+    says(&ran.stderr, &["full: no temporary file can be made there: File too large", "TMPDIR"]);
+}
+
+#[test]
 fn a_process_that_is_not_node_gets_no_signal() {
     let s = Scratch::new();
     s.ok("cp $(command -v sleep) node");
