@@ -37,7 +37,8 @@ impl Jemalloc {
         if is_hooked(MAP_FUNCTION) {
             Some(Self::WithSymbols)
         } else if is_hooked("mallocx") || (is_hooked("malloc") && has_its_messages()) {
-            let is_library = path.file_name()?.to_string_lossy().starts_with("libjemalloc");
+            let is_library =
+                profpipe_classify::library_name(&path.to_string_lossy()) == Some("libjemalloc");
             Some(if is_library { Self::Library } else { Self::Stripped })
         } else {
             None
