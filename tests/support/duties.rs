@@ -78,6 +78,11 @@ impl Recorder {
         }
     }
 
+    /// It is long enough for the program to get going on a busy machine, where Node takes seconds.
+    fn duration(self) -> &'static str {
+        if self.1.contains("host.js") { "--duration 6s" } else { "--duration 2s" }
+    }
+
     fn starts_processes(self) -> bool {
         !matches!(self.0, Role::WasmHost | Role::AttachedTo(_))
     }
@@ -166,7 +171,7 @@ pub fn the_duration_ends_the_recording(recorder: Recorder) {
         Role::RakuLauncher => return,
         Role::Timer => s.fails(&recorder.script("", "--timeout 1s"), &["timed out"]),
         _ => {
-            s.ok(&recorder.script("timeout -s KILL 60", "--duration 1500ms -o p"));
+            s.ok(&recorder.script("timeout -s KILL 60", &format!("{} -o p", recorder.duration())));
             let report = recorder.report(&s);
             assert!(report["failure"].is_null(), "{report}");
         }
@@ -180,7 +185,7 @@ pub fn a_reader_that_stalls_does_not_delay_the_programs_stop(recorder: Recorder)
     }
     // The zeros fill the pipe, so that the recorder's next write blocks.
     let fill = format!("({}; exec head -c 4M /dev/zero) &", until("beats"));
-    let recording = recorder.script("", "--duration 1500ms");
+    let recording = recorder.script("", recorder.duration());
     let s = recorder.scratch(SERVES);
     let reader = format!("{}; cat > /dev/null", until("gate"));
     let mut job = Job::start(&s, &format!("{{ {fill} {recording}; }} | {{ {reader}; }}"));
