@@ -136,7 +136,7 @@ fn what_is_lost_or_not_followed_marks_the_profile() {
     ] {
         let s = Scratch::with(&[("a.js", &format!("{}spin(1200); {ending}", spinners(&["spin"])))]);
         s.run(&format!("ulimit -c 0; v8-record -o p -- {command}"));
-        says(&s.succeeds("pprof-top p").stderr, &["incomplete", words]);
+        says(&s.ok("pprof-top p"), &["incomplete", words]);
         assert!(millis(&s.top("pprof-top p"), "spin") > 150, "{command}");
     }
 }
