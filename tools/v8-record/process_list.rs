@@ -23,7 +23,12 @@ pub struct SeenProcess {
 impl SeenProcess {
     /// `None` if it has ended, or the system does not tell.
     pub fn read(pid: TaskId) -> Option<Self> {
-        let (status, program) = (pid.status()?, pid.executable().unwrap_or_default());
+        let (status, program) = (pid.status()?, pid.executable());
+        // One that is ending has no program any more, and its thread's name would mislead.
+        if program.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+            return None;
+        }
+        let program = program.unwrap_or_default();
         let name = program.file_name().and_then(|name| name.to_str()).unwrap_or(&status.name);
         // Node's test runner has no inspector, so it is like any other program. Its children have.
         let is_test_runner = name == "node" && pid.arguments().iter().any(|word| word == "--test");
