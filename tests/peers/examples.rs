@@ -116,14 +116,28 @@ fn the_readme_shows_what_the_demo_prints() {
 #[test]
 fn the_makefile_gates_pass_a_better_build_and_stop_a_worse_one() {
     let s = Scratch::with(&[("Makefile", &manual::cookbook_file("Makefile"))]);
-    s.ok(&format!("{PROGRAMS}; make time-gate regression-gate leak-gate peak-gate; mv worse new"));
+    s.ok(&format!("{PROGRAMS}; make time-gate regression-gate leak-gate peak-gate allocation-gate; mv worse new"));
     for (gate, words) in [
         ("time-gate", "slower"),
         ("regression-gate", "parse"),
         ("leak-gate", "25kB"),
         ("peak-gate", "25kB"),
+        ("allocation-gate", "(total)"),
     ] {
         let ran = s.run(&format!("make {gate} 2>&1"));
         says(&ran.stdout, &[words, "Error 1"]);
     }
+}
+
+#[test]
+fn bisecting_finds_the_commit_that_made_it_slower() {
+    let s = Scratch::with(&[("bisect.sh", &manual::cookbook_file("bisect.sh"))]);
+    let found = s.ok(r#"cp $FIXTURES/programs/app.c .; git init -q; git config user.name a; git config user.email a@example.com
+        for commit in 1 2 3 4 5; do
+            printf '# %s\n.PHONY: app\napp:\n\tcc -O2 -DWORK=%s app.c -o app\n' $commit $((commit < 4 ? 100000 : 400000)) > Makefile
+            git add Makefile; git commit -qm "commit $commit"
+            [ $commit != 1 ] || { make -s app; cp app good; }
+        done
+        git bisect start HEAD HEAD~4; git bisect run sh bisect.sh; git log -1 --format='found %s' bisect/bad"#);
+    says(&found, &["found commit 4"]);
 }

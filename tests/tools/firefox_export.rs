@@ -49,3 +49,14 @@ fn a_diff_is_refused() {
     let s = Scratch::with(&[("a", &Pprof::folded("f 1")), ("b", &Pprof::folded("f 2"))]);
     s.fails("pprof-diff a b | firefox-export", &["cannot hold the negative values of a diff"]);
 }
+
+#[test]
+fn a_renamed_thread_stays_one_thread() {
+    let profile = Pprof::new("samples/count").sample("a", &[1], "pid=7 tid=7 comm=sh").sample(
+        "b",
+        &[2],
+        "pid=7 tid=7 comm=cc",
+    );
+    let threads = &Scratch::with(&[("p", &profile.finish())]).json("firefox-export p")["threads"];
+    assert_eq!((threads.as_array().unwrap().len(), &threads[0]["name"]), (1, &"cc".into()));
+}

@@ -21,6 +21,7 @@ mod manual;
 mod moarvm;
 #[cfg(feature = "wasm")]
 mod moon_bench;
+mod namesakes;
 mod native_alloc;
 mod native_harm;
 mod native_heap;

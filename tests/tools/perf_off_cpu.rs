@@ -66,7 +66,7 @@ fn what_the_recording_lacks_is_said() {
         &["--switch-events", "incomplete"],
     );
     says(
-        &s.succeeds("perf-import --off-cpu no-stacks | pprof-top").stderr,
+        &s.ok("perf-import --off-cpu no-stacks -o p 2>&1; pprof-top p"),
         &["100% of the waiting has no stack", "incomplete"],
     );
     s.fails("perf-import --off-cpu $FIXTURES/perf/json.perf.gz -o p", &["--switch-events"]);

@@ -40,3 +40,15 @@ fn without_the_source_the_numbers_still_come() {
     );
     s.fails("pprof-list zzz p", &["matches 'zzz'"]);
 }
+
+#[test]
+fn an_unrelated_file_of_the_same_name_is_not_shown() {
+    let frame = r#"{"functionName":"leaf","url":"/gone/util.js","lineNumber":0,"columnNumber":0}"#;
+    let profile = format!(
+        r#"{{"nodes":[{{"id":1,"callFrame":{frame}}}],"startTime":0,"endTime":9,"samples":[1],"timeDeltas":[1]}}"#
+    );
+    for (source, is_shown) in [("function leaf() {}", true), ("function leaflet() {}", false)] {
+        let s = Scratch::with(&[("p", &profile), ("util.js", &source)]);
+        assert_eq!(s.ok("v8-import p | pprof-list leaf").contains(source), is_shown);
+    }
+}

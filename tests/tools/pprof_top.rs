@@ -88,3 +88,30 @@ fn names_stay_text_and_fit_the_terminal() {
     assert!(!plain.contains('\x1b') && row.contains('…') && row.ends_with("end"), "{plain}");
     assert!(row.chars().count() + row.matches('界').count() <= 60, "{row}");
 }
+
+#[test]
+fn an_unknown_label_lists_those_that_exist() {
+    let s = Scratch::with(&[(
+        "p",
+        &Pprof::new("samples/count").sample("a", &[1], "pid=1 comm=x").finish(),
+    )]);
+    says(
+        &s.succeeds("pprof-top --by label:thread p").stderr,
+        &["'thread'; the labels are comm, pid"],
+    );
+}
+
+#[test]
+fn the_share_of_memory_management_is_shown_only_where_it_is_known() {
+    let s = Scratch::new();
+    for (stacks, filter, share) in [
+        ("main;lex;malloc 40\nmain;lex 60", "--focus lex", Some(40)),
+        ("main;lex;malloc 40\nmain;free 1", "--hide malloc", None),
+        ("main;lex 60", "--focus lex", None),
+        ("main;malloc 4\nmain;[libc.so.6] 36", "--focus main", None),
+    ] {
+        s.write("p", Pprof::folded(stacks));
+        let report = s.json(&format!("pprof-filter {filter} p | pprof-top --json"));
+        assert_eq!(report["memory_management"].as_i64(), share, "{stacks}");
+    }
+}

@@ -272,3 +272,19 @@ fn a_root_that_looks_like_a_comment_survives_folded_text() {
         rows(&[("# x", 7, 7), ("f", 5, 5), ("\\# z", 3, 3), ("\\n", 2, 2), ("# y", 0, 5)]);
     assert_eq!(s.top("folded-export p | folded-import | pprof-top"), expected);
 }
+
+#[test]
+fn a_pipeline_says_each_thing_once() {
+    let s = scratch();
+    let middle = "demangle | pprof-filter --focus main | pprof-merge";
+    let failed = s.run(&format!("folded-import missing | {middle} | pprof-top"));
+    assert_eq!((failed.status, failed.stderr.lines().count()), (2, 2), "{failed:?}");
+    says(&failed.stderr, &["missing: No such file", "pprof-top: stdin: the stream is truncated"]);
+    s.run("folded-import missing | cat > saved");
+    s.fails("demangle saved", &["saved: the stream is truncated"]);
+
+    let recorder = "native-alloc sh -c 'sleep 3 >&- 2>&- & sleep 0.2'";
+    let said = s.ok(&format!("{{ {recorder} | demangle | pprof-top; }} 2>&1"));
+    assert_eq!(said.matches("running").count(), 1, "{said}");
+    says(&s.succeeds(&format!("{recorder} > part")).stderr, &["running"]);
+}

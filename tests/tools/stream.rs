@@ -54,9 +54,9 @@ fn a_failure_reaches_the_last_command_without_pipefail() {
         "perf-import missing | demangle | pprof-top",
         &["perf-import: missing: ", "pprof-top: stdin: "],
     );
-    s.fails("(demangle missing; demangle good) | pprof-top", &["no end record"]);
-    s.fails("demangle missing > bad; cat good bad | pprof-top", &["no end record"]);
-    s.fails("demangle missing --no-gzip > bad; cat good bad | pprof-top", &["no end record"]);
+    s.fails("(demangle missing; demangle good) | pprof-top", &["truncated"]);
+    s.fails("demangle missing > bad; cat good bad | pprof-top", &["truncated"]);
+    s.fails("demangle missing --no-gzip > bad; cat good bad | pprof-top", &["truncated"]);
     s.fails("true | pprof-top", &["stdin: the input is empty"]);
 }
 

@@ -74,12 +74,25 @@ fn write(header: &Header, samples: &[AnySample]) -> Vec<u8> {
             {
                 let symbolized = Symbolized { functions, files, lines, inline_frames };
                 let (file, build_id) = (p.string(&file), p.string(&id));
-                location.mapping =
-                    Some(p.mapping(Mapping { start, limit, offset, file, build_id, symbolized }));
+                location.mapping = Some(p.mapping(Mapping {
+                    start,
+                    limit,
+                    offset,
+                    link_bias: 0,
+                    file,
+                    build_id,
+                    symbolized,
+                }));
             }
             for (name, system_name, file, start_line, line, column) in lines.clone() {
                 let [name, system_name, file] = [name, system_name, file].map(|s| p.string(&s));
-                let function = p.function(Function { name, system_name, file, start_line });
+                let function = p.function(Function {
+                    name,
+                    system_name,
+                    file,
+                    start_line,
+                    ..Function::default()
+                });
                 location.lines.push(Line { function, line, column });
             }
             sample.stack.push(p.location(location));
@@ -103,7 +116,7 @@ fn read(input: impl Read + Send + 'static) -> (Header, Vec<AnySample>) {
         (text(f.name), text(f.system_name), text(f.file), f.start_line, line.line, line.column)
     };
     let mapping = |id: MappingId| {
-        let Mapping { start, limit, offset, file, build_id, symbolized: s } = p[id];
+        let Mapping { start, limit, offset, file, build_id, symbolized: s, .. } = p[id];
         (
             start,
             limit,

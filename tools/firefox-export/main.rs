@@ -65,7 +65,8 @@ fn run(args: Args) -> Result<()> {
     let reading = args.report.open_as(Format::Firefox)?;
     let column = reading.column;
     let (mut total, mut describer) = (GrandTotal::default(), Describer::default());
-    let (mut threads, mut thread) = (IndexMap::<Thread, ThreadTables>::new(), Thread::default());
+    let (mut threads, mut thread) =
+        (IndexMap::<Thread, (String, ThreadTables)>::new(), Thread::default());
     let (profile, page) = reading.samples(|profile, sample| {
         let amount = total.admit(sample, column)?;
         if !amount.is_zero() {
@@ -74,10 +75,18 @@ fn run(args: Args) -> Result<()> {
             {
                 profile.join_labels(sample, key, text);
             }
+            // A thread that is renamed, as by exec, stays one thread, under its latest name.
+            let name = if thread.tid.is_empty() {
+                thread.name.clone()
+            } else {
+                std::mem::take(&mut thread.name)
+            };
             let index = threads
                 .get_index_of(&thread)
-                .unwrap_or_else(|| threads.insert_full(thread.clone(), ThreadTables::default()).0);
-            threads[index].add(&mut describer, profile, sample, amount.new);
+                .unwrap_or_else(|| threads.insert_full(thread.clone(), Default::default()).0);
+            let (latest_name, tables) = &mut threads[index];
+            *latest_name = name;
+            tables.add(&mut describer, profile, sample, amount.new);
         }
         Ok::<(), Error>(())
     })?;
@@ -90,7 +99,7 @@ fn run(args: Args) -> Result<()> {
         _ => Weights::Count,
     };
     let mut ends: Vec<Option<i64>> =
-        threads.values().flat_map(ThreadTables::interval_ends).collect();
+        threads.values().flat_map(|(_, tables)| tables.interval_ends()).collect();
     ends.sort_unstable();
     ends.dedup();
     // A profile that has times for only some samples is laid out as one that has none.
@@ -101,6 +110,8 @@ fn run(args: Args) -> Result<()> {
     let is_sampled =
         header.period_type.as_ref().is_some_and(|it| it.unit == "nanoseconds") && header.period > 0;
     let meta = meta(header, column, if is_sampled { header.period } else { 1_000_000 });
+    let named = |(thread, (name, tables)): (Thread, _)| (Thread { name, ..thread }, tables);
+    let threads: Vec<(Thread, ThreadTables)> = threads.into_iter().map(named).collect();
     let threads = threads
         .iter()
         .map(|(thread, tables)| tables.json(thread, &describer, weights, &axis))

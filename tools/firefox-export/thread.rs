@@ -51,7 +51,7 @@ pub struct Describer {
 
 impl Default for Describer {
     fn default() -> Self {
-        let names = Frames::new(Granularity::Function).keeping_empty_names();
+        let names = Frames::new(Granularity::Name).keeping_empty_names();
         Self {
             names,
             kinds: Kinds::default(),

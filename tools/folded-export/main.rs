@@ -28,7 +28,7 @@ fn run(args: Args) -> Result<()> {
     let reading = args.report.open_as(Format::Folded)?;
     let column = reading.column;
     let mut stacks = Stacks::new(
-        Frames::new(Granularity::Function).spelled(escape::folded).keeping_empty_names(),
+        Frames::new(Granularity::Name).spelled(escape::folded).keeping_empty_names(),
         column,
     );
     let (profile, page) =

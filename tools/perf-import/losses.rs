@@ -1,6 +1,6 @@
 //! What both kinds of input say at their end: how long they lasted, and what they lack.
 
-use profpipe_io::{plural, warn};
+use profpipe_io::{plural, warn, warn_of_mark};
 use profpipe_stream::Header;
 
 /// A profile that has lost more than this share of its samples, in percent, is incomplete.
@@ -18,14 +18,17 @@ pub fn report_lost(header: &mut Header, name: &str, kept: u64, lost: u64) {
     let (part, whole) = (u128::from(lost) * 100, u128::from(kept) + u128::from(lost));
     let what =
         format!("perf lost {} ({:.1}% of all)", plural(lost, "event"), part as f64 / whole as f64);
-    warn(format!("{name}: {what}; record with a larger -m or a lower -F"));
+    let what = format!("{what}; record with a larger -m or a lower -F");
     if part > TOLERATED_LOSS * whole {
+        warn_of_mark(format!("{name}: {what}"));
         header.mark_incomplete(what);
+    } else {
+        warn(format!("{name}: {what}"));
     }
 }
 
 /// Warns that an input ends too early, for the reason `why`.
 pub fn report_cut(header: &mut Header, name: &str, why: &str) {
-    warn(format!("{name}: {why}, so it is read only as far as its last whole record"));
+    warn_of_mark(format!("{name}: {why}, so it is read only as far as its last whole record"));
     header.mark_incomplete(format!("perf's recording ends early: {why}"));
 }

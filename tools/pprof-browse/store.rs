@@ -10,8 +10,7 @@ use profpipe_io::{Error, Result};
 use profpipe_query::filter::Filter;
 use profpipe_query::{FilterResult, Profiles};
 use profpipe_stream::{
-    Function, IdMap, Label, LabelValue, Line, Location, LocationId, Mapping, Profile, Sample, Step,
-    StringId,
+    IdMap, Label, LabelValue, Line, Location, LocationId, Mapping, Profile, Sample, Step, StringId,
 };
 
 use crate::query::Query;
@@ -105,13 +104,8 @@ impl Store {
             self.profile.mapping(Mapping { file, build_id, ..from[mapping] })
         });
         let copy_line = |line: &Line| {
-            let it = from[line.function];
-            let [name, system_name, file] =
-                [it.name, it.system_name, it.file].map(|id| self.string(from, id));
-            Line {
-                function: self.profile.function(Function { name, system_name, file, ..it }),
-                ..*line
-            }
+            let function = from[line.function].with_strings(|it| self.string(from, it));
+            Line { function: self.profile.function(function), ..*line }
         };
         let lines = location.lines.iter().map(copy_line).collect();
         let copy = self.profile.location(Location { mapping, lines, ..*location });

@@ -4,12 +4,14 @@ use profpipe_demangle::Demangler;
 use profpipe_io::cut_stacks;
 use profpipe_query::growth::Growth;
 use profpipe_stream::{IdMap, Pattern, StackFlaw};
-use profpipe_totals::NodeId;
+use profpipe_totals::{Frames, NodeId};
 
 /// Whether `pattern` matches a function's name, as it is or as `demangle` would give it.
-pub fn is_match(pattern: &Pattern, name: &str) -> bool {
-    pattern.is_match(name)
-        || Demangler::default().name(name).is_some_and(|it| pattern.is_match(&it))
+pub fn is_match(pattern: &Pattern, frames: &Frames, node: NodeId) -> bool {
+    frames.matches(node, pattern)
+        || Demangler::default()
+            .name(frames.plain_name(node))
+            .is_some_and(|it| pattern.is_match(&it))
 }
 
 /// The sums are those of the new side.
@@ -41,7 +43,7 @@ impl Bounds {
             // A sample with no frames may be anywhere, like one whose root says that it is cut.
             let is_cut = stack.first().is_none_or(|&root| cut_stacks::is_marker(frames.name(root)));
             marked += if is_cut { amount.new } else { 0 };
-            if stack.iter().any(|&it| matches.memo(it, || is_match(pattern, frames.name(it)))) {
+            if stack.iter().any(|&it| matches.memo(it, || is_match(pattern, frames, it))) {
                 shown += amount.new;
             } else if is_cut {
                 hidden += amount.new;

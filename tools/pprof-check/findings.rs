@@ -158,7 +158,7 @@ impl<'a> Findings<'a> {
         let frames = &self.sums.sums.totals.frames;
         let names = || frames.nodes().map(|node| frames.name(node));
         // A limit of 0 says that the function should not be there.
-        if !limit.is_zero() && !names().any(|name| is_match(pattern, name)) {
+        if !limit.is_zero() && !frames.nodes().any(|node| is_match(pattern, frames, node)) {
             return Err(no_function_matches(pattern, names()));
         }
         self.budgets.push(format!("--max {pattern}={}", limit.text));

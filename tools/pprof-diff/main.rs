@@ -2,6 +2,7 @@
 
 mod anonymous;
 mod hashes;
+mod namesakes;
 mod normalize;
 mod pairing;
 mod position;
@@ -16,6 +17,7 @@ use profpipe_merge::{ColumnRule, LabelRule, Sum};
 use profpipe_query::ProfileInput;
 use profpipe_stream::{Label, Runs, Sample, Side, ValueType, keys, limits};
 
+use namesakes::Definitions;
 use normalize::Normalizer;
 use pairing::Pairing;
 
@@ -110,15 +112,21 @@ fn run(mut args: Args) -> Result<()> {
     let mut pairing = Pairing::new(&sum);
     let mut normalizer = args.normalize.then(|| Normalizer::new(&sum, runs)).transpose()?;
     let overflow = || Error::new("a value overflows 64 bits when negated").in_file(&base_name);
-    let mut sample = Sample::default();
+    let (mut sample, mut definitions) = (Sample::default(), Definitions::default());
+    for index in 0..sum.len() {
+        sum.get(index, &mut sample);
+        pairing.apply(&mut sum.profile, &mut sample);
+        definitions.learn(&sum.profile, sample.side(), &sample.stack);
+    }
+    let mut places = definitions.pair();
     for index in 0..sum.len() {
         sum.get(index, &mut sample);
         if runs != Runs::SINGLE {
             keep_our_run(&mut sample.labels);
         }
-        pairing.join_hashes(&mut sum.profile, &mut sample.stack);
+        pairing.apply(&mut sum.profile, &mut sample);
+        places.apply(&mut sum.profile, sample.side(), &mut sample.stack);
         if sample.side() == Side::Base {
-            pairing.rename(&mut sum.profile, &mut sample.stack);
             for value in &mut sample.values {
                 *value = value.checked_neg().ok_or_else(overflow)?;
             }

@@ -1,6 +1,6 @@
 //! Gives the base's frames the paths of the new build.
 //!
-//! Reports pair functions by name alone. But lines and files go by source path, and frames with no
+//! Functions pair up by name. But lines and files go by source path, and frames with no
 //! name by their object, and both paths may differ between two builds of one program.
 
 use foldhash::{HashMap, HashSet};
@@ -108,8 +108,16 @@ impl Pairing {
         }
     }
 
+    /// Gives a sample of either side the names and paths that it is compared by.
+    pub fn apply(&mut self, profile: &mut Profile, sample: &mut Sample) {
+        self.join_hashes(profile, &mut sample.stack);
+        if sample.side() == Side::Base {
+            self.rename(profile, &mut sample.stack);
+        }
+    }
+
     /// Gives a stack of either side the symbols that [`crate::hashes`] has chosen.
-    pub fn join_hashes(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
+    fn join_hashes(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
         for id in stack.iter_mut().filter(|_| !self.symbols.is_empty()) {
             *id = self.joined.memo(*id, || {
                 profile.with_functions(*id, |profile, id| {
@@ -122,15 +130,18 @@ impl Pairing {
         }
     }
 
-    pub fn rename(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
+    fn rename(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
         for id in stack {
             *id = self.renamed.memo(*id, || {
                 let moved = profile.with_functions(*id, |profile, id| {
                     let id = self.anonymous.rename(profile, id).unwrap_or(id);
-                    match self.sources.get(&profile[id].file) {
-                        Some(&file) => profile.function(Function { file, ..profile[id] }),
-                        None => id,
-                    }
+                    let moved = |file: StringId| *self.sources.get(&file).unwrap_or(&file);
+                    let function = profile[id];
+                    profile.function(Function {
+                        file: moved(function.file),
+                        start_file: moved(function.start_file),
+                        ..function
+                    })
                 });
                 let mut location = profile[moved].clone();
                 let mapping = location.mapping.map(|id| profile[id]);

@@ -97,6 +97,9 @@ fn run(args: Args) -> Result<()> {
     if rules.selects_by_stack() && profile.header.stack_flaws().next().is_some() {
         profile.header.mark_stacks(StackFlaw::Filtered);
     }
+    if rules.reshapes() {
+        profile.header.mark_reshaped();
+    }
     out.finish(&profile)
 }
 

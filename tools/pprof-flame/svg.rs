@@ -88,7 +88,7 @@ fn drop_narrowest(flame: &Flame, boxes: &mut Vec<FlameBox>) -> Option<u64> {
 /// The share of the width that is in or above a function that matches.
 fn matched_share(flame: &Flame, boxes: &[FlameBox], whole: u64, pattern: &Pattern) -> f64 {
     let (mut matched, mut end) = (0, 0);
-    for found in boxes.iter().filter(|it| pattern.is_match(flame.name(it.node))) {
+    for found in boxes.iter().filter(|it| flame.stacks.frames.matches(it.node, pattern)) {
         if found.x >= end {
             (matched, end) = (matched + found.width, found.x + found.width);
         }
@@ -184,11 +184,16 @@ pub fn draw(
                 * if look.orientation == Orientation::Flame { rows - 1 - row } else { row };
         let [left, width] = [it.x, it.width].map(|value| value as f64 * 100.0 / root.width as f64);
         let room = ((width / 100.0 * pixels - 2.0 * LABEL_INSET) / CHARACTER_WIDTH) as usize;
-        let is_hit =
-            row > 0 && look.highlight.as_ref().is_some_and(|pattern| pattern.is_match(name));
+        let is_hit = row > 0
+            && look
+                .highlight
+                .as_ref()
+                .is_some_and(|pattern| flame.stacks.frames.matches(it.node, pattern));
         // The script takes the name to end at the last parenthesis that opens.
         let numbers = summary.describe(it.amount).replace('(', "[").replace(')', "]");
-        let parts: Vec<String> = name_parts(&shorten(name)).into_iter().map(xml).collect();
+        // A place would crowd the name out of a narrow box, so only the title has it.
+        let plain_name = if row == 0 { name } else { flame.plain_name(it.node) };
+        let parts: Vec<String> = name_parts(&shorten(plain_name)).into_iter().map(xml).collect();
         let _ = writeln!(
             svg,
             r#"<g{class}><title>{name} ({numbers})</title><rect x="{left:.4}%" y="{y}" width="{width:.4}%" height="16" fill="{fill}" fg:x="{x}" fg:w="{w}" fg:parts="{parts}"/><text x="{left:.4}%" dx="{LABEL_INSET}" y="{baseline}">{label}</text></g>"#,
@@ -199,7 +204,7 @@ pub fn draw(
             w = it.width,
             parts = parts.join("&#9;"),
             baseline = y + 12,
-            label = xml(&label(name, if room < 3 { 0 } else { room })),
+            label = xml(&label(plain_name, if room < 3 { 0 } else { room })),
         );
     }
     svg + "</svg>\n<script><![CDATA[\n" + include_str!("viewer.js") + "]]></script>\n</svg>\n"

@@ -24,7 +24,7 @@ pub fn text(out: &mut Output, summary: &Summary, listings: &[Listing<'_>]) -> io
         let title = if file.is_empty() {
             listing.name.to_owned()
         } else {
-            format!("{} in {file}", listing.name)
+            format!("{} in {file}", listing.plain_name)
         };
         writeln!(out, "\n{}", Tone::Strong.paint(&escape::printable(&title), screen))?;
         let (flat, cum) =

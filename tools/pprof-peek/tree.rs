@@ -44,7 +44,7 @@ fn starting_at_matches<'a>(
     let Some(pattern) = &view.pattern else { return Ok(stacks.iter().collect()) };
     let frames = &stacks.frames;
     let mut matching: IdMap<NodeId, bool> = IdMap::default();
-    let mut matches = |&node: &NodeId| matching.memo(node, || pattern.is_match(frames.name(node)));
+    let mut matches = |&node: &NodeId| matching.memo(node, || frames.matches(node, pattern));
     let cut = |(stack, amount): (&'a [NodeId], Amount)| match view.direction {
         Direction::TopDown => Some((&stack[stack.iter().position(&mut matches)?..], amount)),
         Direction::BottomUp => Some((&stack[..=stack.iter().rposition(&mut matches)?], amount)),

@@ -14,6 +14,7 @@ use profpipe_io::{Error, Result};
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_stats::Measure;
 use profpipe_stream::Pattern;
+use profpipe_totals::Granularity;
 
 const ROWS_FOR_PEOPLE: usize = 20;
 
@@ -58,9 +59,9 @@ struct Args {
     /// Order by a function's own value, or by that with its callees'
     #[arg(long, value_enum, default_value_t = Sort::Flat)]
     sort: Sort,
-    /// What a row is: function, definition, line, file, mapping, address, time or label:KEY
-    #[arg(long, value_name = "WHAT", default_value = "function")]
-    by: By,
+    /// What a row is: function, definition, line, file, mapping, address, time or label:KEY [default: a function, with its place if another has its name]
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
     /// Count the functions that match as memory management, instead of the known allocators
     #[arg(long, value_name = "REGEX")]
     mem_pattern: Option<Pattern>,
@@ -94,7 +95,7 @@ fn run(args: Args) -> Result<()> {
         Args { markdown: true, .. } => Rendering::Table(Layout::Markdown),
         _ => Rendering::Table(Layout::Text(reading.screen())),
     };
-    let grouping = match args.by {
+    let grouping = match args.by.unwrap_or(By::Ranking(Grouping::Frames(Granularity::Function))) {
         By::Ranking(grouping) => grouping,
         By::Time if args.live || args.mem_callers => {
             return Err(Error::new("--by time goes with neither --live nor --mem-callers"));
@@ -134,7 +135,7 @@ fn run(args: Args) -> Result<()> {
             table(&summary, &ranking, layout).write(out, layout)
         })?,
     }
-    counter.warn_of_missing_label();
+    counter.warn_of_missing_label(&profile);
     if let Some(object) = counter.large_unnamed_object() {
         profpipe_io::note(format!(
             "[{object}] is all the code of that file that has no name; \

@@ -125,7 +125,7 @@ impl Latencies {
             return Err(Error::new(format!("it has {}, and no lengths of spans", ValueType::list(&header.sample_types)))
                 .remedy("they come from span-import, trace-import --spans, and wasm-calls with --only or --spans"));
         };
-        let frames = Frames::new(Granularity::Function).keeping_empty_names();
+        let frames = Frames::new(Granularity::Name).keeping_empty_names();
         Ok(Self {
             calls,
             inclusive,

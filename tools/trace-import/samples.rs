@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use profpipe_convert::{CallTree, Import};
-use profpipe_io::{Error, Result, note, plural, warn};
+use profpipe_io::{Error, Result, note, plural};
 use profpipe_json::Json;
 use profpipe_stream::Header;
 use profpipe_v8::{CpuProfile, Gaps, Stalls, charge_in_time_order, cpu_header};
@@ -186,7 +186,7 @@ pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls) -> Result<(
     if let Gaps::Counted(count @ 1..) = gaps {
         let references = plural(count, "reference");
         let reason = format!("{references} to nodes that the trace has lost; their stacks are cut");
-        warn(format!("{file}: {reason}"));
+        profpipe_io::warn_of_mark(format!("{file}: {reason}"));
         import.profile.header.mark_incomplete(reason);
     }
     table.write(&names, import)

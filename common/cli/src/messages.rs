@@ -41,6 +41,10 @@ fn print_lines(lines: &[&str]) {
 }
 
 pub(crate) fn report(error: &Error) {
+    // The last tool of the pipeline says why it has no result, and those in between say nothing.
+    if error.is_known() && profpipe_io::feeds_pipeline() {
+        return;
+    }
     let cause = format!("{}: {error}", tool_name());
     match error.advice() {
         Some(remedy) => print_lines(&[&cause, &format!("  {remedy}")]),

@@ -20,6 +20,11 @@ impl MemoryClassifier {
         Self(Some(pattern))
     }
 
+    /// Whether it goes by the names that we know, and not by a pattern.
+    pub fn is_built_in(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Whether time in the function `name` is memory management.
     pub fn matches(&self, name: &str) -> bool {
         if let Some(pattern) = &self.0 {

@@ -3,7 +3,7 @@
 
 use profpipe_stream::{Header, LocationId, Profile, StackFlaw};
 
-use crate::warn;
+use crate::warn_of_mark;
 
 /// The root of a stack whose outer callers could not be found or kept.
 pub const UNKNOWN_CALLERS: &str = "(unknown callers)";
@@ -51,7 +51,7 @@ impl CutShare {
     pub fn tell(self, header: &mut Header, which: &str) {
         if is_notable(self.cut, self.total) {
             let percent = self.cut as f64 * 100.0 / self.total as f64;
-            warn(format!(
+            warn_of_mark(format!(
                 "{percent:.0}% of the total is in stacks {which}; flat values are right, but the \
                  cum values of their outer callers are too low"
             ));

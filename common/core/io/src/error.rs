@@ -33,6 +33,7 @@ struct Details {
     what: String,
     remedy: Option<String>,
     io_kind: Option<io::ErrorKind>,
+    is_known: bool,
 }
 
 /// An error for the user: the file, the place, the cause and the remedy.
@@ -97,6 +98,18 @@ impl Error {
     /// Why the program could not be started, if that is the error.
     pub fn launch_failure(&self) -> Option<Launch> {
         self.0.launch
+    }
+
+    /// Marks it as the consequence of an error that an earlier tool of the pipeline has told.
+    #[must_use]
+    pub fn known(mut self) -> Self {
+        self.0.is_known = true;
+        self
+    }
+
+    /// Whether the user has been told of its cause already.
+    pub fn is_known(&self) -> bool {
+        self.0.is_known
     }
 
     /// Whether the system failed to read or write, so that no input's contents are to blame.

@@ -26,10 +26,10 @@ pub use format::Format;
 pub use input::{Arrival, Input, open_all};
 pub use messages::{
     Severity, Sink, note, plural, set_sink, tool_name, track_progress, warn, warn_incomplete,
-    with_progress,
+    warn_of_mark, with_progress,
 };
 pub use output::{Output, divert_stdout};
 pub use screen::Screen;
 pub use status::Status;
-pub use stream_out::{Compression, StreamOut};
+pub use stream_out::{Compression, StreamOut, feeds_pipeline};
 pub use text::{Block, Text};

@@ -107,9 +107,16 @@ pub fn warn(message: impl Display) {
     sink().message(Severity::Warning, &message.to_string());
 }
 
-/// Warns that a part of the work was missed, and marks the profile so that reports repeat it.
+/// Warns of something that the profile is marked with, unless a later tool will show that mark.
+pub fn warn_of_mark(message: impl Display) {
+    if !crate::feeds_pipeline() {
+        warn(message);
+    }
+}
+
+/// Marks the profile because a part of the work was missed, and sees that the user is told once.
 pub fn warn_incomplete(header: &mut profpipe_stream::Header, reason: impl Display) {
-    warn(&reason);
+    warn_of_mark(&reason);
     header.mark_incomplete(reason);
 }
 

@@ -131,6 +131,17 @@ impl Output {
         self.replacement.as_ref().is_some_and(Replacement::has_old_file)
     }
 
+    /// Whether it is a pipe to another process, and not a file or a device.
+    pub(crate) fn has_reader(&self) -> bool {
+        cfg_select! {
+            unix => {
+                use std::os::unix::fs::FileTypeExt;
+                self.file.get_ref().metadata().is_ok_and(|it| it.file_type().is_fifo())
+            }
+            _ => { self.kind == Kind::Pipe }
+        }
+    }
+
     /// The terminal that this is, if it is one.
     pub fn screen(&self) -> Option<Screen> {
         (self.kind == Kind::Terminal).then(|| Screen::of(self.file.get_ref()))

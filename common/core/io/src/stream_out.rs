@@ -1,6 +1,7 @@
 //! A stream that is being written to an [`Output`].
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use flate2::write::GzEncoder;
 use profpipe_stream::{Profile, Sample, Writer};
@@ -43,9 +44,36 @@ impl Write for Encoder {
     }
 }
 
+/// Whether this process writes a stream into a pipe.
+static FEEDS_PIPELINE: AtomicBool = AtomicBool::new(false);
+
+/// Whether another tool reads our stream. The last one of the pipeline then shows the profile's
+/// marks and tells of an earlier failure, so this one need not.
+pub fn feeds_pipeline() -> bool {
+    FEEDS_PIPELINE.load(Ordering::Relaxed)
+}
+
+/// A writer until its stream ends. Dropped before that, it tells the next tool that we failed.
+struct Unfinished(Option<Writer<Encoder>>);
+
+impl Unfinished {
+    #[inline]
+    fn get(&mut self) -> &mut Writer<Encoder> {
+        self.0.as_mut().expect("only `finish` takes the writer")
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let Some(writer) = self.0.as_mut().filter(|_| feeds_pipeline()) {
+            let _ = writer.abandon();
+        }
+    }
+}
+
 /// A started stream.
 pub struct StreamOut {
-    writer: Writer<Encoder>,
+    writer: Unfinished,
     kind: Kind,
     replaces_file: bool,
 }
@@ -57,6 +85,7 @@ impl StreamOut {
     /// When the output is a terminal, or cannot be written.
     pub fn start(output: Output, compression: Compression) -> Result<Self> {
         let (kind, replaces_file) = (output.kind, output.replaces_file());
+        FEEDS_PIPELINE.store(output.has_reader(), Ordering::Relaxed);
         let encoder = match (kind, compression) {
             (Kind::Terminal, _) => {
                 let error = Error::new("a profile is binary, and the output is a terminal");
@@ -67,7 +96,7 @@ impl StreamOut {
             }
             _ => Encoder::Raw(output),
         };
-        Ok(Self { writer: Writer::start(encoder)?, kind, replaces_file })
+        Ok(Self { writer: Unfinished(Some(Writer::start(encoder)?)), kind, replaces_file })
     }
 
     /// Whether [`finish`](Self::finish) would replace a file that exists.
@@ -81,27 +110,27 @@ impl StreamOut {
     /// When the output cannot be written, as for every method.
     #[inline]
     pub fn sample(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
-        Ok(self.writer.sample(profile, sample)?)
+        Ok(self.writer.get().sample(profile, sample)?)
     }
 
     /// See [`Writer::all_mappings`].
     #[inline]
     pub fn all_mappings(&mut self, profile: &Profile) {
-        self.writer.all_mappings(profile);
+        self.writer.get().all_mappings(profile);
     }
 
     /// Call it before waiting for input. A pipe is flushed. A file is not, since that would make
     /// its compressed bytes depend on timing.
     pub fn idle(&mut self) -> Result<()> {
         if self.kind == Kind::Pipe {
-            self.writer.flush()?;
+            self.writer.get().flush()?;
         }
         Ok(())
     }
 
     /// Writes the end record, and puts the file of `-o` in place.
-    pub fn finish(self, profile: &Profile) -> Result<()> {
-        match self.writer.finish(profile)? {
+    pub fn finish(mut self, profile: &Profile) -> Result<()> {
+        match self.writer.0.take().expect("a stream ends once").finish(profile)? {
             Encoder::Raw(output) => output.finish(),
             Encoder::Gzip(encoder) => encoder.finish()?.finish(),
         }

@@ -183,6 +183,7 @@ impl Decoder {
             (field::SAMPLE, _) => {
                 self.definitions.sample(profile, payload, sample).map(|()| Some(Event::Sample))
             }
+            (field::FAILURE, _) => return Err(Error::Abandoned),
             (field::START, _) => return Err(Error::Unfinished { offset }),
             (field::END, _) => {
                 self.state = State::BetweenProfiles;

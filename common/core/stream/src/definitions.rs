@@ -257,6 +257,7 @@ impl Definitions {
             start: message.start,
             limit: message.limit,
             offset: message.offset,
+            link_bias: message.link_bias,
             file: self.string(message.file)?,
             build_id: self.string(message.build_id)?,
             symbolized: Symbolized {
@@ -275,6 +276,8 @@ impl Definitions {
             system_name: self.string(message.system_name)?,
             file: self.string(message.file)?,
             start_line: message.start_line,
+            start_column: message.start_column,
+            start_file: self.string(message.start_file)?,
         };
         self.functions.define(message.id, profile.function(function))
     }

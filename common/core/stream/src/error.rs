@@ -17,6 +17,8 @@ pub enum Error {
         /// Where it stops, in inflated bytes.
         offset: u64,
     },
+    /// The tool that wrote a stream has failed, and has said why.
+    Abandoned,
     /// A record breaks the format or a limit.
     Invalid {
         /// Where the record begins, in inflated bytes.
@@ -73,6 +75,9 @@ impl fmt::Display for Error {
             Self::Empty => f.write_str("the input is empty"),
             Self::Unfinished { .. } => {
                 f.write_str("the stream is truncated: it has a start and no end record")
+            }
+            Self::Abandoned => {
+                f.write_str("the stream is truncated, since the tool that wrote it failed")
             }
             Self::Invalid { what, .. } => f.write_str(what),
             Self::Version(major) => write!(

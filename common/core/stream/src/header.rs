@@ -7,6 +7,7 @@ use crate::Error;
 /// The beginning of a comment that says why a profile is incomplete.
 const INCOMPLETE: &str = "profpipe incomplete: ";
 
+const RESHAPED: &str = "profpipe: frames were hidden or renamed";
 /// The beginning of a comment that holds a source file: its name, a line feed, and its text.
 const SOURCE: &str = "profpipe source: ";
 
@@ -225,6 +226,18 @@ impl Header {
         [StackFlaw::Cut, StackFlaw::Absent, StackFlaw::Estimated, StackFlaw::Filtered]
             .into_iter()
             .filter(is_marked)
+    }
+
+    /// Records that the leaves of the stacks may no longer be the functions that ran.
+    pub fn mark_reshaped(&mut self) {
+        if !self.is_reshaped() {
+            self.comments.push(RESHAPED.to_owned());
+        }
+    }
+
+    /// Whether a filter has hidden, added or renamed frames.
+    pub fn is_reshaped(&self) -> bool {
+        self.comments.iter().any(|comment| comment == RESHAPED)
     }
 
     /// Keeps the text of a source that is in no file, such as code from a command line.

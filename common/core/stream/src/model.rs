@@ -14,9 +14,23 @@ pub struct Function {
     pub file: StringId,
     /// The line of its definition, from 1; 0 is unknown.
     pub start_line: i64,
+    /// The column there, from 1; 0 is unknown. It tells the functions of a minified line apart.
+    pub start_column: i64,
+    /// The file of its definition. `file` is that of its lines, which an `#include` or a macro may
+    /// take from another. Where this is empty, `file` is taken for it, unless the function is machine
+    /// code with no `start_line`.
+    pub start_file: StringId,
 }
 
 impl Function {
+    /// The same function in another profile, whose id for each of our strings `copy` gives.
+    #[must_use]
+    pub fn with_strings(self, copy: impl FnMut(StringId) -> StringId) -> Self {
+        let [name, system_name, file, start_file] =
+            [self.name, self.system_name, self.file, self.start_file].map(copy);
+        Self { name, system_name, file, start_file, ..self }
+    }
+
     /// The name, or the system name when there is no other.
     pub fn shown_name(&self) -> StringId {
         if self.name == StringId::EMPTY { self.system_name } else { self.name }
@@ -100,6 +114,9 @@ pub struct Mapping {
     pub limit: u64,
     /// The file offset of `start`.
     pub offset: u64,
+    /// What turns an offset in the file into the address that the linker gave it, modulo 2^64. It is
+    /// also 0 where that is unknown.
+    pub link_bias: u64,
     /// The object's path.
     pub file: StringId,
     /// The object's build id, in hexadecimal.

@@ -18,6 +18,7 @@ use regex::{Regex, RegexBuilder};
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,
+    literal: String,
     regex: Regex,
 }
 
@@ -25,6 +26,12 @@ impl Pattern {
     /// The pattern as it was given.
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+
+    /// The pattern without its anchors and escapes. A row of a report that is pasted as a pattern,
+    /// escaped or not, is this text.
+    pub fn literal(&self) -> &str {
+        &self.literal
     }
 
     /// The pattern `text` under `flags`, such as `(?i)`, which are no part of what is shown.
@@ -41,7 +48,7 @@ impl Pattern {
             .octal(true)
             .build()
             .map_err(cause)?;
-        Ok(Self { text: text.to_owned(), regex })
+        Ok(Self { text: text.to_owned(), literal: literal(text), regex })
     }
 }
 
@@ -65,6 +72,21 @@ impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
+}
+
+fn literal(pattern: &str) -> String {
+    let (mut rest, mut text) = (pattern.strip_prefix('^').unwrap_or(pattern), String::new());
+    while let Some((plain, escaped)) = rest.split_once('\\') {
+        let hex = escaped.strip_prefix("x{").and_then(|it| it.split_once('}'));
+        let coded = hex.and_then(|(digits, after)| {
+            Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?), after))
+        });
+        let mut chars = escaped.chars();
+        let (next, after) = coded.unwrap_or_else(|| (chars.next(), chars.as_str()));
+        text.extend(plain.chars().chain(next));
+        rest = after;
+    }
+    text + rest.strip_suffix('$').unwrap_or(rest)
 }
 
 /// The length of the `{2}`, `{2,}` or `{2,5}` that `text` opens with.

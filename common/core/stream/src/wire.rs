@@ -10,7 +10,7 @@ pub const VERSION: u32 = 1;
 /// The first two bytes of every stream: the tag of the start record.
 pub const START_TAG: [u8; 2] = [0xc2, 0x3e];
 
-/// The field numbers of `perftools.profiles.Profile`, and our two.
+/// The field numbers of `perftools.profiles.Profile`, and our three.
 pub(crate) mod field {
     pub const SAMPLE_TYPE: u32 = 1;
     pub const SAMPLE: u32 = 2;
@@ -29,6 +29,7 @@ pub(crate) mod field {
     pub const DOC_URL: u32 = 15;
     pub const START: u32 = 1000;
     pub const END: u32 = 1001;
+    pub const FAILURE: u32 = 1002;
 }
 
 /// The field numbers of `Sample`.
@@ -137,6 +138,9 @@ pub(crate) struct Mapping {
     pub has_line_numbers: bool,
     #[prost(bool, tag = "10")]
     pub has_inline_frames: bool,
+    /// This one is ours.
+    #[prost(uint64, tag = "1000")]
+    pub link_bias: u64,
 }
 
 #[derive(prost::Message)]
@@ -175,4 +179,9 @@ pub(crate) struct Function {
     pub file: u64,
     #[prost(int64, tag = "5")]
     pub start_line: i64,
+    /// These two are ours.
+    #[prost(int64, tag = "1000")]
+    pub start_column: i64,
+    #[prost(uint64, tag = "1001")]
+    pub start_file: u64,
 }

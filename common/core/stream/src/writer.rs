@@ -99,6 +99,12 @@ impl<W: Write> Writer<W> {
         Ok(writer)
     }
 
+    /// Writes the failure record, which says that the user is being told why there is no end.
+    pub fn abandon(&mut self) -> io::Result<()> {
+        put_bytes(&mut self.batch, field::FAILURE, b"");
+        self.flush()
+    }
+
     /// Writes a sample, after whatever it refers to that is not yet written.
     pub fn sample(&mut self, profile: &Profile, sample: &Sample) -> io::Result<()> {
         if sample.values.len() != profile.header.sample_types.len() {
@@ -295,6 +301,8 @@ impl<W: Write> Writer<W> {
                 system_name: self.string(profile, function.system_name),
                 file: self.string(profile, function.file),
                 start_line: function.start_line,
+                start_column: function.start_column,
+                start_file: self.string(profile, function.start_file),
             };
             put_message(&mut self.batch, field::FUNCTION, &message);
             message.id
@@ -309,6 +317,7 @@ impl<W: Write> Writer<W> {
                 start: mapping.start,
                 limit: mapping.limit,
                 offset: mapping.offset,
+                link_bias: mapping.link_bias,
                 file: self.string(profile, mapping.file),
                 build_id: self.string(profile, mapping.build_id),
                 has_functions: mapping.symbolized.functions,

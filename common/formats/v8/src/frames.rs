@@ -151,7 +151,13 @@ impl CallFrames {
             let address = (raw.column - 1).max(0).cast_unsigned();
             return profile.location(Location { mapping, address, lines, ..Location::default() });
         }
-        let function = Function { name, file, start_line: raw.line, ..Function::default() };
+        let function = Function {
+            name,
+            file,
+            start_line: raw.line,
+            start_column: raw.column,
+            ..Function::default()
+        };
         let line =
             Line { function: profile.function(function), line: raw.line, column: raw.column };
         profile.location(Location { lines: [line].into(), ..Location::default() })

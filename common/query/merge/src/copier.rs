@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use profpipe_stream::{
-    Function, FunctionId, IdMap, Label, LabelValue, Location, LocationId, Mapping, MappingId,
-    Profile, StringId,
+    FunctionId, IdMap, Label, LabelValue, Location, LocationId, Mapping, MappingId, Profile,
+    StringId,
 };
 
 /// What makes two mappings the same object, wherever each was loaded: the build id or else the
@@ -79,11 +79,8 @@ impl Copier {
 
     fn function(&mut self, from: &Profile, to: &mut Profile, id: FunctionId) -> FunctionId {
         self.functions.get(id).copied().unwrap_or_else(|| {
-            let Function { name, system_name, file, start_line } = from[id];
-            let [name, system_name, file] =
-                [name, system_name, file].map(|s| self.string(from, to, s));
-            self.functions
-                .memo(id, || to.function(Function { name, system_name, file, start_line }))
+            let function = from[id].with_strings(|it| self.string(from, to, it));
+            self.functions.memo(id, || to.function(function))
         })
     }
 

@@ -81,7 +81,7 @@ impl CallGraph {
         self.totals.frames.root_first(profile, &sample.stack, &mut self.stack);
         self.serial += 1;
         let mut matches = |node: NodeId| {
-            self.matching.memo(node, || self.pattern.is_match(self.totals.frames.name(node)))
+            self.matching.memo(node, || self.totals.frames.matches(node, &self.pattern))
         };
         for &[caller, callee] in self.stack.array_windows() {
             if caller != callee && (matches(caller) || matches(callee)) {
@@ -102,7 +102,7 @@ impl CallGraph {
     pub fn functions(&self) -> Result<Vec<Function<'_>>> {
         let frames = &self.totals.frames;
         let mut functions: HashMap<NodeId, Function<'_>> = HashMap::default();
-        for row in self.totals.rows().filter(|row| self.pattern.is_match(frames.name(row.node))) {
+        for row in self.totals.rows().filter(|row| frames.matches(row.node, &self.pattern)) {
             let (name, flat, cum) = (frames.name(row.node), row.flat.net(), row.cum.net());
             let (callers, callees) = (Vec::new(), Vec::new());
             functions.insert(row.node, Function { name, flat, cum, callers, callees });

@@ -144,6 +144,11 @@ impl Flame {
         self.stacks.frames.name(node)
     }
 
+    /// That name without the place that tells it from its namesakes.
+    pub fn plain_name(&self, node: NodeId) -> &str {
+        self.stacks.frames.plain_name(node)
+    }
+
     /// Whose code a box's function is.
     pub fn kind(&self, node: NodeId) -> Kind {
         self.kind_of.get(node).copied().unwrap_or(Kind::Own)

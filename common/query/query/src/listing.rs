@@ -6,8 +6,8 @@ use crate::no_function_matches;
 use indexmap::IndexMap;
 use profpipe_io::Result;
 use profpipe_stream::Pattern;
-use profpipe_stream::{FunctionId, IdMap, LocationId, Overflow, Profile, Sample, StringId};
-use profpipe_totals::GrandTotal;
+use profpipe_stream::{IdMap, LocationId, Overflow, Profile, Sample, StringId};
+use profpipe_totals::{Frames, GrandTotal, Granularity, NodeId};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Default)]
@@ -18,8 +18,8 @@ struct Cost {
     serial: u64,
 }
 
-/// A function's name and file, and one of its lines or none for the whole.
-type Key = (StringId, StringId, Option<i64>);
+/// A function, a file that it has lines in, and one of its lines or none for the whole.
+type Key = (NodeId, StringId, Option<i64>);
 
 /// A cost that a location adds to, and whether as the innermost function.
 #[derive(Clone, Copy)]
@@ -35,8 +35,8 @@ pub struct Costs<'a> {
     pattern: &'a Pattern,
     column: usize,
     costs: IndexMap<Key, Cost>,
-    matching: IdMap<FunctionId, bool>,
-    names: Vec<StringId>,
+    frames: Frames,
+    matching: IdMap<NodeId, bool>,
     shares: IdMap<LocationId, Box<[Share]>>,
     serial: u64,
 }
@@ -59,6 +59,9 @@ pub struct Line {
 pub struct Listing<'a> {
     /// Its name.
     pub name: &'a str,
+    /// That name without the place that tells it from its namesakes.
+    #[serde(skip)]
+    pub plain_name: &'a str,
     /// Its source file, as the profile has it.
     pub file: &'a str,
     /// Where the file was found.
@@ -74,8 +77,16 @@ pub struct Listing<'a> {
 impl<'a> Costs<'a> {
     /// Empty sums of `column`, for the functions that match `pattern`.
     pub fn new(pattern: &'a Pattern, column: usize) -> Self {
-        let (total, costs, matching, names, shares) = Default::default();
-        Self { total, pattern, column, costs, matching, names, shares, serial: 0 }
+        Self {
+            total: GrandTotal::default(),
+            pattern,
+            column,
+            costs: IndexMap::default(),
+            frames: Frames::new(Granularity::Function),
+            matching: IdMap::default(),
+            shares: IdMap::default(),
+            serial: 0,
+        }
     }
 
     /// Counts a sample.
@@ -108,15 +119,13 @@ impl<'a> Costs<'a> {
         let mut shares = Vec::new();
         for (depth, line) in profile[location].lines.iter().enumerate() {
             let function = profile[line.function];
-            let matches = || {
-                self.names.push(function.shown_name());
-                self.pattern.is_match(&profile[function.shown_name()])
-            };
-            if !self.matching.memo(line.function, matches) {
+            let node = self.frames.of(profile, location)[depth];
+            let matches = || self.frames.matches(node, self.pattern);
+            if function.shown_name() == StringId::EMPTY || !self.matching.memo(node, matches) {
                 continue;
             }
             for part in [None, Some(line.line.max(0))] {
-                let entry = self.costs.entry((function.shown_name(), function.file, part));
+                let entry = self.costs.entry((node, function.file, part));
                 shares.push(if depth == 0 {
                     Share::Innermost(entry.index())
                 } else {
@@ -132,24 +141,33 @@ impl<'a> Costs<'a> {
     ///
     /// # Errors
     /// When no function with samples matches.
-    pub fn listings(self, profile: &Profile) -> Result<Vec<Listing<'_>>> {
+    pub fn listings<'l>(&'l self, profile: &'l Profile) -> Result<Vec<Listing<'l>>> {
         if self.costs.is_empty() {
             return Err(no_function_matches(
                 self.pattern,
-                self.names.iter().map(|&name| &profile[name]),
+                self.frames.nodes().map(|node| self.frames.name(node)),
             ));
         }
         let mut listings: Vec<Listing<'_>> = Vec::new();
-        for ((name, file, part), Cost { flat, cum, .. }) in
-            self.costs.sorted_by(|a, _, b, _| a.cmp(b))
+        for ((node, file, part), Cost { flat, cum, .. }) in
+            self.costs.clone().sorted_by(|a, _, b, _| a.cmp(b))
         {
             match (part, listings.last_mut()) {
                 (Some(line), Some(listing)) => {
                     listing.lines.push(Line { line, flat, cum, source: None })
                 }
                 _ => {
-                    let (name, file) = (&profile[name], &profile[file]);
-                    listings.push(Listing { name, file, path: None, flat, cum, lines: Vec::new() });
+                    let (name, plain_name) = (self.frames.name(node), self.frames.plain_name(node));
+                    let file = &profile[file];
+                    listings.push(Listing {
+                        name,
+                        plain_name,
+                        file,
+                        path: None,
+                        flat,
+                        cum,
+                        lines: Vec::new(),
+                    });
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Profiles from the command line, with errors that name the file and the right tool.
 
-use profpipe_io::{Error, Format, Input, Result, StreamOut};
+use profpipe_io::{Arrival, Error, Format, Input, Result, StreamOut};
 use profpipe_merge::Sum;
 use profpipe_stream::{self as stream, Decoder, Label, Profile, Reader, Sample, Step};
 
@@ -10,11 +10,12 @@ pub struct ProfileInput {
     pub name: String,
     /// Its profiles.
     pub decoder: Decoder,
+    arrival: Arrival,
 }
 
 impl From<Input> for ProfileInput {
     fn from(input: Input) -> Self {
-        Self { name: input.name, decoder: Decoder::new(input.bytes) }
+        Self { name: input.name, decoder: Decoder::new(input.bytes), arrival: input.arrival }
     }
 }
 
@@ -25,6 +26,9 @@ impl ProfileInput {
         let began = !self.decoder.header().sample_types.is_empty();
         match (error, other) {
             (stream::Error::Invalid { .. }, Some(format)) if !began => format.misplaced(),
+            (error @ stream::Error::Abandoned, _) if self.arrival == Arrival::Live => {
+                Error::from(error).known()
+            }
             (error, _) => Error::from(error),
         }
         .in_file(&self.name)

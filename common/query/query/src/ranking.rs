@@ -1,12 +1,13 @@
 //! Counts samples by the chosen grouping, and puts the rows in order.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind};
 use profpipe_io::{Result, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
-use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample, measures_time};
+use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample, StringId, measures_time};
 use profpipe_totals::{Amount, Frames, GrandTotal, Granularity, Inlining, Row};
 
 use crate::RunTotals;
@@ -25,8 +26,6 @@ const LARGE_UNNAMED_SHARE: f64 = 10.0;
 pub enum Grouping {
     /// A function, line, file or object.
     Frames(Granularity),
-    /// A function with its file and first line.
-    Definition,
     /// An instruction.
     Address,
     /// A value of the label with this key.
@@ -38,8 +37,8 @@ impl FromStr for Grouping {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match (text, text.strip_prefix("label:")) {
-            ("function", _) => Ok(Self::Frames(Granularity::Function)),
-            ("definition", _) => Ok(Self::Definition),
+            ("function", _) => Ok(Self::Frames(Granularity::Name)),
+            ("definition", _) => Ok(Self::Frames(Granularity::Definition)),
             ("line", _) => Ok(Self::Frames(Granularity::Line)),
             ("file", _) => Ok(Self::Frames(Granularity::File)),
             ("mapping", _) => Ok(Self::Frames(Granularity::Mapping)),
@@ -83,7 +82,7 @@ pub struct Ranking {
     pub comparison: Option<Comparison>,
     /// The value that orders the rows.
     pub sort: Measure,
-    /// The self time in memory management, for a profile of time.
+    /// The self time in memory management, for a profile of time in which that is known.
     pub memory: Option<Amount>,
     /// The rows that are shown, in order.
     pub rows: Vec<NamedRow>,
@@ -95,19 +94,45 @@ pub struct Ranking {
 struct MemoryTime {
     classifier: MemoryClassifier,
     functions: Frames,
-    by_function: IdMap<profpipe_totals::NodeId, bool>,
-    by_leaf: IdMap<LocationId, bool>,
+    by_function: IdMap<profpipe_totals::NodeId, Leaf>,
+    by_leaf: IdMap<LocationId, Leaf>,
     sum: Amount,
+    /// The self time of code with no name, which may be an allocator's.
+    unnamed: Amount,
+}
+
+/// What the function at the end of a stack is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leaf {
+    MemoryManagement,
+    Unnamed,
+    Other,
 }
 
 impl MemoryTime {
     #[inline]
-    fn is_memory_management(&mut self, profile: &Profile, leaf: LocationId) -> bool {
+    fn kind_of(&mut self, profile: &Profile, leaf: LocationId) -> Leaf {
         self.by_leaf.memo(leaf, || {
             let node = self.functions.of(profile, leaf)[0];
-            let classify = || self.classifier.matches(self.functions.name(node));
-            self.by_function.memo(node, classify)
+            self.by_function.memo(node, || match self.functions.name(node) {
+                name if self.classifier.matches(name) => Leaf::MemoryManagement,
+                name if name.starts_with(['[', '<']) && name.ends_with([']', '>'])
+                    || name.contains("+0x") =>
+                {
+                    Leaf::Unnamed
+                }
+                _ => Leaf::Other,
+            })
         })
+    }
+
+    /// The sum, unless it is not known: if a filter has changed the leaves, if no allocator's name
+    /// has shown at all, or if unnamed code could hold as much again. A user's own pattern is taken
+    /// at its word.
+    fn known_sum(&self, header: &Header) -> Option<Amount> {
+        let size = |amount: Amount| amount.base.unsigned_abs() + amount.new.unsigned_abs();
+        let is_known = !header.is_reshaped() && size(self.sum) > size(self.unnamed);
+        (is_known || !self.classifier.is_built_in()).then_some(self.sum)
     }
 }
 
@@ -119,6 +144,8 @@ pub struct Counter {
     /// If the rows are the callers of memory management.
     callers: Option<Kinds>,
     label: String,
+    /// The keys of the samples that lack the label that the rows are of.
+    other_keys: BTreeSet<StringId>,
 }
 
 impl Counter {
@@ -131,19 +158,26 @@ impl Counter {
     ) -> Self {
         let frames = match grouping {
             Grouping::Frames(granularity) => Frames::new(granularity),
-            Grouping::Definition => Frames::by_definition(),
             Grouping::Address => Frames::by_address(),
-            Grouping::Label(_) => Frames::new(Granularity::Function),
+            Grouping::Label(_) => Frames::new(Granularity::Name),
         };
         let memory = measures_time(&header.sample_types[column]).then(|| MemoryTime {
             classifier,
-            functions: Frames::new(Granularity::Function),
+            functions: Frames::new(Granularity::Name),
             by_function: IdMap::default(),
             by_leaf: IdMap::default(),
             sum: Amount::default(),
+            unnamed: Amount::default(),
         });
         let sums = RunTotals::of_frames(frames, column);
-        Self { grouping, sums, memory, callers: None, label: String::new() }
+        Self {
+            grouping,
+            sums,
+            memory,
+            callers: None,
+            label: String::new(),
+            other_keys: BTreeSet::new(),
+        }
     }
 
     /// Counts only the time in memory management, under the nearest frame that is neither that nor
@@ -158,7 +192,7 @@ impl Counter {
         let (memory, leaf) = (self.memory.as_mut(), sample.stack.first());
         let is_memory = memory
             .zip(leaf)
-            .is_some_and(|(memory, &leaf)| memory.is_memory_management(profile, leaf));
+            .is_some_and(|(memory, &leaf)| memory.kind_of(profile, leaf) == Leaf::MemoryManagement);
         let Some(kinds) = self.callers.as_mut().filter(|_| is_memory) else {
             return self.sums.add(
                 profile,
@@ -192,19 +226,22 @@ impl Counter {
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<()> {
         let amount = match &self.grouping {
             _ if self.callers.is_some() => self.add_to_memory_caller(profile, sample)?,
-            Grouping::Frames(_) | Grouping::Definition | Grouping::Address => {
-                self.sums.add(profile, sample)?
-            }
+            Grouping::Frames(_) | Grouping::Address => self.sums.add(profile, sample)?,
             Grouping::Label(key) => {
                 profile.join_labels(sample, key, &mut self.label);
+                if self.label.is_empty() {
+                    self.other_keys.extend(sample.labels.iter().map(|it| it.key));
+                }
                 let name = if self.label.is_empty() { UNLABELLED } else { &self.label };
                 self.sums.add_as(name, profile, sample)?
             }
         };
-        if let (Some(memory), Some(&leaf)) = (&mut self.memory, sample.stack.first())
-            && memory.is_memory_management(profile, leaf)
-        {
-            memory.sum += amount;
+        if let (Some(memory), Some(&leaf)) = (&mut self.memory, sample.stack.first()) {
+            match memory.kind_of(profile, leaf) {
+                Leaf::MemoryManagement => memory.sum += amount,
+                Leaf::Unnamed => memory.unnamed += amount,
+                Leaf::Other => {}
+            }
         }
         Ok(())
     }
@@ -249,7 +286,7 @@ impl Counter {
         Ranking {
             total: self.sums.totals.total,
             sort: view.sort,
-            memory: self.memory.as_ref().map(|memory| memory.sum),
+            memory: self.memory.as_ref().and_then(|memory| memory.known_sum(header)),
             rows: rows.into_iter().map(named).collect(),
             row_count,
             runs,
@@ -268,19 +305,29 @@ impl Counter {
         let object_of = |row: Row| {
             let object = totals.frames.name(row.node).strip_prefix('[')?.strip_suffix(']')?;
             let is_file = ObjectKind::of(object).is_binary();
-            Some(object)
-                .filter(|_| is_file && self.grouping == Grouping::Frames(Granularity::Function))
+            Some(object).filter(|_| {
+                is_file
+                    && matches!(
+                        self.grouping,
+                        Grouping::Frames(Granularity::Function | Granularity::Name)
+                    )
+            })
         };
         totals.rows().filter(is_large).find_map(object_of)
     }
 
     /// Warns if the rows are the values of a label that no sample has.
-    pub fn warn_of_missing_label(&self) {
+    pub fn warn_of_missing_label(&self, profile: &Profile) {
         let frames = &self.sums.totals.frames;
         if let Grouping::Label(key) = &self.grouping
             && frames.nodes().all(|node| frames.name(node) == UNLABELLED)
         {
-            warn(format!("no sample has the label '{key}'"));
+            let keys: BTreeSet<&str> = self.other_keys.iter().map(|&it| &profile[it]).collect();
+            let others = match Vec::from_iter(keys).join(", ") {
+                keys if keys.is_empty() => "the samples have no labels".to_owned(),
+                keys => format!("the labels are {keys}"),
+            };
+            warn(format!("no sample has the label '{key}'; {others}"));
         }
     }
 }

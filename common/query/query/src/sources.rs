@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use foldhash::HashMap;
+use profpipe_demangle::{Demangler, shorten};
 use profpipe_io::{Block, Input};
 use profpipe_stream::{Header, lossy};
 
@@ -22,7 +24,8 @@ struct Source {
 #[derive(Default)]
 pub struct Sources {
     folders: Vec<PathBuf>,
-    files: HashMap<String, Option<Source>>,
+    embedded: HashMap<String, Option<Rc<Source>>>,
+    files: HashMap<PathBuf, Option<Rc<Source>>>,
     /// The files that were not found.
     pub missing: BTreeSet<String>,
     /// The files that end before a line that the profile names.
@@ -43,21 +46,57 @@ fn read(path: PathBuf) -> Option<Source> {
     Some(Source { path, lines })
 }
 
-/// Tries each tail of the path, longest first, under the given folders; then the path itself; then
-/// the tails under the current folder.
-fn find(folders: &[PathBuf], file: &str) -> Option<Source> {
+/// The word that a function's own name ends in, which its source must have. What compilers add to
+/// a name does not count.
+fn identifier(name: &str) -> Option<String> {
+    const ADDED: [&str; 12] = [
+        "anonymous",
+        "closure",
+        "lambda",
+        "func",
+        "cold",
+        "part",
+        "isra",
+        "constprop",
+        "llvm",
+        "line",
+        "module",
+        "block",
+    ];
+    let readable = Demangler::default().name(name);
+    let short = shorten(readable.as_deref().unwrap_or(name));
+    let own = short.split(['[', '{']).next().filter(|_| !name.starts_with(['(', '<']))?;
+    let is_own = |word: &&str| {
+        let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        !stem.is_empty() && !ADDED.contains(&stem)
+    };
+    own.rsplit(|c: char| !c.is_alphanumeric()).find(is_own).map(str::to_owned)
+}
+
+/// How sure it is that a path leads to the file that a profile names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lead {
+    /// It is the whole path, or the user has said where to look.
+    Given,
+    /// Only its last parts are the same.
+    Guessed,
+}
+
+/// Each tail of the path, longest first, under the given folders; then the path itself; then the
+/// tails under the current folder.
+fn candidates(folders: &[PathBuf], file: &str) -> Vec<(PathBuf, Lead)> {
     if let Some(candidates) = rakudo_sources::candidates(folders, file) {
-        return candidates.into_iter().find_map(read);
+        return candidates.into_iter().map(|path| (path, Lead::Given)).collect();
     }
     let file = file.strip_prefix("file://").unwrap_or(file);
     let parts: Vec<&str> = file.split(['/', '\\']).filter(|part| !part.is_empty()).collect();
     let tails = || (0..parts.len()).map(|skipped| parts[skipped..].iter().collect::<PathBuf>());
     let given = tails().flat_map(|tail| folders.iter().map(move |folder| folder.join(&tail)));
+    let given = given.chain([Path::new(file).to_owned()]).map(|path| (path, Lead::Given));
     given
-        .chain([Path::new(file).to_owned()])
-        .chain(tails())
-        .filter(|path| path != Path::new("-"))
-        .find_map(read)
+        .chain(tails().map(|path| (path, Lead::Guessed)))
+        .filter(|(path, _)| path != Path::new("-"))
+        .collect()
 }
 
 impl Sources {
@@ -73,8 +112,34 @@ impl Sources {
             let is_only = header.embedded_sources().all(|other| other.0 != name || other.1 == text);
             let source =
                 Source { path: name.into(), lines: text.lines().map(str::to_owned).collect() };
-            self.files.insert(name.to_owned(), is_only.then_some(source));
+            self.embedded.insert(name.to_owned(), is_only.then_some(Rc::new(source)));
         }
+    }
+
+    /// The first candidate that has the function's name in it. Failing that, it is the first that
+    /// is no mere guess: many projects have a `util.c` or a `src/lib.rs`.
+    fn find(&mut self, listing: &Listing<'_>) -> Option<Rc<Source>> {
+        if let Some(embedded) = self.embedded.get(listing.file) {
+            return embedded.clone();
+        }
+        let (word, mut unconfirmed) = (identifier(listing.plain_name), None);
+        let last_line = listing.lines.last().map_or(0, |it| it.line);
+        for (path, lead) in candidates(&self.folders, listing.file) {
+            let known = self.files.entry(path.clone()).or_insert_with(|| read(path).map(Rc::new));
+            let Some(source) = known.clone() else { continue };
+            let has_word = |word: &String| {
+                source
+                    .lines
+                    .iter()
+                    .any(|line| line.split(|c: char| !c.is_alphanumeric()).any(|it| it == word))
+            };
+            let is_long_enough = source.lines.len() as i64 >= last_line;
+            if word.as_ref().is_none_or(has_word) && (lead == Lead::Given || is_long_enough) {
+                return Some(source);
+            }
+            unconfirmed = unconfirmed.or((lead == Lead::Given).then_some(source));
+        }
+        unconfirmed
     }
 
     /// Gives a listing its text, and `context` lines around each of its lines.
@@ -83,11 +148,7 @@ impl Sources {
             self.without_lines += 1;
             return;
         }
-        let found = self
-            .files
-            .entry(listing.file.to_owned())
-            .or_insert_with(|| find(&self.folders, listing.file));
-        let Some(source) = found else {
+        let Some(source) = self.find(listing) else {
             self.missing.insert(listing.file.to_owned());
             return;
         };

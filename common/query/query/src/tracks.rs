@@ -77,7 +77,7 @@ impl<K: std::hash::Hash + Eq> Tracks<K> {
     /// No stacks yet, of `column`.
     pub fn new(column: usize) -> Self {
         let (total, frames, of_location, stacks, sums, scratch) = Default::default();
-        let names = Frames::new(Granularity::Function).keeping_empty_names();
+        let names = Frames::new(Granularity::Name).keeping_empty_names();
         Self { column, total, names, frames, of_location, stacks, sums, scratch }
     }
 

@@ -1,23 +1,30 @@
-//! Names frames. Frames with one name are one node: one row of a table, one box of a graph.
+//! Names frames. The frames of one function are one node: one row of a table, one box of a graph.
 
 use std::borrow::Cow;
 
 use profpipe_stream::{
-    Function, FunctionId, IdMap, Line, Location, LocationId, Profile, SliceSet, typed_id,
+    Function, FunctionId, IdMap, Line, Location, LocationId, Pattern, Profile, SliceSet, StringId,
+    typed_id,
 };
 
-const UNKNOWN: &str = "<unknown>";
+use crate::Definition;
+use crate::names::{self, UNKNOWN};
+use crate::namesakes::Namesakes;
 
 typed_id!(
-    /// The frames that share a name.
+    /// The frames that a report adds up.
     pub NodeId
 );
 
 /// What a frame is named by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Granularity {
-    /// The function's name, across files and binaries.
+    /// The function. Those that share a name have their places after it.
     Function,
+    /// The function, and always its place, as in `parse app.js:12`.
+    Definition,
+    /// The function's name, across files and binaries, as in Go's pprof.
+    Name,
     /// The function, file and line.
     Line,
     /// The source file.
@@ -53,26 +60,25 @@ pub struct Frames {
     empty_name: &'static str,
     /// Whether each name opens with its frame's address and object.
     has_addresses: bool,
-    /// Whether a function's name is followed by its file and first line.
-    has_definitions: bool,
+    namesakes: Namesakes,
     names: SliceSet<NodeId, u8>,
     inlining: IdMap<NodeId, Inlining>,
     locations: IdMap<LocationId, Nodes>,
     groups: SliceSet<GroupId, NodeId>,
-    /// By function, unless lines matter. `None` is a function with no name.
-    functions: IdMap<FunctionId, Option<NodeId>>,
+    /// By function, for the object in which it was last seen. `None` is a function with no name.
+    functions: IdMap<FunctionId, (StringId, Option<NodeId>)>,
     scratch: Vec<NodeId>,
 }
 
 impl Frames {
-    /// Names frames as Go's pprof does.
+    /// No nodes yet.
     pub fn new(granularity: Granularity) -> Self {
         Self {
             granularity,
             spell: |name| Cow::Borrowed(name),
             empty_name: UNKNOWN,
             has_addresses: false,
-            has_definitions: false,
+            namesakes: Namesakes::default(),
             names: SliceSet::default(),
             inlining: IdMap::default(),
             locations: IdMap::default(),
@@ -99,11 +105,6 @@ impl Frames {
     /// Makes a node of each instruction, named as in `app+0x1154 mix app.c:7`.
     pub fn by_address() -> Self {
         Self { has_addresses: true, ..Self::new(Granularity::Line) }
-    }
-
-    /// Tells functions of one name apart by where they begin, as in `parse app.js:12`.
-    pub fn by_definition() -> Self {
-        Self { has_definitions: true, ..Self::new(Granularity::Function) }
     }
 
     /// The nodes of a location, innermost first. There is at least one.
@@ -144,7 +145,22 @@ impl Frames {
     /// A node's name, for loops that only copy or compare it.
     #[inline]
     pub fn name_bytes(&self, node: NodeId) -> &[u8] {
-        &self.names[node]
+        self.namesakes.labels.get(node).map_or_else(|| &self.names[node], String::as_bytes)
+    }
+
+    /// A node's name without the place that tells it from its namesakes.
+    pub fn plain_name(&self, node: NodeId) -> &str {
+        let first = self.namesakes.placed.get(node).map_or(node, |it| it.first);
+        str::from_utf8(&self.names[first]).expect("names are interned from text")
+    }
+
+    /// Whether `pattern` finds a match in a node's plain name, or spells out its row. That is the
+    /// same before and after a namesake has turned up.
+    pub fn matches(&self, node: NodeId, pattern: &Pattern) -> bool {
+        let (name, placed) = (self.plain_name(node), self.namesakes.placed.get(node));
+        pattern.is_match(name)
+            || pattern.literal() == name
+            || placed.is_some_and(|it| it.definition.is_labelled(name, pattern.literal()))
     }
 
     /// Whether a node's frames were inlined.
@@ -162,14 +178,20 @@ impl Frames {
         let location = &profile[id];
         let lines =
             if self.granularity == Granularity::Mapping { &[] } else { &location.lines[..] };
-        let address = self.has_addresses.then(|| address_text(profile, location)).flatten();
+        let address = self.has_addresses.then(|| names::of_address(profile, location)).flatten();
         self.scratch.clear();
         for (depth, line) in lines.iter().enumerate() {
             let node = match &address {
                 Some(address) => Some(
-                    self.node(format!("{address} {}", self.line_name(profile, line)).trim_end()),
+                    self.node(
+                        format!(
+                            "{address} {}",
+                            names::of_line(profile, &profile[line.function], line.line)
+                        )
+                        .trim_end(),
+                    ),
                 ),
-                None => self.line_node(profile, line),
+                None => self.line_node(profile, location, line),
             };
             let node = node.unwrap_or_else(|| self.node(&self.nameless(profile, location)));
             self.scratch.push(node);
@@ -189,60 +211,47 @@ impl Frames {
         self.locations.insert(id, nodes);
     }
 
-    fn line_node(&mut self, profile: &Profile, line: &Line) -> Option<NodeId> {
-        if let Some(&node) = self.functions.get(line.function) {
+    fn line_node(&mut self, profile: &Profile, location: &Location, line: &Line) -> Option<NodeId> {
+        let object = location.mapping.map_or(StringId::EMPTY, |it| profile[it].file);
+        if let Some(&(_, node)) = self.functions.get(line.function).filter(|it| it.0 == object) {
             return node;
         }
-        let name = self.line_name(profile, line);
-        let node = (!name.is_empty()).then(|| self.node(&name));
+        let function = &profile[line.function];
+        let name = match self.granularity {
+            Granularity::File => profile[function.file].into(),
+            Granularity::Line => names::of_line(profile, function, line.line),
+            _ => profile[function.shown_name()].into(),
+        };
+        let mut node = (!name.is_empty()).then(|| self.node(&name));
+        if let (Some(first), Granularity::Function | Granularity::Definition) =
+            (node, self.granularity)
+        {
+            let name = (self.spell)(&name);
+            let mut definition = Definition::in_report(profile, location, function);
+            definition.file = (self.spell)(&definition.file).into_owned();
+            let add_node =
+                |number: usize| self.names.intern(format!("{name}\0{number}").as_bytes());
+            let found = self.namesakes.node(&name, first, definition, add_node);
+            if self.granularity == Granularity::Definition {
+                self.namesakes.labels.get_or_insert_with(found, || {
+                    names::of_definition(profile, function).into_owned()
+                });
+            }
+            node = Some(found);
+        }
         if self.granularity != Granularity::Line {
-            self.functions.insert(line.function, node);
+            self.functions.insert(line.function, (object, node));
         }
         node
     }
 
-    fn line_name<'p>(&self, profile: &'p Profile, line: &Line) -> Cow<'p, str> {
-        let function = &profile[line.function];
-        let (name, file) = (&profile[function.shown_name()], &profile[function.file]);
-        let gap = if name.is_empty() { "" } else { " " };
-        // The name of an anonymous function of JavaScript is its position already.
-        let is_placed = || name.starts_with("(anonymous ") && name.contains(file);
-        let shown = match self.has_definitions && !is_placed() {
-            true => (Granularity::Line, function.start_line),
-            false => (self.granularity, line.line),
-        };
-        match shown {
-            (Granularity::File, _) => file.into(),
-            (Granularity::Line, 0) if !file.is_empty() => format!("{name}{gap}{file}").into(),
-            (Granularity::Line, number) if number != 0 => {
-                format!("{name}{gap}{file}:{number}").into()
-            }
-            _ => name.into(),
-        }
-    }
-
     fn nameless<'p>(&self, profile: &'p Profile, location: &Location) -> Cow<'p, str> {
+        let is_blank =
+            matches!(location.lines[..], [line] if profile[line.function] == Function::default());
         match profile.object_of(location) {
-            "" if matches!(location.lines[..], [line] if profile[line.function] == Function::default()) => {
-                self.empty_name.into()
-            }
-            "" => UNKNOWN.into(),
-            path if self.granularity == Granularity::Mapping => path.into(),
-            path => format!("[{}]", path.rsplit('/').next().unwrap_or(path)).into(),
+            "" if is_blank => self.empty_name.into(),
+            path if self.granularity == Granularity::Mapping && !path.is_empty() => path.into(),
+            path => names::of_object(path),
         }
     }
-}
-
-/// `libz.so.1+0x3a40` where the offset in the file is known, which is the same in every process.
-/// Otherwise it is the address as it was recorded, with its object.
-fn address_text(profile: &Profile, location: &Location) -> Option<String> {
-    let address = Some(location.address).filter(|&address| address != 0)?;
-    let object = profile.object_of(location).rsplit('/').next().unwrap_or("");
-    Some(match location.mapping.map(|id| profile[id]) {
-        _ if object.is_empty() => format!("{address:#x}"),
-        Some(mapping) if (mapping.start..mapping.limit).contains(&address) => {
-            format!("{object}+{:#x}", (address - mapping.start).wrapping_add(mapping.offset))
-        }
-        _ => format!("{address:#x} in {object}"),
-    })
 }

@@ -155,10 +155,11 @@ impl Format {
         })
     }
 
-    /// Whether a file that was detected as this must not be overwritten by mistake. A table of
-    /// ours may look like a list of spans, and any prose like Raku.
+    /// Whether a file that was detected as this must not be overwritten by mistake. A table of ours
+    /// may look like other text, but not like folded stacks, and no line of one begins with a tab.
     pub(crate) fn is_precious(self, head: &[u8]) -> bool {
-        Self::certain(head).is_some() || !matches!(self, Self::Spans | Self::Raku)
+        let has_frames = self == Self::PerfScript && memmem::find(head, b"\n\t").is_some();
+        Self::certain(head).is_some() || self == Self::Folded || has_frames
     }
 
     /// What such a file is, in a few words.

@@ -6,6 +6,7 @@ use profpipe_stream::Pattern;
 use profpipe_stream::{
     FunctionId, IdMap, Line, Lines, Location, LocationId, Profile, without_arguments,
 };
+use profpipe_totals::is_row_of;
 
 use super::Rules;
 use super::pattern::{Patterns, Rule, Unmatched};
@@ -21,33 +22,24 @@ impl Matcher {
         Self { patterns: Patterns::new(rule, patterns), functions: IdMap::default() }
     }
 
-    fn line(&mut self, profile: &Profile, line: &Line) -> bool {
+    fn line(&mut self, profile: &Profile, location: &Location, line: &Line) -> bool {
         let (function, patterns) = (profile[line.function], &self.patterns);
         let matches = || {
             patterns.matches(&profile[function.shown_name()])
                 | patterns.matches(&profile[function.file])
         };
         self.functions.memo(line.function, matches)
+            || patterns.spells(|text| is_row_of(text, profile, location, Some(line)))
     }
 
     fn object(&self, profile: &Profile, location: &Location) -> bool {
         let object = profile.object_of(location);
-        let is_nameless = || {
-            location
-                .lines
-                .iter()
-                .all(|line| profile[profile[line.function].shown_name()].is_empty())
-        };
-        let row = || match object.rsplit('/').next().unwrap_or("") {
-            "" => "<unknown>".to_owned(),
-            file => format!("[{file}]"),
-        };
         (location.mapping.is_some() && self.patterns.matches(object))
-            || (self.patterns.is_set() && is_nameless() && self.patterns.spells(&row()))
+            || self.patterns.spells(|text| is_row_of(text, profile, location, None))
     }
 
     fn location(&mut self, profile: &Profile, location: &Location) -> bool {
-        let lines = location.lines.iter().filter(|line| self.line(profile, line)).count();
+        let lines = location.lines.iter().filter(|line| self.line(profile, location, line)).count();
         self.object(profile, location) || lines > 0
     }
 }
@@ -140,16 +132,19 @@ impl FrameFilter {
         let mut hidden = false;
         if self.hide.location(profile, &location) {
             let whole = self.hide.object(profile, &location);
-            location.lines.retain(|line| !whole && !self.hide.line(profile, line));
+            location.lines.retain(|line| !whole && !self.hide.line(profile, &profile[id], line));
             hidden = location.lines.is_empty();
         }
         if self.show.patterns.is_set() {
             let whole = self.show.object(profile, &location);
-            location.lines.retain(|line| whole || self.show.line(profile, line));
+            location.lines.retain(|line| whole || self.show.line(profile, &profile[id], line));
             hidden = location.lines.is_empty();
         }
 
-        let outermost = location.lines.iter().rposition(|line| self.show_from.line(profile, line));
+        let outermost = location
+            .lines
+            .iter()
+            .rposition(|line| self.show_from.line(profile, &profile[id], line));
         let show_from = if self.show_from.object(profile, &location) {
             Cut::Here
         } else if let Some(index) = outermost {
@@ -171,12 +166,19 @@ impl FrameFilter {
         for (index, id) in stack.iter_mut().enumerate() {
             let (location, cut) = self.pruned.memo(*id, || {
                 let location = &profile[*id];
-                let mut names =
-                    location.lines.iter().map(|line| &profile[profile[line.function].shown_name()]);
-                let matches = |name: &str| {
-                    !name.is_empty() && self.prune_from.matches(without_arguments(name))
+                let matches = |line: &Line| {
+                    let name = &profile[profile[line.function].shown_name()];
+                    (!name.is_empty() && self.prune_from.matches(without_arguments(name)))
+                        || self
+                            .prune_from
+                            .spells(|text| is_row_of(text, profile, location, Some(line)))
                 };
-                let Some(first) = names.position(matches) else { return (*id, Cut::No) };
+                if self.prune_from.spells(|text| is_row_of(text, profile, location, None)) {
+                    return (*id, Cut::Here);
+                }
+                let Some(first) = location.lines.iter().position(matches) else {
+                    return (*id, Cut::No);
+                };
                 let lines = Lines::from(&location.lines[first..]);
                 (profile.location(Location { lines, ..*location }), Cut::Here)
             });

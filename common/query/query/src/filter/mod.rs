@@ -64,6 +64,13 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Whether the leaves of the stacks may become other functions than those that ran.
+    pub fn reshapes(&self) -> bool {
+        let changes_frames =
+            [&self.hide, &self.show, &self.prune_from].iter().any(|it| !it.is_empty());
+        changes_frames || self.hide_stdlib || !self.tag_leaf.is_empty() || !self.rename.is_empty()
+    }
+
     /// Whether a sample's callers decide if it is kept.
     pub fn selects_by_stack(&self) -> bool {
         [&self.focus, &self.ignore, &self.show, &self.show_from].iter().any(|it| !it.is_empty())

@@ -53,11 +53,10 @@ impl Patterns {
         any
     }
 
-    /// Whether a pattern is this very name between anchors. Go's pprof matches no frame by the name
-    /// that a report makes up for it, so no looser pattern does.
-    pub fn spells(&self, name: &str) -> bool {
-        let exact = super::exactly(name);
-        let found = self.patterns.iter().find(|(regex, _)| regex.as_str() == exact);
+    /// Whether a pattern spells out a text for which `is_row` holds. Go's pprof matches no frame by
+    /// the name that a report makes up for it, so no looser pattern does.
+    pub fn spells(&self, is_row: impl Fn(&str) -> bool) -> bool {
+        let found = self.patterns.iter().find(|(pattern, _)| is_row(pattern.literal()));
         found.map(|(_, matched)| matched.set(true)).is_some()
     }
 
