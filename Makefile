@@ -66,8 +66,10 @@ quick-build:
 quick: quick-build
 	$(QUICK_CARGO) test $(TESTS) --test tools -- $(subst -,_,$(ONLY))
 
+# Only the tools that have unit tests are compiled for them.
+UNIT_TESTED = $(filter $(TOOLS),$(sort $(shell grep -rl 'cfg(test)' tools | cut -d/ -f2)))
 quick-unit:
-	$(QUICK_CARGO) test $(EVERYTHING) --lib --bins -- $(if $(SHOW),--show-output) $(subst -,_,$(ONLY))
+	$(QUICK_CARGO) test $(EVERYTHING) --lib $(addprefix --bin ,$(UNIT_TESTED)) -- $(if $(SHOW),--show-output) $(subst -,_,$(ONLY))
 
 quick-peers: need-data quick-build
 	tests/install-peers.sh $(PEERS)

@@ -117,3 +117,59 @@ fn a_row_that_is_shown_can_be_matched() {
     );
     s.fails("pprof-check --max 'old=50%' base.pb", &["matches 'old'"]);
 }
+
+/// Two static functions `run`, of which the second has a part of its body in another file.
+fn c_program() -> Scratch {
+    let unit = |entry: &str, body: &str| {
+        format!(
+            "#include <stdlib.h>\nstatic void *volatile block;\n__attribute__((noipa)) static void run(void) {{\n{body}\n}}\nvoid {entry}(void) {{ run(); block = 0; }}\n"
+        )
+    };
+    Scratch::with(&[
+        ("a.c", &unit("first", "block = malloc(100);")),
+        ("b.c", &unit("second", "block = malloc(20);\n#include \"more.h\"")),
+        ("more.h", &"block = malloc(3);\n"),
+        ("main.c", &"void first(void), second(void);\nint main(void) { first(); second(); }\n"),
+    ])
+}
+
+#[test]
+fn static_functions_of_c_are_apart_and_whole() {
+    let s = c_program();
+    for (flags, line) in [("-g", ":3"), ("", "")] {
+        let found =
+            s.top(&format!("cc -O1 {flags} a.c b.c main.c -o app; native-alloc ./app | pprof-top"));
+        let flat = |file: &str| {
+            found
+                .iter()
+                .find(|(name, _)| {
+                    name.starts_with("run ") && name.ends_with(&format!("{file}{line}"))
+                })
+                .map(|it| it.1.0)
+        };
+        assert_eq!([flat("a.c"), flat("b.c")], [Some(100), Some(23)], "{found:?}");
+    }
+}
+
+#[test]
+fn stripped_functions_are_apart_at_the_addresses_of_nm_and_together_across_builds() {
+    let s = c_program();
+    for flags in ["-pie -fPIE", "-no-pie"] {
+        s.ok(&format!(
+            "cc -O1 {flags} a.c b.c main.c -o full; strip full -o app; native-alloc -o p ./app"
+        ));
+        let starts = s.ok("nm -n full | awk '$3 == \"run\" { sub(/^0+/, \"\", $1); print $1 }'");
+        let found = s.top("pprof-top p");
+        let flats: Vec<i64> =
+            starts.lines().map(|start| found[&format!("app+0x{start}")].0).collect();
+        assert_eq!(flats, [100, 23]);
+        let hottest = s.json("pprof-top --by address --json p")["rows"][0]["name"].take();
+        let address = hottest.as_str().unwrap().split(['+', ' ']).nth(1).unwrap();
+        says(&s.ok(&format!("addr2line -f -e full {address}")), &["run\n"]);
+        assert!(s.top("pprof-diff p p | pprof-top").keys().any(|name| name.starts_with("app+0x")));
+    }
+    let changes = s.top(
+        "cc -O0 -s main.c b.c a.c -o other; native-alloc ./other | pprof-diff p - | pprof-top",
+    );
+    assert_eq!(changes["[other]"].0, 0, "{changes:?}");
+}

@@ -248,3 +248,41 @@ fn lines_that_only_look_like_samples_or_frames_are_not_counted() {
     assert_eq!((&*ran.stdout, &*ran.stderr), ("f 1\n", ""));
     assert_eq!(s.top("perf-import t | pprof-top --by label:comm"), rows(&[("app", 7, 7)]));
 }
+
+#[test]
+fn different_events_without_periods_are_not_added_up() {
+    let sample = |event: &str| format!("app 7 1.000000: {event}: \n\t10 f (/srv/app)\n\n");
+    let both = sample("cpu-clock").repeat(10) + &sample("page-faults").repeat(90);
+    let late = sample("cpu-clock").repeat(60_000) + &sample("page-faults");
+    let s = Scratch::with(&[("both", &both), ("late", &late)]);
+    let total = |import: &str, flags: &str| {
+        s.json(&format!("perf-import {import} | pprof-top --json {flags}"))["total"].take()
+    };
+    assert_eq!([total("both", ""), total("both", "--sample-type page-faults")], [10, 90]);
+    s.fails("perf-import late > out", &["--event cpu-clock --event page-faults"]);
+    let named = "late --event cpu-clock --event page-faults";
+    assert_eq!([total(named, ""), total(named, "--sample-type page-faults")], [60_000, 1]);
+}
+
+#[test]
+fn the_bare_cpu_of_the_latency_format_is_no_thread() {
+    let s = Scratch::with(&[(
+        "text",
+        &"  pool 1   26751   0  1029.627322:    3333333 cpu-clock: \n\t10 f (/srv/app)\n\n",
+    )]);
+    for (key, value) in [("comm", "pool 1"), ("tid", "26751")] {
+        assert_eq!(
+            s.json(&format!("perf-import text | pprof-top --json --by label:{key}"))["rows"][0]["name"],
+            value
+        );
+    }
+}
+
+#[test]
+fn a_recording_without_call_graphs_is_marked() {
+    let s = Scratch::with(&[(
+        "text",
+        &"app  7 1.100000:    1000000 cpu-clock:  401000 leaf+0x4 (/srv/app)\n",
+    )]);
+    assert_eq!(s.json("perf-import text | pprof-top --json")["stacks"][0], "absent");
+}

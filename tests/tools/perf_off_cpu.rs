@@ -85,3 +85,22 @@ fn a_switch_that_both_events_sample_is_one_wait_and_the_duration_covers_it() {
     assert_eq!(s.json("pprof-top p --json --sample-type samples")["total"], 1);
     says(&s.ok("pprof-top p"), &["delay: 500ms total, recorded over 500ms"]);
 }
+
+#[test]
+fn the_default_column_of_context_switches_is_the_time_waited() {
+    let wait = |name: &str, from: &str, to: &str| {
+        [leaves(from, name), switch(from, "OUT"), switch(to, "IN")].concat()
+    };
+    let text = [
+        wait("poll", "1.000000", "1.001000"),
+        wait("poll", "1.002000", "1.003000"),
+        wait("sleep", "2.000000", "3.000000"),
+    ];
+    let s = Scratch::with(&[("text", &text.concat())]);
+    let (waits, counts) = (
+        s.top("perf-import text | pprof-top"),
+        s.top("perf-import text | pprof-top --sample-type samples"),
+    );
+    assert_eq!([waits["poll"].0, waits["sleep"].0], [2_000_000, 1_000_000_000]);
+    assert_eq!([counts["poll"].0, counts["sleep"].0], [2, 1]);
+}

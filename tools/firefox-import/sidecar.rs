@@ -108,6 +108,7 @@ impl Sidecar {
             name: string(function).unwrap_or_default(),
             file: string(file).unwrap_or_default(),
             line: line.try_into().unwrap_or(0),
+            declaration: None,
         };
         let symbol = exact.or_else(enclosing)?;
         let mut frames: Vec<SourceFrame> = symbol.frames.iter().map(frame).collect();

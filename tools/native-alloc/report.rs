@@ -9,10 +9,10 @@ use profpipe_heap::Ledger;
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, warn};
 use profpipe_preload::shared::{Shared, option};
-use profpipe_stream::{
-    Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized, typed_id,
+use profpipe_stream::{Id, IdMap, Location, LocationId, Mapping, Profile, Symbolized, typed_id};
+use profpipe_symbols::{
+    Binary, ElfSymbols, FileOffset, Unnamed, UnnamedFrames, Unusable, intern_lines,
 };
-use profpipe_symbols::{Binary, ElfSymbols, LinkAddress, intern_lines};
 
 use super::counts::{self, Intervals};
 use super::coverage::processes;
@@ -22,7 +22,7 @@ use super::unwind::ObjectId;
 typed_id!(pub StackId);
 
 struct ObjectSymbols {
-    mapping: MappingId,
+    mapping: Mapping,
     /// `None` if the file could not be read.
     symbols: Option<(Arc<Binary>, ElfSymbols)>,
 }
@@ -35,6 +35,7 @@ pub struct Reporter<'a> {
     /// The last frame id that `symbolize_new_frames` has reached.
     last_symbolized: u32,
     intervals: Intervals,
+    unnamed: UnnamedFrames,
 }
 
 impl<'a> Reporter<'a> {
@@ -45,6 +46,7 @@ impl<'a> Reporter<'a> {
             locations: HashMap::default(),
             last_symbolized: 0,
             intervals: Intervals::default(),
+            unnamed: UnnamedFrames::default(),
         }
     }
 
@@ -95,26 +97,42 @@ impl<'a> Reporter<'a> {
         location
     }
 
-    /// Addresses are offsets in the file, so they are the same in every process and every run.
+    /// Addresses are the linker's, so they are the same in every process and every run.
     fn symbolize(&mut self, profile: &mut Profile, frame_id: u32) -> LocationId {
         let Some((id, offset)) = self.server.state().objects.frame(frame_id) else {
             return profile.frame(UNKNOWN_CALLERS, "", 0);
         };
         let object = self.objects.get_or_insert_with(id, || load_symbols(self.server, profile, id));
-        let frames = (object.symbols.as_ref()).and_then(|(binary, symbols)| {
-            symbols.frames(LinkAddress(binary.address_of(offset)?)).ok()
-        });
-        let lines = intern_lines(profile, &frames.unwrap_or_default());
-        profile.location(Location {
-            mapping: Some(object.mapping),
-            address: offset,
-            lines,
-            ..Location::default()
-        })
+        let linked = object.symbols.as_ref().ok_or(Unnamed::File(Unusable::NotFound)).and_then(
+            |(binary, symbols)| {
+                Ok((
+                    binary
+                        .code_mapping(object.mapping, FileOffset(offset))
+                        .ok_or(Unnamed::NoMapping)?,
+                    symbols,
+                ))
+            },
+        );
+        let path = profile[object.mapping.file].to_owned();
+        let frames = linked
+            .and_then(|((_, address), symbols)| symbols.frames(address))
+            .unwrap_or_else(|why| {
+                self.unnamed.add(why, &path);
+                linked
+                    .ok()
+                    .and_then(|((_, at), symbols)| symbols.unnamed_function(&path, at))
+                    .into_iter()
+                    .collect()
+            });
+        let (mapping, address) =
+            linked.map_or((object.mapping, offset), |((it, at), _)| (it, at.0));
+        let (mapping, lines) = (Some(profile.mapping(mapping)), intern_lines(profile, &frames));
+        profile.location(Location { mapping, address, lines, ..Location::default() })
     }
 
     /// Tells the user whose peak it is, if it is rough, and if the table of stacks stayed empty.
     pub fn add_notes(&self) {
+        self.unnamed.tell("", self.locations.len() as u64, |_| None);
         let shared = self.server.shared;
         if shared.options.load(Relaxed) & option::PEAK != 0
             && let count @ 2.. = processes(shared).count()
@@ -162,10 +180,10 @@ fn load_symbols(server: &Server, profile: &mut Profile, id: ObjectId) -> ObjectS
         (profile.string(&path.to_string_lossy()), binary.cloned())
     };
     let build_id = profile.string(binary.as_ref().map_or("", |binary| &binary.build_id));
-    let mapping = profile.mapping(Mapping {
+    let mapping = Mapping {
         symbolized: Symbolized { functions: true, ..Symbolized::default() },
         ..Mapping::whole_file(file, build_id)
-    });
+    };
     let symbols = binary.map(|binary| {
         let symbols = ElfSymbols::load(&binary, &[]);
         (binary, symbols)

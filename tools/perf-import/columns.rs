@@ -6,10 +6,10 @@
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use profpipe_io::{Result, StreamOut, note, plural, warn};
+use profpipe_io::{Error, Result, StreamOut, note, plural, warn};
 use profpipe_stream::{Id, Label, LocationId, Profile, Sample, ValueType, keys, typed_id};
 
-use crate::event_names::{best_match, column_type, stem, sum_over_cores};
+use crate::event_names::{best_match, column_type, samples_switches, stem, sum_over_cores};
 
 const LOOK_AHEAD_RECORDS: usize = 50_000;
 const LOOK_AHEAD_FRAMES: usize = 2_000_000;
@@ -40,6 +40,8 @@ struct Event {
     sum_column: Option<usize>,
     /// Whether its columns have been looked for.
     is_placed: bool,
+    /// Whether its column counts its samples, since they have no periods.
+    is_counted: bool,
     with_period: u64,
     without_period: u64,
 }
@@ -82,6 +84,9 @@ pub struct Columns {
     sources: Vec<(EventId, Vec<Label>)>,
     /// `None` once the columns are fixed.
     held: Option<Held>,
+    /// Whether the input can tell how long each wait was.
+    pub has_ends_of_waits: bool,
+    delay_column: Option<usize>,
     sample: Sample,
 }
 
@@ -97,6 +102,8 @@ impl Columns {
             seen: Vec::new(),
             sources: Vec::new(),
             held: Some(Held { records: Vec::new(), frames: Vec::new(), since: None }),
+            has_ends_of_waits: false,
+            delay_column: None,
             sample: Sample::default(),
         }
     }
@@ -137,12 +144,14 @@ impl Columns {
     ) -> Result<()> {
         let id = self.sources[record.source.index()].0;
         let event = &mut self.events[id.index()];
-        if event.with_period + event.without_period == 0 {
-            self.seen.push(id);
-        }
+        let is_first = event.with_period + event.without_period == 0;
         match record.period {
             Some(_) => event.with_period += 1,
             None => event.without_period += 1,
+        }
+        if is_first {
+            self.seen.push(id);
+            self.check_late_event(profile)?;
         }
         std::mem::swap(stack, &mut self.sample.stack);
         let Some(held) = &mut self.held else { return self.write(profile, record) };
@@ -153,11 +162,55 @@ impl Columns {
         let full =
             held.records.len() >= LOOK_AHEAD_RECORDS || held.frames.len() >= LOOK_AHEAD_FRAMES;
         let declared = self.announced.len() - self.from_flags;
-        if full || (declared > 0 && self.seen.len() >= declared) {
+        let awaits_ends = !self.has_ends_of_waits && self.has_only_switches();
+        if full || (declared > 0 && self.seen.len() >= declared && !awaits_ends) {
             self.release(profile, Rest::MayFollow)
         } else {
             Ok(())
         }
+    }
+
+    fn name_of(&self, id: EventId) -> &str {
+        self.events.get_index(id.index()).map_or("", |(name, _)| name)
+    }
+
+    /// The first two events so far that measure different things. Kinds of core do not count.
+    fn different_events(&self) -> Option<[String; 2]> {
+        let measured = |&id: &EventId| {
+            self.sum_name(self.name_of(id)).unwrap_or_else(|| self.name_of(id).to_owned())
+        };
+        let first = measured(self.seen.first()?);
+        let second = self.seen.iter().map(measured).find(|it| *it != first)?;
+        Some([first, second])
+    }
+
+    /// Fails if it is too late to keep a second event out of the default column.
+    #[cold]
+    fn check_late_event(&self, profile: &Profile) -> Result<()> {
+        let has_only_samples = self.held.is_none() && profile.header.sample_types.len() == 1;
+        self.different_events().filter(|_| has_only_samples).map_or(Ok(()), |[first, second]| {
+            Err(Error::new(format!("the event {second} comes late, and would be added to {first}"))
+                .remedy(format!("name both, with --event {first} --event {second}")))
+        })
+    }
+
+    fn has_only_switches(&self) -> bool {
+        self.seen.iter().all(|&id| samples_switches(self.name_of(id)))
+    }
+
+    /// Whether the columns are still open.
+    pub fn is_holding(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// The column of the waits, once it is settled that there is one.
+    pub fn delay_column(&self) -> Option<usize> {
+        self.delay_column
+    }
+
+    /// Settles the columns, since no more records come.
+    pub fn close(&mut self, profile: &mut Profile) -> Result<()> {
+        self.release(profile, Rest::None)
     }
 
     pub fn idle(&mut self, profile: &mut Profile) -> Result<()> {
@@ -193,13 +246,14 @@ impl Columns {
     fn write(&mut self, profile: &Profile, record: Record) -> Result<()> {
         let (event, labels) = &self.sources[record.source.index()];
         let event = event.index();
-        if !self.events[event].is_placed && record.period.is_some() {
+        if !self.events[event].is_placed && (record.period.is_some() || self.from_flags > 0) {
             let sum = self.events.get_index(event).and_then(|(name, _)| self.sum_name(name));
             let column =
                 self.events[event].column.or_else(|| self.announced_column(profile, event));
             let event = &mut self.events[event];
             event.sum_column = sum.and_then(|name| self.sums.get(&name).copied());
             (event.column, event.is_placed) = (column, true);
+            event.is_counted |= event.with_period == 0 && self.from_flags > 1;
         }
         let sample = &mut self.sample;
         sample.labels.clone_from(labels);
@@ -207,9 +261,9 @@ impl Columns {
         sample.values.clear();
         sample.values.resize(profile.header.sample_types.len(), 0);
         sample.values[0] = 1;
-        let Event { column, sum_column, .. } = self.events[event];
+        let Event { column, sum_column, is_counted, .. } = self.events[event];
         for column in [column, sum_column].into_iter().flatten() {
-            sample.values[column] = record.period.unwrap_or(0);
+            sample.values[column] = if is_counted { 1 } else { record.period.unwrap_or(0) };
         }
         self.out.sample(profile, sample)
     }
@@ -226,7 +280,7 @@ impl Columns {
 
     /// The event of each column but `samples`: as it is named, and its id if it has come.
     fn plan(&self, rest: Rest) -> Vec<(String, Option<EventId>)> {
-        let name_of = |id: EventId| self.events.get_index(id.index()).map_or("", |(name, _)| name);
+        let name_of = |id: EventId| self.name_of(id);
         let has_periods = |id: EventId| self.events[id.index()].with_period > 0;
 
         let mut unclaimed = self.seen.clone();
@@ -249,7 +303,9 @@ impl Columns {
             }
         }
         planned.extend(unclaimed.iter().map(|&id| (name_of(id).to_owned(), Some(id))));
-        planned.retain(|(_, id)| id.is_none_or(has_periods));
+        // The samples of different events are never added up, so then each has a column to count in.
+        let is_mixed = self.from_flags > 1 || self.different_events().is_some();
+        planned.retain(|(_, id)| is_mixed || id.is_none_or(has_periods));
         planned.truncate(MAX_EVENT_COLUMNS);
         planned
     }
@@ -285,11 +341,18 @@ impl Columns {
         let planned = self.plan(rest);
         let header = &mut profile.header;
         header.sample_types = vec![ValueType::samples()];
+        let has_no_periods =
+            !self.seen.is_empty() && self.events.values().all(|it| it.with_period == 0);
         for (event, id) in &planned {
-            if let Some(id) = id {
-                self.events[id.index()].column = Some(header.sample_types.len());
+            let mut column = column_type(event, &header.sample_types);
+            if let Some(found) = id.map(|id| &mut self.events[id.index()]) {
+                (found.column, found.is_counted) =
+                    (Some(header.sample_types.len()), found.with_period == 0);
             }
-            header.sample_types.push(column_type(event, &header.sample_types));
+            if id.map_or(has_no_periods, |id| self.events[id.index()].is_counted) {
+                column = ValueType::new(format!("{event}:samples"), "count");
+            }
+            header.sample_types.push(column);
         }
         self.add_sums(&mut header.sample_types, &planned);
         // An event of the header that has no samples would make an empty default.
@@ -298,6 +361,12 @@ impl Columns {
             first.filter(|_| self.from_flags == 0).and_then(|at| self.sum_name(&planned[at].0));
         let default = sum.map_or(first.map_or(0, |index| index + 1), |name| self.sums[&name]);
         header.default_sample_type = header.sample_types[default].name.clone();
+        // How often a thread left the CPU says nothing of how long it waited.
+        if self.has_ends_of_waits && self.from_flags == 0 && self.has_only_switches() {
+            self.delay_column = Some(header.sample_types.len());
+            header.sample_types.push(ValueType::new("delay", "nanoseconds"));
+            header.default_sample_type = "delay".to_owned();
+        }
         self.announced = planned.into_iter().map(|(event, _)| event).collect();
 
         let mut frames = held.frames.as_slice();
@@ -322,7 +391,10 @@ impl Columns {
                 None if event.with_period > 0 && event.sum_column.is_none() => {
                     format!("came late; name it with --event {shown}")
                 }
-                _ if event.without_period > 0 && profile.header.sample_types.len() > 1 => {
+                _ if event.without_period > 0
+                    && !event.is_counted
+                    && profile.header.sample_types.len() > 1 =>
+                {
                     "has no printed period; use perf script -F +period".to_owned()
                 }
                 _ => continue,

@@ -108,7 +108,7 @@ pub fn import(
     let (name, is_live) = (recording.name.clone(), recording.is_live());
     let messages = start_reading(recording, settings)?;
     let (mut locations, mut sources) = (Locations::default(), Vec::<SourceId>::new());
-    let mut stack: Vec<LocationId> = Vec::new();
+    let (mut stack, mut has_callers) = (Vec::<LocationId>::new(), false);
     let (summary, cut) = loop {
         match messages.recv_timeout(PAUSE) {
             Ok(Message::Events(names)) => {
@@ -120,6 +120,7 @@ pub fn import(
                 for (Entry { origin, kind, period, time }, frames) in batch.entries() {
                     let overflow = |_| Error::new("a period overflows 64 bits").in_file(&name);
                     let period = period.map(i64::try_from).transpose().map_err(overflow)?;
+                    has_callers |= frames.len() > 1;
                     stack.clear();
                     stack.extend(frames.iter().map(|&frame| locations.of(frame)));
                     let event = Event { source: sources[origin.index()], kind, period, time };
@@ -144,6 +145,9 @@ pub fn import(
         ))
         .in_file(name)
         .remedy("record for longer, or where there are no counters, with -e cpu-clock"));
+    }
+    if !has_callers {
+        profile.header.mark_stacks(profpipe_stream::StackFlaw::Absent);
     }
     summary.tell(Recorder::Perf, &mut profile.header);
     losses::report_lost(&mut profile.header, &name, summary.samples(), summary.lost());

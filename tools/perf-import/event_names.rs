@@ -34,6 +34,11 @@ pub fn stem(event: &str) -> String {
         .to_owned()
 }
 
+/// Whether the samples of `event` are taken when a thread leaves the CPU.
+pub fn samples_switches(event: &str) -> bool {
+    [profpipe_perf::SCHED_SWITCH, "context-switches", "cs"].contains(&&*stem(event))
+}
+
 /// The candidate that is `name`, or else differs from it only in terms, or else in modifiers that
 /// just one of the two has.
 pub fn best_match<'a, T>(name: &str, candidates: impl Iterator<Item = (T, &'a str)>) -> Option<T> {

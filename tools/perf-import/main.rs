@@ -39,7 +39,7 @@ struct Args {
     /// Give this event a column even if it comes late; repeat for more. The first is the default
     #[arg(long, value_name = "NAME")]
     event: Vec<String>,
-    /// Measure the time that threads were off the CPU, from a recording of context switches
+    /// Keep only the time that threads were off the CPU, also from a recording that has other events than context switches
     #[arg(long, conflicts_with = "event")]
     off_cpu: bool,
     /// For perf.data, look for programs, libraries and debug files under DIR first

@@ -5,7 +5,7 @@ use profpipe_perf::{Departure, EntryKind, SCHED_SWITCH};
 use profpipe_stream::{Id, Label, LocationId, Profile, Sample, Timeline, ValueType, keys, limits};
 
 use crate::columns::{Columns, Record, SourceId};
-use crate::event_names::stem;
+use crate::event_names::{samples_switches, stem};
 use crate::off_cpu::{OffCpu, Wait};
 
 /// A share of the waiting time, in percent, from which a doubt about it is mentioned.
@@ -15,7 +15,9 @@ const RECORD_WAITS: &str = "record with: perf record -g -e context-switches -c 1
 /// What the profile is of.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
+    /// Its samples. If they are all of context switches, it has their waits too.
     Samples,
+    /// Only the waits.
     Waits,
 }
 
@@ -48,6 +50,8 @@ struct Waited {
 pub struct Output {
     pub columns: Columns,
     timeline: Option<Timeline>,
+    subject: Subject,
+    /// It is there for as long as the profile may have waits.
     off_cpu: Option<OffCpu>,
     sources: Vec<SourceFacts>,
     /// The time of the first record of the current input.
@@ -68,7 +72,8 @@ impl Output {
         Self {
             columns: Columns::new(out, events),
             timeline,
-            off_cpu: (subject == Subject::Waits).then(OffCpu::default),
+            subject,
+            off_cpu: Some(OffCpu::default()),
             sources: Vec::new(),
             origin: None,
             has_switches: false,
@@ -81,9 +86,8 @@ impl Output {
     pub fn source(&mut self, profile: &mut Profile, fields: [&str; 4]) -> SourceId {
         let [.., tid, event] = fields;
         let source = self.columns.source(profile, fields);
-        let event = stem(event);
-        let is_tracepoint = &*event == SCHED_SWITCH;
-        let samples_switches = is_tracepoint || ["context-switches", "cs"].contains(&&*event);
+        let (is_tracepoint, samples_switches) =
+            (stem(event) == SCHED_SWITCH, samples_switches(event));
         let facts = SourceFacts { tid: tid.parse().ok(), samples_switches, is_tracepoint };
         self.sources.resize(source.index() + 1, facts);
         source
@@ -104,8 +108,17 @@ impl Output {
         let time = event
             .time
             .map(|time| time.wrapping_sub(*self.origin.get_or_insert(time)).cast_signed());
-        if self.off_cpu.is_some() {
+        if self.subject == Subject::Waits {
             return self.add_to_waits(profile, event, time, stack);
+        }
+        if self.off_cpu.is_some() {
+            let is_other_event = is_sample && !facts.samples_switches && self.columns.is_holding();
+            if is_other_event || facts.tid.is_none() || time.is_none() {
+                (self.off_cpu, self.columns.has_ends_of_waits) = (None, false);
+            } else {
+                self.columns.has_ends_of_waits |= facts.is_tracepoint || !is_sample;
+                self.add_to_waits(profile, event, time, stack)?;
+            }
         }
         if !is_sample {
             return Ok(());
@@ -151,11 +164,25 @@ impl Output {
     }
 
     fn write_waits(&mut self, profile: &mut Profile) -> Result<()> {
+        // Beside the samples, which count the switches already, a wait has only its length.
+        let (counted, delay_column) = match (self.subject, self.columns.delay_column()) {
+            (Subject::Waits, _) => (1, 1),
+            (Subject::Samples, Some(column)) => (0, column),
+            (Subject::Samples, None) => {
+                self.off_cpu.take_if(|_| !self.columns.is_holding());
+                return Ok(());
+            }
+        };
         let Some(off_cpu) = &mut self.off_cpu else { return Ok(()) };
         if profile.header.sample_types.is_empty() {
             profile.header.sample_types =
                 vec![ValueType::samples(), ValueType::new("delay", "nanoseconds")];
         }
+        let values = |count: i64, nanos: i64| {
+            let mut values = vec![0; delay_column + 1];
+            (values[0], values[delay_column]) = (count, nanos);
+            values
+        };
         for Wait { source, departure, time, stack } in off_cpu.finished.drain(..) {
             let state = match departure {
                 Departure::Blocked => "blocked",
@@ -169,7 +196,7 @@ impl Output {
             let mut labels = self.columns.labels(source).to_vec();
             labels.retain(|label| label.key != keys::EVENT);
             labels.push(Label::text(profile.string("state"), profile.string(state)));
-            let mut sample = Sample { stack, values: vec![1, length], labels };
+            let mut sample = Sample { stack, values: values(counted, length), labels };
             let Some(timeline) = self.timeline else {
                 self.columns.write_whole(profile, &sample)?;
                 continue;
@@ -180,7 +207,7 @@ impl Output {
             }
             // A wait is counted in the interval in which it begins.
             for (index, (end, nanos)) in timeline.split(time).enumerate() {
-                sample.values = vec![i64::from(index == 0), nanos];
+                sample.values = values(if index == 0 { counted } else { 0 }, nanos);
                 sample.labels.push(Timeline::label_of_end(end));
                 self.columns.write_whole(profile, &sample)?;
                 sample.labels.pop();
@@ -191,7 +218,7 @@ impl Output {
 
     /// Whether there are waits to measure, which takes no samples.
     pub fn has_waits(&self) -> bool {
-        self.off_cpu.is_some() && self.has_switches
+        self.subject == Subject::Waits && self.has_switches
     }
 
     pub fn idle(&mut self, profile: &mut Profile) -> Result<()> {
@@ -205,12 +232,17 @@ impl Output {
         self.write_waits(profile)
     }
 
-    pub fn finish(self, profile: &mut Profile) -> Result<()> {
+    pub fn finish(mut self, profile: &mut Profile) -> Result<()> {
+        if self.subject == Subject::Samples {
+            self.columns.close(profile)?;
+            self.write_waits(profile)?;
+        }
         let Some(off_cpu) = &self.off_cpu else {
-            if self.has_switches {
-                note(
-                    "this recording has context switches, whose count says nothing of how long a thread waited; --off-cpu measures that",
-                );
+            if self.sources.iter().all(|it| it.samples_switches) && !self.columns.has_ends_of_waits
+            {
+                note(format!(
+                    "the count of context switches says nothing of how long a thread waited; for that, {RECORD_WAITS}"
+                ));
             }
             return self.columns.finish(profile);
         };
@@ -233,6 +265,9 @@ impl Output {
             ));
             profile.header.mark_incomplete("the ends of waits were not recorded");
         }
-        self.columns.finish_as_is(profile)
+        match self.subject {
+            Subject::Samples => self.columns.finish(profile),
+            Subject::Waits => self.columns.finish_as_is(profile),
+        }
     }
 }

@@ -6,6 +6,7 @@ mod namesakes;
 mod normalize;
 mod pairing;
 mod position;
+mod stripped;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

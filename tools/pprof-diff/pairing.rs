@@ -4,10 +4,14 @@
 //! name by their object, and both paths may differ between two builds of one program.
 
 use foldhash::{HashMap, HashSet};
+use profpipe_classify::ObjectKind;
 use profpipe_merge::Sum;
-use profpipe_stream::{Function, IdMap, LocationId, Mapping, Profile, Sample, Side, StringId};
+use profpipe_stream::{
+    Function, IdMap, Location, LocationId, Mapping, Profile, Sample, Side, StringId,
+};
 
 use crate::anonymous::AnonymousPairs;
+use crate::stripped::Builds;
 
 /// The function names that one side has under each path.
 #[derive(Default)]
@@ -18,9 +22,10 @@ struct Paths {
 }
 
 impl Paths {
-    fn learn(&mut self, profile: &Profile, id: LocationId) {
+    fn learn(&mut self, profile: &Profile, id: LocationId, mut also: impl FnMut(&Location)) {
         self.seen.memo(id, || {
             let location = &profile[id];
+            also(location);
             let functions = || location.lines.iter().map(|line| profile[line.function]);
             for function in functions() {
                 self.sources.entry(function.file).or_default().insert(function.name);
@@ -69,6 +74,7 @@ fn renames(
 }
 
 pub struct Pairing {
+    builds: Builds,
     anonymous: AnonymousPairs,
     sources: HashMap<StringId, StringId>,
     objects: HashMap<StringId, StringId>,
@@ -81,10 +87,13 @@ impl Pairing {
     pub fn new(sum: &Sum) -> Self {
         let (profile, mut sample) = (&sum.profile, Sample::default());
         let (mut base, mut new) = (Paths::default(), Paths::default());
+        let mut builds = Builds::default();
         for index in 0..sum.len() {
             sum.get(index, &mut sample);
             let side = if sample.side() == Side::Base { &mut base } else { &mut new };
-            sample.stack.iter().for_each(|&location| side.learn(profile, location));
+            sample.stack.iter().for_each(|&location| {
+                side.learn(profile, location, |it| builds.learn(profile, sample.side(), it))
+            });
         }
         let file_name = |path: StringId| profile[path].rsplit(['/', '\\']).next();
         let names = |side: &Paths| side.sources.values().flatten().copied().collect();
@@ -94,22 +103,35 @@ impl Pairing {
                 *names = names.iter().map(|name| *symbols.get(name).unwrap_or(name)).collect();
             }
         }
+        let mut objects =
+            renames(&base.objects, &new.objects, |_, _, shared, fewer| 2 * shared >= fewer);
+        // Two stripped programs share no names, but if each side has only one, they belong together.
+        let programs = |side: &Paths| -> Vec<StringId> {
+            side.objects
+                .keys()
+                .copied()
+                .filter(|&it| ObjectKind::of(&profile[it]) == ObjectKind::Program)
+                .collect()
+        };
+        if let ([old], [new]) = (&programs(&base)[..], &programs(&new)[..]) {
+            objects.entry(*old).or_insert(*new);
+        }
         Self {
+            builds,
             symbols,
             joined: IdMap::default(),
             anonymous: AnonymousPairs::new(sum),
             sources: renames(&base.sources, &new.sources, |old, new, _, _| {
                 file_name(old) == file_name(new)
             }),
-            objects: renames(&base.objects, &new.objects, |_, _, shared, fewer| {
-                2 * shared >= fewer
-            }),
+            objects,
             renamed: IdMap::default(),
         }
     }
 
     /// Gives a sample of either side the names and paths that it is compared by.
     pub fn apply(&mut self, profile: &mut Profile, sample: &mut Sample) {
+        self.builds.join(profile, &mut sample.stack);
         self.join_hashes(profile, &mut sample.stack);
         if sample.side() == Side::Base {
             self.rename(profile, &mut sample.stack);

@@ -1,7 +1,7 @@
 //! Rewrites the locations of each stack, once for each distinct one.
 
 use foldhash::HashMap;
-use profpipe_classify::{FIRST_KERNEL_ADDRESS, ObjectKind};
+use profpipe_classify::{FIRST_KERNEL_ADDRESS, ObjectKind, is_placeholder};
 use profpipe_demangle::Signatures;
 use profpipe_io::Result;
 use profpipe_stream::{
@@ -17,13 +17,6 @@ use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, KnownName, ObjectEvide
 use crate::names::{self, Spelling};
 use crate::source_maps::SourceMaps;
 use crate::wasm::WasmBuilds;
-
-/// What becomes of code that has no symbol.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum StrippedCode {
-    Left,
-    SplitByFunction,
-}
 
 #[derive(Clone, Copy)]
 struct FrameOutcome {
@@ -60,7 +53,6 @@ pub struct Symbolizer {
     pub binaries: Binaries,
     pub maps: SourceMaps,
     pub modules: WasmBuilds,
-    stripped: StrippedCode,
     /// For each position.
     outcomes: [IdMap<LocationId, FrameOutcome>; 3],
     tables: IdMap<ObjectId, UnwindTables>,
@@ -79,32 +71,21 @@ fn has_addresses(mapping: Mapping) -> bool {
     mapping.start != 0 || mapping.limit != 0
 }
 
-/// The name that `--split-unnamed` gives the code of an object, before the function's address.
-fn unnamed_prefix(profile: &Profile, location: &Location) -> String {
-    format!("{}+0x", profile.object_of(location).rsplit('/').next().unwrap_or(""))
-}
-
 /// The lines of a location, unless they only say that its function is unknown.
 fn known_lines<'a>(profile: &Profile, location: &'a Location) -> &'a [Line] {
-    let is_placeholder = |line: &Line| {
+    let is_unknown = |line: &Line| {
         let name = &profile[profile[line.function].shown_name()];
-        ["", "[unknown]"].contains(&name) || name.starts_with(&unnamed_prefix(profile, location))
+        ["", "[unknown]"].contains(&name) || is_placeholder(name, profile.object_of(location))
     };
-    if location.lines.iter().all(is_placeholder) { &[] } else { &location.lines }
+    if location.lines.iter().all(is_unknown) { &[] } else { &location.lines }
 }
 
 impl Symbolizer {
-    pub fn new(
-        binaries: Binaries,
-        maps: SourceMaps,
-        modules: WasmBuilds,
-        stripped: StrippedCode,
-    ) -> Self {
+    pub fn new(binaries: Binaries, maps: SourceMaps, modules: WasmBuilds) -> Self {
         Self {
             binaries,
             maps,
             modules,
-            stripped,
             outcomes: Default::default(),
             tables: IdMap::default(),
             conventions: [None; 2],
@@ -343,11 +324,8 @@ impl Symbolizer {
         let role = if !known.is_empty() && starts_function() { Role::Sampled } else { role };
         let instruction = LinkAddress(role.instruction(address.0));
         let found = symbols.frames(instruction).or_else(|why| {
-            let splits = self.stripped == StrippedCode::SplitByFunction && known.is_empty();
-            let function =
-                splits.then(|| symbols.function_range(instruction)).flatten().ok_or(why)?;
-            let name = format!("{}{:x}", unnamed_prefix(profile, &location), function.start);
-            Ok(vec![SourceFrame { name, ..SourceFrame::default() }])
+            let placeholder = symbols.unnamed_function(profile.object_of(&location), instruction);
+            placeholder.filter(|_| known.is_empty()).map(|it| vec![it]).ok_or(why)
         })?;
         // perf 7 looks up the inlined functions of a return address, which are those after the call.
         if known.len() > 1
@@ -385,7 +363,14 @@ impl Symbolizer {
         }
         if found.len() > known.len() || found.iter().any(|frame| frame.line != 0) {
             let lines = names::join(profile, known, &found, spelling);
-            let mapping = location.mapping.or_else(|| self.mapping_of(profile, object));
+            let mapping = location.mapping.or_else(|| self.mapping_of(profile, object)).map(|id| {
+                let mapping = profile[id];
+                let offset =
+                    location.address.wrapping_sub(mapping.start).wrapping_add(mapping.offset);
+                let link_bias =
+                    if has_addresses(mapping) { address.0.wrapping_sub(offset) } else { 0 };
+                profile.mapping(Mapping { link_bias, ..mapping })
+            });
             outcome.location = profile.location(Location { lines, mapping, ..location });
         }
         Ok(())
@@ -409,12 +394,8 @@ impl Symbolizer {
                 frames.add(why, profile.object_of(location));
             }
         }
-        frames.tell("", self.examined, |why| match (why, self.stripped) {
-            (Unnamed::File(_), _) => Some("see --binary and --symfs"),
-            (Unnamed::Stripped, StrippedCode::Left) => {
-                Some("install its debug files, or use --split-unnamed")
-            }
-            _ => None,
+        frames.tell("", self.examined, |why| {
+            matches!(why, Unnamed::File(_)).then_some("see --binary and --symfs")
         });
     }
 }

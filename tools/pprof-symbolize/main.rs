@@ -18,7 +18,7 @@ use profpipe_io::Result;
 use profpipe_query::FilterResult;
 
 use binaries::Binaries;
-use locations::{StrippedCode, Symbolizer};
+use locations::Symbolizer;
 use source_maps::SourceMaps;
 use wasm::WasmBuilds;
 
@@ -40,7 +40,7 @@ struct Args {
     /// Use the source map FILE for the script or module that it is named after, or for SCRIPT
     #[arg(long, value_name = "[SCRIPT=]FILE", value_hint = ValueHint::FilePath)]
     source_map: Vec<String>,
-    /// Name code that has no symbol by the start of its function, as in libz.so.1+0x3a40
+    /// Name code that has no symbol by the start of its function, as in libz.so.1+0x3a40; this is the default
     #[arg(long)]
     split_unnamed: bool,
     #[command(flatten)]
@@ -54,7 +54,6 @@ fn run(mut args: Args) -> Result<()> {
         Binaries::new(&args.binary, &args.symfs)?,
         SourceMaps::new(&args.source_map)?,
         modules,
-        if args.split_unnamed { StrippedCode::SplitByFunction } else { StrippedCode::Left },
     );
     let (out, profile) = args.inputs.profiles()?.transform_unfinished(out, |profile, sample| {
         symbolizer.stack(profile, &mut sample.stack).map(|()| FilterResult::Keep)

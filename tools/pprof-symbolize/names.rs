@@ -112,7 +112,7 @@ pub fn join(
             }
         };
         known.next();
-        let function = Function { file: profile.string(&frame.file), ..function };
+        let function = frame.place(profile, function);
         lines.push(Line::new(profile.function(function), frame.line.into()));
     }
     lines.extend(known.copied());

@@ -4,16 +4,18 @@ mod json;
 mod live;
 mod over_time;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_classify::{Kinds, MemoryClassifier};
 use profpipe_cli::ranking::{heading, table};
 use profpipe_cli::{self as cli, Layout, Rendering, Report, Summary, hint_mangled};
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, note};
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_stats::Measure;
 use profpipe_stream::Pattern;
+use profpipe_stream::{Mapping, Profile};
 use profpipe_totals::Granularity;
 
 const ROWS_FOR_PEOPLE: usize = 20;
@@ -85,6 +87,20 @@ struct Args {
     markdown: bool,
 }
 
+/// Suggests pprof-symbolize if the file of `object` is here and no tool has looked at it, as with
+/// perf's text. One that has, has also split its code into functions.
+fn hint_symbolize(profile: &Profile, object: &str) {
+    let is_unread = |mapping: Mapping| {
+        let path = Path::new(&profile[mapping.file]);
+        path.ends_with(object) && profile[mapping.build_id].is_empty() && path.is_file()
+    };
+    if profile.mappings().any(|id| is_unread(profile[id])) {
+        note(format!(
+            "[{object}] is all the code of that file that has no name; `pprof-symbolize` before this gives each of its functions a row"
+        ));
+    }
+}
+
 fn run(args: Args) -> Result<()> {
     let reading = args.report.open()?;
     let column = reading.column;
@@ -136,12 +152,7 @@ fn run(args: Args) -> Result<()> {
         })?,
     }
     counter.warn_of_missing_label(&profile);
-    if let Some(object) = counter.large_unnamed_object() {
-        profpipe_io::note(format!(
-            "[{object}] is all the code of that file that has no name; \
-             `pprof-symbolize --split-unnamed` before this gives each of its functions a row"
-        ));
-    }
+    counter.large_unnamed_object().into_iter().for_each(|it| hint_symbolize(&profile, it));
     hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));
     Ok(())
 }

@@ -16,6 +16,7 @@ use super::words::{Word, decimal, hex, is_decimal, split_last};
 /// The period is `%10lu` after a space, and a thread id `%5d` or `%7d`.
 const PERIOD_WIDTH: usize = 11;
 const TID_WIDTH: usize = 6;
+const BARE_CPU_WIDTH: usize = 4;
 
 /// How sure it is that a line is a header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +70,14 @@ fn thread(word: &[u8]) -> Option<(&[u8], &[u8])> {
 
 fn is_cpu(word: &[u8]) -> bool {
     matches!(word, [b'[', cpu @ .., b']'] if cpu.len() >= 3 && is_id(cpu) || cpu == b"-01")
+}
+
+/// The CPU as `perf script -L` prints it. It is narrower than any thread id, and follows one.
+fn is_bare_cpu(line: &[u8], word: Word<'_>) -> bool {
+    let is_thread = |before: Word<'_>| before.width >= TID_WIDTH && thread(before.text).is_some();
+    word.width == BARE_CPU_WIDTH
+        && is_id(word.text)
+        && Word::before(line, word.start).is_some_and(is_thread)
 }
 
 fn is_misc(word: &[u8]) -> bool {
@@ -129,7 +138,7 @@ fn leftwards(line: &[u8], mut end: usize) -> Origin<'_> {
     };
     while skip(&|word| is_time_of_day(word.text)).is_some() {}
     skip(&|word| is_misc(word.text) && ends_in_field(line, word.start));
-    skip(&|word| is_cpu(word.text));
+    skip(&|word| is_cpu(word.text) || is_bare_cpu(line, word));
     let (pid, tid) = skip(&|word| thread(word.text).is_some()).and_then(thread).unwrap_or_default();
     Origin { comm: without_guest(&line[..end]), pid, tid, event: &[] }
 }

@@ -1,7 +1,7 @@
 //! Judges whether a text was perf's, and whole.
 
 use profpipe_io::{Error, Format, Place, Result, Text, plural, warn};
-use profpipe_stream::Header;
+use profpipe_stream::{Header, StackFlaw};
 
 use super::frame::{Call, FrameLine};
 use super::line::{Line, classify};
@@ -133,6 +133,9 @@ impl Quality {
             LastLine::Doubtful => {
                 warn(format!("{name}: its last line has no ending, so it may be cut short"))
             }
+        }
+        if self.samples > 0 && !self.has_call_chains {
+            header.mark_stacks(StackFlaw::Absent);
         }
         losses::report_lost(header, name, self.samples, self.lost);
         losses::add_duration(header, self.times.map_or(0, |(first, last)| last - first));

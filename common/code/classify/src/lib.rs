@@ -10,6 +10,7 @@ mod standard;
 pub use kinds::{Kind, Kinds};
 pub use memory::MemoryClassifier;
 pub use objects::{
-    FIRST_KERNEL_ADDRESS, ObjectKind, kernel_module_name, library_name, without_deleted,
+    FIRST_KERNEL_ADDRESS, ObjectKind, is_placeholder, kernel_module_name, library_name,
+    placeholder_name, without_deleted,
 };
 pub use standard::is_wrapper;

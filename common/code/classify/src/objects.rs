@@ -111,6 +111,16 @@ pub fn without_deleted(path: &str) -> &str {
     path.strip_suffix(" (deleted)").unwrap_or(path)
 }
 
+/// The name of a function that has no symbol and begins at `address`, as in `libz.so.1+0x3a40`.
+pub fn placeholder_name(object: &str, address: u64) -> String {
+    format!("{}+{address:#x}", file_name(object))
+}
+
+/// Whether `name` is a [`placeholder_name`] in `object`.
+pub fn is_placeholder(name: &str, object: &str) -> bool {
+    name.strip_prefix(file_name(object)).is_some_and(|rest| rest.starts_with("+0x"))
+}
+
 fn file_name(path: &str) -> &str {
     without_deleted(path).rsplit('/').next().unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{Object, ObjectKind, ObjectSection, elf};
-use profpipe_stream::limits;
+use profpipe_stream::{Mapping, limits};
 
 use crate::shared_bytes::{SharedBytes, open_regular};
 use crate::{FileOffset, LinkAddress, mach_o};
@@ -170,6 +170,26 @@ impl Binary {
     /// As [`address_of`](Self::address_of), if the byte is in a segment that can be executed.
     pub fn code_address(&self, FileOffset(offset): FileOffset) -> Option<LinkAddress> {
         self.address_of(offset).map(LinkAddress).filter(|&address| self.is_code(address))
+    }
+
+    /// `object` narrowed to the segment that has the code at `offset`, at the addresses that the
+    /// linker gave it. Those are what objdump and addr2line take, and the same in every process.
+    pub fn code_mapping(
+        &self,
+        object: Mapping,
+        FileOffset(offset): FileOffset,
+    ) -> Option<(Mapping, LinkAddress)> {
+        let segment = self.segments.iter().find(|it| it.is_code && it.offsets.contains(&offset))?;
+        let link_bias = segment.address.wrapping_sub(segment.offsets.start);
+        let limit = segment.offsets.end.wrapping_add(link_bias);
+        let mapping = Mapping {
+            start: segment.address,
+            limit,
+            offset: segment.offsets.start,
+            link_bias,
+            ..object
+        };
+        Some((mapping, LinkAddress(offset.wrapping_add(link_bias))))
     }
 
     /// The link-time addresses of each segment that can be executed.

@@ -7,11 +7,12 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
+use foldhash::HashMap;
 use gimli::{DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use profpipe_io::warn;
 
 use crate::shared_bytes::SharedBytes;
-use crate::{Binary, Locator, SourceFrame};
+use crate::{Binary, Declaration, Locator, SourceFrame};
 
 /// The bytes are really those of a [`Keeper`], and live only as long as it does.
 type Reader = EndianSlice<'static, RunTimeEndian>;
@@ -68,6 +69,8 @@ struct SplitFiles {
 struct ParsedDwarf {
     context: addr2line::Context<Reader>,
     split: Option<SplitFiles>,
+    /// By the address of a unit in memory, and the offset of an entry in it.
+    declarations: HashMap<(usize, usize), Option<Arc<Declaration>>>,
     /// The last field, so that it is dropped after all that points into it.
     keeper: Keeper,
 }
@@ -84,7 +87,12 @@ impl Dwarf {
         let mut keeper = Keeper::default();
         let copy = |id: SectionId| section(id.name()).map(|bytes| bytes.to_vec().into());
         let context = addr2line::Context::from_dwarf(keeper.sections(RunTimeEndian::Little, copy));
-        Some(Self(Mutex::new(ParsedDwarf { context: context.ok()?, split: None, keeper })))
+        Some(Self(Mutex::new(ParsedDwarf {
+            context: context.ok()?,
+            split: None,
+            declarations: HashMap::default(),
+            keeper,
+        })))
     }
 
     /// Loads the DWARF in `debug`, which is `binary` itself or its debug file.
@@ -120,14 +128,19 @@ impl Dwarf {
             });
         let (binary, locator) = (binary.path.clone(), locator.clone());
         let split = Some(SplitFiles { binary, locator, package, has_warned: false });
-        Some(Self(Mutex::new(ParsedDwarf { context, split, keeper })))
+        Some(Self(Mutex::new(ParsedDwarf {
+            context,
+            split,
+            declarations: HashMap::default(),
+            keeper,
+        })))
     }
 
     /// What runs at `address`, innermost inlined function first. If the name of an inlined function
     /// cannot be read, the result is the real function alone, at the line of the call.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let ParsedDwarf { context, split, keeper } = &mut *state;
+        let ParsedDwarf { context, split, declarations, keeper } = &mut *state;
         let mut lookup = context.find_frames(address);
         let found = loop {
             match lookup {
@@ -139,7 +152,13 @@ impl Dwarf {
             }
         };
         let Ok(mut found) = found else { return Vec::new() };
+        // Any split unit has been loaded by now.
+        let unit = context.find_dwarf_and_unit(address).skip_all_loads();
         let source_frame = |frame: addr2line::Frame<'_, _>| SourceFrame {
+            declaration: unit.zip(frame.dw_die_offset).and_then(|(unit, offset)| {
+                let known = declarations.entry((std::ptr::from_ref(unit.unit).addr(), offset.0));
+                known.or_insert_with(|| Declaration::of(unit, offset).map(Arc::new)).clone()
+            }),
             name: frame
                 .function
                 .and_then(|name| Some(name.raw_name().ok()?.into_owned()))

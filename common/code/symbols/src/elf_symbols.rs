@@ -1,15 +1,17 @@
 //! The one way from an address in a native object to its functions, files and lines.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+
+use profpipe_classify::placeholder_name;
 
 use crate::go::GoTable;
 use crate::locator::mini_debug_info;
 use crate::symbol_table::{Symbol, SymbolTable};
 use crate::unwind::UnwindTables;
 use crate::{
-    Binary, Dwarf, FileOffset, LinkAddress, Locator, SourceFrame, Unnamed, name_outermost,
+    Binary, Declaration, Dwarf, FileOffset, LinkAddress, Locator, SourceFrame, Unnamed,
+    name_outermost,
 };
 
 /// Whether `name` is the code to which signal handlers return. The frame above it was interrupted.
@@ -79,7 +81,16 @@ impl ElfSymbols {
         let next = address.saturating_add(1);
         let address = if self.starts_signal_trampoline(next) { next } else { address };
         let mut frames = self.debug_frames(address);
-        match self.symbol_at(LinkAddress(address)).map(Symbol::name) {
+        let symbol = self.symbol_at(LinkAddress(address));
+        // Only C lets two functions have one symbol. Any other has copies in several files.
+        if let Some(symbol) = symbol
+            .filter(|it| self.dwarf.is_none() && frames.is_empty() && !it.name().starts_with('_'))
+        {
+            let declaration =
+                symbol.source_file().map(|it| Declaration { file: it.to_owned(), line: 0 }.into());
+            frames.push(SourceFrame { declaration, ..SourceFrame::default() });
+        }
+        match symbol.map(Symbol::name) {
             Some(name) if !name.is_empty() => name_outermost(&mut frames, name),
             _ if frames.last().is_some_and(|outermost| !outermost.name.is_empty()) => {}
             _ => return Err(Unnamed::Stripped),
@@ -118,8 +129,11 @@ impl ElfSymbols {
         in_go.or_else(|| Some(self.dwarf.as_ref()?.frames(address))).unwrap_or_default()
     }
 
-    /// The function that holds `address`, as the unwind tables know it even in a stripped binary.
-    pub fn function_range(&self, address: LinkAddress) -> Option<Range<u64>> {
-        self.unwind.get_or_init(|| UnwindTables::load(&self.binary)).function_range(address)
+    /// A frame for code that has no symbol, named after the `object` that was recorded and the start
+    /// of its function, which the unwind tables know even in a stripped binary.
+    pub fn unnamed_function(&self, object: &str, address: LinkAddress) -> Option<SourceFrame> {
+        let range =
+            self.unwind.get_or_init(|| UnwindTables::load(&self.binary)).function_range(address)?;
+        Some(SourceFrame { name: placeholder_name(object, range.start), ..SourceFrame::default() })
     }
 }

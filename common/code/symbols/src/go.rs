@@ -227,6 +227,7 @@ impl GoTable {
             name: self.table.text_at(self.names + name)?.to_owned(),
             file: file.unwrap_or("").to_owned(),
             line: self.value(function, FUNC_LINES, offset).unwrap_or(0),
+            declaration: None,
         })
     }
 

@@ -3,6 +3,7 @@
 mod address;
 mod binary;
 mod debuginfod;
+mod declaration;
 mod dwarf;
 mod elf_symbols;
 mod go;
@@ -19,6 +20,7 @@ mod unnamed;
 pub mod unwind;
 
 pub use binary::Binary;
+pub use declaration::Declaration;
 pub use dwarf::Dwarf;
 pub use elf_symbols::ElfSymbols;
 pub use module::Module;
@@ -35,7 +37,9 @@ pub use {
     symbol_table::Symbol,
 };
 
-use profpipe_stream::{Line, Lines, Profile};
+use std::sync::Arc;
+
+use profpipe_stream::{Function, Line, Lines, Profile};
 
 /// A position in a function. An empty text or a 0 is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,6 +50,20 @@ pub struct SourceFrame {
     pub file: String,
     /// The line, from 1.
     pub line: u32,
+    /// Where the function is defined, which tells it from others of its name.
+    pub declaration: Option<Arc<Declaration>>,
+}
+
+impl SourceFrame {
+    /// `function`, with this frame's file and the place of its definition.
+    pub fn place(&self, profile: &mut Profile, function: Function) -> Function {
+        let function = Function { file: profile.string(&self.file), ..function };
+        self.declaration.as_ref().map_or(function, |it| Function {
+            start_file: profile.string(&it.file),
+            start_line: it.line.into(),
+            ..function
+        })
+    }
 }
 
 /// Gives the outermost of `frames` the name that a symbol table has for it, adding one if there
@@ -62,7 +80,9 @@ pub fn name_outermost(frames: &mut Vec<SourceFrame>, name: &str) {
 /// Interns `frames`, innermost first, as the lines of a location.
 pub fn intern_lines(profile: &mut Profile, frames: &[SourceFrame]) -> Lines {
     let line = |frame: &SourceFrame| {
-        Line::new(profile.named_function(&frame.name, &frame.file), frame.line.into())
+        let named = Function { name: profile.string(&frame.name), ..Function::default() };
+        let function = frame.place(profile, named);
+        Line::new(profile.function(function), frame.line.into())
     };
     frames.iter().map(line).collect()
 }

@@ -151,7 +151,7 @@ impl SourceMap {
         let before = self.at_or_before(at(offset)).filter(is_inside);
         let Original { file, line, .. } =
             before.or_else(|| self.at_or_after(at(body.start)).filter(is_inside))?;
-        Some(SourceFrame { name: String::new(), file, line })
+        Some(SourceFrame { name: String::new(), file, line, declaration: None })
     }
 }
 

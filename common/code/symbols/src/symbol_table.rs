@@ -18,6 +18,8 @@ struct Entry {
     /// 0 is unknown.
     size: u32,
     name: u32,
+    /// For a local symbol, the name of the file symbol before it; 0 is none.
+    file: u32,
     strings: u8,
     is_local: bool,
 }
@@ -49,6 +51,12 @@ impl<'a> Symbol<'a> {
         let strings = &self.table.strings[usize::from(entry.strings)];
         let name = strings.text_at(entry.name as usize).unwrap_or("");
         if name.ends_with("@plt") { name } else { name.split('@').next().unwrap_or(name) }
+    }
+
+    /// The source file of a static function, if the table has it.
+    pub fn source_file(self) -> Option<&'a str> {
+        let [entry @ Entry { file: 1.., .. }] = self.entries else { return None };
+        self.table.strings[usize::from(entry.strings)].text_at(entry.file as usize)
     }
 
     /// All its names.
@@ -110,7 +118,11 @@ impl SymbolTable {
             else {
                 continue;
             };
+            let mut source_file = 0;
             for (index, symbol) in symbols.enumerate() {
+                if symbol.st_type() == elf::STT_FILE {
+                    source_file = symbol.st_name(endian);
+                }
                 let is_function = match symbol.st_type() {
                     elf::STT_FUNC | elf::STT_GNU_IFUNC => true,
                     // Assembly often gives no type. `$x` and `.L1` are marks, not functions.
@@ -126,6 +138,7 @@ impl SymbolTable {
                         start: symbol.st_value(endian).into() & mask,
                         size: symbol.st_size(endian).into().try_into().unwrap_or(u32::MAX),
                         name: symbol.st_name(endian),
+                        file: if symbol.st_bind() == elf::STB_LOCAL { source_file } else { 0 },
                         strings: self.strings.len() as u8,
                         is_local: symbol.st_bind() == elf::STB_LOCAL,
                     });
@@ -147,7 +160,7 @@ impl SymbolTable {
         for mach_o::Function { start, name, is_local } in functions {
             let end = ends.get(ends.partition_point(|&end| end <= start))?;
             let size = (end - start).try_into().ok()?;
-            self.entries.push(Entry { start, size, name, strings, is_local });
+            self.entries.push(Entry { start, size, name, file: 0, strings, is_local });
         }
         Some(())
     }
@@ -166,6 +179,7 @@ impl SymbolTable {
                 start: stub.start,
                 size: stub.size,
                 name,
+                file: 0,
                 strings,
                 is_local: false,
             });

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 use profpipe_io::{Error, Result, thread};
-use profpipe_stream::{Id, IdMap, Location, LocationId, Mapping, MappingId, Profile, Symbolized};
-use profpipe_symbols::{SourceFrame, Unnamed, intern_lines};
+use profpipe_stream::{Id, IdMap, Location, LocationId, Mapping, Profile, Symbolized};
+use profpipe_symbols::{FileOffset, SourceFrame, Unnamed, intern_lines};
 
 use crate::batch::Batch;
 use crate::frames::{FrameId, NewFrame};
 use crate::objects::{CodeKind, Object, ObjectId, SymbolSources};
 
-type Names = std::vec::IntoIter<Result<Vec<SourceFrame>, Unnamed>>;
+/// For each address its frames, or why it has no name and what stands in for one.
+type Names = std::vec::IntoIter<Result<Vec<SourceFrame>, (Unnamed, Option<SourceFrame>)>>;
 
 /// The new addresses that one batch has in one object.
 struct Job {
@@ -24,8 +25,15 @@ struct Job {
 
 impl Job {
     fn run(self, sources: &SymbolSources) {
-        let names: Vec<_> =
-            self.addresses.iter().map(|&it| self.object.frames(it, sources)).collect();
+        let names: Vec<_> = self
+            .addresses
+            .iter()
+            .map(|&it| {
+                self.object
+                    .frames(it, sources)
+                    .map_err(|why| (why, self.object.unnamed_function(it)))
+            })
+            .collect();
         let _ = self.answer.send(names.into_iter());
     }
 }
@@ -83,20 +91,17 @@ impl Namer {
 /// The location of each frame of one recording.
 #[derive(Default)]
 pub struct Locations {
-    mappings: IdMap<ObjectId, MappingId>,
+    mappings: IdMap<ObjectId, Mapping>,
     by_frame: Vec<LocationId>,
 }
 
-fn mapping_of(profile: &mut Profile, object: &Object) -> MappingId {
+fn mapping_of(profile: &mut Profile, object: &Object) -> Mapping {
     let (file, build_id) = (profile.string(&object.path), profile.string(object.known_build_id()));
     let mapping = match object.kind {
         CodeKind::File(_) => Mapping::whole_file(file, build_id),
         _ => Mapping { file, build_id, ..Mapping::default() },
     };
-    profile.mapping(Mapping {
-        symbolized: Symbolized { functions: true, ..Symbolized::default() },
-        ..mapping
-    })
+    Mapping { symbolized: Symbolized { functions: true, ..Symbolized::default() }, ..mapping }
 }
 
 impl Locations {
@@ -112,14 +117,24 @@ impl Locations {
         let mut unnamed = sources.unnamed.lock().unwrap_or_else(PoisonError::into_inner);
         for NewFrame { object, address, generated } in batch.new_frames.drain(..) {
             let in_object = object.as_ref().and_then(|(id, _)| names[id].next());
-            let found = generated.map(|frame| Ok(vec![frame?])).or(in_object);
+            let found =
+                generated.map(|frame| Ok(vec![frame.map_err(|why| (why, None))?])).or(in_object);
             let mut location = Location { address, ..Location::default() };
-            match found.unwrap_or(Err(Unnamed::NoMapping)) {
+            match found.unwrap_or(Err((Unnamed::NoMapping, None))) {
                 Ok(frames) => location.lines = intern_lines(profile, &frames),
-                Err(why) => unnamed.add(why, object.as_ref().map_or("", |(_, it)| &it.path)),
+                Err((why, placeholder)) => {
+                    unnamed.add(why, object.as_ref().map_or("", |(_, it)| &it.path));
+                    location.lines = intern_lines(profile, placeholder.as_slice());
+                }
             }
-            location.mapping =
-                object.map(|(id, it)| self.mappings.memo(id, || mapping_of(profile, &it)));
+            if let Some((id, object)) = object {
+                let whole = self.mappings.memo(id, || mapping_of(profile, &object));
+                let linked = object
+                    .loaded_binary()
+                    .and_then(|it| it.code_mapping(whole, FileOffset(address)));
+                let (mapping, address) = linked.map_or((whole, address), |(it, at)| (it, at.0));
+                (location.mapping, location.address) = (Some(profile.mapping(mapping)), address);
+            }
             self.by_frame.push(profile.location(location));
         }
         Ok(batch)

@@ -161,6 +161,17 @@ impl Object {
         self.unwind.get_or_init(load).as_ref()
     }
 
+    /// Its file, if that has been needed and could be used.
+    pub fn loaded_binary(&self) -> Option<&Binary> {
+        self.binary.get()?.as_ref().ok()
+    }
+
+    /// The frame that stands for a function of its file that has no symbol.
+    pub fn unnamed_function(&self, offset: u64) -> Option<SourceFrame> {
+        let symbols = self.symbols.get()?;
+        symbols.unnamed_function(&self.path, symbols.binary().code_address(FileOffset(offset))?)
+    }
+
     /// What runs at `address`, innermost inlined function first, or why that is not known.
     pub fn frames(
         &self,

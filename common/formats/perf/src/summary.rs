@@ -90,6 +90,7 @@ impl Summary {
         for ((_, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
             if count * 100 > counts.samples * least_percent {
                 let percent = (count * 100).div_ceil(counts.samples);
+                // The report shows the mark, and only we know the cause and the remedy.
                 warn(format!("{name}: {percent}% of the stacks {}", recorder.advise(what)));
                 header.mark_stacks(profpipe_stream::StackFlaw::Cut);
             }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind};
+use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind, is_placeholder};
 use profpipe_io::{Result, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample, StringId, measures_time};
@@ -313,7 +313,10 @@ impl Counter {
                     )
             })
         };
-        totals.rows().filter(is_large).find_map(object_of)
+        let is_split = |object: &&str| {
+            totals.frames.nodes().any(|it| is_placeholder(totals.frames.name(it), object))
+        };
+        totals.rows().filter(is_large).filter_map(object_of).find(|it| !is_split(it))
     }
 
     /// Warns if the rows are the values of a label that no sample has.

@@ -33,6 +33,19 @@ pub(crate) fn module_of<'p>(profile: &'p Profile, location: &Location) -> &'p st
     }
 }
 
+/// A path without `.` and `folder/..`, by which units that are built in different folders reach one header.
+fn without_detours(path: &str) -> String {
+    let mut parts: Vec<&str> = Vec::new();
+    for part in path.split('/') {
+        match (part, parts.last()) {
+            (".", Some(_)) => {}
+            ("..", Some(&last)) if !["", ".", ".."].contains(&last) => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
+}
+
 impl Definition {
     /// All that is known of where `function` at `location` is defined.
     pub fn of(profile: &Profile, location: &Location, function: &Function) -> Self {
@@ -43,7 +56,7 @@ impl Definition {
             file => file,
         };
         Self {
-            file: profile[file].to_owned(),
+            file: without_detours(&profile[file]),
             line: function.start_line,
             column: function.start_column,
             module: module_of(profile, location).to_owned(),

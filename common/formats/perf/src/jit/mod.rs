@@ -158,6 +158,6 @@ impl JitCode {
         let before = code.lines.partition_point(|&(start, ..)| start <= offset);
         let position = code.lines.get(before.saturating_sub(1));
         let (file, line) = position.map_or(("", 0), |(_, file, line)| (file, *line));
-        SourceFrame { name: code.name.to_string(), file: file.to_owned(), line }
+        SourceFrame { name: code.name.to_string(), file: file.to_owned(), line, declaration: None }
     }
 }
