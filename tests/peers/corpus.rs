@@ -18,10 +18,10 @@ fn reading(file: &str, sample_type: &str) -> Option<(String, String)> {
         }
         ("folded", _) => (format!("folded-import {path}"), column),
         ("pprof", _) => (format!("cat {path}"), column),
-        ("cpuprofile", _) => (format!("v8-import {path}"), column),
+        ("cpuprofile", _) => (format!("v8-import --idle {path}"), column),
         ("heapprofile", _) => (format!("v8-import {path}"), String::new()),
-        ("chrome-trace", "samples") => (format!("trace-import {path}"), column),
-        ("chrome-trace", _) => (format!("trace-import {path}"), String::new()),
+        ("chrome-trace", "samples") => (format!("trace-import --idle {path}"), column),
+        ("chrome-trace", _) => (format!("trace-import --idle {path}"), String::new()),
         ("speedscope", _) => (format!("speedscope-import {path}"), String::new()),
         ("firefox", _) => (format!("firefox-import {path}"), column),
         _ => return None,
@@ -47,15 +47,14 @@ fn totals_and_top_leaves_are_as_expected() {
             "microseconds" => 1e3,
             _ => 1.0,
         };
-        let ran = s.succeeds(&format!("{source} | pprof-top --json {column}"));
-        // That trace has been trimmed, and some of its samples name nodes that are gone.
-        assert_eq!(
-            ran.stderr.contains("warning"),
-            file.contains("chrome141"),
-            "{file}: {}",
-            ran.stderr
-        );
+        let ran = s.succeeds(&format!("{source} | pprof-top --by function --json {column}"));
         let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+        // The first has been trimmed and lacks some nodes, and the others end inside a span.
+        let cut = ["chrome141", "events-simple.json", "events-simple-partial"];
+        let is_cut = cut.iter().any(|name| file.contains(name));
+        let marks = ["incomplete", "stacks"].map(|key| report.get(key).is_some());
+        assert!(marks == [is_cut, false] || file.starts_with("perf/"), "{file}: {marks:?}");
+        assert_eq!(ran.stderr.contains("warning"), marks.contains(&true), "{file}: {}", ran.stderr);
         // Whole numbers are exact. The total of fractions is rounded, and their leaf is within 1.
         let found = report[if sample_type == "before" { "base_total" } else { "total" }].as_i64();
         assert_eq!(
@@ -86,7 +85,7 @@ fn the_small_cases_give_their_stacks() {
         let (stem, source) = match file.rsplit_once('/').unwrap().1.split_once('.').unwrap() {
             (stem, "perf") => (stem, "perf-import"),
             (stem, "folded") => (stem, "folded-import"),
-            (stem, "cpuprofile") => (stem, "v8-import"),
+            (stem, "cpuprofile") => (stem, "v8-import --idle"),
             (stem, "json") => (stem, "trace-import"),
             (stem, "pb.gz") => (stem, "cat"),
             _ => continue,

@@ -57,7 +57,8 @@ fn own_costs_of_real_programs_are_callgrind_annotates() {
         "sqlite3 :memory: 'SELECT hex(randomblob(99))'",
     ] {
         s.ok(&format!("valgrind -q --tool=callgrind --callgrind-out-file=c {program}"));
-        let (ours, theirs) = (s.top("callgrind-import c | pprof-top"), annotated(&s, ""));
+        let (ours, theirs) =
+            (s.top("callgrind-import c | pprof-top --by function"), annotated(&s, ""));
         assert!(theirs.len() > 200);
         let total = |rows: &Rows| rows.values().map(|costs| costs.0).sum::<i64>();
         assert_eq!(total(&ours), total(&theirs));

@@ -43,7 +43,7 @@ fn contexts_give_the_stacks_that_proportions_would_miss() {
     assert_eq!((&*ran.stdout, &*ran.stderr), ("main;a;c;d 30\nmain;b;c 10\n", ""));
     let ran = s.succeeds("sed \"s/'.*//\" c | callgrind-import | folded-export");
     says(&ran.stdout, &["a;c;d 2", "b;c;d "]);
-    says(&ran.stderr, &["100.0% of Ir", "--separate-callers"]);
+    says(&ran.stderr, &["estimated"]);
 }
 
 #[test]
@@ -69,6 +69,7 @@ fn a_file_of_cachegrind_must_end_with_its_summary() {
         "desc: I1 cache: 32768 B\ncmd: ./app\nevents: Ir\nfl=a.c\nfn=f\n1 5\n2 7\nsummary: 12\n";
     let s = Scratch::with(&[("c", &whole)]);
     assert_eq!(s.ok("callgrind-import c | folded-export"), "f 12\n");
+    assert_eq!(s.json("callgrind-import c | pprof-top --json")["stacks"][0], "absent");
     s.fails("head -n 6 c | callgrind-import | pprof-top", &["cut short"]);
     s.fails("sed 6d c | callgrind-import | pprof-top", &["add up to 7"]);
 }
@@ -114,10 +115,10 @@ proptest! {
     }
 
     #[test]
-    fn with_cycles_flat_is_exact_and_a_warning_bounds_cum(stacks in vec((vec(0..8_u8, 1..12), 1..1_000_000_i64), 1..60)) {
+    fn with_cycles_flat_is_exact_and_a_comment_bounds_cum(stacks in vec((vec(0..8_u8, 1..12), 1..1_000_000_i64), 1..60)) {
         let (text, truth) = recorded(&stacks);
         let s = Scratch::with(&[("c", &text)]);
-        let said = s.succeeds("callgrind-import c > p").stderr;
+        let said = s.ok("callgrind-import --no-gzip c > p; tr -cd '[:print:]' < p");
         let stated = said.split_once(", by ").map_or(0.0, |(_, rest)| rest.split('%').next().unwrap().parse().unwrap());
         let (found, total) = (s.top("pprof-top p"), truth.values().map(|row| row.0).sum::<i64>());
         for (name, (flat, cum)) in truth {
@@ -126,4 +127,23 @@ proptest! {
             prop_assert!(100.0 * (ours.1 - cum).abs() as f64 / total as f64 <= stated + 0.05, "{} {}", name, said);
         }
     }
+}
+
+#[test]
+fn xdebugs_appended_runs_add_up_and_a_cut_one_is_incomplete() {
+    let run = "\n==== NEW PROFILING FILE ====\nversion: 1\ncreator: xdebug 3.2.0\nevents: Time\n\
+        fn=(1) price\n3 40\nfn=(2) {main}\n1 10\ncfn=(1)\ncalls=1 0\n9 40\nsummary: 50\n";
+    let s = Scratch::with(&[("c", &run.repeat(2))]);
+    let whole = s.json("callgrind-import c | pprof-top --json");
+    assert_eq!((whole["total"].as_i64(), whole.get("incomplete")), (Some(100), None));
+    let cut = s.json("sed '$d' c | callgrind-import | pprof-top --json");
+    says(&cut["incomplete"].to_string(), &["no summary"]);
+    s.fails("head -n 5 c | callgrind-import > p", &["no costs"]);
+}
+
+#[test]
+fn a_callee_that_is_never_named_costs_nothing_else() {
+    let text =
+        "creator: yappi\nevents: Ticks\nfn=(1) a\n9 100\ncfl=(55)\ncfn=(55)\ncalls=1 0\n0 40\n";
+    assert_eq!(Scratch::with(&[("c", &text)]).ok("callgrind-import c | folded-export"), "a 100\n");
 }

@@ -29,7 +29,7 @@ fn tables_are_found_wherever_a_version_has_them() {
     ]);
     for file in ["old", "new"] {
         assert_eq!(
-            s.top(&format!("firefox-import {file} | pprof-top --by line")),
+            s.top(&format!("firefox-import {file} | pprof-top --by line --sample-type samples")),
             rows(&[("a", 1, 3), ("b f.js:4", 0, 2), ("c f.js:9", 2, 2)])
         );
         for (column, total) in [("samples", 4), ("cpu", 35_000), ("wall", 2_000_000)] {
@@ -39,6 +39,13 @@ fn tables_are_found_wherever_a_version_has_them() {
                 total
             );
         }
+    }
+    s.write("waits", old.replace("threadCPUDelta\":[", "other\":["));
+    for (file, column) in [("old", "cpu"), ("waits", "wall")] {
+        assert_eq!(
+            s.json(&format!("firefox-import {file} | pprof-top --json"))["sample_type"],
+            column
+        );
     }
     says(&s.succeeds("firefox-import new > out").stderr, &["version 71 is newer"]);
     s.fails("firefox-import cyclic > out", &["row 0 of `stackTable`"]);
@@ -63,10 +70,13 @@ fn a_sidecar_has_inlined_frames_for_one_address_of_a_symbol() {
         "known_addresses":[[20,0],[30,0]]}]}"#;
     let s = Scratch::with(&[("p", &native("/gone/spin", [20, 30])), ("syms", &sidecar)]);
     assert_eq!(
-        s.top("firefox-import --syms syms p | pprof-top --by line"),
+        s.top("firefox-import --syms syms p | pprof-top --by line --sample-type samples"),
         rows(&[("inner a.c:3", 1, 1), ("outer a.c:8", 0, 1), ("outer a.c", 1, 1)])
     );
-    assert_eq!(s.top("firefox-import p | pprof-top"), rows(&[("[spin]", 2, 2)]));
+    assert_eq!(
+        s.top("firefox-import p | pprof-top --sample-type samples"),
+        rows(&[("[spin]", 2, 2)])
+    );
 }
 
 #[test]
@@ -87,7 +97,7 @@ fn addresses_count_from_the_image_base() {
             native(&s.path("spin").display().to_string(), [address("heavy"), address("light") + 1]),
         );
         assert_eq!(
-            s.top("firefox-import p | pprof-symbolize | pprof-top"),
+            s.top("firefox-import p | pprof-symbolize | pprof-top --sample-type samples"),
             rows(&[("heavy", 1, 1), ("light", 1, 1)])
         );
     }

@@ -1,7 +1,7 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 
-use crate::support::{Scratch, property_config, says};
+use crate::support::{Scratch, property_config};
 
 #[test]
 fn lines_are_read_however_they_were_saved() {
@@ -42,9 +42,8 @@ fn the_column_is_named_by_flags() {
 fn two_counts_are_a_diff_only_when_asked() {
     let s = Scratch::with(&[("t", &"a 3 5\nb 2 0\nc 7\n")]);
     assert_eq!(s.ok("folded-import --diff t | folded-export --diff"), "a 3 5\nb 2 0\nc 0 7\n");
-    let ran = s.succeeds("folded-import t | folded-export");
-    assert_eq!(ran.stdout, "a 3 5\nc 7\n");
-    says(&ran.stderr, &["--diff"]);
+    assert_eq!(s.ok("folded-import --no-diff t | folded-export"), "a 3 5\nc 7\n");
+    s.fails("folded-import t | folded-export", &["--diff", "--no-diff"]);
 }
 
 #[test]
@@ -76,6 +75,6 @@ proptest! {
         let mut lines: Vec<String> = stacks.iter().map(|(stack, n)| format!("{stack} {n}\n")).collect();
         let s = Scratch::with(&[("t", &lines.concat())]);
         lines.sort();
-        prop_assert_eq!(s.ok("folded-import t | folded-export"), lines.concat());
+        prop_assert_eq!(s.ok("folded-import --no-diff t | folded-export"), lines.concat());
     }
 }

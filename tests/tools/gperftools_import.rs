@@ -93,10 +93,40 @@ fn a_memory_map_that_is_cut_short_is_told() {
         &s.run("head -n 5 p | gperftools-import > cut").stderr,
         &["the code of 1 stack,", "cut short"],
     );
+    says(&s.run("head -n 3 p | gperftools-import > cut").stderr, &["before its memory map"]);
     let lost_caller = "sed 's/0x7010 0x20/0x20 0x7010/' p | head -n 5";
     says(&s.run(&format!("{lost_caller} | gperftools-import > cut")).stderr, &["cut short"]);
     // An unwinder may end on any word, and that says nothing against a whole map.
     let stack = "echo 'e000-f000 rw-p 00000000 00:00 0 [stack]'";
     let whole = format!("{{ {lost_caller}; {stack}; }} | gperftools-import > whole");
     assert_eq!(s.run(&whole).stderr, "");
+}
+
+#[test]
+fn dumps_of_one_process_need_a_flag_and_those_of_two_add_up() {
+    let dump = |bytes: u32, start: &str| {
+        format!(
+            "heap profile: 1: {bytes} [1: {bytes}] @ heapprofile\n1: {bytes} [1: {bytes}] @ 0x{start}10\n\
+             MAPPED_LIBRARIES:\n{start}00-{start}ff r-xp 00000000 fe:00 7 /srv/app\n"
+        )
+    };
+    let s = Scratch::with(&[
+        ("a.9", &dump(10, "5")),
+        ("a.10", &dump(30, "5")),
+        ("b.1", &dump(100, "6")),
+    ]);
+    s.fails("gperftools-import a.* > p", &["dumps of one heap", "--last", "--sum"]);
+    for (arguments, total) in [("--last a.10 a.9 b.1", 130), ("--sum a.*", 40), ("a.9 b.1", 110)] {
+        let report = s.json(&format!("gperftools-import {arguments} | pprof-top --json"));
+        assert_eq!(report["total"], total, "{arguments}");
+    }
+}
+
+#[test]
+fn the_names_before_a_raw_profile_are_used() {
+    let text = "--- symbol\nbinary=shop\n0x1100 stock--It::operator--\n0x11ff main<0000000000001050>\n---\n--- heap\n\
+        heap_v2/1\n  t*: 2: 8192 [0: 0]\n@ 0x1100 0x1200\n  t*: 2: 8192 [0: 0]\nMAPPED_LIBRARIES:\n";
+    let s = Scratch::with(&[("p", &text)]);
+    assert_eq!(s.ok("gperftools-import p | folded-export"), "main;stock;It::operator-- 8192\n");
+    s.fails("head -n 4 p | gperftools-import > out", &["cut short"]);
 }

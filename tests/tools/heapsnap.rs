@@ -216,3 +216,14 @@ fn the_likely_leak_is_the_path_of_the_new_objects() {
         &["3 objects of 300B, on 2 paths"],
     );
 }
+
+#[test]
+fn several_snapshots_need_a_flag_and_urls_lose_their_queries() {
+    let of_size = |size: u64| snapshot(&[("Window / https://host/?t=1", 3, size)], &[(0, 1, "w")]);
+    let s = Scratch::with(&[("a", &of_size(10).to_string()), ("b", &of_size(30).to_string())]);
+    s.fails("heapsnap-import a b > p", &["--last", "--sum"]);
+    for (flag, bytes) in [("--last", 30), ("--sum", 40)] {
+        let found = s.top(&format!("heapsnap-import {flag} a b | pprof-top"));
+        assert_eq!(found, rows(&[("Window / https://host/", bytes, bytes)]));
+    }
+}

@@ -16,6 +16,7 @@ mod folded_import;
 mod gates;
 mod gperftools_import;
 mod heapsnap;
+mod importers;
 mod layers;
 mod manual;
 mod moarvm;

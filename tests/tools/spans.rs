@@ -117,6 +117,8 @@ fn every_form_of_line_gives_the_same_spans() {
         ("a\t1\nhello\n", "line 2: the line has no tab"),
         ("a\tNaN\na\t1\n", "line 1: 'NaN' is no duration"),
         ("hello\na\t1\n", "line 1:"),
+        ("a\t0.3\n", "--unit s"),
+        ("# nothing\n", "no spans"),
         ("a\t1,5\n", "'1,5' is no duration"),
         ("{\"label\":\"a\"}", "no duration"),
     ] {

@@ -37,3 +37,21 @@ fn bad_input_is_named() {
         Scratch::with(&[("f", &file(profile))]).fails("speedscope-import f > out", &["f: ", words]);
     }
 }
+
+#[test]
+fn the_events_of_one_instant_may_come_in_any_order() {
+    let evented = |events: &str| {
+        let event = |it: &str| {
+            format!(r#"{{"type":"{}","frame":{},"at":{}}}"#, &it[..1], &it[1..2], &it[2..])
+        };
+        let events: Vec<String> = events.split(' ').map(event).collect();
+        Scratch::with(&[("f", &file(&format!(r#"{{"events":[{}]}}"#, events.join(","))))])
+    };
+    for (events, stacks) in [("O00 O11 C05 C15", "a 1\na;b 4\n"), ("O00 O11 C01 C15", "a 1\nb 4\n")]
+    {
+        assert_eq!(evented(events).ok("speedscope-import f | folded-export"), stacks);
+    }
+    evented("O00 O11 C05 C16").fails("speedscope-import f > p", &["frame 1 is still open"]);
+    let cut = evented("O00 O11 C15").json("speedscope-import f | pprof-top --json");
+    assert!(cut["incomplete"].is_array());
+}

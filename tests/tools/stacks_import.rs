@@ -46,10 +46,6 @@ fn maps_of_different_things_are_never_added_up() {
     s.ok(r"printf '@bytes[\n  write+1\n]: 4096\n' | cat bpftrace - > two");
     s.fails("stacks-import two > p", &["several maps have stacks: @, @bytes", "--map"]);
     assert_eq!(s.top("stacks-import --map bytes two | pprof-top"), rows(&[("write", 4096, 4096)]));
-    says(
-        &s.succeeds("cat bpftrace bpftrace | stacks-import > p").stderr,
-        &["printed more than once"],
-    );
 }
 
 #[test]
@@ -73,12 +69,10 @@ fn what_bpftrace_prints_before_its_maps_is_no_sample_and_its_losses_count() {
     let s = Scratch::with(&[
         ("talks", &format!("start time\n 1234\n{map}")),
         ("loses", &format!("Attaching 2 probes...\nLost 3 events\n{map}")),
-        ("grows", &format!("{map}{}", map.replace('5', "10"))),
         ("prose", &"hello\nworld\n42\n"),
     ]);
     assert_eq!(s.ok("stacks-import talks | folded-export"), "a 5\n");
     s.fails("stacks-import loses | pprof-check --max-total 9", &["Lost 3 events"]);
-    says(&s.succeeds("stacks-import grows > p").stderr, &["more than once"]);
     s.fails("stacks-import prose > p", &["no stack"]);
 }
 
@@ -88,4 +82,39 @@ fn a_kernel_stack_is_known_by_any_of_its_frames() {
         "@[\n    read+1\n    main+2\n,\n    vfs_read+1\n    do_syscall_64+2\n    stub+3\n]: 5\n";
     let folded = Scratch::with(&[("m", &map)]).ok("stacks-import m | folded-export");
     assert_eq!(folded, "main;read;stub;do_syscall_64;vfs_read 5\n");
+}
+
+#[test]
+fn what_is_printed_again_and_only_grows_needs_a_flag() {
+    let bpftrace = |name: &str, count: u32| format!("@[\n    {name}+1\n    main+2\n]: {count}\n");
+    let dtrace =
+        |name: &str, count: u32| format!("{0:14}app`{name}\n{0:14}app`main\n{count:17}\n\n", "");
+    for entry in [&bpftrace as &dyn Fn(&str, u32) -> String, &dtrace] {
+        for gap in ["", "\n"] {
+            let printed =
+                |a: u32| [entry("a", 2), entry("b", 3), gap.into(), entry("a", a), entry("b", 9)];
+            let s = Scratch::with(&[
+                ("grows", &printed(4).concat()),
+                ("cleared", &printed(1).concat()),
+            ]);
+            s.fails("stacks-import grows > p", &["printed 2 times", "--last", "--sum"]);
+            for (arguments, [a, b]) in
+                [("--last grows", [4, 9]), ("--sum grows", [6, 12]), ("cleared", [3, 12])]
+            {
+                let folded = s.ok(&format!("stacks-import {arguments} | folded-export"));
+                assert_eq!(folded, format!("main;a {a}\nmain;b {b}\n"));
+            }
+        }
+    }
+}
+
+#[test]
+fn frames_with_a_build_id_are_named_from_the_binary() {
+    let s = Scratch::new();
+    s.ok(r#"cc -O1 -pie -fPIE -pthread -Wl,--build-id $FIXTURES/programs/spin.c -o app
+        id=$(readelf -n app | awk '/Build ID/ { print $3 }')
+        at() { nm app | awk -v name=$1 '$3 == name { print $1 }'; }
+        printf '@[\n%s 0x%s\n%s 0x%x\n]: 9\n' $id $(at heavy) $id $((0x$(at main) + 1)) > map"#);
+    let named = "stacks-import map | pprof-symbolize --binary app | folded-export";
+    assert_eq!(s.ok(named), "main;heavy 9\n");
 }

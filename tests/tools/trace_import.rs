@@ -106,8 +106,11 @@ fn async_spans_join_the_stacks_only_where_they_nest_like_calls() {
     let s = Scratch::with(&[("t", &format!("[{}]", parts.join(",")))]);
     let stacks = "task 12000\ntask;layout 5000\ntask;parse 2000\ntask;parse;inner 1000\n";
     let ran = s.succeeds("trace-import t | folded-export");
-    assert_eq!(ran.stdout, stacks);
-    says(&ran.stderr, &["skipped 1 async span", "1 span with no end"]);
+    assert_eq!((&*ran.stdout, &*ran.stderr), (stacks, ""));
+    assert_eq!(
+        s.json("trace-import t | span-stats --json --sort label")["rows"][0]["total"],
+        20_000
+    );
     assert_eq!(s.ok("trace-import --spans t | folded-export"), format!("fetch 20000\n{stacks}"));
     let filtered = "trace-import --spans t | pprof-filter --tag-ignore type=async | folded-export";
     assert_eq!(s.ok(filtered), stacks);
@@ -126,7 +129,7 @@ fn clangs_headers_are_work_and_its_totals_are_not() {
     let expected = "Frontend 32000\nFrontend;Declaration 8000\nFrontend;Source a.h 55000\n\
         Frontend;Source a.h;Class 5000\nTotal 1000\n";
     assert_eq!(ran.stdout, expected);
-    says(&ran.stderr, &["skipped 1 `Total` row"]);
+    assert_eq!(ran.stderr, "");
 }
 
 #[test]
@@ -148,4 +151,41 @@ fn a_thread_is_counted_once_where_two_profiles_cover_it() {
             format!("[{},{}]", profile(1, sources[0], 0), profile(2, sources[1], second_start));
         assert_eq!(Scratch::with(&[("t", &text)]).ok("trace-import t | folded-export"), expected);
     }
+}
+
+#[test]
+fn a_trace_that_misses_work_is_incomplete() {
+    let many = (0..200).map(|n| format!("X a {n} 1, ")).collect::<String>();
+    for (text, is_incomplete) in [
+        (format!("[{}]", events("B a 0, X b 1 1, E a 3")), false),
+        (format!("[{},", events("X a 0 1")), true),
+        (format!("[{}]", events("i a 0")), true),
+        (format!("[{}]", events("B a 0, X b 1 1")), true),
+        (format!("[{}]", events("X b 1 1, E a 3")), true),
+        (format!("[{}]", events(&format!("{many}B stopped 200"))), false),
+        (format!("[{}]", events(&format!("{many}X b \"x\" 900"))), true),
+        (format!("[{}]", events(&format!("{many}X b 200 \"x\""))), true),
+    ] {
+        let report = Scratch::with(&[("t", &text)]).json("trace-import t | pprof-top --json");
+        assert_eq!(report.get("incomplete").is_some(), is_incomplete, "{text}");
+    }
+}
+
+#[test]
+fn a_span_is_counted_once_in_its_total_and_a_job_once_in_its_calls() {
+    let text = events("X parse 0 10, X lex 1 8, X parse 2 6, X job 20 5, b job 15, e job 30");
+    let s = Scratch::with(&[("t", &format!("[{text}]"))]);
+    let report = s.json("trace-import t | span-stats --json --sort label");
+    let figures = |row: &serde_json::Value| {
+        format!("{} {} {} {}", row["label"], row["calls"], row["total"], row["average"])
+    };
+    assert_eq!(
+        report["rows"].as_array().unwrap().iter().map(figures).collect::<Vec<_>>(),
+        [
+            r#""job" 1 5000 5000"#,
+            r#""job (async)" 1 15000 15000"#,
+            r#""lex" 1 8000 8000"#,
+            r#""parse" 2 10000 8000"#
+        ]
+    );
 }

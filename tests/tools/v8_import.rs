@@ -110,7 +110,7 @@ fn a_heap_profile_may_be_very_deep() {
     );
     let s = Scratch::with(&[("p", &text), ("cpu", &profile(""))]);
     assert_eq!(
-        s.top("v8-import p | pprof-top --sample-type alloc_space"),
+        s.top("v8-import p | pprof-top --sample-type inuse_space"),
         rows(&[("leaf", 64, 64), ("fé😀\n", 0, 64)])
     );
     s.fails("v8-import p cpu > out", &["cpu: it has samples/count", "pprof-merge"]);
@@ -165,7 +165,7 @@ fn bad_input_is_named() {
 }
 
 #[test]
-fn a_heap_profile_can_be_named_live_and_have_its_objects_counted() {
+fn a_heap_profile_is_live_by_default_and_can_have_its_objects_counted() {
     // As V8 writes 73 samples of 40-byte objects at an interval of 512 kB, and one of an 8 MB array.
     // 73 / (1 - exp(-40 / 524288)) is 956862.
     let samples = vec![r#"{"size":524320,"nodeId":2}"#; 73].join(",");
@@ -180,16 +180,17 @@ fn a_heap_profile_can_be_named_live_and_have_its_objects_counted() {
     ]);
     let bytes = "large 8000016\nsmall 38274480\n";
     for (flags, column, expected) in [
-        ("", "alloc_space", bytes),
+        ("", "inuse_space", bytes),
+        ("--allocated", "alloc_space", bytes),
         ("--live", "inuse_space", bytes),
-        ("--objects", "alloc_objects", "large 1\nsmall 956862\n"),
+        ("--objects --allocated", "alloc_objects", "large 1\nsmall 956862\n"),
         ("--objects --live --sample-bytes 524288", "inuse_objects", "large 1\nsmall 956862\n"),
         ("--objects --live", "inuse_space", bytes),
     ] {
         let ran =
             s.succeeds(&format!("v8-import {flags} h | folded-export --sample-type {column}"));
         assert_eq!(ran.stdout, expected, "{flags}");
-        assert_eq!(ran.stderr.contains("still alive"), !flags.contains("--live"));
+        assert_eq!(ran.stderr, "");
     }
     s.fails("v8-import --objects old > out", &["no list of samples"]);
     s.fails("v8-import --live cpu > out", &["no heap profile"]);
@@ -237,4 +238,32 @@ fn the_sources_and_the_data_of_a_source_map_are_urls() {
             .top("v8-import p | pprof-symbolize | pprof-top --sample-type samples --by definition");
         assert_eq!(found, rows(&[(&format!("f {folder}/my src/a.ts:3"), 1, 1)]), "{url}");
     }
+}
+
+#[test]
+fn idle_time_is_left_out_of_a_profile_and_a_trace_unless_asked_for() {
+    let nodes = [
+        node(1, "(root)", -1, r#","children":[2,3]"#),
+        node(2, "(idle)", -1, ""),
+        node(3, "serve", 0, ""),
+    ];
+    let nodes = nodes.join(",");
+    let profile = format!(r#"{{"nodes":[{nodes}],"samples":[3,2,2,3],"timeDeltas":[1,1,1,1]}}"#);
+    let trace = format!(
+        r#"[{{"name":"CpuProfile","ph":"I","ts":1,"args":{{"data":{{"cpuProfile":{profile}}}}}}}]"#
+    );
+    let s = Scratch::with(&[("p", &profile), ("t", &trace)]);
+    for import in ["v8-import p", "trace-import t", "v8-import --timeline 1ms p"] {
+        assert_eq!(s.ok(&format!("{import} | folded-export")), "serve 2000\n");
+        assert_eq!(s.ok(&format!("{import} --idle | folded-export")), "(idle) 2000\nserve 2000\n");
+    }
+}
+
+#[test]
+fn a_nested_node_may_repeat_an_id_that_no_sample_has() {
+    let text = r#"{"head":{"id":0,"functionName":"app","children":[{"id":0,"functionName":"main",
+        "children":[{"id":1,"functionName":"knead"}]}]},"samples":[1,1]}"#;
+    let s = Scratch::with(&[("p", &text), ("used", &text.replace("[1,1]", "[1,0]"))]);
+    assert_eq!(s.ok("v8-import p | folded-export --sample-type samples"), "app;main;knead 2\n");
+    s.fails("v8-import used > out", &["two nodes have the id 0"]);
 }

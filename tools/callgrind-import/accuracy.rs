@@ -1,8 +1,7 @@
-//! Measures how much of the stacks is estimated, and tells the user.
+//! Measures how much of the stacks is estimated, and marks the profile.
 
 use foldhash::HashMap;
-use profpipe_io::{note, warn};
-use profpipe_stream::{Header, Id, SliceSet, lossy, typed_id};
+use profpipe_stream::{Header, Id, SliceSet, StackFlaw, lossy, typed_id};
 
 use crate::components::{CallIndex, Shape};
 use crate::flow::Leaf;
@@ -13,9 +12,14 @@ use crate::shares::sum;
 
 typed_id!(FunctionName);
 
+/// Recorded callers settle all but the deepest stacks, and a smaller share than this is not marked.
+const LEAST_PERCENT_WITH_CONTEXTS: f64 = 1.0;
+
 /// How far the stacks of the first event can be trusted.
 #[derive(Default)]
 pub struct Accuracy {
+    /// Whether `--separate-callers` has put callers in the names.
+    pub has_contexts: bool,
     total: u128,
     /// The cost whose stacks the file does not settle.
     estimated: u128,
@@ -27,12 +31,13 @@ impl Accuracy {
     pub fn report(&self, header: &mut Header) {
         let percent = |cost: u128| 100.0 * cost as f64 / self.total.max(1) as f64;
         let event = header.sample_types.first().map_or(String::new(), |it| it.name.clone());
-        if percent(self.estimated) >= 0.05 {
+        let least = if self.has_contexts { LEAST_PERCENT_WITH_CONTEXTS } else { 0.0 };
+        if percent(self.estimated) > least {
             let message = format!(
                 "the file has calls and not stacks, so for {:.1}% of {event} the callers' callers are estimated",
                 percent(self.estimated)
             );
-            note(format!("{message}; valgrind --separate-callers=N records them"));
+            header.mark_stacks(StackFlaw::Estimated);
             header.comments.push(message);
         }
         let errors = self.cum_errors.iter().map(|(name, error)| (error.unsigned_abs(), name));
@@ -42,7 +47,7 @@ impl Accuracy {
                  from the file's, by {:.1}% of all {event}",
                 percent(error)
             );
-            warn(&message);
+            header.mark_stacks(StackFlaw::Estimated);
             header.comments.push(message);
         }
     }

@@ -78,6 +78,8 @@ pub enum Creator {
     Callgrind,
     /// It gives its command and not its own name, and ends with `summary:`.
     Cachegrind,
+    /// It writes `summary:` when the script has ended.
+    Xdebug,
     Other,
     #[default]
     Unnamed,
@@ -107,6 +109,8 @@ pub struct Graph {
     pub own: Costs<Site>,
     /// The costs include all that the callee calls in turn.
     pub calls: Costs<Call>,
+    /// Whether the part has the line with which its creator ends one.
+    pub has_end: bool,
 }
 
 impl Graph {
@@ -118,7 +122,9 @@ impl Graph {
         let name = names.bytes(self.nodes[node.index()].name);
         match self.description.creator {
             Creator::Callgrind => Context::of_valgrind(name),
-            Creator::Cachegrind | Creator::Other | Creator::Unnamed => Context::plain(name),
+            Creator::Cachegrind | Creator::Xdebug | Creator::Other | Creator::Unnamed => {
+                Context::plain(name)
+            }
         }
     }
 

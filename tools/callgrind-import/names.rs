@@ -1,7 +1,6 @@
 //! The names of files, functions and objects, and what Valgrind adds to a function's name.
 
 use foldhash::HashMap;
-use profpipe_io::{Error, Result};
 use profpipe_stream::{SliceSet, typed_id};
 
 typed_id!(
@@ -40,19 +39,25 @@ impl Names {
         &self.interned[id]
     }
 
-    /// Reads `name`, `(7) name`, which also defines 7, or `(7)`.
-    pub fn read(&mut self, kind: Kind, text: &[u8]) -> Result<NameId> {
+    /// Reads `name`, `(7) name`, which also defines 7, or `(7)`. The error is an undefined number.
+    pub fn read(&mut self, kind: Kind, text: &[u8]) -> Result<NameId, u64> {
         let text = text.trim_ascii_start();
         match split_number(text) {
             None => Ok(self.interned.intern(text)),
-            Some((number, [])) => self.numbered.get(&(kind, number)).copied().ok_or_else(|| {
-                Error::new(format!("the name ({number}) is used before it is defined"))
-            }),
+            Some((number, [])) => self.numbered.get(&(kind, number)).copied().ok_or(number),
             Some((number, name)) => {
                 let id = self.interned.intern(name);
                 self.numbered.insert((kind, number), id);
                 Ok(id)
             }
+        }
+    }
+
+    /// What stands for a number that the file has not defined.
+    pub fn unknown(&mut self, kind: Kind, number: u64) -> NameId {
+        match kind {
+            Kind::Function => self.interned.intern(format!("(unknown {number})").as_bytes()),
+            Kind::File | Kind::Object => NameId::default(),
         }
     }
 }

@@ -41,6 +41,8 @@ struct Parser {
     names: Names,
     graph: Graph,
     progress: Progress,
+    /// Whether any part so far has had costs, or has said that there are none.
+    has_content: bool,
     /// How many numbers come before the costs, and which of them is the line.
     positions: usize,
     line_position: Option<usize>,
@@ -77,7 +79,11 @@ impl<Visit: FnMut(&Graph, &Names) -> Result<()>> LineParser for Parts<Visit> {
     }
 
     fn finish(mut self, _: &str) -> Result<()> {
-        self.parser.end_part(&mut self.visit)
+        self.parser.end_part(&mut self.visit)?;
+        match self.parser.has_content {
+            true => Ok(()),
+            false => Err(Error::new("it has no costs, so it may be cut short")),
+        }
     }
 }
 
@@ -110,6 +116,7 @@ impl Parser {
             names: Names::new(),
             graph,
             progress,
+            has_content: false,
             positions: 1,
             line_position: Some(0),
             object,
@@ -132,6 +139,8 @@ impl Parser {
         match line {
             [] | [b'#', ..] => return Ok(()),
             [b'0'..=b'9' | b'+' | b'-' | b'*', ..] => return self.cost_line(line),
+            // Xdebug puts this banner before each run that it appends.
+            _ if line.starts_with(b"==== NEW PROFILING FILE") => return Ok(()),
             _ if self.pending_call.is_some() => {
                 return Err(Error::new("the line before is `calls=`, so this must be their cost"));
             }
@@ -158,6 +167,7 @@ impl Parser {
             b"creator" if value.starts_with(b"callgrind") => {
                 description.creator = Creator::Callgrind;
             }
+            b"creator" if value.starts_with(b"xdebug") => description.creator = Creator::Xdebug,
             b"creator" => description.creator = Creator::Other,
             b"version" if description.creator == Creator::Unnamed => {
                 description.creator = Creator::Other;
@@ -172,6 +182,7 @@ impl Parser {
                 Progress::Header => description.creator = Creator::Other,
                 Progress::Costs | Progress::Closed => self.check_totals(value)?,
             },
+            b"summary" if description.creator == Creator::Xdebug => self.graph.has_end = true,
             b"pid" => description.pid = text(value),
             b"thread" => description.thread = text(value),
             b"events" if words(value).count() > limits::SAMPLE_TYPES => {
@@ -184,6 +195,7 @@ impl Parser {
                 self.line_position = words(value).position(|word| word == b"line");
             }
             b"totals" if self.progress == Progress::Costs => self.check_totals(value)?,
+            b"totals" => self.graph.has_end = true,
             _ => {}
         }
         Ok(())
@@ -191,7 +203,7 @@ impl Parser {
 
     /// Other writers than Valgrind round their costs, and so miss their own totals.
     fn check_totals(&mut self, totals: &[u8]) -> Result<()> {
-        self.progress = Progress::Closed;
+        (self.progress, self.graph.has_end) = (Progress::Closed, true);
         let description = &self.graph.description;
         for (index, (event, word)) in description.events.iter().zip(words(totals)).enumerate() {
             let sum: i128 = self.graph.own.of_event(index).iter().copied().map(i128::from).sum();
@@ -206,7 +218,14 @@ impl Parser {
     }
 
     fn specification(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let mut read = |kind: Kind| self.names.read(kind, value);
+        // yappi, for one, leaves out the names of functions that it has no costs for.
+        let is_strict = self.graph.description.creator.writes_totals() && !key.starts_with(b"c");
+        let mut read = |kind: Kind| match self.names.read(kind, value) {
+            Err(number) if is_strict => {
+                Err(Error::new(format!("the name ({number}) is used before it is defined")))
+            }
+            known => Ok(known.unwrap_or_else(|number| self.names.unknown(kind, number))),
+        };
         let unless_empty = |name: NameId| Some(name).filter(|&name| name != NameId::default());
         match key {
             b"ob" => self.object = read(Kind::Object)?,
@@ -278,10 +297,15 @@ impl Parser {
             return Err(Error::new("it has no line `events:`, so it is no callgrind file")
                 .remedy("Valgrind leaves its file empty until the program has ended, and for good with --separate-threads"));
         }
-        let lacks_totals = description.creator.writes_totals() && self.progress == Progress::Costs;
+        let lacks_totals = match self.progress {
+            Progress::Header => description.creator == Creator::Callgrind && !self.graph.has_end,
+            Progress::Costs => description.creator.writes_totals(),
+            Progress::Closed => false,
+        };
         if lacks_totals || self.pending_call.is_some() {
             return Err(Error::new("the file is cut short: it ends before its totals"));
         }
+        self.has_content |= self.progress != Progress::Header || self.graph.has_end;
         visit(&self.graph, &self.names)?;
         self.graph = Graph { description, ..Graph::default() };
         (self.progress, self.node) = (Progress::Header, None);

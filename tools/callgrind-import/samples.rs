@@ -1,11 +1,11 @@
 //! Writes the stacks of a part as samples.
 
 use foldhash::HashMap;
-use profpipe_convert::Import;
-use profpipe_io::Result;
+use profpipe_convert::{Import, redact_urls};
+use profpipe_io::{Result, warn_incomplete};
 use profpipe_stream::{
-    Header, Id, IdMap, Label, Line, Location, LocationId, Mapping, Profile, Sample, Symbolized,
-    ValueType, keys, lossy,
+    Function, Header, Id, IdMap, Label, Line, Location, LocationId, Mapping, Profile, Sample,
+    StackFlaw, Symbolized, ValueType, keys, lossy,
 };
 
 use crate::accuracy::Accuracy;
@@ -48,7 +48,11 @@ impl Part<'_> {
             match name.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
                 Some(address) if mapping.is_some() => location.address = address,
                 _ => {
-                    let function = profile.named_function(&name, &known(site.file));
+                    let home = known(graph.nodes[site.node.index()].file);
+                    let [name, file, start_file] =
+                        [name, known(site.file), home].map(|it| profile.string(&redact_urls(&it)));
+                    let function = Function { name, file, start_file, ..Function::default() };
+                    let function = profile.function(function);
                     location.lines.push(Line::new(function, site.line.into()));
                 }
             }
@@ -90,7 +94,9 @@ fn header_of(description: &Description) -> Header {
     let mut header =
         Header::new(description.events.iter().map(|name| ValueType::new(name, "count")));
     header.default_sample_type.clone_from(&description.events[0]);
-    header.comments.extend(Some(description.command.clone()).filter(|it| !it.is_empty()));
+    header
+        .comments
+        .extend(Some(redact_urls(&description.command).into_owned()).filter(|it| !it.is_empty()));
     header
 }
 
@@ -102,6 +108,17 @@ pub fn write(
 ) -> Result<()> {
     let description = &graph.description;
     import.begin(header_of(description))?;
+    let header = &mut import.profile.header;
+    if description.creator == Creator::Xdebug && !graph.has_end {
+        warn_incomplete(header, "Xdebug's file has no summary: PHP was killed, or still runs");
+    }
+    let mut nodes = (0..graph.nodes.len()).map(NodeId::from_index);
+    let has_contexts = nodes.any(|node| !graph.context(node, names).callers.is_empty());
+    accuracy.has_contexts |= has_contexts;
+    let lacks_calls = graph.calls.keys.is_empty() && graph.nodes.len() > 1 && !has_contexts;
+    if description.creator == Creator::Cachegrind && graph.calls.keys.is_empty() || lacks_calls {
+        header.mark_stacks(StackFlaw::Absent);
+    }
     let shape = Shape::of(graph, names);
     let by_call = vec![None; shape.calls.len()];
     let (paths, locations, contexts) = Default::default();

@@ -1,5 +1,6 @@
 //! A whole profile, as it is written.
 
+use profpipe_convert::redact_urls;
 use profpipe_io::{Error, Result, warn};
 use profpipe_json::Json;
 use profpipe_stream::units::{Dimension, Unit};
@@ -135,7 +136,7 @@ fn read_thread(json: &mut Json, timeline: Option<Timeline>) -> Result<ThreadData
     json.object()?;
     while let Some(key) = json.key()?.map(<[u8]>::to_vec) {
         match &key[..] {
-            b"name" => data.thread.name = json.text()?,
+            b"name" => data.thread.name = redact_urls(&json.text()?).into_owned(),
             b"pid" => data.thread.pid = json.text()?,
             b"tid" => data.thread.tid = json.text()?,
             b"samples" => data.samples = read_samples(json, timeline)?,

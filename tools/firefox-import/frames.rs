@@ -1,7 +1,7 @@
 //! The stack table as a call tree.
 
 use foldhash::HashMap;
-use profpipe_convert::{CallId, CallTree};
+use profpipe_convert::{CallId, CallTree, redact_urls};
 use profpipe_io::{Error, Result};
 use profpipe_stream::{Function, Line, Location, LocationId, Mapping, Profile};
 use profpipe_symbols::intern_lines;
@@ -16,13 +16,11 @@ pub struct Stacks {
     pub tree: CallTree,
     /// By row of the stack table.
     pub nodes: Vec<CallId>,
-    /// The native frames that have no name.
-    pub nameless: u64,
 }
 
 impl Stacks {
     pub fn new(view: View<'_>, sidecar: &Sidecar, profile: &mut Profile) -> Result<Self> {
-        let mut stacks = Self { tree: CallTree::new(0), nodes: Vec::new(), nameless: 0 };
+        let mut stacks = Self { tree: CallTree::new(0), nodes: Vec::new() };
         let mut locations: HashMap<usize, LocationId> = HashMap::default();
         for row in 0..view.column(Column::StackFrame).len() {
             let prefix = match view.optional(Column::StackPrefixOffset, row) {
@@ -41,7 +39,6 @@ impl Stacks {
                 Some(&known) => known,
                 None => {
                     let location = locate(view, frame, sidecar, profile)?;
-                    stacks.nameless += u64::from(profile[location].lines.is_empty());
                     *locations.entry(frame).or_insert(location)
                 }
             };
@@ -83,7 +80,8 @@ fn locate(
     let mut location = Location::default();
     if let Some(library) = library {
         let path = if library.path.is_empty() { &library.name } else { &library.path };
-        let mapping = Mapping::image(profile.string(path), profile.string(&library.code_id));
+        let mapping =
+            Mapping::image(profile.string(&redact_urls(path)), profile.string(&library.code_id));
         location.mapping = Some(profile.mapping(mapping));
         // With no path, as from wasmtime, the address is in compiled code that no file holds.
         location.address = address.filter(|_| !library.path.is_empty()).unwrap_or(0) as u64;
@@ -99,9 +97,12 @@ fn locate(
         let by_source =
             || view.optional(Column::SourceFile, view.optional(Column::FunctionSource, function)?);
         let file = view.optional(Column::FunctionFile, function).or_else(by_source);
-        let file = profile.string(file.map_or(Ok(""), |index| view.string(index))?);
-        let (name, start_line) = (profile.string(name), number(Column::FunctionLine, function));
-        let function = profile.function(Function { name, file, start_line, ..Function::default() });
+        let file = file.map_or(Ok(""), |index| view.string(index))?;
+        let [name, file] = [name, file].map(|text| profile.string(&redact_urls(text)));
+        let [start_line, start_column] =
+            [Column::FunctionLine, Column::FunctionPosition].map(|it| number(it, function));
+        let function = Function { name, file, start_line, start_column, ..Function::default() };
+        let function = profile.function(function);
         let (line, column) =
             (number(Column::FrameLine, frame), number(Column::FramePosition, frame));
         location.lines.push(Line {

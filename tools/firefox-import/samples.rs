@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use profpipe_convert::{CallId, Import};
-use profpipe_io::{Error, Result, note, plural};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Carry, Decimal, Header, Overflow, Sample, Timeline, ValueType, keys};
 
 use crate::document::{Document, ThreadData, WeightType};
@@ -73,8 +74,18 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
             if is_time { "nanoseconds" } else { &exported.unit },
         )];
     }
+    // A count of samples depends on the interval, so a time is the default wherever there is one.
+    let has_cpu = |data: &ThreadData| Measure::Cpu.of(document, data, zero, zero).is_some();
+    let is_cpu_known = threads().all(has_cpu)
+        && threads().any(|data| data.samples.cpu_deltas.iter().any(|&delta| delta > 0));
+    let default = measures.iter().position(|(measure, _)| match measure {
+        Measure::Samples => document.interval_nanos == 0 && !is_cpu_known,
+        Measure::Cpu => is_cpu_known,
+        Measure::Wall | Measure::Bytes => true,
+    });
+    let default = default.unwrap_or(0);
     import.begin(Header {
-        default_sample_type: columns[0].name.clone(),
+        default_sample_type: columns[default].name.clone(),
         period_type: Some(ValueType::wall()),
         period: document.interval_nanos,
         time_nanos: document.start_nanos,
@@ -83,7 +94,6 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
 
     let shared = View { own: &document.shared, shared: &document.shared };
     let shared_stacks = Stacks::new(shared, sidecar, &mut import.profile)?;
-    let mut nameless = shared_stacks.nameless;
     // Our own times count from the start of the run already.
     let first_time = threads().filter_map(|data| data.samples.times.first()).min().copied();
     let origin = first_time.filter(|_| document.exported.is_none()).unwrap_or(0);
@@ -94,12 +104,12 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
             .has_stacks()
             .then(|| Stacks::new(view, sidecar, &mut import.profile))
             .transpose()?;
-        nameless += own.as_ref().map_or(0, |own| own.nameless);
         let stacks = own.as_ref().unwrap_or(&shared_stacks);
         let sums = sum_by_stack(data, stacks, import.timeline(), origin)?;
         stacks.tree.check_size(sums.keys().map(|&(_, node)| node))?;
         let mut sample =
             Sample { labels: data.thread.labels(&mut import.profile), ..Sample::default() };
+        let mut weights: HashMap<CallId, i64> = HashMap::default();
         for ((end, node), (weight, cpu)) in sums {
             sample.labels.retain(|label| label.key != keys::TIME);
             sample.labels.extend(end.map(Timeline::label_of_end));
@@ -111,16 +121,14 @@ pub fn write(document: &Document, sidecar: &Sidecar, import: &mut Import) -> Res
                     .values
                     .push(value.map_or(Some(0), |value| carry.round(value)).ok_or(Overflow)?);
             }
+            let sum = weights.entry(node).or_default();
+            *sum = sum.saturating_add(sample.values[default]);
             import.sample(&sample)?;
         }
-    }
-    if nameless > 0 {
-        let also = if sidecar.is_empty() { "use --syms, or " } else { "" };
-        let frames = plural(nameless, "native frame");
-        note(format!(
-            "{}: no name for {frames}; {also}put pprof-symbolize next in the pipeline",
-            document.file
-        ));
+        if document.exported.is_none() {
+            let weight = |node: CallId| weights.get(&node).copied().unwrap_or(0);
+            import.count_cut_stacks(stacks.tree.cut_share_at_any_limit(&import.profile, weight));
+        }
     }
     Ok(())
 }

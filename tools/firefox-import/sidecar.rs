@@ -78,10 +78,6 @@ impl Sidecar {
         Ok(sidecar)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.strings.is_empty()
-    }
-
     pub fn object(&self, library: &Library) -> Option<&Object> {
         let debug_id = digits(&library.breakpad_id);
         self.objects.iter().find(|object| {

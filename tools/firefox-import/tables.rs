@@ -23,11 +23,12 @@ pub enum Column {
     FunctionFile,
     FunctionSource,
     FunctionLine,
+    FunctionPosition,
     ResourceLibrary,
     SourceFile,
 }
 
-const COLUMNS: [(&str, &str, Column); 16] = [
+const COLUMNS: [(&str, &str, Column); 17] = [
     ("stackTable", "frame", Column::StackFrame),
     ("stackTable", "prefix", Column::StackPrefix),
     ("stackTable", "prefixOffset", Column::StackPrefixOffset),
@@ -42,6 +43,7 @@ const COLUMNS: [(&str, &str, Column); 16] = [
     ("funcTable", "fileName", Column::FunctionFile),
     ("funcTable", "source", Column::FunctionSource),
     ("funcTable", "lineNumber", Column::FunctionLine),
+    ("funcTable", "columnNumber", Column::FunctionPosition),
     ("resourceTable", "lib", Column::ResourceLibrary),
     ("sources", "filename", Column::SourceFile),
 ];

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, CountFlags, Inputs, StreamOutput};
+use profpipe_convert::Import;
 use profpipe_io::Result;
-use profpipe_stream::{Header, Profile, Runs};
+use profpipe_stream::{Header, Runs};
 
-use lines::Importer;
+use lines::{Counts, Importer};
 
 /// Turn folded stacks into a profile.
 #[derive(Parser)]
@@ -25,15 +26,20 @@ struct Args {
     /// Each line has two counts, before and after; write a diff
     #[arg(long)]
     diff: bool,
+    /// Each line has one count, even if its last name ends in a number
+    #[arg(long, conflicts_with = "diff")]
+    no_diff: bool,
     #[command(flatten)]
     output: StreamOutput,
 }
 
 fn run(args: Args) -> Result<()> {
-    let out = args.output.start()?;
+    let mut import = Import::new(args.output.start()?);
     let column = args.counts.column();
     let header = Header { diff: args.diff.then_some(Runs::SINGLE), ..Header::new([column]) };
-    let mut importer = Importer::new(Profile::new(header), out);
+    import.begin(header)?;
+    let counts = args.diff.then_some(Counts::Two).or(args.no_diff.then_some(Counts::One));
+    let mut importer = Importer::new(import, counts);
     for input in args.inputs.open() {
         cli::read_lines(input?.text()?, &mut importer)?;
     }

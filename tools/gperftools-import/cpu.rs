@@ -10,8 +10,8 @@ use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use foldhash::HashMap;
 use profpipe_classify::{ObjectKind, library_name};
-use profpipe_io::{Bytes, Error, Place, Result, note};
-use profpipe_stream::{Header, ValueType, limits, lossy};
+use profpipe_io::{Bytes, Error, Place, Result};
+use profpipe_stream::{Header, StackFlaw, ValueType, limits, lossy};
 
 use crate::legacy::{Legacy, Record};
 use crate::memory_map::MemoryMap;
@@ -120,11 +120,6 @@ fn drop_handler_frames(records: &mut [Record], map: &MemoryMap) {
         spread > LARGEST_FUNCTION && shared.len() < 3 && records.iter().any(has_callers);
     let dropped: Vec<u64> =
         shared.into_iter().take_while(|it| is_handler && may_be_handler(it)).collect();
-    for frame in &dropped {
-        note(format!(
-            "the frame at {frame:#x} follows nearly every leaf, and is removed as that of a signal handler"
-        ));
-    }
     for addresses in records.iter_mut().map(|record| &mut record.addresses) {
         for &frame in &dropped {
             if addresses.get(1) == Some(&frame) {
@@ -163,6 +158,10 @@ pub fn read(bytes: Bytes, words: Words) -> Result<Legacy> {
     }
     for line in reader.bytes.take(limits::RECORD_BYTES as u64).split(b'\n') {
         legacy.map.line(&lossy(&line?));
+    }
+    legacy.measure_cut_stacks();
+    if !legacy.records.is_empty() && legacy.records.iter().all(|it| it.addresses.len() == 1) {
+        legacy.header.mark_stacks(StackFlaw::Absent);
     }
     drop_handler_frames(&mut legacy.records, &legacy.map);
     Ok(legacy)

@@ -2,11 +2,16 @@
 
 use foldhash::HashMap;
 use profpipe_classify::library_name;
-use profpipe_convert::Import;
-use profpipe_io::{Result, note, plural, warn};
+use profpipe_convert::{Depths, Import, StackKind};
+use profpipe_io::cut_stacks::CutShare;
+use profpipe_io::{Result, plural, warn_of_mark};
 use profpipe_stream::{Header, Label, Line, Location, LocationId, Sample, StringId};
 
 use crate::memory_map::MemoryMap;
+use crate::symbols::Symbols;
+
+/// The frames that tcmalloc, gperftools' CPU profiler, jemalloc and Go keep, in their releases.
+const USUAL_LIMITS: &[usize] = &[31, 32, 63, 64, 127, 128, 253, 254];
 
 /// A frame that a `#` line of Go's has named.
 pub struct NamedFrame {
@@ -33,9 +38,36 @@ pub struct Legacy {
     pub header: Header,
     pub records: Vec<Record>,
     pub map: MemoryMap,
+    pub symbols: Symbols,
+    pub cut: CutShare,
 }
 
 impl Legacy {
+    pub fn is_heap(&self) -> bool {
+        self.header.sample_types.iter().any(|column| column.unit == "bytes")
+    }
+
+    /// Finds the stacks that the profiler has cut, while they still have all their frames. Of the
+    /// columns, the one counts that has most in them.
+    pub fn measure_cut_stacks(&mut self) {
+        let mut numbers: HashMap<u64, usize> = HashMap::default();
+        let mut columns: Vec<Depths> =
+            self.header.sample_types.iter().map(|_| Depths::default()).collect();
+        let mut stack: Vec<usize> = Vec::new();
+        for record in &self.records {
+            stack.clear();
+            stack.extend(record.addresses.iter().map(|&address| {
+                let next = numbers.len();
+                *numbers.entry(address).or_insert(next)
+            }));
+            for (depths, &value) in columns.iter_mut().zip(&record.values) {
+                depths.add(stack.iter().copied(), value);
+            }
+        }
+        let shares = columns.iter().map(|it| it.cut_share(StackKind::Native(USUAL_LIMITS)));
+        self.cut = shares.max_by_key(|it| it.cut * 1000 / it.total.max(1)).unwrap_or_default();
+    }
+
     /// Ends each stack where it calls the shared `library` for the last time. The frames of a
     /// stripped allocator get no names, so they cannot be dropped by name later.
     pub fn drop_leaves_in(&mut self, library: &str) {
@@ -47,27 +79,23 @@ impl Legacy {
         }
     }
 
-    pub fn write(self, file: &str, import: &mut Import) -> Result<()> {
-        for reason in self.header.incomplete_reasons() {
-            warn(format!("{file}: {reason}"));
-        }
+    pub fn write(mut self, file: &str, import: &mut Import) -> Result<()> {
         let is_named = self.records.iter().any(|record| !record.named_frames.is_empty());
-        if self.map.is_empty() && !is_named && !self.records.is_empty() {
-            note(format!(
-                "{file}: it has no names and no memory map; name its program with pprof-symbolize --binary"
-            ));
-        }
         let end_of_map = self.map.early_end();
         let is_past_map = |record: &&Record| {
             end_of_map.is_some_and(|end| record.addresses.iter().any(|&address| address >= end))
         };
         let past_map = self.records.iter().filter(is_past_map).count() as u64;
         if past_map > 0 && !is_named {
-            warn(format!(
-                "{file}: the memory map ends before the code of {}, which can get no names; the file may be cut short",
+            self.header.mark_incomplete(format!(
+                "the memory map ends before the code of {}, which can get no names; the file may be cut short",
                 plural(past_map, "stack")
             ));
         }
+        for reason in self.header.incomplete_reasons() {
+            warn_of_mark(format!("{file}: {reason}"));
+        }
+        import.count_cut_stacks(self.cut);
         import.begin(self.header)?;
         let mappings = self.map.intern(&mut import.profile);
         import.write_mappings();
@@ -89,8 +117,12 @@ impl Legacy {
                 sample.stack.push(profile.location(location));
             }
             if sample.stack.is_empty() {
-                let intern =
-                    |&at: &u64| *locations.entry(at).or_insert_with(|| profile.location(bare(at)));
+                let intern = |&at: &u64| {
+                    *locations.entry(at).or_insert_with(|| {
+                        let lines = self.symbols.lines(at, profile).into_iter().collect();
+                        profile.location(Location { lines, ..bare(at) })
+                    })
+                };
                 sample.stack.extend(record.addresses.iter().map(intern));
             }
             if let Some(bytes) = record.block_bytes {

@@ -28,12 +28,15 @@ struct Region {
     build_id: String,
 }
 
+/// The path and the address of the first object, and the end of the main stack.
+pub type Process = (Option<(String, u64)>, Option<u64>);
+
 #[derive(Default)]
 pub struct MemoryMap {
     regions: Vec<Region>,
     variables: Vec<(String, String)>,
-    /// Whether the main thread's stack is listed, which comes after the libraries.
-    reaches_stack: bool,
+    /// Where the main thread's stack ends, if it is listed. It comes after the libraries.
+    stack_end: Option<u64>,
 }
 
 /// The mappings of a profile, sorted by address.
@@ -57,14 +60,15 @@ fn region(entry: &Captures<'_>) -> Option<Region> {
 }
 
 impl MemoryMap {
-    pub fn is_empty(&self) -> bool {
-        self.regions.is_empty()
+    /// What the dumps of one process share, since addresses are drawn anew for each.
+    pub fn process(&self) -> Process {
+        (self.regions.first().map(|it| (it.path.clone(), it.start)), self.stack_end)
     }
 
     /// The address after the last object, unless the list is known to go on to its end. The
     /// objects are listed by rising address, so code from there on may be in lines that are lost.
     pub fn early_end(&self) -> Option<u64> {
-        self.regions.iter().map(|region| region.limit).max().filter(|_| !self.reaches_stack)
+        self.regions.iter().map(|region| region.limit).max().filter(|_| self.stack_end.is_none())
     }
 
     pub fn path_at(&self, address: u64) -> Option<&str> {
@@ -75,8 +79,10 @@ impl MemoryMap {
     /// Takes a line. One that describes no code is passed over.
     pub fn line(&mut self, line: &str) {
         let line = line.trim();
-        self.reaches_stack |= line.ends_with("[stack]");
         if let Some(entry) = ENTRY.captures(line) {
+            if line.ends_with("[stack]") {
+                self.stack_end = u64::from_str_radix(&entry["limit"], 16).ok();
+            }
             let Some(mut region) = region(&entry) else { return };
             let mut variables = self.variables.iter().rev();
             let expanded = variables.find_map(|(name, value)| {

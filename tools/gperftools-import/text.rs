@@ -49,6 +49,8 @@ struct Parser {
     cycles_per_second: i64,
     /// The total that the first line gives, less what the records have had of it.
     unaccounted: i128,
+    /// Whether its writer always adds a memory map.
+    expects_map: bool,
     /// What rounding has left of the objects and the bytes, for those allocated and those in use.
     fractions: [[f64; 2]; 2],
 }
@@ -223,6 +225,7 @@ impl Parser {
             section,
             cycles_per_second: 0,
             unaccounted,
+            expects_map: matches!(form, Form::Jemalloc(_)) || first_line.ends_with("heapprofile"),
             fractions: Default::default(),
         })
     }
@@ -364,10 +367,11 @@ impl Parser {
         }
         if self.unaccounted > 0 {
             header.mark_incomplete("the records add up to less than the first line says");
-        } else if matches!(self.form, Form::Jemalloc(_)) && self.section == Section::Records {
+        } else if self.expects_map && self.section == Section::Records {
             header
                 .mark_incomplete("the profile ends before its memory map, so it may be cut short");
         }
+        self.legacy.measure_cut_stacks();
         if matches!(self.form, Form::Jemalloc(_)) {
             self.legacy.drop_leaves_in("libjemalloc");
         }

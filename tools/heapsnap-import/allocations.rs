@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_heapsnap::{Class, Classes, Snapshot};
-use profpipe_io::{Error, Result, note, plural};
+use profpipe_io::{Error, Result, plural};
 use profpipe_stream::units::Scale;
 use profpipe_stream::{Header, Label, Sample, ValueType, keys};
 use profpipe_v8::script_frame;
@@ -69,6 +69,7 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Res
         *size += snapshot.size(node).cast_signed();
     }
     tree.check_size(live.keys().map(|&(call, _)| call))?;
+    import.count_cut_stacks(tree.cut_share_at_any_limit(&import.profile, |it| tree.values(it)[1]));
     tree.write(import, Vec::new())?;
     let mut sample = Sample::default();
     for ((call, class), (count, size)) in live {
@@ -80,7 +81,8 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Res
     if untracked > 0 {
         let (objects, size) =
             (plural(untracked, "object"), Scale::auto("bytes").format(untracked_size));
-        note(format!("{}: left out {objects} of {size} with no recorded stack", snapshot.file));
+        let comment = format!("left out {objects} of {size} with no recorded stack");
+        import.profile.header.comments.push(comment);
     }
     Ok(())
 }

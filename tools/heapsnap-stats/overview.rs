@@ -1,6 +1,7 @@
 //! The totals, and the tables of classes and WebAssembly types.
 
 use std::cmp::Reverse;
+use std::io::IsTerminal;
 
 use profpipe_heapsnap::{ClassTotals, Classes, Detached, Dominators, Snapshot};
 use profpipe_io::note;
@@ -117,6 +118,11 @@ impl<'a> Overview<'a> {
 
     /// Says how to get better names for WebAssembly types.
     pub fn hint(&self) {
+        // Node has a little WebAssembly of its own, in the heap of any program.
+        const LEAST_PERCENT: u64 = 1;
+        if self.wasm.self_size < self.total_self_size / 100 * LEAST_PERCENT {
+            return;
+        }
         let any = |prefix: &str| {
             let is_numbered = |row: &Row<'_>| {
                 row.name
@@ -133,7 +139,9 @@ impl<'a> Overview<'a> {
             note(
                 "to name the $typeN types, give --wasm a build of the module that keeps its name section",
             );
-        } else if self.wasm.types.iter().any(|row| row.name.contains("$_M0")) {
+        } else if self.wasm.types.iter().any(|row| row.name.contains("$_M0"))
+            && std::io::stdout().is_terminal()
+        {
             note("some names look mangled; put `demangle --text` after this in the pipeline");
         }
     }

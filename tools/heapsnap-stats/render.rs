@@ -56,7 +56,7 @@ fn totals(out: &mut Output, overview: &Overview<'_>) -> io::Result<()> {
         write!(out, "; {} more is native and in no node", bytes(extra))?;
     }
     if wasm.objects == 0 {
-        return writeln!(out, "\nwasm: no objects");
+        return writeln!(out);
     }
     let (part, mean) = (
         percent(share(wasm.self_size, total.cast_signed())),

@@ -1,7 +1,7 @@
 //! Tells the kinds of line in a file apart: durations, a report of hotpath.mbt, and tagged lines.
 
-use profpipe_cli::{LineParser, Syntax};
-use profpipe_io::{Error, Format, Place, Result, note, plural, warn};
+use profpipe_cli::{LineParser, Syntax, common_indent};
+use profpipe_io::{Error, Format, Place, Result};
 use profpipe_stream::lossy;
 
 use crate::hotpath::Report;
@@ -29,6 +29,11 @@ impl LineParser for Plain<'_> {
     const FORMAT: Format = Format::Spans;
     const SYNTAX: Syntax = Syntax::Strict;
     type Output = ();
+
+    /// A tab at the start of a line follows an empty label.
+    fn margin(head: &[u8]) -> usize {
+        common_indent(head).min(head.iter().take_while(|&&byte| byte != b'\t').count())
+    }
 
     fn line(&mut self, number: u64, line: &[u8]) -> Result<()> {
         let mixed = |error: Error| error.remedy("--mixed skips all but the tagged lines");
@@ -65,15 +70,10 @@ impl LineParser for Plain<'_> {
             self.durations.accepted == 0 && self.states.is_none() && self.report.is_none();
         self.durations.spans.add_states(self.states.unwrap_or_default().finish()?);
         self.prose.map_or(Ok(()), Err)?;
-        if self.durations.assumed > 0 {
-            note(format!(
-                "{file}: durations with no unit are taken for nanoseconds; --unit says otherwise"
-            ));
-        }
         if is_empty {
-            warn(format!(
-                "{file}: it has no spans; its program may have ended before it wrote any"
-            ));
+            self.durations.spans.empty_files.push(file.to_owned());
+        } else {
+            self.durations.spans.has_input = true;
         }
         Ok(())
     }
@@ -83,12 +83,11 @@ impl LineParser for Plain<'_> {
 pub struct Mixed<'a> {
     spans: &'a mut Spans,
     states: States,
-    skipped: u64,
 }
 
 impl<'a> Mixed<'a> {
     pub fn new(spans: &'a mut Spans) -> Self {
-        Self { spans, states: States::default(), skipped: 0 }
+        Self { spans, states: States::default() }
     }
 }
 
@@ -98,22 +97,16 @@ impl LineParser for Mixed<'_> {
     type Output = ();
 
     fn line(&mut self, _: u64, line: &[u8]) -> Result<()> {
-        match after_tag(&lossy(line)) {
-            Some(tagged) => self.states.line(tagged)?,
-            None => self.skipped += u64::from(!line.is_empty()),
-        }
-        Ok(())
+        after_tag(&lossy(line)).map_or(Ok(()), |tagged| self.states.line(tagged))
     }
 
-    fn finish(self, file: &str) -> Result<()> {
+    fn finish(self, _: &str) -> Result<()> {
         let states = self.states.finish()?;
         if states.is_empty() {
             return Err(Error::new("no line has the tag profpipe-spans")
                 .remedy("call print_state of the MoonBit package before the program ends"));
         }
-        if self.skipped > 0 {
-            note(format!("{file}: skipped {} of other output", plural(self.skipped, "line")));
-        }
+        self.spans.has_input = true;
         self.spans.add_states(states);
         Ok(())
     }

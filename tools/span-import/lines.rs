@@ -37,8 +37,6 @@ pub struct Durations<'a> {
     pub spans: &'a mut Spans,
     unit: Option<TimeUnit>,
     pub accepted: u64,
-    /// Durations that were taken for nanoseconds, because no unit was given.
-    pub assumed: u64,
 }
 
 /// A spreadsheet may put every field in quotes.
@@ -48,7 +46,7 @@ fn unquoted(field: &str) -> Option<&str> {
 
 impl<'a> Durations<'a> {
     pub fn new(spans: &'a mut Spans, unit: Option<TimeUnit>) -> Self {
-        Self { spans, unit, accepted: 0, assumed: 0 }
+        Self { spans, unit, accepted: 0 }
     }
 
     fn duration(&mut self, label: &str, text: &str, unit: Option<TimeUnit>) -> Result<()> {
@@ -66,10 +64,13 @@ impl<'a> Durations<'a> {
         };
         let (number, factor) =
             Decimal::parse(number.trim_end().as_bytes()).zip(factor).ok_or_else(not_one)?;
+        if suffix.is_empty() && unit.is_none() && (number.is_fractional() || text.contains('.')) {
+            return Err(Error::new(format!("the duration {text:.40} has a fraction and no unit"))
+                .remedy("name its unit with --unit s, --unit ms, --unit us or --unit ns"));
+        }
         let nanos = (number * factor).rounded().ok_or_else(|| {
             Error::new(format!("{text:.40} is more nanoseconds than 63 bits hold"))
         })?;
-        self.assumed += u64::from(suffix.is_empty() && unit.is_none());
         self.accepted += 1;
         self.spans.add(label, nanos, factor)
     }

@@ -24,7 +24,7 @@ use spans::Spans;
 struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// The unit of durations that have none [default: ns]
+    /// The unit of durations that have none [default: ns, for whole numbers]
     #[arg(long, value_enum, value_name = "UNIT")]
     unit: Option<TimeUnit>,
     /// Read only the tagged lines of the MoonBit package, and skip all other output

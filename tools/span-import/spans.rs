@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use profpipe_io::{Error, Result, StreamOut, plural, warn};
+use profpipe_convert::redact_urls;
+use profpipe_io::{Error, Result, StreamOut, plural, warn, warn_incomplete};
 use profpipe_spans::{Distribution, Point, stream};
 use profpipe_stream::{Label, LocationId, Profile, ValueType, keys, limits};
 
@@ -35,6 +36,9 @@ pub struct Spans {
     finer: u64,
     omitted: u64,
     zeroed: u64,
+    /// Whether any file had spans or a report, and the names of those that had none.
+    pub has_input: bool,
+    pub empty_files: Vec<String>,
 }
 
 fn write_state(
@@ -43,7 +47,7 @@ fn write_state(
     out: &mut StreamOut,
 ) -> Result<()> {
     let frames: Vec<LocationId> =
-        paths.iter().map(|path| profile.frame(&path.label, "", 0)).collect();
+        paths.iter().map(|path| profile.frame(&redact_urls(&path.label), "", 0)).collect();
     let mut sample = stream::omitted(0);
     for (index, path) in paths.iter().enumerate() {
         let chain = std::iter::successors(Some(index), |&inner| paths[inner].parent);
@@ -132,12 +136,19 @@ impl Spans {
 
     pub fn write(self, mut out: StreamOut) -> Result<()> {
         let mut profile = Profile::new(stream::header_with_omitted());
+        for file in &self.empty_files {
+            let what = "it has no spans; its program may have ended before it wrote any";
+            if !self.has_input {
+                return Err(Error::new(what).in_file(file));
+            }
+            warn_incomplete(&mut profile.header, format!("{file}: {what}"));
+        }
         profile.header.period_type = Some(ValueType::wall());
         profile.header.period = if self.finer == 0 { MILLISECOND } else { 1 };
         let between = Label::text(profile.string(stream::BETWEEN), keys::TRUE);
         for (label, Durations { parts, between: (calls, total) }) in self.labels {
             let mut sample = stream::omitted(0);
-            sample.stack.push(profile.frame(&label, "", 0));
+            sample.stack.push(profile.frame(&redact_urls(&label), "", 0));
             for point in parts.values().flat_map(Distribution::points) {
                 stream::describe(&mut sample, point);
                 out.sample(&profile, &sample)?;

@@ -8,6 +8,7 @@
 //!
 //! The lines of `span` count from 1, and a parent of 0 is none.
 
+use foldhash::HashMap;
 use profpipe_io::{Error, Result};
 use profpipe_spans::{Distribution, Point};
 use profpipe_stream::limits;
@@ -34,7 +35,10 @@ pub struct State {
 
 #[derive(Default)]
 pub struct States {
-    whole: Vec<State>,
+    /// One that was printed again is `None`.
+    whole: Vec<Option<State>>,
+    /// By serial, the index of its last state.
+    last: HashMap<u64, usize>,
     open: Option<State>,
 }
 
@@ -96,11 +100,11 @@ impl States {
                 });
             }
             (&["end", count], Some(state)) if number(count)? == state.paths.len() as u64 => {
-                let earlier = self.whole.iter().rposition(|other| other.serial == state.serial);
+                let earlier = self.last.insert(state.serial, self.whole.len());
                 if let Some(replaced) = earlier.filter(|_| state.is_repeated) {
-                    self.whole.remove(replaced);
+                    self.whole[replaced] = None;
                 }
-                self.whole.extend(self.open.take());
+                self.whole.push(self.open.take());
             }
             _ => {
                 return Err(Error::new("the tagged line does not fit those before it")
@@ -113,7 +117,7 @@ impl States {
     pub fn finish(self) -> Result<Vec<State>> {
         match self.open {
             Some(_) => Err(Error::new("the tagged lines are cut short: the last state has no end")),
-            None => Ok(self.whole),
+            None => Ok(self.whole.into_iter().flatten().collect()),
         }
     }
 }

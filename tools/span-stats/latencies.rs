@@ -34,6 +34,8 @@ pub struct Spans {
     untimed_nanos: u64,
     /// How many samples of such calls may be shorter or longer than all the timed ones.
     unbounded: u64,
+    /// The time of the calls inside another of the same label, whose length includes it already.
+    recursive_nanos: u64,
 }
 
 /// In nanoseconds. What the profile does not tell is null.
@@ -80,9 +82,10 @@ impl Spans {
             .map(|percent| self.timed.percentile(percent).filter(|_| self.untimed_calls == 0));
         let (total, total_saturated) =
             (total.min(MAX_NANOS), total > MAX_NANOS || self.timed.is_saturated());
+        let repeated = if total_saturated { 0 } else { self.recursive_nanos };
         Some(Figures {
             calls,
-            total,
+            total: total.saturating_sub(repeated),
             average: total.checked_div(calls)?,
             min,
             max,
@@ -150,8 +153,11 @@ impl Latencies {
         };
         // Several calls whose sum is exactly the largest value have saturated. One more marks that.
         let total = total + u64::from(total == MAX_NANOS && calls != 1);
-        let spans = &mut self.labels.entry(self.frames.of(profile, leaf)[0]).or_default()
-            [usize::from(!is_base)];
+        let label = self.frames.of(profile, leaf)[0];
+        let spans = &mut self.labels.entry(label).or_default()[usize::from(!is_base)];
+        if sample.stack[1..].iter().any(|&it| self.frames.of(profile, it).contains(&label)) {
+            spans.recursive_nanos = spans.recursive_nanos.saturating_add(total);
+        }
         match sample
             .labels
             .iter()

@@ -1,7 +1,7 @@
 //! A whole file: the frames, and the profiles that share them.
 
-use profpipe_convert::{CallId, CallTree, Import};
-use profpipe_io::{Error, Result};
+use profpipe_convert::{CallId, CallTree, Import, redact_urls};
+use profpipe_io::{Error, Result, warn_incomplete};
 use profpipe_json::Json;
 use profpipe_stream::units::{Dimension, Unit};
 use profpipe_stream::{
@@ -28,7 +28,7 @@ fn read_frame(json: &mut Json, profile: &mut Profile) -> Result<LocationId> {
             _ => json.skip()?,
         }
     }
-    let (name, file) = (profile.string(&name), profile.string(&file));
+    let (name, file) = (profile.string(&redact_urls(&name)), profile.string(&redact_urls(&file)));
     let function = profile.function(Function { name, file, ..Function::default() });
     let lines = [Line { function, line, column }].into();
     Ok(profile.location(Location { lines, ..Location::default() }))
@@ -123,8 +123,18 @@ impl Document {
                     tree.add_span(CallId::from_index(stack.index()), column, span)?;
                 }
             }
-            let labels =
-                Thread { name: profile.name, ..Thread::default() }.labels(&mut import.profile);
+            if profile.is_cut {
+                let reason =
+                    "frames are still open at the last event, so the file may be cut short";
+                warn_incomplete(&mut import.profile.header, reason);
+            }
+            // Events have no limit on depth, and our own export had none.
+            if !profile.has_events && profile.exported.is_none() {
+                let weight = |node: CallId| tree.values(node)[column];
+                import.count_cut_stacks(tree.cut_share_at_any_limit(&import.profile, weight));
+            }
+            let name = redact_urls(&profile.name).into_owned();
+            let labels = Thread { name, ..Thread::default() }.labels(&mut import.profile);
             tree.write(import, labels)?;
         }
         Ok(())

@@ -1,9 +1,12 @@
 //! One profile of a file, sampled or evented, as a weight for each distinct stack.
 
 use foldhash::HashMap;
-use profpipe_io::{Result, note};
+use profpipe_io::Result;
 use profpipe_json::Json;
 use profpipe_stream::{Decimal, Id, Timeline, ValueType, limits, typed_id};
+
+/// How far from the innermost open frame the one that an event closes may be.
+const MAX_SEARCH: usize = 4096;
 
 typed_id!(
     /// A distinct stack. The default is the empty one.
@@ -23,6 +26,9 @@ pub struct Weights {
     pub unit: String,
     /// What `speedscope-export` says that the weights are.
     pub exported: Option<ValueType>,
+    pub has_events: bool,
+    /// Whether frames are still open at the last event.
+    pub is_cut: bool,
     /// A caller comes before its callees.
     pub nodes: Vec<Node>,
     callees: HashMap<(Stack, u32), Stack>,
@@ -44,7 +50,6 @@ impl Weights {
         let mut profile =
             Self { nodes: vec![root], stretches: timeline.map(|_| Vec::new()), ..Self::default() };
         let (mut samples, mut weights) = (Vec::new(), None);
-        let mut has_events = false;
         json.object()?;
         while let Some(key) = json.key()? {
             match key {
@@ -52,13 +57,13 @@ impl Weights {
                 b"unit" => profile.unit = json.text()?,
                 b"sampleType" => profile.exported.get_or_insert_default().name = json.text()?,
                 b"sampleUnit" => profile.exported.get_or_insert_default().unit = json.text()?,
-                b"startValue" if timeline.is_some() && !has_events => {
+                b"startValue" if timeline.is_some() && !profile.has_events => {
                     profile.start = json.decimal()?
                 }
                 b"samples" => samples = profile.read_samples(json)?,
                 b"weights" => weights = json.optional(|json| json.list(Json::decimal))?,
                 b"events" => {
-                    has_events = true;
+                    profile.has_events = true;
                     profile.read_events(json)?;
                 }
                 _ => json.skip()?,
@@ -118,8 +123,30 @@ impl Weights {
         })
     }
 
+    /// The stack of the `open` frames, now that time passes in them. Those from `settled` on have
+    /// changed since time last passed, so they must be new.
+    fn settle(
+        &mut self,
+        json: &Json,
+        open: &mut [(u32, Option<Stack>)],
+        settled: usize,
+    ) -> Result<Option<Stack>> {
+        let mut stack = open[..settled].last().and_then(|&(_, stack)| stack);
+        for (frame, known) in &mut open[settled..] {
+            if known.is_some() {
+                let what = format!("frame {frame} is still open after its caller has closed");
+                return Err(json.error(what));
+            }
+            stack = Some(self.callee(json, stack.unwrap_or_default(), *frame)?);
+            *known = stack;
+        }
+        Ok(stack)
+    }
+
+    /// The events of one instant may close their frames in any order.
     fn read_events(&mut self, json: &mut Json) -> Result<()> {
-        let (mut open, mut since) = (Stack::default(), None);
+        let mut open: Vec<(u32, Option<Stack>)> = Vec::new();
+        let (mut settled, mut since) = (0, None);
         json.each(|json| {
             let (mut kind, mut frame, mut at) = (None, None, None);
             json.object()?;
@@ -143,30 +170,31 @@ impl Weights {
                     json.error("the event that ends here is earlier than the one before it")
                 );
             }
-            // Time with nothing open is idle.
-            let innermost = (open != Stack::default()).then(|| self.nodes[open.index()].frame);
-            if innermost.is_some() {
-                self.add(open, elapsed);
-            } else if let Some(stretches) = &mut self.stretches {
-                stretches.push((None, elapsed));
-            }
-            open = match kind {
-                b'O' => self.callee(json, open, frame)?,
-                _ if innermost == Some(frame) => self.nodes[open.index()].caller,
-                _ => {
-                    return Err(json.error(format!(
-                        "frame {frame} is closed, and is not the innermost open one"
-                    )));
+            if elapsed != Decimal::default() {
+                match self.settle(json, &mut open, settled)? {
+                    Some(stack) => self.add(stack, elapsed),
+                    // Time with nothing open is idle.
+                    None => self.stretches.iter_mut().for_each(|all| all.push((None, elapsed))),
                 }
-            };
+                settled = open.len();
+            }
+            if kind == b'O' {
+                if open.len() == limits::STACK_DEPTH {
+                    return Err(json.too_deep());
+                }
+                open.push((frame, None));
+                return Ok(());
+            }
+            let inside = open.iter().rev().take(MAX_SEARCH).position(|&(it, _)| it == frame);
+            let inside = inside.ok_or_else(|| {
+                json.error(format!("frame {frame} is closed, and is not the innermost open one"))
+            })?;
+            let closed = open.len() - 1 - inside;
+            open.remove(closed);
+            settled = settled.min(closed);
             Ok(())
         })?;
-        if open != Stack::default() {
-            note(format!(
-                "{}: frames are still open at the last event, and end there",
-                json.name()
-            ));
-        }
+        self.is_cut = !open.is_empty();
         Ok(())
     }
 }

@@ -12,14 +12,18 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use foldhash::HashSet;
 use indexmap::IndexMap;
+use profpipe_cli::SeriesReading;
 use profpipe_convert::Import;
-use profpipe_io::{Error, Result, note, plural, warn, warn_incomplete};
-use profpipe_stream::{LocationId, Profile, Sample};
+use profpipe_io::{Error, Result, warn_incomplete};
+use profpipe_stream::{Location, LocationId, Mapping, Profile, Sample, StringId};
 
 use crate::Dialect;
+use crate::entries::{self, Entry};
 use crate::frames::{Frame, address, check_depth, count, key_labels, without_offset};
+
+/// The frames that bpftrace keeps by default, and the most that the kernel gives it by default.
+const USUAL_LIMITS: &[usize] = &[127];
 
 /// How the outermost functions of a kernel stack begin, on x86-64 and on aarch64.
 const KERNEL_ROOTS: [&str; 15] = [
@@ -55,7 +59,7 @@ struct Stack {
 
 /// An entry whose `]:` has not come yet.
 #[derive(Default)]
-struct Entry {
+struct OpenEntry {
     map: String,
     stacks: Vec<Stack>,
     keys: Vec<String>,
@@ -65,10 +69,8 @@ struct Entry {
 
 #[derive(Default)]
 struct Map {
-    samples: Vec<Sample>,
+    entries: Vec<Entry>,
     has_stacks: bool,
-    /// The hashes of the keys' texts.
-    texts: HashSet<u64>,
     /// The first value that is not a number.
     other_value: Option<String>,
 }
@@ -77,8 +79,9 @@ struct Map {
 pub struct Maps {
     wanted: Option<String>,
     maps: IndexMap<String, Map>,
-    entry: Option<Entry>,
-    skipped_lines: u64,
+    entry: Option<OpenEntry>,
+    /// Whether other lines have come since the last entry.
+    follows_gap: bool,
 }
 
 /// Splits `@name[rest` into `@name` and `rest`.
@@ -128,7 +131,15 @@ fn frame(line: &str) -> (Frame<'_>, Space) {
     (frame, if is_kernels { Space::Kernel } else { Space::User })
 }
 
-impl Entry {
+/// Reads a frame of `ustack(build_id)`: a build id, and an offset in the file that has it.
+fn offset_in_build(line: &str) -> Option<(&str, u64)> {
+    const ADDRESS_DIGITS: usize = 16;
+    let (id, offset) = line.split_once(' ')?;
+    let is_id = id.len() > ADDRESS_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then_some(id).zip(address(offset.trim_start()))
+}
+
+impl OpenEntry {
     /// Takes the keys on a line that has no frame. An empty one is a stack.
     fn add_keys(&mut self, text: &str) {
         text.hash(&mut self.text);
@@ -138,11 +149,21 @@ impl Entry {
     }
 
     fn add_frame(&mut self, line: &str, profile: &mut Profile) -> Result<()> {
-        let (frame, space) = frame(line);
         let Some(stack) = self.stacks.last_mut() else { return Ok(()) };
-        stack.space = stack.space.min(space);
         line.hash(&mut self.text);
-        stack.frames.push(frame.intern(profile));
+        if let Some((build_id, address)) = offset_in_build(line) {
+            let mapping = Mapping::whole_file(StringId::EMPTY, profile.string(build_id));
+            let mapping = Some(profile.mapping(mapping));
+            stack.frames.push(profile.location(Location {
+                mapping,
+                address,
+                ..Location::default()
+            }));
+        } else {
+            let (frame, space) = frame(line);
+            stack.space = stack.space.min(space);
+            stack.frames.push(frame.intern(profile));
+        }
         check_depth(stack.frames.len())
     }
 }
@@ -154,7 +175,7 @@ impl Maps {
     }
 
     /// Takes a line of `entry` that has keys, and may end it.
-    fn keys_line(&mut self, mut entry: Entry, text: &str, profile: &mut Profile) -> Result<()> {
+    fn keys_line(&mut self, mut entry: OpenEntry, text: &str, profile: &mut Profile) -> Result<()> {
         let Some((keys, value)) = text.rsplit_once("]:") else {
             entry.add_keys(text);
             self.entry = Some(entry);
@@ -163,15 +184,24 @@ impl Maps {
         entry.add_keys(keys);
         // The kernel's frames are the callees of the program's, whichever key comes first.
         entry.stacks.sort_by_key(|stack| stack.space);
+        let mut stacks = entry.stacks.iter().filter(|stack| !stack.frames.is_empty());
+        let kernel_frames = match (stacks.next(), stacks.next()) {
+            (Some(inner), outer) if inner.space == Space::Kernel || outer.is_some() => {
+                inner.frames.len()
+            }
+            _ => 0,
+        };
         let stack: Vec<LocationId> = entry.stacks.into_iter().flat_map(|it| it.frames).collect();
         check_depth(stack.len())?;
         let map = self.maps.entry(entry.map).or_default();
         map.has_stacks |= !stack.is_empty();
         match count(value.trim_start())? {
             Some(value) => {
-                map.texts.insert(entry.text.finish());
                 let labels = key_labels(&entry.keys, profile);
-                map.samples.push(Sample { stack, values: vec![value], labels });
+                let sample = Sample { stack, values: vec![value], labels };
+                let (key, follows_gap) =
+                    (entry.text.finish(), std::mem::take(&mut self.follows_gap));
+                map.entries.push(Entry { sample, key, follows_gap, kernel_frames });
             }
             None => drop(map.other_value.get_or_insert_with(|| value.trim_start().to_owned())),
         }
@@ -201,9 +231,11 @@ impl Dialect for Maps {
         let (text, profile) = (line.trim_start(), &mut import.profile);
         match (self.entry.take(), split_name(text)) {
             (Some(_), Some(_)) => Err(Error::new("an entry begins before the last one has ended")),
-            (None, Some((name, rest))) => {
-                self.keys_line(Entry { map: name.to_owned(), ..Entry::default() }, rest, profile)
-            }
+            (None, Some((name, rest))) => self.keys_line(
+                OpenEntry { map: name.to_owned(), ..OpenEntry::default() },
+                rest,
+                profile,
+            ),
             (Some(entry), None) if text.starts_with([',']) || text.starts_with("]:") => {
                 self.keys_line(entry, text, profile)
             }
@@ -219,13 +251,13 @@ impl Dialect for Maps {
                 Ok(())
             }
             (None, None) => {
-                self.skipped_lines += u64::from(!text.is_empty() && !is_greeting(text));
+                self.follows_gap = true;
                 Ok(())
             }
         }
     }
 
-    fn finish(self: Box<Self>, file: &str, import: &mut Import) -> Result<()> {
+    fn finish(self: Box<Self>, reading: Option<SeriesReading>, import: &mut Import) -> Result<()> {
         if self.entry.is_some() {
             return Err(Error::new("it is cut short: the last entry has no value"));
         }
@@ -235,28 +267,6 @@ impl Dialect for Maps {
             return Err(Error::new(format!("a value of {name} is not one number: {value}"))
                 .remedy("aggregate with count() or sum()"));
         }
-        let others = self.maps.keys().filter(|&other| other != name && self.wanted.is_none());
-        let others: Vec<&str> = others.map(String::as_str).collect();
-        if !others.is_empty() {
-            note(format!("{file}: skipped maps that have no stacks: {}", others.join(", ")));
-        }
-        if self.skipped_lines > 0 {
-            note(format!("{file}: skipped {} of other output", plural(self.skipped_lines, "line")));
-        }
-        // bpftrace prints a map in the order of its values, so a fall shows another printing.
-        let mut seen = HashSet::default();
-        let repeats = map.samples.iter().any(|it| !seen.insert((&it.stack, &it.labels)));
-        if repeats && !map.samples.is_sorted_by_key(|sample| sample.values[0]) {
-            warn(format!(
-                "{file}: {name} is printed more than once, and all is added up; that counts twice \
-                 unless the script clears the map after it prints"
-            ));
-        } else if map.texts.len() < map.samples.len() {
-            note(format!(
-                "{file}: {name} has a key more than once, and all is added up; that is right for \
-                 several processes, but counts twice if the script prints the map without clearing it"
-            ));
-        }
-        map.samples.iter().try_for_each(|sample| import.sample(sample))
+        entries::write(&map.entries, name, reading, USUAL_LIMITS, import)
     }
 }

@@ -1,5 +1,6 @@
 //! What the dialects share: frames, the keys beside a stack, and counts.
 
+use profpipe_convert::redact_urls;
 use profpipe_io::{Error, Result};
 use profpipe_stream::{
     Label, Line, Location, LocationId, Mapping, Profile, Symbolized, keys, limits,
@@ -43,7 +44,8 @@ impl<'a> Frame<'a> {
         match address(self.symbol) {
             Some(address) => location.address = address,
             None => {
-                let function = profile.named_function(self.symbol, self.file);
+                let function =
+                    profile.named_function(&redact_urls(self.symbol), &redact_urls(self.file));
                 location.lines.push(Line::new(function, self.line));
             }
         }

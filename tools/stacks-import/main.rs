@@ -2,13 +2,16 @@
 
 mod bpftrace;
 mod dtrace;
+mod entries;
 mod frames;
 mod sample_report;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, CountFlags, Inputs, LineParser, StreamOutput, Syntax};
+use profpipe_cli::{
+    self as cli, CountFlags, Inputs, LineParser, SeriesFlags, SeriesReading, StreamOutput, Syntax,
+};
 use profpipe_convert::Import;
 use profpipe_io::{Error, Format, Result};
 use profpipe_stream::{Header, lossy};
@@ -28,6 +31,8 @@ struct Args {
     #[arg(long, value_name = "NAME")]
     map: Option<String>,
     #[command(flatten)]
+    series: SeriesFlags,
+    #[command(flatten)]
     output: StreamOutput,
 }
 
@@ -36,8 +41,8 @@ trait Dialect {
     /// Takes a line, which has no white space at its end.
     fn line(&mut self, line: &str, import: &mut Import) -> Result<()>;
 
-    /// Writes what is left. `file` is for warnings.
-    fn finish(self: Box<Self>, file: &str, import: &mut Import) -> Result<()>;
+    /// Writes what is left.
+    fn finish(self: Box<Self>, reading: Option<SeriesReading>, import: &mut Import) -> Result<()>;
 }
 
 /// The dialect that `line` shows. Any amount of other output may come before such a line.
@@ -55,6 +60,7 @@ fn dialect_of(line: &str, map: Option<&str>) -> Option<Box<dyn Dialect>> {
 struct AnyDialect<'a> {
     import: &'a mut Import,
     map: Option<&'a str>,
+    reading: Option<SeriesReading>,
     /// DTrace's output has no sign of its own, so it is assumed until another dialect shows.
     dtrace: Box<dyn Dialect>,
     shown: Option<Box<dyn Dialect>>,
@@ -65,17 +71,26 @@ impl LineParser for AnyDialect<'_> {
     const SYNTAX: Syntax = Syntax::Loose;
     type Output = ();
 
+    /// DTrace's own indent tells its keys from its frames, so only what exceeds that is a margin.
+    fn margin(head: &[u8]) -> usize {
+        let (text, common) = (lossy(head), cli::common_indent(head));
+        match text.lines().any(|line| sample_report::opens_report(line.trim())) {
+            true => common,
+            false => text.lines().find_map(dtrace::excess_indent).map_or(0, |it| it.min(common)),
+        }
+    }
+
     fn line(&mut self, _: u64, line: &[u8]) -> Result<()> {
         let line = lossy(line);
         self.shown = self.shown.take().or_else(|| dialect_of(&line, self.map));
         self.shown.as_mut().unwrap_or(&mut self.dtrace).line(&line, self.import)
     }
 
-    fn finish(self, file: &str) -> Result<()> {
+    fn finish(self, _: &str) -> Result<()> {
         if self.shown.is_none() && self.map.is_some() {
             return Err(Error::new("--map is for bpftrace, and this has no map"));
         }
-        self.shown.unwrap_or(self.dtrace).finish(file, self.import)
+        self.shown.unwrap_or(self.dtrace).finish(self.reading, self.import)
     }
 }
 
@@ -86,7 +101,13 @@ fn run(args: Args) -> Result<()> {
         let (map, dtrace) = (args.map.as_deref(), Box::new(dtrace::Aggregation::default()));
         cli::read_lines(
             input?.text()?,
-            AnyDialect { import: &mut import, map, dtrace, shown: None },
+            AnyDialect {
+                import: &mut import,
+                map,
+                reading: args.series.get(),
+                dtrace,
+                shown: None,
+            },
         )?;
     }
     import.finish()

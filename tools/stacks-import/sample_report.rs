@@ -9,8 +9,9 @@
 //! ```
 
 use foldhash::HashMap;
+use profpipe_cli::SeriesReading;
 use profpipe_convert::Import;
-use profpipe_io::{Error, Result, note};
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Location, LocationId, Mapping, Profile, Sample, Thread};
 
 use crate::Dialect;
@@ -170,7 +171,7 @@ impl Dialect for Report {
         Ok(())
     }
 
-    fn finish(self: Box<Self>, file: &str, import: &mut Import) -> Result<()> {
+    fn finish(self: Box<Self>, _: Option<SeriesReading>, import: &mut Import) -> Result<()> {
         if self.nodes.is_empty() {
             return Err(Error::new("the report has no call graph"));
         }
@@ -178,7 +179,6 @@ impl Dialect for Report {
             let reason = "the report ends inside its call graph, so it may be cut short";
             profpipe_io::warn_incomplete(&mut import.profile.header, reason);
         }
-        note(format!("{file}: sample counts threads that wait too, so this is not CPU time"));
         self.write(import)
     }
 }

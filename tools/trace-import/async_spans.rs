@@ -12,8 +12,10 @@
 
 use std::cmp::Reverse;
 
-use crate::spans::{Phase, Span, Unmatched};
-use crate::trace::{Map, NameId, ThreadKey};
+use foldhash::HashSet;
+
+use crate::spans::{Phase, Span};
+use crate::trace::{Map, NameId, Names, ThreadKey};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TrackKey {
@@ -41,12 +43,23 @@ pub struct AsyncEvent {
 /// How far an end looks for the beginning with its name.
 const MAX_SEARCH: usize = 64;
 
+/// Adds ` (async)` to the names that the threads' own spans have too. Node traces a job of its
+/// thread pool under one name twice: with its wait as an async span, and its work as a plain one.
+pub fn rename_namesakes(
+    events: &mut [AsyncEvent],
+    threads: &Map<ThreadKey, Vec<Span>>,
+    names: &mut Names,
+) {
+    let own = threads.values().flatten().map(|span| span.name);
+    let taken: HashSet<NameId> = own.filter(|&name| name != NameId::default()).collect();
+    for event in events.iter_mut().filter(|event| taken.contains(&event.name)) {
+        event.name = names.intern(&[names.bytes(event.name), b" (async)"].concat());
+    }
+}
+
 /// Each thread's tracks, with their spans sorted parents first. A span belongs to the thread that
 /// began it. One with no end is left out, since nothing says how long it lasted.
-pub fn pair(
-    mut events: Vec<AsyncEvent>,
-    unmatched: &mut Unmatched,
-) -> Map<ThreadKey, Map<TrackKey, Vec<Span>>> {
+pub fn pair(mut events: Vec<AsyncEvent>) -> Map<ThreadKey, Map<TrackKey, Vec<Span>>> {
     events.sort_by_key(|event| event.time);
     let mut open: Map<TrackKey, Vec<&AsyncEvent>> = Map::default();
     let mut threads: Map<ThreadKey, Map<TrackKey, Vec<Span>>> = Map::default();
@@ -60,7 +73,6 @@ pub fn pair(
         let named = || (0..begun.len()).rev().take(MAX_SEARCH).filter(is_named);
         let on_thread = named().find(|&at| begun[at].thread == event.thread);
         let Some(at) = on_thread.or_else(|| named().next()) else {
-            unmatched.unopened += 1;
             continue;
         };
         let begin = begun.remove(at);
@@ -71,7 +83,6 @@ pub fn pair(
         let track = threads.entry(begin.thread).or_default().entry(begin.track).or_default();
         track.push(Span::new(phase, name, begin.time, event.time, 0));
     }
-    unmatched.unfinished += open.values().map(|begun| begun.len() as u64).sum::<u64>();
     for track in threads.values_mut().flat_map(|tracks| tracks.values_mut()) {
         // Of two spans with equal times, the one that ended later is the parent.
         track.reverse();

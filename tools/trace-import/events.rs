@@ -44,7 +44,7 @@ impl Event {
         profile: &mut Profile,
     ) -> Result<()> {
         let (mut phase, mut time, mut duration, mut thread_duration) = (None, None, None, None);
-        let mut thread = ThreadKey::default();
+        let (mut thread, mut has_bad_duration) = (ThreadKey::default(), false);
         [&mut self.name, &mut self.id].into_iter().for_each(Vec::clear);
         self.has_global_id = false;
         self.arguments.clear();
@@ -59,7 +59,10 @@ impl Event {
                 b"name" => scalar_or_empty(json)?.clone_into(&mut self.name),
                 b"ph" => phase = scalar_or_empty(json)?.first().copied(),
                 b"ts" => time = micros(json)?,
-                b"dur" => duration = micros(json)?,
+                b"dur" => {
+                    duration = micros(json)?;
+                    has_bad_duration = duration.is_none();
+                }
                 b"tdur" if duration.is_none() => thread_duration = micros(json)?,
                 b"pid" => {
                     thread.pid = trace.names.read_repeated(json, &mut self.last_thread.pid)?
@@ -81,8 +84,12 @@ impl Event {
             }
             (Some(b'B'), _) => Phase::Begin,
             (Some(b'E'), _) => Phase::End,
+            // clang sums up its other spans in these.
             (Some(b'X'), name) if name.starts_with(b"Total ") && self.arguments.has_average => {
-                trace.summaries += 1;
+                return Ok(());
+            }
+            (Some(b'X'), _) if has_bad_duration => {
+                trace.skip_bad_event(json, "the span that ends here has a `dur` that is no number");
                 return Ok(());
             }
             (Some(b'X'), _) if self.arguments.chunk.is_none() => match duration {

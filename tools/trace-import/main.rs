@@ -11,10 +11,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::Import;
-use profpipe_io::{Format, Result};
-use profpipe_v8::{CallFrames, SelfTime, Stalls};
+use profpipe_io::{Format, Result, warn_incomplete};
+use profpipe_v8::{CallFrames, Idle, SelfTime, Stalls};
 
-use spans::Detail;
+use spans::AsyncTime;
 use trace::Trace;
 
 /// Turn a Chrome trace into a profile: its samples if it has any, and else its spans.
@@ -23,9 +23,12 @@ use trace::Trace;
 struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// Read the spans even if there are samples, with the length of each for span-stats
+    /// Read the spans even if there are samples, and count async spans in the total too
     #[arg(long, conflicts_with = "timeline")]
     spans: bool,
+    /// Keep the samples in which a thread was idle
+    #[arg(long, conflicts_with = "spans")]
+    idle: bool,
     #[command(flatten)]
     timeline: TimelineFlag,
     #[command(flatten)]
@@ -35,15 +38,18 @@ struct Args {
 fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let mut frames = CallFrames::new(SelfTime::ByFunction);
+    let idle = if args.idle { Idle::Kept } else { Idle::Dropped };
     let mut stalls = Stalls::default();
     profpipe_json::each_document(args.inputs, Format::ChromeTrace, |json| {
         let mut trace = Trace::read(json, &mut frames, &mut import.profile)?;
-        trace.report_bad_events()?;
+        let gaps = trace.gaps()?;
         match (args.spans, trace.has_samples()) {
-            (false, true) => samples::write(trace, &mut import, &mut stalls),
-            (false, false) => spans::write(trace, &mut import, Detail::Totals),
-            (true, _) => spans::write(trace, &mut import, Detail::Durations),
-        }
+            (false, true) => samples::write(trace, &mut import, &mut stalls, idle),
+            (false, false) => spans::write(trace, &mut import, AsyncTime::LeftOut),
+            (true, _) => spans::write(trace, &mut import, AsyncTime::Counted),
+        }?;
+        gaps.iter().for_each(|gap| warn_incomplete(&mut import.profile.header, gap));
+        Ok(())
     })?;
     stalls.report();
     import.finish()

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use profpipe_convert::{CallTree, Import};
-use profpipe_io::{Error, Result, note, plural};
+use profpipe_io::{Error, Result, plural, warn_incomplete};
 use profpipe_json::Json;
 use profpipe_stream::Header;
-use profpipe_v8::{CpuProfile, Gaps, Stalls, charge_in_time_order, cpu_header};
+use profpipe_v8::{CpuProfile, Gaps, Idle, Stalls, charge_in_time_order, cpu_header};
 
 use crate::trace::{MICROS_TO_NANOS, Map, NameId, Names, ThreadKey, Trace};
 
@@ -104,7 +104,7 @@ impl SampleTable {
         Ok(())
     }
 
-    fn write(&self, names: &Names, import: &mut Import) -> Result<()> {
+    fn write(&self, names: &Names, import: &mut Import, idle: Idle) -> Result<()> {
         let row_of = |id: NameId| {
             let missing = || Error::new(format!("`stackFrames` has no frame '{}'", names.text(id)));
             self.frames.get_index_of(&id).ok_or_else(missing)
@@ -131,6 +131,9 @@ impl SampleTable {
             let first = if import.timeline().is_some() { start } else { samples[0].time };
             let times = samples.iter().map(|sample| sample.time.saturating_sub(first));
             charge_in_time_order(&mut tree, nodes.into_iter().map(Ok), times)?;
+            idle.apply(&mut tree, &import.profile);
+            let share = tree.cut_share_at_any_limit(&import.profile, |node| tree.values(node)[0]);
+            import.count_cut_stacks(share);
             let labels = names.thread(thread).labels(&mut import.profile);
             tree.write(import, labels)?;
         }
@@ -138,13 +141,12 @@ impl SampleTable {
     }
 }
 
-pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls) -> Result<()> {
-    let Trace { file, names, mut recordings, table, spans, .. } = trace;
+pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls, idle: Idle) -> Result<()> {
+    let Trace { names, mut recordings, table, spans, .. } = trace;
     drop(spans);
     let mut header = cpu_header();
     let mut profiles: Vec<(ThreadKey, CpuProfile)> = Vec::new();
     let mut covered: Map<ThreadKey, Vec<Range<i64>>> = Map::default();
-    let mut repeated = 0;
     recordings.sort_by(|_, a, _, b| a.source.cmp(&b.source));
     let first_start = recordings.values().filter_map(|recording| recording.start).min();
     for ((pid, _), Recording { tid, start, mut chunks, .. }) in recordings {
@@ -156,7 +158,6 @@ pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls) -> Result<(
             let time = start..start.saturating_add(whole.header().duration_nanos);
             let others = covered.entry(ThreadKey { pid, tid }).or_default();
             if others.iter().any(|other| other.start < time.end && time.start < other.end) {
-                repeated += 1;
                 continue;
             }
             others.push(time);
@@ -170,24 +171,17 @@ pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls) -> Result<(
         header.period = header.period.max(period);
         profiles.push((ThreadKey { pid, tid }, whole));
     }
-    if repeated > 0 {
-        let profiles = plural(repeated, "V8 profile");
-        note(format!(
-            "{file}: skipped {profiles} of a thread that another covers at the same time"
-        ));
-    }
     import.begin(header)?;
     let mut gaps = Gaps::Counted(0);
     for (thread, profile) in profiles {
         let labels = names.thread(thread).labels(&mut import.profile);
         stalls.add(&profile.deltas);
-        profile.write(import, labels, &mut gaps)?;
+        profile.write(import, labels, &mut gaps, idle)?;
     }
     if let Gaps::Counted(count @ 1..) = gaps {
         let references = plural(count, "reference");
         let reason = format!("{references} to nodes that the trace has lost; their stacks are cut");
-        profpipe_io::warn_of_mark(format!("{file}: {reason}"));
-        import.profile.header.mark_incomplete(reason);
+        warn_incomplete(&mut import.profile.header, reason);
     }
-    table.write(&names, import)
+    table.write(&names, import, idle)
 }

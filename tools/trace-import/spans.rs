@@ -1,15 +1,14 @@
 //! Nests a thread's spans, and gives each moment to the span that began last.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use profpipe_convert::{CallId, CallTree, Import};
-use profpipe_io::{Result, note, plural, warn};
+use profpipe_io::{Result, plural, warn_incomplete};
 use profpipe_spans::{Distribution, stream};
 use profpipe_stream::{Header, IdMap, Label, LocationId, Sample, ValueType, keys};
 
 use crate::async_spans;
-use crate::trace::{NameId, Trace};
+use crate::trace::{Map, NameId, Trace};
 
 const WALL: usize = 0;
 const CALLS: usize = 1;
@@ -21,12 +20,20 @@ const MAX_SEARCH: usize = 64;
 /// mostly after it, is its sibling and not its child.
 const MAX_ROUNDING_NANOS: i64 = 1000;
 
-/// What is written about the spans of one stack.
+/// A tracer that is started and stopped catches a few spans under way. More than one in this many
+/// mean that the trace is cut.
+const SPANS_PER_UNMATCHED: u64 = 100;
+
+/// Whether the async spans that overlap a thread's work have self time. They always have lengths.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
-    Totals,
-    Durations,
+pub enum AsyncTime {
+    LeftOut,
+    Counted,
 }
+
+/// The lengths of the spans of each stack, by their power of two. A distribution takes memory for
+/// its whole range, and a stack may have just two spans that are far apart.
+type Durations = Map<(CallId, u32), Distribution>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -43,7 +50,7 @@ pub enum Phase {
 pub struct Span {
     pub start: i64,
     pub end: i64,
-    name: NameId,
+    pub name: NameId,
     /// The positions of its first and last event among the thread's, which break ties in time.
     opened: u32,
     closed: u32,
@@ -63,9 +70,9 @@ impl Span {
 
 /// How many events lack their partner, as when a recording is cut.
 #[derive(Default)]
-pub struct Unmatched {
-    pub unfinished: u64,
-    pub unopened: u64,
+struct Unmatched {
+    unfinished: u64,
+    unopened: u64,
 }
 
 /// Gives each `B` its end, and drops the `E` events.
@@ -177,10 +184,11 @@ fn nest(
 
 fn write_durations(
     tree: &CallTree,
-    durations: BTreeMap<(CallId, u32), Distribution>,
+    mut durations: Durations,
     import: &mut Import,
     labels: Vec<Label>,
 ) -> Result<()> {
+    durations.sort_unstable_keys();
     tree.check_size(durations.keys().map(|&(node, _)| node))?;
     let mut sample = Sample { labels, ..Sample::default() };
     for ((node, _), durations) in durations {
@@ -193,11 +201,16 @@ fn write_durations(
     Ok(())
 }
 
-pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
-    let Trace { file, names, spans: mut threads, exported, async_events, summaries, .. } = trace;
-    let mut unmatched = Unmatched::default();
-    let mut tracks = async_spans::pair(async_events, &mut unmatched);
-    let mut async_spans_beside = 0;
+pub fn write(trace: Trace, import: &mut Import, async_time: AsyncTime) -> Result<()> {
+    let Trace { mut names, spans: mut threads, exported, mut async_events, .. } = trace;
+    if !async_events.is_empty() {
+        async_spans::rename_namesakes(&mut async_events, &threads, &mut names);
+    }
+    let mut tracks = async_spans::pair(async_events);
+    // With no other spans, there is nothing for async ones to overlap.
+    let async_time = if threads.is_empty() { AsyncTime::Counted } else { async_time };
+    let has_lengths = import.timeline().is_none();
+    let (mut unmatched, mut span_count) = (Unmatched::default(), 0);
     for &thread in tracks.keys() {
         threads.entry(thread).or_default();
     }
@@ -207,7 +220,7 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
     let duration_nanos = last.zip(first).map_or(0, |(last, first)| last.saturating_sub(first));
     import.begin(match &exported {
         Some(exported) => Header::new([exported.column.clone().unwrap_or_else(ValueType::wall)]),
-        None if detail == Detail::Durations => Header { duration_nanos, ..stream::header() },
+        None if has_lengths => Header { duration_nanos, ..stream::header() },
         None => Header {
             default_sample_type: "wall".to_owned(),
             duration_nanos,
@@ -215,31 +228,30 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
         },
     })?;
     if threads.is_empty() && exported.is_none() {
-        warn(format!(
-            "{file}: it has no B, E or X events and no async pairs, so there are no spans to read"
-        ));
+        let reason = "the trace has no samples, no B, E or X events and no async pairs";
+        warn_incomplete(&mut import.profile.header, reason);
     }
     let mut locations = IdMap::<NameId, LocationId>::default();
-    let mut write_tracks = |tracks: &[Vec<Span>], labels: Vec<Label>, import: &mut Import| {
+    let mut write_tracks = |tracks: &[Vec<Span>],
+                            labels: Vec<Label>,
+                            has_self_time: bool,
+                            import: &mut Import| {
         let mut tree = CallTree::with_timeline(2, import.timeline());
         let mut locate = |name: NameId| {
             let frame = || import.profile.frame(&names.text(name), "", 0);
             (Some(name) != frameless).then(|| locations.memo(name, frame))
         };
-        let mut durations: BTreeMap<(CallId, u32), Distribution> = BTreeMap::new();
+        let mut durations = Durations::default();
         for spans in tracks {
             nest(spans, first.unwrap_or(0), &mut tree, &mut locate, |node, nanos, own| {
-                if detail == Detail::Durations {
-                    // A distribution takes memory for its whole range, and a stack may have just two
-                    // spans that are far apart. So each power of two gets a distribution of its own.
+                if has_lengths && exported.is_none() {
+                    let own = if has_self_time { own } else { 0 };
                     durations.entry((node, nanos.leading_zeros())).or_default().record(nanos, own);
                 }
             })?;
         }
         match exported.as_ref().map(|exported| exported.column.is_some()) {
-            None if detail == Detail::Durations => {
-                write_durations(&tree, durations, import, labels)
-            }
+            None if has_lengths => write_durations(&tree, durations, import, labels),
             None => tree.write(import, labels),
             Some(is_count) => {
                 let nanos = if is_count { 1000 } else { 1 };
@@ -252,36 +264,19 @@ pub fn write(trace: Trace, import: &mut Import, detail: Detail) -> Result<()> {
         let beside = tracks.swap_remove(&thread).map(|it| async_spans::join(&mut spans, it));
         let (beside, mut labels) =
             (beside.unwrap_or_default(), names.thread(thread).labels(&mut import.profile));
-        write_tracks(&[spans], labels.clone(), import)?;
-        async_spans_beside += beside.iter().map(|track| track.len() as u64).sum::<u64>();
-        if detail == Detail::Durations && !beside.is_empty() {
+        span_count += spans.len() as u64;
+        write_tracks(&[spans], labels.clone(), true, import)?;
+        let has_self_time = async_time == AsyncTime::Counted;
+        if (has_lengths || has_self_time) && !beside.is_empty() {
             labels.push(Label::text(keys::TYPE, import.profile.string("async")));
-            write_tracks(&beside, labels, import)?;
+            write_tracks(&beside, labels, has_self_time, import)?;
         }
     }
-    if async_spans_beside > 0 {
-        let spans = plural(async_spans_beside, "async span");
-        note(match detail {
-            Detail::Totals => {
-                format!("{file}: skipped {spans} outside the threads' stacks; --spans reads those")
-            }
-            Detail::Durations => format!(
-                "{file}: the total includes {spans} outside the threads' stacks, which may overlap them; \
-                 `pprof-filter --tag-ignore type=async` leaves those out"
-            ),
-        });
-    }
-    if summaries > 0 {
-        let rows = plural(summaries, "`Total` row");
-        note(format!("{file}: skipped {rows}, in which clang sums up the other spans"));
-    }
-    if unmatched.unfinished > 0 {
-        let spans = plural(unmatched.unfinished, "span");
-        note(format!("{file}: {spans} with no end; the recording may be cut"));
-    }
-    if unmatched.unopened > 0 {
-        let events = plural(unmatched.unopened, "end event");
-        note(format!("{file}: skipped {events} with no beginning"));
+    for (count, what) in [(unmatched.unfinished, "end"), (unmatched.unopened, "beginning")] {
+        if count * SPANS_PER_UNMATCHED > span_count {
+            let reason = format!("the trace has {} with no {what}", plural(count, "span"));
+            warn_incomplete(&mut import.profile.header, reason);
+        }
     }
     Ok(())
 }

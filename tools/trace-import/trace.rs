@@ -1,7 +1,8 @@
 //! All that a trace holds for a profile. Its events come in any order, so it is read to its end.
 
 use indexmap::IndexMap;
-use profpipe_io::{Error, Result, plural, warn};
+use profpipe_convert::redact_urls;
+use profpipe_io::{Error, Result, plural};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{Profile, SliceSet, Thread, ValueType, lossy, typed_id};
 use profpipe_v8::CallFrames;
@@ -82,7 +83,7 @@ impl Names {
     }
 
     pub fn text(&self, id: NameId) -> String {
-        lossy(self.bytes(id)).into_owned()
+        redact_urls(&lossy(self.bytes(id))).into_owned()
     }
 
     pub fn thread(&self, key: ThreadKey) -> Thread {
@@ -94,12 +95,11 @@ impl Names {
 
 #[derive(Default)]
 pub struct Trace {
-    pub file: String,
     pub names: Names,
     pub spans: Map<ThreadKey, Vec<Span>>,
     pub async_events: Vec<AsyncEvent>,
-    /// How many rows were skipped that only sum up other spans.
-    pub summaries: u64,
+    /// Whether the input ends before the array of events does.
+    is_cut: bool,
     /// By process and id.
     pub recordings: Map<(NameId, NameId), Recording>,
     pub table: SampleTable,
@@ -112,25 +112,26 @@ pub struct Trace {
 
 impl Trace {
     pub fn read(json: &mut Json, frames: &mut CallFrames, profile: &mut Profile) -> Result<Self> {
-        let mut trace =
-            Self { file: json.name().to_owned(), names: Names::new(), ..Self::default() };
+        let mut trace = Self { names: Names::new(), ..Self::default() };
         let mut event = Event::default();
-        let mut read_events =
-            |trace: &mut Self, json: &mut Json, next: fn(&mut Json) -> Result<bool>| {
-                let mut elements = 0_u64;
-                json.array()?;
-                while next(json)? {
-                    event.read(json, trace, frames, profile)?;
-                    elements += 1;
-                }
-                // Some producers end the array with `{}`.
-                if trace.events == 0 && elements > 1 {
-                    return Err(Error::new("no event has a `ph`, so it is no Chrome trace"));
-                }
-                Ok(())
-            };
+        let mut read_events = |trace: &mut Self, json: &mut Json| {
+            let mut elements = 0_u64;
+            json.array()?;
+            while trace.has_more(json)?
+                && json.element_despite_last_comma()?
+                && trace.has_more(json)?
+            {
+                event.read(json, trace, frames, profile)?;
+                elements += 1;
+            }
+            // Some producers end the array with `{}`.
+            if trace.events == 0 && elements > 1 {
+                return Err(Error::new("no event has a `ph`, so it is no Chrome trace"));
+            }
+            Ok(())
+        };
         if json.next_kind()? == Some(Kind::Array) {
-            return read_events(&mut trace, json, Json::element_of_open_array).map(|()| trace);
+            return read_events(&mut trace, json).map(|()| trace);
         }
         let mut has_events = false;
         json.object()?;
@@ -138,7 +139,7 @@ impl Trace {
             match key {
                 b"traceEvents" => {
                     has_events = true;
-                    read_events(&mut trace, json, Json::element_despite_last_comma)?;
+                    read_events(&mut trace, json)?;
                 }
                 b"stackFrames" => trace.table.read_frames(json, &mut trace.names)?,
                 b"samples" => json.each(|json| trace.table.read_sample(json, &mut trace.names))?,
@@ -152,20 +153,30 @@ impl Trace {
         Ok(trace)
     }
 
+    #[inline]
+    fn has_more(&mut self, json: &mut Json) -> Result<bool> {
+        self.is_cut = json.next_kind()?.is_none();
+        Ok(!self.is_cut)
+    }
+
     pub fn skip_bad_event(&mut self, json: &Json, cause: &str) {
         self.bad_events += 1;
         self.first_bad_event.get_or_insert_with(|| json.error(cause));
     }
 
-    /// Says how many events were bad. That is an error if there is nothing else.
-    pub fn report_bad_events(&mut self) -> Result<()> {
-        let Some(first) = self.first_bad_event.take() else { return Ok(()) };
-        if self.spans.is_empty() && self.async_events.is_empty() && !self.has_samples() {
-            return Err(first);
+    /// Why the trace misses work. Bad events are an error if there is nothing else.
+    pub fn gaps(&mut self) -> Result<Vec<String>> {
+        let mut gaps = Vec::new();
+        if let Some(first) = self.first_bad_event.take() {
+            if self.spans.is_empty() && self.async_events.is_empty() && !self.has_samples() {
+                return Err(first);
+            }
+            gaps.push(format!("{first}; skipped {} in all", plural(self.bad_events, "bad event")));
         }
-        let first = first.in_file(&self.file);
-        warn(format!("{first}; skipped {} in all", plural(self.bad_events, "bad event")));
-        Ok(())
+        if self.is_cut {
+            gaps.push("the trace has no closing bracket, so it may be cut short".to_owned());
+        }
+        Ok(gaps)
     }
 
     pub fn has_samples(&self) -> bool {

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::{CallTree, Import};
-use profpipe_io::{Error, Format, Result, note};
+use profpipe_io::{Error, Format, Result};
 use profpipe_stream::{Header, ValueType};
-use profpipe_v8::{CallFrames, Document, SelfTime, Stalls, heap_header, live_heap_header};
+use profpipe_v8::{CallFrames, Document, Idle, SelfTime, Stalls, heap_header, live_heap_header};
 
 use objects::Estimator;
 
@@ -22,7 +22,13 @@ struct Args {
     /// Share each function's own time among its lines, for pprof-list
     #[arg(long, conflicts_with = "timeline")]
     lines: bool,
-    /// Name a heap profile's column inuse_space, since it has only the objects that were still alive
+    /// Keep the samples in which a thread was idle
+    #[arg(long)]
+    idle: bool,
+    /// A heap profile was recorded with its collected objects too; name its column alloc_space
+    #[arg(long, conflicts_with_all = ["live", "lines", "timeline"])]
+    allocated: bool,
+    /// A heap profile has only the objects that were still alive, as is the default
     #[arg(long, visible_alias = "retained", conflicts_with_all = ["lines", "timeline"])]
     live: bool,
     /// Give a heap profile a column with the estimated number of objects too
@@ -55,40 +61,32 @@ fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
     let mut frames =
         CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
-    let (bytes, objects) = match args.live {
-        true => (live_heap_header(), ValueType::new("inuse_objects", "count")),
-        false => (heap_header(), ValueType::new("alloc_objects", "count")),
+    let (bytes, objects) = match args.allocated {
+        true => (heap_header(), ValueType::new("alloc_objects", "count")),
+        false => (live_heap_header(), ValueType::new("inuse_objects", "count")),
     };
-    let mut has_heap_profile = false;
+    let idle = if args.idle { Idle::Kept } else { Idle::Dropped };
     let mut stalls = Stalls::default();
     profpipe_json::each_document(args.inputs, Format::V8Profile, |json| {
         let document = Document::read(json, &mut frames, &mut import.profile)?;
         let is_heap_profile = document.heap_samples().is_some();
-        has_heap_profile |= is_heap_profile;
-        if (args.live || args.objects) && !is_heap_profile {
-            return Err(
-                Error::new("it is no heap profile").remedy("leave out --live and --objects")
-            );
+        if (args.live || args.allocated || args.objects) && !is_heap_profile {
+            return Err(Error::new("it is no heap profile")
+                .remedy("leave out --allocated, --live and --objects"));
         }
         stalls.add(&document.0.deltas);
-        let (header, tree) = if args.objects {
+        let (header, mut tree) = if args.objects {
             let header = Header::new([objects.clone(), bytes.sample_types[0].clone()]);
             (header, count_objects(document, args.sample_bytes)?)
         } else {
             document.into_timed_tree(&mut import.profile, args.timeline.get())?
         };
-        import.begin(if args.live && !args.objects { bytes.clone() } else { header })?;
+        if !is_heap_profile {
+            idle.apply(&mut tree, &import.profile);
+        }
+        import.begin(if is_heap_profile && !args.objects { bytes.clone() } else { header })?;
         profpipe_v8::write_tree(&tree, &mut import, Vec::new())
     })?;
-    if has_heap_profile && !args.live {
-        note(
-            "a .heapprofile normally has only the objects that were still alive, and not all that \
-             were allocated; --live names its column inuse_space, and `v8-record --alloc` records all",
-        );
-    }
-    if args.objects {
-        note("the counts are estimates, and rough for a function with few samples");
-    }
     stalls.report();
     import.finish()
 }

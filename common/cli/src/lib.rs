@@ -50,7 +50,7 @@ pub mod tables;
 
 pub use command_line::FILE_TO_WRITE;
 pub use flags::*;
-pub use importer::{LineParser, Syntax, read_lines};
+pub use importer::{LineParser, Syntax, common_indent, read_lines};
 pub use marks::Marks;
 pub use report::{Page, Reading, Rendering, hint_mangled, write_heading, write_json};
 pub use run::{main, recorder_main};

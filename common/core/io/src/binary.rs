@@ -71,7 +71,7 @@ impl Bytes {
     /// # Errors
     /// When its first bytes cannot be read.
     pub fn text(self) -> Result<Text> {
-        self.verbatim_text().map(Text::with_any_line_ending)
+        self.verbatim_text().map(Text::normalized)
     }
 
     pub(crate) fn verbatim_text(self) -> Result<Text> {

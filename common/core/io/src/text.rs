@@ -49,6 +49,36 @@ pub struct Text {
     /// The beginning of a line whose end has not come yet.
     partial: Vec<u8>,
     next_line: u64,
+    colours: Colours,
+}
+
+/// What becomes of the colour codes in text that a terminal has shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Colours {
+    Kept,
+    Removed,
+}
+
+/// Removes each `ESC [ PARAMETERS m`, and the `ESC [ K` that grep adds. Returns the new length.
+fn remove_colours(text: &mut [u8]) -> usize {
+    const ESCAPE: u8 = 0x1b;
+    let (mut kept, mut start, mut searched) = (0, 0, 0);
+    while let Some(distance) = memchr::memchr(ESCAPE, &text[searched..]) {
+        let escape = searched + distance;
+        searched = escape + 1;
+        let [b'[', rest @ ..] = &text[searched..] else { continue };
+        let parameters = rest.iter().take_while(|byte| matches!(byte, b'0'..=b';')).count();
+        if matches!(rest.get(parameters), Some(b'm' | b'K')) {
+            text.copy_within(start..escape, kept);
+            kept += escape - start;
+            searched += parameters + 2;
+            start = searched;
+        }
+    }
+    if start > 0 {
+        text.copy_within(start.., kept);
+    }
+    kept + text.len() - start
 }
 
 /// Reads each carriage return as a line feed.
@@ -72,11 +102,23 @@ impl Text {
             .build(head.chain(rest));
         let head = read_head(&mut rest).map_err(|error| Error::from(error).in_file(&name))?;
         let reader = Box::new(Cursor::new(head.clone()).chain(rest));
-        Ok(Self { name, arrival, reader, head, partial: Vec::new(), next_line: 1 })
+        Ok(Self {
+            name,
+            arrival,
+            reader,
+            head,
+            partial: Vec::new(),
+            next_line: 1,
+            colours: Colours::Kept,
+        })
     }
 
-    /// Reads carriage returns as line ends, if they are the only ones in the first bytes.
-    pub(crate) fn with_any_line_ending(mut self) -> Self {
+    /// Leaves colour codes out of the lines, and reads carriage returns as line ends if they are
+    /// the only ones in the first bytes.
+    pub(crate) fn normalized(mut self) -> Self {
+        self.colours = Colours::Removed;
+        let len = remove_colours(&mut self.head);
+        self.head.truncate(len);
         if !self.head.contains(&b'\n') && self.head.trim_ascii_end().contains(&b'\r') {
             cr_to_lf(&mut self.head);
             self.reader = Box::new(CrToLf(self.reader));
@@ -121,6 +163,9 @@ impl Text {
         };
         self.partial.clear();
         self.partial.extend_from_slice(&buffer[block.len..filled]);
+        if self.colours == Colours::Removed {
+            block.len = remove_colours(&mut buffer[..block.len]);
+        }
         block.first_line = self.next_line;
         self.next_line += memchr::memchr_iter(b'\n', block.bytes()).count() as u64;
         Ok((block.len > 0).then_some(block))
@@ -166,6 +211,7 @@ mod tests {
             "é 1\nb 2".into(),
             "é 1\r\nb 2\r\n".into(),
             "é 1\rb 2\r".into(),
+            "\x1b[01;31m\x1b[Ké\x1b[m 1\nb \x1b[38:5:2m2\x1b[0m\n\x1b[0m".into(),
             "\u{feff}é 1\nb 2\n".into(),
             utf16.clone().flat_map(u16::to_le_bytes).collect(),
             utf16.flat_map(u16::to_be_bytes).collect(),

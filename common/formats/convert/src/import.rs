@@ -10,8 +10,7 @@ pub struct Import {
     pub profile: Profile,
     out: StreamOut,
     timeline: Option<Timeline>,
-    /// The share of cut stacks so far, and the words that describe them.
-    cut: (CutShare, &'static str),
+    cut: CutShare,
 }
 
 impl Import {
@@ -65,9 +64,9 @@ impl Import {
     }
 
     /// Adds to the share of cut stacks, of which [`finish`](Self::finish) tells if it is large.
-    pub fn count_cut_stacks(&mut self, share: CutShare, which: &'static str) {
-        let CutShare { cut, total } = self.cut.0;
-        self.cut = (CutShare { cut: cut + share.cut, total: total + share.total }, which);
+    pub fn count_cut_stacks(&mut self, share: CutShare) {
+        self.cut.cut += share.cut;
+        self.cut.total += share.total;
     }
 
     /// Call it before waiting for input.
@@ -83,8 +82,8 @@ impl Import {
     /// # Errors
     /// Fails if the output cannot be written.
     pub fn finish(mut self) -> Result<()> {
-        let (share, which) = self.cut;
-        share.tell(&mut self.profile.header, which);
+        let which = "that seem to be cut at the profiler's limit on depth";
+        self.cut.tell(&mut self.profile.header, which);
         self.out.finish(&self.profile)
     }
 }

@@ -1,9 +1,13 @@
-//! What importers share: the stream being written, and call trees.
+//! What importers share: the stream being written, call trees, and the signs of cut stacks.
 
+mod depths;
 pub mod folded;
 mod import;
 mod intervals;
 mod tree;
+mod urls;
 
+pub use depths::{Depths, StackKind, frame_number};
 pub use import::Import;
 pub use tree::{CallId, CallTree, Pruning};
+pub use urls::redact_urls;

@@ -6,10 +6,10 @@ use std::ops::{Range, RangeInclusive};
 use foldhash::{HashMap, HashSet};
 use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Error, Result};
-use profpipe_stream::{Id, Label, LocationId, Sample, Timeline, limits, typed_id};
+use profpipe_stream::{Id, Label, LocationId, Profile, Sample, Timeline, limits, typed_id};
 
-use crate::Import;
 use crate::intervals::Intervals;
+use crate::{Depths, Import, StackKind, frame_number};
 
 typed_id!(
     /// A node of a [`CallTree`]. The default is the root, which stands for the empty stack.
@@ -223,6 +223,39 @@ impl CallTree {
             }
         }
         share
+    }
+
+    /// How much of `weight` is in stacks that seem to be cut at a limit that is not known.
+    pub fn cut_share_at_any_limit(
+        &self,
+        profile: &Profile,
+        weight: impl Fn(CallId) -> i64,
+    ) -> CutShare {
+        let frame = |location: LocationId| frame_number(profile, location);
+        let (mut depths, mut roots) = (Depths::default(), vec![0]);
+        for (index, call) in self.calls.iter().enumerate().skip(1) {
+            if call.depth == 1 {
+                roots.push(frame(call.location));
+            } else {
+                roots.push(roots[call.caller.index()]);
+                depths.add_callee(frame(call.location));
+            }
+            let weight = weight(CallId::from_index(index));
+            if weight != 0 {
+                depths.add_root(roots[index], call.depth as usize, weight);
+            }
+        }
+        depths.cut_share(StackKind::Any)
+    }
+
+    /// Takes away the values of the stacks whose leaves are unwanted.
+    pub fn clear_leaves(&mut self, is_unwanted: impl Fn(LocationId) -> bool) {
+        let is_cleared = |call: &Call| call.depth > 0 && is_unwanted(call.location);
+        let nodes = self.calls.iter().zip(self.values.chunks_mut(self.columns));
+        nodes.filter(|(call, _)| is_cleared(call)).for_each(|(_, values)| values.fill(0));
+        if let Some(intervals) = &mut self.intervals {
+            intervals.values.retain(|&(_, node), _| !is_cleared(&self.calls[node.index()]));
+        }
     }
 
     /// Adds to one of a node's own values.

@@ -1,5 +1,7 @@
 //! The string table, in one allocation.
 
+use profpipe_convert::redact_urls;
+
 #[derive(Default)]
 pub(crate) struct Strings {
     text: String,
@@ -8,7 +10,7 @@ pub(crate) struct Strings {
 
 impl Strings {
     pub fn push(&mut self, string: &str) {
-        self.text.push_str(string);
+        self.text.push_str(&redact_urls(string));
         self.ends.push(self.text.len());
     }
 

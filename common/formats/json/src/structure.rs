@@ -88,17 +88,6 @@ impl Json {
         self.member(b']', "`,` or `]`")
     }
 
-    /// Like [`element`](Self::element), for an array that may end with a comma or with the input.
-    pub fn element_of_open_array(&mut self) -> Result<bool> {
-        if self.peek()?.is_none() || !self.element()? {
-            return Ok(false);
-        }
-        match self.peek()? {
-            Some(b']') => self.element(),
-            next => Ok(next.is_some()),
-        }
-    }
-
     /// Like [`element`](Self::element), for an array that may end with a comma.
     #[inline]
     pub fn element_despite_last_comma(&mut self) -> Result<bool> {

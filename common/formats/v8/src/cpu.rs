@@ -40,6 +40,29 @@ impl Gaps {
     }
 }
 
+/// What becomes of the samples that V8 took while its thread waited for work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Idle {
+    /// They are left out, since they are no CPU time.
+    Dropped,
+    /// They are the frame `(idle)`.
+    Kept,
+}
+
+impl Idle {
+    /// Applies the choice to a tree whose frames are in `profile`.
+    pub fn apply(self, tree: &mut CallTree, profile: &Profile) {
+        let Some(name) = profile.find_string("(idle)").filter(|_| self == Self::Dropped) else {
+            return;
+        };
+        let is_idle = |line: &Line| {
+            let function = &profile[line.function];
+            function.name == name && profile[function.file].is_empty()
+        };
+        tree.clear_leaves(|leaf| profile[leaf].lines.first().is_some_and(is_idle));
+    }
+}
+
 /// A CPU profile, or a chunk of one.
 #[derive(Default)]
 pub struct CpuProfile {
@@ -95,9 +118,17 @@ impl CpuProfile {
     /// # Errors
     /// Fails if its nodes form no tree, if one is missing and `gaps` refuses that, or if the output
     /// cannot be written.
-    pub fn write(self, import: &mut Import, labels: Vec<Label>, gaps: &mut Gaps) -> Result<()> {
+    pub fn write(
+        self,
+        import: &mut Import,
+        labels: Vec<Label>,
+        gaps: &mut Gaps,
+        idle: Idle,
+    ) -> Result<()> {
         let timeline = import.timeline();
-        write_tree(&self.tree(&mut import.profile, gaps, timeline)?, import, labels)
+        let mut tree = self.tree(&mut import.profile, gaps, timeline)?;
+        idle.apply(&mut tree, &import.profile);
+        write_tree(&tree, import, labels)
     }
 
     pub(crate) fn tree(
@@ -107,8 +138,7 @@ impl CpuProfile {
         timeline: Option<Timeline>,
     ) -> Result<CallTree> {
         let mut tree = CallTree::with_timeline(2, timeline);
-        let (index, calls) =
-            self.nodes.graft(&mut tree, gaps, self.samples.as_ref().map_or(0, Series::len))?;
+        let (index, calls) = self.nodes.graft(&mut tree, gaps, self.samples.as_ref())?;
         match &self.samples {
             Some(samples) if self.deltas.len() == samples.len() || self.deltas.is_empty() => {
                 let unknown = tree.push(CallId::default(), profile.frame("(unknown)", "", 0))?;

@@ -131,7 +131,7 @@ impl Document {
             return Ok((header, cpu.tree(profile, &mut Gaps::Refused, timeline)?));
         }
         let mut tree = CallTree::with_timeline(1, timeline);
-        let (_, calls) = cpu.nodes.graft(&mut tree, &mut Gaps::Refused, 0)?;
+        let (_, calls) = cpu.nodes.graft(&mut tree, &mut Gaps::Refused, None)?;
         calls
             .iter()
             .zip(&cpu.nodes.rows)

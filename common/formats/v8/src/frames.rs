@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
+use profpipe_convert::redact_urls;
 use profpipe_io::Result;
 use profpipe_json::Json;
 use profpipe_stream::{
@@ -125,6 +126,7 @@ impl CallFrames {
 
     fn intern(&self, profile: &mut Profile, raw: &RawFrame) -> LocationId {
         let (name, url) = (lossy(&raw.name), lossy(&raw.url));
+        let (name, url) = (redact_urls(&name), redact_urls(&url));
         let is_wasm = url.starts_with(WASM_URL) || url.ends_with(".wasm");
         let file = match &self.module {
             Some(module) if is_wasm => module.into(),

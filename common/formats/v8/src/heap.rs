@@ -49,7 +49,7 @@ impl Document {
     ) -> Result<CallTree> {
         let Self(mut heap) = self;
         let mut tree = CallTree::new(2);
-        let (index, calls) = heap.nodes.graft(&mut tree, &mut Gaps::Refused, 0)?;
+        let (index, calls) = heap.nodes.graft(&mut tree, &mut Gaps::Refused, None)?;
         heap.heap_samples.sort_by_key(|sample| sample.node);
         let by_row: HashMap<usize, &[HeapSample]> = (heap.heap_samples)
             .chunk_by(|a, b| a.node == b.node)

@@ -9,7 +9,7 @@ mod nodes;
 mod series;
 mod stalls;
 
-pub use cpu::{CpuProfile, Gaps, charge_in_time_order, cpu_header};
+pub use cpu::{CpuProfile, Gaps, Idle, charge_in_time_order, cpu_header};
 pub use depth::write_tree;
 pub use document::{Document, heap_header, live_heap_header};
 pub use frames::{CallFrames, SelfTime, anonymous, position_of_anonymous, script_frame};

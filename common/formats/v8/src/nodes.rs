@@ -1,13 +1,13 @@
 //! The call tree of a profile, whether it is a flat list or nested.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use profpipe_convert::{CallId, CallTree};
 use profpipe_io::{Error, Result};
 use profpipe_json::{Json, Kind};
 use profpipe_stream::{Id, LocationId, Profile, limits, typed_id};
 
 use crate::frames::{Field, RawFrame};
-use crate::{CallFrames, Gaps};
+use crate::{CallFrames, Gaps, Series};
 
 typed_id!(pub(crate) Row);
 
@@ -180,26 +180,33 @@ impl Nodes {
     }
 
     /// Adds the nodes to `tree`. Returns an index of the rows by id, and each row's call in `tree`.
-    /// `samples` is how many samples refer to the ids.
+    /// `samples` has the ids that samples refer to.
     pub fn graft(
         &mut self,
         tree: &mut CallTree,
         gaps: &mut Gaps,
-        samples: usize,
+        samples: Option<&Series>,
     ) -> Result<(RowIndex, Vec<CallId>)> {
-        let references = samples + self.parents.len() + self.children.len();
-        // Some writers give hit counts alone, and the same id to all nodes.
-        let hits_suffice = references == 0 && self.rows.iter().any(|node| node.weight > 0);
-        let are_ids_used = self.weights == Weights::Hits && !hits_suffice;
         let dense = vec![None; 2 * self.rows.len() + 1];
         let mut index = RowIndex { dense, sparse: HashMap::default() };
+        let mut ambiguous: HashSet<i64> = HashSet::default();
         for (row, node) in self.rows.iter().enumerate() {
             let earlier =
                 node.id.and_then(|id| Some((id, index.insert(id, Row::from_index(row))?)));
             // A trace may repeat a node.
-            if let Some((id, earlier)) = earlier.filter(|_| are_ids_used)
+            if let Some((id, earlier)) = earlier
                 && self.rows[earlier.index()].location != node.location
             {
+                ambiguous.insert(id);
+            }
+        }
+        // Nesting gives a node its place, so an id may repeat as long as nothing refers to it.
+        if !ambiguous.is_empty() && self.weights == Weights::Hits {
+            let links = self.parents.iter().chain(&self.children).map(|&(_, id)| id);
+            let mut used = links.chain(samples.into_iter().flat_map(Series::iter));
+            let is_empty = samples.is_none() && self.rows.iter().all(|node| node.weight == 0);
+            let any = || ambiguous.iter().copied().min().filter(|_| is_empty);
+            if let Some(id) = used.find(|id| ambiguous.contains(id)).or_else(any) {
                 return Err(Error::new(format!("two nodes have the id {id}")));
             }
         }

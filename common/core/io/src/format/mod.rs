@@ -58,7 +58,7 @@ formats! {
         [Magic(&START_TAG), Opening(shapes::is_protobuf)];
     LegacyPprof: "a legacy pprof profile", "read it with gperftools-import",
         [Magic(b"heap profile:"), Magic(b"heap_v2/"), Magic(b"--- contention"), Magic(b"--- mutex:"),
-         Opening(shapes::is_cpu_profile), Opening(shapes::is_go_count)];
+         Magic(b"--- symbol"), Opening(shapes::is_cpu_profile), Opening(shapes::is_go_count)];
     PerfData: "a binary perf.data file", "read it with perf-import; no perf script is needed",
         [Magic(b"PERFILE2"), Magic(b"2ELIFREP")];
     PerfScript: "perf script text", "read it with perf-import",
@@ -114,10 +114,16 @@ formats! {
 }
 
 /// The magic bytes of each compression that we do not read, and the command that undoes it.
-const COMPRESSIONS: [(&[u8], &str); 4] = [
+const COMPRESSIONS: [(&[u8], &str); 10] = [
     (b"\x28\xb5\x2f\xfd", "zstd -dc"),
+    (b"\x50\x2a\x4d\x18", "zstd -dc"),
     (b"\xfd7zXZ\0", "xz -dc"),
-    (b"BZh91AY", "bzip2 -dc"),
+    (b"\x5d\0\0", "xz -dc"),
+    (b"\x04\x22\x4d\x18", "lz4 -dc"),
+    (b"\x02\x21\x4c\x18", "lz4 -dc"),
+    (b"LZIP\x01", "lzip -dc"),
+    (b"\x1f\x9d", "gzip -dc"),
+    (b"7z\xbc\xaf\x27\x1c", "7z x -so"),
     (b"PK\x03\x04", "unzip -p"),
 ];
 
@@ -131,6 +137,9 @@ impl Format {
     pub fn certain(head: &[u8]) -> Option<Self> {
         if let Some((_, command)) = COMPRESSIONS.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Some(Self::Compressed(command));
+        }
+        if shapes::is_bzip2(head) {
+            return Some(Self::Compressed("bzip2 -dc"));
         }
         // A report's JSON may have a function of the same name as a value.
         let is_key = |key: &str, at: usize| {
@@ -186,7 +195,7 @@ mod tests {
 
     #[test]
     fn formats_are_told_by_their_first_bytes() {
-        let cases: [(&[u8], Option<Format>); 26] = [
+        let cases: [(&[u8], Option<Format>); 29] = [
             (b"version: 1\ncmd: a 1\nevents: Ir\nfn=a\n1 2\n3 4\n5 6\n", Some(Format::Callgrind)),
             (b"Attaching 1 probe...\n@[\n  main+4\n]: 3\n", Some(Format::Stacks)),
             (b"\n      a`f+0x1\n      a`g\n       3\n", Some(Format::Stacks)),
@@ -202,6 +211,9 @@ mod tests {
             (b"Chapter 1\nPage 2\nThe end\n", None),
             (b"main 3\nidle 1\n", Some(Format::Folded)),
             (b"PERFILE2\x68\0", Some(Format::PerfData)),
+            (b"BZh11AY&SY", Some(Format::Compressed("bzip2 -dc"))),
+            (b"\x04\x22\x4d\x18\x64", Some(Format::Compressed("lz4 -dc"))),
+            (b"\n==== NEW PROFILING FILE ==\nevents: Time\nfn=a\n", Some(Format::Callgrind)),
             (b"\x28\xb5\x2f\xfd\0", Some(Format::Compressed("zstd -dc"))),
             (b"\x0a\x04\x08\x01\x10\x02\x0a\x04\x08\x03", Some(Format::Pprof)),
             (br#"{"nodes":[{"callFrame":{}}]}"#, Some(Format::V8Profile)),

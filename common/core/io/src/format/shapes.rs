@@ -10,6 +10,12 @@ pub fn is_protobuf(head: &[u8]) -> bool {
         && head.iter().take(48).filter(is_control).count() >= 4
 }
 
+/// The digit is the level of compression. The mark of a block, or of the end, follows it.
+pub fn is_bzip2(head: &[u8]) -> bool {
+    matches!(head, [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
+        if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17rE8P"))
+}
+
 pub fn is_json(head: &[u8]) -> bool {
     let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
@@ -129,7 +135,9 @@ pub fn declares_raku(head: &[u8]) -> bool {
 /// Whether one of the `key: value` lines that `head` opens with has this key.
 fn has_header_key(head: &[u8], wanted: &str) -> bool {
     let is_key = |key: &&[u8]| key.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'_');
-    let keys = first_lines(head).map_while(|line| Some(&line[..memchr::memchr(b':', line)?]));
+    // Xdebug puts a banner before each run that it appends.
+    let lines = first_lines(head).skip_while(|line| line.starts_with(b"===="));
+    let keys = lines.map_while(|line| Some(&line[..memchr::memchr(b':', line)?]));
     keys.take_while(is_key).any(|key| key == wanted.as_bytes())
 }
 
