@@ -157,7 +157,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         ));
     }
     for gap in gaps {
-        warn(format!("{name}: {gap}"));
+        profpipe_io::warn_of_mark(format!("{name}: {gap}"));
         profile.header.mark_incomplete(gap);
     }
     if summary.samples() == 0 {
@@ -170,6 +170,9 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     }
     out.finish(&profile).map(|()| ending.outcome)
 }
+
+/// Every program spends a moment in the kernel. Less than this, or than a twentieth, gets no note.
+const NOTABLE_KERNEL_NANOS: u64 = 20_000_000;
 
 /// Tells of the CPU time that was not sampled, and returns what makes the profile incomplete.
 /// `reach` is that of the perf events, if they were used.
@@ -189,7 +192,7 @@ fn gaps_in(summary: &Summary, reach: Option<Reach>, used: CpuTime, sampled: u64)
         );
         if lost * 100 > all * TOLERATED_LOSS { gaps.push(what) } else { warn(what) }
     }
-    if reach == Some(Reach::UserOnly) && system > 0 {
+    if reach == Some(Reach::UserOnly) && system > NOTABLE_KERNEL_NANOS.max(total / 20) {
         note(format!(
             "{} was in the kernel, and is not in the profile; run as root, or use --method ptrace to see who called it",
             of_total(system)

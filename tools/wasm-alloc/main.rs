@@ -80,6 +80,7 @@ fn record_module(args: &Args, executable: &Executable, out: StreamOut) -> Result
     if counters.was_full() {
         warn_incomplete(&mut ledger.profile.header, TOO_MANY_STACKS);
     }
+    guest.mark_cut_stacks(&mut ledger.profile.header);
     ending.close(&mut ledger.profile.header);
     ledger.finish().map(|()| ending.outcome)
 }

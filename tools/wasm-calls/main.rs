@@ -137,6 +137,9 @@ fn record_module(
     };
     let mut recording = recorder.stop();
     ending.close(&mut import.profile.header);
+    if measure != Measure::Spans {
+        guest.mark_cut_stacks(&mut import.profile.header);
+    }
     samples.into_iter().for_each(|samples| samples.add_to(&mut recording.tree));
 
     if recording.unmatched_ends > 0 {

@@ -1,8 +1,8 @@
 //! Names a place in a module: the function from its name section, and the file, line and inlined
 //! frames from its DWARF or its source map.
 
-use profpipe_io::{note, warn};
-use profpipe_stream::{Location, LocationId, Mapping, Profile, Symbolized};
+use profpipe_io::{note, warn_of_mark};
+use profpipe_stream::{Header, Location, LocationId, Mapping, Profile, StackFlaw, Symbolized};
 use profpipe_symbols::{ModuleLines, SourceFrame, intern_lines, name_outermost};
 
 use crate::{FuncIndex, Guest, Language};
@@ -14,6 +14,20 @@ pub struct Symbols<'a> {
     build_id: String,
 }
 
+impl Guest {
+    /// Marks a profile of it, if its language leaves callers off the stack.
+    pub fn mark_cut_stacks(&self, header: &mut Header) {
+        if self.language() == Language::Go {
+            warn_of_mark(format!(
+                "{}: Go resumes a goroutine in its innermost function, so after each yield or collection its callers are missing: \
+                 flat values are right, and cum values are too low",
+                self.path.display()
+            ));
+            header.mark_stacks(StackFlaw::Cut);
+        }
+    }
+}
+
 impl<'a> Symbols<'a> {
     /// Loads it, and tells the user what is missing.
     pub fn new(guest: &'a Guest) -> Self {
@@ -22,12 +36,6 @@ impl<'a> Symbols<'a> {
             let advice = guest.language().how_to_keep_names();
             note(format!(
                 "{path}: it is stripped, so functions are numbered; {advice}; or name them later with pprof-symbolize --binary"
-            ));
-        }
-        if guest.language() == Language::Go {
-            warn(format!(
-                "{path}: Go resumes a goroutine in its innermost function, so after each yield or collection its callers are missing: \
-                 flat values are right, and cum values are too low"
             ));
         }
         symbols.lines.trouble().into_iter().for_each(|trouble| note(format!("{path}: {trouble}")));

@@ -156,6 +156,7 @@ impl Recorded {
     /// Notes the time, the outcome and what is missing in `header`.
     pub fn close(&self, header: &mut Header) {
         self.seen.gaps.iter().for_each(|gap| warn_incomplete(header, gap));
+        self.seen.symbols.iter().for_each(|symbols| symbols.guest.mark_cut_stacks(header));
         self.ending.close(header);
     }
 }
