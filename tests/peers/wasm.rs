@@ -11,7 +11,7 @@ fn every_artifact_prints_the_same_instrumented_as_plain() {
         .collect();
     assert!(modules.len() > 30);
     for module in modules.iter().filter(|module| !module.ends_with(".wasm.strip.wasm")) {
-        s.ok(&format!("wasm-sample --no-profile {module} > plain & wasm-alloc --retained {module} -o p > counted; wait $!"));
+        s.ok(&format!("wasm-sample --no-profile {module} > plain & wasm-alloc --retained -o p {module} > counted; wait $!"));
         assert!(!s.read("plain").is_empty() && s.read("plain") == s.read("counted"), "{module}");
     }
 }
@@ -20,7 +20,7 @@ fn every_artifact_prints_the_same_instrumented_as_plain() {
 fn self_shares_agree_with_perf() {
     let s = Scratch::new();
     let module = data().join("moonbit/artifacts/json.wasm.release.wasm").display().to_string();
-    s.ok(&format!("perf record -q -N -o perf.data -e cpu-clock:u -F 2999 -- wasm-sample --perf-map --interval 400us {module} -o p"));
+    s.ok(&format!("perf record -q -N -o perf.data -e cpu-clock:u -F 2999 -- wasm-sample --perf-map --interval 400us -o p {module}"));
     let theirs = s.top("perf script | perf-import | pprof-filter --focus '/perf-.*map' --rename '^wasm.*?::function.[0-9]+.::=' | pprof-top");
     s.ok("rm /tmp/perf-$(perf script -F pid | head -n 1 | tr -d ' ').map || true");
     let share = |rows: &Rows, name: &str| {
@@ -38,8 +38,8 @@ fn self_shares_agree_with_perf() {
 }
 
 fn has_its_hot_spot_and_leak(s: &Scratch, file: &str, leak: &str) {
-    let plain = s.ok("wasm-sample m.wasm -o cpu");
-    assert_eq!(s.ok("wasm-alloc --retained m.wasm -o heap"), plain);
+    let plain = s.ok("wasm-sample -o cpu m.wasm");
+    assert_eq!(s.ok("wasm-alloc --retained -o heap m.wasm"), plain);
     let cpu = s.json("demangle cpu | pprof-top --json");
     let hot = cpu["rows"]
         .as_array()
@@ -72,7 +72,7 @@ fn a_c_program_is_profiled_with_lines() {
 fn a_c_program_has_its_peak_and_its_temporary_blocks() {
     let s = Scratch::new();
     s.ok("clang --target=wasm32-wasi -O2 -c $FIXTURES/programs/peak.c; clang --target=wasm32-wasi peak.o -o m.wasm");
-    s.ok("wasm-alloc --peak --temporary m.wasm -o p");
+    s.ok("wasm-alloc --peak --temporary -o p m.wasm");
     let peak = s.top("pprof-top p");
     assert_eq!([peak["spike"].0, peak["cache"].0], [2_000_000, 100_000]);
     assert_eq!(s.top("pprof-top p --sample-type temp_space")["churn"].0, 100_000_000);

@@ -180,11 +180,47 @@ fn go_is_told_what_cannot_be_measured() {
     )]);
     s.ok("CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go build -o m.wasm main.go");
     says(&s.succeeds("wasm-sample -o p m.wasm").stderr, &["1048576", "cum values are too low"]);
+    assert_eq!(s.json("pprof-top --json p")["stacks"][0], "cut");
     for flags in ["", "--alloc-fn runtime.mallocgc"] {
         let ran = s.run(&format!("wasm-alloc {flags} -o q m.wasm"));
         assert_eq!(ran.status, 125);
         says(&ran.stderr, &["runtime/pprof"]);
     }
+}
+
+#[test]
+fn both_hosts_give_only_what_is_granted() {
+    let module = wat::parse_bytes(include_bytes!("../../fixtures/wasm/files.wat")).unwrap();
+    let s = Scratch::with(&[("m.wasm", &module), ("in/a", &"text"), ("secret", &"x")]);
+    s.ok("ln -s ../secret in/link");
+    for host in ["wasm-sample -o p", "v8-record -o p"] {
+        for (flags, files, status) in [
+            ("", "in/a in/b", 1),
+            ("--dir in", "secret in/b", 1),
+            ("--dir in", "in/../secret in/b", 1),
+            ("--dir in", "in/link in/b", 1),
+            ("--dir .", "$PWD/secret b", 1),
+            ("--dir .", "./in/a b", 0),
+            ("--dir /", "$PWD/in/a $PWD/b", 0),
+            ("--dir in::/data", "/data/a /data/b", 0),
+        ] {
+            let script = format!("{host} {flags} m.wasm {files}");
+            assert_eq!(s.run(&script).status, status, "{script}");
+        }
+        for (flags, seen) in
+            [("", "unset"), ("--env MBT_DEMO", "ours"), ("--env MBT_DEMO=a=b", "a=b")]
+        {
+            let module = "$FIXTURES/moonbit/host.wasm.release.wasm";
+            says(&s.ok(&format!("MBT_DEMO=ours {host} {flags} {module}")), &[seen]);
+        }
+    }
+}
+
+#[test]
+fn a_heap_snapshot_is_private_and_replaces_an_older_one() {
+    let s = Scratch::with(&[("a.js", &"")]);
+    let record = "v8-record --heap-snapshot heap -o p a.js; stat -c %a heap";
+    assert_eq!(s.ok(&format!("umask 022; {record}; chmod 644 heap; {record}")), "600\n600\n");
 }
 
 #[test]

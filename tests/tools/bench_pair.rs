@@ -172,3 +172,70 @@ fn medians_that_point_against_the_change_are_explained() {
         &["median is higher although the change is", "3.3%"],
     );
 }
+
+#[test]
+fn a_gate_samples_until_it_is_settled_or_the_time_is_up() {
+    let s = Scratch::new();
+    let gate = "--max-increase 5% --json";
+    let samples = |results: &Value| results["cases"][0]["samples"].as_array().unwrap().len() / 2;
+    s.ok(&format!("bench-pair --base 'sleep 0.1' --new true {gate} -o r"));
+    let results = s.json(&format!("bench-pair --load r {gate}"));
+    assert_eq!([&results["gate"], &results["cases"][0]["sampling"]], ["pass", "sequential"]);
+    assert!((20..100).contains(&samples(&results)));
+    // Every other run of the new command is slow.
+    let new = "'if rm slow; then sleep 0.2; else : > slow; fi'";
+    let ran =
+        s.run(&format!("bench-pair --base 'sleep 0.1' --new {new} --max-time 1ms {gate} -o r"));
+    assert_eq!((ran.status, samples(&s.json("cat r"))), (3, 8));
+    says(&ran.stderr, &["--max-time"]);
+    assert_eq!(s.run(&format!("bench-pair --load r {gate}")).status, 3);
+}
+
+#[test]
+fn cpu_time_can_be_the_metric() {
+    let s = Scratch::new();
+    let work = "'i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done'";
+    s.ok(&format!("bench-pair --samples 6 --warmups 0 --base {work} --new 'sleep 0.4' --metric cpu --json -o r"));
+    says(&s.ok("bench-pair --load r --max-increase 5%"), &["median CPU", "in CPU time: faster"]);
+    assert_eq!(s.json("bench-pair --load r --metric wall --json")["cases"][0]["metric"], "wall");
+}
+
+#[test]
+fn work_in_the_background_is_never_left_out() {
+    let s = Scratch::new();
+    s.ok(&format!("{QUICK} '{{ sleep 0.3; echo a >&2; }} &>> log'"));
+    assert_eq!(s.read("log"), b"a\na\n");
+    s.fails(&format!("{QUICK} 'sleep 60 &'"), &["left processes running", "`wait`"]);
+    s.ok(&format!("{QUICK} --prepare 'sleep 1 &' 'sleep 0.01 & wait'"));
+}
+
+#[test]
+fn each_run_gets_a_file_on_standard_input_and_no_pipe_is_lost() {
+    let s = Scratch::with(&[("in", &"a\nb\nc\n")]);
+    assert_eq!(s.ok(&format!("{{ read first; {QUICK} 'cat >> log' -o r; cat; }} < in")), "b\nc\n");
+    assert_eq!(s.read("log"), b"b\nc\nb\nc\n");
+    let filled = "mkfifo pipe; exec 5<> pipe; rm pipe; echo a >&5";
+    s.fails(&format!("{filled}; {QUICK} cat <&5"), &["is a pipe", "< FILE"]);
+    assert_eq!(s.ok(&format!("{filled}; {QUICK} true -o r <&5; head -n 1 <&5")), "a\n");
+    s.ok(&format!("true | {QUICK} cat; mkfifo idle; {QUICK} cat <> idle; {QUICK} cat <&-"));
+}
+
+#[test]
+fn memory_is_that_of_the_processes_that_are_alive_together() {
+    let source = "#include <stdlib.h>\n#include <unistd.h>
+        int main(int count, char **words) {
+            volatile char *p = malloc(20 << 20);
+            for (int i = 0; i < 20 << 20; i += 512) p[i] = 1;
+            if (count > 1) fork(), fork();
+            usleep(300000);
+            while (wait(0) > 0) {}
+        }";
+    let s = Scratch::with(&[("hold.c", &source)]);
+    s.ok("cc -include sys/wait.h hold.c -o hold");
+    for (command, status) in
+        [("./hold | ./hold | ./hold", 1), ("./hold; ./hold", 0), ("./hold shared", 0)]
+    {
+        let gate = format!("bench-pair --warmups 0 --samples 1 --max-memory 35MB '{command}'");
+        assert_eq!(s.run(&gate).status, status, "{command}");
+    }
+}

@@ -5,12 +5,7 @@ use serde_json::{Value, json};
 use crate::support::proto::Pprof;
 use crate::support::{Scratch, says};
 
-const TRIALS: u32 = 300;
 const CHECK: &str = "pprof-diff --base base? --new new? | pprof-check --max-increase 5%";
-
-fn normal(random: &mut fastrand::Rng) -> f64 {
-    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
-}
 
 /// Writes one run for each value of `f`, beside `others` functions that take 10 s each.
 fn runs(base: [i64; 5], new: [i64; 5], others: usize) -> Scratch {
@@ -100,7 +95,18 @@ fn bench_pair_sees_through_a_hiccup_and_watches_the_mean() {
         let ran = s.run(&format!("{GATE} --json"));
         let report: Value = serde_json::from_str(&ran.stdout).unwrap();
         assert_eq!([&report["gate"], &report["cases"][0]["gate"]], [gate; 2], "{new:?}");
-        assert_eq!(ran.status, i32::from(gate == "fail"));
+        assert_eq!(
+            ran.status,
+            match gate {
+                "pass" => 0,
+                "fail" => 1,
+                _ => 3,
+            }
+        );
+        assert_eq!(
+            s.run(&format!("{GATE} --allow-inconclusive")).status,
+            i32::from(gate == "fail")
+        );
         assert_eq!(s.run(&format!("{GATE} --strict")).status, i32::from(gate != "pass"));
         for layout in ["", "--markdown"] {
             says(&s.run(&format!("{GATE} {layout}")).stdout, &[&format!("gate: {gate}"), words]);
@@ -118,39 +124,19 @@ fn a_pass_needs_a_bound_within_the_limit() {
 }
 
 #[test]
-fn a_pass_of_bench_pair_says_how_large_a_rise_the_runs_do_not_rule_out() {
+fn a_pass_of_bench_pair_needs_a_bound_within_the_limit() {
     let s = Scratch::new();
-    // With six pairs, the sign test's interval ends at the largest change.
+    // With six pairs, the sign test's bound is the largest change.
     timed(&s, &[40.0; 6], &[20.0, 30.0, 38.0, 41.0, 50.0, 60.0]);
-    for layout in ["", "--markdown"] {
-        says(&s.ok(&format!("{GATE} {layout}")), &["gate: pass", "rule out a rise of 50.0%"]);
-    }
+    let ran = s.run(GATE);
+    assert_eq!(ran.status, 3);
+    says(&ran.stderr, &["rule out a rise of 50.0%"]);
     timed(&s, &[40.0; 6], &[39.0, 39.5, 40.0, 40.0, 40.5, 41.0]);
-    assert!(!s.ok(GATE).contains("rule out"));
-}
-
-/// Eight pairs with 3% noise, of which one run is three times slower.
-#[test]
-fn bench_pair_meets_the_same_targets() {
-    let (s, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
-    let mut percentages = |rise: f64| {
-        let mut reports = Vec::new();
-        for _ in 0..TRIALS {
-            let mut times: Vec<f64> =
-                (0..16).map(|_| 100.0 * (0.03 * normal(&mut random)).exp()).collect();
-            times[8..].iter_mut().for_each(|time| *time *= 1.0 + rise);
-            times[random.usize(..16)] *= 3.0;
-            timed(&s, &times[..8], &times[8..]);
-            reports.push(s.run(GATE).stdout);
-        }
-        let found = ["gate: fail", "gate: inconclusive"].map(|words| {
-            reports.iter().filter(|report| report.contains(words)).count() as f64 * 100.0
-                / f64::from(TRIALS)
-        });
-        println!("bench-pair with a rise of {rise}: {found:.1?}% fail and are inconclusive");
-        found
-    };
-    assert!(percentages(0.5)[0] >= 90.0);
-    let [failed, inconclusive] = percentages(0.0);
-    assert!(failed <= 5.0 && inconclusive <= 15.0);
+    s.ok(GATE);
+    // A fair coin falls one way in 14 or more of 20 throws with a chance of 5.8%. That is enough
+    // for one look, and not for repeated ones.
+    timed(&s, &[40.0; 20], &[[39.0; 14].as_slice(), &[43.0; 6]].concat());
+    s.ok(GATE);
+    s.ok(r#"sed -i 's/"name":/"sampling":"sequential",&/' results"#);
+    assert_eq!(s.run(GATE).status, 3);
 }

@@ -96,3 +96,25 @@ fn built_programs_are_compared_without_a_toolchain() {
     says(&s.succeeds(&format!("PATH=bin:$PATH {bench} js")).stderr, &["the same programs"]);
     s.fails(&format!("{bench} native"), &["alloc.exe: it has not been built"]);
 }
+
+#[test]
+fn a_build_is_not_judged_against_itself() {
+    let s = scratch();
+    s.ok("ln -s old alias");
+    s.fails(&format!("{BENCH} --patched-moon alias --max-increase 5%"), &["the same build"]);
+    s.fails(
+        "moon-bench --no-build --baseline-build ./app/_build/. --max-increase 5% app",
+        &["the same build"],
+    );
+}
+
+#[test]
+fn the_copies_and_the_environment_stay_private() {
+    let s = scratch();
+    s.ok(r#"mkdir tmp; sed -i '1a stat -c %a "$TMPDIR"/moon-bench-* > "$TMPDIR/../modes"' new/bin/moon"#);
+    let results = s.ok(&format!(
+        "umask 022; TMPDIR=$PWD/tmp SECRET_NAME=1 {BENCH} --patched-moon new --backends wasm --json"
+    ));
+    assert!(!results.contains("SECRET_NAME"));
+    assert_eq!(s.read("modes"), b"700\n700\n");
+}

@@ -112,6 +112,7 @@ fn a_bad_flag_reaches_the_end_of_the_pipe_whatever_flags_the_program_has() {
         "native-alloc --bogus -- cc -o x",
         "native-alloc --bogus cc --output=x",
         "v8-record --bogus --node-arg -o app.js -- -o x",
+        "v8-record --bogus app.js -o x",
         "demangle --bogus -o -",
     ] {
         s.fails(&format!("{{ {recorder}; cat p; }} | pprof-top"), &["pprof-top: "]);

@@ -6,14 +6,18 @@ use std::net::TcpListener;
 use crate::support::{Job, Scratch, says};
 
 #[test]
-fn a_flag_after_the_program_is_ours_with_a_warning() {
+fn every_word_after_the_program_is_the_programs() {
     let s = Scratch::new();
-    let ran = s.succeeds("v8-record echo in.js -o bundle.js");
-    assert_eq!(ran.stdout, "in.js\n");
-    says(&ran.stderr, &["--output comes after the program", "-- PROGRAM"]);
-    let ran = s.succeeds("v8-record -o p -- echo in.js -o bundle.js -- x");
-    assert_eq!(ran.stdout, "in.js -o bundle.js -- x\n");
-    assert!(!ran.stderr.contains("after the program"), "{}", ran.stderr);
+    for (words, printed) in [
+        ("echo in.js -o bundle.js -- x", "in.js -o bundle.js -- x\n"),
+        ("echo --idle", "--idle\n"),
+        ("echo -- -o x", "-o x\n"),
+        ("-- echo -- -o x", "-- -o x\n"),
+    ] {
+        assert_eq!(s.succeeds(&format!("v8-record -o p {words}")).stdout, printed);
+    }
+    assert_eq!(s.ok("ls"), "p\n");
+    assert_eq!(s.run("v8-record -o p --env HOME echo").status, 125);
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn the_moonbit_workload_matches_its_ground_truth_site_by_site() {
         ("wasm", [64, 144, 40_800_000, 200_000_000, 41_040, 16_000, 56]),
     ] {
         let printed = s.ok(&format!(
-            "wasm-alloc --retained $FIXTURES/moonbit/alloc.{backend}.release.wasm -o p"
+            "wasm-alloc --retained -o p $FIXTURES/moonbit/alloc.{backend}.release.wasm"
         ));
         assert_eq!(printed, "2856\n50488\n499500\n");
         assert_eq!(leaves(&s, "alloc_objects"), by_site([2, 2, 100_000, 10_000_000, 10, 1000, 3]));
@@ -60,9 +60,10 @@ fn the_moonbit_workload_matches_its_ground_truth_site_by_site() {
 #[test]
 fn stacks_are_right_across_every_kind_of_call() {
     let s = Scratch::new();
-    let folded = |arguments: &str, column: &str| {
+    let folded = |call: &str, column: &str| {
+        let (invocation, arguments) = call.split_once(':').unwrap_or((call, ""));
         s.ok(&format!(
-            "wasm-alloc --retained {CONTROL} {arguments} | folded-export --sample-type {column}"
+            "wasm-alloc --retained --invoke {invocation} {CONTROL} {arguments} | folded-export --sample-type {column}"
         ))
     };
     assert_eq!(folded("indirect", "alloc_space"), "indirect;left;work 8\nindirect;right 8\n");
@@ -72,15 +73,15 @@ fn stacks_are_right_across_every_kind_of_call() {
     );
     assert_eq!(folded("tail", "alloc_objects"), "tail;ping 1000000\ntail;work 1\n");
     assert_eq!(folded("catch", "alloc_objects"), "catch;work 1\n");
-    assert_eq!(folded("down 500", "alloc_objects"), "down;".repeat(501) + "work 1\n");
-    assert!(folded("down 50000", "alloc_objects").starts_with("(unknown callers);down;"));
+    assert_eq!(folded("down: 500", "alloc_objects"), "down;".repeat(501) + "work 1\n");
+    assert!(folded("down: 50000", "alloc_objects").starts_with("(unknown callers);down;"));
 }
 
 #[test]
 fn past_the_limit_on_stacks_totals_and_leaves_stay_exact() {
     let s = Scratch::new();
     says(
-        &s.succeeds(&format!("wasm-alloc --retained {CONTROL} split 18 -o p")).stderr,
+        &s.succeeds(&format!("wasm-alloc --retained -o p --invoke split {CONTROL} 18")).stderr,
         &["limit on distinct stacks"],
     );
     assert_eq!(leaves(&s, "alloc_objects"), [("split".to_owned(), 1 << 18)]);
@@ -102,7 +103,7 @@ fn every_way_to_make_an_object_counts_by_type() {
             (drop (array.new_elem $funcs $e (i32.const 0) (i32.const 1)))))"#;
     let s = Scratch::with(&[("m", &module)]);
     assert_eq!(
-        s.ok("wasm-alloc m --iterations 2 -o p; folded-export p"),
+        s.ok("wasm-alloc --iterations 2 -o p m; folded-export p"),
         "(global initializers) 40\nmain 464\n"
     );
     assert_eq!(
@@ -119,13 +120,13 @@ fn an_allocator_must_be_found_or_named() {
         (func $main (export "_start") (call $give (call $take (i32.const 0) (i32.const 2))) (drop (call $take (i32.const 0) (i32.const 3)))))"#;
     let s = Scratch::with(&[("m", &module)]);
     s.fails("wasm-alloc m | pprof-top", &["no allocator", "--alloc-fn"]);
-    s.fails("wasm-alloc m --alloc-fn typo | pprof-top", &["no function typo"]);
+    s.fails("wasm-alloc --alloc-fn typo m | pprof-top", &["no function typo"]);
     s.fails(
         "wasm-alloc $FIXTURES/moonbit/alloc.wasm.strip.wasm | pprof-top",
         &["stripped", "--no-strip"],
     );
     assert_eq!(
-        s.ok("wasm-alloc m --retained --alloc-fn take:1 --free-fn give | folded-export"),
+        s.ok("wasm-alloc --retained --alloc-fn take:1 --free-fn give m | folded-export"),
         "main 3\n"
     );
 }
@@ -133,7 +134,7 @@ fn an_allocator_must_be_found_or_named() {
 #[test]
 fn a_timeline_has_times_and_adds_up_to_the_whole() {
     let s = Scratch::new();
-    s.ok("wasm-alloc --retained --timeline 5ms $FIXTURES/moonbit/alloc.wasm.release.wasm -o p");
+    s.ok("wasm-alloc --retained --timeline 5ms -o p $FIXTURES/moonbit/alloc.wasm.release.wasm");
     let (_, samples) = profpipe_stream::read_all(Cursor::new(s.read("p"))).unwrap();
     let sums: Vec<i64> =
         (0..4).map(|column| samples.iter().map(|sample| sample.values[column]).sum()).collect();
@@ -160,15 +161,15 @@ fn the_peak_and_the_temporary_blocks_are_exact() {
         )
     };
     let s = Scratch::with(&[("aligned", &module(8)), ("unaligned", &module(3))]);
-    for arguments in ["aligned", "unaligned", "aligned --timeline 1ms"] {
+    for arguments in ["aligned", "unaligned", "--timeline 1ms aligned"] {
         s.ok(&format!(
-            "wasm-alloc --peak --temporary --alloc-fn take --free-fn give {arguments} -o p"
+            "wasm-alloc --peak --temporary --alloc-fn take --free-fn give -o p {arguments}"
         ));
         assert_leaves(&s, "peak", &[("cache", 2, 20), ("spike", 2, 700)]);
         assert_leaves(&s, "temp", &[("churn", 2, 1000)]);
     }
     says(&s.ok("trace-export p"), &["highest in each interval", "720"]);
-    s.ok("wasm-alloc --peak --iterations 3 --alloc-fn take --free-fn give aligned -o p");
+    s.ok("wasm-alloc --peak --iterations 3 --alloc-fn take --free-fn give -o p aligned");
     assert_leaves(&s, "peak", &[("cache", 2, 20), ("spike", 2, 700)]);
     s.fails(
         "wasm-alloc --peak $FIXTURES/moonbit/alloc.wasm-gc.release.wasm | pprof-top",

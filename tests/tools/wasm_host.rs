@@ -3,7 +3,7 @@
 use crate::support::{Job, Scratch, says, wait_until};
 
 const RECORDERS: [&str; 2] = ["wasm-sample", "wasm-alloc"];
-pub const CONTROL: &str = "$FIXTURES/wasm/control.wat --invoke";
+pub const CONTROL: &str = "$FIXTURES/wasm/control.wat";
 
 #[test]
 fn a_program_that_fails_still_gives_its_profile_and_its_status() {
@@ -16,7 +16,7 @@ fn a_program_that_fails_still_gives_its_profile_and_its_status() {
             ("quit", 200, "status 200"),
         ] {
             assert_eq!(
-                s.run(&format!("{tool} {CONTROL} {export} -o p")).status,
+                s.run(&format!("{tool} -o p --invoke {export} {CONTROL}")).status,
                 status,
                 "{tool} {export}"
             );
@@ -33,13 +33,14 @@ fn ctrl_c_and_duration_stop_a_program_that_never_ends() {
         let s = Scratch::new();
         let mut job = Job::start(
             &s,
-            &format!("{tool} {CONTROL} forever 2> printed | pprof-top > out 2> err"),
+            &format!("{tool} --invoke forever {CONTROL} 2> printed | pprof-top > out 2> err"),
         );
         wait_until(|| std::fs::read(s.path("printed")).is_ok_and(|text| !text.is_empty()));
         job.signal(libc::SIGINT);
         assert_eq!(job.status(), Some(0));
         says(&s.ok("cat out err"), &["forever", "was interrupted"]);
-        let ran = s.succeeds(&format!("{tool} {CONTROL} forever --duration 300ms | pprof-top"));
+        let ran =
+            s.succeeds(&format!("{tool} --duration 300ms --invoke forever {CONTROL} | pprof-top"));
         assert!(ran.stdout.contains("forever") && !ran.stderr.contains("warning"), "{ran:?}");
     }
 }
@@ -53,8 +54,9 @@ fn its_own_trouble_has_statuses_of_its_own() {
             ("junk", 126, "not a WebAssembly module"),
             ("cut", 126, "cut: byte "),
             ("$FIXTURES/wasm/control.wat", 126, "--invoke; it has: indirect"),
-            (&format!("{CONTROL} down"), 126, "takes (i32)"),
-            (&format!("{CONTROL} trap --dir nowhere"), 125, "nowhere: "),
+            (&format!("--invoke down {CONTROL}"), 126, "takes (i32)"),
+            (&format!("--invoke trap --dir nowhere {CONTROL}"), 125, "nowhere: "),
+            (&format!("{CONTROL} --invoke trap"), 126, "--invoke comes after the program"),
             ("--bad-flag", 125, "--bad-flag"),
         ] {
             let ran = s.run(&format!("{tool} {arguments} > p"));
@@ -66,27 +68,43 @@ fn its_own_trouble_has_statuses_of_its_own() {
 }
 
 #[test]
+fn every_word_after_the_module_is_the_programs() {
+    let s = Scratch::with(&[("-o", &"text")]);
+    for (tool, separator) in [("wasm-sample", ""), ("wasm-sample", "--"), ("wasm-calls", "")] {
+        s.ok(&format!(
+            "rm -f copy; {tool} --dir . $FIXTURES/wasm/files.wat {separator} -o copy > p"
+        ));
+        assert_eq!(s.read("copy"), b"text");
+        s.ok("pprof-top p");
+    }
+}
+
+#[test]
 fn files_and_variables_are_only_those_granted() {
     let s = Scratch::with(&[("in/a", &"text"), ("secret", &"x")]);
     s.ok("ln -s ../secret in/link");
-    let copy = |arguments: &str| {
-        s.run(&format!("wasm-sample --no-profile $FIXTURES/wasm/files.wat {arguments}"))
+    let copy = |flags: &str, files: &str| {
+        s.run(&format!("wasm-sample --no-profile {flags} $FIXTURES/wasm/files.wat {files}"))
     };
-    for refused in [
-        "in/a in/b",
-        "--dir in secret in/b",
-        "--dir in in/../secret in/b",
-        "--dir in in/link in/b",
-        "--dir in in/a b",
-        "--dir . $PWD/secret b",
+    for (flags, files) in [
+        ("", "in/a in/b"),
+        ("", "in/a in/b --dir in"),
+        ("--dir in", "secret in/b"),
+        ("--dir in", "in/../secret in/b"),
+        ("--dir in", "in/link in/b"),
+        ("--dir in", "in/a b"),
+        ("--dir .", "$PWD/secret b"),
     ] {
-        assert_eq!(copy(refused).status, 1, "{refused}");
+        assert_eq!(copy(flags, files).status, 1, "{flags} {files}");
     }
-    assert_eq!(copy("--dir in::/data /data/a /data/b").stdout, "😀");
+    assert_eq!(copy("--dir in::/data", "/data/a /data/b").stdout, "😀");
     assert_eq!(s.read("in/b"), b"text");
 
-    let host = "MBT_DEMO=ours wasm-sample $FIXTURES/moonbit/host.wasm.release.wasm -o p";
+    let module = "$FIXTURES/moonbit/host.wasm.release.wasm";
     for (flags, seen) in [("", "unset"), ("--env MBT_DEMO", "ours"), ("--env MBT_DEMO=é", "é")] {
-        assert_eq!(s.ok(&format!("{host} {flags}")), format!("true\ntrue\ntrue\n{seen}\ntrue\n"));
+        assert_eq!(
+            s.ok(&format!("MBT_DEMO=ours wasm-sample -o p {flags} {module}")),
+            format!("true\ntrue\ntrue\n{seen}\ntrue\n")
+        );
     }
 }

@@ -2,9 +2,15 @@ use crate::support::{Scratch, says};
 use crate::wasm_host::CONTROL;
 
 /// The stacks of a run, each with its number of samples, the commonest first.
-fn stacks(arguments: &str) -> Vec<(String, i64)> {
+fn stacks(call: &str) -> Vec<(String, i64)> {
+    stacks_with("", call)
+}
+
+/// `call` is an export, and its arguments.
+fn stacks_with(flags: &str, call: &str) -> Vec<(String, i64)> {
+    let (export, arguments) = call.split_once(' ').unwrap_or((call, ""));
     let folded = Scratch::new().ok(&format!(
-        "wasm-sample --interval 200us {CONTROL} {arguments} | folded-export --sample-type samples"
+        "wasm-sample --interval 200us {flags} --invoke {export} {CONTROL} {arguments} | folded-export --sample-type samples"
     ));
     let row = |line: &str| {
         line.rsplit_once(' ').map(|(stack, n)| (stack.to_owned(), n.parse().unwrap())).unwrap()
@@ -61,7 +67,7 @@ fn epochs_give_the_same_stacks_and_say_their_bias() {
     for (export, expected) in
         [("indirect", "indirect;left;work;spin"), ("catch", "catch;work;spin")]
     {
-        assert_eq!(stacks(&format!("{export} --method epoch"))[0].0, expected);
+        assert_eq!(stacks_with("--method epoch", export)[0].0, expected);
     }
     let module = "$FIXTURES/moonbit/alloc.wasm.release.wasm";
     let ran = Scratch::new()
@@ -72,6 +78,7 @@ fn epochs_give_the_same_stacks_and_say_their_bias() {
 
 #[test]
 fn a_walk_that_takes_longer_than_the_interval_does_not_stop_the_program() {
-    Scratch::new()
-        .ok(&format!("timeout -s KILL 100 wasm-sample --interval 50us -o p {CONTROL} down 50000"));
+    Scratch::new().ok(&format!(
+        "timeout -s KILL 100 wasm-sample --interval 50us -o p --invoke down {CONTROL} 50000"
+    ));
 }

@@ -8,7 +8,7 @@ const RUN: &str =
 #[test]
 fn compiled_code_is_kept_in_private_and_damage_to_it_does_no_harm() {
     let s = Scratch::new();
-    let expected = s.ok(&format!("{RUN} --no-cache"));
+    let expected = s.ok(&RUN.replace("--no-profile", "--no-profile --no-cache"));
     assert!(!s.path("cache").exists());
     assert_eq!(s.ok(&format!("{RUN} > a & {RUN} > b; wait $!; cat a b")), expected.repeat(2));
     let entry = || s.ok("stat -c '%i %a' cache/profpipe/wasm/*");
@@ -72,7 +72,7 @@ fn a_small_module_runs_in_little_address_space_and_no_room_is_our_own_trouble() 
 fn a_trap_shows_its_backtrace() {
     for tool in ["wasm-sample", "wasm-alloc", "wasm-calls"] {
         let ran =
-            Scratch::new().run(&format!("{tool} $FIXTURES/wasm/control.wat --invoke trap -o p"));
+            Scratch::new().run(&format!("{tool} --invoke trap -o p $FIXTURES/wasm/control.wat"));
         says(&ran.stderr, &["trapped: ", "in trap\n"]);
     }
 }
@@ -114,7 +114,7 @@ fn a_stripped_module_is_named_from_its_full_build_or_a_symbol_map() {
     );
     s.fails("pprof-symbolize --binary short p -o q", &["short: ", "as many functions"]);
     assert_eq!(s.ok("wasm-alloc --symbol-map map app.wasm | folded-export"), "main;leak 40\n");
-    assert_eq!(s.run("wasm-alloc --symbol-map short app.wasm -o q").status, 125);
+    assert_eq!(s.run("wasm-alloc --symbol-map short -o q app.wasm").status, 125);
 }
 
 #[test]

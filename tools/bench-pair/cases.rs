@@ -139,7 +139,7 @@ impl Cases {
             }
             let case = Case {
                 name: name.map_or("benchmark", String::as_str).to_owned(),
-                commands: Invocation::alike(&texts),
+                commands: Invocation::alike(&texts)?,
                 prepare: self.all(number, "prepare", &flags.prepare),
                 check: self.all(number, "check", &flags.check),
                 inputs: self.all(number, "input", &flags.input),

@@ -57,7 +57,7 @@ fn run(args: Args) -> Result<Status> {
         out.finish()
     };
     if let Some(path) = args.load {
-        let (results, versions) = Results::load(&path)?;
+        let (results, versions) = Results::load(&path, args.bench.metric())?;
         let judgement =
             Judgement::new(&results, args.bench.method().limits).with_versions(versions);
         despite_closed_pipe(write(&judgement))?;
@@ -68,13 +68,13 @@ fn run(args: Args) -> Result<Status> {
             ))
             .in_file(path.display()));
         }
-        return judgement.status();
+        return Ok(args.bench.verdict.status(judgement.conclude()?));
     }
     let cases = args.cases.resolve()?;
-    let mut session = Session::start(args.bench.method());
+    let mut session = Session::start(args.bench.method())?;
     let ended =
         cases.iter().try_for_each(|(case, versions)| session.measure(case, versions).map(drop));
-    session.close(ended, write)
+    Ok(args.bench.verdict.status(session.close(ended, write)?))
 }
 
 fn main() -> ExitCode {

@@ -2,24 +2,25 @@
 
 use std::io::{self, Write};
 
-use profpipe_bench::{CaseResult, Judgement, SideResult, Verdict, change_text, time_text};
+use profpipe_bench::{CaseResult, Judgement, Metric, SideResult, Verdict, change_text, time_text};
 use profpipe_cli::{Align, Cell, Layout, Table, Tone};
 use profpipe_io::{escape, plural};
 use profpipe_stream::units::Scale;
 
-const FIGURES: [&str; 4] = ["median", "P95", "CPU", "memory"];
+fn headings(metric: Metric) -> [&'static str; 4] {
+    match metric {
+        Metric::Wall => ["median", "P95", "CPU", "memory"],
+        Metric::Cpu => ["median CPU", "P95 CPU", "wall", "memory"],
+    }
+}
 
-fn figures(side: &SideResult) -> [Cell; 4] {
+fn figures(side: &SideResult, metric: Metric) -> [Cell; 4] {
+    let [median, p95] = side.times(metric);
+    let other = if metric == Metric::Cpu { side.median_nanos } else { side.median_cpu_nanos };
     let memory = side
         .peak_memory_bytes
         .map_or("unknown".to_owned(), |bytes| Scale::auto("bytes").format(bytes));
-    [
-        time_text(side.median_nanos),
-        time_text(side.p95_nanos),
-        time_text(side.median_cpu_nanos),
-        memory,
-    ]
-    .map(Cell::from)
+    [time_text(median), time_text(p95), time_text(other), memory].map(Cell::from)
 }
 
 fn sides(case: &CaseResult) -> impl Iterator<Item = (&'static str, &SideResult)> {
@@ -30,13 +31,14 @@ fn sides(case: &CaseResult) -> impl Iterator<Item = (&'static str, &SideResult)>
 
 pub fn write(out: &mut impl Write, judgement: &Judgement<'_>, layout: Layout) -> io::Result<()> {
     let results = judgement.results;
+    let metric = results.cases.first().map(|case| case.metric).unwrap_or_default();
     let columns = |first: &[&'static str], last: &'static str| {
         let left = |name: &&'static str| (*name, Align::Left);
         Table::new(
             first
                 .iter()
                 .map(left)
-                .chain(FIGURES.map(|name| (name, Align::Right)))
+                .chain(headings(metric).map(|name| (name, Align::Right)))
                 .chain([left(&last)]),
         )
     };
@@ -49,7 +51,7 @@ pub fn write(out: &mut impl Write, judgement: &Judgement<'_>, layout: Layout) ->
             table.row(
                 [case.name.as_str().into(), name.into()]
                     .into_iter()
-                    .chain(figures(side))
+                    .chain(figures(side, metric))
                     .chain([change.into()]),
             );
         }
@@ -75,7 +77,7 @@ pub fn write(out: &mut impl Write, judgement: &Judgement<'_>, layout: Layout) ->
             table.row(
                 [name.into()]
                     .into_iter()
-                    .chain(figures(side))
+                    .chain(figures(side, metric))
                     .chain([side.command.as_str().into()]),
             );
         }

@@ -65,7 +65,7 @@ fn command(args: &Args, profile: &Path) -> Result<Command> {
 }
 
 fn run(args: Args) -> Result<Outcome> {
-    let folder = tempfile::tempdir().map_err(Error::of_temporary_file)?;
+    let folder = profpipe_process::private_folder()?;
     let path = folder.path().join("profile.sql");
     [&path, folder.path()].into_iter().for_each(interrupt::remove_if_killed);
     let mut raku = command(&args, &path)?;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use profpipe_bench::Invocation;
+use profpipe_cli::GrantFlags;
 
 /// The name under which a build keeps the host for modules under Node, beside each module.
 pub const HOST_SCRIPT: &str = "wasm-host.cjs";
@@ -42,6 +43,8 @@ pub struct Runners {
     /// The Node to use
     #[arg(long, value_name = "FILE", default_value = "node", value_hint = clap::ValueHint::CommandName)]
     node: PathBuf,
+    #[command(flatten)]
+    grants: GrantFlags,
 }
 
 /// The folders of `PATH`, made absolute, since programs run in another folder than ours.
@@ -61,33 +64,28 @@ pub fn absolute_program(program: &Path) -> PathBuf {
     found.unwrap_or_else(|| program.to_owned())
 }
 
-/// The wasm-sample that was installed with us, or else the one on the path. Like moonrun, it lets the
-/// program reach all files and the environment.
-fn wasm_host() -> Vec<PathBuf> {
+/// The wasm-sample that was installed with us, or else the one on the path.
+fn wasm_sample() -> PathBuf {
     let beside = std::env::current_exe().ok().map(|ours| ours.with_file_name("wasm-sample"));
-    let host = beside
-        .filter(|path| path.is_file())
-        .unwrap_or_else(|| absolute_program("wasm-sample".as_ref()));
-    let flags = ["--no-profile", "--dir=.", "--dir=..", "--dir=/"].map(PathBuf::from);
-    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    [host]
-        .into_iter()
-        .chain(flags)
-        .chain(names.map(|name| format!("--env={name}").into()))
-        .collect()
+    beside.filter(|path| path.is_file()).unwrap_or_else(|| absolute_program("wasm-sample".as_ref()))
 }
 
 impl Runners {
     pub fn command(&self, backend: Backend, artifact: &Path, folder: &Path) -> Invocation {
         let node = absolute_program(&self.node);
-        let runner: Vec<PathBuf> = match backend {
+        let mut runner: Vec<PathBuf> = match backend {
             Backend::WasmGc if self.wasm_gc_via_node => {
                 vec![node, "--no-warnings".into(), artifact.with_file_name(HOST_SCRIPT)]
             }
-            Backend::Wasm | Backend::WasmGc => wasm_host(),
+            Backend::Wasm | Backend::WasmGc => vec![wasm_sample(), "--no-profile".into()],
             Backend::Js => vec![node],
             Backend::Native => Vec::new(),
         };
+        if matches!(backend, Backend::Wasm | Backend::WasmGc) {
+            // The folder is our own copy of the module, which has the data of its workloads.
+            runner.push("--dir=.".into());
+            runner.extend(self.grants.words().map(PathBuf::from));
+        }
         let words = runner.iter().map(PathBuf::as_path).chain([artifact]);
         Invocation::of_words(
             words.map(|word| word.display().to_string()).collect(),

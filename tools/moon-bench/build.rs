@@ -16,6 +16,20 @@ pub enum Origin {
     Built(PathBuf),
 }
 
+impl Origin {
+    /// Whether both are made of the same folders, by whatever names.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let folders = |origin: &Self| {
+            let folders = match origin {
+                Self::Toolchain(it) => [Some(&it.root), it.snapshot.as_ref()],
+                Self::Built(folder) => [Some(folder), None],
+            };
+            folders.map(|folder| folder.map(|it| it.canonicalize().unwrap_or_else(|_| it.clone())))
+        };
+        folders(self) == folders(other)
+    }
+}
+
 pub struct Build<'a> {
     project: &'a Project,
     origin: &'a Origin,
@@ -25,10 +39,7 @@ pub struct Build<'a> {
 impl<'a> Build<'a> {
     pub fn new(project: &'a Project, origin: &'a Origin) -> Result<Self> {
         // The two sides' paths are equally long, since a path's length can move a program's stack.
-        let copy = tempfile::Builder::new()
-            .prefix("moon-bench-")
-            .tempdir()
-            .map_err(Error::of_temporary_file)?;
+        let copy = profpipe_process::private_folder()?;
         let build = Self { project, origin, copy };
         let snapshot = match origin {
             Origin::Toolchain(toolchain) => toolchain.snapshot.as_deref(),

@@ -126,11 +126,6 @@ fn origins(args: &Args, project: &Project) -> Result<[Origin; 2]> {
         let own = if !own.is_dir() && older.is_dir() { older } else { own };
         let folders =
             [&args.baseline_build, &args.patched_build].map(|it| it.clone().unwrap_or(own.clone()));
-        if folders[0] == folders[1] {
-            warn(
-                "both sides run the same programs, which shows only noise; name another folder with --baseline-build",
-            );
-        }
         return Ok(folders.map(Origin::Built));
     }
     let baseline = args.baseline_moon.clone().unwrap_or_else(Toolchain::installed);
@@ -146,9 +141,20 @@ fn run(args: Args) -> Result<Status> {
     let mut out = args.output.open()?;
     let project = Project::open(&args.module, &args.workloads)?;
     let origins = origins(&args, &project)?;
-    let mut session = Session::start(args.bench.method());
+    if origins[0].is_same_as(&origins[1]) {
+        let remedy = match args.no_build {
+            true => "name another folder with --baseline-build",
+            false => "name another toolchain or other dependencies for the patched side",
+        };
+        if args.bench.method().limits.max_increase.is_some() {
+            return Err(Error::new("both sides are the same build, so there is no patch to judge")
+                .remedy(remedy));
+        }
+        warn(format!("both sides run the same programs, which shows only noise; {remedy}"));
+    }
+    let mut session = Session::start(args.bench.method())?;
     let ended = measure(&args, &project, &origins, &mut session);
-    session.close(ended, |judgement| {
+    let gate = session.close(ended, |judgement| {
         if judgement.has_nothing_to_show() && out.replaces_file() {
             return Ok(());
         }
@@ -158,7 +164,8 @@ fn run(args: Args) -> Result<Status> {
             table::write(&mut out, judgement, &project.workloads, &args.backends)
         }?;
         out.finish()
-    })
+    })?;
+    Ok(args.bench.verdict.status(gate))
 }
 
 fn main() -> ExitCode {

@@ -13,8 +13,8 @@ pub fn case_name(workload: &str, backend: Backend) -> String {
 }
 
 fn cell(case: &CaseResult) -> Option<String> {
-    let (base, new) =
-        (time_text(case.base.median_nanos), time_text(case.new.as_ref()?.median_nanos));
+    let [base, new] =
+        [&case.base, case.new.as_ref()?].map(|side| time_text(side.times(case.metric)[0]));
     Some(format!("{base} → {new}, {}", change_text(case)?))
 }
 

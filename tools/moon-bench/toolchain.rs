@@ -13,7 +13,7 @@ use crate::backend::{Backend, absolute_program, search_path};
 
 pub struct Toolchain {
     pub side: &'static str,
-    root: PathBuf,
+    pub root: PathBuf,
     /// What takes the place of the project's dependencies.
     pub snapshot: Option<PathBuf>,
 }

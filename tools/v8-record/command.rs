@@ -1,5 +1,6 @@
 //! What the user's PROGRAM is, and the command that starts it.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -58,6 +59,10 @@ pub fn node(args: &Args) -> &Path {
     args.node.as_deref().unwrap_or(Path::new("node"))
 }
 
+fn arguments(args: &Args) -> &[OsString] {
+    profpipe_cli::split_program(&args.program).map_or(&[], |(_, arguments)| arguments)
+}
+
 pub fn command(
     args: &Args,
     program: &Path,
@@ -72,17 +77,18 @@ pub fn command(
     command.args(&args.node_arg);
     if kind == ProgramKind::Wasm {
         command.arg("--no-warnings").arg(preload.add("wasm-host.cjs", WASM_HOST)?);
+        command.args(args.grants.words());
     } else {
         command.arg("--");
     }
-    command.arg(program).args(&args.args);
+    command.arg(program).args(arguments(args));
     Ok(command)
 }
 
 fn executable(args: &Args, program: &Path, preload: &Preload) -> Result<Command> {
     let mut command =
         Command::new(if program.is_file() { Path::new(".").join(program) } else { program.into() });
-    preload.apply(command.args(&args.args), &args.node_arg);
+    preload.apply(command.args(arguments(args)), &args.node_arg);
     // A command finds Node by its name, so the chosen one must have that name.
     if let Some(node) = args.node.as_deref().filter(|node| *node != Path::new("node")) {
         let node = std::path::absolute(node)?;

@@ -6,7 +6,6 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use profpipe_cli::OutputPath;
 use profpipe_io::{Error, Launch, Output, Result, StreamOut, note, plural, warn, warn_incomplete};
 use profpipe_process::node_preload::{ENTRY, HOOKS, INHERIT, Preload};
 use profpipe_process::{Ending, LaunchOptions, NextTick, Patience, Recording, StopTime, TaskId};
@@ -117,8 +116,10 @@ fn run(
 pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
     let kind =
         ProgramKind::of(path).map_err(|error| Error::of_launch(error).in_file(path.display()))?;
-    let snapshot = args.heap_snapshot.clone().map(|path| OutputPath { path: Some(path) }.open());
-    let snapshot = snapshot.transpose()?;
+    if kind != ProgramKind::Wasm {
+        args.refuse_grants()?;
+    }
+    let snapshot = args.open_snapshot()?;
     let preload = prepare(args)?;
     let mut collector = Collector::new(args, out)?;
     collector.frames.module = (kind == ProgramKind::Wasm).then(|| path.display().to_string());

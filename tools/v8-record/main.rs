@@ -21,10 +21,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::parser::ValueSource;
-use clap::{ArgGroup, CommandFactory, Parser, ValueHint};
-use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
-use profpipe_io::{Result, warn};
+use clap::{ArgGroup, Parser, ValueHint};
+use profpipe_cli::{self as cli, GrantFlags, StreamOutput, TimelineFlag};
+use profpipe_io::{Error, Format, Output, Result};
 use profpipe_stream::Outcome;
 use profpipe_stream::Pattern;
 
@@ -33,17 +32,14 @@ use profpipe_stream::Pattern;
 #[command(
     name = "v8-record",
     group = ArgGroup::new("target").args(["program", "pid", "connect"]).required(true),
-    override_usage = "v8-record [OPTIONS] -- <PROGRAM> [ARGS]...\n       \
+    override_usage = "v8-record [OPTIONS] <PROGRAM> [ARGS]...\n       \
         v8-record [OPTIONS] --pid <PID>\n       v8-record [OPTIONS] --connect <ADDRESS>",
-    after_help = "Example:\n  v8-record -- npm run build | pprof-top --by definition"
+    after_help = "Example:\n  v8-record npm run build | pprof-top --by definition"
 )]
 struct Args {
-    /// A script, a WebAssembly module, or a command that runs Node
-    #[arg(value_name = "PROGRAM", value_hint = ValueHint::FilePath)]
-    program: Option<PathBuf>,
-    /// Its arguments; with -- before PROGRAM, none is taken for a flag of this tool
-    #[arg(value_name = "ARGS")]
-    args: Vec<OsString>,
+    /// A script, a WebAssembly module or a command that runs Node, and its arguments; our own flags go before it
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    program: Vec<OsString>,
     /// Record this running Node process, and leave it running
     #[arg(long, value_name = "PID", value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     pid: Option<u32>,
@@ -90,41 +86,42 @@ struct Args {
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true, conflicts_with_all = ["pid", "connect"])]
     node_arg: Vec<OsString>,
     #[command(flatten)]
+    grants: GrantFlags,
+    #[command(flatten)]
     timeline: TimelineFlag,
     #[command(flatten)]
     output: StreamOutput,
 }
 
-/// In `v8-record rollup in.js -o bundle.js`, the `-o` is ours, which the user may not have meant.
-fn warn_of_flags_after_program() {
-    let command = Args::command();
-    let Ok(matches) = command.clone().try_get_matches() else { return };
-    let Some(program) = matches.index_of("program") else { return };
-    for flag in command.get_arguments().filter(|arg| !arg.is_positional()) {
-        let id = flag.get_id().as_str();
-        let last = matches.indices_of(id).and_then(Iterator::max);
-        if matches.value_source(id) == Some(ValueSource::CommandLine) && last > Some(program) {
-            let short = flag.get_short().map(|letter| format!("-{letter} or ")).unwrap_or_default();
-            warn(format!(
-                "{short}--{} comes after the program, but is taken as a flag of v8-record; \
-                 to pass it on, write: v8-record [OPTIONS] -- PROGRAM [ARGS]...",
-                flag.get_long().unwrap_or(id)
-            ));
-        }
+impl Args {
+    /// The file of `--heap-snapshot`. It is private, since it gets every string of the program.
+    fn open_snapshot(&self) -> Result<Option<Output>> {
+        let Some(path) = &self.heap_snapshot else { return Ok(None) };
+        let mut file = Output::open_as(Some(path), Format::HeapSnapshot)?;
+        file.keep_private();
+        Ok(Some(file))
+    }
+
+    /// Fails if something is granted, for a program that is no module.
+    fn refuse_grants(&self) -> Result<()> {
+        self.grants.words().next().map_or(Ok(()), |_| {
+            Err(Error::new("--dir and --env are for a WebAssembly module").remedy(
+                "leave them out, since any other program has its own files and environment",
+            ))
+        })
     }
 }
 
 fn run(args: Args) -> Result<Outcome> {
-    warn_of_flags_after_program();
     let out = args.output.start_recording()?;
     cfg_select! {
         unix => {
-            match &args.program {
-                Some(program) => launch::record(&args, program, out),
+            match args.program.first() {
+                Some(program) => launch::record(&args, program.as_ref(), out),
                 None => attach::record(&args, out),
             }
         }
-        _ => { Err(profpipe_io::Error::new("it needs a Unix")) }
+        _ => { Err(Error::new("it needs a Unix")) }
     }
 }
 

@@ -46,7 +46,7 @@ impl From<MethodFlag> for Method {
 #[derive(Parser)]
 #[command(
     name = "wasm-sample",
-    after_help = "Example:\n  wasm-sample app.wasm -- input.txt | demangle | pprof-top"
+    after_help = "Example:\n  wasm-sample app.wasm input.txt | demangle | pprof-top"
 )]
 struct Args {
     #[command(flatten)]
@@ -121,6 +121,7 @@ fn run(args: Args) -> Result<Outcome> {
     ring.close();
     drain(ending.elapsed)?;
     cut.tell(&mut profile.header, "that are too deep to be walked to their end");
+    executable.modules.iter().for_each(|guest| guest.mark_cut_stacks(&mut profile.header));
     ending.close(&mut profile.header);
     out.finish(&profile).map(|()| ending.outcome)
 }

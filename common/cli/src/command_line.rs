@@ -8,8 +8,6 @@ use profpipe_io::protect_input;
 
 /// The hint of a flag whose value is a file to write. Every other file on a command line is an input.
 pub const FILE_TO_WRITE: ValueHint = ValueHint::AnyPath;
-/// The name that recorders give to the arguments of their program.
-const PROGRAM_ARGUMENTS: &str = "args";
 const NAMES_OF_STDOUT: [&str; 2] = ["-", "/dev/stdout"];
 
 fn protect(word: &OsStr) {
@@ -40,7 +38,6 @@ pub(crate) fn protect_inputs(command: &Command, matches: &ArgMatches) {
                     }
                 }
             }
-            _ if arg.get_id() == PROGRAM_ARGUMENTS => values.for_each(protect),
             _ => {}
         }
     }
@@ -72,6 +69,33 @@ pub(crate) fn would_write_stream(command: &Command, words: &[OsString]) -> bool 
         }
     }
     command.get_arguments().any(is_gzip_flag)
+}
+
+/// Whether a `--` stands before `words`, which are the last ones of our command line.
+fn follow_separator(words: usize) -> bool {
+    std::env::args_os().rev().nth(words).is_some_and(|word| word == "--")
+}
+
+/// A script or a module, and its arguments, from the last `words` of our command line. One `--` is
+/// ours, whether it stands right before the program or right after it.
+pub fn split_program(words: &[OsString]) -> Option<(&Path, &[OsString])> {
+    let (program, args) = words.split_first()?;
+    let has_ours = args.first().is_some_and(|word| word == "--") && !follow_separator(words.len());
+    Some((program.as_ref(), &args[usize::from(has_ours)..]))
+}
+
+/// What to add if the tool fails, where a word of the program may have been meant for the tool.
+pub(crate) fn misplaced_flag_hint(command: &Command, matches: &ArgMatches) -> Option<String> {
+    let program = command.get_arguments().find(|arg| arg.is_trailing_var_arg_set())?;
+    let words = matches.get_raw(program.get_id().as_str())?;
+    if follow_separator(words.len()) {
+        return None;
+    }
+    let mut words = words.filter_map(OsStr::to_str).take_while(|&word| word != "--");
+    let flag = words.find(|word| find_flag(command, word).is_some())?;
+    Some(format!(
+        "{flag} comes after the program, so it is the program's; our own flags go before it"
+    ))
 }
 
 /// The flag that `word` is, and the value in the same word, as in `--output=FILE` or `-oFILE`.

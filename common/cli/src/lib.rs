@@ -48,7 +48,7 @@ mod summary;
 mod table;
 pub mod tables;
 
-pub use command_line::FILE_TO_WRITE;
+pub use command_line::{FILE_TO_WRITE, split_program};
 pub use flags::*;
 pub use importer::{LineParser, Syntax, common_indent, read_lines};
 pub use marks::Marks;

@@ -73,6 +73,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
     interrupt::survive_file_size_limit();
 
     let words: Vec<OsString> = std::env::args_os().collect();
+    let mut hint: Option<String> = None;
     let result = match &words[..] {
         [_, flag, kind] if flag == "--generate" => manual::generate(command, manual, kind)
             .and_then(|text| Ok(std::io::stdout().write_all(&text)?))
@@ -80,6 +81,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
         _ => match command
             .try_get_matches_from_mut(&words)
             .inspect(|found| command_line::protect_inputs(&command, found))
+            .inspect(|found| hint = command_line::misplaced_flag_hint(&command, found))
             .and_then(|found| Args::from_arg_matches(&found))
         {
             Ok(args) => run(args).map(Into::into),
@@ -95,6 +97,7 @@ fn launch<Args: Parser, Done: Into<Status>>(
         Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
         Err(error) => {
             messages::report(&error);
+            hint.into_iter().for_each(profpipe_io::note);
             ExitCode::from(match error.launch_failure() {
                 None => trouble,
                 Some(Launch::Impossible) => PROGRAM_CANNOT_RUN,

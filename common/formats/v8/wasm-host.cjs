@@ -1,14 +1,25 @@
 // Runs a WebAssembly module under Node, with WASI, the imports that MoonBit's moonrun supplies, and
 // AssemblyScript's.
-// Usage: node wasm-host.cjs MODULE [ARGS...]
+// Usage: node wasm-host.cjs [--dir=DIR[::AS] | --env=NAME[=VALUE]]... MODULE [ARGS...]
+// As under wasm-sample, the module gets only the folders and the variables that those flags grant.
 "use strict";
 const fs = require("node:fs");
+const paths = require("node:path");
 
 const CANNOT_RUN = 126;
 const TRAPPED = 134;
 const END_OF_STRINGS = "ffi_end_of_/string_array";
 const FLUSH_UNITS = 8192;
 const argv = process.argv.slice(2);
+/** Each granted folder, by the path that the module knows it by. @type {Map<string, string>} */
+const folders = new Map();
+/** @type {Map<string, string>} */
+const variables = new Map();
+for (let flag; (flag = /^--dir=(.*?)(?:::(.*))?$|^--env=(.*?)(?:=(.*))?$/s.exec(argv[0])); argv.shift()) {
+  const [, folder, knownAs = folder, name, value = process.env[name]] = flag;
+  if (folder !== undefined) folders.set(knownAs, folder);
+  else if (value !== undefined) variables.set(name, value);
+}
 
 /** @typedef {Record<string, Function | object>} Namespace */
 /** @typedef {{ items: ArrayLike<number | string>, next: number }} Cursor */
@@ -48,6 +59,35 @@ function readChar() {
   return bytes.toString().codePointAt(0) ?? -1;
 }
 
+/** @param {string} path @returns {string[]} Its parts, of which the first is empty if it is absolute. */
+const partsOf = (path) => path.split("/").filter((part, at) => part !== "." && (part !== "" || at === 0));
+
+/** `path` without links, although its last parts need not exist. @param {string} path @returns {string} */
+function realPath(path) {
+  if (fs.lstatSync(path, { throwIfNoEntry: false })) return fs.realpathSync.native(path);
+  return paths.join(realPath(paths.dirname(path)), paths.basename(path));
+}
+
+/** Our path for the module's, within the innermost granted folder. @param {string} path @returns {string} */
+function granted(path) {
+  const parts = partsOf(path);
+  const holds = (/** @type {string[]} */ start) => start.every((part, at) => part === parts[at]) && parts[start.length] !== "";
+  const grants = [...folders].map(([knownAs, folder]) => ({ start: partsOf(knownAs), folder }));
+  const grant = grants.find(({ start }) => holds(start) && !grants.some((other) => other.start.length > start.length && holds(other.start)));
+  const ours = grant && [grant.folder, ...parts.slice(grant.start.length)].join("/");
+  if (!ours || partsOf(paths.relative(realPath(grant.folder), realPath(ours)))[0] === "..") throw new Error("no --dir grants this path");
+  return ours;
+}
+
+/** @param {string} path @returns {fs.Stats | undefined} */
+function statusIfGranted(path) {
+  try {
+    return fs.statSync(granted(path));
+  } catch {
+    return undefined;
+  }
+}
+
 /** @returns {Namespace} Strings, byte arrays, the environment and files. */
 function files() {
   /** @type {{ content: Uint8Array, names: string[], error: string }} */
@@ -55,7 +95,7 @@ function files() {
   /** @param {(path: string, bytes: Uint8Array) => unknown} action @returns {Function} */
   const status = (action) => (/** @type {string} */ path, /** @type {Uint8Array} */ bytes) => {
     try {
-      return action(path, bytes) === true ? 1 : 0;
+      return action(granted(path), bytes) === true ? 1 : 0;
     } catch (error) {
       last.error = String(error);
       return -1;
@@ -82,12 +122,12 @@ function files() {
     string_array_read_string: (/** @type {Cursor} */ c) => c.items[c.next++] ?? END_OF_STRINGS,
     finish_read_string_array: () => {},
     args_get: () => argv,
-    current_dir: () => process.cwd(),
-    get_env_var: (/** @type {string} */ name) => process.env[name] ?? "",
-    get_env_var_exists: (/** @type {string} */ name) => name in process.env,
-    get_env_vars: () => Object.entries(process.env).flat(),
-    set_env_var: (/** @type {string} */ name, /** @type {string} */ value) => void (process.env[name] = value),
-    unset_env_var: (/** @type {string} */ name) => void delete process.env[name],
+    current_dir: () => ".",
+    get_env_var: (/** @type {string} */ name) => variables.get(name) ?? "",
+    get_env_var_exists: (/** @type {string} */ name) => variables.has(name),
+    get_env_vars: () => [...variables].flat(),
+    set_env_var: (/** @type {string} */ name, /** @type {string} */ value) => void variables.set(name, value),
+    unset_env_var: (/** @type {string} */ name) => void variables.delete(name),
     read_file_to_bytes_new: status((path) => (last.content = fs.readFileSync(path))),
     write_bytes_to_file_new: status((path, bytes) => fs.writeFileSync(path, bytes)),
     read_dir_new: status((path) => (last.names = fs.readdirSync(path))),
@@ -96,22 +136,22 @@ function files() {
     remove_dir_new: status((path) => fs.rmSync(path, { recursive: true })),
     is_file_new: status((path) => fs.statSync(path).isFile()),
     is_dir_new: status((path) => fs.statSync(path).isDirectory()),
-    path_exists: fs.existsSync,
+    path_exists: (/** @type {string} */ path) => statusIfGranted(path) !== undefined,
     get_file_content: () => last.content,
     get_dir_files: () => last.names,
     get_error_message: () => last.error,
     // Older libraries use these, which throw where a file cannot be used.
-    env_get_var: (/** @type {string} */ name) => process.env[name] ?? "",
-    read_file_to_string: (/** @type {string} */ path) => fs.readFileSync(path, "utf8"),
-    read_file_to_bytes: (/** @type {string} */ path) => fs.readFileSync(path),
-    read_dir: (/** @type {string} */ path) => fs.readdirSync(path),
-    write_string_to_file: fs.writeFileSync,
-    write_bytes_to_file: fs.writeFileSync,
-    create_dir: (/** @type {string} */ path) => fs.mkdirSync(path, { recursive: true }),
-    remove_file: fs.unlinkSync,
-    remove_dir: (/** @type {string} */ path) => fs.rmSync(path, { recursive: true }),
-    is_file: (/** @type {string} */ path) => fs.existsSync(path) && fs.statSync(path).isFile(),
-    is_dir: (/** @type {string} */ path) => fs.existsSync(path) && fs.statSync(path).isDirectory(),
+    env_get_var: (/** @type {string} */ name) => variables.get(name) ?? "",
+    read_file_to_string: (/** @type {string} */ path) => fs.readFileSync(granted(path), "utf8"),
+    read_file_to_bytes: (/** @type {string} */ path) => fs.readFileSync(granted(path)),
+    read_dir: (/** @type {string} */ path) => fs.readdirSync(granted(path)),
+    write_string_to_file: (/** @type {string} */ path, /** @type {string} */ text) => fs.writeFileSync(granted(path), text),
+    write_bytes_to_file: (/** @type {string} */ path, /** @type {Uint8Array} */ bytes) => fs.writeFileSync(granted(path), bytes),
+    create_dir: (/** @type {string} */ path) => fs.mkdirSync(granted(path), { recursive: true }),
+    remove_file: (/** @type {string} */ path) => fs.unlinkSync(granted(path)),
+    remove_dir: (/** @type {string} */ path) => fs.rmSync(granted(path), { recursive: true }),
+    is_file: (/** @type {string} */ path) => statusIfGranted(path)?.isFile() ?? false,
+    is_dir: (/** @type {string} */ path) => statusIfGranted(path)?.isDirectory() ?? false,
     jsvalue_is_string: (/** @type {unknown} */ value) => typeof value === "string",
     array_len: (/** @type {string[]} */ items) => items.length,
     array_get: (/** @type {string[]} */ items, /** @type {number} */ index) => items[index],
@@ -259,12 +299,15 @@ function fail(why, status) {
 
 /** @returns {void} */
 function main() {
+  for (const folder of folders.values()) {
+    if (!fs.existsSync(`${folder}/`)) fail(`--dir ${folder}: it is no folder`, CANNOT_RUN);
+  }
   const compiled = compile();
   const imports = moonbit();
   const wanted = WebAssembly.Module.imports(compiled);
   const needsWasi = wanted.some((i) => i.module === "wasi_snapshot_preview1" && i.name !== "proc_exit");
   const wasi = needsWasi
-    ? new (require("node:wasi").WASI)({ version: "preview1", args: argv, env: process.env, preopens: { ".": "." } })
+    ? new (require("node:wasi").WASI)({ version: "preview1", args: argv, env: Object.fromEntries(variables), preopens: Object.fromEntries(folders) })
     : undefined;
   imports.wasi_snapshot_preview1 = { ...wasi?.wasiImport, ...imports.wasi_snapshot_preview1 };
   for (const { module, name } of wanted) {

@@ -9,7 +9,6 @@ mod session;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use profpipe_cli::OutputPath;
 use profpipe_io::{
     Error, Output, Result, StreamOut, interrupt, note, plural, warn, warn_incomplete,
 };
@@ -32,8 +31,8 @@ const NODE_PID: &str = "process.versions.node && process.pid";
 const CHROMIUM_PATH: &str = "/devtools/";
 
 pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
-    let snapshot = args.heap_snapshot.clone().map(|path| OutputPath { path: Some(path) }.open());
-    let (snapshot, collector) = (snapshot.transpose()?, Collector::new(args, out)?);
+    args.refuse_grants()?;
+    let (snapshot, collector) = (args.open_snapshot()?, Collector::new(args, out)?);
     // From here on, Ctrl-C must leave us the time to close an inspector that we open.
     interrupt::end_recording_on_first();
     let Some(pid) = args.pid else {

@@ -24,4 +24,4 @@ pub use series::{SeriesFlags, SeriesReading};
 pub use timeline::TimelineFlag;
 pub use values::{row_limit, thread_count};
 pub use verdict::VerdictFlags;
-pub use wasm::{NodeFlag, WasmFlags};
+pub use wasm::{GrantFlags, NodeFlag, WasmFlags};

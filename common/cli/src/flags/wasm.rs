@@ -1,27 +1,43 @@
 //! The flags of every WebAssembly recorder.
 
+use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use profpipe_process::{Caching, WasmProgram};
 
+use crate::split_program;
+
+/// What a module may reach, under any host.
+#[derive(Clone, Debug, clap::Args)]
+pub struct GrantFlags {
+    /// Let the module read and write in DIR, which it sees as AS
+    #[arg(long, value_name = "DIR[::AS]", value_hint = clap::ValueHint::DirPath)]
+    dir: Vec<String>,
+    /// Give the module this environment variable; without a value, ours
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+}
+
+impl GrantFlags {
+    /// The same flags, to be passed on to a host.
+    pub fn words(&self) -> impl Iterator<Item = String> {
+        let folders = self.dir.iter().map(|grant| format!("--dir={grant}"));
+        folders.chain(self.env.iter().map(|grant| format!("--env={grant}")))
+    }
+}
+
 /// Which module to run, how, and what it may reach.
 #[derive(Clone, Debug, clap::Args)]
 pub struct WasmFlags {
-    /// The module or the component, binary or text
-    #[arg(value_name = "MODULE", value_hint = clap::ValueHint::FilePath)]
-    module: PathBuf,
-    /// Its arguments; put -- before them if one begins with -
-    #[arg(value_name = "ARGS")]
-    args: Vec<String>,
-    /// Let it read and write in DIR, which it sees as AS
-    #[arg(long, value_name = "DIR[::AS]", value_hint = clap::ValueHint::DirPath)]
-    dir: Vec<String>,
-    /// Give it this environment variable; without a value, ours
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    env: Vec<String>,
-    /// Call this export instead of _start, with ARGS as its parameters
+    /// The module or the component, binary or text, and its arguments; our own flags go before it
+    #[arg(value_name = "MODULE", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
+    words: Vec<OsString>,
+    #[command(flatten)]
+    grants: GrantFlags,
+    /// Call this export instead of _start, with the arguments as its parameters
     #[arg(long, value_name = "EXPORT")]
     invoke: Option<String>,
     /// Run it N times: _start in a fresh instance each time, --invoke in one
@@ -41,8 +57,12 @@ pub struct WasmFlags {
 impl WasmFlags {
     /// The program that they describe.
     pub fn program(&self) -> WasmProgram {
-        let Self { module, args, dir, env, invoke, iterations, duration, symbol_map, no_cache } =
+        let Self { words, grants, invoke, iterations, duration, symbol_map, no_cache } =
             self.clone();
+        let GrantFlags { dir, env } = grants;
+        let (module, args) = split_program(&words).expect("clap requires a module");
+        let module = module.to_owned();
+        let args = args.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let caching = if no_cache { Caching::Off } else { Caching::On };
         WasmProgram { module, args, dir, env, invoke, iterations, duration, symbol_map, caching }
     }

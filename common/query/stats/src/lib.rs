@@ -9,5 +9,5 @@ mod trimmed;
 
 pub use gate::{Evidence, Gate, PASS_CONFIDENCE, TestResult};
 pub use moderated::{Comparison, Estimate, FUNCTION_CONFIDENCE, Measure, TOTAL_CONFIDENCE};
-pub use paired::{MIN_PAIRS, PairedChange, median, percentile};
+pub use paired::{MIN_PAIRS, MIN_SEQUENTIAL_PAIRS, PairedChange, Sampling, median, percentile};
 pub use runs::{BadRun, RunTable};

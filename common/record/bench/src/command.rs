@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use profpipe_io::warn;
+use profpipe_io::{Error, Result, warn};
 use profpipe_process::Leftovers;
 use profpipe_stream::Outcome;
 
@@ -20,32 +20,52 @@ const EXECUTE_BITS: u32 = 0o111;
 /// The status that a shell gives to a program which wrote to a closed pipe.
 const CLOSED_PIPE_STATUS: i32 = 128 + rustix::process::Signal::PIPE.as_raw();
 
-const PLAIN_SHELL: &[&str] = &["sh"];
+/// A shell, with its flags.
+type Shell = &'static [&'static str];
 
-/// A shell in which a pipeline fails if any of its commands does. Not every `sh` can do that. The
-/// flags for bash make it read a script as those others would.
-static PIPEFAIL_SHELL: LazyLock<&[&str]> = LazyLock::new(|| {
-    let shells: [&[&str]; 2] =
+const PLAIN_SHELL: Shell = &["sh"];
+
+/// The first shell in which `script` succeeds, and in which a pipeline fails if any of its commands
+/// does. Not every `sh` can do that. The flags for bash make it read a script as those others would.
+fn shell_that_runs(script: &str) -> Option<Shell> {
+    let shells: [Shell; 2] =
         [&["sh", "-o", "pipefail"], &["bash", "--posix", "-O", "xpg_echo", "-o", "pipefail"]];
-    let works = |shell: &&[&str]| {
+    shells.into_iter().find(|shell| {
         let mut trial = Command::new(shell[0]);
-        trial.args(&shell[1..]).args(["-c", ":"]);
+        trial.args(&shell[1..]).args(["-c", script]);
         run_command(&mut trial, None, Leftovers::Spared)
             .is_ok_and(|it| it.outcome == Outcome::Exited(0))
-    };
-    shells.into_iter().find(works).unwrap_or_else(|| {
+    })
+}
+
+static PIPEFAIL_SHELL: LazyLock<Shell> = LazyLock::new(|| {
+    shell_that_runs(":").unwrap_or_else(|| {
         warn("sh has no pipefail and there is no bash, so only the last command of a pipeline is checked");
         PLAIN_SHELL
     })
 });
+
+/// A shell in which `&>` redirects. In others it starts the command in the background.
+static REDIRECTING_SHELL: LazyLock<Option<Shell>> =
+    LazyLock::new(|| shell_that_runs(r#"test -z "$(echo text &> /dev/null)""#));
 
 fn has_pipeline(script: &str) -> bool {
     script.replace("||", "").contains('|')
 }
 
 /// The one shell for all of `scripts`.
-fn shell_for(scripts: &[&str]) -> &'static [&'static str] {
-    if scripts.iter().any(|script| has_pipeline(script)) { *PIPEFAIL_SHELL } else { PLAIN_SHELL }
+fn shell_for(scripts: &[&str]) -> Result<Shell> {
+    if let Some(script) = scripts.iter().find(|script| script.contains("&>")) {
+        return REDIRECTING_SHELL.ok_or_else(|| {
+            Error::new(format!("sh would run `{script}` in the background, and there is no bash"))
+                .remedy("write `> FILE 2>&1` in place of `&> FILE`")
+        });
+    }
+    Ok(if scripts.iter().any(|script| has_pipeline(script)) {
+        *PIPEFAIL_SHELL
+    } else {
+        PLAIN_SHELL
+    })
 }
 
 /// A program with its arguments.
@@ -83,8 +103,8 @@ impl Invocation {
     }
 
     /// A script for `sh`. A failure anywhere in one of its pipelines is that pipeline's failure.
-    pub fn of_script(text: &str) -> Self {
-        Self::in_shell(shell_for(&[text]), text)
+    pub(crate) fn of_script(text: &str) -> Result<Self> {
+        Ok(Self::in_shell(shell_for(&[text])?, text))
     }
 
     fn in_shell(shell: &[&str], text: &str) -> Self {
@@ -101,7 +121,10 @@ impl Invocation {
 
     /// Parses commands that are to be compared. A shell takes time too, so if one of them needs a
     /// shell, all get one.
-    pub fn alike(texts: &[&str]) -> Vec<Self> {
+    ///
+    /// # Errors
+    /// Fails if no shell here reads them as they are meant.
+    pub fn alike(texts: &[&str]) -> Result<Vec<Self>> {
         let direct = |text: &&str| {
             let argv = shlex::split(text).filter(|_| !text.contains(SHELL_METACHARACTERS))?;
             // A prepare step may yet build a program that is named by its path.
@@ -112,9 +135,11 @@ impl Invocation {
                 folder: None,
             })
         };
-        texts.iter().map(direct).collect::<Option<_>>().unwrap_or_else(|| {
-            texts.iter().map(|text| Self::in_shell(shell_for(texts), text)).collect()
-        })
+        if let Some(all) = texts.iter().map(direct).collect() {
+            return Ok(all);
+        }
+        let shell = shell_for(texts)?;
+        Ok(texts.iter().map(|text| Self::in_shell(shell, text)).collect())
     }
 
     /// The program of each simple command, and any other executable that is named by its path.
@@ -149,7 +174,7 @@ mod tests {
             (["./a", "X=1 ./d"], &["sh", "-c", "./a"]),
             (["./a", "not-on-the-path"], &["sh", "-c", "./a"]),
         ] {
-            assert_eq!(Invocation::alike(&texts)[0].argv, first_argv, "{texts:?}");
+            assert_eq!(Invocation::alike(&texts).unwrap()[0].argv, first_argv, "{texts:?}");
         }
     }
 }

@@ -1,12 +1,12 @@
-//! Holds the results against `--max-increase` and `--max-memory`, and gives the exit status.
+//! Holds the results against `--max-increase` and `--max-memory`.
 
-use profpipe_io::{Error, Result, Status, escape, plural, warn};
-use profpipe_stats::{Evidence, Gate, MIN_PAIRS, TestResult};
+use profpipe_io::{Error, Result, escape, plural, warn};
+use profpipe_stats::{Evidence, Gate, MIN_PAIRS, Sampling, TestResult};
 use profpipe_stream::units::Scale;
 use serde::{Serialize, Serializer};
 
 use crate::machine::Machine;
-use crate::{CaseResult, Results, RunStatus, Side, Verdict, Versions};
+use crate::{CaseResult, Results, RunStatus, Side, SideResult, Verdict, Versions};
 
 /// The mean disagrees with the median when their ratios of new to base differ by this factor.
 const MEAN_DISAGREEMENT: f64 = 1.1;
@@ -20,8 +20,6 @@ pub struct Limits {
     pub max_increase: Option<f64>,
     /// How many bytes a new command may have at its peak.
     pub max_memory: Option<u64>,
-    /// Whether an inconclusive verdict counts as a failure.
-    pub strict: bool,
 }
 
 /// A case, and what the gate makes of it.
@@ -41,9 +39,9 @@ pub struct JudgedCase<'a> {
     /// Why the gate does not pass.
     #[serde(skip)]
     reasons: Vec<String>,
-    /// The upper end of the interval, if the time passes although that is above `--max-increase`.
+    /// Whether more samples are unlikely to change the gate.
     #[serde(skip)]
-    possible_rise_percent: Option<f64>,
+    pub(crate) is_settled: bool,
 }
 
 /// Whether two changes in percent are more than `factor` apart.
@@ -52,27 +50,27 @@ fn disagree(first: f64, second: f64, factor: f64) -> bool {
 }
 
 impl<'a> JudgedCase<'a> {
-    fn new(case: &'a CaseResult, max_increase: Option<f64>, max_memory: Option<u64>) -> Self {
-        let (base, new) = (case.wall_times(Side::Base), case.wall_times(Side::New));
+    pub(crate) fn new(case: &'a CaseResult, limits: Limits) -> Self {
+        let [base, new] = [Side::Base, Side::New].map(|side| case.times(side, case.metric));
         let mean = TestResult::of_means(&base, &new);
-        let change_from_base =
-            |p95: u64| (p95 as f64 / case.base.p95_nanos.max(1) as f64 - 1.0) * 100.0;
+        let p95 = |side: &SideResult| side.times(case.metric)[1].max(1) as f64;
+        let p95_change = |new: &SideResult| (p95(new) / p95(&case.base) - 1.0) * 100.0;
         let mut judged = Self {
             case,
             versions: Versions::default(),
             mean_change_percent: mean.and_then(|mean| mean.estimate.percent(mean.estimate.change)),
-            p95_change_percent: case.new.as_ref().map(|new| change_from_base(new.p95_nanos)),
+            p95_change_percent: case.new.as_ref().map(p95_change),
             gate: None,
             more_samples: None,
             reasons: Vec::new(),
-            possible_rise_percent: None,
+            is_settled: false,
         };
-        if let Some(limit) = max_increase
+        if let Some(limit) = limits.max_increase
             && let Some((evidence, mean)) = Evidence::of_times(&base, &new).zip(mean)
         {
             judged.check_time(limit, &evidence, &mean);
         }
-        if let Some(limit) = max_memory {
+        if let Some(limit) = limits.max_memory {
             judged.check_memory(limit);
         }
         judged
@@ -92,37 +90,59 @@ impl<'a> JudgedCase<'a> {
         let Some((change, verdict)) = self.case.change.zip(self.case.verdict) else { return };
         let (median, mean_change) =
             (change.median_percent, self.mean_change_percent.unwrap_or(0.0));
-        let by_median = match verdict {
-            _ if median <= limit => Gate::Pass,
-            Verdict::Slower => Gate::Fail,
-            Verdict::Faster | Verdict::Unclear => Gate::Inconclusive,
+        let Some(((low, _), bound)) = change.interval_percent.zip(change.upper_bound_percent)
+        else {
+            return;
         };
+        let by_median = match verdict {
+            _ if bound <= limit => Gate::Pass,
+            Verdict::Slower if median > limit => Gate::Fail,
+            _ => Gate::Inconclusive,
+        };
+        // The t-test knows nothing of repeated looks, so with those it must pass by a wider margin.
+        let is_above = |change: f64| change * 100.0 > limit * mean.estimate.base;
+        let is_narrow = self.case.sampling == Sampling::Sequential && is_above(mean.estimate.high);
         // One slow run moves the mean too, so the mean needs recurring slow runs or a confirmation.
         let by_mean = match mean.gate(limit) {
+            Gate::Pass if evidence.with_slow_runs.is_some() && is_narrow => Gate::Inconclusive,
             gate if evidence.with_slow_runs.is_some() => gate,
             Gate::Fail if disagree(mean_change, median, MEAN_DISAGREEMENT) => Gate::Fail,
             _ => Gate::Pass,
         };
-        let (gate, test, rise) = if by_mean > by_median {
-            (
-                by_mean,
-                mean,
-                format!("{mean_change:.1}% slower on average, because of its slow runs"),
-            )
-        } else {
-            (by_median, &evidence.typical, format!("{median:.1}% slower"))
+        let gate = by_median.max(by_mean);
+        self.is_settled = match gate {
+            // Further samples tell whether the slow runs behind a high mean recur.
+            Gate::Pass => mean_change <= limit,
+            Gate::Inconclusive => false,
+            // A change that is within the limit would sooner or later seem to be above it.
+            Gate::Fail => low > limit || (by_mean == Gate::Fail && is_above(mean.estimate.low)),
         };
-        let mut reason = format!("{} is {rise}, and --max-increase is {limit}%", self.case.name);
+        let name = &self.case.name;
+        let (test, finding) = match (by_mean > by_median, gate) {
+            (true, Gate::Fail) => {
+                (mean, format!("is {mean_change:.1}% slower on average, because of its slow runs"))
+            }
+            (true, _) => {
+                (mean, format!("has slow runs, and its mean changed by {mean_change:+.1}%"))
+            }
+            (false, Gate::Fail) => (&evidence.typical, format!("is {median:.1}% slower")),
+            (false, _) => (
+                &evidence.typical,
+                format!(
+                    "changed by {median:+.1}%, but the runs do not rule out a rise of {bound:.1}%"
+                ),
+            ),
+        };
+        let mut reason = format!("{name} {finding}, and --max-increase is {limit}%");
         if gate == Gate::Inconclusive {
-            let more = test.more_runs(limit);
+            // The estimate is that of a t-test, and ranks need at least as many pairs again.
+            let more = test.more_runs(limit).max(self.case.samples.len() / 2);
             self.more_samples = Some(more);
-            reason += &format!(
-                "; the runs vary too much to confirm that, and about {} would settle it",
-                plural(more as u64, "more sample")
-            );
+            reason += &format!("; about {} would settle it", plural(more as u64, "more sample"));
+            if self.case.sampling == Sampling::Sequential {
+                reason += ", so raise --max-time";
+            }
         }
-        let highest = change.interval_percent.map(|(_, high)| high);
-        self.possible_rise_percent = highest.filter(|&high| gate == Gate::Pass && high > limit);
         self.record(gate, reason);
     }
 
@@ -134,6 +154,7 @@ impl<'a> JudgedCase<'a> {
     fn check_memory(&mut self, limit: u64) {
         let Some(peak) = self.peak_memory() else { return };
         let gate = if peak > limit { Gate::Fail } else { Gate::Pass };
+        self.is_settled |= gate == Gate::Fail;
         let [peak, limit] = [peak, limit].map(|bytes| Scale::auto("bytes").format(bytes));
         self.record(
             gate,
@@ -141,24 +162,19 @@ impl<'a> JudgedCase<'a> {
         );
     }
 
-    /// Sentences about the versions, about figures that seem to contradict each other, and about
-    /// a pass that proves little.
+    /// Sentences about the versions, and about figures that seem to contradict each other.
     pub fn remarks(&self) -> Vec<String> {
         let sides = [("base", &self.versions.base), ("new", &self.versions.new)];
         let versions = sides.into_iter().filter_map(|(side, version)| {
             Some(format!("{side} version: {}", version.as_ref()?.lines().next()?))
         });
-        let weak_pass = self.possible_rise_percent.map(|rise| {
-            format!(
-                "the change is within --max-increase, but the runs vary too much to rule out a rise of {rise:.1}%"
-            )
-        });
-        versions.chain(self.opposite_signs()).chain(self.disagreement()).chain(weak_pass).collect()
+        versions.chain(self.opposite_signs()).chain(self.disagreement()).collect()
     }
 
     /// A sentence, if the two medians point one way and the change of the pairs the other.
     fn opposite_signs(&self) -> Option<String> {
-        let (base, new) = (self.case.base.median_nanos, self.case.new.as_ref()?.median_nanos);
+        let (base, new) = (&self.case.base, self.case.new.as_ref()?);
+        let [base, new] = [base, new].map(|side| side.times(self.case.metric)[0]);
         let (of_medians, of_pairs) = (new as f64 - base as f64, self.case.change?.median_percent);
         (of_medians * of_pairs < 0.0).then(|| {
             format!(
@@ -191,7 +207,7 @@ pub struct Judgement<'a> {
 impl<'a> Judgement<'a> {
     /// Holds each case against the limits.
     pub fn new(results: &'a Results, limits: Limits) -> Self {
-        let judge = |case| JudgedCase::new(case, limits.max_increase, limits.max_memory);
+        let judge = |case| JudgedCase::new(case, limits);
         Self { results, cases: results.cases.iter().map(judge).collect(), limits }
     }
 
@@ -245,16 +261,15 @@ impl<'a> Judgement<'a> {
         remarks.iter().map(|remark| format!("\n{}\n", escape::markdown(remark))).collect()
     }
 
-    /// Says why the gate does not pass, and returns the exit status.
+    /// Says why the gate does not pass, and returns its verdict. Without a limit, that is a pass.
     ///
     /// # Errors
     /// Fails if no case breaks a limit, but a limit has nothing to go by in one.
-    pub fn status(&self) -> Result<Status> {
+    pub fn conclude(&self) -> Result<Gate> {
         self.cases.iter().flat_map(|judged| &judged.reasons).for_each(warn);
         match self.gate() {
-            Some(Gate::Fail) => Ok(Status::No),
-            Some(Gate::Inconclusive) if self.limits.strict => Ok(Status::No),
-            _ => self.check_coverage().map(|()| Status::Success),
+            Some(Gate::Fail) => Ok(Gate::Fail),
+            gate => self.check_coverage().map(|()| gate.unwrap_or(Gate::Pass)),
         }
     }
 }

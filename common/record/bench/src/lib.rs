@@ -8,13 +8,18 @@ mod gate;
 mod machine;
 mod outputs;
 mod results;
+mod schedule;
 mod session;
+mod stdin;
 mod summary;
 
 pub use child::{Finished, run_command};
 pub use command::Invocation;
 pub use gate::{JudgedCase, Judgement, Limits};
 pub use results::Versions;
-pub use results::{CaseResult, FORMAT_VERSION, Results, RunStatus, Sample, Side, SideResult};
+pub use results::{
+    CaseResult, FORMAT_VERSION, Metric, Results, RunStatus, Sample, Side, SideResult,
+};
+pub use schedule::Extent;
 pub use session::{Case, Difference, Method, Session};
 pub use summary::{Verdict, change_text, time_text};

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use profpipe_io::{Error, Input, Result};
-use profpipe_stats::PairedChange;
+use profpipe_stats::{PairedChange, Sampling};
 use profpipe_stream::limits;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,15 @@ pub enum Side {
     New,
 }
 
+/// The time that is compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    #[default]
+    Wall,
+    Cpu,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
     pub side: Side,
@@ -49,13 +58,19 @@ pub struct SideResult {
     pub median_nanos: u64,
     pub p95_nanos: u64,
     pub median_cpu_nanos: u64,
+    #[serde(default)]
+    pub p95_cpu_nanos: u64,
     pub peak_memory_bytes: Option<u64>,
     pub peak_memory_reason: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CaseResult {
     pub name: String,
+    #[serde(default)]
+    pub metric: Metric,
+    #[serde(default)]
+    pub sampling: Sampling,
     pub base: SideResult,
     pub new: Option<SideResult>,
     pub inputs: Digests,
@@ -84,11 +99,11 @@ pub struct Versions {
 }
 
 impl Results {
-    /// Reads what `--json` wrote.
+    /// Reads what `--json` wrote, and compares by `metric`, or else by the one that it has.
     ///
     /// # Errors
     /// When it is something else, or of a newer version.
-    pub fn load(path: &Path) -> Result<(Self, Vec<Versions>)> {
+    pub fn load(path: &Path, metric: Option<Metric>) -> Result<(Self, Vec<Versions>)> {
         #[derive(Deserialize)]
         struct CaseVersions {
             #[serde(default)]
@@ -122,7 +137,10 @@ impl Results {
             Versioned { version: ..=FORMAT_VERSION } => {
                 let mut results: Self = serde_json::from_slice(&bytes).map_err(bad)?;
                 // An earlier release may have missed a change that the samples show.
-                results.cases.iter_mut().for_each(CaseResult::compare_sides);
+                for case in &mut results.cases {
+                    case.metric = metric.unwrap_or(case.metric);
+                    case.summarize_times();
+                }
                 let AllVersions { cases } = serde_json::from_slice(&bytes).map_err(bad)?;
                 Ok((results, cases.into_iter().map(|case| case.versions).collect()))
             }

@@ -4,19 +4,22 @@ use std::ffi::OsString;
 use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use profpipe_io::{Error, Result, Status, despite_closed_pipe, interrupt};
+use profpipe_io::{Error, Result, despite_closed_pipe, interrupt};
 use profpipe_process::Leftovers;
+use profpipe_stats::Gate;
 use profpipe_stream::Outcome;
 
-use crate::child::{Finished, run_command};
+use crate::child::{Finished, Memory, run_command, run_with_input};
 use crate::digest::{self, Digests};
 use crate::machine::Machine;
 use crate::outputs::Outputs;
+use crate::schedule::Schedule;
+use crate::stdin::SharedInput;
 use crate::{
-    CaseResult, FORMAT_VERSION, Invocation, Judgement, Limits, Results, RunStatus, Sample, Side,
-    SideResult, Versions,
+    CaseResult, Extent, FORMAT_VERSION, Invocation, Judgement, Limits, Metric, Results, RunStatus,
+    Sample, Side, SideResult, Versions,
 };
 
 /// This much of what a version command prints is kept.
@@ -26,7 +29,9 @@ const VERSION_BYTES: u64 = 4096;
 #[derive(Clone, Copy, Debug)]
 pub struct Method {
     /// How often each command is timed.
-    pub samples: u32,
+    pub extent: Extent,
+    /// Which time is compared.
+    pub metric: Metric,
     /// How often each is run before that.
     pub warmups: u32,
     /// When a command is killed.
@@ -63,6 +68,7 @@ pub struct Case {
 /// The results so far.
 pub struct Session {
     method: Method,
+    input: SharedInput,
     /// For each case of the results.
     versions: Vec<Versions>,
     /// Its status is a failure until [`close`](Self::close) is told otherwise.
@@ -77,7 +83,13 @@ type OutputDigests = (String, Digests);
 
 impl Session {
     /// From here on, Ctrl-C ends the current case as a failure.
-    pub fn start(method: Method) -> Self {
+    ///
+    /// # Errors
+    /// Fails if standard input cannot be made ready for the runs.
+    pub fn start(mut method: Method) -> Result<Self> {
+        // The last warm-up is the run in which the memory of several processes is added up.
+        method.warmups = method.warmups.max(method.limits.max_memory.is_some().into());
+        let input = SharedInput::of_stdin()?;
         interrupt::end_recording_on_first();
         let results = Results {
             version: FORMAT_VERSION,
@@ -92,10 +104,10 @@ impl Session {
             warmups: method.warmups,
             cases: Vec::new(),
         };
-        Self { method, versions: Vec::new(), results }
+        Ok(Self { method, input, versions: Vec::new(), results })
     }
 
-    /// Notes how the run ended, lets `write` put out the results, and returns the exit status.
+    /// Notes how the run ended, lets `write` put out the results, and returns the gate's verdict.
     ///
     /// # Errors
     /// Fails if `ended` is an error, if `write` fails other than by a closed pipe, or if a limit
@@ -104,14 +116,14 @@ impl Session {
         mut self,
         ended: Result<()>,
         write: impl FnOnce(&Judgement<'_>) -> Result<()>,
-    ) -> Result<Status> {
+    ) -> Result<Gate> {
         self.results.error = ended.as_ref().err().map(Error::to_string);
         self.results.status = if ended.is_ok() { RunStatus::Ok } else { RunStatus::Failed };
         let judgement =
             Judgement::new(&self.results, self.method.limits).with_versions(self.versions);
         let written = despite_closed_pipe(write(&judgement));
         ended.and(written)?;
-        judgement.status()
+        judgement.conclude()
     }
 
     /// Measures a case, and adds it to the results. `scripts` has one that prints the version of
@@ -129,12 +141,30 @@ impl Session {
 
     fn repeat(&self, case: &Case, version_scripts: &[String]) -> Result<(CaseResult, Versions)> {
         let mut versions: [Option<String>; 2] = Default::default();
-        let Method { warmups, samples: rounds, .. } = self.method;
+        let Method { warmups, extent, metric, limits, .. } = self.method;
+        let mut schedule = Schedule::new(extent, limits, case.commands.len());
+        let mut result = CaseResult {
+            name: case.name.clone(),
+            metric,
+            sampling: schedule.sampling,
+            new: case.commands.get(1).map(|_| SideResult::default()),
+            ..CaseResult::default()
+        };
         let mut before: Option<(Digests, Vec<Digests>)> = None;
         let mut first: Vec<Option<OutputDigests>> = vec![None; case.commands.len()];
-        let mut samples = Vec::new();
+        let mut began: Option<Instant> = None;
         // The warm-up rounds have negative numbers. The sides swap their order in each round.
-        for round in -i64::from(warmups)..i64::from(rounds) {
+        for round in -i64::from(warmups).. {
+            if let Ok(rounds) = u32::try_from(round)
+                && schedule.is_done(
+                    &mut result,
+                    rounds,
+                    began.get_or_insert_with(Instant::now).elapsed(),
+                )
+            {
+                break;
+            }
+            let memory = if round == -1 { Memory::Watched } else { Memory::Unwatched };
             for turn in 0..case.commands.len() {
                 let side = if round % 2 == 0 { turn } else { case.commands.len() - 1 - turn };
                 let variables = side_variables(case, side);
@@ -149,12 +179,16 @@ impl Session {
                 if before.is_none() {
                     before = Some(digest_unchanging_files(case)?);
                 }
-                let (mut finished, produced) = self.run_once(case, &case.commands[side])?;
+                let (mut finished, produced) = self.run_once(case, &case.commands[side], memory)?;
                 self.check(case, &mut finished, variables)?;
                 compare_outputs(case, side, &produced, &first)?;
                 first[side].get_or_insert(produced);
-                samples.extend(u32::try_from(round).ok().map(|round| Sample {
-                    side: [Side::Base, Side::New][side],
+                let side = [Side::Base, Side::New][side];
+                if let Some(result) = result.side_mut(side) {
+                    result.peak_memory_bytes = result.peak_memory_bytes.max(finished.joint_memory);
+                }
+                result.samples.extend(u32::try_from(round).ok().map(|round| Sample {
+                    side,
                     round,
                     wall_nanos: finished.usage.wall.as_nanos() as u64,
                     user_nanos: finished.usage.cpu.user.as_nanos() as u64,
@@ -171,78 +205,27 @@ impl Session {
         {
             return Err(Error::new(format!("{path} changed while it was measured")));
         }
-        let mut sides = case.commands.iter().zip(executables).zip(first).map(
-            |((command, executables), produced)| {
-                let (stdout_sha256, output_files) = produced.unwrap_or_default();
-                SideResult {
-                    command: command.text.clone(),
-                    argv: command.argv.clone(),
-                    executables,
-                    stdout_sha256,
-                    output_files,
-                    ..SideResult::default()
-                }
-            },
-        );
-        let (base, new) = (sides.next().unwrap_or_default(), sides.next());
-        let mut result = CaseResult {
-            name: case.name.clone(),
-            base,
-            new,
-            inputs,
-            samples,
-            change: None,
-            verdict: None,
-        };
+        let sides = std::iter::once(&mut result.base).chain(&mut result.new);
+        for (((side, command), executables), produced) in
+            sides.zip(&case.commands).zip(executables).zip(first)
+        {
+            (side.command, side.argv) = (command.text.clone(), command.argv.clone());
+            (side.stdout_sha256, side.output_files) = produced.unwrap_or_default();
+            side.executables = executables;
+        }
+        result.inputs = inputs;
         result.summarize();
         let [base, new] = versions;
         Ok((result, Versions { base, new }))
     }
 
-    fn run(
-        &self,
-        what: &str,
-        command: &Invocation,
-        status: u8,
-        leftovers: Leftovers,
-        variables: &Variables,
-    ) -> Result<Finished> {
-        if interrupt::happened() {
-            return Err(Error::new("it was interrupted"));
-        }
-        let mut program = Command::new(&command.argv[0]);
-        program.args(&command.argv[1..]).envs(variables.iter().cloned());
-        if let Some(folder) = &command.folder {
-            program.current_dir(folder);
-        }
-        let mut finished = run_command(&mut program, self.method.timeout, leftovers)?;
-        let how = match &finished.outcome {
-            Outcome::Exited(found) if *found == i32::from(status) => return Ok(finished),
-            Outcome::Exited(found) if status == 0 && command.only_closed_a_pipe(*found) => {
-                return Ok(finished);
-            }
-            Outcome::Stopped => "timed out".to_owned(),
-            Outcome::Exited(found) => format!("exited with status {found}, not {status}"),
-            other => other.to_string(),
-        };
-        let (error, stderr_tail) =
-            (Error::new(format!("{what}`{}` {how}", command.text)), finished.stderr_tail()?);
-        Err(if stderr_tail.is_empty() {
-            error
-        } else {
-            error.remedy(format!("it said: {stderr_tail}"))
-        })
-    }
-
     /// What it leaves running is spared, since a prepare step may start a server.
     fn run_script(&self, flag: &str, script: &str, variables: &Variables) -> Result<Finished> {
-        self.run(
-            &format!("{flag} "),
-            &Invocation::of_script(script),
-            0,
-            Leftovers::Spared,
-            variables,
-        )
+        let script = Invocation::of_script(script)?;
+        let mut program = program(&script)?;
+        program.envs(variables.iter().cloned());
+        let finished = run_command(&mut program, self.method.timeout, Leftovers::Spared)?;
+        expect_status(&format!("{flag} "), &script, 0, finished)
     }
 
     /// What `script` prints. Some programs give their version on standard error.
@@ -271,10 +254,26 @@ impl Session {
             .try_for_each(|script| self.run_script("--check", script, &variables).map(drop))
     }
 
-    fn run_once(&self, case: &Case, command: &Invocation) -> Result<(Finished, OutputDigests)> {
+    fn run_once(
+        &self,
+        case: &Case,
+        command: &Invocation,
+        memory: Memory,
+    ) -> Result<(Finished, OutputDigests)> {
         let outputs = Outputs::before_run(&case.output_files)?;
-        // What it leaves running would take time from the next sample.
-        let mut finished = self.run("", command, case.exit_status, Leftovers::Killed, &[])?;
+        let mut program = program(command)?;
+        program.stdin(self.input.for_run()?);
+        let finished =
+            run_with_input(&mut program, self.method.timeout, Leftovers::Killed, memory)?;
+        self.input.after_run(&command.text)?;
+        let mut finished = expect_status("", command, case.exit_status, finished)?;
+        if finished.left_running > 0 {
+            return Err(Error::new(format!(
+                "`{}` left processes running, so its time is not that of all its work",
+                command.text
+            ))
+            .remedy("end a command that has `&` with `wait`, and start a server with --prepare"));
+        }
         let files = outputs.after_run(&command.text)?;
         if case.quiet_stderr && finished.stderr.metadata()?.len() > 0 {
             let error = Error::new(format!(
@@ -286,6 +285,44 @@ impl Session {
         let produced = (digest::of_reader(&finished.stdout)?, files);
         Ok((finished, produced))
     }
+}
+
+/// What starts `command`, unless Ctrl-C has been pressed.
+fn program(command: &Invocation) -> Result<Command> {
+    if interrupt::happened() {
+        return Err(Error::new("it was interrupted"));
+    }
+    let mut program = Command::new(&command.argv[0]);
+    program.args(&command.argv[1..]);
+    if let Some(folder) = &command.folder {
+        program.current_dir(folder);
+    }
+    Ok(program)
+}
+
+/// Fails unless `command` has exited with `status`. `what` comes before the command in the error.
+fn expect_status(
+    what: &str,
+    command: &Invocation,
+    status: u8,
+    mut finished: Finished,
+) -> Result<Finished> {
+    let how = match &finished.outcome {
+        Outcome::Exited(found) if *found == i32::from(status) => return Ok(finished),
+        Outcome::Exited(found) if status == 0 && command.only_closed_a_pipe(*found) => {
+            return Ok(finished);
+        }
+        Outcome::Stopped => "timed out".to_owned(),
+        Outcome::Exited(found) => format!("exited with status {found}, not {status}"),
+        other => other.to_string(),
+    };
+    let (error, stderr_tail) =
+        (Error::new(format!("{what}`{}` {how}", command.text)), finished.stderr_tail()?);
+    Err(if stderr_tail.is_empty() {
+        error
+    } else {
+        error.remedy(format!("it said: {stderr_tail}"))
+    })
 }
 
 /// What the scripts around a run are told of its side. The timed commands are told nothing.

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use profpipe_stats::{Evidence, PairedChange, median, percentile};
+use profpipe_stats::{Evidence, PairedChange, Sampling, median, percentile};
 use profpipe_stream::units::Scale;
 use serde::{Deserialize, Serialize};
 
-use crate::{CaseResult, Sample, Side};
+use crate::{CaseResult, Metric, Sample, Side, SideResult};
 
 /// What the confidence interval says of the new side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,20 +40,23 @@ pub fn time_text(nanos: u64) -> String {
 /// `+3.1% (+1.0% to +4.2%): slower`, if there are two sides.
 pub fn change_text(case: &CaseResult) -> Option<String> {
     let PairedChange { median_percent, interval_percent, .. } = case.change?;
+    let of = if case.metric == Metric::Cpu { " in CPU time" } else { "" };
     Some(match interval_percent.zip(case.verdict) {
         Some(((low, high), verdict)) => {
-            format!("{median_percent:+.1}% ({low:+.1}% to {high:+.1}%): {verdict}")
+            format!("{median_percent:+.1}% ({low:+.1}% to {high:+.1}%){of}: {verdict}")
         }
-        None => format!("{median_percent:+.1}%: too few samples for a verdict"),
+        None => format!("{median_percent:+.1}%{of}: too few samples for a verdict"),
     })
 }
 
 /// The change of the pairs. With few pairs, one disturbed run is enough to stretch the sign test's
-/// interval past 0. The stricter test without the slow runs then gets its say.
-fn robust_change(base: &[f64], new: &[f64]) -> Option<PairedChange> {
-    let mut change = PairedChange::of(base, new)?;
+/// interval past 0. The stricter test without the slow runs then gets its say, unless the
+/// samples were looked at repeatedly, which it does not allow for.
+fn robust_change(base: &[f64], new: &[f64], sampling: Sampling) -> Option<PairedChange> {
+    let mut change = PairedChange::of(base, new, sampling)?;
     let median = change.median_percent;
-    if change.interval_percent.is_some_and(|(low, high)| low <= 0.0 && high >= 0.0)
+    if sampling == Sampling::Fixed
+        && change.interval_percent.is_some_and(|(low, high)| low <= 0.0 && high >= 0.0)
         && let Some(typical) = Evidence::of_times(base, new).map(|found| found.typical.estimate)
         && typical.beyond_noise
         && typical.change * median > 0.0
@@ -64,37 +67,59 @@ fn robust_change(base: &[f64], new: &[f64]) -> Option<PairedChange> {
     Some(change)
 }
 
+impl SideResult {
+    /// The median and P95, in nanoseconds.
+    pub fn times(&self, metric: Metric) -> [u64; 2] {
+        match metric {
+            Metric::Wall => [self.median_nanos, self.p95_nanos],
+            Metric::Cpu => [self.median_cpu_nanos, self.p95_cpu_nanos],
+        }
+    }
+}
+
 impl CaseResult {
-    /// The wall times of one side, in the order in which they ran.
-    pub(crate) fn wall_times(&self, side: Side) -> Vec<f64> {
-        let samples = self.samples.iter().filter(|sample| sample.side == side);
-        samples.map(|sample| sample.wall_nanos as f64).collect()
+    fn samples_of(&self, side: Side) -> impl Iterator<Item = &Sample> {
+        self.samples.iter().filter(move |sample| sample.side == side)
     }
 
-    /// Computes the figures from the samples.
-    pub(crate) fn summarize(&mut self) {
-        let of = |side: Side| self.samples.iter().filter(move |sample| sample.side == side);
-        let values = |side: Side, value: fn(&Sample) -> u64| -> Vec<f64> {
-            of(side).map(|sample| value(sample) as f64).collect()
+    /// The times of one side, in the order in which they ran.
+    pub(crate) fn times(&self, side: Side, metric: Metric) -> Vec<f64> {
+        let time = |sample: &Sample| match metric {
+            Metric::Wall => sample.wall_nanos as f64,
+            Metric::Cpu => sample.user_nanos as f64 + sample.system_nanos as f64,
         };
-        let walls = |side: Side| values(side, |sample| sample.wall_nanos);
-        let whole = |value: Option<f64>| value.unwrap_or(0.0).round() as u64;
-        for (side, result) in [(Side::Base, Some(&mut self.base)), (Side::New, self.new.as_mut())] {
-            let Some(result) = result else { continue };
-            result.median_nanos = whole(median(&walls(side)));
-            result.p95_nanos = whole(percentile(&walls(side), 95));
-            result.median_cpu_nanos =
-                whole(median(&values(side, |sample| sample.user_nanos + sample.system_nanos)));
-            result.peak_memory_bytes = of(side).filter_map(|sample| sample.peak_memory_bytes).max();
+        self.samples_of(side).map(time).collect()
+    }
+
+    pub(crate) fn side_mut(&mut self, side: Side) -> Option<&mut SideResult> {
+        if side == Side::Base { Some(&mut self.base) } else { self.new.as_mut() }
+    }
+
+    /// Computes the figures from the samples. A side's peak memory can only rise by that.
+    pub(crate) fn summarize(&mut self) {
+        for side in [Side::Base, Side::New] {
+            let largest = self.samples_of(side).filter_map(|it| it.peak_memory_bytes).max();
+            let Some(result) = self.side_mut(side) else { continue };
+            result.peak_memory_bytes = result.peak_memory_bytes.max(largest);
             result.peak_memory_reason =
                 result.peak_memory_bytes.is_none().then(|| "the kernel reports none".to_owned());
         }
-        self.compare_sides();
+        self.summarize_times();
     }
 
-    /// Computes the change and the verdict from the samples.
-    pub(crate) fn compare_sides(&mut self) {
-        self.change = robust_change(&self.wall_times(Side::Base), &self.wall_times(Side::New));
+    /// Computes the medians, the tails, the change and the verdict from the samples.
+    pub(crate) fn summarize_times(&mut self) {
+        for side in [Side::Base, Side::New] {
+            let [wall, cpu] = [Metric::Wall, Metric::Cpu].map(|metric| {
+                let times = self.times(side, metric);
+                [median(&times), percentile(&times, 95)].map(|it| it.unwrap_or(0.0).round() as u64)
+            });
+            let Some(result) = self.side_mut(side) else { continue };
+            [result.median_nanos, result.p95_nanos] = wall;
+            [result.median_cpu_nanos, result.p95_cpu_nanos] = cpu;
+        }
+        let [base, new] = [Side::Base, Side::New].map(|side| self.times(side, self.metric));
+        self.change = robust_change(&base, &new, self.sampling);
         self.verdict = self.change.and_then(|change| change.interval_percent).map(|(low, high)| {
             match (low > 0.0, high < 0.0) {
                 (true, _) => Verdict::Slower,
@@ -108,7 +133,6 @@ impl CaseResult {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::SideResult;
 
     /// The base takes 100 ns in every round.
     #[test]
@@ -129,13 +153,9 @@ mod tests {
             };
             let pair = |&nanos: &u64| [sample(Side::Base, 100), sample(Side::New, nanos)];
             let mut case = CaseResult {
-                name: String::new(),
-                base: SideResult::default(),
                 new: Some(SideResult::default()),
-                inputs: Default::default(),
                 samples: new_nanos.iter().flat_map(pair).collect(),
-                change: None,
-                verdict: None,
+                ..CaseResult::default()
             };
             case.summarize();
             assert_eq!(change_text(&case).unwrap(), text);

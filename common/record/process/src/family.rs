@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, WaitOptions, kill_process_group, waitpgid};
 
-use crate::{CpuTime, TaskId, child};
+use crate::{CpuTime, TaskId, Usage, child};
 
 /// How long processes get to end by themselves after each signal.
 const SIGNAL_GRACE: Duration = Duration::from_secs(2);
 /// How long helpers get to notice that the program has ended.
 const HELPER_GRACE: Duration = Duration::from_millis(300);
+/// The same where they are [killed](Leftovers::Killed) after that.
+const SHORT_HELPER_GRACE: Duration = Duration::from_millis(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// What becomes of the processes that outlive a program which has ended by itself.
@@ -24,7 +26,8 @@ pub enum Leftovers {
     Awaited,
     /// They run on.
     Spared,
-    /// Those in the program's [own group](ProcessGroup::Own) are killed.
+    /// They get a moment to end, which counts as the program's time. Then those in its
+    /// [own group](ProcessGroup::Own) are killed.
     Killed,
 }
 
@@ -119,12 +122,18 @@ impl Family {
     }
 
     /// Deals with the processes that the program has left at its end, and returns them.
-    pub fn settle(&self, leftovers: Leftovers) -> Vec<TaskId> {
+    pub fn settle(&self, leftovers: Leftovers, usage: &mut Usage) -> Vec<TaskId> {
         let mut running = self.running();
         match leftovers {
             Leftovers::Awaited => self.wait_for_all(&mut running, None, HELPER_GRACE),
             Leftovers::Spared => {}
-            Leftovers::Killed => self.kill_own_group(),
+            Leftovers::Killed => {
+                if !running.is_empty() {
+                    self.wait_for_all(&mut running, None, SHORT_HELPER_GRACE);
+                    usage.wall = self.started.elapsed();
+                }
+                self.kill_own_group();
+            }
         }
         running.into_iter().collect()
     }

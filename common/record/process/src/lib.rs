@@ -5,6 +5,8 @@ mod child;
 #[cfg(unix)]
 mod family;
 #[cfg(unix)]
+mod folder;
+#[cfg(unix)]
 pub mod node_preload;
 #[cfg(target_os = "linux")]
 pub mod proc;
@@ -25,6 +27,7 @@ pub use wasm_program::{Caching, WasmProgram};
 pub use {
     child::Usage,
     family::{Leftovers, Patience, ProcessGroup},
+    folder::private_folder,
     reader::watch_reader_of_stdout,
     recording::{Ending, LaunchOptions, NextTick, Recording, StopTime},
     task::{CpuTime, ProcessStatus, TaskId},

@@ -54,9 +54,8 @@ impl Preload {
 
     fn make() -> io::Result<Self> {
         let is_root = rustix::process::geteuid().is_root();
-        let mut builder = tempfile::Builder::new();
         let prefix = format!("{}-", profpipe_io::tool_name());
-        builder.prefix(&prefix);
+        let mut builder = crate::folder::private_builder(&prefix);
         let top = if is_root && is_closed_to_others(&std::env::temp_dir()) {
             builder.tempdir_in("/tmp").or_else(|_| builder.tempdir())
         } else {

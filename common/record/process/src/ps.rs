@@ -27,6 +27,10 @@ impl TaskId {
         None
     }
 
+    pub fn share_of_memory(self) -> Option<u64> {
+        None
+    }
+
     pub fn executable(self) -> io::Result<PathBuf> {
         Err(io::ErrorKind::Unsupported.into())
     }

@@ -299,7 +299,7 @@ impl Watched {
     fn supervise(&self, exit: &Receiver<Exit>, reader: ReaderWatch) -> Result<Ending> {
         let limit = self.options.duration.unwrap_or(Duration::MAX);
         let mut cpu = CpuTime::default();
-        let (outcome, usage) = loop {
+        let (outcome, mut usage) = loop {
             let time_left = limit.saturating_sub(self.started.elapsed());
             if let Ok(exit) = exit.recv_timeout(POLL_INTERVAL.min(time_left)) {
                 break exit?;
@@ -321,8 +321,8 @@ impl Watched {
         };
         let mut left_running = Vec::new();
         if let Subject::Launched(family) = &self.subject {
-            if usage.is_some() {
-                left_running = family.settle(self.options.leftovers);
+            if let Some(usage) = &mut usage {
+                left_running = family.settle(self.options.leftovers, usage);
             }
             cpu = family.cpu_time();
         }

@@ -19,7 +19,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use procfs::net::TcpState;
-use procfs::process::{FDTarget, Process, Stat, StatM, Status};
+use procfs::process::{FDTarget, Process, SmapsRollup, Stat, StatM, Status};
 use procfs::{CpuInfo, Current, FromRead, Meminfo};
 use rustix::process::Signal;
 
@@ -114,6 +114,24 @@ impl TaskId {
     /// Whether the thread has given up its memory, which is among the first steps of ending.
     pub fn is_ending(self) -> bool {
         self.parse("statm").is_none_or(|sizes: StatM| sizes.size == 0)
+    }
+
+    /// Its resident bytes, of which a page that several processes share counts in part (PSS). So
+    /// these figures can be added up.
+    pub fn share_of_memory(self) -> Option<u64> {
+        const KCMP_VM: libc::c_long = 1;
+        let [own, parent] =
+            [self, self.ancestry()?.parent].map(|it| libc::c_long::from(it.0.cast_signed()));
+        // Between vfork and exec, a process has its parent's memory.
+        // SAFETY: the call takes only numbers, and changes nothing.
+        if unsafe { libc::syscall(libc::SYS_kcmp, own, parent, KCMP_VM, 0_usize, 0_usize) } == 0 {
+            return Some(0);
+        }
+        let proportional = self.parse("smaps_rollup").and_then(|all: SmapsRollup| {
+            all.memory_map_rollup.0.first()?.extension.map.get("Pss").copied()
+        });
+        proportional
+            .or_else(|| self.parse("statm").map(|it: StatM| it.resident * procfs::page_size()))
     }
 
     /// The thread's name.
