@@ -91,7 +91,10 @@ fn a_failing_program_gives_its_status_and_its_profile() {
         says(&report.stderr, &[words]);
     }
     let s = Scratch::with(&[("a.js", &"process.abort()"), ("bad.wasm", &b"\0asm\x01\0\0\0\x63")]);
-    says(&s.run("ulimit -c 0; v8-record a.js | pprof-top").stderr, &["no samples", "signal 6"]);
+    says(
+        &s.run("ulimit -c 0; v8-record a.js | pprof-top 2>&1").stdout,
+        &["no samples", "signal 6"],
+    );
     for (flags, status) in
         [("none.js", 127), ("--node none a.js", 127), ("bad.wasm", 126), ("--node true a.js", 125)]
     {
@@ -111,7 +114,7 @@ fn a_busy_program_is_stopped_with_its_profile() {
     assert!(s.read("heap").starts_with(b"{\"snapshot\""));
     s.write("blocked.js", "require('fs').readFileSync('pipe')");
     says(
-        &s.succeeds("mkfifo pipe; v8-record --duration 1s blocked.js | pprof-top").stderr,
+        &s.succeeds("mkfifo pipe; v8-record --duration 1s blocked.js | pprof-top").stdout,
         &["no samples"],
     );
     s.ok("rm begun");
@@ -146,7 +149,7 @@ fn a_recursion_that_is_too_deep_for_v8_is_told_of() {
     for flags in ["", "--alloc"] {
         for (depth, is_cut) in [(50, false), (1000, true)] {
             let said = s.succeeds(&format!("v8-record {flags} -o p -- deep.js {depth}")).stderr;
-            assert_eq!(said.contains("V8's limit on depth"), is_cut, "{flags} {depth}: {said}");
+            assert_eq!(said.contains("limit on depth"), is_cut, "{flags} {depth}: {said}");
         }
     }
 }
