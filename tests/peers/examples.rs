@@ -11,12 +11,17 @@ const LOADER: &str = "WebAssembly.instantiate(require('fs').readFileSync('app.wa
     .then((it) => it.instance.exports._start());";
 
 /// Standard output is a file, since perf would send its data down a pipe. Nothing waits 30 seconds.
+/// Our notes and warnings are added to `noise`.
 #[track_caller]
-fn run(s: &Scratch, commands: &str) -> String {
+fn run(s: &Scratch, commands: &str, noise: &mut String) -> String {
     let commands = commands.replace("30s", "1s").replace("sleep 30", "sleep 1");
-    s.ok(&format!(
+    let ran = s.succeeds(&format!(
         "SERVER_PID=$(cat pid); NODE_PID=$SERVER_PID; {{ {commands}\n}} > printed; cat printed"
-    ))
+    ));
+    let is_ours = |line: &&str| line.contains(": note: ") || line.contains(": warning: ");
+    noise
+        .extend(ran.stderr.lines().filter(is_ours).map(|line| format!("{commands}\n    {line}\n")));
+    ran.stdout
 }
 
 #[test]
@@ -34,7 +39,7 @@ fn the_examples_run() {
         gzip -dc oven.js.release.js.gz > $OLDPWD/oven.js; cd $OLDPWD; cp $FIXTURES/formats/bpftrace.stacks stacks.txt
         mkdir -p module/cmd/oven kept/js/release/build/cmd/oven; touch module/moon.mod
         echo 1 > kept/js/release/build/cmd/oven/oven.js; cp -r kept module/_build; mkdir runs; folded-import offcpu.folded -o runs/1.pb.gz"));
-    let mut printed = String::new();
+    let (mut printed, mut noise) = (String::new(), String::new());
     for example in manual::cookbook() {
         match example {
             Example::Commands(commands) => {
@@ -49,7 +54,7 @@ fn the_examples_run() {
                     job
                 });
                 s.ok("sleep 0.1; touch pid");
-                printed += &run(&s, &commands);
+                printed += &run(&s, &commands, &mut noise);
             }
             // What is shown of a MoonBit file is from the source of a program that the commands run.
             Example::File { name, text } if name.ends_with(".mbt") => {
@@ -101,9 +106,10 @@ fn the_examples_run() {
                 wait_until(|| s.path("started").exists());
                 server
             });
-            run(&s, command);
+            run(&s, command, &mut noise);
         }
     }
+    assert!(noise.is_empty(), "healthy programs got messages:\n{noise}");
 }
 
 #[test]

@@ -26,3 +26,23 @@ fn symbols() {
 fn wasm() {
     passes("wasm");
 }
+
+#[test]
+fn gates() {
+    passes("gates");
+}
+
+#[test]
+fn files() {
+    passes("files");
+}
+
+#[test]
+fn reports() {
+    passes("reports");
+}
+
+#[test]
+fn formats() {
+    passes("formats");
+}

@@ -45,7 +45,7 @@ fn flat_and_cum_equal_gos_on_every_file() {
     let s = Scratch::new();
     for file in corpus() {
         for column in columns(&s, &file) {
-            let ours = s.top(&format!("pprof-top {file} --sample-type {}", column.0));
+            let ours = s.top(&format!("pprof-top {file} --by function --sample-type {}", column.0));
             assert_eq!(without_zeros(ours), go_top(&s, &file, &column), "{file} {column:?}");
         }
     }
@@ -82,7 +82,7 @@ fn the_table_prints_gos_numbers() {
             s.ok(&format!("{command} {file} | sed -n '/flat%/,$p' | tail -n +2 | tr -s ' ' | sed 's/^ //' | cut -d ' ' -f 1-6"))
         };
         assert_eq!(
-            table("pprof-top -n 0"),
+            table("pprof-top -n 0 --by function"),
             table("pprof -top -trim=false -symbolize=none"),
             "{name}"
         );
@@ -110,7 +110,32 @@ fn go_reads_our_imports_with_our_numbers() {
     for file in files_in(data().join("corpus/perf")) {
         s.ok(&format!("perf-import {file} | demangle -o a.pb.gz"));
         let column = columns(&s, "a.pb.gz").pop().unwrap();
-        let ours = s.top(&format!("pprof-top a.pb.gz --sample-type {}", column.0));
+        let ours = s.top(&format!("pprof-top a.pb.gz --by function --sample-type {}", column.0));
         assert_eq!(ours, go_top(&s, "a.pb.gz", &column), "{file}");
+    }
+}
+
+#[test]
+fn go_disassembles_our_samples_onto_the_right_instructions() {
+    let source = "static volatile long sum;
+        __attribute__((noinline)) void cold(void) { sum = 1; }
+        __attribute__((noinline)) void hot(void) { for (long i = 0; i < 200000000; i++) sum += i; }
+        int main(void) { cold(); hot(); }";
+    let s = Scratch::with(&[("app.c", &source)]);
+    for link in ["-fPIE -pie", "-no-pie", "-fPIE -pie -fuse-ld=lld", "-no-pie -fuse-ld=lld"] {
+        s.ok(&format!("cc -O1 -g {link} app.c -o app; native-sample -o p ./app"));
+        let ours =
+            s.json("pprof-top --by address --sample-type samples --json p")["rows"][0].take();
+        let address = ours["name"].as_str().unwrap().split(['+', ' ']).nth(1).unwrap();
+        assert!(s.ok(&format!("addr2line -f -e app {address}")).starts_with("hot\n"), "{link}");
+        let listing = s.ok("pprof -sample_index=samples -disasm '^hot$' app p");
+        let instruction = format!("{}:", address.trim_start_matches("0x"));
+        let words = |line: &'_ str| line.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
+        let row = listing.lines().map(words).find(|it| it.get(2) == Some(&instruction));
+        assert_eq!(
+            row.map(|it| it[0].clone()),
+            Some(ours["flat"].to_string()),
+            "{link}\n{listing}"
+        );
     }
 }

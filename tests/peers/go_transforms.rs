@@ -6,7 +6,9 @@ use crate::support::{Scratch, data};
 /// Checks the last column of `reference` after our `command`, and after Go's `arguments`.
 fn agree(s: &Scratch, reference: &str, command: &str, arguments: &str) -> usize {
     let column = columns(s, reference).pop().unwrap();
-    let ours = without_zeros(s.top(&format!("{command} | pprof-top --sample-type {}", column.0)));
+    let ours = without_zeros(
+        s.top(&format!("{command} | pprof-top --by function --sample-type {}", column.0)),
+    );
     assert_eq!(ours, go_top(s, arguments, &column), "{command}");
     ours.len()
 }

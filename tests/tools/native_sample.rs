@@ -27,7 +27,7 @@ fn threads_and_children_get_their_cpu_time_with_whole_stacks_and_lines() {
     let s = built("phases");
     for method in METHODS {
         s.ok(&format!("native-sample {method} -o p -- ./app family"));
-        let rows = s.top("pprof-top p");
+        let rows = s.top("pprof-top --by function p");
         for (name, millis) in [
             ("first", 300),
             ("second", 100),

@@ -38,7 +38,6 @@ fn a_wait_lasts_from_its_switch_out_to_its_switch_in() {
         )["total"],
         300_000_000
     );
-    says(&s.succeeds("perf-import t -o p").stderr, &["--off-cpu"]);
 }
 
 #[test]

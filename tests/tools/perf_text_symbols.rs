@@ -112,10 +112,9 @@ fn stripped_code_is_split_by_its_unwind_tables() {
     let s = recordings();
     sample_at(&s, IN_MIX);
     let start = s.ok("nm app | awk '$3 == \"hot\" { sub(/^0+/, \"\", $1); printf \"%s\", $1 }'; cp app full; strip app");
-    says(&s.succeeds("perf-import t | pprof-top").stderr, &["[app]", "--split-unnamed"]);
-    let unsplit = s.succeeds("perf-import t | pprof-symbolize -o left").stderr;
-    says(&unsplit, &["1 frame of", "app is not symbolized: the file has no symbol there"]);
-    s.ok("perf-import t | pprof-symbolize --split-unnamed -o split");
+    says(&s.succeeds("perf-import t | pprof-top").stderr, &["[app]", "`pprof-symbolize`"]);
+    assert_eq!(s.succeeds("perf-import t | pprof-symbolize | tee split | pprof-top").stderr, "");
+    s.ok("perf-import t | pprof-symbolize --split-unnamed | cmp - split");
     assert_eq!(s.ok("folded-export split"), format!("app+0x{start} 1\n"));
     assert_eq!(s.ok("pprof-symbolize split --binary full | folded-export"), "hot;mix 1\n");
 }

@@ -13,7 +13,7 @@ fn symbols_are_found_by_flag_by_build_id_and_by_debug_link() {
     let s = scratch();
     let named = |flags: &str| {
         says(
-            &s.ok(&format!("pprof-symbolize p {flags} | pprof-top --by line")),
+            &s.ok(&format!("pprof-symbolize p {flags} | pprof-top -n 0 --by line")),
             &["lose", "leak.c:13", "leak.c:16"],
         )
     };

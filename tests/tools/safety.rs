@@ -214,6 +214,7 @@ fn every_tool_replaces_its_own_output() {
         "span-stats --json spans",
         "moarvm-stats $FIXTURES/formats/moarvm.sql",
         "moarvm-stats --json $FIXTURES/formats/moarvm.sql",
+        "heapsnap-stats --json $FIXTURES/formats/v8.heapsnapshot",
         "bench-pair --json --samples 1 true",
     ] {
         s.ok(&format!("rm -f out; {command} -o out; {command} -o out"));

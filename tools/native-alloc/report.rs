@@ -117,12 +117,13 @@ impl<'a> Reporter<'a> {
         let frames = linked
             .and_then(|((_, address), symbols)| symbols.frames(address))
             .unwrap_or_else(|why| {
-                self.unnamed.add(why, &path);
-                linked
-                    .ok()
-                    .and_then(|((_, at), symbols)| symbols.unnamed_function(&path, at))
-                    .into_iter()
-                    .collect()
+                let placeholder =
+                    linked.ok().and_then(|((_, at), symbols)| symbols.unnamed_function(&path, at));
+                // A placeholder shows its reason, and every shell on the way to the program has some.
+                if placeholder.is_none() {
+                    self.unnamed.add(why, &path);
+                }
+                placeholder.into_iter().collect()
             });
         let (mapping, address) =
             linked.map_or((object.mapping, offset), |((it, at), _)| (it, at.0));

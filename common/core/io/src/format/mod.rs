@@ -168,7 +168,9 @@ impl Format {
     /// may look like other text, but not like folded stacks, and no line of one begins with a tab.
     pub(crate) fn is_precious(self, head: &[u8]) -> bool {
         let has_frames = self == Self::PerfScript && memmem::find(head, b"\n\t").is_some();
-        Self::certain(head).is_some() || self == Self::Folded || has_frames
+        // The JSON of moarvm-stats shares keys with a MoarVM profile, which is an array.
+        let is_report = self == Self::MoarVm && head.starts_with(b"{");
+        (Self::certain(head).is_some() && !is_report) || self == Self::Folded || has_frames
     }
 
     /// What such a file is, in a few words.
