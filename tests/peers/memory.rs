@@ -251,5 +251,5 @@ fn a_child_that_is_linked_with_musl_is_recorded() {
     s.ok("native-alloc --peak --leaks -o p -- sh -c './app; true'");
     let rows = s.top("pprof-top p --sample-type peak_space");
     assert_eq!([rows["spike"].0, rows["cache"].0], [2_000_000, 100_000]);
-    s.ok("pprof-check --max-total 0 p");
+    s.ok("pprof-check --max-total 0 --sample-type lost_space p");
 }

@@ -115,11 +115,13 @@ fn frames_in(s: &Scratch, profile: &str, program: &str) -> BTreeSet<Frame> {
 }
 
 fn check_lines(s: &Scratch, program: &str, frames: &BTreeSet<Frame>) {
-    let number = |text: &str| u64::from_str_radix(&text[2..], 16).unwrap();
-    let code = s.ok(&format!("readelf -lW {program} | grep 'LOAD.* E '"));
-    let code: Vec<&str> = code.split_whitespace().collect();
-    let address =
-        |frame: &Frame| format!("{:#x}\n", frame.address - number(code[1]) + number(code[2]));
+    let address = |frame: &Frame| {
+        format!(
+            "{:#x}
+",
+            frame.address
+        )
+    };
     s.write("addresses", frames.iter().map(address).collect::<String>());
     let answers = s.ok(&format!("llvm-symbolizer --output-style=JSON -e {program} < addresses"));
     assert!(frames.iter().filter(|frame| positions(frame).len() > 1).count() > 10, "{program}");

@@ -130,3 +130,27 @@ fn the_names_before_a_raw_profile_are_used() {
     assert_eq!(s.ok("gperftools-import p | folded-export"), "main;stock;It::operator-- 8192\n");
     s.fails("head -n 4 p | gperftools-import > out", &["cut short"]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn only_the_file_that_was_mapped_lends_its_names() {
+    let s = Scratch::with(&[("app.c", &"void WORK(void) {} int main(void) { WORK(); }")]);
+    let build = |name: &str| format!("cc -no-pie -Wl,--build-id -DWORK={name} app.c -o {name}");
+    s.ok(&format!("{}; {}; cp recorded app", build("recorded"), build("never_ran")));
+    s.ok(r#"at=$(nm app | sed -n 's/ T recorded//p'); printf '%s\n' 'heap profile: 1: 64 [1: 64] @ heapprofile' \
+        "1: 64 [1: 64] @ $(printf %#x $((0x$at + 2)))" MAPPED_LIBRARIES: \
+        "00400000-00500000 r-xp 00000000 00:00 $(stat -c %i app) $PWD/app" > p; gperftools-import p > saved"#);
+    let names = |command: &str| s.succeeds(&format!("{command} | folded-export")).stdout;
+    let import = "gperftools-import p | pprof-symbolize";
+    says(&names(import), &["recorded"]);
+    for rebuild in
+        ["cat never_ran > app; touch -d '1 minute' app", "touch -r p never_ran; mv never_ran app"]
+    {
+        s.ok(rebuild);
+        for command in [import, "gperftools-import < p | pprof-symbolize", "pprof-symbolize saved"]
+        {
+            assert!(!names(command).contains("never_ran"), "{rebuild}: {command}");
+        }
+        says(&names(&format!("{import} --binary recorded")), &["recorded"]);
+    }
+}

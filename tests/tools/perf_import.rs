@@ -286,3 +286,20 @@ fn a_recording_without_call_graphs_is_marked() {
     )]);
     assert_eq!(s.json("perf-import text | pprof-top --json")["stacks"][0], "absent");
 }
+
+#[test]
+fn stacks_that_end_at_any_limit_on_depth_are_marked() {
+    for limit in [16, 127] {
+        let sample = |frames: Vec<&str>| {
+            let lines = frames.iter().take(limit).map(|name| format!("\t10 {name}+0x1 (/app)\n"));
+            format!("app 1 1.0: 1 cpu-clock:\n{}\n", lines.collect::<String>())
+        };
+        let stack = |depth: usize| sample([vec!["walk"; depth], vec!["main"]].concat());
+        let text = |deepest: usize| [stack(2), stack(deepest), stack(deepest)].concat();
+        let s = Scratch::with(&[("whole", &text(limit - 1)), ("cut", &text(limit + 9))]);
+        let marks =
+            |file: &str| s.json(&format!("perf-import {file} | pprof-top --json"))["stacks"].take();
+        assert!(marks("whole").is_null());
+        assert_eq!(marks("cut")[0], "cut");
+    }
+}

@@ -1,5 +1,7 @@
 //! One profile of any of the forms. It is held whole, since its memory map comes last.
 
+use std::time::SystemTime;
+
 use foldhash::HashMap;
 use profpipe_classify::library_name;
 use profpipe_convert::{Depths, Import, StackKind};
@@ -40,6 +42,8 @@ pub struct Legacy {
     pub map: MemoryMap,
     pub symbols: Symbols,
     pub cut: CutShare,
+    /// When its file was last written, if it has one.
+    pub written: Option<SystemTime>,
 }
 
 impl Legacy {
@@ -97,7 +101,7 @@ impl Legacy {
         }
         import.count_cut_stacks(self.cut);
         import.begin(self.header)?;
-        let mappings = self.map.intern(&mut import.profile);
+        let mappings = self.map.intern(&mut import.profile, self.written);
         import.write_mappings();
         let mut locations: HashMap<u64, LocationId> = HashMap::default();
         for record in self.records {

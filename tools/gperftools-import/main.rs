@@ -34,6 +34,8 @@ struct Args {
 }
 
 fn read(input: Input) -> Result<Legacy> {
+    let path = if input.name == "stdin" { "/dev/stdin" } else { &input.name };
+    let written = std::fs::metadata(path).and_then(|file| file.modified()).ok();
     let (mut symbols, mut bytes) = (Symbols::default(), input.binary()?);
     if bytes.head(symbols::OPENING.len())?.starts_with(symbols::OPENING) {
         (symbols, bytes) = Symbols::read(bytes)?;
@@ -42,7 +44,7 @@ fn read(input: Input) -> Result<Legacy> {
         Some(words) => cpu::read(bytes, words),
         None => cli::read_lines(bytes.text()?, text::AnyForm::default()),
     }?;
-    Ok(Legacy { symbols, ..legacy })
+    Ok(Legacy { symbols, written, ..legacy })
 }
 
 /// The numbers in a dump's name give its place in the series. A shell puts jemalloc's 10 before 9.

@@ -6,15 +6,20 @@
 //! 00400000-00fcb000: $build/server (@2000) 8f3c                           an offset, a build id
 //! ```
 
+use std::path::Path;
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use profpipe_classify::{ObjectKind, without_deleted};
+use profpipe_perf::{FileIdentity, Host, check_is_mapped_file};
 use profpipe_stream::{Mapping, MappingId, Profile};
+use profpipe_symbols::Binary;
 use regex::{Captures, Regex};
 
 static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
     let range = r"^(?:0x)?(?<start>[[:xdigit:]]+)[- ] *(?:0x)?(?<limit>[[:xdigit:]]+):?";
-    let long = r"(?<offset>[[:xdigit:]]+) +[[:xdigit:]]+:[[:xdigit:]]+ +[0-9]+ *(?<path>.*)";
+    let long =
+        r"(?<offset>[[:xdigit:]]+) +[[:xdigit:]]+:[[:xdigit:]]+ +(?<inode>[0-9]+) *(?<path>.*)";
     let brief = r"(?<name>.*?)(?: +\(@(?<at>[[:xdigit:]]+)\))?(?: +(?<id>[[:xdigit:]]{8,}))?";
     Regex::new(&format!("{range}(?: +(?<rights>[-rwxps]{{3,4}}))? +(?:{long}|{brief})$"))
         .expect("the pattern is valid")
@@ -25,7 +30,35 @@ struct Region {
     limit: u64,
     offset: u64,
     path: String,
+    /// It is 0 if the map does not give it.
+    inode: u64,
     build_id: String,
+}
+
+impl Region {
+    /// The build id that lets a symbolizer use only the file that was mapped at the time `written`.
+    fn known_build_id(&self, written: Option<SystemTime>) -> String {
+        if !self.build_id.is_empty() {
+            return self.build_id.clone();
+        }
+        if without_deleted(&self.path) != self.path {
+            return Mapping::REPLACED.to_owned();
+        }
+        let path = Path::new(&self.path);
+        let Ok(binary) = Binary::map(path) else { return String::new() };
+        // gperftools writes no device, and only an inode can show that the machine is another.
+        let (identity, host) = match self.inode {
+            0 => (FileIdentity::Unknown, Host::This),
+            inode => (
+                FileIdentity::Inode { major: 0, minor: 0, inode, generation: 0 },
+                Host::OtherOrUnknown,
+            ),
+        };
+        match check_is_mapped_file(path, &identity, host, written) {
+            Ok(()) => binary.build_id.clone(),
+            Err(_) => Mapping::REPLACED.to_owned(),
+        }
+    }
 }
 
 /// The path and the address of the first object, and the end of the main stack.
@@ -55,6 +88,7 @@ fn region(entry: &Captures<'_>) -> Option<Region> {
         limit: hex(&["limit"])?,
         offset: hex(&["offset", "at"]).unwrap_or(0),
         path: text(&["path", "name"]).unwrap_or("").to_owned(),
+        inode: text(&["inode"]).and_then(|it| it.parse().ok()).unwrap_or(0),
         build_id: text(&["id"]).unwrap_or("").to_owned(),
     })
 }
@@ -95,17 +129,16 @@ impl MemoryMap {
         }
     }
 
-    pub fn intern(mut self, profile: &mut Profile) -> Mappings {
+    /// `written` is when the profile was saved, if that is known.
+    pub fn intern(mut self, profile: &mut Profile, written: Option<SystemTime>) -> Mappings {
         // The first mapping of a profile is taken for its program.
         self.regions
             .sort_by_cached_key(|region| ObjectKind::of(&region.path) != ObjectKind::Program);
         let mut sorted: Vec<(u64, u64, MappingId)> = Vec::new();
-        for Region { start, limit, offset, path, build_id } in self.regions {
-            let (path, build_id) = match without_deleted(&path) {
-                file if file != path && build_id.is_empty() => (file, Mapping::REPLACED),
-                _ => (path.as_str(), build_id.as_str()),
-            };
-            let (file, build_id) = (profile.string(path), profile.string(build_id));
+        for region in &self.regions {
+            let &Region { start, limit, offset, .. } = region;
+            let file = profile.string(without_deleted(&region.path));
+            let build_id = profile.string(&region.known_build_id(written));
             let mapping = Mapping { start, limit, offset, file, build_id, ..Mapping::default() };
             sorted.push((start, limit, profile.mapping(mapping)));
         }

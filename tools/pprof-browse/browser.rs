@@ -257,7 +257,7 @@ impl Browser {
                     Colouring::Kinds
                 };
                 let mut graph = Graph::new(flame, colouring, *direction, zoom, self.columns);
-                graph.go_to(&printable(name), trail);
+                graph.go_to(name, trail);
                 Ok(Page::of_means(summary, Body::Graph(Box::new(graph))))
             }
             (None, View::Callers) => pages::callers(store, query, name),

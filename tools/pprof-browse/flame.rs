@@ -1,6 +1,7 @@
 //! The flame graph, in the cells of a terminal. The root is at the top.
 
 use profpipe_cli::flame::{colour_of_change, label};
+use profpipe_io::escape::printable;
 use profpipe_query::flame::{Flame, FlameBox};
 use profpipe_stream::Pattern;
 use profpipe_totals::{Amount, Direction, NodeId};
@@ -172,7 +173,7 @@ impl Graph {
                 buffer.set_stringn(
                     place.x,
                     place.y,
-                    format!("▏{}", label(name, room - 1)),
+                    format!("▏{}", label(&printable(name), room - 1)),
                     room,
                     style,
                 );

@@ -15,7 +15,7 @@ use profpipe_query::sources::Sources;
 use profpipe_stats::Measure;
 use profpipe_stream::units::{Scale, percent, share};
 use profpipe_stream::{Header, Label, Overflow, Sample, Timeline};
-use profpipe_totals::{Amount, GrandTotal, Granularity};
+use profpipe_totals::{Amount, Frames, GrandTotal, Granularity};
 
 use crate::flame::Graph;
 use crate::list::{List, Target};
@@ -68,7 +68,7 @@ pub fn ranking(store: &mut Store, query: &Query, sort: Measure) -> Result<Page> 
 }
 
 pub fn flame(store: &mut Store, query: &Query) -> Result<Flame> {
-    let mut flame = Flame::new(query.column);
+    let mut flame = Flame::new(Frames::new(Granularity::Function), query.column);
     store.select_weighted(query, |profile, sample| flame.add(profile, sample))?;
     Ok(flame)
 }

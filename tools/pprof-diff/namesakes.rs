@@ -65,7 +65,8 @@ fn pair_in_file<'a>(base: &[&'a Definition], new: &[&'a Definition]) -> Vec<Pair
 
 /// Pairs what is in the same module and file, then in the same file, and then in one of that name.
 fn pair<'a>(mut sides: [Vec<&'a Definition>; 2]) -> BTreeMap<&'a Definition, &'a Definition> {
-    let keys: [fn(&'a Definition) -> (&'a str, &'a str); 3] = [
+    type Key<'a> = fn(&'a Definition) -> (&'a str, &'a str);
+    let keys: [Key<'a>; 3] = [
         |it| (&it.module, &it.file),
         |it| ("", &it.file),
         |it| ("", it.file.rsplit(['/', '\\']).next().unwrap_or_default()),

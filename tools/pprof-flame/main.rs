@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Report, Summary, hint_mangled};
-use profpipe_io::{Error, Result};
+use profpipe_io::{Error, Result, escape};
 use profpipe_query::flame::{Flame, FlameBox};
 use profpipe_stream::Pattern;
-use profpipe_totals::Direction;
+use profpipe_totals::{Direction, Frames, Granularity};
 use serde::Serialize;
 
 use svg::{Colours, Look, Orientation};
@@ -66,7 +66,8 @@ struct JsonFrame<'a> {
 fn run(args: Args) -> Result<()> {
     let reading = args.report.open()?;
     let column = reading.column;
-    let mut flame = Flame::new(column);
+    let mut flame =
+        Flame::new(Frames::new(Granularity::Function).spelled(escape::printable), column);
     let (profile, page) = reading.weighted_samples(|profile, sample| flame.add(profile, sample))?;
     let summary = Summary::of_means(&profile.header, column, flame.stacks.total);
     let direction = if args.reverse { Direction::BottomUp } else { Direction::TopDown };

@@ -79,7 +79,7 @@ fn run(args: Args) -> Result<()> {
             let header = Header::new([objects.clone(), bytes.sample_types[0].clone()]);
             (header, count_objects(document, args.sample_bytes)?)
         } else {
-            document.into_timed_tree(&mut import.profile, args.timeline.get())?
+            document.into_tree(&mut import.profile, args.timeline.get())?
         };
         if !is_heap_profile {
             idle.apply(&mut tree, &import.profile);

@@ -68,7 +68,7 @@ impl Collector {
             document.0.start = start;
         }
         self.stalls.add(&document.0.deltas);
-        let (header, tree) = document.into_timed_tree(&mut self.import.profile, timeline)?;
+        let (header, tree) = document.into_tree(&mut self.import.profile, timeline)?;
         if header.sample_types.len() != self.header().sample_types.len() {
             return Err(profpipe_io::Error::new("V8 sent another kind of profile than was asked"));
         }

@@ -410,6 +410,7 @@ impl<'a> Assembler<'a> {
         let has_header = matches!(open.kind, Opening::Header(_));
         self.headers += u64::from(has_header);
         self.quality.samples += 1;
+        self.quality.add_stack(self.profile, &self.stack);
         self.quality.sample_lines += frames + u64::from(has_header);
         self.quality.has_sure_sample |= open.kind == Opening::Header(Certainty::Sure) && frames > 0;
         let Some(cookie) = self.cookie.take() else {

@@ -1,7 +1,8 @@
 //! Judges whether a text was perf's, and whole.
 
+use profpipe_convert::{Depths, StackKind, frame_number};
 use profpipe_io::{Error, Format, Place, Result, Text, plural, warn};
-use profpipe_stream::{Header, StackFlaw};
+use profpipe_stream::{Header, LocationId, Profile, StackFlaw};
 
 use super::frame::{Call, FrameLine};
 use super::line::{Line, classify};
@@ -9,6 +10,8 @@ use crate::losses;
 
 /// An input with this many stray lines before its first sample is something else.
 const STRAY_LINES_BEFORE_GIVING_UP: u64 = 100_000;
+/// The frames that the kernel and `perf script` keep, unless they are told otherwise.
+const USUAL_LIMITS: &[usize] = &[127];
 
 /// What became of a last line that has no line ending. perf ends every line, but an editor or a
 /// shell may take the last ending off a whole text.
@@ -41,6 +44,8 @@ pub struct Quality {
     pub last_line: LastLine,
     /// The times of the first and the last sample or context switch.
     pub times: Option<(u64, u64)>,
+    depths: Depths,
+    greatest_depth: usize,
     stray_lines: u64,
     first_stray_line: u64,
 }
@@ -60,8 +65,22 @@ impl Quality {
             lost: 0,
             last_line: LastLine::Whole,
             times: None,
+            depths: Depths::default(),
+            greatest_depth: 0,
             stray_lines: 0,
             first_stray_line: u64::MAX,
+        }
+    }
+
+    /// Takes a sample's stack, leaf first. Only the deepest can be cut, so of the others only the
+    /// root is looked at, which keeps this off the cost of each frame.
+    pub fn add_stack(&mut self, profile: &Profile, stack: &[LocationId]) {
+        let number = |&location: &LocationId| frame_number(profile, location);
+        if stack.len() >= self.greatest_depth {
+            self.greatest_depth = stack.len();
+            self.depths.add(stack.iter().map(number), 1);
+        } else if let Some(root) = stack.last() {
+            self.depths.add_root(number(root), stack.len(), 1);
         }
     }
 
@@ -137,6 +156,10 @@ impl Quality {
         if self.samples > 0 && !self.has_call_chains {
             header.mark_stacks(StackFlaw::Absent);
         }
+        self.depths.cut_share(StackKind::Native(USUAL_LIMITS)).tell(
+            header,
+            "that seem to be cut at kernel.perf_event_max_stack or perf script's --max-stack",
+        );
         losses::report_lost(header, name, self.samples, self.lost);
         losses::add_duration(header, self.times.map_or(0, |(first, last)| last - first));
         Ok(())

@@ -77,8 +77,9 @@ impl Depths {
         *slot(&mut self.is_called, frame) = true;
     }
 
+    /// Takes a stack of which only the root and the depth are known.
     #[inline]
-    pub(crate) fn add_root(&mut self, frame: usize, depth: usize, weight: i64) {
+    pub fn add_root(&mut self, frame: usize, depth: usize, weight: i64) {
         let (root, weight) = (slot(&mut self.roots, frame), i128::from(weight).abs());
         if root.shallowest == 0 || depth < root.shallowest {
             root.shallowest = depth;

@@ -13,7 +13,9 @@ use crate::record::FileIdentity;
 /// Where a recording was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Host {
+    /// On the machine that reads it.
     This,
+    /// On another, for all that is known.
     OtherOrUnknown,
 }
 
@@ -34,7 +36,7 @@ pub fn is_running_release(release: &str) -> bool {
 }
 
 impl Host {
-    pub fn of(metadata: &Metadata) -> Self {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
         let is_this = this_machine().is_some_and(|(name, release)| {
             name == metadata.hostname && release == metadata.os_release
         });

@@ -36,6 +36,7 @@ mod walk;
 pub use batch::{Batch, Entry, EntryKind, Origin, OriginId};
 pub use file::{Handler, PerfData};
 pub use frames::FrameId;
+pub use host::{Host, check_is_mapped_file};
 pub use metadata::{EventId, Metadata};
 pub use naming::{Locations, Named, Namer};
 pub use naming_report::Recorder;

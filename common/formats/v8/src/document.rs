@@ -101,19 +101,12 @@ impl Document {
         Ok(Self(cpu))
     }
 
-    /// Its header, and its tree with the values of that header's columns.
+    /// Its header, and its tree with the values of that header's columns, for each interval of
+    /// `timeline` if there is one.
     ///
     /// # Errors
-    /// When it has no nodes, or they form no tree.
-    pub fn into_tree(self, profile: &mut Profile) -> Result<(Header, CallTree)> {
-        self.into_timed_tree(profile, None)
-    }
-
-    /// As [`into_tree`](Self::into_tree), with the values of each interval of `timeline`.
-    ///
-    /// # Errors
-    /// Also when there is a timeline, and the samples have no times.
-    pub fn into_timed_tree(
+    /// When it has no nodes, they form no tree, or a timeline is asked of samples with no times.
+    pub fn into_tree(
         self,
         profile: &mut Profile,
         timeline: Option<Timeline>,

@@ -1,11 +1,8 @@
 //! The boxes of a flame graph, with their places.
 
 use profpipe_classify::{Kind, Kinds};
-use profpipe_io::escape;
 use profpipe_stream::{IdMap, LocationId, Overflow, Profile, Sample};
-use profpipe_totals::{
-    Amount, Direction, Frames, Granularity, NodeId, Siblings, Stacks, TreeShape,
-};
+use profpipe_totals::{Amount, Direction, Frames, NodeId, Siblings, Stacks, TreeShape};
 
 /// One box.
 #[derive(Clone, Copy, Debug)]
@@ -46,10 +43,9 @@ fn without_negatives(Amount { base, new }: Amount) -> Amount {
 }
 
 impl Flame {
-    /// No stacks yet, of `column`.
-    pub fn new(column: usize) -> Self {
-        let mut stacks =
-            Stacks::new(Frames::new(Granularity::Function).spelled(escape::printable), column);
+    /// No stacks yet, of `column`. `frames` names the boxes.
+    pub fn new(frames: Frames, column: usize) -> Self {
+        let mut stacks = Stacks::new(frames, column);
         let no_stack = [stacks.frames.node("[no stack]")];
         Self {
             stacks,
