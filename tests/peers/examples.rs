@@ -5,7 +5,7 @@ use crate::support::{Job, ROOT, Scratch, says, wait_until};
 
 const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
     build() { cc -O2 -g -fno-omit-frame-pointer app.c \"$@\"; }
-    build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=1500000 -DLEAK -o worse; build -DSERVER -DWORK=100 -o server";
+    build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=1500000 -DLEAK -DWORDS=128 -o worse; build -DSERVER -DWORK=100 -o server";
 
 const LOADER: &str = "WebAssembly.instantiate(require('fs').readFileSync('app.wasm'), new Proxy({}, { get: () => new Proxy({}, { get: () => () => 0 }) }))
     .then((it) => it.instance.exports._start());";
@@ -126,8 +126,8 @@ fn the_makefile_gates_pass_a_better_build_and_stop_a_worse_one() {
     for (gate, words) in [
         ("time-gate", "slower"),
         ("regression-gate", "parse"),
-        ("leak-gate", "25kB"),
-        ("peak-gate", "25kB"),
+        ("leak-gate", "50kB"),
+        ("peak-gate", "50kB"),
         ("allocation-gate", "(total)"),
     ] {
         let ran = s.run(&format!("make {gate} 2>&1"));

@@ -128,7 +128,7 @@ fn go_disassembles_our_samples_onto_the_right_instructions() {
             s.json("pprof-top --by address --sample-type samples --json p")["rows"][0].take();
         let address = ours["name"].as_str().unwrap().split(['+', ' ']).nth(1).unwrap();
         assert!(s.ok(&format!("addr2line -f -e app {address}")).starts_with("hot\n"), "{link}");
-        let listing = s.ok("pprof -sample_index=samples -disasm '^hot$' app p");
+        let listing = s.ok("pprof -sample_index=samples -disasm hot app p");
         let instruction = format!("{}:", address.trim_start_matches("0x"));
         let words = |line: &'_ str| line.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
         let row = listing.lines().map(words).find(|it| it.get(2) == Some(&instruction));

@@ -99,8 +99,13 @@ pub fn join(
     let mut known = known.iter().rev().peekable();
     for (depth, frame) in found.iter().rev().enumerate() {
         let kept = known.peek().map(|&line| (profile[line.function], name_of(profile, line)));
+        // A template's arguments may hold its host's name, as those of a lambda do.
+        let is_right = |name| {
+            let test = if Some(name) == host { is_same_function } else { agrees };
+            depth == 0 || test(&profile[name], &frame.name)
+        };
         let function = match kept {
-            Some((function, name)) if depth == 0 || agrees(&profile[name], &frame.name) => function,
+            Some((function, name)) if is_right(name) => function,
             // Where its addr2line finds no linkage name, perf calls an inlined function by its host's.
             Some((_, name)) if Some(name) != host => break,
             _ => {

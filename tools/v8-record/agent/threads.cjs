@@ -4,7 +4,11 @@ const { Session } = require("node:inspector");
 const { getEnvironmentData, setEnvironmentData, isMainThread, threadId } = require("node:worker_threads");
 
 const KEY = "profpipe.v8-record";
-const INTERRUPT = { expression: `globalThis[Symbol.for("${KEY}")]?.()\n//# sourceURL=v8-record:interrupt`, silent: true };
+/** @param {number} round @returns {object} */
+const interrupt = (round) => ({
+  expression: `globalThis[Symbol.for("${KEY}")]?.(${round})\n//# sourceURL=v8-record:interrupt`,
+  silent: true,
+});
 /** The signals on which the profile is written before the process dies. */
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 /** A thread in a system call cannot be interrupted. It is given up after this long. */
@@ -17,11 +21,11 @@ const ROWS = 1 << 14;
 const [DONE, RECORDING, WANTED, WRITING] = [0, 1, 2, 3];
 // The states of the watcher.
 const [STARTING, WATCHING, DYING, DISMISSED] = [0, 1, 2, 3];
-// The cells of the table: two for the process, two for each signal, and three for each thread.
-const [WATCHER, LAST_ID, HANDLED] = [0, 1, 2];
+// The cells of the table: three for the process, two for each signal, and four for each thread.
+const [WATCHER, LAST_ID, LAST_ROUND, HANDLED] = [0, 1, 2, 3];
 const DELIVERED = HANDLED + SIGNALS.length;
 const STATE = DELIVERED + SIGNALS.length;
-const [PARENT, DUE] = [STATE + ROWS, STATE + 2 * ROWS];
+const [PARENT, ANSWERED, DUE] = [STATE + ROWS, STATE + 2 * ROWS, STATE + 3 * ROWS];
 
 /** @type {{ table: Int32Array, parent: number }} */
 const { table, parent } = /** @type {any} */ (getEnvironmentData(KEY)) ?? {
@@ -47,7 +51,14 @@ function joinTable() {
 
 /** @param {() => void} onInterrupt @returns {void} */
 function register(onInterrupt) {
-  Object.defineProperty(globalThis, Symbol.for(KEY), { value: onInterrupt });
+  Object.defineProperty(globalThis, Symbol.for(KEY), {
+    value: (/** @type {number} */ round) => {
+      // From here on, a thread that ends its recording is waited for until it has left our code.
+      if (isWanted()) Atomics.store(table, cell(ANSWERED, threadId), -1);
+      onInterrupt();
+      if (Atomics.load(table, cell(ANSWERED, threadId)) !== 0) Atomics.store(table, cell(ANSWERED, threadId), round);
+    },
+  });
   Atomics.store(table, cell(STATE, threadId), RECORDING);
 }
 
@@ -72,7 +83,7 @@ function interruptWorkers() {
   session.connect();
   session.on("NodeWorker.attachedToWorker", ({ params }) => sessionIds.push(params.sessionId));
   session.post("NodeWorker.enable", { waitForDebuggerOnStart: false });
-  const message = JSON.stringify({ id: 1, method: "Runtime.evaluate", params: INTERRUPT });
+  const message = JSON.stringify({ id: 1, method: "Runtime.evaluate", params: interrupt(Atomics.add(table, LAST_ROUND, 1) + 1) });
   for (const sessionId of sessionIds) session.post("NodeWorker.sendMessageToWorker", { sessionId, message });
   session.disconnect();
 }
@@ -83,7 +94,7 @@ function interruptAll() {
   // Node would wait for this session when it exits, so it is closed at once.
   const session = new Session();
   session.connectToMainThread();
-  session.post("Runtime.evaluate", INTERRUPT);
+  session.post("Runtime.evaluate", interrupt(0));
   session.disconnect();
 }
 
@@ -104,6 +115,14 @@ function awaitEnd(ids) {
       if (((now() - asked) | 0) > patience) break;
       if (state === WANTED) interruptAll();
       Atomics.wait(table, cell(STATE, id), state, RETRY_MS);
+    }
+  }
+  // V8 forgets a request to terminate a worker if that comes while an interrupt of ours is answered.
+  const ended = now();
+  for (const id of ids.filter((id) => id !== 0 && id !== threadId)) {
+    for (let round; ![0, Atomics.load(table, LAST_ROUND)].includes((round = Atomics.load(table, cell(ANSWERED, id)))); ) {
+      if (((now() - ended) | 0) > BLOCKED_MS) return;
+      Atomics.wait(table, cell(ANSWERED, id), round, 1);
     }
   }
 }

@@ -21,6 +21,8 @@ struct Segment {
     /// Where it is in the program's file, also if this is only the program's debug file.
     offsets: Range<u64>,
     address: u64,
+    /// What its address and its offset are rounded down to, to be mapped.
+    alignment: u64,
     is_code: bool,
 }
 
@@ -63,18 +65,18 @@ fn layout<Elf: FileHeader>(file: &ElfFile<'_, Elf>) -> (Vec<Segment>, bool) {
     let mut segments: Vec<Segment> = Vec::new();
     for header in loaded() {
         let address: u64 = header.p_vaddr(endian).into();
+        let alignment = header.p_align(endian).into().max(1);
         let (start, len): (u64, u64) = if is_debug_only {
             // `objcopy --only-keep-debug` overwrites the offsets. Linkers put each segment at the
             // first free offset that is congruent to its address, so they can be worked out again.
             let free = segments.last().map_or(0, |previous| previous.offsets.end);
-            let alignment = header.p_align(endian).into().max(1);
             let padding = address.wrapping_sub(free) % alignment;
             (free.saturating_add(padding), header.p_memsz(endian).into())
         } else {
             header.file_range(endian)
         };
         let offsets = start..start.saturating_add(len);
-        segments.push(Segment { offsets, address, is_code: is_code(header) });
+        segments.push(Segment { offsets, address, alignment, is_code: is_code(header) });
     }
     (segments, is_debug_only)
 }
@@ -137,7 +139,10 @@ impl Binary {
             object::File::Elf64(file) => layout(file),
             object::File::MachO64(file) => {
                 let (offsets, address) = mach_o::text_segment(file).ok_or_else(not_elf)?;
-                (vec![Segment { offsets, address, is_code: true }], mach_o::is_debug_only(file))
+                (
+                    vec![Segment { offsets, address, alignment: 1, is_code: true }],
+                    mach_o::is_debug_only(file),
+                )
             }
             _ => return Err(not_elf()),
         };
@@ -182,10 +187,12 @@ impl Binary {
         let segment = self.segments.iter().find(|it| it.is_code && it.offsets.contains(&offset))?;
         let link_bias = segment.address.wrapping_sub(segment.offsets.start);
         let limit = segment.offsets.end.wrapping_add(link_bias);
+        // Go's pprof takes a mapping to begin where a loader's would. lld does not align its segments.
+        let before = (segment.address % segment.alignment).min(segment.offsets.start);
         let mapping = Mapping {
-            start: segment.address,
+            start: segment.address - before,
             limit,
-            offset: segment.offsets.start,
+            offset: segment.offsets.start - before,
             link_bias,
             ..object
         };
