@@ -79,6 +79,17 @@ install_node() {
     ln -sf ../node/bin/node "$peers/bin/node"
 }
 
+# Python writes a perf map from version 3.12 on.
+install_python() {
+    if python3.12 -c '' 2>/dev/null; then
+        ln -sf "$(python3.12 -c 'import sys; print(sys.executable)')" "$peers/bin/python3.12"
+        return
+    fi
+    command -v micromamba >/dev/null || { echo "install Python 3.12, or micromamba" >&2; exit 2; }
+    [ -x "$peers/python/bin/python3.12" ] || micromamba create -q -y -p "$peers/python" -c conda-forge 'python=3.12'
+    ln -sf ../python/bin/python3.12 "$peers/bin/python3.12"
+}
+
 npm_install() {
     npm install --silent --no-audit --no-fund --prefix "$peers" "$@"
 }
@@ -93,6 +104,7 @@ for peer in "$@"; do
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
     node) install_node ;;
+    python3.12) install_python ;;
     spark-submit) # needs Java 17
         python3 -m venv "$peers/spark" && "$peers/spark/bin/pip" install -q 'pyspark==4.*'
         ln -sf ../spark/bin/spark-submit "$peers/bin/"

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use profpipe_io::{Arrival, Input, Result};
 use profpipe_json::Json;
-use profpipe_stats::{PairedChange, median};
+use profpipe_stats::{PairedChange, Sampling, median};
 use profpipe_stream::{
     Decoder, Event, Id, Label, LabelValue, LocationId, Profile, Sample, StringId, Writer, read_all,
 };
@@ -62,7 +62,7 @@ fn row<T: PartialEq>(
     assert!(ours() == library(), "{title}: the two sides disagree");
     let (our_times, library_times): (Vec<f64>, Vec<f64>) =
         (0..ROUNDS).map(|_| (cpu_nanos(&mut ours), cpu_nanos(&mut library))).unzip();
-    let change = PairedChange::of(&our_times, &library_times).unwrap();
+    let change = PairedChange::of(&our_times, &library_times, Sampling::Fixed).unwrap();
     let (low, high) = change.interval_percent.unwrap();
     let [speedup, low, high] =
         [change.median_percent, low, high].map(|percent| 1.0 + percent / 100.0);

@@ -10,6 +10,14 @@ const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
 const LOADER: &str = "WebAssembly.instantiate(require('fs').readFileSync('app.wasm'), new Proxy({}, { get: () => new Proxy({}, { get: () => () => 0 }) }))
     .then((it) => it.instance.exports._start());";
 
+const JAVA: &str = "class App { static long blend(int n) { long x = 1; for (int i = 0; i < n; i++) x = x * 31 + i % 7; return x; }
+    public static void main(String[] words) { long sum = 0; for (int i = 0; i < 300; i++) sum += blend(1000000); System.out.println(sum); } }";
+
+const RUST: &str =
+    "#[inline(never)] fn whisk() { (0..100_000_000_u64).for_each(|i| _ = std::hint::black_box(i)) }
+    #[inline(never)] fn main() { whisk() }
+    #[test] fn tasted() { (0..100_000_000_u32).for_each(|i| _ = std::hint::black_box(i)) }";
+
 /// Standard output is a file, since perf would send its data down a pipe. Nothing waits 30 seconds.
 /// Our notes and warnings are added to `noise`.
 #[track_caller]
@@ -31,9 +39,24 @@ fn the_examples_run() {
         ("package.json", &r#"{"scripts":{"build":"node app.js"}}"#),
         (".npmrc", &"update-notifier=false\n"),
         ("loader.cjs", &LOADER),
+        ("Makefile", &"app: app.c\n\tcc -O2 -g -fno-omit-frame-pointer app.c -o app\n"),
+        (
+            "app.py",
+            &"def tally(n):\n    return sum(i * i for i in range(n))\nfor _ in range(30): tally(200000)\n",
+        ),
+        ("App.java", &JAVA),
+        (
+            "app.go",
+            &"package main\n\n//go:noinline\nfunc churn() (x int) {\n\tfor i := range 200000000 {\n\t\tx = x*31 + i\n\t}\n\treturn\n}\nfunc main() { println(churn()) }\n",
+        ),
+        (
+            "Cargo.toml",
+            &"[workspace]\n[package]\nname = 'stir'\nedition = '2024'\n[[bin]]\nname = 'stir'\npath = 'stir.rs'\n",
+        ),
+        ("stir.rs", &RUST),
         ("offcpu.folded", &"main;read 1200\n"),
     ]);
-    s.ok(&format!("{PROGRAMS}; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json
+    s.ok(&format!("{PROGRAMS}; javac App.java; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json
         node --cpu-prof --cpu-prof-name app.cpuprofile -e 1; cd $FIXTURES/moonbit
         cp spans.wasm.release.wasm $OLDPWD/app.wasm; cp spans.wasm-gc.release.wasm $OLDPWD/app.gc.wasm; cp timed.js.release.js $OLDPWD/app.js
         gzip -dc oven.js.release.js.gz > $OLDPWD/oven.js; cd $OLDPWD; cp $FIXTURES/formats/bpftrace.stacks stacks.txt
@@ -62,6 +85,7 @@ fn the_examples_run() {
                     std::fs::read_to_string(format!("{ROOT}/fixtures/moonbit/{name}")).unwrap();
                 says(&source, &text.lines().skip(1).collect::<Vec<_>>());
             }
+            Example::File { name, text } if name.ends_with(".toml") => s.write(&name, text),
             Example::File { .. } => {}
         }
     }
@@ -73,6 +97,13 @@ fn the_examples_run() {
             ".recent -> Array",
             "render",
             "faster",
+            "cc1",
+            "py::tally",
+            "App.blend",
+            "main.churn",
+            "stir::whisk",
+            "stir::tasted",
+            "query_database",
             "square",
             "knead",
             "$n ** 3",

@@ -46,3 +46,8 @@ fn reports() {
 fn formats() {
     passes("formats");
 }
+
+#[test]
+fn sample() {
+    passes("sample");
+}

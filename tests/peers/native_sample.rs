@@ -36,7 +36,7 @@ fn circumstances(s: &Scratch) -> [(&'static str, Kernel); 3] {
 /// that would be as precise as these are. Time in the kernel is its caller's, or is left out.
 fn shares(s: &Scratch, profile: &str, kernel: Kernel) -> (BTreeMap<String, f64>, f64) {
     let filter = if kernel == Kernel::Seen { "--hide" } else { "--ignore" };
-    s.ok(&format!("pprof-filter --sample-type cpu {filter} 'kernel.kallsyms' {profile} -o user"));
+    s.ok(&format!("pprof-filter --sample-type cpu --ignore unattributed {filter} 'kernel.kallsyms' {profile} -o user"));
     let stacks = stacks(s, "user");
     let total: f64 = stacks.iter().map(|&(_, nanos)| nanos as f64).sum();
     let squares: f64 = stacks.iter().map(|&(_, nanos)| (nanos as f64).powi(2)).sum();
@@ -92,7 +92,8 @@ fn check_against_perf(s: &Scratch, name: &str, command: &str) {
             );
         }
         let total = |filter: &str| {
-            s.json(&format!("pprof-filter {filter} ours | pprof-top --json"))["total"]
+            s.json(&format!("pprof-filter --ignore unattributed {filter} ours | pprof-top --json"))
+                ["total"]
                 .as_f64()
                 .unwrap()
         };
@@ -146,16 +147,119 @@ fn a_static_c_program_agrees_with_perf() {
 }
 
 #[test]
-fn an_ordinary_user_is_told_of_the_kernels_time_and_can_measure_waits() {
+fn an_ordinary_user_sees_the_kernels_time_and_can_measure_waits() {
     let s = Scratch::new();
     let [_, (user, _), _] = circumstances(&s);
-    let ran = s.succeeds(&format!(
+    s.ok(&format!(
         "{user} ./native-sample --method perf -o p dd if=/dev/urandom of=/dev/null bs=1M count=100"
     ));
-    says(&ran.stderr, &["was in the kernel, and is not in the profile"]);
+    assert_eq!(s.json("pprof-top --json p")["rows"][0]["name"], "(kernel)");
     s.ok("cc -O2 $FIXTURES/programs/waits.c -o waits");
     let took = s.json(&format!("{user} ./native-sample --wall -o q ./waits"))[0].as_f64().unwrap();
     assert!((s.top("pprof-top q")["few_long"].1 as f64 / took - 1.0).abs() < 0.05);
+}
+
+#[test]
+fn totals_are_those_of_time_for_every_user() {
+    let rules =
+        "all: $(addsuffix .o,1 2 3 4 5 6 7 8 9 10 11 12)\n%.o:\n\tcc -O2 -c app.c -o /dev/null\n";
+    let s = Scratch::with(&[("Makefile", &rules)]);
+    s.ok("cp $FIXTURES/programs/lost.c app.c; cc -O1 -pthread $FIXTURES/programs/crowd.c -o crowd");
+    for (prefix, _) in circumstances(&s) {
+        for command in ["make -s -j2", "./crowd threads", "./crowd processes"] {
+            let times = s.ok(&format!(
+                "rm -f p times; {prefix} ./native-sample -o p -- /usr/bin/time -o times -f '%U %S' {command}; cat times"
+            ));
+            // It prints hundredths of a second, and rounds each down.
+            let theirs =
+                times.split_whitespace().map(|it| it.parse::<f64>().unwrap() + 0.005).sum::<f64>();
+            let ours = s.json("pprof-top --json p")["total"].as_f64().unwrap() / 1e9;
+            assert!(
+                (ours - theirs).abs() < 0.015 + 0.03 * theirs,
+                "{prefix} {command}: {ours} for {theirs}"
+            );
+        }
+    }
+}
+
+#[test]
+fn recordings_that_share_little_locked_memory_all_get_perf_events() {
+    let s = Scratch::new();
+    // The allowance is each user's, so this one is nobody else's.
+    let user = "prlimit --memlock=0 setpriv --reuid 65533 --regid 65533 --clear-groups";
+    s.ok("cc -O2 -pthread $FIXTURES/programs/phases.c -o app; cp $(command -v native-sample) .; chmod 777 .");
+    s.ok(&format!("{user} ./native-sample --method perf -o outer -- ./native-sample --method perf -o inner ./app"));
+    assert!(s.top("pprof-top inner")["first"].1 > 200_000_000);
+}
+
+/// Both methods watch the same seconds of a server that shares its only core with them.
+#[test]
+fn ptrace_agrees_with_perf_events_on_a_busy_redis() {
+    let s = Scratch::new();
+    let core = "taskset -c $(python3 -c 'import os; print(min(os.sched_getaffinity(0)))')";
+    let _server = Job::start(
+        &s,
+        &format!(
+            "echo $$ > pid; exec {core} redis-server --port 0 --unixsocket socket --save '' > log"
+        ),
+    );
+    wait_until(|| s.run("redis-cli -s socket ping").stdout == "PONG\n");
+    let _load = Job::start(&s, "exec redis-benchmark -s socket -l -t sadd -r 10000 -P 16 > load");
+    let record = format!("{core} native-sample --pid $(cat pid) --duration 5s");
+    s.ok(&format!("{record} --method perf -o theirs & {record} --method ptrace -o ours; wait $!"));
+    let ((ours, our_count), (theirs, their_count)) =
+        (shares(&s, "ours", Kernel::Seen), shares(&s, "theirs", Kernel::Seen));
+    let is_marked = s.json("pprof-top --json ours").get("incomplete").is_some();
+    // An older kernel, or a machine that is busy with other tests, may leave it too few good samples.
+    assert!(!is_marked || our_count < 1000.0, "it is marked with {our_count} samples");
+    for (function, share) in theirs.iter().filter(|&(_, &share)| share > 2.0 && !is_marked) {
+        let found = ours.get(function).unwrap_or(&0.0);
+        let error = (share * (100.0 - share) * (1.0 / our_count + 1.0 / their_count)).sqrt();
+        assert!(
+            (found - share).abs() < 5.0 + 2.0 * error,
+            "{function} has {found}, and {share} by perf events"
+        );
+    }
+}
+
+#[test]
+fn a_runtime_with_no_names_gets_the_command_that_gives_them() {
+    let s = Scratch::with(&[
+        (
+            "a.py",
+            &"def tally(n):\n    return sum(i * i for i in range(n))\nfor _ in range(60): tally(200000)\n",
+        ),
+        (
+            "a.js",
+            &"function tally() { let x = 1; for (let i = 0; i < 2e8; i++) x = (x * 31 + i) | 0; } tally();",
+        ),
+    ]);
+    for command in ["python3.12 a.py", "node a.js"] {
+        let said = s.succeeds(&format!("native-sample -o p -- {command}")).stderr;
+        let advice =
+            said.lines().find_map(|line| line.split_once("for those, run: ")).expect(&said).1;
+        says(
+            &s.ok(&format!("{} | pprof-top -n 0", advice.replace("COMMAND", command))),
+            &["tally"],
+        );
+    }
+    // Node buffers this file until it exits.
+    let stacks = s.ok("native-sample -- node --perf-prof a.js | folded-export");
+    assert!(stacks.contains("tally"), "{stacks}");
+}
+
+#[test]
+fn a_process_in_a_container_is_named_by_perf_import_while_it_runs() {
+    let s = Scratch::new();
+    s.ok("cc -O1 -fno-omit-frame-pointer $FIXTURES/programs/late_names.c -o app");
+    let _job = Job::start(
+        &s,
+        "echo $$ > outer; exec unshare -mpf --kill-child sh -c 'mount --bind . /tmp && exec /tmp/app serve' > log",
+    );
+    wait_until(|| s.path("perf-1.map").exists() && s.path("outer").exists());
+    let stacks = s.ok("outer=$(cat outer); perf record -q -N -g -e cpu-clock -o perf.data -p $(cat /proc/$outer/task/$outer/children) sleep 0.3
+        perf-import perf.data | folded-export");
+    says(&stacks, &[";main;countdown "]);
 }
 
 #[test]

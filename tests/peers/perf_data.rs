@@ -339,3 +339,51 @@ fn debug_files_come_from_debuginfod_and_then_from_its_cache() {
     let ran = s.succeeds(&format!("rm -r cache; {environment} perf-import perf.data -o p"));
     says(&ran.stderr, &["debuginfod server", "is not used"]);
 }
+
+/// It serves app.debug to those who send the token, and refuses all others.
+const GUARDED_SERVER: &str = "
+import http.server as h
+class Guard(h.BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = open('app.debug', 'rb').read()
+        self.send_response(200 if self.headers['Authorization'] == 'token' else 401)
+        self.send_header('Content-Length', len(body))
+        self.end_headers()
+        self.wfile.write(body)
+server = h.HTTPServer(('127.0.0.1', 0), Guard)
+print(server.server_port, flush=True)
+server.serve_forever()
+";
+
+#[test]
+fn debuginfod_sends_headers_keeps_limits_and_tells_of_a_refusal() {
+    let s =
+        Scratch::with(&[("server.py", &GUARDED_SERVER), ("headers", &"Authorization: token\n")]);
+    s.ok(&format!("{BUILD} -o app; objcopy --only-keep-debug app app.debug; strip app; {RECORD} -N ./app; : > port"));
+    let _server = Job::start(&s, "exec python3 server.py > port 2> log");
+    wait_until(|| s.read("port").ends_with(b"\n"));
+    let environment =
+        "no_proxy='*' DEBUGINFOD_CACHE_PATH=cache DEBUGINFOD_URLS=http://127.0.0.1:$(cat port)";
+    let allowed = format!("{environment} DEBUGINFOD_HEADERS_FILE=headers DEBUGINFOD_TIMEOUT=0");
+    for (environment, words) in [
+        (environment, "status 401"),
+        (&format!("{allowed} DEBUGINFOD_MAXSIZE=100"), "DEBUGINFOD_MAXSIZE"),
+    ] {
+        says(&s.succeeds(&format!("{environment} perf-import perf.data -o p")).stderr, &[words]);
+    }
+    assert!(has_inlined_frames(&s, &allowed));
+}
+
+#[test]
+fn the_supplement_of_dwarf_5_is_read() {
+    let s = Scratch::new();
+    s.ok(&format!(
+        "{BUILD} -o app; cp app twin; dwz -5 -m common -M common app twin; {RECORD} -N ./app"
+    ));
+    says(&s.ok("readelf -S app"), &[".debug_sup"]);
+    assert!(has_inlined_frames(&s, ""));
+    says(
+        &s.succeeds("rm common; perf-import perf.data -o p").stderr,
+        &["dwz file common was not found"],
+    );
+}

@@ -27,7 +27,12 @@ impl Recording {
         it.bytes = it.words(&[u64::from_le_bytes(*b"PERFILE2"), 16]);
         let flags = SAMPLE_ID_ALL | USE_CLOCKID;
         let flags = if endian == Endian::Big { flags.reverse_bits() } else { flags };
-        let attr = [it.pair(1, 64), it.words(&[0, 1000, SAMPLE_TYPE, 0, flags, 0, 0])];
+        let attr = [
+            it.pair(1, 96),
+            it.words(&[0, 1000, SAMPLE_TYPE, 0, flags, 0, 0, 0, 0, 0]),
+            // The second is the monotonic clock.
+            it.pair(0, 1),
+        ];
         it.record(64, &attr.concat());
         it
     }

@@ -39,6 +39,7 @@ fn threads_and_children_get_their_cpu_time_with_whole_stacks_and_lines() {
             assert_near(&rows, name, millis * MILLIS, 15);
         }
         assert_near(&s.top("pprof-top p --by label:comm"), "worker", 200 * MILLIS, 15);
+        s.ok("pprof-filter --ignore unattributed p -o p");
         assert_eq!(s.top("pprof-top p --by label:pid").len(), 2);
         assert_eq!(s.top("pprof-top p --by label:tid").len(), 3);
         says(&s.ok("pprof-list '^spin$' p"), &["volatile int i"]);
@@ -163,10 +164,7 @@ fn an_attached_process_goes_on_even_when_the_recorder_is_killed() {
 fn without_perf_events_ptrace_is_used_and_without_both_the_error_says_what_to_change() {
     let s = built("phases");
     s.ok("cc $FIXTURES/programs/deny.c -o deny");
-    says(
-        &s.succeeds("./deny perf native-sample -o p ./app").stderr,
-        &["ptrace is used", "return early"],
-    );
+    says(&s.succeeds("./deny perf native-sample -o p ./app").stderr, &["ptrace is used"]);
     assert_near(&s.top("pprof-top p"), "first", 300 * MILLIS, 15);
     for (script, words) in [
         ("./deny perf native-sample --method perf", &["PERFMON", "--method ptrace"]),

@@ -178,7 +178,7 @@ fn generated_code_is_named_from_a_map_or_by_time_from_a_jitdump() {
     recording.sample(20, &[0x7004]).sample(40, &[0x7004]).sample(41, &[0x7004]);
     let s = Scratch::with(&[("r", &recording.bytes)]);
     let import = format!("perf-import --symfs . r | {FOLDED}");
-    says(&s.succeeds(&import).stderr, &["--perf-basic-prof"]);
+    says(&s.succeeds(&import).stderr, &["no perf map or jitdump"]);
     s.write(&format!("perf-{PID}.map"), "7000 10 early\n0x7000 10 JS:*late a.js:1\n");
     let ran = s.succeeds(&import);
     assert_eq!(ran.stdout, "JS:*late a.js:1 3\n");

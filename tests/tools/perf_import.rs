@@ -303,3 +303,22 @@ fn stacks_that_end_at_any_limit_on_depth_are_marked() {
         assert_eq!(marks("cut")[0], "cut");
     }
 }
+
+#[test]
+fn time_that_leaves_out_the_kernel_is_incomplete() {
+    for (event, is_marked) in [
+        ("cycles:uppp", true),
+        ("cpu_core/cycles/u", true),
+        ("cpu-clock:u", true),
+        ("cycles:ku", false),
+        ("cycles", false),
+        ("instructions:u", false),
+    ] {
+        let s = Scratch::with(&[("t", &record(event, 5, "spin"))]);
+        assert_eq!(
+            s.json("perf-import t | pprof-top --json").get("incomplete").is_some(),
+            is_marked,
+            "{event}"
+        );
+    }
+}

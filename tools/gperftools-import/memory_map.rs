@@ -46,15 +46,8 @@ impl Region {
         }
         let path = Path::new(&self.path);
         let Ok(binary) = Binary::map(path) else { return String::new() };
-        // gperftools writes no device, and only an inode can show that the machine is another.
-        let (identity, host) = match self.inode {
-            0 => (FileIdentity::Unknown, Host::This),
-            inode => (
-                FileIdentity::Inode { major: 0, minor: 0, inode, generation: 0 },
-                Host::OtherOrUnknown,
-            ),
-        };
-        match check_is_mapped_file(path, &identity, host, written) {
+        let identity = FileIdentity::Inode { major: 0, minor: 0, inode: self.inode, generation: 0 };
+        match check_is_mapped_file(path, &identity, Host::This, written) {
             Ok(()) => binary.build_id.clone(),
             Err(_) => Mapping::REPLACED.to_owned(),
         }

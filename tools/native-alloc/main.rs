@@ -38,7 +38,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, HeapFlags, StreamOutput};
+use profpipe_cli::{self as cli, CommandLinesFlag, HeapFlags, StreamOutput};
 use profpipe_io::Result;
 use profpipe_stream::Outcome;
 
@@ -60,6 +60,8 @@ struct Args {
     /// Stop the program after this long, such as 30s
     #[arg(long, value_name = "TIME", value_parser = profpipe_stream::parse::duration)]
     duration: Option<Duration>,
+    #[command(flatten)]
+    command_lines: CommandLinesFlag,
     #[command(flatten)]
     output: StreamOutput,
     /// The program and its arguments; our own flags go before it

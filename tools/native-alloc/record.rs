@@ -43,7 +43,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let name = args.command[0].to_string_lossy();
     let in_program = |error: Error| error.in_file(&name);
     process::check_preloadable(&args.command[0]).map_err(in_program)?;
-    let server = Server::start(wanted(&heap)?)?;
+    let server = Server::start(wanted(&heap)?, args.command_lines.get())?;
     server.shared.sample_bytes.store(args.sample_bytes.unwrap_or(0), Relaxed);
     let mut ledger = Ledger::new(&heap, out);
     let mut reporter = Reporter::new(&server);

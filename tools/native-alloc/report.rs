@@ -73,6 +73,10 @@ impl<'a> Reporter<'a> {
             for frame_id in shared.frames.iter().skip(first_frame).take(depth) {
                 sample.stack.push(self.location(profile, frame_id.load(Relaxed)));
             }
+            let number = shared.stack_details[id.index()].program.load(Relaxed) as usize;
+            if let Some(program) = self.server.state().programs.get_index(number) {
+                sample.labels = program.labels(profile);
+            }
         })
     }
 

@@ -4,11 +4,13 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use profpipe_heap::Allocations;
 use profpipe_io::Error;
 use profpipe_preload::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
-use profpipe_process::TaskId;
 use profpipe_process::proc::Memory;
+use profpipe_process::{CommandLines, TaskId};
+use profpipe_stream::Program;
 
 use super::coverage::Coverage;
 use super::hooks::{ObjectKind, Wanted};
@@ -34,6 +36,9 @@ pub struct Responder {
     /// By stack id.
     pub lost: HashMap<u32, Allocations>,
     pub registered_processes: u64,
+    /// By the number that their processes are told. The first is the unknown one.
+    pub programs: IndexSet<Program>,
+    command_lines: CommandLines,
     /// The first failure to hook an executable's own allocator.
     pub failure: Option<Error>,
     patcher: Patcher,
@@ -42,12 +47,14 @@ pub struct Responder {
 }
 
 impl Responder {
-    pub fn new(wanted: Wanted) -> Self {
+    pub fn new(wanted: Wanted, command_lines: CommandLines) -> Self {
         Self {
             objects: Objects::default(),
             coverage: Coverage::default(),
             lost: HashMap::default(),
             registered_processes: 0,
+            programs: [Program::default()].into(),
+            command_lines,
             failure: None,
             patcher: Patcher { wanted, hooks: HashMap::default() },
             patching: HashMap::default(),
@@ -66,6 +73,9 @@ impl Responder {
                 self.registered_processes += 1;
                 self.coverage.register(pid);
                 self.find_targets(thread_id, argument);
+                let can_be_inspected = self.patching.contains_key(&thread_id);
+                let program = thread_id.program(self.command_lines).filter(|_| can_be_inspected);
+                return self.programs.insert_full(program.unwrap_or_default()).0 as u64;
             }
             Request::FindNewLibraries => self.find_targets(thread_id, argument),
             Request::ReportPatchFailure => {

@@ -45,7 +45,7 @@ fn hold_recorder_mutex(shared: &'static Shared) {
 }
 
 impl Server {
-    pub fn start(wanted: Wanted) -> Result<Self> {
+    pub fn start(wanted: Wanted, command_lines: profpipe_process::CommandLines) -> Result<Self> {
         let file = process::memory_file(c"native-alloc")?;
         file.set_len(size_of::<Shared>() as u64).map_err(|error| {
             Error::new(format!("cannot make the memory that is shared with the program: {error}"))
@@ -63,7 +63,7 @@ impl Server {
         shared.frame_count.store(1, Relaxed);
         shared.stacks[UNKNOWN_STACK as usize].depth.store(1, Relaxed);
 
-        let state = Arc::new(Mutex::new(Responder::new(wanted)));
+        let state = Arc::new(Mutex::new(Responder::new(wanted, command_lines)));
         let thread_state = Arc::clone(&state);
         thread::spawn(move || serve(shared, &thread_state))?;
         Ok(Self { shared, file, state })

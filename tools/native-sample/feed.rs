@@ -1,29 +1,36 @@
 //! Where all records go: it finds their frames, starts naming the new ones, and hands them on.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{SendError, SyncSender};
 
-use profpipe_perf::{
-    EventId, Metadata, Named, Namer, Record, Stacks, Summary, SymbolSources, Task, live,
-};
+use profpipe_perf::live::{self, Holding, LiveStacks};
+use profpipe_perf::{EventId, Metadata, Namer, Record, Summary, SymbolSources, Task};
+use profpipe_process::{CommandLines, Unattributed};
+use profpipe_running::ThisMachine;
+
+use super::writer::Message;
 
 /// Naming competes with the program for the CPU, so it gets few threads.
 const NAMING_THREADS: usize = 2;
 
 pub struct Feed {
     pub metadata: Metadata,
-    stacks: Stacks,
+    pub stacks: LiveStacks,
     namer: Namer,
-    batches: SyncSender<Named>,
+    messages: SyncSender<Message>,
 }
 
 impl Feed {
-    /// Files are looked for under `roots` first.
-    pub fn new(metadata: Metadata, roots: &[PathBuf], batches: SyncSender<Named>) -> Self {
-        let sources = Arc::new(SymbolSources::live(roots));
+    pub fn new(
+        metadata: Metadata,
+        holding: Holding,
+        command_lines: CommandLines,
+        messages: SyncSender<Message>,
+    ) -> Self {
+        let sources = Arc::new(SymbolSources::live(Some(Box::new(ThisMachine(command_lines)))));
         let namer = Namer::start(&sources, NAMING_THREADS);
-        let mut feed = Self { metadata, stacks: Stacks::new(sources), namer, batches };
+        let mut feed =
+            Self { metadata, stacks: LiveStacks::new(sources, holding), namer, messages };
         feed.add(live::kernel_mapping());
         feed
     }
@@ -37,14 +44,22 @@ impl Feed {
         self.stacks.continue_thread(&self.metadata, task, event, time, nanos);
     }
 
-    /// Sends the samples so far to the writer. It fails if the writer has stopped.
-    pub fn hand_over(&mut self) -> Result<(), SendError<()>> {
-        let Some(batch) = self.stacks.take_batch() else { return Ok(()) };
-        self.batches.send(self.namer.name(batch)).map_err(|_| SendError(()))
+    /// Adds CPU time that no sample explains, and that was used up to `time`.
+    pub fn add_unattributed(&mut self, row: Unattributed, time: u64) {
+        // If the writer has stopped, the next hand-over finds that out.
+        let _ = self.messages.send(Message::Unattributed(row, time));
     }
 
-    /// Lets the writer come to its end.
-    pub fn finish(self, name: &str) -> Summary {
+    /// Sends the samples so far to the writer. It fails if the writer has stopped.
+    pub fn hand_over(&mut self, now: u64) -> Result<(), SendError<()>> {
+        let Some(batch) = self.stacks.take_batch(&self.metadata, now) else { return Ok(()) };
+        self.messages.send(Message::Batch(self.namer.name(batch))).map_err(|_| SendError(()))
+    }
+
+    /// Sends the last samples, and lets the writer come to its end.
+    pub fn finish(mut self, name: &str, now: u64) -> Summary {
+        self.stacks.stop_holding();
+        let _ = self.hand_over(now);
         self.stacks.summary(name)
     }
 }

@@ -3,17 +3,23 @@
 //! The main thread takes the samples, in one of two ways:
 //!
 //! - `perf_events` has the kernel copy the registers and the top of the stack into ring buffers.
-//! - Where that is forbidden, `tracer` stops each running thread with ptrace to read the same.
+//! - Where that is forbidden, `tracer` stops each running thread with ptrace to read the same,
+//!   and `on_cpu` makes sure that this finds it at a random place.
 //!
 //! For `--wall`, and to know whom to stop, `threads` also looks at each thread in `/proc` once an
 //! interval. All of these make the records of perf.data, so the rest is shared with perf-import:
 //! `profpipe_perf` follows the mappings, unwinds and names frames, and `writer` writes the stream.
+//! `accounting` adds rows for the CPU time that no sample explains.
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[path = "."]
 mod linux {
+    pub mod accounting;
+    pub mod descriptions;
     pub mod feed;
+    pub mod on_cpu;
     pub mod perf_events;
+    pub mod placement;
     pub mod record;
     pub mod ring;
     pub mod sampler;
@@ -22,6 +28,8 @@ mod linux {
     pub mod system;
     pub mod threads;
     pub mod tracer;
+    pub mod waits;
+    pub mod weights;
     pub mod writer;
 }
 
@@ -30,7 +38,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use profpipe_cli::{self as cli, StreamOutput, TimelineFlag};
+use profpipe_cli::{self as cli, CommandLinesFlag, StreamOutput, TimelineFlag};
 use profpipe_io::{Error, Result};
 use profpipe_stream::Outcome;
 
@@ -52,10 +60,10 @@ enum Method {
     after_help = "Example:\n  native-sample -- ./app --input big.json | demangle | pprof-top"
 )]
 struct Args {
-    /// Sample this running process and its children, and leave it running
+    /// Sample this running process and its children, and leave it running; repeat for more
     #[arg(long, short = 'p', value_name = "PID", value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     #[arg(conflicts_with = "command")]
-    pid: Option<u32>,
+    pid: Vec<u32>,
     /// The time between samples, from 50us
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = profpipe_stream::parse::interval)]
     interval: Duration,
@@ -68,6 +76,8 @@ struct Args {
     /// The way of sampling [default: perf where it is allowed, and else ptrace]
     #[arg(long, value_enum)]
     method: Option<Method>,
+    #[command(flatten)]
+    command_lines: CommandLinesFlag,
     #[command(flatten)]
     timeline: TimelineFlag,
     #[command(flatten)]

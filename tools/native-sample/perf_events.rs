@@ -21,13 +21,16 @@ use super::system::{self, CodeMappings, id_of};
 const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
 const IOCTL_SET_OUTPUT: libc::Ioctl = 0x2405;
 /// The sizes of a ring that are tried in turn, each with how much of a stack a sample then copies.
-/// Any user may lock 512 KiB for each CPU.
-const SIZES: [(usize, u16); 5] = [
+/// Any user may lock 512 KiB for each CPU, which all of that user's recordings share.
+const SIZES: [(usize, u16); 8] = [
     (4 << 20, 62 << 10),
     (2 << 20, 62 << 10),
     (1 << 20, 48 << 10),
     (512 << 10, 32 << 10),
+    (256 << 10, 16 << 10),
     (128 << 10, 8 << 10),
+    (64 << 10, 4 << 10),
+    (32 << 10, 4 << 10),
 ];
 /// All rings together take no more than this, unless that would make them smaller than anyone may have.
 const ALL_RINGS_BYTES: usize = 64 << 20;
@@ -103,14 +106,10 @@ fn permitted(wanted: ClockEvent, tid: i32, cpu: i32) -> io::Result<ClockEvent> {
 }
 
 impl PerfEvents {
-    /// Opens the events for the process `pid`, or for the program that this thread starts next.
-    pub fn open(wanted: ClockEvent, pid: Option<TaskId>, feed: &mut Feed) -> io::Result<Self> {
+    /// Opens the events for the processes `pids`, or for the program that this thread starts next.
+    pub fn open(wanted: ClockEvent, pids: &[TaskId], feed: &mut Feed) -> io::Result<Self> {
         let numbers = online_cpus();
-        // A process's first thread may have ended, while others run.
-        let is_alive = |task: &Task| id_of(*task).executable().is_ok();
-        let first = pid.map_or(0, |pid| {
-            system::threads_of(pid).find(is_alive).map_or(pid.0.cast_signed(), |task| task.tid)
-        });
+        let first = pids.first().map_or(0, |pid| pid.living_thread().0.cast_signed());
         let event = permitted(wanted, first, numbers.first().copied().unwrap_or(0))?;
         let fits = |&(bytes, _): &(usize, u16)| {
             bytes <= GRANTED_RING_BYTES || bytes * numbers.len() <= ALL_RINGS_BYTES
@@ -135,19 +134,19 @@ impl PerfEvents {
             }
         }
         let mut events = opened?;
-        if let Some(pid) = pid {
-            events.attach(pid, first, feed)?;
+        if !pids.is_empty() {
+            events.attach(pids, first, feed)?;
         }
         Ok(events)
     }
 
-    /// Opens events on all threads of a process and its descendants but `first`, which has them.
-    fn attach(&mut self, pid: TaskId, first: i32, feed: &mut Feed) -> io::Result<()> {
+    /// Opens events on all threads of the processes and their descendants but `first`, which has them.
+    fn attach(&mut self, pids: &[TaskId], first: i32, feed: &mut Feed) -> io::Result<()> {
         system::allow_many_files();
         let (mut followed, mut described) = (HashSet::new(), HashSet::new());
         for _ in 0..ATTACH_ROUNDS {
             let mut tasks: Vec<Task> =
-                pid.tree().into_iter().flat_map(system::threads_of).collect();
+                TaskId::trees(pids).into_iter().flat_map(system::threads_of).collect();
             // A thread that a followed one has started has inherited the events, and must not get
             // them twice. Its fork is in a ring by now.
             if !described.is_empty() {
@@ -165,7 +164,7 @@ impl PerfEvents {
                 if !described.contains(&task.pid)
                     && let Some(code) = CodeMappings::read(task)
                 {
-                    code.announce(task.pid, feed);
+                    code.announce(task, None, feed);
                     described.insert(task.pid);
                 }
             }
@@ -213,7 +212,7 @@ impl PerfEvents {
         };
         let mut times: Vec<Option<u64>> =
             self.cpus.iter_mut().map(|cpu| next_time(cpu, feed)).collect();
-        while let Some((_, index)) =
+        while let Some((time, index)) =
             times.iter().zip(0..).filter_map(|(time, index)| Some(((*time)?, index))).min()
         {
             let cpu: &mut Cpu = &mut self.cpus[index];
@@ -223,6 +222,7 @@ impl PerfEvents {
                 if let Record::Fork { child, .. } = record {
                     forked(child);
                 }
+                feed.stacks.set_delay(system::now().saturating_sub(time));
                 feed.add(record);
             }
             cpu.ring.advance();

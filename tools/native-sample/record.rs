@@ -3,14 +3,14 @@
 use std::process::Command;
 use std::time::Duration;
 
-use profpipe_io::{Error, Result, StreamOut, note, plural, warn};
-use profpipe_perf::live::{ClockEvent, Identify, Reach, Start};
-use profpipe_perf::{Recorder, Summary};
+use profpipe_io::{Error, Result, StreamOut, note, plural, warn_incomplete};
+use profpipe_perf::live::{ClockEvent, Holding, Identify, Reach, Start};
+use profpipe_perf::{Recorder, Stage};
 use profpipe_process::proc::has_schedules;
-use profpipe_process::{CpuTime, LaunchOptions, NextTick, Recording, TaskId, nanos};
+use profpipe_process::{LaunchOptions, NextTick, Recording, TaskId};
 use profpipe_stream::Outcome;
-use profpipe_stream::units::Scale;
 
+use super::accounting::Accounting;
 use super::feed::Feed;
 use super::perf_events::PerfEvents;
 use super::sampler::Sampler;
@@ -24,10 +24,14 @@ use crate::{Args, Method};
 const HAND_OVER_NANOS: u64 = 20_000_000;
 /// The longest sleep between two looks at the rings.
 const LONGEST_PAUSE: Duration = Duration::from_millis(5);
-/// A profile that misses more than this share of the CPU time, in percent, is incomplete.
-const TOLERATED_LOSS: u64 = 5;
-/// The kernel counts a process's CPU time in ticks, so less than this many nanoseconds means nothing.
-const LEAST_NOTABLE_NANOS: u64 = 30_000_000;
+/// A profile is incomplete if more than this share of its samples, in percent, may be in the wrong place.
+const TOLERATED_DOUBT: u64 = 5;
+/// How long the reader of a timeline may be kept waiting for the names of generated code. A program
+/// that we have started may still write them as it exits.
+const ATTACHED_PATIENCE: Duration = Duration::from_secs(5);
+const LAUNCHED_PATIENCE: Duration = Duration::from_secs(60);
+/// The shortest sleep before a visit, in nanoseconds. The program must get to run between two.
+const LEAST_SLEEP: u64 = 20_000;
 
 const NO_SCHEDULES: &str = "this kernel has no /proc/PID/schedstat, which --wall and ptrace need";
 const PERF_REMEDY: &str = "allow perf_event_open: set kernel.perf_event_paranoid to 2 or less, \
@@ -35,10 +39,15 @@ const PERF_REMEDY: &str = "allow perf_event_open: set kernel.perf_event_paranoid
 const PTRACE_REMEDY: &str = "allow ptrace: run as the program's user or as root, \
     see kernel.yama.ptrace_scope, and in a container add the capability SYS_PTRACE";
 
-fn choose_sampler(args: &Args, event: ClockEvent, feed: &mut Feed) -> Result<Sampler> {
+fn choose_sampler(
+    args: &Args,
+    pids: &[TaskId],
+    event: ClockEvent,
+    feed: &mut Feed,
+) -> Result<Sampler> {
     let perf_trouble = match args.method {
         Some(Method::Ptrace) => None,
-        Some(Method::Perf) | None => match PerfEvents::open(event, args.pid.map(TaskId), feed) {
+        Some(Method::Perf) | None => match PerfEvents::open(event, pids, feed) {
             Ok(events) => return Ok(Sampler::Perf(events)),
             Err(error) => Some(format!("perf_event_open is refused ({})", Error::from(error))),
         },
@@ -49,7 +58,7 @@ fn choose_sampler(args: &Args, event: ClockEvent, feed: &mut Feed) -> Result<Sam
     if let (Some(trouble), false) = (&perf_trouble, has_schedules()) {
         return Err(Error::new(format!("{trouble}, and {NO_SCHEDULES}")).remedy(PERF_REMEDY));
     }
-    let tracer = Tracer::new(args.pid.map(TaskId)).map_err(|error| {
+    let tracer = Tracer::new(pids, args.interval).map_err(|error| {
         let trouble = format!("ptrace is refused ({})", Error::from(error));
         match &perf_trouble {
             Some(first) => Error::new(format!("{first}, and {trouble}"))
@@ -58,12 +67,9 @@ fn choose_sampler(args: &Args, event: ClockEvent, feed: &mut Feed) -> Result<Sam
         }
     })?;
     if let Some(trouble) = perf_trouble {
-        note(format!(
-            "{trouble}, so ptrace is used: it shows no kernel frames, slows the program by a few percent, \
-             and can now and then make a system call return early, as a signal would"
-        ));
+        note(format!("{trouble}, so ptrace is used, which stops each running thread for a moment"));
     }
-    Ok(Sampler::Ptrace(tracer))
+    Ok(Sampler::Ptrace(Box::new(tracer)))
 }
 
 /// Makes sure that `--pid` names a process that runs.
@@ -76,16 +82,89 @@ fn check_process(pid: TaskId) -> Result<()> {
     }
 }
 
+/// What a recording does each time that it wakes.
+struct Sampling<'a> {
+    recording: &'a Recording,
+    interval: u64,
+    sampler: Sampler,
+    feed: Feed,
+    /// They are visited for `--wall`, and for ptrace.
+    threads: Option<Threads>,
+    accounting: Accounting,
+    next_visit: u64,
+    /// Whether the last sleep was to last until that visit.
+    is_visit_next: bool,
+    next_hand_over: u64,
+}
+
+impl Sampling<'_> {
+    fn take_samples(&mut self) {
+        match (&mut self.sampler, &mut self.threads) {
+            (Sampler::Perf(events), _) => events.drain(&mut self.feed),
+            (Sampler::Ptrace(tracer), Some(it)) => tracer.collect(&mut it.threads, &mut self.feed),
+            (Sampler::Ptrace(_), None) => {}
+        }
+    }
+
+    fn until_visit(&self) -> Duration {
+        Duration::from_nanos(self.next_visit.saturating_sub(system::now()).max(LEAST_SLEEP))
+    }
+
+    fn tick(&mut self) -> NextTick {
+        let now = system::now();
+        if let Some(threads) = self.threads.as_mut().filter(|_| self.is_visit_next) {
+            threads.visit(self.recording, &mut self.sampler, &mut self.feed);
+            // At even times, the visits could keep step with the program.
+            self.next_visit = now + self.interval / 2 + fastrand::u64(..=self.interval);
+        }
+        let measured = self.accounting.measure_if_due(self.recording, now);
+        self.take_samples();
+        if let Some(measured) = measured {
+            let traced = self.threads.as_ref().filter(|_| self.sampler.tracer().is_some());
+            self.accounting.settle(measured, traced.map_or(0, Threads::left_over), &mut self.feed);
+        }
+        if now >= self.next_hand_over {
+            self.next_hand_over = now + HAND_OVER_NANOS;
+            // The writer tells why it has stopped when it is finished.
+            if self.feed.hand_over(now).is_err() {
+                return NextTick::Finished;
+            }
+        }
+        let pause = self.sampler.longest_pause().min(LONGEST_PAUSE);
+        self.is_visit_next = self.threads.is_some() && self.until_visit() <= pause;
+        if !self.is_visit_next {
+            return NextTick::After(pause);
+        }
+        self.sampler.tracer().into_iter().for_each(Tracer::prepare_visit);
+        NextTick::After(self.until_visit())
+    }
+}
+
+fn holding(args: &Args, out: &StreamOut) -> Holding {
+    let patience = match args.timeline.get().filter(|_| out.is_live()) {
+        None => Duration::MAX,
+        Some(_) if args.pid.is_empty() => LAUNCHED_PATIENCE,
+        Some(_) => ATTACHED_PATIENCE,
+    };
+    Holding {
+        patience,
+        shown_as: out.is_live().then_some(Stage::Preview),
+        timeline: args.timeline.get(),
+    }
+}
+
 pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     profpipe_io::interrupt::end_recording_on_first();
     if (args.wall || args.method == Some(Method::Ptrace)) && !has_schedules() {
         return Err(Error::new(NO_SCHEDULES));
     }
-    let attached = args.pid.map(TaskId);
-    attached.map_or(Ok(()), check_process)?;
-    let name = attached
-        .map_or_else(|| args.command[0].display().to_string(), |pid| format!("process {pid}"));
-    let start = if attached.is_some() { Start::Now } else { Start::OnExec };
+    let pids: Vec<TaskId> = args.pid.iter().copied().map(TaskId).collect();
+    pids.iter().copied().try_for_each(check_process)?;
+    let (name, start) = match &pids[..] {
+        [] => (args.command[0].display().to_string(), Start::OnExec),
+        [pid] => (format!("process {pid}"), Start::Now),
+        all => (format!("{} processes", all.len()), Start::Now),
+    };
     let event = ClockEvent {
         interval: args.interval,
         stack_bytes: 0,
@@ -93,121 +172,73 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         start,
         identify: Identify::ByBuildId,
     };
-    let (writer, batches) = Writer::start(args, out, system::now())?;
-    let roots: Vec<_> = attached.and_then(TaskId::other_root).into_iter().collect();
-    let mut feed = Feed::new(event.metadata(), &roots, batches);
-    let mut sampler = choose_sampler(args, event, &mut feed)?;
-    let recording = match attached {
-        Some(pid) => Recording::attach(pid, args.duration)?,
-        None => Recording::launch(
+    let (holding, origin) = (holding(args, &out), system::now());
+    let (writer, messages) = Writer::start(args, out, origin)?;
+    let mut feed = Feed::new(event.metadata(), holding, args.command_lines.get(), messages);
+    let sampler = choose_sampler(args, &pids, event, &mut feed)?;
+    let recording = match start {
+        Start::Now => Recording::attach(&pids, args.duration)?,
+        Start::OnExec => Recording::launch(
             Command::new(&args.command[0]).args(&args.command[1..]),
             LaunchOptions::lasting(args.duration),
         )?,
     };
     system::allow_many_files();
     let waits = if args.wall { Waits::Measured } else { Waits::Ignored };
-    let is_polling = args.wall || matches!(sampler, Sampler::Ptrace(_));
-    let mut threads = is_polling
-        .then(|| Threads::new(&recording, start, args.interval, waits, args.timeline.get()));
-
-    let (mut next_visit, mut next_hand_over) = (system::now(), 0);
-    let mut tick = |_: Duration| {
-        let now = system::now();
-        if let Sampler::Perf(events) = &mut sampler {
-            events.drain(&mut feed);
-        }
-        if let Some(threads) = &mut threads {
-            if now >= next_visit {
-                threads.visit(&recording, &mut sampler, &mut feed);
-                next_visit = (next_visit + args.interval.as_nanos() as u64).max(now);
-            } else if let Some(tracer) = sampler.tracer() {
-                threads.collect(tracer, &mut feed);
-            }
-        }
-        if now >= next_hand_over {
-            next_hand_over = now + HAND_OVER_NANOS;
-            // The writer tells why it has stopped when it is finished.
-            if feed.hand_over().is_err() {
-                return Ok(NextTick::Finished);
-            }
-        }
-        let until_visit =
-            if is_polling { next_visit.saturating_sub(system::now()) } else { u64::MAX };
-        let pause = sampler.longest_pause().min(LONGEST_PAUSE);
-        Ok(NextTick::After(pause.min(Duration::from_nanos(until_visit))))
-    };
-    let ending = recording.wait(&mut tick).and_then(|ending| tick(ending.elapsed).and(Ok(ending)));
-
     let reach = if let Sampler::Perf(events) = &sampler { Some(events.reach) } else { None };
+    let mut sampling = Sampling {
+        recording: &recording,
+        interval: args.interval.as_nanos() as u64,
+        sampler,
+        feed,
+        threads: (args.wall || reach.is_none())
+            .then(|| Threads::new(&recording, start, args.interval, waits, args.timeline.get())),
+        accounting: Accounting::new(reach, args.interval, args.timeline.get(), origin),
+        next_visit: 0,
+        is_visit_next: args.wall,
+        next_hand_over: 0,
+    };
+    let ending = recording.wait(|_| Ok(sampling.tick()));
+    let ended_at = system::now();
+    sampling.is_visit_next = args.wall;
+    sampling.tick();
+
+    let Sampling { mut sampler, mut feed, threads, mut accounting, .. } = sampling;
     let refused = threads.map_or(0, |threads| threads.finish(&mut feed));
+    let doubtful = sampler.tracer().map_or(0, |tracer| tracer.doubtful_nanos);
     // A thread that ptrace still holds could not act on the signal that stops the program.
-    drop((sampler, recording));
+    drop(sampler);
+    drop(recording);
     let ending = ending?;
-    let _ = feed.hand_over();
-    let summary = feed.finish(&name);
-    let Written { mut profile, out, cpu_nanos } = writer.finish()?;
+    accounting.settle((ending.cpu, ended_at), 0, &mut feed);
+    let sampled = feed.stacks.cpu_nanos();
+    let summary = feed.finish(&name, system::now());
+    let Written { mut profile, out } = writer.finish()?;
     ending.close(&mut profile.header);
 
     summary.tell(Recorder::Sampler, &mut profile.header);
-    let mut gaps = gaps_in(&summary, reach, ending.cpu, cpu_nanos);
-    if refused > 0 {
-        gaps.push(format!(
-            "{} could not be looked into, for lack of permission",
-            plural(refused, "thread")
-        ));
+    if doubtful * 100 > sampled * TOLERATED_DOUBT {
+        let reason = format!(
+            "{}% of the time may be in other places than the system calls that show it, since the recorder \
+             got no CPU when it needed one; give it a core of its own, or allow perf_event_open",
+            doubtful * 100 / sampled
+        );
+        warn_incomplete(&mut profile.header, reason);
     }
-    for gap in gaps {
-        profpipe_io::warn_of_mark(format!("{name}: {gap}"));
-        profile.header.mark_incomplete(gap);
+    if refused > 0 && args.wall {
+        let threads = plural(refused, "thread");
+        let reason = format!("the waits of {threads} are missing, for lack of permission");
+        warn_incomplete(&mut profile.header, reason);
     }
     if summary.samples() == 0 {
-        let advice = if args.wall {
-            "it ended too soon, so try"
-        } else {
-            "it used little CPU time, so try --wall or"
+        let advice = match (refused, args.wall) {
+            (1.., _) => {
+                "its threads could not be looked into, as when they are setuid or have a debugger"
+            }
+            (0, true) => "it ended too soon, so try a shorter --interval",
+            (0, false) => "it used little CPU time, so try --wall or a shorter --interval",
         };
-        note(format!("{name}: no sample was taken; {advice} a shorter --interval"));
+        note(format!("{name}: no sample was taken; {advice}"));
     }
     out.finish(&profile).map(|()| ending.outcome)
-}
-
-/// Every program spends a moment in the kernel. Less than this, or than a twentieth, gets no note.
-const NOTABLE_KERNEL_NANOS: u64 = 20_000_000;
-
-/// Tells of the CPU time that was not sampled, and returns what makes the profile incomplete.
-/// `reach` is that of the perf events, if they were used.
-fn gaps_in(summary: &Summary, reach: Option<Reach>, used: CpuTime, sampled: u64) -> Vec<String> {
-    let time = |amount: u64| Scale::auto("ns").format(amount);
-    let [user, system] = [used.user, used.system].map(|time| nanos(time).cast_unsigned());
-    let total = user + system;
-    let of_total = |part: u64| {
-        format!("about {} ({}% of the CPU time)", time(part), part * 100 / total.max(1))
-    };
-    let mut gaps = Vec::new();
-    let (lost, all) = (summary.lost(), summary.lost() + summary.samples());
-    if lost > 0 {
-        let what = format!(
-            "{} of {all} did not fit into the buffers; use a longer --interval",
-            plural(lost, "sample")
-        );
-        if lost * 100 > all * TOLERATED_LOSS { gaps.push(what) } else { warn(what) }
-    }
-    if reach == Some(Reach::UserOnly) && system > NOTABLE_KERNEL_NANOS.max(total / 20) {
-        note(format!(
-            "{} was in the kernel, and is not in the profile; run as root, or use --method ptrace to see who called it",
-            of_total(system)
-        ));
-    }
-    let visible = if reach == Some(Reach::UserOnly) { user } else { total };
-    let missed = visible.saturating_sub(sampled);
-    // The kernel's split into user and system time is itself sampled, and so is rough.
-    let tolerated =
-        if reach == Some(Reach::UserOnly) { 4 * TOLERATED_LOSS } else { TOLERATED_LOSS };
-    if lost == 0 && missed > LEAST_NOTABLE_NANOS && missed * 100 > total * tolerated {
-        gaps.push(format!(
-            "{} was not sampled, such as that of setuid programs, or of threads and processes that ran for less than --interval",
-            of_total(missed)
-        ));
-    }
-    gaps
 }

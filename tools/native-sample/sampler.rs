@@ -10,7 +10,7 @@ use super::tracer::Tracer;
 
 pub enum Sampler {
     Perf(PerfEvents),
-    Ptrace(Tracer),
+    Ptrace(Box<Tracer>),
 }
 
 impl Sampler {
@@ -23,7 +23,7 @@ impl Sampler {
     pub fn describe(&mut self, task: Task, ip: u64, feed: &mut Feed) {
         match self {
             Self::Perf(events) => events.drain(feed),
-            Self::Ptrace(tracer) => tracer.describe(task, ip, feed),
+            Self::Ptrace(tracer) => tracer.descriptions.update(task, ip, feed),
         }
     }
 

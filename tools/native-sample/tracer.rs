@@ -1,121 +1,271 @@
 //! Sampling through ptrace, for where perf_event_open is forbidden.
 //!
-//! A thread is traced only for the moment of one sample. Only running threads are stopped, since
-//! stopping one that sleeps makes calls such as `epoll_wait` fail with EINTR.
+//! A thread is traced only for the moment of one sample, and one that sleeps is left alone.
 
 use std::io;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use profpipe_perf::live::Snapshot;
-use profpipe_perf::{Pid, Record, Task};
+use profpipe_perf::Task;
+use profpipe_perf::live::{self, Snapshot};
 use profpipe_process::TaskId;
+use profpipe_process::proc::{Activity, Schedule};
 use profpipe_process::ptrace::{self, StopProgress, StoppedThread};
 
+use super::descriptions::Descriptions;
 use super::feed::Feed;
+use super::on_cpu::{Evidence, OwnWakings};
+use super::placement::{CallShare, Placement};
 use super::stack;
-use super::system::{self, CodeMappings, id_of};
+use super::system::{self, id_of};
+use super::threads::{FollowedThread, ThreadTable};
 
-/// A process's mappings are read again after this many nanoseconds, for the libraries it has loaded.
-/// Libraries are loaded several in a row, so mappings that have just changed are read sooner.
-const MAPPINGS_LIFETIME: u64 = 50_000_000;
-/// A thread that has no CPU stops only when it gets one. It is looked for this often.
-const PAUSE_WHILE_STOPPING: Duration = Duration::from_micros(50);
-/// At the end, threads that have not stopped yet are waited for this many times that pause.
-const LAST_TRIES: usize = 2000;
+/// A thread on another CPU stops within microseconds. It is waited for this many nanoseconds.
+const STOP_PATIENCE: u64 = 30_000;
+/// Any other stops when it gets a CPU. It is looked for after this long, and then ever less often.
+const FIRST_PAUSE: Duration = Duration::from_micros(15);
+/// At the end, threads that have not stopped yet are waited for this long.
+const LAST_PATIENCE: Duration = Duration::from_millis(100);
 
-struct KnownProcess {
-    program: Option<PathBuf>,
-    mappings: CodeMappings,
-    read_at: u64,
-    changed_at: u64,
+/// We get too few turns if this many intervals have gone by between two visits.
+const CROWDED_INTERVALS: u64 = 5;
+
+/// A thread that has been asked to stop.
+struct Stop {
+    task: Task,
+    asked_at: u64,
+    evidence: Evidence,
+    is_overdue: bool,
 }
 
-#[derive(Default)]
 pub struct Tracer {
-    /// The threads that have been asked to stop.
-    pub stopping: Vec<Task>,
-    processes: HashMap<Pid, KnownProcess>,
-    names: HashMap<i32, Vec<u8>>,
+    interval: u64,
+    stopping: Vec<Stop>,
+    wakings: Option<OwnWakings>,
+    placement: Placement,
+    /// Of all threads together. A new thread is taken to be like the others.
+    calls: CallShare,
+    /// When we got the CPU for this visit, if that was on time.
+    arrival: Option<u64>,
+    /// When this visit began, and how long after the one before it.
+    visit: (u64, u64),
+    pub descriptions: Descriptions,
+    snapshot: Snapshot,
+    /// The CPU time of the samples in system calls that may be only where the scheduler left a thread.
+    pub doubtful_nanos: u64,
 }
 
 impl Tracer {
-    /// Makes sure that ptrace may be used on the process `pid`, or on a child of ours.
-    pub fn new(pid: Option<TaskId>) -> io::Result<Self> {
-        ptrace::check_allowed(pid).map(|()| Self::default())
+    /// Makes sure that ptrace may be used on the processes `pids`, or on a child of ours.
+    pub fn new(pids: &[TaskId], interval: Duration) -> io::Result<Self> {
+        ptrace::check_allowed(None)?;
+        pids.iter().try_for_each(|&pid| ptrace::check_allowed(Some(pid)))?;
+        Ok(Self {
+            interval: interval.as_nanos() as u64,
+            stopping: Vec::new(),
+            wakings: None,
+            placement: Placement::new(),
+            calls: CallShare::default(),
+            arrival: None,
+            visit: (system::now(), 0),
+            descriptions: Descriptions::default(),
+            snapshot: Snapshot::default(),
+            doubtful_nanos: 0,
+        })
     }
 
-    pub fn ask_to_stop(&mut self, task: Task) -> io::Result<()> {
-        ptrace::ask_to_stop(id_of(task)).map(|()| self.stopping.push(task))
+    /// Call it last before sleeping until a visit.
+    pub fn prepare_visit(&mut self) {
+        let wakings = self.wakings.get_or_insert_with(OwnWakings::watch);
+        self.placement.choose(system::now());
+        wakings.prepare();
+    }
+
+    pub fn begin_visit(&mut self) {
+        self.arrival = self.wakings.as_mut().and_then(OwnWakings::arrival);
+        let now = system::now();
+        self.visit = (now, now - self.visit.0);
+    }
+
+    /// Whether a sample must do that may not be at a random place. Where a crowd of threads leaves us
+    /// few turns, most would end with no sample, and the place at which one lost its CPU is the next best.
+    fn is_overdue(&self, thread: &FollowedThread, counts: Schedule) -> bool {
+        let is_crowded = self.visit.1 > CROWDED_INTERVALS * self.interval;
+        thread.weights.is_overdue(counts.running, self.interval)
+            || is_crowded
+                && !thread.calls.is_some_and(CallShare::is_high)
+                && thread.weights.since_sample(counts.running) >= self.interval / 2
+    }
+
+    pub fn is_stopping(&self, task: Task) -> bool {
+        self.stopping.iter().any(|stop| stop.task == task)
     }
 
     pub fn longest_pause(&self) -> Duration {
-        if self.stopping.is_empty() { Duration::MAX } else { PAUSE_WHILE_STOPPING }
+        let waited = |stop: &Stop| Duration::from_nanos(system::now() - stop.asked_at);
+        self.stopping.last().map_or(Duration::MAX, |stop| FIRST_PAUSE.max(waited(stop) / 2))
     }
 
-    /// Reads a stopped thread, and returns its instruction pointer.
-    pub fn read(task: Task, stopped: &StoppedThread, snapshot: &mut Snapshot) -> Option<u64> {
-        let [ip, sp, fp] = snapshot.set_registers(&stopped.registers(libc::NT_PRSTATUS).ok()?)?;
-        stack::copy_stack(id_of(task), sp, snapshot);
-        stack::follow_frame_pointers(id_of(task), ip, sp, fp, snapshot);
-        Some(ip)
-    }
-
-    /// Brings the name and the mappings of a thread that is at `ip` up to date. With perf events,
-    /// the kernel reports these.
-    pub fn describe(&mut self, task: Task, ip: u64, feed: &mut Feed) {
-        if let Some(name) =
-            id_of(task).name().filter(|name| self.names.get(&task.tid) != Some(name))
-        {
-            feed.add(Record::Comm { task, name: &name });
-            self.names.insert(task.tid, name);
+    /// Looks at a thread that has been active in the `gap` nanoseconds since the last look, and samples
+    /// it or asks it to stop if it may be on a CPU.
+    pub fn consider(
+        &mut self,
+        task: Task,
+        thread: &mut FollowedThread,
+        activity: Activity,
+        gap: u64,
+        feed: &mut Feed,
+    ) -> io::Result<()> {
+        let makes_many_calls = thread.calls.get_or_insert(self.calls).is_high();
+        thread.weights.look(if makes_many_calls { gap * self.placement.choices } else { gap });
+        if let Some(cpu) = makes_many_calls.then(|| thread.files.cpu()).flatten() {
+            self.placement.want(cpu, thread.last.0);
         }
-        let (now, program) = (system::now(), id_of(task).executable().ok());
-        let known = self.processes.get(&task.pid);
-        let is_current = known.is_some_and(|known| {
-            let lifetime = MAPPINGS_LIFETIME.min(known.read_at - known.changed_at);
-            now < known.read_at + lifetime
-                && known.program == program
-                && known.mappings.contains(ip)
-        });
-        let Some(mappings) = (!is_current).then(|| CodeMappings::read(task)).flatten() else {
-            return;
+        let switches = thread.files.switches();
+        let Some(counts) = thread.files.schedule() else { return Ok(()) };
+        let may_have_cpu = switches.is_none_or(|it| thread.occupancy.may_have_cpu(it, counts));
+        let is_displaced = switches.is_some_and(|it| Some(it.updated_at) == self.arrival);
+        if let Activity::Blocked { sp, ip } = activity {
+            if is_displaced && ip != 0 {
+                self.sample_sleeper(task, thread, counts, [sp, ip], feed);
+            }
+            return Ok(());
+        }
+        let is_overdue = self.is_overdue(thread, counts);
+        if !(is_displaced || is_overdue || may_have_cpu && !makes_many_calls) {
+            return Ok(());
+        }
+        let evidence = match ptrace::ask_to_stop_after(id_of(task), || thread.files.schedule())? {
+            Some(last) if is_displaced && last == counts => Evidence::Displaced,
+            Some(last) => Evidence::Counts(last, switches),
+            None => Evidence::None,
         };
-        let unchanged_since =
-            known.filter(|known| known.mappings == mappings).map(|known| known.changed_at);
-        if unchanged_since.is_none() {
-            let name = self.names.get(&task.tid).map_or(&[][..], Vec::as_slice);
-            feed.add(Record::Exec { task, name });
-            mappings.announce(task.pid, feed);
-        }
-        let changed_at = unchanged_since.unwrap_or(now);
-        self.processes
-            .insert(task.pid, KnownProcess { program, mappings, read_at: now, changed_at });
+        self.stopping.push(Stop { task, asked_at: system::now(), evidence, is_overdue });
+        Ok(())
     }
 
-    pub fn forget(&mut self, task: Task, feed: &mut Feed) {
-        self.names.remove(&task.tid);
-        if task.is_main_thread() {
-            self.processes.remove(&task.pid);
+    /// Samples a thread that was on its way to sleep when we came for its CPU.
+    fn sample_sleeper(
+        &mut self,
+        task: Task,
+        thread: &mut FollowedThread,
+        counts: Schedule,
+        [sp, ip]: [u64; 2],
+        feed: &mut Feed,
+    ) {
+        self.snapshot.set_pointers(sp, ip);
+        stack::copy_stack(id_of(task), sp, &mut self.snapshot);
+        if thread.files.schedule() == Some(counts) {
+            self.note_place(thread, true);
+            self.descriptions.update(task, ip, feed);
+            let nanos = thread.weights.of_random_sample(counts.running);
+            feed.add(self.snapshot.sample(live::running(), task, thread.last.0, nanos));
         }
-        feed.add(Record::Exit(task));
+    }
+
+    fn note_place(&mut self, thread: &mut FollowedThread, is_in_call: bool) {
+        thread.calls.iter_mut().chain([&mut self.calls]).for_each(|it| it.add(is_in_call));
+        thread.has_stack = true;
+    }
+
+    /// Gives a thread that has just been asked a moment to stop, if it may be on another CPU.
+    pub fn await_stop(&mut self, task: Task, threads: &mut ThreadTable, feed: &mut Feed) {
+        while let Some(stop) = self.stopping.pop_if(|stop| {
+            stop.task == task
+                && matches!(stop.evidence, Evidence::Counts(..))
+                && system::now() < stop.asked_at + STOP_PATIENCE
+        }) {
+            self.poll(stop, threads, feed);
+        }
+    }
+
+    /// Samples the threads that have stopped, and lets them go on.
+    pub fn collect(&mut self, threads: &mut ThreadTable, feed: &mut Feed) {
+        for stop in std::mem::take(&mut self.stopping) {
+            self.poll(stop, threads, feed);
+        }
+    }
+
+    fn poll(&mut self, stop: Stop, threads: &mut ThreadTable, feed: &mut Feed) {
+        match ptrace::poll(id_of(stop.task)) {
+            StopProgress::NotYet => self.stopping.push(stop),
+            StopProgress::Stopped(stopped) => {
+                let thread = threads.get_mut(&stop.task);
+                let taken = thread.and_then(|thread| self.take_sample(&stop, &stopped, thread));
+                // Its process cannot run another program while it stands still.
+                taken.into_iter().for_each(|(ip, _)| self.descriptions.update(stop.task, ip, feed));
+                let task = stop.task;
+                if stopped.resume().is_err() {
+                    self.stopping.push(Stop { evidence: Evidence::None, ..stop });
+                }
+                if let Some((_, nanos)) = taken {
+                    feed.add(self.snapshot.sample(live::running(), task, stop.asked_at, nanos));
+                }
+            }
+            StopProgress::Gone => self.follow_exec(stop),
+        }
+    }
+
+    /// A thread that was in the middle of an exec stops under the id of its process.
+    fn follow_exec(&mut self, stop: Stop) {
+        let task = Task { tid: stop.task.pid.0, ..stop.task };
+        if task != stop.task && !self.is_stopping(task) && ptrace::is_traced(id_of(task)) {
+            self.stopping.push(Stop { task, evidence: Evidence::None, ..stop });
+        }
+    }
+
+    /// Reads a stopped thread if it is worth a sample, and returns where it is and its weight.
+    fn take_sample(
+        &mut self,
+        stop: &Stop,
+        stopped: &StoppedThread,
+        thread: &mut FollowedThread,
+    ) -> Option<(u64, u64)> {
+        let (now, counts) = (system::now(), thread.files.schedule()?);
+        if thread.is_replaced(now, counts) {
+            return None;
+        }
+        // The time that we have held it is no wait of its own.
+        let waited = counts.preempted.saturating_sub(thread.last.1.preempted);
+        thread.waits.settle_blocked((now - stop.asked_at).saturating_sub(waited));
+        let was_on_cpu = stop.evidence.was_on_cpu(counts, &mut thread.files);
+        let is_exact = matches!(stop.evidence, Evidence::Displaced);
+        let is_random = is_exact || was_on_cpu && !thread.calls.is_some_and(CallShare::is_high);
+        if !is_random && !stop.is_overdue {
+            return None;
+        }
+        let registers = stopped.registers(libc::NT_PRSTATUS).ok()?;
+        let ip = stack::read(id_of(stop.task), &registers, &mut self.snapshot)?;
+        let nanos = if is_random {
+            thread.weights.of_random_sample(counts.running)
+        } else {
+            thread.weights.of_overdue_sample(counts.running)
+        };
+        // Only an interrupt takes the CPU from a thread in its own code, and that comes at any place.
+        let is_in_call = stack::is_in_system_call(id_of(stop.task), &registers, ip);
+        if is_in_call && !is_random {
+            self.doubtful_nanos += nanos;
+        }
+        self.note_place(thread, is_in_call);
+        thread.waits.settle_blocked(system::now() - now);
+        Some((ip, nanos))
     }
 }
 
 /// No thread is left stopped while the last samples are written.
 impl Drop for Tracer {
     fn drop(&mut self) {
-        for _ in 0..LAST_TRIES {
-            self.stopping.retain(|&task| match ptrace::poll(id_of(task)) {
-                StopProgress::NotYet => true,
-                StopProgress::Stopped(stopped) => stopped.resume().is_err(),
-                StopProgress::Gone => false,
-            });
-            if self.stopping.is_empty() {
-                break;
+        let deadline = std::time::Instant::now() + LAST_PATIENCE;
+        while !self.stopping.is_empty() && std::time::Instant::now() < deadline {
+            for stop in std::mem::take(&mut self.stopping) {
+                match ptrace::poll(id_of(stop.task)) {
+                    StopProgress::NotYet => self.stopping.push(stop),
+                    StopProgress::Stopped(it) => {
+                        self.stopping.extend(it.resume().err().map(|_| stop))
+                    }
+                    StopProgress::Gone => self.follow_exec(stop),
+                }
             }
-            std::thread::sleep(PAUSE_WHILE_STOPPING);
+            std::thread::sleep(FIRST_PAUSE);
         }
     }
 }

@@ -1,24 +1,31 @@
 //! The thread that writes the stream, so that a slow reader or a slow name does not hold up sampling.
 
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
-use foldhash::HashMap;
 use profpipe_io::{Error, Result, StreamOut};
-use profpipe_perf::{Entry, EntryKind, EventId, Locations, Named, Origin, live};
-use profpipe_process::nanos;
-use profpipe_stream::{Header, Id, Label, LocationId, Profile, Sample, Timeline, ValueType, keys};
+use profpipe_perf::{Entry, EntryKind, EventId, Locations, Named, Origin, Stage, live};
+use profpipe_process::{Unattributed, nanos};
+use profpipe_stream::{Header, Id, Label, Profile, Sample, Thread, Timeline, ValueType, pending};
 
+use super::system;
 use crate::Args;
 
-/// This many batches, which is about a minute, may wait for a reader that has stalled.
-const BATCHES_AHEAD: usize = 3000;
+/// This many messages, which is about a minute, may wait for a reader that has stalled.
+const MESSAGES_AHEAD: usize = 3000;
+/// The reader of a timeline is told that time goes on when there has been no sample for this long.
+const LONGEST_SILENCE: Duration = Duration::from_millis(500);
+
+pub enum Message {
+    Batch(Named),
+    /// With the time up to which it was used.
+    Unattributed(Unattributed, u64),
+}
 
 pub struct Written {
     pub profile: Profile,
     pub out: StreamOut,
-    /// The sum of the column `cpu`.
-    pub cpu_nanos: u64,
 }
 
 pub struct Writer(JoinHandle<Result<Written>>);
@@ -27,14 +34,6 @@ pub struct Writer(JoinHandle<Result<Written>>);
 struct LabeledThread {
     labels: Vec<Label>,
     event: EventId,
-    tid: i32,
-}
-
-/// Where a thread was last seen.
-#[derive(Default)]
-struct LastSeen {
-    running: Vec<LocationId>,
-    blocked: Vec<LocationId>,
 }
 
 struct StreamWriter {
@@ -42,14 +41,12 @@ struct StreamWriter {
     timeline: Option<Timeline>,
     /// The time at which the timeline starts.
     origin: u64,
-    /// By thread, with `--wall`.
-    last_seen: Option<HashMap<i32, LastSeen>>,
     threads: Vec<LabeledThread>,
     sample: Sample,
 }
 
 impl Writer {
-    pub fn start(args: &Args, out: StreamOut, origin: u64) -> Result<(Self, SyncSender<Named>)> {
+    pub fn start(args: &Args, out: StreamOut, origin: u64) -> Result<(Self, SyncSender<Message>)> {
         let columns = [ValueType::samples(), ValueType::cpu()]
             .into_iter()
             .chain(args.wall.then(ValueType::wall));
@@ -59,87 +56,120 @@ impl Writer {
             ..Header::new(columns)
         };
         let writer = StreamWriter {
-            written: Written { profile: Profile::new(header), out, cpu_nanos: 0 },
+            written: Written { profile: Profile::new(header), out },
             timeline: args.timeline.get(),
             origin,
-            last_seen: args.wall.then(HashMap::default),
             threads: Vec::new(),
             sample: Sample::default(),
         };
-        let (batches, received) = sync_channel(BATCHES_AHEAD);
-        Ok((Self(profpipe_io::thread::spawn(move || writer.write_all(&received))?), batches))
+        let (messages, received) = sync_channel(MESSAGES_AHEAD);
+        Ok((Self(profpipe_io::thread::spawn(move || writer.write_all(&received))?), messages))
     }
 
-    /// Waits until all batches are written, which is when their sender is gone, or writing fails.
+    /// Waits until all messages are written, which is when their sender is gone, or writing fails.
     pub fn finish(self) -> Result<Written> {
         self.0.join().unwrap_or_else(|_| Err(Error::new("the writing thread stopped")))
     }
 }
 
+impl Written {
+    /// Writes `sample` with the `values` of all possible columns, and the label of its interval.
+    fn write(
+        &mut self,
+        sample: &mut Sample,
+        values: [i64; 3],
+        time: Option<Label>,
+        stage: Stage,
+    ) -> Result<()> {
+        let (labels, sign) = (sample.labels.len(), if stage == Stage::Withdrawal { -1 } else { 1 });
+        sample.labels.extend(time);
+        sample.values.clear();
+        sample
+            .values
+            .extend(values[..self.profile.header.sample_types.len()].iter().map(|it| sign * it));
+        if stage != Stage::Final {
+            pending::conceal(&mut self.profile, sample);
+        }
+        self.out.sample(&self.profile, sample)?;
+        sample.labels.truncate(labels);
+        Ok(())
+    }
+
+    /// The label of a thread's state, which only a profile with waits has.
+    fn state(&mut self, name: &str) -> Option<Label> {
+        let has_waits = self.profile.header.sample_types.contains(&ValueType::wall());
+        has_waits.then(|| Label::text(self.profile.string("state"), self.profile.string(name)))
+    }
+}
+
 impl StreamWriter {
-    fn write_all(mut self, batches: &Receiver<Named>) -> Result<Written> {
+    fn write_all(mut self, messages: &Receiver<Message>) -> Result<Written> {
         let mut locations = Locations::default();
-        for named in batches {
-            let batch = locations.learn(&mut self.written.profile, named)?;
-            batch.new_origins.iter().for_each(|origin| self.add_thread(origin));
-            for (entry, frames) in batch.entries() {
-                self.sample.clear();
-                self.sample.stack.extend(frames.iter().map(|&frame| locations.of(frame)));
-                self.write(entry)?;
+        loop {
+            self.sample.clear();
+            match messages.recv_timeout(LONGEST_SILENCE) {
+                Ok(Message::Batch(named)) => {
+                    let batch = locations.learn(&mut self.written.profile, named)?;
+                    self.threads.truncate(batch.first_new_origin);
+                    batch.new_origins.iter().for_each(|origin| self.add_thread(origin));
+                    for (entry, frames) in batch.entries() {
+                        self.sample.clear();
+                        self.sample.stack.extend(frames.iter().map(|&frame| locations.of(frame)));
+                        self.write(entry)?;
+                    }
+                }
+                Ok(Message::Unattributed(row, time)) => {
+                    self.sample.stack = row.stack(&mut self.written.profile);
+                    self.sample.labels.extend(self.written.state("running"));
+                    let (nanos, time) = (row.nanos.cast_signed(), self.label_of(time));
+                    self.written.write(&mut self.sample, [0, nanos, nanos], time, Stage::Final)?;
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    if let Some(now) =
+                        self.label_of(system::now()).filter(|_| self.written.out.is_live())
+                    {
+                        self.written.write(&mut self.sample, [0; 3], Some(now), Stage::Preview)?;
+                    }
+                }
+                Err(RecvTimeoutError::Disconnected) => return Ok(self.written),
             }
             self.written.out.idle()?;
         }
-        Ok(self.written)
+    }
+
+    fn label_of(&self, time: u64) -> Option<Label> {
+        Some(self.timeline?.label(time.saturating_sub(self.origin).cast_signed()))
     }
 
     fn add_thread(&mut self, origin: &Origin) {
-        let profile = &mut self.written.profile;
         let (pid, tid) = origin.ids.unwrap_or_default();
-        let texts = [
-            (keys::COMM, origin.comm.clone()),
-            (keys::PID, pid.to_string()),
-            (keys::TID, tid.to_string()),
-        ];
-        let mut labels: Vec<Label> =
-            texts.iter().map(|(key, text)| Label::text(*key, profile.string(text))).collect();
-        if self.last_seen.is_some() {
-            labels.push(Label::text(profile.string("state"), profile.string(&origin.event_name)));
-        }
-        self.threads.push(LabeledThread { labels, event: origin.event, tid });
+        let thread =
+            Thread { pid: pid.to_string(), tid: tid.to_string(), name: origin.comm.clone() };
+        let mut labels = thread.labels(&mut self.written.profile);
+        labels.extend(origin.program.labels(&mut self.written.profile));
+        labels.extend(self.written.state(&origin.event_name));
+        self.threads.push(LabeledThread { labels, event: origin.event });
     }
 
-    /// Writes an entry whose frames are in `self.sample`.
+    /// Writes an entry whose frames are in `self.sample`. It covers the time up to its own.
     fn write(&mut self, entry: Entry) -> Result<()> {
-        let (thread, sample) = (&self.threads[entry.origin.index()], &mut self.sample);
-        let (nanos, is_running) = (entry.period.unwrap_or(0), thread.event == live::running());
-        if let Some(last_seen) = &mut self.last_seen {
-            let LastSeen { running, blocked } = last_seen.entry(thread.tid).or_default();
-            // A thread waits for a CPU where it last ran, or where it woke if it has hardly run.
-            let is_blocked = thread.event == live::blocked() || (running.is_empty() && !is_running);
-            let place = if is_blocked { blocked } else { running };
-            match entry.kind {
-                EntryKind::Continuation => sample.stack.clone_from(place),
-                _ => place.clone_from(&sample.stack),
-            }
+        let thread = &self.threads[entry.origin.index()];
+        let (nanos, time) = (entry.period.unwrap_or(0).cast_signed(), entry.time.unwrap_or(0));
+        self.sample.labels.clone_from(&thread.labels);
+        if nanos == 0 {
+            return Ok(());
         }
-        let Written { profile, out, cpu_nanos } = &mut self.written;
-        *cpu_nanos += if is_running { nanos } else { 0 };
-        let nanos = nanos.cast_signed();
-        let is_counted = is_running && entry.kind != EntryKind::Continuation;
+        if thread.event == live::running() {
+            let count = if entry.kind == EntryKind::Continuation { 0 } else { entry.count.into() };
+            let time = self.label_of(time);
+            return self.written.write(&mut self.sample, [count, nanos, nanos], time, entry.stage);
+        }
+        let end = time.saturating_sub(self.origin).cast_signed();
         let mut write = |nanos: i64, time: Option<Label>| {
-            let values = [is_counted.into(), if is_running { nanos } else { 0 }, nanos];
-            sample.values.clear();
-            sample.values.extend(&values[..profile.header.sample_types.len()]);
-            sample.labels.clear();
-            sample.labels.extend(thread.labels.iter().copied().chain(time));
-            out.sample(profile, sample)
+            self.written.write(&mut self.sample, [0, 0, nanos], time, entry.stage)
         };
-        // An entry covers the time up to its own.
-        let end = entry.time.unwrap_or(0).saturating_sub(self.origin).cast_signed();
         match self.timeline {
-            _ if nanos == 0 => Ok(()),
             None => write(nanos, None),
-            Some(timeline) if is_running => write(nanos, Some(timeline.label(end))),
             Some(timeline) => (timeline.split(end - nanos..end))
                 .try_for_each(|(end, nanos)| write(nanos, Some(Timeline::label_of_end(end)))),
         }

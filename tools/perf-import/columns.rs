@@ -152,6 +152,7 @@ impl Columns {
         if is_first {
             self.seen.push(id);
             self.check_late_event(profile)?;
+            crate::losses::report_missing_kernel(&mut profile.header, self.name_of(id));
         }
         std::mem::swap(stack, &mut self.sample.stack);
         let Some(held) = &mut self.held else { return self.write(profile, record) };

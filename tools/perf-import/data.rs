@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use profpipe_io::{Error, Result, thread};
 use profpipe_perf::{
-    Entry, Handler, Locations, Metadata, Named, Namer, Origin, PerfData, Record, Recorder, Stacks,
-    Summary, SymbolSources, Symbolize,
+    Entry, Handler, Locations, Metadata, Named, Namer, Origin, PerfData, Record, Recorder,
+    RunningProcesses, Stacks, Summary, SymbolSources, Symbolize,
 };
 use profpipe_stream::{Id, LocationId, Profile};
 
@@ -30,7 +30,8 @@ pub struct Settings<'a> {
 
 enum Message {
     /// The names of the events, before the first batch.
-    Events(Vec<String>),
+    /// Each is also given as its attributes spell it, with all its modifiers.
+    Events(Vec<[String; 2]>),
     Batch(Named),
     /// The end, and why the recording is not whole if it is not.
     End(Result<(Summary, Option<&'static str>)>),
@@ -52,7 +53,9 @@ impl Reader {
         let Some(batch) = self.stacks.take_batch() else { return Ok(()) };
         if !self.has_sent_events {
             self.has_sent_events = true;
-            let names = metadata.events().map(|event| metadata.event_name(event));
+            let names = metadata
+                .events()
+                .map(|it| [metadata.event_name(it), metadata.name_by_attributes(it)]);
             send(&self.messages, Message::Events(names.collect()))?;
         }
         send(&self.messages, Message::Batch(self.namer.name(batch)))
@@ -80,7 +83,14 @@ impl Handler for Reader {
 
 /// The thread is never joined: after an error, it may be waiting for input for ever.
 fn start_reading(recording: PerfData, settings: &Settings<'_>) -> Result<Receiver<Message>> {
-    let sources = Arc::new(SymbolSources::new(&recording, settings.roots, settings.symbolize));
+    let running: Option<Box<dyn RunningProcesses>> = cfg_select! {
+        target_os = "linux" => {
+            Some(Box::new(profpipe_running::ThisMachine(profpipe_process::CommandLines::LeftOut)))
+        }
+        _ => { None }
+    };
+    let sources =
+        Arc::new(SymbolSources::new(&recording, settings.roots, settings.symbolize, running));
     // A naming thread often just waits for another that is loading the same object.
     let naming_threads = 2 * settings.threads - 1;
     let (messages, received) = sync_channel(BATCHES_AHEAD);
@@ -112,12 +122,15 @@ pub fn import(
     let (summary, cut) = loop {
         match messages.recv_timeout(PAUSE) {
             Ok(Message::Events(names)) => {
-                names.iter().for_each(|name| output.columns.declare(name, Declaration::Recording));
+                for [name, by_attributes] in &names {
+                    output.columns.declare(name, Declaration::Recording);
+                    losses::report_missing_kernel(&mut profile.header, by_attributes);
+                }
             }
             Ok(Message::Batch(named)) => {
                 let batch = locations.learn(profile, named)?;
                 sources.extend(batch.new_origins.iter().map(|it| source_of(it, profile, output)));
-                for (Entry { origin, kind, period, time }, frames) in batch.entries() {
+                for (Entry { origin, kind, period, time, .. }, frames) in batch.entries() {
                     let overflow = |_| Error::new("a period overflows 64 bits").in_file(&name);
                     let period = period.map(i64::try_from).transpose().map_err(overflow)?;
                     has_callers |= frames.len() > 1;

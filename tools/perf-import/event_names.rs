@@ -39,6 +39,16 @@ pub fn samples_switches(event: &str) -> bool {
     [profpipe_perf::SCHED_SWITCH, "context-switches", "cs"].contains(&&*stem(event))
 }
 
+/// Whether `event` measures time, and has the modifier for user code without that for the kernel.
+pub fn leaves_out_kernel_time(event: &str) -> bool {
+    let name = split_core_kind(event).map_or_else(|| column_name(event), |(_, name)| name);
+    name.rsplit_once(':').is_some_and(|(stem, modifiers)| {
+        ["cpu-clock", "task-clock", "cycles", "cpu-cycles", "ref-cycles"].contains(&stem)
+            && modifiers.contains('u')
+            && !modifiers.contains('k')
+    })
+}
+
 /// The candidate that is `name`, or else differs from it only in terms, or else in modifiers that
 /// just one of the two has.
 pub fn best_match<'a, T>(name: &str, candidates: impl Iterator<Item = (T, &'a str)>) -> Option<T> {

@@ -1,7 +1,9 @@
 //! What both kinds of input say at their end: how long they lasted, and what they lack.
 
-use profpipe_io::{plural, warn, warn_of_mark};
+use profpipe_io::{plural, warn, warn_incomplete, warn_of_mark};
 use profpipe_stream::Header;
+
+use crate::event_names::leaves_out_kernel_time;
 
 /// A profile that has lost more than this share of its samples, in percent, is incomplete.
 const TOLERATED_LOSS: u128 = 5;
@@ -31,4 +33,13 @@ pub fn report_lost(header: &mut Header, name: &str, kept: u64, lost: u64) {
 pub fn report_cut(header: &mut Header, name: &str, why: &str) {
     warn_of_mark(format!("{name}: {why}, so it is read only as far as its last whole record"));
     header.mark_incomplete(format!("perf's recording ends early: {why}"));
+}
+
+/// Marks the profile if `event` measures time, and only that in the program's own code.
+pub fn report_missing_kernel(header: &mut Header, event: &str) {
+    const REASON: &str = "perf left out the time in the kernel, as it does for an ordinary user; \
+        record as root, or with native-sample";
+    if leaves_out_kernel_time(event) && !header.incomplete_reasons().any(|it| it == REASON) {
+        warn_incomplete(header, REASON);
+    }
 }

@@ -11,6 +11,7 @@ use profpipe_query::filter::Filter;
 use profpipe_query::{FilterResult, Profiles};
 use profpipe_stream::{
     IdMap, Label, LabelValue, Line, Location, LocationId, Mapping, Profile, Sample, Step, StringId,
+    pending,
 };
 
 use crate::query::Query;
@@ -125,11 +126,19 @@ impl Store {
 
     /// Adds a sample whose ids are those of `from`, and leaves it with ours.
     fn add(&mut self, from: &Profile, new: &mut Sum) -> Result<()> {
+        let is_preview = pending::is_preview(&new.0);
+        if is_preview {
+            pending::reveal(from, &mut new.0);
+        }
         for id in &mut new.0.stack {
             *id = self.locations.get(*id).copied().unwrap_or_else(|| self.copy_location(from, *id));
         }
         new.0.labels.iter_mut().for_each(|label| *label = self.copy_label(from, *label));
         self.version += 1;
+        if is_preview && new.0.values.iter().all(|&value| value <= 0) {
+            self.withdraw(new);
+            return Ok(());
+        }
         let Some((_, Sum(sum))) = self.sums.get_full_mut2(new) else {
             self.sums.insert(Sum(new.0.clone()));
             return Ok(());
@@ -139,6 +148,18 @@ impl Store {
                 sum.checked_add(*value).ok_or_else(|| Error::new("the values overflow 64 bits"))?;
         }
         Ok(())
+    }
+
+    /// Takes back a preview, whose negated values `negated` has.
+    fn withdraw(&mut self, negated: &mut Sum) {
+        negated.0.values.iter_mut().for_each(|value| *value = value.saturating_neg());
+        let Some((index, Sum(sum))) = self.sums.get_full_mut2(negated) else { return };
+        for (sum, value) in sum.values.iter_mut().zip(&negated.0.values) {
+            *sum = (*sum - value).max(0);
+        }
+        if sum.values.iter().all(|&value| value == 0) {
+            self.sums.swap_remove_index(index);
+        }
     }
 
     /// As [`select`](Self::select), weighted so that the sums of a diff give means per run.

@@ -45,7 +45,7 @@ impl Bounds {
             marked += if is_cut { amount.new } else { 0 };
             if stack.iter().any(|&it| matches.memo(it, || is_match(pattern, frames, it))) {
                 shown += amount.new;
-            } else if is_cut {
+            } else if is_cut || frames.name(stack[0]) == cut_stacks::UNATTRIBUTED {
                 hidden += amount.new;
             }
         }

@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
+use profpipe_io::cut_stacks::{CutShare, UNATTRIBUTED, is_notable, root_name};
 use profpipe_io::{Error, Result};
 use profpipe_query::FilterResult;
 use profpipe_query::filter::{Filter, Rule, Rules};
 use profpipe_query::phases::Phase;
-use profpipe_stream::{FrameRules, Header, StackFlaw, select_column};
+use profpipe_stream::{FrameRules, Header, StackFlaw, ValueType, select_column};
 
 use flags::RuleFlags;
 
@@ -61,6 +62,8 @@ fn run(args: Args) -> Result<()> {
     }
     let mut phase = Phase::new(args.from, args.to);
     let mut input = args.inputs.profiles()?;
+    let types = &input.reader.profile.header.sample_types;
+    let cpu_column = types.iter().position(|it| *it == ValueType::cpu()).unwrap_or(0);
     let columns = keep_columns(&mut input.reader.profile.header, &args.sample_type);
     let columns = columns.map_err(|error| input.blame(error))?;
     let rules = Rules::from(args.rules);
@@ -70,14 +73,19 @@ fn run(args: Args) -> Result<()> {
     }
     let mut filter = Filter::new(&rules);
     let mut values: Vec<i64> = Vec::new();
-    let mut kept: u64 = 0;
+    let (mut kept, mut has_kept_cpu, mut unattributed) = (0_u64, false, CutShare::default());
     let (out, mut profile) = input.transform_unfinished(out, |profile, sample| {
         if let Some(phase) = &mut phase
             && phase.select(profile, sample)? == FilterResult::Drop
         {
             return Ok(FilterResult::Drop);
         }
+        let is_unattributed = root_name(profile, &sample.stack) == UNATTRIBUTED;
         let result = filter.apply(profile, sample);
+        let cpu = i128::from(sample.values[cpu_column]).abs();
+        unattributed.total += cpu;
+        unattributed.cut += if is_unattributed && result == FilterResult::Drop { cpu } else { 0 };
+        has_kept_cpu |= cpu > 0 && result == FilterResult::Keep;
         if !columns.is_empty() {
             std::mem::swap(&mut values, &mut sample.values);
             sample.values.clear();
@@ -94,7 +102,11 @@ fn run(args: Args) -> Result<()> {
         return Err(Error::new("the filter matched nothing, so the output file is not replaced")
             .remedy("mend the filter, or remove that file first"));
     }
-    if rules.selects_by_stack() && profile.header.stack_flaws().next().is_some() {
+    // Time with no stack may well belong to what was asked for, unless it was left out by name.
+    let has_lost_time = has_kept_cpu
+        && is_notable(unattributed.cut, unattributed.total)
+        && !rules.ignore.iter().any(|pattern| pattern.is_match(UNATTRIBUTED));
+    if has_lost_time || rules.selects_by_stack() && profile.header.stack_flaws().next().is_some() {
         profile.header.mark_stacks(StackFlaw::Filtered);
     }
     if rules.reshapes() {

@@ -1,4 +1,6 @@
 //! `--live`: one thread reads, and the other draws what has been counted so far.
+//!
+//! The view has sums of its own, which count a sample that is held back as its preview shows it.
 
 use std::io::Write;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -10,7 +12,7 @@ use profpipe_cli::{Layout, Rendering, Summary, write_heading, write_json};
 use profpipe_io::{Error, Output, Result};
 use profpipe_query::Profiles;
 use profpipe_query::ranking::{Counter, View};
-use profpipe_stream::{Profile, Step};
+use profpipe_stream::{Profile, Reader, Step, pending};
 
 use crate::json::Json;
 
@@ -19,14 +21,14 @@ const REDRAW: Duration = Duration::from_millis(250);
 const OTHER_LINES: usize = 5;
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[J";
 
-struct Shared<'a> {
-    counter: &'a mut Counter,
+struct Shared {
+    counter: Counter,
     samples: u64,
     /// Why drawing stopped. The reader stops too.
     failure: Option<Error>,
 }
 
-fn lock<'m, 'a>(shared: &'m Mutex<Shared<'a>>) -> MutexGuard<'m, Shared<'a>> {
+fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -35,12 +37,13 @@ pub fn follow(
     mut profiles: Profiles,
     column: usize,
     counter: &mut Counter,
+    live_counter: Counter,
     mut view: View,
     rendering: Rendering,
     out: &mut Output,
 ) -> Result<Profile> {
     let header = profiles.profile().header.clone();
-    let shared = &Mutex::new(Shared { counter, samples: 0, failure: None });
+    let shared = &Mutex::new(Shared { counter: live_counter, samples: 0, failure: None });
     let (done, wait) = channel::<()>();
     let rows = view.rows;
     let draw = move || -> Result<()> {
@@ -82,13 +85,30 @@ pub fn follow(
             let failure = draw().err();
             lock(shared).failure = failure;
         })?;
+        // A real sample comes right after the record that takes its preview back.
+        let mut follows_withdrawal = false;
+        let mut count = |Reader { profile, sample, .. }: &mut Reader| -> Result<()> {
+            let is_shown_already = std::mem::take(&mut follows_withdrawal);
+            if pending::is_preview(sample) {
+                pending::reveal(profile, sample);
+                follows_withdrawal = sample.values.iter().any(|&value| value < 0);
+                if sample.values[column] <= 0 {
+                    return Ok(());
+                }
+            } else {
+                counter.add(profile, sample)?;
+                if is_shown_already {
+                    return Ok(());
+                }
+            }
+            let mut state = lock(shared);
+            state.samples += 1;
+            state.counter.add(profile, sample)
+        };
         loop {
             match profiles.step()? {
                 Step::Sample => {
-                    let mut state = lock(shared);
-                    state.samples += 1;
-                    let added = state.counter.add(profiles.profile(), &profiles.reader.sample);
-                    added.map_err(|error| profiles.blame(error))?;
+                    count(&mut profiles.reader).map_err(|error| profiles.blame(error))?
                 }
                 Step::Opened | Step::Idle => lock(shared).failure.take().map_or(Ok(()), Err)?,
                 Step::Done => return Ok(profiles.reader.profile),

@@ -128,17 +128,22 @@ fn run(args: Args) -> Result<()> {
     let memory = || {
         args.mem_pattern.clone().map_or_else(MemoryClassifier::built_in, MemoryClassifier::matching)
     };
-    let mut counter = Counter::new(grouping, memory(), reading.header(), column);
-    if args.mem_callers {
-        counter = counter.of_memory_callers(Kinds::new(memory())).ok_or_else(|| {
+    let new_counter = || {
+        let counter = Counter::new(grouping.clone(), memory(), reading.header(), column);
+        if !args.mem_callers {
+            return Ok(counter);
+        }
+        counter.of_memory_callers(Kinds::new(memory())).ok_or_else(|| {
             Error::new("--mem-callers needs a column of time, and rows of frames")
                 .remedy("in a profile of allocations, the rows are those callers already")
-        })?;
-    }
+        })
+    };
+    let mut counter = new_counter()?;
 
     let (profile, page) = if args.live {
+        let live_counter = new_counter()?;
         reading.follow(|profiles, out| {
-            live::follow(profiles, column, &mut counter, view, rendering, out)
+            live::follow(profiles, column, &mut counter, live_counter, view, rendering, out)
         })?
     } else {
         reading.samples(|profile, sample| counter.add(profile, sample))?

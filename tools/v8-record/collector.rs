@@ -7,7 +7,7 @@ use profpipe_convert::{CallTree, Import, Pruning};
 use profpipe_io::{Arrival, Input, Result, StreamOut};
 use profpipe_json::Json;
 use profpipe_process::nanos;
-use profpipe_stream::{Header, LocationId, Profile, Thread};
+use profpipe_stream::{Header, LocationId, Profile, Program, Thread};
 use profpipe_v8::{CallFrames, Document, SelfTime, Stalls};
 
 use crate::Args;
@@ -99,13 +99,19 @@ impl Collector {
         }
     }
 
-    pub fn write(&mut self, Samples { tree, .. }: &Samples, thread: &Thread) -> Result<()> {
+    pub fn write(
+        &mut self,
+        Samples { tree, .. }: &Samples,
+        thread: &Thread,
+        program: &Program,
+    ) -> Result<()> {
         if self.measure == Measure::Cpu {
             let profile = &self.import.profile;
             self.busy_nanos +=
                 tree.sum(CPU_COLUMN, |leaf| name_and_file(profile, leaf) != ("(idle)", ""));
         }
-        let labels = thread.labels(&mut self.import.profile);
+        let mut labels = thread.labels(&mut self.import.profile);
+        labels.extend(program.labels(&mut self.import.profile));
         profpipe_v8::write_tree(tree, &mut self.import, labels)
     }
 

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Launch, Output, Result, StreamOut, note, plural, warn, warn_incomplete};
 use profpipe_process::node_preload::{ENTRY, HOOKS, INHERIT, Preload};
-use profpipe_process::{Ending, LaunchOptions, NextTick, Patience, Recording, StopTime, TaskId};
+use profpipe_process::{
+    CommandLines, Ending, LaunchOptions, NextTick, Patience, Recording, StopTime, TaskId,
+};
 use profpipe_stream::Outcome;
 
 use crate::Args;
@@ -48,6 +50,7 @@ fn prepare(args: &Args) -> Result<Preload> {
     plan["option"] = preload.option().into();
     plan["records"] = preload.records().to_string_lossy().into();
     plan["mainThreadOnly"] = args.main_thread.into();
+    plan["commandLines"] = (args.command_lines.get() == CommandLines::Recorded).into();
     plan["snapshotPrimer"] = args.heap_snapshot.as_ref().map(|_| SNAPSHOT_PRIMER).into();
     preload.add("plan", &plan.to_string())?;
     Ok(preload)

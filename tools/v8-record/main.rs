@@ -88,6 +88,8 @@ struct Args {
     #[command(flatten)]
     grants: GrantFlags,
     #[command(flatten)]
+    command_lines: cli::CommandLinesFlag,
+    #[command(flatten)]
     timeline: TimelineFlag,
     #[command(flatten)]
     output: StreamOutput,

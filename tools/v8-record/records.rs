@@ -7,10 +7,11 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
+use profpipe_classify::file_name;
 use profpipe_io::{Error, Result};
 use profpipe_process::TaskId;
 use profpipe_process::node_preload::Preload;
-use profpipe_stream::Thread;
+use profpipe_stream::{Program, Thread};
 use serde::Deserialize;
 
 use crate::collector::Collector;
@@ -21,6 +22,9 @@ enum Record {
     Thread {
         tid: String,
         takes_snapshot: bool,
+        executable: String,
+        /// It is empty unless the user has asked for it.
+        command: String,
     },
     /// Its times are in milliseconds since 1970.
     Chunk {
@@ -110,7 +114,7 @@ impl ThreadFile {
         collector: &mut Collector,
     ) -> Result<Summary> {
         let mut reader = BufReader::new(preload.open_record(&self.name)?);
-        let mut summary = Summary::default();
+        let (mut summary, mut program) = (Summary::default(), Program::default());
         summary.thread.pid = self.pid.to_string();
         summary.thread.name = if self.thread_id == 0 { "node" } else { "worker" }.to_owned();
         let (mut samples, mut line) = (collector.no_samples(), Vec::new());
@@ -120,7 +124,8 @@ impl ThreadFile {
                 Error::new(format!("the records of process {} are damaged: {error}", self.pid))
             })?;
             match record {
-                Record::Thread { tid, takes_snapshot } => {
+                Record::Thread { tid, takes_snapshot, executable, command } => {
+                    program = Program { name: file_name(&executable).to_owned(), command };
                     (summary.thread.tid, summary.takes_snapshot) = (tid, takes_snapshot);
                 }
                 Record::Chunk { name, since, until } => {
@@ -139,6 +144,6 @@ impl ThreadFile {
                 Record::End => summary.progress = Progress::Ended,
             }
         }
-        collector.write(&samples, &summary.thread).map(|()| summary)
+        collector.write(&samples, &summary.thread, &program).map(|()| summary)
     }
 }

@@ -1,6 +1,8 @@
 //! What limits a profile, as every report shows it.
 
-use profpipe_stream::{Header, StackFlaw};
+use std::collections::BTreeMap;
+
+use profpipe_stream::{Header, Measured, StackFlaw};
 use serde::{Serialize, Serializer};
 
 /// The marks of a profile. They are also keys of every report's JSON.
@@ -15,6 +17,9 @@ pub struct Marks {
     /// What is wrong with the stacks.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
     pub stacks: Vec<StackFlaw>,
+    /// The system's own figures for the recording, which the total can be held against.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    measured: BTreeMap<&'static str, u64>,
 }
 
 fn by_name<S: Serializer>(flaws: &[StackFlaw], serializer: S) -> Result<S::Ok, S::Error> {
@@ -24,7 +29,10 @@ fn by_name<S: Serializer>(flaws: &[StackFlaw], serializer: S) -> Result<S::Ok, S
 impl Marks {
     /// The marks in the header of a profile that has been read to its end.
     pub fn of(header: &Header) -> Self {
+        let Measured { cpu, peak_resident } = header.measured;
+        let figures = [("cpu", cpu), ("peak_resident", peak_resident)];
         Self {
+            measured: figures.into_iter().filter_map(|(key, it)| Some((key, it?))).collect(),
             failure: header.outcome.as_ref().filter(|it| it.failed()).map(ToString::to_string),
             incomplete: header.incomplete_reasons().map(str::to_owned).collect(),
             stacks: header.stack_flaws().collect(),
@@ -46,7 +54,7 @@ impl Marks {
                 "stacks are estimated from single calls, so only flat values and direct callers are exact"
             }
             StackFlaw::Filtered => {
-                "samples were kept or dropped by those stacks, so the total is unsure too"
+                "samples were kept or dropped by stacks that are unsure or unknown, so the total is unsure too"
             }
         };
         let incomplete = self.incomplete.iter().map(|reason| format!("incomplete: {reason}"));

@@ -14,6 +14,7 @@ const hooks = require(`${__dirname}/hooks.cjs`);
  * @property {string} option What NODE_OPTIONS needs to load the preload.
  * @property {string} records The folder to write in.
  * @property {boolean} mainThreadOnly
+ * @property {boolean} commandLines
  * @property {string | null} snapshotPrimer Set if a heap snapshot is wanted. plan.rs explains it.
  * @property {Command[]} setup
  * @property {Command} start
@@ -27,6 +28,14 @@ const hooks = require(`${__dirname}/hooks.cjs`);
 const { now } = Date;
 const { stringify } = JSON;
 const { cpuUsage } = process;
+
+/** A worker has arguments of its own, so it is told those of its process. @returns {string} */
+function commandLine() {
+  const { getEnvironmentData, setEnvironmentData } = require("node:worker_threads");
+  const key = "profpipe.command";
+  if (isMainThread) setEnvironmentData(key, [process.argv0, ...process.execArgv, ...process.argv.slice(1)].join(" "));
+  return String(getEnvironmentData(key) ?? "");
+}
 const { profile: startProfile, profileEnd: endProfile } = /** @type {any} */ (inspector).console;
 const BRIDGE = "v8-record";
 /** Node's own profiler would print each bridge on the program's standard error. */
@@ -63,7 +72,8 @@ class Sampler {
     this.takesSnapshot = plan.snapshotPrimer !== null && isMainThread && claimSnapshot(plan);
     // It stays open, since the program may give up the right to open it.
     this.file = openSync(join(plan.records, `${this.began}-${process.pid}-${threadId}.thread`), "wx");
-    this.write({ thread: { pid: process.pid, threadId, tid: systemThreadId(), takesSnapshot: this.takesSnapshot } });
+    const [executable, command] = [process.execPath, plan.commandLines ? commandLine() : ""];
+    this.write({ thread: { tid: systemThreadId(), takesSnapshot: this.takesSnapshot, executable, command } });
   }
 
   /** @param {...(object | string)} records @returns {void} */

@@ -97,6 +97,8 @@ fn record_at(
     collector: Collector,
     snapshot: Option<Output>,
 ) -> Result<Outcome> {
+    let program =
+        expected_pid.and_then(|pid| pid.program(args.command_lines.get())).unwrap_or_default();
     let mut connection = Connection::open(endpoint)?;
     // A page in a long task can be sampled, but evaluates nothing.
     let pid = if endpoint.path.starts_with(CHROMIUM_PATH) {
@@ -153,7 +155,9 @@ fn record_at(
     let Session { connection, mut collector, targets, .. } = session;
     // A program that has ended waits for this.
     drop(connection);
-    targets.iter().try_for_each(|target| collector.write(&target.samples, &target.thread))?;
+    targets
+        .iter()
+        .try_for_each(|target| collector.write(&target.samples, &target.thread, &program))?;
     collector.finish().map(|()| ending.outcome)
 }
 

@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod bench;
+#[cfg(unix)]
+mod command_lines;
 mod counts;
 mod heap;
 mod inputs;
@@ -15,6 +17,8 @@ mod wasm;
 
 #[cfg(unix)]
 pub use bench::BenchFlags;
+#[cfg(unix)]
+pub use command_lines::CommandLinesFlag;
 pub use counts::CountFlags;
 pub use heap::HeapFlags;
 pub use inputs::Inputs;

@@ -5,12 +5,14 @@ pub mod allocators;
 mod kinds;
 mod memory;
 mod objects;
+mod runtimes;
 mod standard;
 
 pub use kinds::{Kind, Kinds};
 pub use memory::MemoryClassifier;
 pub use objects::{
-    FIRST_KERNEL_ADDRESS, ObjectKind, is_placeholder, kernel_module_name, library_name,
+    FIRST_KERNEL_ADDRESS, ObjectKind, file_name, is_placeholder, kernel_module_name, library_name,
     placeholder_name, without_deleted,
 };
+pub use runtimes::Runtime;
 pub use standard::is_wrapper;

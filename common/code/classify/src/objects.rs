@@ -121,7 +121,8 @@ pub fn is_placeholder(name: &str, object: &str) -> bool {
     name.strip_prefix(file_name(object)).is_some_and(|rest| rest.starts_with("+0x"))
 }
 
-fn file_name(path: &str) -> &str {
+/// The last part of an object's path.
+pub fn file_name(path: &str) -> &str {
     without_deleted(path).rsplit('/').next().unwrap_or_default()
 }
 

@@ -14,6 +14,12 @@ use crate::{FileOffset, LinkAddress, mach_o};
 
 /// perf pads or cuts a build id to 20 bytes.
 const RECORDED_ID_DIGITS: usize = 40;
+/// The header of an ELF file with nothing in it, which stands for a file that has been overwritten.
+static NO_CONTENTS: [u8; 64] = {
+    let mut header = [0; 64];
+    *header.first_chunk_mut().unwrap() = *b"\x7fELF\x02\x01\x01";
+    header
+};
 
 /// A part of the program that is loaded into memory.
 #[derive(Clone)]
@@ -82,8 +88,7 @@ fn layout<Elf: FileHeader>(file: &ElfFile<'_, Elf>) -> (Vec<Segment>, bool) {
 }
 
 impl Binary {
-    /// Reads a copy of an ELF file. This is for recorders, whose program may overwrite a plugin
-    /// while the recording still needs it.
+    /// Reads a copy of an ELF file, which stays at hand if the file is overwritten.
     ///
     /// # Errors
     /// When it cannot be read, or is something else.
@@ -163,7 +168,18 @@ impl Binary {
 
     /// Its sections and symbols.
     pub fn parsed(&self) -> object::File<'_> {
-        object::File::parse(&*self.bytes).expect("it was parsed when it was opened")
+        let parsed = object::File::parse(&*self.bytes);
+        parsed.or_else(|_| object::File::parse(&NO_CONTENTS[..])).expect("it is a whole header")
+    }
+
+    /// Whether its file has been written into, so that nothing read from it may be trusted.
+    pub fn has_changed(&self) -> bool {
+        self.bytes.has_changed(&self.path)
+    }
+
+    /// Where its first segment of code begins in the file.
+    pub fn first_code_offset(&self) -> Option<FileOffset> {
+        self.segments.iter().find(|it| it.is_code).map(|it| FileOffset(it.offsets.start))
     }
 
     /// The linker's address of the byte at `offset` in the file.

@@ -9,6 +9,7 @@ mod elf_symbols;
 mod go;
 mod locator;
 mod mach_o;
+mod mapped_file;
 mod module;
 mod module_lines;
 mod plt;

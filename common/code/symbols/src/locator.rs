@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gimli::Reader;
 use object::Object;
-use profpipe_stream::limits;
+use profpipe_stream::{limits, lossy};
 
 use crate::debuginfod::{Artifact, Debuginfod};
 use crate::{Binary, Unusable, hex, mach_o, same_build_id};
@@ -40,6 +41,13 @@ impl Locator {
             .or_else(|| Some(std::env::home_dir()?.join(".debug")));
         let debuginfod = Debuginfod::from_environment().map(Arc::new);
         Self { roots: roots.to_vec(), perf_cache, debuginfod }
+    }
+
+    /// The same, which also looks for debug files in the container whose root folder is `root`.
+    #[must_use]
+    pub fn with_root(&self, root: Option<&Path>) -> Self {
+        let roots = self.roots.iter().cloned().chain(root.map(Path::to_owned)).collect();
+        Self { roots, ..self.clone() }
     }
 
     /// Where a file that was recorded as `path` may be under the user's folders.
@@ -148,14 +156,32 @@ impl Locator {
     /// The file into which dwz has moved what `debug` shares with other objects. The outer `None`
     /// means that it needs none.
     pub(crate) fn supplement(&self, debug: &Binary) -> Option<Result<Binary, PathBuf>> {
-        let file = debug.parsed();
-        let (path, build_id) = file.gnu_debugaltlink().ok()??;
-        let (path, build_id) = (PathBuf::from(&*String::from_utf8_lossy(path)), hex(build_id));
-        let found = first_build(self.companions(&debug.path, &path), &build_id)
+        let by_gnu = debug.parsed().gnu_debugaltlink().ok().flatten();
+        let by_gnu = by_gnu.map(|(path, build_id)| (lossy(path).into_owned(), hex(build_id)));
+        let (path, build_id) = by_gnu.or_else(|| debug_sup(debug))?;
+        let path = PathBuf::from(path);
+        let is_it = |found: &Binary| {
+            let id = debug_sup(found).map_or_else(|| found.build_id.clone(), |(_, id)| id);
+            same_build_id(&build_id, &id)
+        };
+        let candidates = self.companions(&debug.path, &path);
+        let found = (candidates.iter().filter_map(|it| Binary::map(it).ok()).find(is_it))
             .or_else(|| self.local_debug_file(&build_id))
             .or_else(|| self.download(&build_id, Artifact::DebugInfo));
         Some(found.ok_or(path))
     }
+}
+
+/// The file name and the checksum in DWARF 5's link to a supplement, which `dwz -5` writes. The
+/// supplement has the same checksum, and no name.
+fn debug_sup(binary: &Binary) -> Option<(String, String)> {
+    /// A version of two bytes and a flag come first.
+    const HEADER_BYTES: usize = 3;
+    let (_, section) = binary.section(".debug_sup")?;
+    let mut rest = gimli::EndianSlice::new(section.get(HEADER_BYTES..)?, binary.endian());
+    let name = rest.read_null_terminated_slice().ok()?;
+    let len = rest.read_uleb128().ok()?;
+    Some((lossy(&name).into_owned(), hex(rest.slice().get(..usize::try_from(len).ok()?)?)))
 }
 
 /// Refuses to grow past a limit, since the size of xz data says nothing of what it holds.

@@ -1,17 +1,22 @@
 //! Bytes that several readers and threads share: a mapped file, or a part of one.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::mapped_file::MappedFile;
+
+/// A file of up to this size is copied, so that it is still at hand after it has been overwritten.
+const MOST_COPIED_BYTES: u64 = 1 << 20;
+
 enum Storage {
-    Mapped(memmap2::Mmap),
+    Mapped(Box<MappedFile>),
     Owned(Vec<u8>),
 }
 
-/// A range of bytes that never change or move. A clone shares them.
+/// A range of bytes that never move. A clone shares them.
 #[derive(Clone)]
 pub(crate) struct SharedBytes {
     storage: Arc<Storage>,
@@ -28,11 +33,18 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
 
 impl SharedBytes {
     pub fn map(path: &Path) -> io::Result<Self> {
-        let file = open_regular(path)?;
-        // SAFETY: the mapping is only read. Linkers and package managers replace a file instead of
-        // writing into it. A recorder, whose program might write into one, reads a copy instead.
-        let map = unsafe { memmap2::Mmap::map(&file) }?;
-        Ok(Self { range: 0..map.len(), storage: Arc::new(Storage::Mapped(map)) })
+        let mut file = open_regular(path)?;
+        if file.metadata()?.len() <= MOST_COPIED_BYTES {
+            let mut bytes = Vec::new();
+            return file.read_to_end(&mut bytes).map(|_| bytes.into());
+        }
+        let mapped = Box::new(MappedFile::new(path, &file)?);
+        Ok(Self { range: 0..mapped.bytes.len(), storage: Arc::new(Storage::Mapped(mapped)) })
+    }
+
+    /// Whether they are those of a file that has been written into since.
+    pub fn has_changed(&self, other_path: &Path) -> bool {
+        matches!(&*self.storage, Storage::Mapped(file) if file.has_changed(other_path))
     }
 
     /// The `len` bytes from `start`, if they are all there.
@@ -62,7 +74,7 @@ impl Deref for SharedBytes {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &*self.storage {
-            Storage::Mapped(map) => &map[self.range.clone()],
+            Storage::Mapped(file) => &file.bytes[self.range.clone()],
             Storage::Owned(bytes) => &bytes[self.range.clone()],
         }
     }

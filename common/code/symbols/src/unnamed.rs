@@ -102,7 +102,6 @@ impl Unnamed {
     fn remedy(self) -> Option<&'static str> {
         match self {
             Self::Stripped => Some("install its debug files"),
-            Self::NoJitMap => Some("for Node, run it with --perf-basic-prof"),
             Self::AmbiguousAddress => {
                 Some("use perf-import perf.data, or perf script --show-mmap-events")
             }
@@ -123,6 +122,11 @@ impl UnnamedFrames {
             Some(count) => *count += 1,
             None => _ = objects.insert(object.to_owned(), 1),
         }
+    }
+
+    /// Leaves out a reason that has been explained in another way.
+    pub fn forget(&mut self, why: Unnamed) {
+        self.0.remove(&why);
     }
 
     /// Says each reason once, after `prefix`. `total` counts the named frames too, and `remedy` gives

@@ -9,6 +9,8 @@ use crate::warn_of_mark;
 pub const UNKNOWN_CALLERS: &str = "(unknown callers)";
 /// The root of a stack that was deeper than a sampler walks.
 pub const DEEPER_FRAMES: &str = "(deeper frames)";
+/// The root of the CPU time that the kernel has counted and no sample explains.
+pub const UNATTRIBUTED: &str = "(unattributed)";
 
 /// A smaller share is not told of.
 const LEAST_PERCENT: i128 = 5;
@@ -20,8 +22,13 @@ pub fn is_marker(name: &str) -> bool {
 
 /// Whether the root of `stack` says that it is cut.
 pub fn is_marked(profile: &Profile, stack: &[LocationId]) -> bool {
+    is_marker(root_name(profile, stack))
+}
+
+/// The name of the outermost function of `stack`, or nothing.
+pub fn root_name<'a>(profile: &'a Profile, stack: &[LocationId]) -> &'a str {
     let root = stack.last().and_then(|&root| profile[root].lines.last());
-    root.is_some_and(|line| is_marker(&profile[profile[line.function].name]))
+    root.map_or("", |line| &profile[profile[line.function].name])
 }
 
 /// Whether so much of `total` is in cut stacks that a profile is marked.

@@ -49,7 +49,10 @@ fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
 
 /// Has the temporary file or empty folder `path` removed if a signal ends the process.
 pub fn remove_if_killed(path: &Path) {
-    unfinished().push(path.to_owned());
+    let mut paths = unfinished();
+    paths.retain(|path| path.exists());
+    paths.push(path.to_owned());
+    drop(paths);
     watch();
 }
 

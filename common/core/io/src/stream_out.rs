@@ -104,6 +104,11 @@ impl StreamOut {
         self.replaces_file
     }
 
+    /// Whether another process may be reading it while it is written.
+    pub fn is_live(&self) -> bool {
+        self.kind == Kind::Pipe
+    }
+
     /// Writes a sample.
     ///
     /// # Errors

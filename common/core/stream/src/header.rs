@@ -163,6 +163,26 @@ impl Runs {
     }
 }
 
+/// The system's own account of what a recorded program used. It is of the whole recording, whatever
+/// a filter has kept of that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Measured {
+    /// The nanoseconds of CPU time of the program and all its descendants.
+    pub cpu: Option<u64>,
+    /// The resident bytes of the largest of those processes, at its largest.
+    pub peak_resident: Option<u64>,
+}
+
+impl Measured {
+    /// The figures of two recordings together. One is known only if both know it.
+    fn plus(self, other: Self) -> Self {
+        Self {
+            cpu: self.cpu.zip(other.cpu).and_then(|(a, b)| a.checked_add(b)),
+            peak_resident: self.peak_resident.zip(other.peak_resident).map(|(a, b)| a.max(b)),
+        }
+    }
+}
+
 /// Everything in a profile but its tables and samples.
 ///
 /// The sample types and the default one are fixed by the first sample. The rest may change until
@@ -192,6 +212,8 @@ pub struct Header {
     pub diff: Option<Runs>,
     /// Set when a recorder ran the program.
     pub outcome: Option<Outcome>,
+    /// What the system says of the recorded program. It means nothing in a diff.
+    pub measured: Measured,
 }
 
 impl Header {
@@ -287,6 +309,7 @@ impl Header {
         let fresh: Vec<String> =
             other.comments.iter().filter(|comment| seen.insert(comment)).cloned().collect();
         self.comments.extend(fresh);
+        self.measured = self.measured.plus(other.measured);
         self.absorb_outcome(other);
         Ok(())
     }

@@ -72,7 +72,7 @@ impl StringId {
 pub mod keys {
     use super::StringId;
 
-    pub(crate) const TEXTS: [&str; 13] = [
+    pub(crate) const TEXTS: [&str; 16] = [
         "",
         "comm",
         "pid",
@@ -86,6 +86,9 @@ pub mod keys {
         "pprof::base",
         "true",
         "nanoseconds",
+        "process",
+        "command",
+        "pending",
     ];
 
     /// The name of a thread or process.
@@ -112,6 +115,12 @@ pub mod keys {
     pub const TRUE: StringId = StringId::nth(11);
     /// The unit of [`TIME`] and [`DURATION`].
     pub const NANOSECONDS: StringId = StringId::nth(12);
+    /// The file name of a process's executable.
+    pub const PROCESS: StringId = StringId::nth(13);
+    /// A process's command line.
+    pub const COMMAND: StringId = StringId::nth(14);
+    /// See [`pending`](crate::pending).
+    pub const PENDING: StringId = StringId::nth(15);
 }
 
 /// A value for some of a table's ids. Tools use it to work once per entry, not once per sample.
@@ -128,6 +137,12 @@ impl<K, V> Default for IdMap<K, V> {
 }
 
 impl<K: Id, V> IdMap<K, V> {
+    /// The value stored for `key`, to change it.
+    #[inline]
+    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        self.slots.get_mut(key.index())?.as_mut()
+    }
+
     /// The value stored for `key`.
     #[inline]
     pub fn get(&self, key: K) -> Option<&V> {

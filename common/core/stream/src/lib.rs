@@ -33,6 +33,7 @@ pub mod limits;
 mod model;
 pub mod parse;
 mod pattern;
+pub mod pending;
 mod profile;
 mod protobuf;
 mod prune;
@@ -50,7 +51,7 @@ pub use decimal::{Carry, Decimal};
 pub use decoder::{Decoder, Event};
 pub use error::{Error, Overflow};
 pub use gzip::{GZIP_MAGIC, Inflater};
-pub use header::{FrameRules, Header, Outcome, Runs, StackFlaw, ValueType};
+pub use header::{FrameRules, Header, Measured, Outcome, Runs, StackFlaw, ValueType};
 pub use ids::{FunctionId, Id, IdMap, LocationId, MappingId, StringId, keys};
 pub use model::{
     Folding, Function, Label, LabelValue, Line, Lines, Location, Mapping, Sample, Side, Symbolized,
@@ -60,7 +61,7 @@ pub use profile::{Profile, lossy};
 pub use prune::without_arguments;
 pub use reader::{Reader, Step, read_all};
 pub use slices::SliceSet;
-pub use thread::Thread;
+pub use thread::{Program, Thread};
 pub use timeline::{NoTimes, Timeline};
 pub use wire::{START_TAG, VERSION};
 pub use writer::Writer;

@@ -55,6 +55,11 @@ impl Reader {
         }
     }
 
+    /// How many profiles have been read to their ends.
+    pub fn finished_profiles(&self) -> u64 {
+        self.finished_profiles
+    }
+
     /// One profile's rules must not be passed on to cut another's frames.
     #[inline]
     fn keep_common_rules(&mut self, current: &Header) {

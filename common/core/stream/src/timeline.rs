@@ -74,8 +74,9 @@ impl Timeline {
             if b == 0 { a } else { gcd(b, a % b) }
         }
         let (&last, others) = ends.split_last().filter(|_| ends[0] > 0)?;
-        let is_even =
-            |interval: &i64| *interval > 0 && last / interval <= MAX_SPARSENESS * ends.len() as i64;
+        let is_even = |interval: &i64| {
+            *interval > 0 && (last - ends[0]) / interval <= MAX_SPARSENESS * ends.len() as i64
+        };
         let of_others = others.iter().copied().fold(0, gcd);
         [gcd(of_others, last), of_others].into_iter().find(is_even).map(Self)
     }

@@ -70,6 +70,10 @@ pub(crate) struct End {
     pub outcome: Option<Outcome>,
     #[prost(uint64, tag = "3")]
     pub strings: u64,
+    #[prost(uint64, optional, tag = "4")]
+    pub measured_cpu: Option<u64>,
+    #[prost(uint64, optional, tag = "5")]
+    pub measured_peak_resident: Option<u64>,
 }
 
 #[derive(prost::Message)]

@@ -7,7 +7,7 @@ use crate::protobuf::{EncodedVarint, put_bytes, put_message, put_number, put_var
 use crate::wire::{self, field, label_field, sample_field};
 use crate::{
     Folding, FrameRules, FunctionId, Header, Id, IdMap, Label, LabelValue, LocationId, MappingId,
-    Profile, Sample, StringId, VERSION, ValueType, limits,
+    Measured, Profile, Sample, StringId, VERSION, ValueType, keys, limits,
 };
 
 /// Bytes gathered before they are handed to the sink.
@@ -61,7 +61,10 @@ pub struct Writer<W: Write> {
     last_location: u32,
     mappings: Numbering<MappingId>,
     header_strings: foldhash::HashMap<String, u64>,
+    /// These three are as they were last written.
     rules: FrameRules,
+    period_type: Option<ValueType>,
+    period: i64,
     /// The labels of the last sample and their encoding, since neighbours tend to share them.
     last_labels: Vec<Label>,
     encoded_labels: Vec<u8>,
@@ -88,6 +91,8 @@ impl<W: Write> Writer<W> {
             mappings: Numbering::new(),
             header_strings: foldhash::HashMap::default(),
             rules: FrameRules::default(),
+            period_type: None,
+            period: 0,
             last_labels: Vec::new(),
             encoded_labels: Vec::new(),
             diff_declared: false,
@@ -115,6 +120,9 @@ impl<W: Write> Writer<W> {
             return Err(io::Error::other(format!("a stack has more than {limit} frames")));
         }
         if self.samples == 0 {
+            if sample.labels.iter().any(|label| label.key == keys::TIME) {
+                self.period(&profile.header);
+            }
             self.sample_types(profile);
         }
         self.frame_rules(&profile.header.frame_rules);
@@ -171,14 +179,10 @@ impl<W: Write> Writer<W> {
         }
         self.frame_rules(&header.frame_rules);
         self.declare_diff(header);
-        if let Some(period_type) = &header.period_type {
-            self.value_type(field::PERIOD_TYPE, period_type);
-        }
-        for (number, value) in [
-            (field::PERIOD, header.period),
-            (field::TIME, header.time_nanos),
-            (field::DURATION, header.duration_nanos),
-        ] {
+        self.period(header);
+        for (number, value) in
+            [(field::TIME, header.time_nanos), (field::DURATION, header.duration_nanos)]
+        {
             if value != 0 {
                 put_number(&mut self.batch, number, value.cast_unsigned());
             }
@@ -189,7 +193,10 @@ impl<W: Write> Writer<W> {
         if !header.doc_url.is_empty() {
             self.text_field(field::DOC_URL, &header.doc_url);
         }
+        let measured = if header.diff.is_none() { header.measured } else { Measured::default() };
         let end = wire::End {
+            measured_cpu: measured.cpu,
+            measured_peak_resident: measured.peak_resident,
             samples: self.samples,
             outcome: header.outcome.as_ref().map(wire::Outcome::from),
             strings: u64::from(self.strings.last) + 1,
@@ -215,6 +222,20 @@ impl<W: Write> Writer<W> {
             self.text_field(field::DEFAULT_SAMPLE_TYPE, &header.default_sample_type);
         }
         self.declare_diff(header);
+    }
+
+    /// Writes the period if it is new. A reader that cuts an endless stream into profiles needs it
+    /// before the end, so it is written with the first sample that has a time.
+    fn period(&mut self, header: &Header) {
+        if let Some(kind) =
+            header.period_type.as_ref().filter(|_| header.period_type != self.period_type)
+        {
+            self.value_type(field::PERIOD_TYPE, kind);
+        }
+        if header.period != self.period {
+            put_number(&mut self.batch, field::PERIOD, header.period.cast_unsigned());
+        }
+        (self.period_type, self.period) = (header.period_type.clone(), header.period);
     }
 
     fn declare_diff(&mut self, header: &Header) {

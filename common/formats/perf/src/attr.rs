@@ -55,6 +55,10 @@ const TYPE_SOFTWARE: u32 = 1;
 pub const TYPE_TRACEPOINT: u32 = 2;
 const TYPE_RAW: u32 = 4;
 
+/// Where `clockid` is, after the type and the size.
+const CLOCK_OFFSET: u64 = 84;
+pub const CLOCK_MONOTONIC: u32 = 1;
+
 /// The size of the first version, which may leave its size field 0.
 const FIRST_SIZE: u32 = 64;
 
@@ -74,6 +78,7 @@ pub struct Attr {
     flags: u64,
     pub branch_sample_type: u64,
     pub sample_regs_user: u64,
+    clock: u32,
 }
 
 impl Attr {
@@ -82,7 +87,9 @@ impl Attr {
         let (kind, size) = (cursor.u32()?, cursor.u32()?.max(FIRST_SIZE));
         let body = cursor.part(u64::from(size) - 8)?;
         let word = |index: usize| body.word(index).unwrap_or(0);
+        let mut clock = body;
         Some(Self {
+            clock: clock.part(CLOCK_OFFSET).and_then(|_| clock.u32()).unwrap_or(0),
             kind,
             config: word(0),
             rate: word(1),
@@ -109,6 +116,11 @@ impl Attr {
     #[inline]
     pub fn is(&self, flag: u64) -> bool {
         self.flags & flag != 0
+    }
+
+    /// Whether its times are those of the monotonic clock, as a jitdump's are.
+    pub fn has_monotonic_times(&self) -> bool {
+        self.is(flag::USE_CLOCKID) && self.clock == CLOCK_MONOTONIC
     }
 
     /// The period of a sample that does not give its own.

@@ -1,6 +1,6 @@
 //! What goes from the thread that finds frames to the thread that writes samples.
 
-use profpipe_stream::typed_id;
+use profpipe_stream::{Program, typed_id};
 
 use crate::frames::{FrameId, NewFrame};
 use crate::metadata::EventId;
@@ -21,6 +21,8 @@ pub struct Origin {
     pub event: EventId,
     /// The event's name.
     pub event_name: String,
+    /// What the process runs, if a sampler has looked.
+    pub program: Program,
 }
 
 /// What has happened to a thread.
@@ -28,12 +30,23 @@ pub struct Origin {
 pub enum EntryKind {
     /// It was sampled. A sample of `sched:sched_switch` also says where the CPU went.
     Sample(Option<SchedSwitch>),
-    /// More time has gone by where it was last seen. There are no frames.
+    /// More time has gone by where it was last seen.
     Continuation,
     /// It has left the CPU. There are no frames.
     SwitchOut(Departure),
     /// It is back on the CPU. There are no frames.
     SwitchIn,
+}
+
+/// Whether an entry's frames have their last names. Only a sampler gives any but the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// They have.
+    Final,
+    /// It is held back for names that may come.
+    Preview,
+    /// It takes previews back. The next entry replaces them.
+    Withdrawal,
 }
 
 /// One entry of a batch.
@@ -47,11 +60,28 @@ pub struct Entry {
     pub period: Option<u64>,
     /// Its time in nanoseconds, if the event has one.
     pub time: Option<u64>,
+    /// For how many samples it stands, whose weights are added up.
+    pub count: u32,
+    /// How far it has come.
+    pub stage: Stage,
+}
+
+impl Entry {
+    pub(crate) fn new(
+        origin: OriginId,
+        kind: EntryKind,
+        period: Option<u64>,
+        time: Option<u64>,
+    ) -> Self {
+        Self { origin, kind, period, time, count: 1, stage: Stage::Final }
+    }
 }
 
 /// Some entries, with all that they are the first to use.
 #[derive(Default)]
 pub struct Batch {
+    /// The number of the first new origin. A sampler starts again from 0 when it has had many.
+    pub first_new_origin: usize,
     /// The origins that get the next numbers.
     pub new_origins: Vec<Origin>,
     pub(crate) new_frames: Vec<NewFrame>,

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use profpipe_symbols::{Binary, Unusable};
@@ -37,8 +38,9 @@ pub fn is_running_release(release: &str) -> bool {
 
 impl Host {
     pub(crate) fn of(metadata: &Metadata) -> Self {
-        let is_this = this_machine().is_some_and(|(name, release)| {
-            name == metadata.hostname && release == metadata.os_release
+        static THIS: LazyLock<Option<(String, String)>> = LazyLock::new(this_machine);
+        let is_this = THIS.as_ref().is_some_and(|(name, release)| {
+            *name == metadata.hostname && *release == metadata.os_release
         });
         if is_this { Self::This } else { Self::OtherOrUnknown }
     }
@@ -68,17 +70,17 @@ pub fn own_vdso() -> Option<Binary> {
     None
 }
 
-/// Whether `file` is the recorded inode. `None` if that cannot be told, as on another device: a
-/// layered file system may show other numbers than the kernel has recorded.
+/// Whether `file` is the recorded inode, or `None` if none was recorded. Devices are not compared,
+/// since a layered file system shows others than the kernel records. It may also set an inode's high bits.
 #[cfg(target_os = "linux")]
 fn is_same_inode(file: &File, recorded: &FileIdentity) -> Option<bool> {
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::MetadataExt;
 
-    let &FileIdentity::Inode { major, minor, inode, generation } = recorded else { return None };
+    let &FileIdentity::Inode { inode: inode @ 1.., generation, .. } = recorded else { return None };
     let found = file.metadata().ok()?;
-    if found.ino() != inode {
-        return (found.dev() == libc::makedev(major, minor)).then_some(false);
+    if found.ino() as u32 != inode as u32 {
+        return Some(false);
     }
     // A linker's new file often gets the inode that the old one has just freed.
     let mut its_generation: libc::c_long = 0;

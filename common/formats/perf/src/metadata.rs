@@ -74,6 +74,11 @@ impl Metadata {
         event.name.clone().unwrap_or_else(|| event.attr.name())
     }
 
+    /// The name that says what an event really counted, whatever the user called it.
+    pub fn name_by_attributes(&self, event: EventId) -> String {
+        self.events[event.index()].attr.name()
+    }
+
     pub(crate) fn build_id(&self, path: &[u8]) -> &str {
         self.build_ids.get(path).map_or("", String::as_str)
     }

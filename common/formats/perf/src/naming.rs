@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use indexmap::IndexMap;
 use profpipe_io::{Error, Result, thread};
 use profpipe_stream::{Id, IdMap, Location, LocationId, Mapping, Profile, Symbolized};
-use profpipe_symbols::{FileOffset, SourceFrame, Unnamed, intern_lines};
+use profpipe_symbols::{Binary, FileOffset, SourceFrame, Unnamed, Unusable, intern_lines};
 
 use crate::batch::Batch;
 use crate::frames::{FrameId, NewFrame};
@@ -25,7 +25,7 @@ struct Job {
 
 impl Job {
     fn run(self, sources: &SymbolSources) {
-        let names: Vec<_> = self
+        let mut names: Vec<_> = self
             .addresses
             .iter()
             .map(|&it| {
@@ -34,6 +34,9 @@ impl Job {
                     .map_err(|why| (why, self.object.unnamed_function(it)))
             })
             .collect();
+        if self.object.loaded_binary().is_some_and(Binary::has_changed) {
+            names.fill(Err((Unnamed::File(Unusable::Replaced), None)));
+        }
         let _ = self.answer.send(names.into_iter());
     }
 }
@@ -117,8 +120,7 @@ impl Locations {
         let mut unnamed = sources.unnamed.lock().unwrap_or_else(PoisonError::into_inner);
         for NewFrame { object, address, generated } in batch.new_frames.drain(..) {
             let in_object = object.as_ref().and_then(|(id, _)| names[id].next());
-            let found =
-                generated.map(|frame| Ok(vec![frame.map_err(|why| (why, None))?])).or(in_object);
+            let found = generated.map(|frames| frames.map_err(|why| (why, None))).or(in_object);
             let mut location = Location { address, ..Location::default() };
             match found.unwrap_or(Err((Unnamed::NoMapping, None))) {
                 Ok(frames) => location.lines = intern_lines(profile, &frames),

@@ -3,11 +3,13 @@
 use std::sync::{Arc, PoisonError};
 
 use foldhash::HashMap;
-use profpipe_io::{plural, warn};
+use profpipe_classify::{Runtime, file_name};
+use profpipe_io::{note, plural, warn};
 use profpipe_symbols::Unnamed;
 
 use crate::objects::{CodeKind, Object, SymbolSources};
 use crate::record::FileIdentity;
+use crate::runtimes;
 
 /// Who has made a recording, which decides what the user can do about its faults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,12 +38,24 @@ pub struct NamingReport {
     /// How many distinct frames there are.
     pub frames: u64,
     pub doubtful_jit_frames: u64,
+    /// Whether a JIT compiler has named any frame.
+    pub has_jit_names: bool,
 }
 
 impl NamingReport {
-    pub fn tell(&self, recorder: Recorder) {
+    /// `main_runtime` has had most of the samples, and is the file at that path.
+    pub fn tell(&self, recorder: Recorder, main_runtime: Option<(Runtime, &str)>) {
         let name = &self.name;
-        let unnamed = self.sources.unnamed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unnamed = self.sources.unnamed.lock().unwrap_or_else(PoisonError::into_inner);
+        // `perf inject --jit` makes a file of each function.
+        let is_injected = |object: &Arc<Object>| file_name(&object.path).starts_with("jitted-");
+        if let Some((runtime, path)) = main_runtime
+            && !self.has_jit_names
+            && !self.objects.iter().any(is_injected)
+        {
+            note(format!("{name}: {}", runtimes::advice(runtime, path)));
+            unnamed.forget(Unnamed::NoJitMap);
+        }
         unnamed.tell(&format!("{name}: "), self.frames, |why| {
             (recorder == Recorder::Perf && matches!(why, Unnamed::File(_)))
                 .then_some("put the recorded files in a folder and give it to --symfs")

@@ -16,6 +16,7 @@ use crate::PerfData;
 use crate::host::{Host, check_is_mapped_file, own_vdso};
 use crate::kernel::{Kallsyms, RecordedKernel};
 use crate::record::{FileIdentity, Pid};
+use crate::running::RunningProcesses;
 
 pub const KERNEL: &str = "[kernel.kallsyms]";
 pub const VDSO: &str = "[vdso]";
@@ -34,12 +35,22 @@ pub enum Symbolize {
     OnlyPerishable,
 }
 
+/// When the records are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Timing {
+    /// Within moments of what they tell.
+    Live,
+    /// From a recording, which was written at this time if that is known.
+    Later(Option<SystemTime>),
+}
+
 /// Where names come from. All threads share it.
 pub struct SymbolSources {
     pub(crate) locator: Locator,
     pub(crate) symbolize: Symbolize,
-    /// When the recording was written, if that is known.
-    written: Option<SystemTime>,
+    pub(crate) timing: Timing,
+    /// There are none to ask on a system without `/proc`.
+    pub(crate) running: Option<Box<dyn RunningProcesses>>,
     pub(crate) kallsyms_copy: Option<PathBuf>,
     pub(crate) kernel: OnceLock<RecordedKernel>,
     kallsyms: OnceLock<Result<Kallsyms, Unnamed>>,
@@ -49,22 +60,38 @@ pub struct SymbolSources {
 
 impl SymbolSources {
     /// Looks for the files of `recording` under `roots` first.
-    pub fn new(recording: &PerfData, roots: &[PathBuf], symbolize: Symbolize) -> Self {
-        let (written, kallsyms_copy) = (recording.written, recording.kallsyms.clone());
-        Self { symbolize, written, kallsyms_copy, ..Self::live(roots) }
-    }
-
-    /// Looks for the files of running programs under `roots` first.
-    pub fn live(roots: &[PathBuf]) -> Self {
+    pub fn new(
+        recording: &PerfData,
+        roots: &[PathBuf],
+        symbolize: Symbolize,
+        running: Option<Box<dyn RunningProcesses>>,
+    ) -> Self {
         Self {
             locator: Locator::new(roots),
+            symbolize,
+            timing: Timing::Later(recording.written),
+            kallsyms_copy: recording.kallsyms.clone(),
+            ..Self::live(running)
+        }
+    }
+
+    /// For a sampler.
+    pub fn live(running: Option<Box<dyn RunningProcesses>>) -> Self {
+        Self {
+            locator: Locator::new(&[]),
             symbolize: Symbolize::All,
-            written: None,
+            timing: Timing::Live,
+            running,
             kallsyms_copy: None,
             kernel: OnceLock::new(),
             kallsyms: OnceLock::new(),
             unnamed: Mutex::default(),
         }
+    }
+
+    /// The processes of this machine, if they may be those of a recording on `host`.
+    pub(crate) fn running_on(&self, host: Host) -> Option<&dyn RunningProcesses> {
+        self.running.as_deref().filter(|_| host == Host::This)
     }
 
     fn kallsyms(&self) -> Result<&Kallsyms, Unnamed> {
@@ -89,24 +116,72 @@ pub enum CodeKind {
     Other,
 }
 
+/// Where an object was last seen to be mapped.
+#[derive(Clone, Default)]
+pub struct Sighting {
+    /// The process, and an address of the mapping.
+    pub place: Option<(Pid, u64)>,
+    /// That process's root folder, if it is not ours.
+    pub other_root: Option<PathBuf>,
+    /// The file that was mapped is no newer than this.
+    pub no_newer_than: Option<SystemTime>,
+    /// The file, if it was opened at once because it would go with its process.
+    pub binary: Option<Binary>,
+}
+
+impl Sighting {
+    /// The file that the process has mapped as `path`, if it still leads there.
+    pub fn open(
+        &self,
+        running: &dyn RunningProcesses,
+        path: &Path,
+        identity: &FileIdentity,
+        build_id: &str,
+    ) -> Option<Binary> {
+        let (pid, address) = self.place?;
+        let is_mapped = |way: &Path| {
+            matches!(identity, FileIdentity::Inode { .. })
+                && check_is_mapped_file(way, identity, Host::This, self.no_newer_than).is_ok()
+        };
+        let mut ways = running
+            .ways_to_file(pid, address, path)
+            .filter(|it| !build_id.is_empty() || is_mapped(it));
+        let mut binary = ways.find_map(|way| {
+            let found = Binary::map(&way).ok()?;
+            (build_id.is_empty() || same_build_id(build_id, &found.build_id)).then_some(found)
+        })?;
+        // Its debug files are looked for beside it.
+        binary.path = path.to_owned();
+        Some(binary)
+    }
+}
+
 pub struct Object {
     pub path: String,
     pub kind: CodeKind,
     /// In hexadecimal, or nothing.
     pub build_id: String,
     host: Host,
+    sighting: Sighting,
     binary: OnceLock<Result<Binary, Unusable>>,
     symbols: OnceLock<ElfSymbols>,
     unwind: OnceLock<Option<UnwindTables>>,
 }
 
 impl Object {
-    pub fn new(path: String, kind: CodeKind, build_id: String, host: Host) -> Self {
+    pub fn new(
+        path: String,
+        kind: CodeKind,
+        build_id: String,
+        host: Host,
+        sighting: Sighting,
+    ) -> Self {
         Self {
             path,
             kind,
             build_id,
             host,
+            sighting,
             binary: OnceLock::new(),
             symbols: OnceLock::new(),
             unwind: OnceLock::new(),
@@ -122,13 +197,42 @@ impl Object {
         if let Some(vdso) = (self.path == VDSO).then(own_vdso).flatten().filter(is_our_vdso) {
             return Ok(vdso);
         }
+        let through_process = || {
+            let open = || {
+                self.sighting.open(sources.running_on(self.host)?, path, identity, &self.build_id)
+            };
+            self.sighting.binary.clone().or_else(open)
+        };
+        // The user's own copy may have the symbols that the one which ran lacks.
+        if sources.locator.under_roots(path).iter().any(|it| it.is_file()) {
+            return self
+                .locate(path, identity, sources)
+                .or_else(|why| through_process().ok_or(why));
+        }
+        let at_its_path = || {
+            let found = Binary::map(path).ok()?;
+            (!self.build_id.is_empty() && same_build_id(&self.build_id, &found.build_id))
+                .then_some(found)
+        };
+        at_its_path()
+            .or_else(through_process)
+            .map_or_else(|| self.locate(path, identity, sources), Ok)
+    }
+
+    /// Looks for the file without the help of its process.
+    fn locate(
+        &self,
+        path: &Path,
+        identity: &FileIdentity,
+        sources: &SymbolSources,
+    ) -> Result<Binary, Unusable> {
         let binary = sources.locator.binary(path, &self.build_id)?;
         // A file that the user has put under a root is taken on trust.
         if self.build_id.is_empty() && !sources.locator.is_under_roots(path, &binary) {
             if without_deleted(&self.path) != self.path {
                 return Err(Unusable::Replaced);
             }
-            check_is_mapped_file(path, identity, self.host, sources.written)?;
+            check_is_mapped_file(path, identity, self.host, self.sighting.no_newer_than)?;
         }
         Ok(binary)
     }
@@ -187,9 +291,9 @@ impl Object {
                 if sources.symbolize == Symbolize::OnlyPerishable {
                     return Ok(Vec::new());
                 }
-                let (binary, locator) = (binary?, &sources.locator);
+                let (binary, root) = (binary?, self.sighting.other_root.as_deref());
                 self.symbols
-                    .get_or_init(|| ElfSymbols::find(binary, locator))
+                    .get_or_init(|| ElfSymbols::find(binary, &sources.locator.with_root(root)))
                     .frames_at(FileOffset(address))
             }
             CodeKind::Kernel(module) => sources.kallsyms()?.function(address, module).map(named),

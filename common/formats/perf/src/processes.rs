@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use profpipe_stream::lossy;
+use profpipe_stream::{Program, lossy};
 
 use crate::address_map::AddressMap;
 use crate::objects::ObjectId;
 use crate::record::{Inheritance, Pid, Task};
 
 /// A thread is still sampled for a moment after its exit, so this many are remembered.
-const ENDED_THREADS_KEPT: usize = 4096;
+pub const ENDED_THREADS_KEPT: usize = 4096;
 
 /// What is mapped in a range of addresses.
 #[derive(Clone, Copy, Debug)]
@@ -24,10 +24,22 @@ pub struct Region {
 
 pub type AddressSpace = AddressMap<Region>;
 
+/// What a process has had since its exec, and hands on to its children.
+#[derive(Clone, Default)]
+pub struct Image {
+    /// A child shares it with its parent until either maps something.
+    pub space: Rc<AddressSpace>,
+    /// Its executable, which is the first file of code that it has mapped.
+    pub executable: Option<ObjectId>,
+    /// Only a sampler looks for this.
+    pub program: Option<Rc<Program>>,
+    /// Where the samples of its language's runtime are counted, if it has one.
+    pub runtime: Option<usize>,
+}
+
 #[derive(Default)]
 struct Process {
-    /// A child shares it with its parent until either maps something.
-    space: Rc<AddressSpace>,
+    image: Image,
     threads: usize,
 }
 
@@ -46,8 +58,16 @@ pub struct Processes {
 }
 
 impl Processes {
+    pub fn image(&self, pid: Pid) -> Option<&Image> {
+        self.processes.get(&pid).map(|process| &process.image)
+    }
+
+    pub fn image_mut(&mut self, pid: Pid) -> &mut Image {
+        &mut self.processes.entry(pid).or_default().image
+    }
+
     pub fn space(&self, pid: Pid) -> Option<&AddressSpace> {
-        self.processes.get(&pid).map(|process| &*process.space)
+        self.image(pid).map(|image| &*image.space)
     }
 
     /// A thread's name. As in perf, the idle thread is `swapper`, and an unknown one `:tid`.
@@ -60,7 +80,7 @@ impl Processes {
     }
 
     pub fn map(&mut self, pid: Pid, range: Range<u64>, region: Region) {
-        Rc::make_mut(&mut self.processes.entry(pid).or_default().space).insert(range, region, drop);
+        Rc::make_mut(&mut self.image_mut(pid).space).insert(range, region, drop);
     }
 
     fn add_thread(&mut self, task: Task, name: Option<Rc<str>>) {
@@ -85,17 +105,15 @@ impl Processes {
 
     pub fn exec(&mut self, task: Task, name: &[u8]) {
         self.rename(task, name);
-        self.processes.entry(task.pid).or_default().space = Rc::default();
+        *self.image_mut(task.pid) = Image::default();
     }
 
     pub fn fork(&mut self, child: Task, parent: Task, mappings: Inheritance) {
         let name = self.threads.get(&parent.tid).and_then(|thread| thread.name.clone());
         self.add_thread(child, name);
         if child.is_main_thread() && child.pid != parent.pid {
-            let parent = self.processes.get(&parent.pid);
-            let inherited = parent.filter(|_| mappings == Inheritance::FromParent);
-            let space = inherited.map(|parent| Rc::clone(&parent.space)).unwrap_or_default();
-            self.processes.entry(child.pid).or_default().space = space;
+            let inherited = self.image(parent.pid).filter(|_| mappings == Inheritance::FromParent);
+            *self.image_mut(child.pid) = inherited.cloned().unwrap_or_default();
         }
     }
 

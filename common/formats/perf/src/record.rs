@@ -44,6 +44,8 @@ const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 /// The "lost" samples were dropped on purpose, by `--filter`.
 const MISC_LOST_BY_FILTER: u16 = 1 << 15;
 const PROT_EXEC: u32 = 4;
+/// `perf inject --jit` puts the mode of a file that it has made in place of the protection.
+const MODE_REGULAR_FILE: u32 = 0o100_000;
 const KSYMBOL_UNREGISTER: u16 = 1;
 
 /// Whose addresses a record or a part of a call chain has.
@@ -269,7 +271,7 @@ impl<'a> Mmap<'a> {
             identity = FileIdentity::parse(metadata, header, body.part(24)?)?;
             let (protection, _flags) = (body.u32()?, body.u32()?);
             // Old kernels, and perf for the kernel's own code, leave the protection 0.
-            is_code &= protection & PROT_EXEC != 0 || protection == 0;
+            is_code &= protection & (PROT_EXEC | MODE_REGULAR_FILE) != 0 || protection == 0;
         }
         let protection = if is_code { Protection::Code } else { Protection::Data };
         Some(Self { mode, pid, start, len, offset, protection, identity, path: body.text() })

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
-use profpipe_stream::Id;
+use profpipe_classify::{ObjectKind, Runtime, without_deleted};
+use profpipe_stream::{Id, Program, lossy};
 
 use crate::attr::flag;
 use crate::batch::{Batch, Entry, EntryKind, Origin, OriginId};
@@ -14,7 +15,7 @@ use crate::frames::{FrameId, FrameTable};
 use crate::metadata::{EventId, Metadata};
 use crate::objects::{CodeKind, KERNEL, SymbolSources};
 use crate::processes::{Processes, Region};
-use crate::record::{Mmap, Mode, Record, Task};
+use crate::record::{Mmap, Mode, Protection, Record, Task};
 use crate::sample::Sample;
 use crate::summary::{Counts, Summary};
 use crate::walk::{Ending, Walk, Walked};
@@ -34,6 +35,15 @@ struct Waiting {
     stack: Vec<FrameId>,
 }
 
+/// What an [`Origin`] is made from.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct OriginKey {
+    name: Rc<str>,
+    task: Option<Task>,
+    event: EventId,
+    program: Option<Rc<Program>>,
+}
+
 /// Old versions of perf map the kernel from 0, and give its real start as the offset.
 fn kernel_start(mmap: &Mmap<'_>) -> u64 {
     if mmap.start == 0 { mmap.offset } else { mmap.start }
@@ -41,20 +51,20 @@ fn kernel_start(mmap: &Mmap<'_>) -> u64 {
 
 /// Follows a recording's processes, and finds the frames of its samples.
 pub struct Stacks {
-    processes: Processes,
+    pub(crate) processes: Processes,
     kernel_image: Option<(u64, Region)>,
-    frames: FrameTable,
-    origins: IndexSet<(Rc<str>, Option<Task>, EventId), foldhash::fast::RandomState>,
+    pub(crate) frames: FrameTable,
+    pub(crate) origins: IndexSet<OriginKey, foldhash::fast::RandomState>,
     /// The last value of each counter: by its id, and by thread if each has its own.
     counters: HashMap<(u64, i32), u64>,
     /// By cookie.
     waiting: IndexMap<u64, Vec<Waiting>>,
     waiting_count: usize,
-    counts: Counts,
-    batch: Batch,
+    pub(crate) counts: Counts,
+    pub(crate) batch: Batch,
     /// The entries that the current sample makes, and its frames.
     entries: Vec<Entry>,
-    stack: Vec<FrameId>,
+    pub(crate) stack: Vec<FrameId>,
 }
 
 impl Stacks {
@@ -86,8 +96,14 @@ impl Stacks {
             }
             Record::Mmap(mmap) => self.map(metadata, &mmap),
             Record::Comm { task, name } => self.processes.rename(task, name),
-            Record::Exec { task, name } => self.processes.exec(task, name),
+            Record::Exec { task, name } => {
+                self.frames.end_jit(task.pid);
+                self.processes.exec(task, name)
+            }
             Record::Fork { child, parent, mappings } => {
+                if child.is_main_thread() {
+                    self.frames.end_jit(child.pid);
+                }
                 self.processes.fork(child, parent, mappings)
             }
             Record::Exit(task) => self.processes.exit(task),
@@ -95,7 +111,7 @@ impl Stacks {
                 self.note_time(time);
                 let origin = self.origin(metadata, Some(task), EventId::default());
                 let kind = departure.map_or(EntryKind::SwitchIn, EntryKind::SwitchOut);
-                self.batch.push(Entry { origin, kind, period: None, time: Some(time) }, &[]);
+                self.batch.push(Entry::new(origin, kind, None, Some(time)), &[]);
             }
             Record::KernelSymbol { start, len, name } => {
                 let region = self.frames.region(name, CodeKind::KernelFunction);
@@ -112,6 +128,9 @@ impl Stacks {
     }
 
     fn map(&mut self, metadata: &Metadata, mmap: &Mmap<'_>) {
+        if mmap.mode != Mode::Kernel && self.is_moved_code(mmap) {
+            return;
+        }
         let region = self.frames.mapped(metadata, mmap);
         let range = mmap.start..mmap.start.saturating_add(mmap.len);
         match mmap.mode {
@@ -119,17 +138,70 @@ impl Stacks {
                 self.kernel_image = Some((kernel_start(mmap), region))
             }
             Mode::Kernel => self.processes.kernel.insert(range, region, drop),
-            _ => self.processes.map(mmap.pid, range, region),
+            _ => {
+                self.processes.map(mmap.pid, range, region);
+                if mmap.protection == Protection::Code && self.frames.is_file(region.object) {
+                    self.note_file(mmap, region);
+                }
+            }
         }
     }
 
+    /// Whether a mapping takes the place of code of the executable. Servers copy their code to huge
+    /// pages so, and it stays what it was.
+    fn is_moved_code(&self, mmap: &Mmap<'_>) -> bool {
+        let path = lossy(mmap.path);
+        (ObjectKind::of(&path) == ObjectKind::Anonymous || without_deleted(&path) != path)
+            && self.processes.image(mmap.pid).is_some_and(|image| {
+                image
+                    .space
+                    .get(mmap.start)
+                    .is_some_and(|(_, old)| Some(old.object) == image.executable)
+            })
+    }
+
+    fn note_file(&mut self, mmap: &Mmap<'_>, region: Region) {
+        let (image, path) = (self.processes.image_mut(mmap.pid), lossy(mmap.path));
+        let kind = ObjectKind::of(&path);
+        if !kind.is_library() && kind != ObjectKind::Vdso {
+            image.executable.get_or_insert(region.object);
+        }
+        if let Some(runtime) = Runtime::of(&path) {
+            let entry = self.counts.in_runtimes.entry((runtime, path.into_owned()));
+            image.runtime = Some(entry.index());
+            entry.or_default();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn origin_key(&self, task: Option<Task>, event: EventId) -> OriginKey {
+        OriginKey {
+            name: self.processes.name(task.unwrap_or(Task::UNKNOWN)),
+            task,
+            event,
+            program: None,
+        }
+    }
+
+    /// The same with the program of the thread's process.
+    pub(crate) fn origin_key_with_program(&self, task: Task, event: EventId) -> OriginKey {
+        let program = self.processes.image(task.pid).and_then(|image| image.program.clone());
+        OriginKey { program, ..self.origin_key(Some(task), event) }
+    }
+
     fn origin(&mut self, metadata: &Metadata, task: Option<Task>, event: EventId) -> OriginId {
-        let name = self.processes.name(task.unwrap_or(Task::UNKNOWN));
-        let (index, is_new) = self.origins.insert_full((Rc::clone(&name), task, event));
+        self.intern_origin(metadata, self.origin_key(task, event))
+    }
+
+    #[inline]
+    pub(crate) fn intern_origin(&mut self, metadata: &Metadata, key: OriginKey) -> OriginId {
+        let (index, is_new) = self.origins.insert_full(key);
         if is_new {
+            let &OriginKey { ref name, task, event, ref program } = &self.origins[index];
             self.batch.new_origins.push(Origin {
                 comm: if task.is_some() { name.trim().to_owned() } else { String::new() },
                 ids: task.map(|task| (task.pid.0, task.tid)),
+                program: program.as_deref().cloned().unwrap_or_default(),
                 event,
                 event_name: metadata.event_name(event),
             });
@@ -144,7 +216,7 @@ impl Stacks {
             (EntryKind::Sample(sample.switch), sample.time.filter(|&time| time < MAX_REAL_TIME));
         let Some(counters) = sample.counters else {
             let origin = self.origin(metadata, sample.task, sample.event);
-            return self.entries.push(Entry { origin, kind, period: sample.period, time });
+            return self.entries.push(Entry::new(origin, kind, sample.period, time));
         };
         let is_per_thread = metadata.events[sample.event.index()].attr.is(flag::INHERIT);
         let thread = sample.task.filter(|_| is_per_thread).unwrap_or(Task::UNKNOWN).tid;
@@ -154,7 +226,7 @@ impl Stacks {
             let rise = value.checked_sub(before).unwrap_or(value);
             if let Some(event) = metadata.event_with(id).filter(|_| rise > 0) {
                 let origin = self.origin(metadata, sample.task, event);
-                self.entries.push(Entry { origin, kind, period: Some(rise), time });
+                self.entries.push(Entry::new(origin, kind, Some(rise), time));
             }
         }
     }
@@ -180,12 +252,29 @@ impl Stacks {
         }
     }
 
+    #[inline]
+    pub(crate) fn note_sample(&mut self, task: Task, time: u64) {
+        self.note_time(time);
+        if !self.counts.in_runtimes.is_empty()
+            && let Some(runtime) = self.processes.image(task.pid).and_then(|image| image.runtime)
+        {
+            self.counts.in_runtimes[runtime] += 1;
+        }
+    }
+
+    /// Leaves the sample's frames in `stack`.
+    #[inline]
+    pub(crate) fn walk_sample(&mut self, metadata: &Metadata, sample: &Sample<'_>) -> Walked {
+        self.stack.clear();
+        self.walk(metadata, sample.task.unwrap_or(Task::UNKNOWN), sample.time.unwrap_or(0))
+            .sample(sample)
+    }
+
     fn sample(&mut self, metadata: &Metadata, sample: &Sample<'_>) {
         let (task, time) = (sample.task.unwrap_or(Task::UNKNOWN), sample.time.unwrap_or(0));
-        self.note_time(time);
+        self.note_sample(task, time);
         self.weigh(metadata, sample);
-        self.stack.clear();
-        match self.walk(metadata, task, time).sample(sample) {
+        match self.walk_sample(metadata, sample) {
             Walked::Done(ending) => self.emit(ending),
             Walked::Deferred(cookie) => {
                 let (entries, stack) = (self.entries.clone(), self.stack.clone());
@@ -233,20 +322,6 @@ impl Stacks {
         }
     }
 
-    /// Adds `period` of `event` to a thread that is where it was last seen.
-    pub fn continue_thread(
-        &mut self,
-        metadata: &Metadata,
-        task: Task,
-        event: EventId,
-        time: u64,
-        period: u64,
-    ) {
-        let origin = self.origin(metadata, Some(task), event);
-        let (period, time) = (Some(period), Some(time));
-        self.batch.push(Entry { origin, kind: EntryKind::Continuation, period, time }, &[]);
-    }
-
     /// Whether it is time to take the batch.
     #[inline]
     pub fn has_full_batch(&self) -> bool {
@@ -258,6 +333,7 @@ impl Stacks {
         if self.batch.size() == 0 {
             return None;
         }
+        self.batch.first_new_origin = self.origins.len() - self.batch.new_origins.len();
         self.batch.new_frames = std::mem::take(&mut self.frames.fresh);
         Some(std::mem::take(&mut self.batch))
     }

@@ -1,5 +1,7 @@
 //! What a recording has lost, and how to record better.
 
+use indexmap::IndexMap;
+use profpipe_classify::Runtime;
 use profpipe_io::{note, plural, warn};
 use profpipe_stream::Header;
 
@@ -8,7 +10,7 @@ use crate::walk::Ending;
 
 /// For each way in which a stack can be broken: the share of the stacks, in percent, from which it
 /// is mentioned, and what is said. A few per cent are always in code without frame pointers.
-const BROKEN_STACKS: [(Ending, u64, &str); 6] = [
+const BROKEN_STACKS: [(Ending, u64, &str); 8] = [
     (
         Ending::NoFramePointers,
         50,
@@ -26,10 +28,16 @@ const BROKEN_STACKS: [(Ending, u64, &str); 6] = [
         "are cut, since too little of them was copied; record with --call-graph dwarf,65528",
     ),
     (
+        Ending::UntouchedPage,
+        5,
+        "are cut at a page of the stack that the program had never touched; build with -fstack-clash-protection",
+    ),
+    (
         Ending::OtherStack,
         5,
         "go on in another stack, which was not copied; record Go programs with -g",
     ),
+    (Ending::InGeneratedCode, 5, "end early, in generated code that keeps no frame pointers"),
     (Ending::NoTables, 5, "end early, in code whose file or unwind tables are not at hand"),
     (
         Ending::OtherArchitecture,
@@ -39,10 +47,17 @@ const BROKEN_STACKS: [(Ending, u64, &str); 6] = [
     ),
 ];
 
+/// A sampler may catch a few stacks of any program in the middle of an exec or an exit.
+const LEAST_BROKEN_SAMPLES: u64 = 5;
+/// A runtime with fewer samples has hardly done more than start.
+const LEAST_RUNTIME_SAMPLES: u64 = 100;
+
 #[derive(Default)]
 pub(crate) struct Counts {
     samples: u64,
     broken: [u64; BROKEN_STACKS.len()],
+    /// The samples of the processes that run a language's runtime, by that runtime's file.
+    pub in_runtimes: IndexMap<(Runtime, String), u64>,
     pub lost_records: u64,
     pub lost_samples: u64,
     pub unknown_samples: u64,
@@ -52,6 +67,11 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
+    /// perf counts the same loss in two kinds of record.
+    pub fn lost(&self) -> u64 {
+        self.lost_records.max(self.lost_samples)
+    }
+
     #[inline]
     pub fn add(&mut self, ending: Ending) {
         self.samples += 1;
@@ -73,9 +93,9 @@ impl Summary {
         self.counts.samples
     }
 
-    /// How many samples were lost. perf counts the same loss in two kinds of record.
+    /// How many samples were lost.
     pub fn lost(&self) -> u64 {
-        self.counts.lost_records.max(self.counts.lost_samples)
+        self.counts.lost()
     }
 
     /// The nanoseconds from the first sample or context switch to the last.
@@ -86,9 +106,13 @@ impl Summary {
     /// Tells of broken stacks and missing names. Call it when all frames have been named.
     pub fn tell(&self, recorder: Recorder, header: &mut Header) {
         let (name, counts) = (&self.naming.name, &self.counts);
-        self.naming.tell(recorder);
+        let main_runtime = (counts.in_runtimes.iter()).find(|&(_, &samples)| {
+            samples >= LEAST_RUNTIME_SAMPLES && samples * 2 > counts.samples
+        });
+        self.naming.tell(recorder, main_runtime.map(|((runtime, path), _)| (*runtime, &**path)));
         for ((_, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
-            if count * 100 > counts.samples * least_percent {
+            let is_by_chance = recorder == Recorder::Sampler && count < LEAST_BROKEN_SAMPLES;
+            if count * 100 > counts.samples * least_percent && !is_by_chance {
                 let percent = (count * 100).div_ceil(counts.samples);
                 // The report shows the mark, and only we know the cause and the remedy.
                 warn(format!("{name}: {percent}% of the stacks {}", recorder.advise(what)));

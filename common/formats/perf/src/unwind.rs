@@ -14,6 +14,8 @@ use crate::walk::{Ending, KERNEL_MAX_FRAMES, Walk};
 const MAX_STACK_BYTES: u64 = 1 << 30;
 /// A frame pointer that was not recorded is looked for this far past the least that a frame takes.
 const MAX_VARIABLE_FRAME_BYTES: u64 = 16 << 10;
+/// No record has room for more of a stack.
+const MAX_COPY_BYTES: u64 = 64 << 10;
 const WORD: u64 = 8;
 
 impl Walk<'_> {
@@ -98,6 +100,13 @@ impl Walk<'_> {
                     Ending::OtherStack
                 }
                 Step::Unreadable(at) if copy.is_full && at >= bottom => Ending::CopyTooSmall,
+                Step::Unreadable(at)
+                    if has_rule
+                        && rule.frame_pointer != FramePointer::Kept
+                        && (bottom..bottom.saturating_add(MAX_COPY_BYTES)).contains(&at) =>
+                {
+                    Ending::UntouchedPage
+                }
                 // Go's stacks are all over its heap, above and below each other.
                 Step::Unreadable(_) | Step::Lost
                     if rule.frame_pointer == FramePointer::Kept && has_rule =>
@@ -111,7 +120,8 @@ impl Walk<'_> {
                 .follow_chain(machine, chain, frame, registers[Register::IP], repeats)
                 .unwrap_or(ending);
         }
-        Ending::NoTables
+        let is_generated = self.stack.last().is_some_and(|&last| self.frames.is_generated(last));
+        if is_generated { Ending::InGeneratedCode } else { Ending::NoTables }
     }
 
     /// Puts the function that `link` returns to above the frame at `leaf`, if that has no frame record.

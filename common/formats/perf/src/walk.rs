@@ -34,8 +34,12 @@ pub enum Ending {
     TooDeep,
     /// The stack goes on past the copy.
     CopyTooSmall,
+    /// The kernel's copy ends early, at a page that is not in memory.
+    UntouchedPage,
     /// The stack goes on somewhere else, as when Go's runtime works for a goroutine.
     OtherStack,
+    /// Unwinding came to generated code, and found no frame pointer there.
+    InGeneratedCode,
     /// Unwinding came to code whose file or tables are not at hand.
     NoTables,
     /// The stack was copied on a processor that we cannot unwind.

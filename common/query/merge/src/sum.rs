@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use profpipe_stream::{
     Decoder, Event, FrameRules, Header, Id, Label, LocationId, MappingId, Profile, Sample,
-    SliceSet, ValueType, keys, typed_id,
+    SliceSet, ValueType, keys, pending, typed_id,
 };
 
 use crate::columns::{Columns, Route, factors_to_finer_unit};
@@ -101,6 +101,7 @@ impl Sum {
         loop {
             match decoder.next(&mut tables, &mut sample)? {
                 Event::Begin => source = self.begin(decoder.header(), extra)?,
+                Event::Sample if pending::is_preview(&sample) => {}
                 Event::Sample => self.add(&tables, &sample, &mut source)?,
                 Event::End => {
                     self.end(&tables, decoder.header(), &mut source)?;

@@ -2,7 +2,7 @@
 
 use profpipe_io::{Arrival, Error, Format, Input, Result, StreamOut};
 use profpipe_merge::Sum;
-use profpipe_stream::{self as stream, Decoder, Label, Profile, Reader, Sample, Step};
+use profpipe_stream::{self as stream, Decoder, Label, Profile, Reader, Sample, Step, pending};
 
 /// One input that should hold profiles.
 pub struct ProfileInput {
@@ -90,6 +90,11 @@ impl Profiles {
         &self.reader.profile
     }
 
+    /// Whether another process is writing the current input.
+    pub fn is_live(&self) -> bool {
+        self.current.arrival == Arrival::Live
+    }
+
     /// Names the current input in an error about its samples.
     pub fn blame(&self, error: impl Into<Error>) -> Error {
         error.into().in_file(&self.current.name)
@@ -125,6 +130,7 @@ impl Profiles {
     ) -> Result<Profile> {
         loop {
             match self.step()? {
+                Step::Sample if pending::is_preview(&self.reader.sample) => {}
                 Step::Sample => visit(&self.reader.profile, &self.reader.sample)
                     .map_err(|error| self.blame(error))?,
                 Step::Opened | Step::Idle => {}
@@ -158,6 +164,7 @@ impl Profiles {
             let step = self.step()?;
             let Reader { profile, sample, .. } = &mut self.reader;
             match step {
+                Step::Sample if !out.is_live() && pending::is_preview(sample) => {}
                 Step::Sample => match rule(profile, sample) {
                     Ok(FilterResult::Keep) => {
                         out.all_mappings(profile);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind, is_placeholder};
+use profpipe_io::cut_stacks::{UNATTRIBUTED, root_name};
 use profpipe_io::{Result, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample, StringId, measures_time};
@@ -232,7 +233,11 @@ impl Counter {
                 if self.label.is_empty() {
                     self.other_keys.extend(sample.labels.iter().map(|it| it.key));
                 }
-                let name = if self.label.is_empty() { UNLABELLED } else { &self.label };
+                let name = match &*self.label {
+                    "" if root_name(profile, &sample.stack) == UNATTRIBUTED => UNATTRIBUTED,
+                    "" => UNLABELLED,
+                    label => label,
+                };
                 self.sums.add_as(name, profile, sample)?
             }
         };
@@ -323,7 +328,7 @@ impl Counter {
     pub fn warn_of_missing_label(&self, profile: &Profile) {
         let frames = &self.sums.totals.frames;
         if let Grouping::Label(key) = &self.grouping
-            && frames.nodes().all(|node| frames.name(node) == UNLABELLED)
+            && frames.nodes().all(|node| [UNLABELLED, UNATTRIBUTED].contains(&frames.name(node)))
         {
             let keys: BTreeSet<&str> = self.other_keys.iter().map(|&it| &profile[it]).collect();
             let others = match Vec::from_iter(keys).join(", ") {

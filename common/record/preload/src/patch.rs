@@ -28,7 +28,10 @@ pub static JEMALLOC_CODE: AddressRange = AddressRange(AtomicU64::new(0), AtomicU
 /// # Safety
 /// No thread may be running the code of an object that the recorder has not seen before.
 pub unsafe fn fetch(shared: &Shared, request: Request, trampoline: u64) {
-    rpc::notify(shared, request, trampoline);
+    let reply = rpc::call(shared, request, trampoline, |reply| reply.value.load(Relaxed));
+    if matches!(request, Request::Register) {
+        crate::process::PROGRAM.store(reply.unwrap_or(0) as u32, Relaxed);
+    }
     let apply = |reply: &RpcSlot| match reply.value.load(Relaxed) {
         NO_MORE_PATCHES => None,
         // SAFETY: the recorder patches only the objects that are new to it.

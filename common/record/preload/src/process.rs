@@ -50,6 +50,9 @@ static PRIVATE: PerProcess<Private> = unsafe { PerProcess::new() };
 /// The process in which the library was loaded. Any other is a forked child.
 static FIRST_PID: AtomicU32 = AtomicU32::new(0);
 
+/// The recorder's number for the program, which a forked child still runs.
+pub static PROGRAM: AtomicU32 = AtomicU32::new(0);
+
 /// Maps the state. Returns `None` if there is no memory for it.
 pub fn init() -> Option<()> {
     FIRST_PID.store(sys::process_id(), Relaxed);

@@ -5,12 +5,16 @@
 //! them. One stack can have several entries, whose samples then add up.
 //!
 //! A stack's *owner* is the only process that counts in it, or `NO_PROCESS` if processes share it.
+//! Only those that run the same program do.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::last_walk::{self, add_to_hash};
 use crate::machine::Entry;
-use crate::shared::{MAX_FRAMES, MAX_STACKS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK, reserve};
+use crate::process::PROGRAM;
+use crate::shared::{
+    MAX_FRAMES, MAX_STACKS, NO_PROCESS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK, reserve,
+};
 use crate::thread::ThreadState;
 use crate::unwind::walk;
 
@@ -20,7 +24,8 @@ const EMPTY_BUCKET: u32 = 0;
 /// the table is full.
 #[inline(always)]
 pub fn intern_current(shared: &Shared, thread: &ThreadState, entry: Entry, owner: u32) -> u32 {
-    let seed = add_to_hash(0, owner);
+    let users = if owner == NO_PROCESS { !PROGRAM.load(Relaxed) } else { owner };
+    let seed = add_to_hash(0, users);
     let hash = last_walk::hash(shared, thread, entry, seed)
         .unwrap_or_else(|| hash_by_plain_walk(shared, entry, seed));
 
@@ -69,6 +74,7 @@ fn store(shared: &Shared, entry: Entry, hash: u64, owner: u32) -> u32 {
     });
     let stack = &shared.stacks[id as usize];
     shared.stack_details[id as usize].owner.store(owner, Relaxed);
+    shared.stack_details[id as usize].program.store(PROGRAM.load(Relaxed), Relaxed);
     stack.hash.store(hash, Relaxed);
     stack.first_frame.store(first_frame, Relaxed);
     stack.depth.store(depth, Release);

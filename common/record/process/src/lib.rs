@@ -1,5 +1,6 @@
 //! Running and watching programs. A recorder starts with [`Recording`].
 
+mod account;
 #[cfg(unix)]
 mod child;
 #[cfg(unix)]
@@ -22,6 +23,7 @@ mod recording;
 mod task;
 mod wasm_program;
 
+pub use account::{Cause, CpuAccount, Unattributed};
 pub use wasm_program::{Caching, WasmProgram};
 #[cfg(unix)]
 pub use {
@@ -30,7 +32,7 @@ pub use {
     folder::private_folder,
     reader::watch_reader_of_stdout,
     recording::{Ending, LaunchOptions, NextTick, Recording, StopTime},
-    task::{CpuTime, ProcessStatus, TaskId},
+    task::{CommandLines, CpuTime, ProcessStatus, TaskId},
 };
 
 /// A duration in nanoseconds, or the largest value if it does not fit.

@@ -27,6 +27,10 @@ impl TaskId {
         None
     }
 
+    pub(crate) fn last_status(self) -> Option<ProcessStatus> {
+        None
+    }
+
     pub fn share_of_memory(self) -> Option<u64> {
         None
     }

@@ -6,6 +6,10 @@
 //!
 //! The thread is traced only in between. So its signals, forks and execs are its own affair, and if
 //! we are killed, the kernel lets it go on. All calls for one thread must come from one of ours.
+//!
+//! A stop wakes a thread that sleeps in a system call. The kernel restarts most calls afterwards, but
+//! a few, such as `epoll_wait`, fail with EINTR. On x86-64 we turn that into a restart too. On aarch64
+//! the call's first argument is lost by then.
 
 use std::io;
 
@@ -50,16 +54,28 @@ pub fn check_allowed(process: Option<TaskId>) -> io::Result<()> {
     match request(libc::PTRACE_SEIZE, TaskId(i32::MAX.cast_unsigned()), 0) {
         Err(error) if error.raw_os_error() != Some(libc::ESRCH) => Err(error),
         // Opening its memory takes the same permission as tracing it, and does not disturb it.
-        _ => process.map(crate::proc::Memory::open).transpose().map(drop),
+        _ => process.map(|it| crate::proc::Memory::open(it.living_thread())).transpose().map(drop),
     }
 }
 
 /// If this succeeds, [`poll`] must be called until the thread has stopped or gone.
 pub fn ask_to_stop(thread: TaskId) -> io::Result<()> {
+    ask_to_stop_after(thread, || ())
+}
+
+/// As [`ask_to_stop`], and calls `last_look` in the last microsecond before the request.
+pub fn ask_to_stop_after<T>(thread: TaskId, last_look: impl FnOnce() -> T) -> io::Result<T> {
     request(libc::PTRACE_SEIZE, thread, 0)?;
+    let seen = last_look();
     // This fails only if the thread has just ended, which `poll` will find.
     let _ = request(libc::PTRACE_INTERRUPT, thread, 0);
-    Ok(())
+    Ok(seen)
+}
+
+/// Whether the calling thread traces `thread`. One that runs a new program takes its process's id,
+/// and so a thread that we have asked to stop can turn up under another.
+pub fn is_traced(thread: TaskId) -> bool {
+    thread.tracer().is_some_and(|it| it.raw() == Ok(rustix::thread::gettid()))
 }
 
 /// Looks without taking the report, so that a signal is still delivered if we are killed now.
@@ -102,8 +118,30 @@ impl StoppedThread {
         Ok(words)
     }
 
+    /// Gives the call the result that makes the kernel restart it, unless a signal handler runs
+    /// first. In that case the program gets the EINTR that it would have had without us.
+    #[cfg(target_arch = "x86_64")]
+    fn restart_interrupted_call(&self) {
+        const RESTART_UNLESS_HANDLED: i64 = -514;
+        let Ok(registers) = self.registers(libc::NT_PRSTATUS) else { return };
+        if size_of_val(&*registers) != size_of::<libc::user_regs_struct>() {
+            return;
+        }
+        let [result, call] = [libc::RAX, libc::ORIG_RAX].map(|at| registers[at as usize] as i64);
+        // `close` has done its work even when it fails so.
+        if result == -i64::from(libc::EINTR) && call >= 0 && call != libc::SYS_close {
+            let place = libc::RAX as usize * size_of::<u64>();
+            // SAFETY: the request uses neither argument as a pointer.
+            unsafe {
+                libc::ptrace(libc::PTRACE_POKEUSER, self.id.0, place, RESTART_UNLESS_HANDLED)
+            };
+        }
+    }
+
     /// Lets it go on. This fails if it was killed meanwhile, and it must then be polled again.
     pub fn resume(self) -> io::Result<()> {
+        #[cfg(target_arch = "x86_64")]
+        self.restart_interrupted_call();
         request(libc::PTRACE_DETACH, self.id, self.signal)
     }
 }

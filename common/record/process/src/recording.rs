@@ -22,17 +22,19 @@
 use std::io;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result, interrupt, thread, warn_incomplete};
-use profpipe_stream::{Header, Outcome};
+use profpipe_stream::{Header, Measured, Outcome};
 
 use crate::family::Family;
 use crate::reader::ReaderWatch;
 use crate::{CpuTime, Leftovers, Patience, ProcessGroup, TaskId, Usage, child, nanos};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// After counting the time of running processes, the supervisor waits this many times as long.
+const PAUSE_PER_COUNT: u32 = 200;
 const PROCESS_LIMIT_REMEDY: &str =
     "raise the limit on processes: ulimit -u, or the container's pids.max";
 
@@ -87,8 +89,8 @@ pub struct Ending {
 /// What is recorded.
 enum Subject {
     Launched(Family),
-    /// A process that was running already, with the time that it and its descendants had used.
-    Attached(TaskId, CpuTime),
+    /// Processes that were running already, with the time that they and their descendants had used.
+    Attached(Vec<TaskId>, CpuTime),
     /// A thread of ours, with what halts it.
     Thread(Box<dyn Fn() + Send + Sync>),
     /// Something that only the recorder can see, such as a page in a browser.
@@ -104,6 +106,9 @@ struct Watched {
     options: LaunchOptions,
     began: Duration,
     started: Instant,
+    /// The most that the subject is known to have used. The time of a process that is not our child
+    /// is gone when it has ended, and any process's is out of sight while its parent collects it.
+    cpu: Mutex<CpuTime>,
     /// It is complete when the subject has been stopped, or needs no stopping.
     stopped: Once,
 }
@@ -133,11 +138,15 @@ impl Ending {
         matches!(self.outcome, Outcome::Stopped | Outcome::Interrupted)
     }
 
-    /// Notes the time, the outcome and any processes that were left in `header`.
+    /// Notes the time, the outcome, the kernel's figures and any processes that were left in `header`.
     pub fn close(&self, header: &mut Header) {
         header.time_nanos = nanos(self.began);
         header.duration_nanos = nanos(self.elapsed);
         header.outcome = Some(self.outcome.clone());
+        header.measured = Measured {
+            cpu: Some(nanos(self.cpu.total()).cast_unsigned()).filter(|&time| time > 0),
+            peak_resident: self.usage.and_then(|usage| usage.peak_resident_bytes),
+        };
         if !self.left_running.is_empty() {
             let reason = "the program left processes running, which are recorded no further; run a server in the foreground";
             warn_incomplete(header, reason);
@@ -171,7 +180,8 @@ impl Recording {
         let (began, started) =
             (std::time::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now());
         let subject = start_subject(exits.clone())?;
-        let watched = Arc::new(Watched { subject, options, began, started, stopped: Once::new() });
+        let (cpu, stopped) = (Mutex::default(), Once::new());
+        let watched = Arc::new(Watched { subject, options, began, started, cpu, stopped });
         let _ = supervisor.send(Arc::clone(&watched));
         Ok(Self { watched, exits, ending })
     }
@@ -196,9 +206,9 @@ impl Recording {
         })
     }
 
-    /// Follows a process that is running, and leaves it running.
-    pub fn attach(process: TaskId, duration: Option<Duration>) -> Result<Self> {
-        let subject = Subject::Attached(process, CpuTime::of(process.tree()));
+    /// Follows processes that are running until the last has ended, and leaves them running.
+    pub fn attach(processes: &[TaskId], duration: Option<Duration>) -> Result<Self> {
+        let subject = Subject::Attached(processes.to_vec(), CpuTime::of(TaskId::trees(processes)));
         Self::start(LaunchOptions::lasting(duration), |_| Ok(subject))
     }
 
@@ -236,9 +246,14 @@ impl Recording {
     pub fn processes(&self) -> Vec<TaskId> {
         match &self.watched.subject {
             Subject::Launched(family) => family.members(),
-            Subject::Attached(process, _) => process.tree(),
+            Subject::Attached(processes, _) => TaskId::trees(processes),
             Subject::Thread(_) | Subject::Remote => Vec::new(),
         }
+    }
+
+    /// What the program and all its descendants have used so far, by the kernel's account.
+    pub fn cpu_time(&self) -> CpuTime {
+        self.watched.cpu_time()
     }
 
     /// Calls `tick` with the time since the start, as often as it asks, until the recording ends.
@@ -298,18 +313,21 @@ impl Watched {
     /// The one wait loop.
     fn supervise(&self, exit: &Receiver<Exit>, reader: ReaderWatch) -> Result<Ending> {
         let limit = self.options.duration.unwrap_or(Duration::MAX);
-        let mut cpu = CpuTime::default();
+        let mut next_count = Instant::now();
         let (outcome, mut usage) = loop {
             let time_left = limit.saturating_sub(self.started.elapsed());
             if let Ok(exit) = exit.recv_timeout(POLL_INTERVAL.min(time_left)) {
                 break exit?;
             }
-            // The time of a process that is not our child is gone when it has ended.
-            if let Subject::Attached(process, before) = self.subject {
-                if process.status().is_none() {
+            if let Subject::Attached(processes, _) = &self.subject {
+                if processes.iter().all(|process| !process.is_running()) {
                     break (Outcome::Stopped, None);
                 }
-                cpu = CpuTime::of(process.tree()).since(before);
+                let now = Instant::now();
+                if now >= next_count {
+                    self.cpu_time();
+                    next_count = now + now.elapsed() * PAUSE_PER_COUNT;
+                }
             }
             if interrupt::happened() {
                 break (Outcome::Interrupted, None);
@@ -320,14 +338,22 @@ impl Watched {
             }
         };
         let mut left_running = Vec::new();
-        if let Subject::Launched(family) = &self.subject {
-            if let Some(usage) = &mut usage {
-                left_running = family.settle(self.options.leftovers, usage);
-            }
-            cpu = family.cpu_time();
+        if let (Subject::Launched(family), Some(usage)) = (&self.subject, &mut usage) {
+            left_running = family.settle(self.options.leftovers, usage);
         }
-        let (began, elapsed) = (self.began, self.started.elapsed());
+        let (began, elapsed, cpu) = (self.began, self.started.elapsed(), self.cpu_time());
         Ok(Ending { outcome, began, elapsed, cpu, usage, left_running })
+    }
+
+    fn cpu_time(&self) -> CpuTime {
+        let now = match &self.subject {
+            Subject::Launched(family) => family.cpu_time(),
+            Subject::Attached(all, before) => CpuTime::of(TaskId::trees(all)).since(*before),
+            Subject::Thread(_) | Subject::Remote => CpuTime::default(),
+        };
+        let mut most = self.cpu.lock().unwrap_or_else(PoisonError::into_inner);
+        *most = std::cmp::max_by_key(*most, now, |time| time.total());
+        *most
     }
 
     /// A second caller waits until the first is done.

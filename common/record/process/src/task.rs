@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use profpipe_classify::file_name;
+use profpipe_stream::{Program, lossy};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 
@@ -19,7 +21,15 @@ pub struct CpuTime {
     pub system: Duration,
 }
 
-/// What the kernel says of a process that has not ended.
+/// Whether a profile gets the command lines of its processes, which can hold secrets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum CommandLines {
+    Recorded,
+    LeftOut,
+}
+
+/// What the kernel says of a process.
 pub struct ProcessStatus {
     /// The name of its main thread.
     pub name: String,
@@ -40,15 +50,15 @@ impl CpuTime {
     }
 
     pub(crate) fn since(self, before: Self) -> Self {
-        Self {
-            user: self.user.saturating_sub(before.user),
-            system: self.system.saturating_sub(before.system),
-        }
+        let total = self.total().saturating_sub(before.total());
+        let system = self.system.saturating_sub(before.system).min(total);
+        Self { user: total - system, system }
     }
 
-    /// The time of those `processes` that have not ended, and of all that they have waited for.
+    /// The time of `processes`, and of all that they have waited for. Parents must come before their
+    /// children, so that one who is collected meanwhile does not count twice.
     pub(crate) fn of(processes: Vec<TaskId>) -> Self {
-        let statuses = processes.into_iter().filter_map(TaskId::status);
+        let statuses = processes.into_iter().filter_map(TaskId::last_status);
         statuses.fold(Self::default(), |sum, status| sum.plus(status.cpu).plus(status.children_cpu))
     }
 }
@@ -78,6 +88,18 @@ impl TaskId {
         !self.is_zombie() && self.exists()
     }
 
+    /// What it runs, if it may be looked into.
+    pub fn program(self, command_lines: CommandLines) -> Option<Program> {
+        let path = self.executable().ok()?;
+        let words = match command_lines {
+            CommandLines::Recorded => self.arguments(),
+            CommandLines::LeftOut => Vec::new(),
+        };
+        let words: Vec<_> = words.iter().map(|word| lossy(word.as_encoded_bytes())).collect();
+        let name = file_name(&lossy(path.as_os_str().as_encoded_bytes())).to_owned();
+        Some(Program { name, command: words.join(" ").trim_end().to_owned() })
+    }
+
     /// This process, and then all its descendants.
     pub fn tree(self) -> Vec<Self> {
         let (mut tree, mut next) = (vec![self], 0);
@@ -86,6 +108,14 @@ impl TaskId {
             next += 1;
         }
         tree
+    }
+
+    /// The processes `roots` and all their descendants, each once and after its parent.
+    pub fn trees(roots: &[Self]) -> Vec<Self> {
+        let mut trees: Vec<Vec<Self>> = roots.iter().map(|root| root.tree()).collect();
+        trees.sort_by_key(|tree| std::cmp::Reverse(tree.len()));
+        let mut seen = std::collections::HashSet::new();
+        trees.into_iter().flatten().filter(|&process| seen.insert(process)).collect()
     }
 }
 

@@ -30,6 +30,8 @@ pub(super) struct Dump {
     /// Known once the header is read.
     endian: Option<Endian>,
     line_shift: u64,
+    /// The time of the last record that has been read, by the samples' clock.
+    pub latest_time: u64,
     /// The lines for the next function at each address.
     lines: HashMap<u64, Vec<Position>>,
     by_index: HashMap<u64, CodeId>,
@@ -40,8 +42,25 @@ pub(super) struct Dump {
 
 impl Dump {
     pub fn new(log: Log, clock: Clock) -> Self {
-        let (lines, by_index, upcoming, placed) = Default::default();
-        Self { log, clock, endian: None, line_shift: 0, lines, by_index, upcoming, placed }
+        Self {
+            log,
+            clock,
+            endian: None,
+            line_shift: 0,
+            latest_time: 0,
+            lines: HashMap::default(),
+            by_index: HashMap::default(),
+            upcoming: VecDeque::new(),
+            placed: AddressMap::default(),
+        }
+    }
+
+    pub fn has_times(&self) -> bool {
+        self.clock != Clock::Different
+    }
+
+    pub fn close(&mut self) {
+        self.log = Log::default();
     }
 
     /// The code that was at `address` at `time`, or that is there last if the clocks differ.
@@ -73,7 +92,8 @@ impl Dump {
         let bytes = self.take(DUMP_HEADER_BYTES)?;
         let has_magic = |endian: &Endian| Cursor::new(&bytes, *endian).u32() == Some(DUMP_MAGIC);
         let Some(endian) = [Endian::Little, Endian::Big].into_iter().find(has_magic) else {
-            self.log = Log { candidates: Vec::new(), reader: None };
+            self.close();
+            self.clock = Clock::Different;
             return None;
         };
         let mut header = Cursor::new(&bytes[8..], endian);
@@ -98,6 +118,11 @@ impl Dump {
             self.put_back(RECORD_HEADER_BYTES);
             return None;
         };
+        let time = match self.clock {
+            Clock::Shared(ahead) => time.saturating_sub_signed(ahead),
+            Clock::Different => time,
+        };
+        self.latest_time = self.latest_time.max(time);
         let mut body = Cursor::new(&body, endian);
         let (start, len, index, fresh) = match kind {
             CODE_LOAD => {

@@ -5,11 +5,11 @@
 //! has times and source lines, so it is followed step by step beside the samples.
 
 mod dump;
+mod log;
+mod process;
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 use std::ops::Range;
-use std::path::PathBuf;
 
 use profpipe_stream::{Id, limits, lossy, typed_id};
 use profpipe_symbols::SourceFrame;
@@ -17,6 +17,8 @@ use profpipe_symbols::SourceFrame;
 use crate::address_map::AddressMap;
 use crate::record::Pid;
 use dump::Dump;
+use log::Log;
+pub use process::Jit;
 
 typed_id!(
     /// One compilation of a function.
@@ -31,8 +33,8 @@ pub fn perf_map(Pid(pid): Pid) -> String {
 /// Whether the samples' times can be compared with a jitdump's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
-    /// perf recorded with `-k mono`.
-    Shared,
+    /// Both are the monotonic clock's, which the process sees this many nanoseconds ahead.
+    Shared(i64),
     Different,
 }
 
@@ -47,22 +49,6 @@ struct Code {
     lines: Vec<Position>,
     /// Whether other code has had its address, at a time that is unknown.
     is_doubtful: bool,
-}
-
-/// A file that may still be growing.
-struct Log {
-    candidates: Vec<PathBuf>,
-    reader: Option<BufReader<File>>,
-}
-
-impl Log {
-    fn reader(&mut self) -> Option<&mut BufReader<File>> {
-        if self.reader.is_none() {
-            let path = self.candidates.iter().find(|path| path.is_file())?;
-            self.reader = File::open(path).ok().map(BufReader::new);
-        }
-        self.reader.as_mut()
-    }
 }
 
 /// The generated code of one process.
@@ -90,20 +76,32 @@ fn place(
 }
 
 impl JitCode {
-    /// Its perf map is the first of `candidates` that exists.
-    pub fn new(candidates: Vec<PathBuf>) -> Self {
+    fn new(map: Log) -> Self {
         Self {
             code: Vec::new(),
-            map: Log { candidates, reader: None },
+            map,
             partial_line: Vec::new(),
             mapped: AddressMap::default(),
             dump: None,
         }
     }
 
-    /// Its jitdump is the first of `candidates` that exists.
-    pub fn announce_dump(&mut self, candidates: Vec<PathBuf>, clock: Clock) {
-        self.dump = Some(Dump::new(Log { candidates, reader: None }, clock));
+    /// Reads the rest of the files, and lets go of them.
+    fn close(&mut self) {
+        self.refresh();
+        self.map = Log::default();
+        self.dump.iter_mut().for_each(Dump::close);
+    }
+
+    /// Whether it has a jitdump whose times are used.
+    pub fn has_times(&self) -> bool {
+        self.dump.as_ref().is_some_and(Dump::has_times)
+    }
+
+    /// Whether the compiler has told of all that it made before `time`. It may buffer its jitdump,
+    /// so until a later record has come, an address could have newer code than is known.
+    pub fn is_known_until(&self, time: u64) -> bool {
+        self.dump.as_ref().is_none_or(|dump| !dump.has_times() || dump.latest_time >= time)
     }
 
     /// Whether either file was found.
@@ -112,7 +110,7 @@ impl JitCode {
     }
 
     /// Reads what has been added to the files.
-    pub fn refresh(&mut self) {
+    fn refresh(&mut self) {
         while self.read_map_line().is_some() {}
         if let Some(dump) = &mut self.dump {
             while dump.read_record(&mut self.code).is_some() {}

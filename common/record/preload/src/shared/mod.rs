@@ -143,6 +143,8 @@ pub struct StackDetails {
     pub temporary: Counters,
     /// The only process that counts in this stack, or [`NO_PROCESS`].
     pub owner: AtomicU32,
+    /// The recorder's number for the program of the processes that do.
+    pub program: AtomicU32,
 }
 
 /// The place of a [`Saved`], with its low half first.
@@ -241,7 +243,8 @@ pub mod slot_state {
 pub enum Request {
     /// The argument is a return address, and the reply is its [`UnwindRule`].
     GetUnwindRule = 3,
-    /// A process is starting, and the argument is the address of its trampoline.
+    /// A process is starting, and the argument is the address of its trampoline. The reply is the
+    /// recorder's number for the program that it runs.
     Register,
     /// The process may have loaded libraries. The argument is that of `Register`.
     FindNewLibraries,

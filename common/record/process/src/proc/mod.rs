@@ -12,20 +12,23 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process, SmapsRollup, Stat, StatM, Status};
 use procfs::{CpuInfo, Current, FromRead, Meminfo};
+use profpipe_classify::without_deleted;
 use rustix::process::Signal;
+use rustix::time::{ClockId, clock_gettime};
 
 pub use maps::{Region, RegionFlags};
 pub use memory::{Memory, WORD_BYTES, copy_memory};
-pub use scheduling::{Activity, NewThreads, Schedule, ThreadFiles, has_schedules};
+pub use scheduling::{Activity, NewThreads, Schedule, Switches, ThreadFiles, has_schedules};
 
 use crate::{CpuTime, ProcessStatus, TaskId};
 
@@ -91,11 +94,84 @@ impl TaskId {
 
     /// `None` if the process has ended.
     pub fn status(self) -> Option<ProcessStatus> {
-        let stat: Stat = self.parse("stat").filter(|stat| !has_ended(stat))?;
+        self.parse("stat").filter(|stat| !has_ended(stat)).map(|stat| self.status_in(stat))
+    }
+
+    /// As [`status`](Self::status), also for a process that has ended and has not been collected.
+    pub(crate) fn last_status(self) -> Option<ProcessStatus> {
+        self.parse("stat").map(|stat| self.status_in(stat))
+    }
+
+    fn status_in(self, stat: Stat) -> ProcessStatus {
         let time = |ticks: u64| Duration::from_secs(ticks) / procfs::ticks_per_second() as u32;
         let cpu = |user: u64, system: u64| CpuTime { user: time(user), system: time(system) };
         let children_cpu = cpu(stat.cutime as u64, stat.cstime as u64);
-        Some(ProcessStatus { cpu: cpu(stat.utime, stat.stime), children_cpu, name: stat.comm })
+        let mut cpu = cpu(stat.utime, stat.stime);
+        // The file counts in ticks, which would add up to much over many processes.
+        cpu.user = self.cpu_clock().map_or(cpu.user, |total| total.saturating_sub(cpu.system));
+        ProcessStatus { cpu, children_cpu, name: stat.comm }
+    }
+
+    fn cpu_clock(self) -> Option<Duration> {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: the calls write only to the two locals.
+        let is_read = unsafe {
+            libc::clock_getcpuclockid(self.0.cast_signed(), &raw mut clock) == 0
+                && libc::clock_gettime(clock, &raw mut time) == 0
+        };
+        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+
+    /// A thread of this process through which it can be looked into. The main one may have ended.
+    pub fn living_thread(self) -> Self {
+        if self.is_ending() { self.threads().find(|it| !it.is_ending()) } else { None }
+            .unwrap_or(self)
+    }
+
+    /// When the process was started, to a tick.
+    pub fn started(self) -> Option<SystemTime> {
+        let stat: Stat = self.parse("stat")?;
+        let since_boot = Duration::from_secs(stat.starttime) / procfs::ticks_per_second() as u32;
+        let now: Duration = clock_gettime(ClockId::Boottime).try_into().ok()?;
+        SystemTime::now().checked_sub(now.saturating_sub(since_boot))
+    }
+
+    /// The nanoseconds by which its time namespace sets the monotonic clock ahead of the kernel's.
+    pub fn monotonic_offset(self) -> i64 {
+        let offsets = fs::read_to_string(self.file("timens_offsets")).unwrap_or_default();
+        let mut numbers = offsets.split_whitespace().filter_map(|it| it.parse::<i64>().ok());
+        let [seconds, nanos] = [numbers.next(), numbers.next()].map(Option::unwrap_or_default);
+        seconds.saturating_mul(1_000_000_000).saturating_add(nanos)
+    }
+
+    /// Where the kernel has loaded the code of its executable.
+    pub fn code_of_program(self) -> Option<Range<u64>> {
+        self.parse("stat").map(|it: Stat| it.startcode..it.endcode).filter(|it| !it.is_empty())
+    }
+
+    /// The paths in `/proc` that may lead to the file that it has mapped at `address` as `path`,
+    /// even if that is deleted, in a container or only in memory. The cheapest come first.
+    pub fn ways_to_mapped_file(self, address: u64, path: &Path) -> impl Iterator<Item = PathBuf> {
+        let by_name = self.file("root").join(path.strip_prefix("/").unwrap_or(path));
+        // This one needs privilege.
+        let by_address = std::iter::once_with(move || {
+            let Range { start, end } = self.region_at(address)?.addresses;
+            Some(self.file(&format!("map_files/{start:x}-{end:x}")))
+        });
+        let open_files = std::iter::once_with(move || fs::read_dir(self.file("fd")));
+        let is_so_named = move |link: &PathBuf| {
+            fs::read_link(link).is_ok_and(|it| {
+                without_deleted(&it.to_string_lossy()) == without_deleted(&path.to_string_lossy())
+            })
+        };
+        let open_files = open_files.flatten().flatten().flatten().map(|it| it.path());
+        let links = [self.file("exe")].into_iter().chain(by_address.flatten()).chain(open_files);
+        [by_name].into_iter().chain(links.filter(is_so_named))
+    }
+
+    /// The thread that traces it, if one does.
+    pub(crate) fn tracer(self) -> Option<Self> {
+        self.parse("status").map(|it: Status| Self(it.tracerpid as u32)).filter(|it| it.0 != 0)
     }
 
     /// `None` if there is no such thread.
@@ -172,7 +248,9 @@ impl TaskId {
 
     /// Its root folder, if it sees other files than we do, as in a container.
     pub fn other_root(self) -> Option<PathBuf> {
-        self.has_other_namespace("mnt").then(|| self.file("root"))
+        let root = self.file("root");
+        let is_confined = || fs::read_link(&root).is_ok_and(|it| it != Path::new("/"));
+        (self.has_other_namespace("mnt") || is_confined()).then_some(root)
     }
 
     /// Whether it has another network than we have, as in a container.

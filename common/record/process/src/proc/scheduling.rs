@@ -1,14 +1,19 @@
 //! What the scheduler says of threads. A sampler asks thousands of times a second, so these files
-//! stay open, and are parsed by hand without allocating.
+//! stay open while there are descriptors to spare, and are parsed by hand without allocating.
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+
+use rustix::process::{Resource, getrlimit};
 
 use crate::TaskId;
 
 /// Where the machine starts more threads than this between two looks, only the latest are tried.
 const MAX_CANDIDATES: u32 = 64;
+/// This many descriptors, or half of all, are left for other files.
+const SPARE_DESCRIPTORS: u64 = 256;
 
 /// What the scheduler has counted for a thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,6 +24,18 @@ pub struct Schedule {
     pub preempted: u64,
     /// How often it has got a CPU.
     pub turns: u64,
+}
+
+/// What the scheduler knows of a thread's last time on a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Switches {
+    /// When its running time was last brought up to date, by the clock of that CPU. When one thread
+    /// takes the CPU from another, both get the very same nanosecond.
+    pub updated_at: u64,
+    /// As in [`Schedule`].
+    pub running: u64,
+    /// How often it has left a CPU.
+    pub departures: u64,
 }
 
 /// What a thread is doing.
@@ -35,10 +52,36 @@ pub enum Activity {
     },
 }
 
-/// The open files of a thread, which stay its own even if its id is used again.
+/// The files of a thread. Those that stay open stay its own, even if its id is used again.
 pub struct ThreadFiles {
-    schedstat: File,
-    syscall: io::Result<File>,
+    thread: TaskId,
+    schedstat: Option<File>,
+    syscall: Option<File>,
+    sched: Option<File>,
+    stat: Option<File>,
+}
+
+/// Reads the start of a thread's file, and leaves the file in `kept` if there is room.
+fn read_kept<'a>(
+    thread: TaskId,
+    name: &str,
+    kept: &mut Option<File>,
+    buffer: &'a mut [u8],
+) -> io::Result<&'a [u8]> {
+    if let Some(file) = kept {
+        return file.read_at(buffer, 0).map(|len| &buffer[..len]);
+    }
+    let file = File::open(thread.file(&format!("task/{thread}/{name}")))?;
+    let len = file.read_at(buffer, 0)?;
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    // A new descriptor has the lowest number that is free.
+    let has_room = (file.as_raw_fd() as u64) < limit - SPARE_DESCRIPTORS.min(limit / 2);
+    *kept = has_room.then_some(file);
+    Ok(&buffer[..len])
+}
+
+fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &str> {
+    str::from_utf8(text).unwrap_or_default().split_ascii_whitespace()
 }
 
 /// Notices new threads at once, without listing all the old ones.
@@ -52,40 +95,59 @@ pub struct NewThreads {
     next_ids: [u32; 2],
 }
 
-fn read_line<'a>(file: &File, buffer: &'a mut [u8]) -> io::Result<&'a str> {
-    let len = file.read_at(buffer, 0)?;
-    str::from_utf8(&buffer[..len]).map_err(io::Error::other)
-}
-
 /// Whether the kernel keeps the counts of [`Schedule`].
 pub fn has_schedules() -> bool {
     fs::read_to_string("/proc/self/schedstat").is_ok_and(|counts| counts.trim() != "0 0 0")
 }
 
 impl ThreadFiles {
-    /// Fails if the thread is gone.
-    pub fn open(thread: TaskId) -> io::Result<Self> {
-        let open = |name: &str| File::open(thread.file(name));
-        Ok(Self { schedstat: open("schedstat")?, syscall: open("syscall") })
+    /// The files are opened when they are first read.
+    pub fn of(thread: TaskId) -> Self {
+        Self { thread, schedstat: None, syscall: None, sched: None, stat: None }
     }
 
     /// `None` once the thread is gone.
-    pub fn schedule(&self) -> Option<Schedule> {
+    pub fn schedule(&mut self) -> Option<Schedule> {
         let mut buffer = [0; 80];
-        let mut numbers =
-            read_line(&self.schedstat, &mut buffer).ok()?.split_whitespace().map(str::parse);
+        let line = read_kept(self.thread, "schedstat", &mut self.schedstat, &mut buffer).ok()?;
+        let mut numbers = words(line).map(str::parse);
         let mut next = || numbers.next()?.ok();
         Some(Schedule { running: next()?, preempted: next()?, turns: next()? })
     }
 
+    /// `None` if the kernel was built without this file. Its lines are like `se.exec_start : 12.345678`,
+    /// in milliseconds, and those that are needed come first unless statistics are switched on.
+    pub fn switches(&mut self) -> Option<Switches> {
+        let mut buffer = [0; 4096];
+        let text = read_kept(self.thread, "sched", &mut self.sched, &mut buffer).ok()?;
+        let value = |key: &[u8]| {
+            let mut lines = text.split(|&byte| byte == b'\n').skip(1);
+            let digits = lines.find_map(|line| line.strip_prefix(key))?.iter();
+            let digits = digits.filter_map(|&byte| char::from(byte).to_digit(10));
+            Some(digits.fold(0, |sum: u64, digit| sum.wrapping_mul(10).wrapping_add(digit.into())))
+        };
+        Some(Switches {
+            updated_at: value(b"se.exec_start ")?,
+            running: value(b"se.sum_exec_runtime ")?,
+            departures: value(b"nr_switches ")?,
+        })
+    }
+
+    /// The number of the CPU that it is on, waits for, or was last on.
+    pub fn cpu(&mut self) -> Option<usize> {
+        /// It is field 39, and the first two end with the name's closing parenthesis.
+        const INDEX_AFTER_NAME: usize = 36;
+        let mut buffer = [0; 1024];
+        let line = read_kept(self.thread, "stat", &mut self.stat, &mut buffer).ok()?;
+        words(line.rsplit(|&byte| byte == b')').next()?).nth(INDEX_AFTER_NAME)?.parse().ok()
+    }
+
     /// This does not wake the thread. The file says `running`, or ends in the two pointers.
-    pub fn activity(&self) -> io::Result<Activity> {
+    pub fn activity(&mut self) -> io::Result<Activity> {
         let mut buffer = [0; 256];
-        let line = read_line(self.syscall.as_ref().map_err(io::Error::kind)?, &mut buffer)?;
-        let mut last = line
-            .split_whitespace()
-            .rev()
-            .map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        let line = read_kept(self.thread, "syscall", &mut self.syscall, &mut buffer)?;
+        let mut last =
+            words(line).rev().map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
         Ok(match (last.next().flatten(), last.next().flatten()) {
             (Some(ip), Some(sp)) => Activity::Blocked { sp, ip },
             _ => Activity::Runnable,
@@ -102,12 +164,9 @@ impl NewThreads {
     }
 
     fn latest_id(&self) -> Option<u32> {
-        read_line(self.loadavg.as_ref()?, &mut [0; 128])
-            .ok()?
-            .split_whitespace()
-            .last()?
-            .parse()
-            .ok()
+        let mut buffer = [0; 128];
+        let len = self.loadavg.as_ref()?.read_at(&mut buffer, 0).ok()?;
+        words(&buffer[..len]).next_back()?.parse().ok()
     }
 
     /// The ids that may be those of new threads. Each comes twice, since a thread has its id a

@@ -1,22 +1,26 @@
-//! What a sampler needs to feed [`Stacks`](crate::Stacks) itself: the description of its event,
+//! What a sampler needs to feed [`LiveStacks`]: the description of its event,
 //! the records in its rings, and samples that it has taken by other means.
+
+mod held;
+mod stacks;
 
 use std::time::Duration;
 
 use profpipe_stream::Id;
 use profpipe_symbols::unwind::Machine;
 
-use crate::attr::{Attr, field, flag};
+use crate::attr::{Attr, CLOCK_MONOTONIC, field, flag};
 use crate::cursor::{Cursor, Endian};
 use crate::host::this_machine;
 use crate::metadata::{EventId, Metadata};
 use crate::record::{FileIdentity, Header, Mmap, Mode, Pid, Protection, Record, Task};
 use crate::registers;
 use crate::sample::{Sample, StackCopy};
+pub use held::Holding;
+pub use stacks::LiveStacks;
 
 const TYPE_SOFTWARE: u64 = 1;
 const CONFIG_CPU_CLOCK: u64 = 0;
-const CLOCK_MONOTONIC: u64 = 1;
 const ATTR_WORDS: usize = 14;
 const ALL_REGISTERS: u64 = registers::all(Machine::HOST);
 const SP_AND_IP: u64 = registers::sp_and_ip(Machine::HOST);
@@ -115,8 +119,10 @@ impl ClockEvent {
             0,
             flags,
         ]);
-        attr[10..12]
-            .copy_from_slice(&[ALL_REGISTERS, u64::from(self.stack_bytes) | CLOCK_MONOTONIC << 32]);
+        attr[10..12].copy_from_slice(&[
+            ALL_REGISTERS,
+            u64::from(self.stack_bytes) | u64::from(CLOCK_MONOTONIC) << 32,
+        ]);
         attr
     }
 
