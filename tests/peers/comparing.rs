@@ -7,7 +7,7 @@ fn real_recordings_blame_the_slowed_function_and_no_other() {
     let s = Scratch::new();
     s.ok("cc -O2 -pthread $FIXTURES/programs/spin.c -o old; sed 's/i < 30000000/i < 90000000/' $FIXTURES/programs/spin.c | cc -O2 -pthread -xc - -o new");
     s.ok("for run in 1 2 3 4 5 6; do for side in a:old b:old c:new; do
-        perf record -q -N -o data -e cpu-clock:u -F 4999 ./${side#*:}; perf script -i data | perf-import -o ${side%:*}$run; done; done");
+        perf record -q -N -o data -e cpu-clock -F 4999 ./${side#*:}; perf script -i data | perf-import -o ${side%:*}$run; done; done");
     s.ok("pprof-diff --base a? --new b? | pprof-check --max-increase 20%");
     let ran = s.run("pprof-diff --base a? --new c? | pprof-check --max-increase 20%");
     assert!(

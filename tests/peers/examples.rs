@@ -13,10 +13,9 @@ const LOADER: &str = "WebAssembly.instantiate(require('fs').readFileSync('app.wa
 const JAVA: &str = "class App { static long blend(int n) { long x = 1; for (int i = 0; i < n; i++) x = x * 31 + i % 7; return x; }
     public static void main(String[] words) { long sum = 0; for (int i = 0; i < 300; i++) sum += blend(1000000); System.out.println(sum); } }";
 
-const RUST: &str =
-    "#[inline(never)] fn whisk() { (0..100_000_000_u64).for_each(|i| _ = std::hint::black_box(i)) }
-    #[inline(never)] fn main() { whisk() }
-    #[test] fn tasted() { (0..100_000_000_u32).for_each(|i| _ = std::hint::black_box(i)) }";
+const RUST: &str = "#[inline(never)] fn whisk() -> u64 { let (mut x, mut i) = (1, 0); while i < 200_000_000 { x ^= (x >> 3) ^ i; i += 1 } x }
+    fn main() { assert!(whisk() != 7) }
+    #[test] fn tasted() { let (mut x, mut i) = (1_u64, 0); while i < 200_000_000 { x ^= (x >> 5) ^ i; i += 1 } assert!(x != 7) }";
 
 /// Standard output is a file, since perf would send its data down a pipe. Nothing waits 30 seconds.
 /// Our notes and warnings are added to `noise`.

@@ -92,7 +92,7 @@ fn check_against_perf(s: &Scratch, name: &str, command: &str) {
             );
         }
         let total = |filter: &str| {
-            s.json(&format!("pprof-filter --ignore unattributed {filter} ours | pprof-top --json"))
+            s.json(&format!("pprof-filter --ignore unattributed {filter} ours | pprof-top --sample-type samples --json"))
                 ["total"]
                 .as_f64()
                 .unwrap()
@@ -161,8 +161,7 @@ fn an_ordinary_user_sees_the_kernels_time_and_can_measure_waits() {
 
 #[test]
 fn totals_are_those_of_time_for_every_user() {
-    let rules =
-        "all: $(addsuffix .o,1 2 3 4 5 6 7 8 9 10 11 12)\n%.o:\n\tcc -O2 -c app.c -o /dev/null\n";
+    let rules = "all: $(addsuffix .o,1 2 3 4 5 6 7 8 9 10 11 12)\n\t@:\n%.o:\n\tcc -O2 -c app.c -o /dev/null\n";
     let s = Scratch::with(&[("Makefile", &rules)]);
     s.ok("cp $FIXTURES/programs/lost.c app.c; cc -O1 -pthread $FIXTURES/programs/crowd.c -o crowd");
     for (prefix, _) in circumstances(&s) {
@@ -185,8 +184,8 @@ fn totals_are_those_of_time_for_every_user() {
 #[test]
 fn recordings_that_share_little_locked_memory_all_get_perf_events() {
     let s = Scratch::new();
-    // The allowance is each user's, so this one is nobody else's.
-    let user = "prlimit --memlock=0 setpriv --reuid 65533 --regid 65533 --clear-groups";
+    // The allowance is each user's, so this one is nobody else's. The outer recording takes all of it.
+    let user = "prlimit --memlock=$((40960 * $(getconf _NPROCESSORS_ONLN))) setpriv --reuid 65533 --regid 65533 --clear-groups";
     s.ok("cc -O2 -pthread $FIXTURES/programs/phases.c -o app; cp $(command -v native-sample) .; chmod 777 .");
     s.ok(&format!("{user} ./native-sample --method perf -o outer -- ./native-sample --method perf -o inner ./app"));
     assert!(s.top("pprof-top inner")["first"].1 > 200_000_000);

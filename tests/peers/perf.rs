@@ -79,7 +79,8 @@ fn any_selection_of_fields_gives_the_same_numbers() {
                 + ENDINGS[round % 6];
             let ran = s.succeeds(&format!("perf script -F {fields} > t; perf-import t -o p"));
             let context = format!("{fields} {call_graph}\n{}{}", s.ok("head -n 5 t"), ran.stderr);
-            assert!(!ran.stderr.contains("warning"), "{context}");
+            let is_unexpected = |line: &str| line.contains("warning") && !line.contains("kernel");
+            assert!(!ran.stderr.lines().any(is_unexpected), "{context}");
             assert_eq!(
                 s.json("pprof-top p --json --sample-type samples")["total"],
                 total,

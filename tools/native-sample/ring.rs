@@ -25,7 +25,13 @@ pub struct Ring {
 
 impl Ring {
     pub fn map(event: &File, bytes: usize) -> io::Result<Self> {
-        let map = MmapOptions::new().len(rustix::param::page_size() + bytes).map_raw(event)?;
+        let map = MmapOptions::new().len(rustix::param::page_size() + bytes).map_raw(event);
+        let map = map.map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                io::Error::other("ulimit -l leaves no room for its buffers")
+            }
+            _ => error,
+        })?;
         Ok(Self { map, bytes, tail: 0, joined: Vec::new() })
     }
 

@@ -159,6 +159,8 @@ fn run(args: Args) -> Result<()> {
     counter.warn_of_missing_label(&profile);
     counter.large_unnamed_object().into_iter().for_each(|it| hint_symbolize(&profile, it));
     hint_mangled(ranking.rows.iter().map(|row| row.name.as_str()));
+    // The process is about to end, and to free these takes a fortieth of its time.
+    std::mem::forget((profile, counter));
     Ok(())
 }
 

@@ -67,8 +67,10 @@ static PATTERNS: LazyLock<Vec<Vec<Parts>>> = LazyLock::new(|| {
 fn fits(parts: &[String], name: &str) -> bool {
     match parts {
         [whole] => name == whole,
-        [first, middle @ .., last] => (name.strip_prefix(first.as_str()))
-            .and_then(|rest| rest.strip_suffix(last.as_str()))
+        // glibc's memcmp is slow on an empty string, whose pointer leads to no page.
+        [first, middle @ .., last] => Some(name)
+            .and_then(|it| if first.is_empty() { Some(it) } else { it.strip_prefix(&**first) })
+            .and_then(|it| if last.is_empty() { Some(it) } else { it.strip_suffix(&**last) })
             .is_some_and(|inner| middle.iter().all(|part| inner.contains(part.as_str()))),
         [] => false,
     }

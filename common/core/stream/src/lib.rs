@@ -40,6 +40,7 @@ mod prune;
 mod reader;
 mod slices;
 mod source;
+mod table;
 mod thread;
 mod timeline;
 pub mod units;

@@ -4,24 +4,23 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Index;
 
+use crate::table::Table;
 use crate::{
     Function, FunctionId, Header, Id, Label, LabelValue, Line, Location, LocationId, Mapping,
     MappingId, Sample, StringId, keys,
 };
-
-type Table<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
 
 /// A header and the tables that samples refer to. Index it with an id to get the entry.
 #[derive(Clone, Debug)]
 pub struct Profile {
     /// What the profile says about itself.
     pub header: Header,
-    strings: Table<Box<str>>,
+    strings: Table<StringId, Box<str>>,
     /// The bytes of strings that are not UTF-8, so that they are written as they were read.
     originals: foldhash::HashMap<StringId, Box<[u8]>>,
-    functions: Table<Function>,
-    locations: Table<Location>,
-    mappings: Table<Mapping>,
+    functions: Table<FunctionId, Function>,
+    locations: Table<LocationId, Location>,
+    mappings: Table<MappingId, Mapping>,
 }
 
 /// `bytes` as text. A byte that is not UTF-8 becomes `\xNN`, so different names stay different.
@@ -48,9 +47,11 @@ impl Default for Profile {
 impl Profile {
     /// A profile with empty tables.
     pub fn new(header: Header) -> Self {
+        let mut strings = Table::default();
+        keys::TEXTS.into_iter().for_each(|text| _ = strings.intern(text.into()));
         Self {
             header,
-            strings: keys::TEXTS.into_iter().map(Box::from).collect(),
+            strings,
             originals: foldhash::HashMap::default(),
             functions: Table::default(),
             locations: Table::default(),
@@ -60,13 +61,12 @@ impl Profile {
 
     /// Interns a string.
     pub fn string(&mut self, text: &str) -> StringId {
-        self.find_string(text)
-            .unwrap_or_else(|| StringId::from_index(self.strings.insert_full(text.into()).0))
+        self.strings.find(text).unwrap_or_else(|hash| self.strings.add(hash, text.into()))
     }
 
     /// The id of a string, if it is interned.
     pub fn find_string(&self, text: &str) -> Option<StringId> {
-        self.strings.get_index_of(text).map(StringId::from_index)
+        self.strings.find(text).ok()
     }
 
     /// Interns a string of another pprof profile. It reads as [`lossy`] text, and is written
@@ -87,17 +87,17 @@ impl Profile {
 
     /// Interns a function.
     pub fn function(&mut self, function: Function) -> FunctionId {
-        FunctionId::from_index(self.functions.insert_full(function).0)
+        self.functions.intern(function)
     }
 
     /// Interns a location.
     pub fn location(&mut self, location: Location) -> LocationId {
-        LocationId::from_index(self.locations.insert_full(location).0)
+        self.locations.intern(location)
     }
 
     /// Interns a mapping. The first one is taken for the main program.
     pub fn mapping(&mut self, mapping: Mapping) -> MappingId {
-        MappingId::from_index(self.mappings.insert_full(mapping).0)
+        self.mappings.intern(mapping)
     }
 
     /// Interns a function known by name and, unless `file` is empty, by source file.
@@ -127,7 +127,7 @@ impl Profile {
 
     /// The mappings, in the order of their definition.
     pub fn mappings(&self) -> impl ExactSizeIterator<Item = MappingId> + use<> {
-        (0..self.mappings.len()).map(MappingId::from_index)
+        (0..self.mappings.entries.len()).map(MappingId::from_index)
     }
 
     /// A label's value as text: the string, or the number and its unit. As in Go's pprof, a zero
@@ -166,7 +166,7 @@ macro_rules! index_by {
 
             #[inline]
             fn index(&self, id: $id) -> &$entry {
-                &self.$table[id.index()]
+                &self.$table.entries[id.index()]
             }
         }
     };

@@ -35,7 +35,7 @@ impl<K, T> Default for SliceSet<K, T> {
 
 /// The table takes its bucket from the low bits of a hash and its tag from the high ones.
 #[inline]
-fn widen(hash: u32) -> u64 {
+pub(crate) fn widen(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 

@@ -35,6 +35,9 @@ pub(crate) fn module_of<'p>(profile: &'p Profile, location: &Location) -> &'p st
 
 /// A path without `.` and `folder/..`, by which units that are built in different folders reach one header.
 fn without_detours(path: &str) -> String {
+    if !path.contains("/.") {
+        return path.to_owned();
+    }
     let mut parts: Vec<&str> = Vec::new();
     for part in path.split('/') {
         match (part, parts.last()) {
