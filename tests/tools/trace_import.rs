@@ -189,3 +189,23 @@ fn a_span_is_counted_once_in_its_total_and_a_job_once_in_its_calls() {
         ]
     );
 }
+
+#[test]
+fn a_thread_is_idle_between_its_tasks() {
+    let profile = r#"{"id":"1","name":"Profile","ph":"P","pid":1,"tid":"2","ts":100},
+        {"id":"1","name":"ProfileChunk","ph":"P","pid":1,"tid":9,"ts":200,"args":{"data":{
+        "timeDeltas":[10,10,10,10,10,10],"cpuProfile":{"samples":[2,3,2,2,2,3],"nodes":[
+        {"id":1,"callFrame":{"functionName":"(root)"}},
+        {"id":2,"parent":1,"callFrame":{"functionName":"(program)"}},
+        {"id":3,"parent":1,"callFrame":{"functionName":"f"}}]}}}}"#;
+    for (spans, flag, samples) in [
+        ("X RunTask 105 20, X RunTask 145 20", "", "(program) 2\nf 2\n"),
+        ("X RunTask 105 20, X RunTask 145 20", "--idle", "(idle) 2\n(program) 2\nf 2\n"),
+        // Other spans do not show when a thread waited.
+        ("X Layout 105 20", "", "(program) 4\nf 2\n"),
+    ] {
+        let s = Scratch::with(&[("t", &format!("[{profile},{}]", events(spans)))]);
+        let command = format!("trace-import {flag} t | folded-export --sample-type samples");
+        assert_eq!(s.ok(&command), samples, "{spans} {flag}");
+    }
+}

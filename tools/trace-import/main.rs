@@ -4,6 +4,7 @@ mod async_spans;
 mod events;
 mod samples;
 mod spans;
+mod tasks;
 mod trace;
 
 use std::process::ExitCode;

@@ -8,6 +8,7 @@ use profpipe_json::Json;
 use profpipe_stream::Header;
 use profpipe_v8::{CpuProfile, Gaps, Idle, Stalls, charge_in_time_order, cpu_header};
 
+use crate::tasks::Tasks;
 use crate::trace::{MICROS_TO_NANOS, Map, NameId, Names, ThreadKey, Trace};
 
 /// Who started a profile, in the order in which DevTools prefers them.
@@ -143,7 +144,6 @@ impl SampleTable {
 
 pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls, idle: Idle) -> Result<()> {
     let Trace { names, mut recordings, table, spans, .. } = trace;
-    drop(spans);
     let mut header = cpu_header();
     let mut profiles: Vec<(ThreadKey, CpuProfile)> = Vec::new();
     let mut covered: Map<ThreadKey, Vec<Range<i64>>> = Map::default();
@@ -161,6 +161,11 @@ pub fn write(trace: Trace, import: &mut Import, stalls: &mut Stalls, idle: Idle)
                 continue;
             }
             others.push(time);
+            let tasks = spans.get(&ThreadKey { pid, tid }).map(|spans| Tasks::of(spans, &names));
+            if let Some(tasks) = tasks.flatten() {
+                let is_idle = |time: i64| !tasks.cover(start.saturating_add(time));
+                whole.find_idle(&mut import.profile, is_idle);
+            }
         }
         if let (Some(_), Some(start), Some(first)) = (import.timeline(), start, first_start) {
             whole.start = start.saturating_sub(first);

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Error, Result};
-use profpipe_stream::{Header, Id, Label, Line, Location, Profile, Timeline, ValueType};
+use profpipe_stream::{Header, Id, Label, Line, Location, LocationId, Profile, Timeline, ValueType};
 
 use crate::nodes::{Nodes, Ticks};
 use crate::{HeapSample, Series, write_tree};
@@ -52,15 +52,20 @@ pub enum Idle {
 impl Idle {
     /// Applies the choice to a tree whose frames are in `profile`.
     pub fn apply(self, tree: &mut CallTree, profile: &Profile) {
-        let Some(name) = profile.find_string("(idle)").filter(|_| self == Self::Dropped) else {
-            return;
-        };
-        let is_idle = |line: &Line| {
-            let function = &profile[line.function];
-            function.name == name && profile[function.file].is_empty()
-        };
-        tree.clear_leaves(|leaf| profile[leaf].lines.first().is_some_and(is_idle));
+        if self == Self::Dropped && profile.find_string(IDLE).is_some() {
+            tree.clear_leaves(|leaf| is_state(profile, leaf, IDLE));
+        }
     }
+}
+
+const IDLE: &str = "(idle)";
+
+/// Whether `location` is the frame by which V8 says that its thread was in `state`.
+fn is_state(profile: &Profile, location: LocationId, state: &str) -> bool {
+    profile[location].lines.first().is_some_and(|line: &Line| {
+        let function = &profile[line.function];
+        profile[function.name] == *state && profile[function.file].is_empty()
+    })
 }
 
 /// A CPU profile, or a chunk of one.
@@ -105,6 +110,20 @@ impl CpuProfile {
         self.deltas.append(&chunk.deltas);
         self.samples.get_or_insert_default().append(&chunk.samples.unwrap_or_default());
         self.nodes.append(chunk.nodes);
+    }
+
+    /// Makes `(idle)` of each `(program)` sample that `is_idle` picks by its time since the start.
+    /// V8 knows that a thread waits only if its host tells it so.
+    pub fn find_idle(&mut self, profile: &mut Profile, mut is_idle: impl FnMut(i64) -> bool) {
+        let program = self.nodes.id_at(|location| is_state(profile, location, "(program)"));
+        let (Some(program), Some(samples)) = (program, &mut self.samples) else { return };
+        let idle = self.nodes.add_root(profile.frame(IDLE, "", 0));
+        let (mut time, mut relabelled) = (0_i64, Series::default());
+        for (id, delta) in samples.iter().zip(self.deltas.iter()) {
+            time = time.saturating_add(delta);
+            relabelled.push(if id == program && is_idle(time) { idle } else { id });
+        }
+        *samples = relabelled;
     }
 
     /// Its header. The period is the mean interval.

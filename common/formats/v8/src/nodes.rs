@@ -80,6 +80,17 @@ impl RowIndex {
 }
 
 impl Nodes {
+    /// The id of the first node whose frame is wanted.
+    pub fn id_at(&self, is_wanted: impl Fn(LocationId) -> bool) -> Option<i64> {
+        self.rows.iter().find(|node| node.location.is_some_and(&is_wanted))?.id
+    }
+
+    /// Adds a node with no caller, and returns its id, which is one that V8 never gives.
+    pub fn add_root(&mut self, location: LocationId) -> i64 {
+        self.rows.push(Node { id: Some(i64::MIN), location: Some(location), ..Node::default() });
+        i64::MIN
+    }
+
     fn begin_node(&mut self, json: &mut Json, parent: Option<Row>) -> Result<Row> {
         if self.rows.len() == limits::TABLE_ENTRIES {
             let limit = limits::TABLE_ENTRIES;
