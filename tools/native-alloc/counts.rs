@@ -1,23 +1,16 @@
 //! Reads the counts in the shared memory.
 
-use std::cmp::Reverse;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use foldhash::HashMap;
 use profpipe_heap::{Allocations, Counts, Usage};
-use profpipe_preload::shared::{Counters, ONE_OBJECT, Process, Shared};
-use profpipe_process::TaskId;
+use profpipe_preload::shared::{Counters, ONE_OBJECT, Shared};
 
-use super::coverage::processes;
-
-/// The process whose heap has been the largest, and its index.
-pub fn largest_process(shared: &Shared) -> Option<(u32, &Process)> {
-    processes(shared).max_by_key(|(id, process)| (process.peak.load(Relaxed), Reverse(*id)))
-}
+use super::heaps::Heaps;
 
 /// What each stack has done, in the order of their ids.
-pub fn read(shared: &Shared, lost: &HashMap<u32, Allocations>) -> Vec<Usage> {
-    let largest = largest_process(shared).map(|(id, process)| (id, process.peak.load(Relaxed)));
+pub fn read(shared: &Shared, heaps: &Heaps, lost: &HashMap<u32, Allocations>) -> Vec<Usage> {
+    let peak = shared.heap.peak.load(Relaxed);
     let read_stack = |id: u32| {
         let (stack, details) = (&shared.stacks[id as usize], &shared.stack_details[id as usize]);
         // Sampling counts fractional objects. Each stack rounds them at a different point, so that
@@ -28,13 +21,13 @@ pub fn read(shared: &Shared, lost: &HashMap<u32, Allocations>) -> Vec<Usage> {
             bytes: bytes.cast_signed(),
         };
         let read = |pair: &Counters| round((pair.objects.load(Acquire), pair.bytes.load(Acquire)));
-        let at_peak = match largest {
-            Some((process, peak)) if process == details.owner.load(Relaxed) => {
+        let at_peak = match peak > 0 && heaps.was_there_at(details.owner.load(Relaxed), peak) {
+            true => {
                 // A stack that has saved nothing for this peak has not changed since.
                 let (in_use, saved) = (stack.in_use(), stack.at_peak.load());
                 round(if saved.peak() >= peak { saved.held() } else { in_use })
             }
-            _ => Allocations::default(),
+            false => Allocations::default(),
         };
         // Frees are read first, so that a running program never seems to have freed too much.
         let (temporary, freed) = (read(&details.temporary), read(&stack.freed));
@@ -44,35 +37,8 @@ pub fn read(shared: &Shared, lost: &HashMap<u32, Allocations>) -> Vec<Usage> {
     (0..shared.stack_count.load(Acquire)).map(read_stack).collect()
 }
 
-/// Follows the size of the heaps from one interval of the timeline to the next.
-#[derive(Default)]
-pub struct Intervals {
-    /// By pid: the index of the process, and what it had in use at the end of the last interval.
-    running: HashMap<u32, (u32, u64)>,
-    /// The first index that no interval has seen.
-    first_new: u32,
-}
-
-impl Intervals {
-    /// Ends an interval, and returns the highest total that a heap had during it.
-    pub fn end(&mut self, shared: &Shared) -> u64 {
-        let mut highest = 0;
-        let mut last_total = |process: &Process, before: u64| {
-            let now = process.in_use.load(Relaxed);
-            highest =
-                highest.max(process.highest_in_interval.swap(0, Relaxed)).max(before).max(now);
-            now
-        };
-        for (id, in_use) in self.running.values_mut() {
-            *in_use = last_total(&shared.processes[*id as usize], *in_use);
-        }
-        // After `exec`, the new record takes the place of the old one.
-        let first_new = self.first_new;
-        for (id, process) in processes(shared).skip_while(|&(id, _)| id < first_new) {
-            self.running.insert(process.pid.load(Relaxed), (id, last_total(process, 0)));
-            self.first_new = id + 1;
-        }
-        self.running.retain(|&pid, _| TaskId(pid).executable().is_ok());
-        highest
-    }
+/// Ends an interval of the timeline, and returns the highest total of the heaps during it.
+pub fn end_interval(shared: &Shared) -> u64 {
+    let now = shared.heap.in_use.load(Relaxed).cast_signed().max(0).cast_unsigned();
+    shared.heap.highest_in_interval.swap(now, Relaxed).max(now)
 }

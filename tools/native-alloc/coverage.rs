@@ -32,7 +32,7 @@ pub struct Coverage {
 }
 
 /// The records of the processes that have allocated, with their indexes.
-pub fn processes(shared: &Shared) -> impl Iterator<Item = (u32, &Process)> {
+fn processes(shared: &Shared) -> impl Iterator<Item = (u32, &Process)> {
     let used = shared.processes.iter().take(shared.process_count.load(Acquire) as usize);
     (0..).zip(used).filter(|(_, process)| process.pid.load(Relaxed) != 0)
 }
@@ -48,8 +48,11 @@ impl Coverage {
         self.pending.remove(&pid);
     }
 
-    pub fn register(&mut self, pid: u32) {
-        self.replaced.extend(self.pending.remove(&pid).map(|exec| exec.process));
+    /// Notes that a process has loaded the library, and returns the index that it had before `exec`.
+    pub fn register(&mut self, pid: u32) -> Option<u32> {
+        let before = self.pending.remove(&pid)?.process;
+        self.replaced.insert(before);
+        Some(before)
     }
 
     /// Notes that a process has come to its scan for leaks, and returns whether that is new.
@@ -92,7 +95,7 @@ impl Coverage {
                 self.unseen.iter().map(String::as_str).take(MAX_NAMED_PROGRAMS).collect();
             names.extend((self.unseen.len() > MAX_NAMED_PROGRAMS).then_some("others"));
             let reason = format!(
-                "{} ran without being recorded; a program must be linked dynamically, not be setuid, keep its environment, and have 2 GB of address space",
+                "{} ran without being recorded; a program must be linked dynamically, keep its user and its environment, and have 2 GB of address space",
                 names.join(", ")
             );
             self.miss(reason);
@@ -114,13 +117,13 @@ impl Coverage {
             self.miss("the blocks that mi_heap_destroy freed still count as in use");
         }
         let overflowed = shared.stacks[UNKNOWN_STACK as usize].allocated.objects.load(Relaxed) > 0;
-        if overflowed && has_option(option::PEAK) {
+        if overflowed && has_option(option::PEAK) && !has_option(option::LEAKS) {
             self.miss("the limit on distinct stacks was reached; the peak leaves out later stacks");
         } else if overflowed {
             self.miss("the limit on distinct stacks was reached; totals are exact, and later stacks are (unknown callers)");
         }
         let is_full = shared.process_count.load(Relaxed) as usize == MAX_PROCESSES;
-        if is_full && has_option(option::PEAK | option::LEAKS) {
+        if is_full && has_option(option::PEAK) {
             self.miss(format!("only the first {MAX_PROCESSES} processes were told apart"));
         }
         self.reasons

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use profpipe_classify::allocators::{self, native_entry_point, native_family};
 use profpipe_demangle::{Demangler, Signatures};
 use profpipe_heap::FunctionArg;
@@ -15,6 +15,13 @@ use super::jemalloc::{self, Jemalloc};
 /// An empty function that the loader calls for debuggers, whenever it has mapped new libraries and
 /// none of their code has run yet.
 const LOADER_BREAKPOINT: &str = "_dl_debug_state";
+
+/// Allocators, each with a text that its code has even without symbols.
+const ALLOCATOR_TEXTS: [(&str, &[u8]); 3] = [
+    ("jemalloc", jemalloc::MESSAGE_PREFIX),
+    ("mimalloc", b"mimalloc: "),
+    ("tcmalloc", b"TCMALLOC_RELEASE_RATE"),
+];
 
 /// What the user has asked for.
 #[derive(Clone, Default)]
@@ -54,6 +61,17 @@ pub struct Hooks {
     pub copies: Vec<String>,
     /// It is only looked for with `--leaks`.
     pub jemalloc: Option<Jemalloc>,
+    /// The name of an allocator that is in the object, and of which no entry point was found.
+    pub hidden_allocator: Option<&'static str>,
+    /// Whether it is or holds the runtime of a sanitizer that has an allocator.
+    pub has_sanitizer: bool,
+}
+
+/// Whether `text` is among the constants of an object.
+pub fn has_text(binary: &Binary, text: &[u8]) -> bool {
+    let file = binary.parsed();
+    let data = file.section_by_name(".rodata").and_then(|section| section.data().ok());
+    data.is_some_and(|data| memchr::memmem::find(data, text).is_some())
 }
 
 /// Splits `mi_malloc` into `mi_` and `malloc`.
@@ -74,6 +92,7 @@ fn allocator_signature(name: &str) -> Option<Signature> {
         Listed::ResizeInPlace => Signature::ResizeInPlace,
         Listed::HeapCalloc => Signature::HeapCalloc,
         Listed::HeapRealloc => Signature::HeapRealloc,
+        Listed::HeapReallocArray => Signature::HeapReallocArray,
         Listed::PosixMemalign => Signature::PosixMemalign,
         Listed::Strdup => Signature::Strdup,
         Listed::Free => Signature::Free,
@@ -89,12 +108,16 @@ impl ObjectKind {
         Some(match (self, name) {
             _ if name.ends_with(jemalloc::MAP_FUNCTION) => (Signature::AllocatorMap, 0),
             (Self::Executable | Self::OtherLibrary, _) => return None,
-            (_, "execve") => (Signature::Exec, 0),
             // `fexecve` has no path, and is named by none.
-            (_, "execveat" | "fexecve") => (Signature::Exec, 1),
+            (_, "execve" | "fexecve") => (Signature::Exec, 2),
+            (_, "execveat") => (Signature::Exec, 3),
             (_, "exit") => (Signature::Exit, 0),
             (_, "_exit" | "_Exit") => (Signature::Terminate, 0),
             (_, "mmap") => (Signature::Map, 0),
+            (Self::Glibc, "munmap") => (Signature::Unmap, 0),
+            (Self::Glibc, "madvise" | "posix_madvise") => (Signature::Advise, 0),
+            (Self::Glibc, "brk") => (Signature::Break, 0),
+            (Self::Glibc, "pthread_attr_setstack") => (Signature::GiveStack, 0),
             (Self::Glibc, LOADER_BREAKPOINT) => (Signature::LibrariesChanged, 0),
             _ => return None,
         })
@@ -114,10 +137,13 @@ impl ObjectKind {
 
 impl Wanted {
     fn needs(&self, signature: Signature) -> bool {
-        use Signature::{AllocatorMap, BulkFree, Exit, Free, Map, Terminate, UsableSize, UserFree};
+        use Signature::*;
         match signature {
             Free | UserFree | BulkFree => self.options & option::FOLLOW_FREES != 0,
-            Exit | Terminate | Map | AllocatorMap | UsableSize => self.options & option::LEAKS != 0,
+            Terminate => self.options & option::PEAK != 0,
+            Exit | Map | Unmap | Advise | Break | GiveStack | AllocatorMap | UsableSize => {
+                self.options & option::LEAKS != 0
+            }
             _ => true,
         }
     }
@@ -157,12 +183,13 @@ impl Hooks {
             (family, _) => families.contains(family),
         };
         let defines = |symbol: &str| functions.iter().any(|&(name, ..)| name == symbol);
-        let kind = if is_executable {
-            ObjectKind::Executable
-        } else if defines("__dls3") {
+        // The loader is the executable if the user has started the program through it.
+        let kind = if defines("__dls3") {
             ObjectKind::Musl
         } else if defines("gnu_get_libc_version") || defines(LOADER_BREAKPOINT) {
             ObjectKind::Glibc
+        } else if is_executable {
+            ObjectKind::Executable
         } else {
             ObjectKind::OtherLibrary
         };
@@ -173,6 +200,8 @@ impl Hooks {
             found: Default::default(),
             copies: Default::default(),
             jemalloc: None,
+            hidden_allocator: None,
+            has_sanitizer: defines("__sanitizer_get_allocated_size"),
         };
         for &(name, address, size) in &functions {
             let role = hooks.named_role(name, wanted).or_else(|| kind.event(name)).or_else(|| {
@@ -189,6 +218,12 @@ impl Hooks {
             if let Some((address, entry)) = hooks.entry_points.range_mut(..next).next_back() {
                 entry.bytes_to_next_function = entry.bytes_to_next_function.min(next - address);
             }
+        }
+        // CPython has a copy of mimalloc that it does not use by default.
+        let may_hide = families.is_empty() && hooks.found.is_empty() && !defines("PyMem_Malloc");
+        if may_hide && (is_executable || wanted.options & option::PEAK != 0) {
+            let found = ALLOCATOR_TEXTS.iter().find(|(_, text)| has_text(binary, text));
+            hooks.hidden_allocator = found.map(|&(name, _)| name);
         }
         if wanted.needs(Signature::AllocatorMap) {
             hooks.jemalloc = Jemalloc::find(path, binary, &hooks);

@@ -5,14 +5,14 @@
 
 use std::path::Path;
 
-use memchr::memmem;
-use object::{Object, ObjectSection};
 use profpipe_symbols::Binary;
 
-use super::hooks::Hooks;
+use super::hooks::{Hooks, has_text};
 
 /// The end of the name of the function through which jemalloc maps all its memory.
 pub const MAP_FUNCTION: &str = "je_pages_map";
+/// How its messages begin.
+pub const MESSAGE_PREFIX: &[u8] = b"<jemalloc>: ";
 
 /// The form in which an executable or a library contains jemalloc.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,11 +29,7 @@ impl Jemalloc {
     pub fn find(path: &Path, binary: &Binary, hooks: &Hooks) -> Option<Self> {
         let is_hooked = |end: &str| hooks.entry_points.values().any(|it| it.name.ends_with(end));
         // A stripped executable exports only the functions that the C library has too.
-        let has_its_messages = || {
-            let file = binary.parsed();
-            let data = file.section_by_name(".rodata").and_then(|section| section.data().ok());
-            data.is_some_and(|data| memmem::find(data, b"<jemalloc>: ").is_some())
-        };
+        let has_its_messages = || has_text(binary, MESSAGE_PREFIX);
         if is_hooked(MAP_FUNCTION) {
             Some(Self::WithSymbols)
         } else if is_hooked("mallocx") || (is_hooked("malloc") && has_its_messages()) {

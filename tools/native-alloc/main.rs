@@ -2,8 +2,8 @@
 //!
 //! A preloaded library counts allocations by stack in shared memory. This process, the recorder,
 //! answers its requests (`server`): how to unwind each new return address (`unwind`), and how to
-//! hook the functions that preloading does not reach (`hooks`, `patch`). It looks for leaks when a
-//! process ends (`leaks`), and notes what it could not follow (`coverage`). It then reads the counts
+//! hook the functions that preloading does not reach (`hooks`, `patch`). It follows the sizes of
+//! the processes (`heaps`), looks for leaks when one ends (`leaks`), and notes what it could not follow (`coverage`). It then reads the counts
 //! (`counts`) and names their frames (`report`).
 //!
 //! Start with the crate `profpipe-preload`, which explains the whole with an example. The protocol
@@ -18,6 +18,7 @@
 mod linux {
     pub mod counts;
     pub mod coverage;
+    pub mod heaps;
     pub mod hooks;
     pub mod jemalloc;
     pub mod leaks;
@@ -29,6 +30,7 @@ mod linux {
     pub mod record;
     pub mod report;
     pub mod requests;
+    pub mod seccomp;
     pub mod server;
     pub mod unwind;
 }

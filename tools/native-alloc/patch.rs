@@ -181,7 +181,7 @@ impl Patcher {
             place.stub.store(stub, Relaxed);
             place.expected.store(expected, Relaxed);
         }
-        reply.jemalloc_code.set(target.jemalloc_code.clone().unwrap_or_default());
+        reply.range.set(target.jemalloc_code.clone().unwrap_or_default());
         Ok(Prepared { stub_area, left_out })
     }
 }

@@ -6,13 +6,16 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
 
-use object::Object;
+use object::{Object, ObjectSymbol};
 use profpipe_io::{Error, Result};
 use profpipe_preload::shared::PATH_VARIABLE;
-use profpipe_process::proc::{Region, path_of_descriptor};
+use profpipe_process::proc::{Region, RegionDetails, path_of_descriptor};
 use profpipe_symbols::Binary;
 use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::server::Server;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 const LIBRARY_NAME: &CStr = c"native-alloc.so";
@@ -27,9 +30,18 @@ pub fn memory_file(name: &CStr) -> io::Result<File> {
 /// Whether a process with these regions has the library at `address`. If the one that has told us
 /// this address has not, its pid is of another namespace, and names a stranger here.
 pub fn has_library_at(regions: &[Region], address: u64) -> bool {
-    let name = LIBRARY_NAME.to_string_lossy();
-    let is_library = |region: &Region| region.path.to_string_lossy().contains(&*name);
-    regions.iter().any(|region| region.addresses.contains(&address) && is_library(region))
+    regions.iter().any(|region| region.addresses.contains(&address) && is_library(&region.path))
+}
+
+fn is_library(path: &Path) -> bool {
+    path.to_string_lossy().contains(&*LIBRARY_NAME.to_string_lossy())
+}
+
+/// Whether a region is the shared memory, the library, or one that the library has mapped.
+pub fn is_ours(region: &Region, details: &RegionDetails) -> bool {
+    let is_marked =
+        [RegionDetails::WIPE_ON_FORK, RegionDetails::RANDOM_READS].iter().all(|it| details.has(it));
+    is_marked || region.path.to_string_lossy().starts_with("/memfd:native-alloc")
 }
 
 /// Finds a bare program name in the folders of `PATH`.
@@ -48,9 +60,16 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
     let (Ok(binary), Ok(metadata)) = (Binary::open(&path), path.metadata()) else { return Ok(()) };
     let file = binary.parsed();
     let user = rustix::process::getuid().as_raw();
+    let is_loader = || {
+        file.dynamic_symbols()
+            .any(|it| it.is_definition() && matches!(it.name(), Ok("_dl_debug_state" | "__dls3")))
+    };
     let why = if metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != user {
         "it is setuid"
-    } else if file.section_by_name(".interp").is_none() && file.section_by_name(".text").is_some() {
+    } else if file.section_by_name(".interp").is_none()
+        && file.section_by_name(".text").is_some()
+        && !is_loader()
+    {
         "it is linked statically"
     } else {
         return Ok(());
@@ -60,15 +79,25 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
 
 /// The command that starts the program. Also returns the library's file, which must stay open while the program
 /// runs.
-pub fn command(command: &[OsString], shared: &Path) -> Result<(Command, File)> {
+pub fn command(command: &[OsString], server: &Server) -> Result<(Command, File)> {
     let mut library = memory_file(LIBRARY_NAME)?;
     library.write_all(LIBRARY)?;
     let mut preload = OsString::from(path_of_descriptor(&library));
-    if let Some(others) = std::env::var_os("LD_PRELOAD") {
-        preload.push(":");
-        preload.push(others);
+    for (place, &byte) in server.shared.library_path.iter().zip(preload.as_encoded_bytes()) {
+        place.store(byte, Relaxed);
     }
+    // The library of a recorder that runs this one would count everything a second time.
+    let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    let is_another = |path: &PathBuf| path.read_link().is_ok_and(|it| is_library(&it));
+    for other in std::env::split_paths(&others).filter(|it| it != Path::new("") && !is_another(it))
+    {
+        preload.extend([OsStr::new(":"), other.as_os_str()]);
+    }
+    // AddressSanitizer would refuse to start behind another library. The user's options come last.
+    let mut asan_options = OsString::from("verify_asan_link_order=0:");
+    asan_options.extend(std::env::var_os("ASAN_OPTIONS"));
     let mut program = Command::new(&command[0]);
-    program.args(&command[1..]).env("LD_PRELOAD", preload).env(PATH_VARIABLE, shared);
+    program.args(&command[1..]).env("LD_PRELOAD", preload).env(PATH_VARIABLE, server.path());
+    program.env("ASAN_OPTIONS", asan_options);
     Ok((program, library))
 }

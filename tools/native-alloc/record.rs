@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use profpipe_heap::{HeapSettings, Ledger};
-use profpipe_io::{Error, Result, StreamOut, warn_incomplete};
+use profpipe_io::{Error, Result, StreamOut, note, warn_incomplete};
 use profpipe_preload::shared::{Signature, option};
 use profpipe_process::{LaunchOptions, NextTick, Recording};
 use profpipe_stream::Outcome;
@@ -21,7 +21,8 @@ const INTEGER_REGISTERS: u32 = 6;
 fn wanted(flags: &HeapSettings) -> Result<Wanted> {
     let options = [
         (option::FOLLOW_FREES, flags.follows_frees()),
-        (option::PEAK, flags.peak),
+        // The peak also tells whether the leaks can be all that there are.
+        (option::PEAK, flags.peak || flags.leaks),
         (option::TEMPORARY, flags.temporary),
         (option::LEAKS, flags.leaks),
     ];
@@ -49,7 +50,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let mut reporter = Reporter::new(&server);
     ledger.profile.header.period = args.sample_bytes.map_or(1, u64::cast_signed);
 
-    let (mut command, _library) = process::command(&args.command, &server.path())?;
+    let (mut command, _library) = process::command(&args.command, &server)?;
     let ending =
         Recording::launch(&mut command, LaunchOptions::lasting(args.duration))?.run(|now| {
             server.check()?;
@@ -66,10 +67,29 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
                 .remedy(process::PRELOAD_REMEDY),
         ));
     }
-    let misses = misses(&server);
+    let mut misses = misses(&server);
     ending.close(&mut ledger.profile.header);
     reporter.write(&mut ledger, ending.elapsed)?;
     reporter.add_notes();
+    misses.extend(server.state().heaps.unexplained_by(reporter.peak).map(|anonymous| {
+        let [heap, anonymous] = [reporter.peak.bytes, anonymous.cast_signed()].map(|it| it >> 20);
+        format!("the heap's peak of {heap} MB explains little of the program's {anonymous} MB of anonymous memory; native-sample --resident shows all of it")
+    }));
+    if let Some((_, name)) = server
+        .state()
+        .last_launched
+        .take()
+        .filter(|it| heap.peak && it.0 == server.shared.heap.peak.load(Relaxed))
+    {
+        note(format!(
+            "the peak came before {name} was started by exec; to see that program's own, record it directly"
+        ));
+    }
+    if ending.outcome == Outcome::Signaled(libc::SIGSYS) {
+        note(
+            "a seccomp filter has killed the program, perhaps for a system call of the recorder's library",
+        );
+    }
     for reason in misses {
         warn_incomplete(&mut ledger.profile.header, reason);
     }
@@ -80,5 +100,6 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
 fn misses(server: &Server) -> BTreeSet<String> {
     let state = &mut *server.state();
     state.check_named_functions();
+    state.check_allocators();
     std::mem::take(&mut state.coverage).finish(server.shared)
 }

@@ -5,17 +5,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profpipe_heap::Ledger;
+use profpipe_heap::{Allocations, Ledger};
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, warn};
-use profpipe_preload::shared::{Shared, option};
-use profpipe_stream::{Id, IdMap, Location, LocationId, Mapping, Profile, Symbolized, typed_id};
+use profpipe_preload::shared::Shared;
+use profpipe_stream::{
+    Id, IdMap, Label, Location, LocationId, Mapping, Profile, Symbolized, keys, typed_id,
+};
 use profpipe_symbols::{
     Binary, ElfSymbols, FileOffset, Unnamed, UnnamedFrames, Unusable, intern_lines,
 };
 
-use super::counts::{self, Intervals};
-use super::coverage::processes;
+use super::counts;
 use super::server::Server;
 use super::unwind::ObjectId;
 
@@ -34,7 +35,8 @@ pub struct Reporter<'a> {
     locations: HashMap<u32, LocationId>,
     /// The last frame id that `symbolize_new_frames` has reached.
     last_symbolized: u32,
-    intervals: Intervals,
+    /// What the heap held at its peak so far.
+    pub peak: Allocations,
     unnamed: UnnamedFrames,
 }
 
@@ -45,7 +47,7 @@ impl<'a> Reporter<'a> {
             objects: IdMap::default(),
             locations: HashMap::default(),
             last_symbolized: 0,
-            intervals: Intervals::default(),
+            peak: Allocations::default(),
             unnamed: UnnamedFrames::default(),
         }
     }
@@ -62,10 +64,13 @@ impl<'a> Reporter<'a> {
     /// Writes what has been counted since the last call.
     pub fn write(&mut self, ledger: &mut Ledger<StackId>, now: Duration) -> Result<()> {
         let shared = self.server.shared;
-        let highest = self.intervals.end(shared);
+        let highest = counts::end_interval(shared);
         let mut lost = self.server.state().lost.clone();
         lost.retain(|&id, _| !self.is_allocators_own_leak(&mut ledger.profile, id));
-        let stacks = (0..).map(StackId::from_index).zip(counts::read(shared, &lost));
+        let usage = counts::read(shared, &self.server.state().heaps, &lost);
+        self.peak = Allocations::default();
+        usage.iter().for_each(|stack| self.peak += stack.at_peak);
+        let stacks = (0..).map(StackId::from_index).zip(usage);
         ledger.write_usage(now, highest, stacks, |profile, id, sample| {
             let stack = &shared.stacks[id.index()];
             let depth = stack.depth.load(Acquire) as usize;
@@ -73,9 +78,14 @@ impl<'a> Reporter<'a> {
             for frame_id in shared.frames.iter().skip(first_frame).take(depth) {
                 sample.stack.push(self.location(profile, frame_id.load(Relaxed)));
             }
-            let number = shared.stack_details[id.index()].program.load(Relaxed) as usize;
+            let details = &shared.stack_details[id.index()];
+            let number = details.program.load(Relaxed) as usize;
             if let Some(program) = self.server.state().programs.get_index(number) {
                 sample.labels = program.labels(profile);
+            }
+            let owner = shared.processes.get(details.owner.load(Relaxed) as usize);
+            if let Some(pid @ 1..) = owner.map(|process| process.pid.load(Relaxed)) {
+                sample.labels.push(Label::text(keys::PID, profile.string(&pid.to_string())));
             }
         })
     }
@@ -135,19 +145,10 @@ impl<'a> Reporter<'a> {
         profile.location(Location { mapping, address, lines, ..Location::default() })
     }
 
-    /// Tells the user whose peak it is, if it is rough, and if the table of stacks stayed empty.
+    /// Tells the user if the peak is rough, and if the table of stacks stayed empty.
     pub fn add_notes(&self) {
         self.unnamed.tell("", self.locations.len() as u64, |_| None);
         let shared = self.server.shared;
-        if shared.options.load(Relaxed) & option::PEAK != 0
-            && let count @ 2.. = processes(shared).count()
-            && let Some((_, largest)) = counts::largest_process(shared)
-        {
-            let pid = largest.pid.load(Relaxed);
-            note(format!(
-                "{count} processes allocated; the peak is that of the largest, pid {pid}"
-            ));
-        }
         warn_if_peak_is_rough(shared);
         // The unknown stack is always there.
         let is_empty = shared.stack_count.load(Relaxed) == 1;
@@ -166,7 +167,7 @@ impl<'a> Reporter<'a> {
 fn warn_if_peak_is_rough(shared: &Shared) {
     const DEVIATIONS: f64 = 4.0;
     const TOLERATED_PERCENT: f64 = 5.0;
-    let peak = counts::largest_process(shared).map_or(0, |(_, process)| process.peak.load(Relaxed));
+    let peak = shared.heap.peak.load(Relaxed);
     let gap = shared.sample_bytes.load(Relaxed);
     let percent = (100.0 * DEVIATIONS * (gap as f64 / peak as f64).sqrt()).min(100.0);
     if peak > 0 && percent > TOLERATED_PERCENT {

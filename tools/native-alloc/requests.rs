@@ -1,23 +1,27 @@
 //! What the recorder does for each of the library's requests.
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use profpipe_heap::Allocations;
 use profpipe_io::Error;
-use profpipe_preload::shared::{NO_MORE_PATCHES, Request, RpcSlot, Shared, Signature};
-use profpipe_process::proc::Memory;
+use profpipe_preload::shared::{
+    NO_MORE_PATCHES, RegionToLock, Request, RpcSlot, Shared, Signature, option,
+};
+use profpipe_process::proc::{Memory, RegionDetails};
 use profpipe_process::{CommandLines, TaskId};
 use profpipe_stream::Program;
 
 use super::coverage::Coverage;
+use super::heaps::Heaps;
 use super::hooks::{ObjectKind, Wanted};
 use super::jemalloc::Jemalloc;
 use super::patch::{ObjectToPatch, Patcher, Prepared};
 use super::unwind::Objects;
-use super::{leaks, process};
+use super::{leaks, process, seccomp};
 
 /// The reply to a request that has no result.
 const NO_RESULT: u64 = 0;
@@ -33,6 +37,9 @@ struct Patching {
 pub struct Responder {
     pub objects: Objects,
     pub coverage: Coverage,
+    pub heaps: Heaps,
+    /// The last program that has taken the place of its launcher, after the peak up to then.
+    pub last_launched: Option<(u64, String)>,
     /// By stack id.
     pub lost: HashMap<u32, Allocations>,
     pub registered_processes: u64,
@@ -44,6 +51,8 @@ pub struct Responder {
     patcher: Patcher,
     /// By thread id.
     patching: HashMap<TaskId, Patching>,
+    /// The regions that each thread in `mlockall` has yet to lock.
+    locking: HashMap<TaskId, Vec<(Range<u64>, RegionToLock)>>,
 }
 
 impl Responder {
@@ -51,6 +60,9 @@ impl Responder {
         Self {
             objects: Objects::default(),
             coverage: Coverage::default(),
+            heaps: Heaps::default(),
+            last_launched: None,
+            locking: HashMap::default(),
             lost: HashMap::default(),
             registered_processes: 0,
             programs: [Program::default()].into(),
@@ -71,10 +83,18 @@ impl Responder {
             Request::GetPatches => return self.send_patches(thread_id, argument as usize, slot),
             Request::Register => {
                 self.registered_processes += 1;
-                self.coverage.register(pid);
+                let before = self.coverage.register(pid);
                 self.find_targets(thread_id, argument);
                 let can_be_inspected = self.patching.contains_key(&thread_id);
                 let program = thread_id.program(self.command_lines).filter(|_| can_be_inspected);
+                let launcher = before.and_then(|id| shared.processes.get(id as usize));
+                if launcher
+                    .is_some_and(|it| it.pid.load(Relaxed) == pid && !it.is_forked.load(Relaxed))
+                {
+                    self.last_launched = program
+                        .as_ref()
+                        .map(|it| (shared.heap.peak.load(Relaxed), it.name.clone()));
+                }
                 return self.programs.insert_full(program.unwrap_or_default()).0 as u64;
             }
             Request::FindNewLibraries => self.find_targets(thread_id, argument),
@@ -88,16 +108,63 @@ impl Responder {
                 let path = Memory::open(thread_id).ok().and_then(|memory| memory.string(argument));
                 let path = path.filter(|path| !path.is_empty() && !path.contains(char::is_control));
                 self.coverage.begin_exec(pid, process, path.unwrap_or_else(|| "a program".into()));
+                self.heaps.depart(shared, process);
             }
-            Request::CancelExec => self.coverage.cancel_exec(pid),
-            Request::ScanForLeaks => self.scan(shared, thread_id, process, argument),
+            Request::CancelExec => {
+                self.coverage.cancel_exec(pid);
+                self.heaps.come_back(shared, process);
+            }
+            Request::Terminate => {
+                self.heaps.measure(shared, process);
+                self.heaps.depart(shared, process);
+                self.scan(shared, thread_id, process, argument);
+            }
+            Request::CheckFilter => return self.check_filter(thread_id, process, argument).into(),
+            Request::GetRegionToLock => return self.send_region(thread_id, argument, slot) as u64,
         }
         NO_RESULT
+    }
+
+    fn check_filter(&mut self, thread_id: TaskId, process: u32, filter: u64) -> bool {
+        let is_allowed =
+            Memory::open(thread_id).is_ok_and(|it| seccomp::allows_library(&it, filter));
+        if !is_allowed {
+            let name =
+                thread_id.program(CommandLines::LeftOut).map_or("a process".into(), |it| it.name);
+            self.coverage.begin_scan(process);
+            self.coverage.miss(format!(
+                "{name} was recorded no further once it had installed a seccomp filter, which forbids system calls that recording needs"
+            ));
+        }
+        is_allowed
+    }
+
+    fn send_region(&mut self, thread_id: TaskId, index: u64, reply: &RpcSlot) -> RegionToLock {
+        if index == 0 {
+            let regions = thread_id.regions_in_detail().unwrap_or_default().into_iter();
+            // The kernel's own regions, such as `[vvar]`, cannot be locked.
+            let own = regions.filter(|(region, details)| {
+                !process::is_ours(region, details)
+                    && !region.path.to_string_lossy().starts_with("[v")
+            });
+            let list = own.map(|(region, details)| {
+                match details.has(RegionDetails::READ) && region.inode == 0 {
+                    true => (region.addresses, RegionToLock::Anonymous),
+                    false => (region.addresses, RegionToLock::Other),
+                }
+            });
+            self.locking.insert(thread_id, list.collect());
+        }
+        let next = self.locking.get_mut(&thread_id).and_then(Vec::pop);
+        let (addresses, kind) = next.unwrap_or((0..0, RegionToLock::NoMore));
+        reply.range.set(addresses);
+        kind
     }
 
     /// Lists the objects of a thread's process that have functions to hook, and are not patched.
     fn find_targets(&mut self, thread_id: TaskId, trampoline: u64) {
         let regions = thread_id.regions();
+        self.objects.forget_regions();
         if !process::has_library_at(&regions, trampoline) {
             self.patching.remove(&thread_id);
             return self.coverage.miss(
@@ -159,10 +226,17 @@ impl Responder {
 
     fn scan(&mut self, shared: &Shared, thread_id: TaskId, process: u32, shadow: u64) {
         let Some(record) = shared.processes.get(process as usize) else { return };
-        if !self.coverage.begin_scan(process) {
+        if self.patcher.wanted.options & option::LEAKS == 0 || !self.coverage.begin_scan(process) {
             return;
         }
-        let kept = match leaks::scan(thread_id, record, shadow, &mut self.lost) {
+        let is_loaders = |stack_id: u32| {
+            let first = shared.stacks.get(stack_id as usize).map(|it| it.first_frame.load(Relaxed));
+            let leaf = first.and_then(|first| shared.frames.get(first as usize));
+            let object = leaf.and_then(|leaf| self.objects.frame(leaf.load(Relaxed)));
+            let name = object.and_then(|(id, _)| self.objects.get(id).0.file_name());
+            name.is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"))
+        };
+        let kept = match leaks::scan(thread_id, record, shadow, is_loaders, &mut self.lost) {
             Ok(kept) => kept,
             Err(error) => {
                 let reason = format!("a process could not be scanned for leaks: {error}");
@@ -191,6 +265,23 @@ impl Responder {
         let files = regions.iter().filter(|region| region.inode != 0 && region.is_executable);
         let ids = files.map(|region| self.objects.intern(region));
         ids.filter_map(|id| self.patcher.hooks.get(&id)?.jemalloc).collect()
+    }
+
+    /// Notes the allocators whose blocks or leaks cannot be seen.
+    pub fn check_allocators(&mut self) {
+        for (&id, hooks) in &self.patcher.hooks {
+            let path = self.objects.get(id).0.display();
+            if let Some(name) = hooks.hidden_allocator {
+                self.coverage.miss(format!(
+                    "{path} has {name} in it without its symbols, so its blocks are not seen; run a build that is not stripped, or use native-sample --resident"
+                ));
+            }
+            if hooks.has_sanitizer && self.patcher.wanted.options & option::LEAKS != 0 {
+                self.coverage.miss(format!(
+                    "{path} has a sanitizer's allocator, whose memory hides leaks; run a build without it"
+                ));
+            }
+        }
     }
 
     /// Notes which functions of `--alloc-fn` and `--free-fn` were not hooked, or not everywhere.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use profpipe_io::{Error, Result, thread};
-use profpipe_preload::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, slot_state};
+use profpipe_preload::shared::{Request, RpcSlot, Shared, UNKNOWN_STACK, option, slot_state};
 use profpipe_process::TaskId;
 use profpipe_process::proc::path_of_descriptor;
 use rustix::thread::futex::{self, Flags, Timespec};
@@ -21,8 +21,8 @@ pub struct Server {
     state: Arc<Mutex<Responder>>,
 }
 
-/// Abandoned slots are looked for after this long without a request.
-const IDLE_TIME: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+/// The processes and the abandoned slots are looked after this long after a request.
+const IDLE_TIME: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 fn lock(state: &Mutex<Responder>) -> MutexGuard<'_, Responder> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -100,6 +100,9 @@ fn serve(shared: &Shared, state: &Mutex<Responder>) -> ! {
         let requests_seen = shared.request_count.load(Acquire);
         for slot in &shared.rpc_slots {
             answer(shared, slot, state);
+        }
+        if shared.options.load(Relaxed) & option::PEAK != 0 {
+            lock(state).heaps.look(shared);
         }
         let _ = futex::wait(&shared.request_count, Flags::empty(), requests_seen, Some(&IDLE_TIME));
         let is_idle = shared.request_count.load(Relaxed) == requests_seen;

@@ -1,9 +1,10 @@
 //! Answers `GetUnwindRule`: finds the file at a return address, and reads its unwind tables.
 //!
-//! Each address is looked up in `/proc/PID/maps` while the process waits, so libraries that come
-//! and go, forks and execs need no bookkeeping. A frame is an offset in a file, and so has the same
+//! Each address is looked up in `/proc` while the process waits, so libraries that come and go,
+//! forks and execs need no bookkeeping. A frame is an offset in a file, and so has the same
 //! id in all processes, wherever they load that file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -42,6 +43,9 @@ pub struct Objects {
     /// The object and file offset of each frame. A frame's id is its index plus 1.
     frames: IndexSet<(ObjectId, u64)>,
     scratch: Scratch,
+    /// The regions of code that have been asked about, by their starts. Processes mostly differ in
+    /// these, and where they do not, a region is checked before it is used.
+    recent: BTreeMap<u64, Region>,
 }
 
 impl Objects {
@@ -84,12 +88,30 @@ impl Objects {
         self.frames.get_index((frame_id as usize).checked_sub(1)?).copied()
     }
 
+    /// Forgets the regions of generated code, which cannot be checked, when libraries have changed.
+    pub fn forget_regions(&mut self) {
+        self.recent.clear();
+    }
+
+    /// Reading all of a process's regions takes long, if it has thousands.
+    fn region_at(&mut self, thread_id: TaskId, address: u64) -> Option<Region> {
+        let before = self.recent.range(..=address).next_back().map(|(_, region)| region);
+        let is_right = |it: &&Region| {
+            it.addresses.contains(&address) && (it.inode == 0 || thread_id.still_maps(it))
+        };
+        before.filter(is_right).cloned().or_else(|| {
+            let region = thread_id.region_at(address)?;
+            self.recent.insert(region.addresses.start, region.clone());
+            Some(region)
+        })
+    }
+
     /// The rule for the frame that `return_address` returns into, in the process of `thread_id`.
     pub fn unwind_rule(&mut self, thread_id: TaskId, return_address: u64) -> UnwindRule {
         // The return address may belong to the next line or function, but the byte before it is
         // always part of the call.
         let call = return_address.wrapping_sub(1);
-        let Some(region) = thread_id.region_at(call) else { return UnwindRule::UNKNOWN };
+        let Some(region) = self.region_at(thread_id, call) else { return UnwindRule::UNKNOWN };
         let object_id = self.intern(&region);
         let offset = call - region.addresses.start + region.offset;
         let (index, _) = self.frames.insert_full((object_id, offset));

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use profpipe_perf::live::Reach;
-use profpipe_process::{Cause, CpuAccount, CpuTime, Recording, nanos};
+use profpipe_process::{Cause, CpuAccount, CpuTime, nanos};
 use profpipe_stream::Timeline;
 
 use super::feed::Feed;
@@ -46,10 +46,14 @@ impl Accounting {
     }
 
     /// The kernel's account, if a period has ended. Take all samples so far, and then settle it.
-    pub fn measure_if_due(&mut self, recording: &Recording, now: u64) -> Option<(CpuTime, u64)> {
+    pub fn measure_if_due(
+        &mut self,
+        measure: impl FnOnce() -> CpuTime,
+        now: u64,
+    ) -> Option<(CpuTime, u64)> {
         let (ended, used_before) =
             (now >= self.due).then(|| (self.due - 1, system::own_cpu_time()))?;
-        let measured = recording.cpu_time();
+        let measured = measure();
         let pause = (system::own_cpu_time() - used_before) * PERIOD_PER_COST;
         self.due = self.origin + (now + pause + 1 - self.origin).next_multiple_of(self.period);
         Some((measured, ended))

@@ -10,6 +10,8 @@
 //! interval. All of these make the records of perf.data, so the rest is shared with perf-import:
 //! `profpipe_perf` follows the mappings, unwinds and names frames, and `writer` writes the stream.
 //! `accounting` adds rows for the CPU time that no sample explains.
+//!
+//! With `--resident`, the samples are page faults, and `resident` finds what has become of their pages.
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[path = "."]
@@ -21,6 +23,7 @@ mod linux {
     pub mod perf_events;
     pub mod placement;
     pub mod record;
+    pub mod resident;
     pub mod ring;
     pub mod sampler;
     pub mod stack;
@@ -53,7 +56,7 @@ enum Method {
     Ptrace,
 }
 
-/// Run a native program or attach to one, and sample where its time goes.
+/// Run a native program or attach to one, and sample where its time or its memory goes.
 #[derive(Parser)]
 #[command(
     name = "native-sample",
@@ -73,6 +76,9 @@ struct Args {
     /// Also measure the time that threads wait: the column wall, and the label state
     #[arg(long)]
     wall: bool,
+    /// Record resident memory in place of time: peak_resident_space, and resident_space for the end
+    #[arg(long, conflicts_with_all = ["wall", "method", "interval"])]
+    resident: bool,
     /// The way of sampling [default: perf where it is allowed, and else ptrace]
     #[arg(long, value_enum)]
     method: Option<Method>,

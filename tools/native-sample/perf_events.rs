@@ -6,15 +6,16 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::time::Duration;
 
-use profpipe_perf::live::{self, ClockEvent, Identify, Reach};
+use profpipe_perf::live::{self, FaultParser, Identify, Reach, SamplingEvent, Trigger};
 use profpipe_perf::{Record, Task};
 use profpipe_process::TaskId;
 
 use super::feed::Feed;
+use super::resident::FaultLog;
 use super::ring::Ring;
 use super::system::{self, CodeMappings, id_of};
 
@@ -37,6 +38,8 @@ const ALL_RINGS_BYTES: usize = 64 << 20;
 const GRANTED_RING_BYTES: usize = 512 << 10;
 /// The rings are emptied this many times in the time that it takes to fill one.
 const DRAINS_PER_FILL: u32 = 8;
+/// Page faults get whole stacks so seldom that those take this long to fill a ring.
+const FILL_TIME_OF_FAULTS: Duration = Duration::from_millis(16);
 /// Threads that start while we attach are looked for this many times.
 const ATTACH_ROUNDS: usize = 4;
 
@@ -49,7 +52,7 @@ struct Cpu {
 
 pub struct PerfEvents {
     pub reach: Reach,
-    event: ClockEvent,
+    event: SamplingEvent,
     ring_bytes: usize,
     cpus: Vec<Cpu>,
     /// The events of other threads, which write into the same rings.
@@ -57,7 +60,7 @@ pub struct PerfEvents {
 }
 
 /// The thread 0 is this one.
-fn open_event(event: ClockEvent, tid: i32, cpu: i32) -> io::Result<File> {
+fn open_event(event: SamplingEvent, tid: i32, cpu: i32) -> io::Result<File> {
     let mut attr = event.attr();
     // SAFETY: the attributes are as long as they say, and a descriptor that is returned is new.
     unsafe {
@@ -88,8 +91,16 @@ fn online_cpus() -> Vec<i32> {
     if listed.is_empty() { (0..configured).collect() } else { listed }
 }
 
+/// The time between the whole samples of page faults. The kernel refuses a rate above its limit.
+fn interval_of_faults(samples_in_ring: usize) -> Duration {
+    let limit = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate");
+    let limit: Option<u32> = limit.ok().and_then(|it| it.trim().parse().ok());
+    let shortest = limit.and_then(|it| Duration::from_secs(2).checked_div(it));
+    (FILL_TIME_OF_FAULTS / samples_in_ring as u32).max(shortest.unwrap_or_default())
+}
+
 /// The most that this kernel lets this user have of `wanted`.
-fn permitted(wanted: ClockEvent, tid: i32, cpu: i32) -> io::Result<ClockEvent> {
+fn permitted(wanted: SamplingEvent, tid: i32, cpu: i32) -> io::Result<SamplingEvent> {
     let mut event = wanted;
     loop {
         match open_event(event, tid, cpu).map_err(|error| (error.raw_os_error(), error)) {
@@ -107,7 +118,7 @@ fn permitted(wanted: ClockEvent, tid: i32, cpu: i32) -> io::Result<ClockEvent> {
 
 impl PerfEvents {
     /// Opens the events for the processes `pids`, or for the program that this thread starts next.
-    pub fn open(wanted: ClockEvent, pids: &[TaskId], feed: &mut Feed) -> io::Result<Self> {
+    pub fn open(wanted: SamplingEvent, pids: &[TaskId], feed: &mut Feed) -> io::Result<Self> {
         let numbers = online_cpus();
         let first = pids.first().map_or(0, |pid| pid.living_thread().0.cast_signed());
         let event = permitted(wanted, first, numbers.first().copied().unwrap_or(0))?;
@@ -116,7 +127,10 @@ impl PerfEvents {
         };
         let mut opened = Err(io::ErrorKind::Unsupported.into());
         for (ring_bytes, stack_bytes) in SIZES.into_iter().filter(fits) {
-            let event = ClockEvent { stack_bytes, ..event };
+            let mut event = SamplingEvent { stack_bytes, ..event };
+            if event.trigger != Trigger::Clock {
+                event.interval = interval_of_faults(ring_bytes / usize::from(stack_bytes));
+            }
             let open_cpu = |&number: &i32| {
                 let event = open_event(event, first, number)?;
                 Ok(Cpu { number, ring: Ring::map(&event, ring_bytes)?, event })
@@ -134,6 +148,10 @@ impl PerfEvents {
             }
         }
         let mut events = opened?;
+        if event.trigger != Trigger::Clock {
+            feed.faults = Some(FaultLog::new(FaultParser::new(event)));
+            events.follow(first, Trigger::EveryFault)?;
+        }
         if !pids.is_empty() {
             events.attach(pids, first, feed)?;
         }
@@ -158,7 +176,20 @@ impl PerfEvents {
             tasks.retain(|task| is_first_round || !followed.contains(&task.tid));
             for &task in &tasks {
                 if followed.insert(task.tid) && task.tid != first {
-                    self.follow(task.tid)?;
+                    let is_descendant = !pids.contains(&TaskId(task.pid.0.cast_unsigned()));
+                    let also =
+                        (self.event.trigger != Trigger::Clock).then_some(Trigger::EveryFault);
+                    match [self.event.trigger]
+                        .into_iter()
+                        .chain(also)
+                        .try_for_each(|it| self.follow(task.tid, it))
+                    {
+                        // What such a child uses is in the kernel's account, and so is unattributed.
+                        Err(error)
+                            if is_descendant && error.kind() == io::ErrorKind::PermissionDenied => {
+                        }
+                        other => other?,
+                    }
                 }
                 feed.add(Record::Comm { task, name: &id_of(task).name().unwrap_or_default() });
                 if !described.contains(&task.pid)
@@ -175,9 +206,9 @@ impl PerfEvents {
         Ok(())
     }
 
-    fn follow(&mut self, tid: i32) -> io::Result<()> {
+    fn follow(&mut self, tid: i32, trigger: Trigger) -> io::Result<()> {
         for cpu in &self.cpus {
-            let event = match open_event(self.event, tid, cpu.number) {
+            let event = match open_event(SamplingEvent { trigger, ..self.event }, tid, cpu.number) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
                 other => other?,
             };
@@ -190,6 +221,17 @@ impl PerfEvents {
             self.others.push(event);
         }
         Ok(())
+    }
+
+    /// The CPU time that the clock events have counted. It has that of processes which nobody waits for.
+    pub fn cpu_time(&self) -> Duration {
+        let count = |mut event: &File| {
+            let mut bytes = [0; 8];
+            event.read_exact(&mut bytes).map_or(0, |()| u64::from_ne_bytes(bytes))
+        };
+        Duration::from_nanos(
+            self.cpus.iter().map(|cpu| &cpu.event).chain(&self.others).map(count).sum(),
+        )
     }
 
     /// How long the rings may be left alone.
@@ -216,15 +258,12 @@ impl PerfEvents {
             times.iter().zip(0..).filter_map(|(time, index)| Some(((*time)?, index))).min()
         {
             let cpu: &mut Cpu = &mut self.cpus[index];
-            if let Some(record) =
-                cpu.ring.peek().and_then(|bytes| live::parse(&feed.metadata, bytes))
-            {
-                if let Record::Fork { child, .. } = record {
-                    forked(child);
-                }
-                feed.stacks.set_delay(system::now().saturating_sub(time));
-                feed.add(record);
-            }
+            feed.stacks.set_delay(system::now().saturating_sub(time));
+            cpu.ring
+                .peek()
+                .and_then(|bytes| feed.add_from_ring(bytes))
+                .into_iter()
+                .for_each(&mut forked);
             cpu.ring.advance();
             times[index] = next_time(cpu, feed);
         }

@@ -4,15 +4,16 @@ use std::process::Command;
 use std::time::Duration;
 
 use profpipe_io::{Error, Result, StreamOut, note, plural, warn_incomplete};
-use profpipe_perf::live::{ClockEvent, Holding, Identify, Reach, Start};
+use profpipe_perf::live::{Holding, Identify, Reach, SamplingEvent, Start, Trigger};
 use profpipe_perf::{Recorder, Stage};
 use profpipe_process::proc::has_schedules;
-use profpipe_process::{LaunchOptions, NextTick, Recording, TaskId};
+use profpipe_process::{Ending, LaunchOptions, NextTick, Recording, StopTime, TaskId};
 use profpipe_stream::Outcome;
 
 use super::accounting::Accounting;
 use super::feed::Feed;
 use super::perf_events::PerfEvents;
+use super::resident::{self, Report};
 use super::sampler::Sampler;
 use super::system;
 use super::threads::{Threads, Waits};
@@ -21,7 +22,7 @@ use super::writer::{Writer, Written};
 use crate::{Args, Method};
 
 /// Samples are handed to the writer this often, so that a live report moves.
-const HAND_OVER_NANOS: u64 = 20_000_000;
+pub const HAND_OVER_NANOS: u64 = 20_000_000;
 /// The longest sleep between two looks at the rings.
 const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 /// A profile is incomplete if more than this share of its samples, in percent, may be in the wrong place.
@@ -42,7 +43,7 @@ const PTRACE_REMEDY: &str = "allow ptrace: run as the program's user or as root,
 fn choose_sampler(
     args: &Args,
     pids: &[TaskId],
-    event: ClockEvent,
+    event: SamplingEvent,
     feed: &mut Feed,
 ) -> Result<Sampler> {
     let perf_trouble = match args.method {
@@ -52,6 +53,9 @@ fn choose_sampler(
             Err(error) => Some(format!("perf_event_open is refused ({})", Error::from(error))),
         },
     };
+    if let (Some(trouble), true) = (&perf_trouble, args.resident) {
+        return Err(Error::new(format!("{trouble}, and --resident needs it")).remedy(PERF_REMEDY));
+    }
     if let (Some(trouble), Some(Method::Perf)) = (&perf_trouble, args.method) {
         return Err(Error::new(trouble).remedy(format!("{PERF_REMEDY}; or use --method ptrace")));
     }
@@ -112,12 +116,23 @@ impl Sampling<'_> {
 
     fn tick(&mut self) -> NextTick {
         let now = system::now();
+        if self.feed.is_stalled() {
+            if self.sampler.tracer().is_some() {
+                self.take_samples();
+            }
+            return self
+                .feed
+                .hand_over(now)
+                .map_or(NextTick::Finished, |()| NextTick::After(LONGEST_PAUSE));
+        }
         if let Some(threads) = self.threads.as_mut().filter(|_| self.is_visit_next) {
             threads.visit(self.recording, &mut self.sampler, &mut self.feed);
             // At even times, the visits could keep step with the program.
             self.next_visit = now + self.interval / 2 + fastrand::u64(..=self.interval);
         }
-        let measured = self.accounting.measure_if_due(self.recording, now);
+        let measured = self
+            .accounting
+            .measure_if_due(|| self.sampler.cpu_time(self.recording.cpu_time()), now);
         self.take_samples();
         if let Some(measured) = measured {
             let traced = self.threads.as_ref().filter(|_| self.sampler.tracer().is_some());
@@ -148,7 +163,7 @@ fn holding(args: &Args, out: &StreamOut) -> Holding {
     };
     Holding {
         patience,
-        shown_as: out.is_live().then_some(Stage::Preview),
+        shown_as: (out.is_live() && !args.resident).then_some(Stage::Preview),
         timeline: args.timeline.get(),
     }
 }
@@ -165,7 +180,8 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         [pid] => (format!("process {pid}"), Start::Now),
         all => (format!("{} processes", all.len()), Start::Now),
     };
-    let event = ClockEvent {
+    let event = SamplingEvent {
+        trigger: if args.resident { Trigger::SomeFaults } else { Trigger::Clock },
         interval: args.interval,
         stack_bytes: 0,
         reach: Reach::All,
@@ -174,16 +190,35 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     };
     let (holding, origin) = (holding(args, &out), system::now());
     let (writer, messages) = Writer::start(args, out, origin)?;
-    let mut feed = Feed::new(event.metadata(), holding, args.command_lines.get(), messages);
+    let mut feed = Feed::new(event.metadata(), holding, args.command_lines.get(), messages.clone());
     let sampler = choose_sampler(args, &pids, event, &mut feed)?;
+    let stop = if args.resident { StopTime::WhenAsked } else { StopTime::AtTheEnd };
     let recording = match start {
         Start::Now => Recording::attach(&pids, args.duration)?,
         Start::OnExec => Recording::launch(
             Command::new(&args.command[0]).args(&args.command[1..]),
-            LaunchOptions::lasting(args.duration),
+            LaunchOptions { stop, ..LaunchOptions::lasting(args.duration) },
         )?,
     };
     system::allow_many_files();
+    let sampler = match sampler {
+        Sampler::Perf(events) if args.resident => {
+            let (ending, peak) = resident::follow(
+                recording,
+                events,
+                &mut feed,
+                Report::new(messages, args.timeline.get(), origin),
+            )?;
+            let summary = feed.finish(&name, system::now());
+            let Written { mut profile, out } = writer.finish()?;
+            ending.close(&mut profile.header);
+            peak.close(&mut profile.header);
+            summary.tell(Recorder::Sampler, &mut profile.header);
+            return out.finish(&profile).map(|()| ending.outcome);
+        }
+        sampler => sampler,
+    };
+    drop(messages);
     let waits = if args.wall { Waits::Measured } else { Waits::Ignored };
     let reach = if let Sampler::Perf(events) = &sampler { Some(events.reach) } else { None };
     let mut sampling = Sampling {
@@ -202,6 +237,8 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let ended_at = system::now();
     sampling.is_visit_next = args.wall;
     sampling.tick();
+    sampling.take_samples();
+    let ending = ending.map(|it| Ending { cpu: sampling.sampler.cpu_time(it.cpu), ..it });
 
     let Sampling { mut sampler, mut feed, threads, mut accounting, .. } = sampling;
     let refused = threads.map_or(0, |threads| threads.finish(&mut feed));
@@ -211,7 +248,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     drop(recording);
     let ending = ending?;
     accounting.settle((ending.cpu, ended_at), 0, &mut feed);
-    let sampled = feed.stacks.cpu_nanos();
+    let sampled = feed.stacks.cpu_nanos().max(ending.cpu.total().as_nanos() as u64);
     let summary = feed.finish(&name, system::now());
     let Written { mut profile, out } = writer.finish()?;
     ending.close(&mut profile.header);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use profpipe_perf::Task;
+use profpipe_process::CpuTime;
 
 use super::feed::Feed;
 use super::perf_events::PerfEvents;
@@ -24,6 +25,18 @@ impl Sampler {
         match self {
             Self::Perf(events) => events.drain(feed),
             Self::Ptrace(tracer) => tracer.descriptions.update(task, ip, feed),
+        }
+    }
+
+    /// The CPU time of the program, of which `accounted` is the kernel's account by process.
+    pub fn cpu_time(&self, accounted: CpuTime) -> CpuTime {
+        let Self::Perf(events) = self else { return accounted };
+        // The events' clock also runs during interrupts, so a small excess means nothing.
+        match events.cpu_time() {
+            counted if counted > accounted.total() * 21 / 20 => {
+                CpuTime { user: counted - accounted.system, ..accounted }
+            }
+            _ => accounted,
         }
     }
 

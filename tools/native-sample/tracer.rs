@@ -28,6 +28,9 @@ const LAST_PATIENCE: Duration = Duration::from_millis(100);
 
 /// We get too few turns if this many intervals have gone by between two visits.
 const CROWDED_INTERVALS: u64 = 5;
+/// A new process is left alone for this many nanoseconds of its CPU time, unless it has called `exec`.
+/// A setuid program would lose its privilege if an ordinary user traced it at the moment of that call.
+const TIME_TO_EXEC: u64 = 5_000_000;
 
 /// A thread that has been asked to stop.
 struct Stop {
@@ -134,6 +137,10 @@ impl Tracer {
         if !(is_displaced || is_overdue || may_have_cpu && !makes_many_calls) {
             return Ok(());
         }
+        let may_exec = counts.running < TIME_TO_EXEC && task.is_main_thread();
+        if may_exec && !rustix::process::geteuid().is_root() && thread.files.is_forked() {
+            return Ok(());
+        }
         let evidence = match ptrace::ask_to_stop_after(id_of(task), || thread.files.schedule())? {
             Some(last) if is_displaced && last == counts => Evidence::Displaced,
             Some(last) => Evidence::Counts(last, switches),
@@ -194,12 +201,16 @@ impl Tracer {
                 // Its process cannot run another program while it stands still.
                 taken.into_iter().for_each(|(ip, _)| self.descriptions.update(stop.task, ip, feed));
                 let task = stop.task;
+                let mut add = |nanos: u64| {
+                    feed.add(self.snapshot.sample(live::running(), task, stop.asked_at, nanos))
+                };
+                // The rest of a deep stack is read as it is unwound, which must be before it changes.
+                let (is_deep, nanos) = (self.snapshot.is_full, taken.map(|(_, nanos)| nanos));
+                nanos.filter(|_| is_deep).into_iter().for_each(&mut add);
                 if stopped.resume().is_err() {
                     self.stopping.push(Stop { evidence: Evidence::None, ..stop });
                 }
-                if let Some((_, nanos)) = taken {
-                    feed.add(self.snapshot.sample(live::running(), task, stop.asked_at, nanos));
-                }
+                nanos.filter(|_| !is_deep).into_iter().for_each(add);
             }
             StopProgress::Gone => self.follow_exec(stop),
         }

@@ -9,6 +9,7 @@ use profpipe_perf::{Entry, EntryKind, EventId, Locations, Named, Origin, Stage, 
 use profpipe_process::{Unattributed, nanos};
 use profpipe_stream::{Header, Id, Label, Profile, Sample, Thread, Timeline, ValueType, pending};
 
+use super::resident::{self, Row, RowWriter};
 use super::system;
 use crate::Args;
 
@@ -21,6 +22,7 @@ pub enum Message {
     Batch(Named),
     /// With the time up to which it was used.
     Unattributed(Unattributed, u64),
+    Resident(Vec<Row>),
 }
 
 pub struct Written {
@@ -43,6 +45,8 @@ struct StreamWriter {
     origin: u64,
     threads: Vec<LabeledThread>,
     sample: Sample,
+    /// With `--resident`, entries only describe the places that its rows refer to.
+    rows: Option<RowWriter>,
 }
 
 impl Writer {
@@ -56,11 +60,15 @@ impl Writer {
             ..Header::new(columns)
         };
         let writer = StreamWriter {
-            written: Written { profile: Profile::new(header), out },
+            written: Written {
+                profile: Profile::new(if args.resident { resident::header() } else { header }),
+                out,
+            },
             timeline: args.timeline.get(),
             origin,
             threads: Vec::new(),
             sample: Sample::default(),
+            rows: args.resident.then(RowWriter::default),
         };
         let (messages, received) = sync_channel(MESSAGES_AHEAD);
         Ok((Self(profpipe_io::thread::spawn(move || writer.write_all(&received))?), messages))
@@ -124,6 +132,9 @@ impl StreamWriter {
                     let (nanos, time) = (row.nanos.cast_signed(), self.label_of(time));
                     self.written.write(&mut self.sample, [0, nanos, nanos], time, Stage::Final)?;
                 }
+                Ok(Message::Resident(new)) => {
+                    self.rows.iter_mut().for_each(|it| it.waiting.extend(&new))
+                }
                 Err(RecvTimeoutError::Timeout) => {
                     if let Some(now) =
                         self.label_of(system::now()).filter(|_| self.written.out.is_live())
@@ -132,6 +143,9 @@ impl StreamWriter {
                     }
                 }
                 Err(RecvTimeoutError::Disconnected) => return Ok(self.written),
+            }
+            if let Some(rows) = &mut self.rows {
+                rows.write_ready(&mut self.written)?;
             }
             self.written.out.idle()?;
         }
@@ -157,6 +171,10 @@ impl StreamWriter {
         let (nanos, time) = (entry.period.unwrap_or(0).cast_signed(), entry.time.unwrap_or(0));
         self.sample.labels.clone_from(&thread.labels);
         if nanos == 0 {
+            return Ok(());
+        }
+        if let Some(rows) = &mut self.rows {
+            rows.places.insert(live::PlaceId::from_index(nanos as usize - 1), self.sample.clone());
             return Ok(());
         }
         if thread.event == live::running() {

@@ -29,6 +29,13 @@ impl Sums {
         }
         Ok(())
     }
+
+    pub fn append(&mut self, other: Self) -> Result<()> {
+        other
+            .0
+            .into_iter()
+            .try_for_each(|((stack, labels), values)| self.add(&Sample { stack, values, labels }))
+    }
 }
 
 /// Whether the whole profile ends in a period.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result, warn};
 use profpipe_stream::units::Scale;
-use profpipe_stream::{Header, NoTimes, Profile, Sample, Timeline, pending};
+use profpipe_stream::{Header, NoTimes, Outcome, Profile, Sample, Timeline, pending};
 
 use crate::files::{Files, PeriodNumber, Position, Sums};
 
@@ -163,6 +163,19 @@ impl Periods {
             .as_ref()
             .filter(|_| runs == 1)
             .map_or(0, |_| header.duration_nanos - overshoot);
+        // What a recorder adds while it stops belongs to the period that it was to end with.
+        let last_whole = PeriodNumber(header.duration_nanos / self.files.period);
+        if length > 0
+            && length < last_whole.0 * self.files.period
+            && header.outcome == Some(Outcome::Stopped)
+            && let Some(rest) = self.open.remove(&PeriodNumber(last_whole.0 + 1))
+        {
+            self.open
+                .entry(last_whole)
+                .or_insert_with(|| OpenPeriod::new(0))
+                .sums
+                .append(rest.sums)?;
+        }
         let by_length = Some(length.max(0) / self.files.period + 1);
         let by_length = by_length
             .filter(|&number| number > 1 || self.open.is_empty() && self.files.written.is_empty());

@@ -63,6 +63,7 @@ fn well_known_role(name: &str) -> Option<(Role, usize)> {
         | Signature::HeapCalloc
         | Signature::HeapRealloc
         | Signature::BulkFree
+        | Signature::HeapReallocArray
         | Signature::UsableSize => return None,
     };
     Some((role, params))

@@ -66,6 +66,10 @@ impl Blocks {
         self.blocks.iter().copied()
     }
 
+    pub fn stack_id(&self, index: usize) -> u32 {
+        self.blocks[index].stack_id()
+    }
+
     /// The addresses that point to a block. An empty block has one.
     pub fn range(&self, index: usize) -> Range<u64> {
         self.starts[index]..self.starts[index] + self.blocks[index].size().max(1)

@@ -14,6 +14,7 @@
 mod blocks;
 mod roots;
 mod rtree;
+mod stacks;
 mod threads;
 
 use std::io;
@@ -28,6 +29,7 @@ use profpipe_process::proc::{Memory, WORD_BYTES};
 
 use blocks::Blocks;
 use roots::{Holder, Root};
+use stacks::Stacks;
 use threads::{Stopped, Thread};
 
 /// Small blocks are read through a cache of pieces of this size.
@@ -57,18 +59,20 @@ enum Mark {
 }
 
 /// Adds the lost blocks of the process of `thread_id` to `lost`, by the ids of their stacks.
-/// `shadow` is the address of its table of shadow regions.
+/// `shadow` is the address of its table of shadow regions, and `is_loaders` tells the stacks by which
+/// the dynamic loader allocates.
 pub fn scan(
     thread_id: TaskId,
     process: &Process,
     shadow: u64,
+    is_loaders: impl Fn(u32) -> bool,
     lost: &mut HashMap<u32, Allocations>,
 ) -> io::Result<Kept> {
     let memory = Memory::open(thread_id)?;
     let stopped = Stopped::all_but(thread_id)?;
     let mut threads = stopped.threads()?;
     threads.push(Thread::exiting(&process.exiting_thread));
-    let regions = thread_id.regions_with_flags()?;
+    let regions = thread_id.regions_in_detail()?;
     let blocks = Blocks::read(&memory, shadow);
 
     let mut marker = Marker {
@@ -81,12 +85,17 @@ pub fn scan(
         marker.mark(&thread.registers, Holder::Program);
     }
     let is_forked = process.is_forked.load(Relaxed);
-    for Root { range, holder } in roots::find(&memory, &regions, &threads, is_forked) {
+    let noted = roots::noted_ranges(&memory, process.noted_ranges.load(Relaxed));
+    let stacks =
+        Stacks::find(&memory, &noted, &threads, process.exiting_thread.flags_address.load(Relaxed));
+    for Root { range, holder } in roots::find(&regions, &noted, &stacks, &threads, is_forked) {
         for gap in marker.blocks.gaps_in(range) {
             memory.for_each_used_piece(aligned(gap), |_, words| marker.mark(words, holder));
         }
     }
     marker.follow_pointers(&memory, process.uses_slack.load(Relaxed));
+
+    marker.keep_thread_storage(&memory, stacks.cached_control_blocks, is_loaders);
 
     // Reads of a process that has gone give zeros, which would make every block seem lost.
     if thread_id.regions().is_empty() {
@@ -137,6 +146,27 @@ impl Marker {
             }
             let is_interior = end - start >= LARGE_BLOCK_BYTES && word - start > HEAD_BYTES;
             self.marks[index] = if is_interior { Mark::Interior } else { Mark::Sure };
+        }
+    }
+
+    /// glibc keeps the stack of a thread that is gone for the next one, and with it the blocks for that
+    /// thread's own variables. Those are not lost, but what the program has left in them is.
+    fn keep_thread_storage(
+        &mut self,
+        memory: &Memory,
+        mut ranges: Vec<Range<u64>>,
+        is_loaders: impl Fn(u32) -> bool,
+    ) {
+        while let Some(range) = ranges.pop() {
+            for word in memory.words(aligned(range)) {
+                if let Some(index) = self.blocks.containing(word)
+                    && self.marks[index] == Mark::None
+                    && is_loaders(self.blocks.stack_id(index))
+                {
+                    self.marks[index] = Mark::Sure;
+                    ranges.push(self.blocks.range(index));
+                }
+            }
         }
     }
 

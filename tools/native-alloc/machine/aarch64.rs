@@ -17,6 +17,8 @@ pub const RED_ZONE_BYTES: u64 = 0;
 pub const STACK_POINTER: usize = 31;
 /// The set of registers that has the thread pointer (`NT_ARM_TLS`), and its place there.
 pub const THREAD_POINTER: (libc::c_int, usize) = (0x401, 0);
+/// What a seccomp filter is told of the processor.
+pub const AUDIT_ARCH: u32 = 0xc000_00b7;
 /// The words of v0 to v31 in their set.
 pub const VECTOR_WORDS: std::ops::Range<usize> = 0..64;
 

@@ -22,6 +22,8 @@ pub const RED_ZONE_BYTES: u64 = 128;
 pub const STACK_POINTER: usize = libc::RSP as usize;
 /// The set of registers that has the thread pointer, and its place there.
 pub const THREAD_POINTER: (libc::c_int, usize) = (libc::NT_PRSTATUS, libc::FS_BASE as usize);
+/// What a seccomp filter is told of the processor.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
 /// The words of xmm0 to xmm15 in their set.
 pub const VECTOR_WORDS: std::ops::Range<usize> = 20..52;
 

@@ -19,6 +19,7 @@ pub mod field {
     pub const BRANCH_STACK: u64 = 1 << 11;
     pub const REGS_USER: u64 = 1 << 12;
     pub const STACK_USER: u64 = 1 << 13;
+    pub const DATA_PAGE_SIZE: u64 = 1 << 22;
 }
 
 /// The bits of `read_format`.

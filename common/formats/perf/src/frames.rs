@@ -111,6 +111,8 @@ pub struct FrameTable {
     pub jits: IdMap<ObjectId, Box<Jit>>,
     /// The object of each process's generated code.
     pub jit_of: HashMap<Pid, ObjectId>,
+    /// Those of the processes that have ended, until a sampler takes them.
+    pub ended_jits: Vec<ObjectId>,
     doubtful_jit_frames: u64,
     /// How long ago the current record was made, for a sampler.
     pub delay: Duration,
@@ -135,6 +137,7 @@ impl FrameTable {
             scratch: Scratch::default(),
             jits: IdMap::default(),
             jit_of: HashMap::default(),
+            ended_jits: Vec::new(),
             doubtful_jit_frames: 0,
             delay: Duration::ZERO,
         }
@@ -165,8 +168,9 @@ impl FrameTable {
 
     /// Notes that a process has ended or runs another program, so that its id is free for other code.
     pub fn end_jit(&mut self, pid: Pid) {
-        if let Some(jit) = self.jit_of.remove(&pid).and_then(|it| self.jits.get_mut(it)) {
-            jit.close();
+        if let Some(object) = self.jit_of.remove(&pid) {
+            self.jits.get_mut(object).into_iter().for_each(|jit| jit.close());
+            self.ended_jits.push(object);
         }
     }
 

@@ -35,6 +35,7 @@ mod switch;
 mod unwind;
 mod walk;
 
+pub use address_map::AddressMap;
 pub use batch::{Batch, Entry, EntryKind, Origin, OriginId, Stage};
 pub use file::{Handler, PerfData};
 pub use frames::FrameId;

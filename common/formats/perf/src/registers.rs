@@ -30,6 +30,14 @@ pub const fn sp_and_ip(machine: Machine) -> u64 {
     }
 }
 
+/// The bits of those two and of the frame pointer, and on aarch64 of the link register.
+pub const fn of_frame(machine: Machine) -> u64 {
+    match machine {
+        Machine::X86_64 => 0b111 << 6,
+        Machine::Aarch64 => 0b1111 << 29,
+    }
+}
+
 impl StackCopy<'_> {
     /// The processor that it is from, if that can be unwound. A recording need not name its `arch`.
     pub(crate) fn machine(&self, arch: &str) -> Option<Machine> {

@@ -68,6 +68,8 @@ pub struct Sample<'a> {
     pub(crate) ip: Option<u64>,
     pub(crate) task: Option<Task>,
     pub(crate) time: Option<u64>,
+    /// The address of the data, as that of a page fault.
+    pub(crate) address: Option<u64>,
     pub(crate) period: Option<u64>,
     pub(crate) counters: Option<Counters<'a>>,
     /// Addresses, leaf first, with markers where the mode changes.
@@ -97,9 +99,8 @@ impl<'a> Sample<'a> {
         let ip = word(&mut body, field::IP)?;
         let task = if attr.has(field::TID) { Some(Task::parse(&mut body)?) } else { None };
         let time = word(&mut body, field::TIME)?;
-        body.part_of_words(
-            attr.count(field::ADDR | field::ID | field::STREAM_ID | field::CPU) as u64
-        )?;
+        let address = word(&mut body, field::ADDR)?;
+        body.part_of_words(attr.count(field::ID | field::STREAM_ID | field::CPU) as u64)?;
         let period = word(&mut body, field::PERIOD)?.or(attr.fixed_period());
         let mut sample = Self {
             event: id,
@@ -107,6 +108,7 @@ impl<'a> Sample<'a> {
             ip,
             task,
             time,
+            address,
             period,
             counters: None,
             callchain: None,

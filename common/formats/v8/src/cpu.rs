@@ -5,7 +5,9 @@ use std::collections::BinaryHeap;
 
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Error, Result};
-use profpipe_stream::{Header, Id, Label, Line, Location, LocationId, Profile, Timeline, ValueType};
+use profpipe_stream::{
+    Header, Id, Label, Line, Location, LocationId, Profile, Timeline, ValueType,
+};
 
 use crate::nodes::{Nodes, Ticks};
 use crate::{HeapSample, Series, write_tree};

@@ -10,12 +10,13 @@ use crate::thread;
 /// Calls the function at the address `original`.
 ///
 /// # Safety
-/// It must take at most four integers, as every allocator's entry point does, and accept these.
+/// It must take at most six integers, as every allocator's entry point does, and accept these.
 #[inline(always)]
-pub unsafe fn call_with(original: u64, args: [u64; 4]) -> u64 {
+pub unsafe fn call_with(original: u64, [a, b, c, d, e, f]: [u64; 6]) -> u64 {
+    type EntryPoint = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
     // SAFETY: such a function ignores the arguments that it does not have.
-    let original = unsafe { transmute::<u64, extern "C" fn(u64, u64, u64, u64) -> u64>(original) };
-    original(args[0], args[1], args[2], args[3])
+    let original = unsafe { transmute::<u64, EntryPoint>(original) };
+    original(a, b, c, d, e, f)
 }
 
 impl PatchedCall {

@@ -2,7 +2,7 @@
 //!
 //! # The peak
 //!
-//! Copying every stack's counts at each new peak would be far too slow. But a stack that has not
+//! The heap is that of all processes together. Copying every stack's counts at each new peak would be far too slow. But a stack that has not
 //! changed since the peak still has the counts that it had then. So a stack saves its counts only
 //! before its first change after a peak, and notes which peak that was:
 //!
@@ -56,16 +56,21 @@ impl Writers {
         self.add(&counters.objects, objects);
         self.add(&counters.bytes, bytes);
     }
+}
 
-    #[inline(always)]
-    fn raise(self, highest: &AtomicU64, value: u64) {
-        if value > highest.load(Relaxed) {
-            match self {
-                Self::One => highest.store(value, Relaxed),
-                Self::Many => _ = highest.fetch_max(value, Relaxed),
-            }
-        }
+#[inline(always)]
+fn raise(highest: &AtomicU64, value: u64) {
+    // The total is below zero for a moment if a thread frees while its process ends.
+    if value.cast_signed() > highest.load(Relaxed).cast_signed() {
+        highest.fetch_max(value, Relaxed);
     }
+}
+
+/// Adds `bytes` to the heap of this process, and returns the total of all.
+#[inline(always)]
+fn change_in_use(shared: &Shared, private: &Private, writers: Writers, bytes: u64) -> u64 {
+    writers.add(&shared.processes[private.id(shared) as usize].in_use, bytes);
+    Writers::Many.add(&shared.heap.in_use, bytes)
 }
 
 /// Saves what `stack` holds, if this is its first change since the heap reached `peak`.
@@ -103,12 +108,12 @@ pub fn allocation(thread: &ThreadState, pointer: u64, size: u64, entry: Entry) {
     if !has_option(option::PEAK) {
         return writers.add_block(&stack.allocated, weight);
     }
-    let heap = &shared.processes[private.id(shared) as usize];
+    let heap = &shared.heap;
     save_for_peak(stack, heap.peak.load(Relaxed), writers);
     writers.add_block(&stack.allocated, weight);
-    let total = writers.add(&heap.in_use, bytes);
-    writers.raise(&heap.peak, total);
-    writers.raise(&heap.highest_in_interval, total);
+    let total = change_in_use(shared, private, writers, bytes);
+    raise(&heap.peak, total);
+    raise(&heap.highest_in_interval, total);
 }
 
 /// Counts a block as freed, for the stack that allocated it.
@@ -119,9 +124,8 @@ pub fn free(block: Block) {
     let writers = Writers::of(private, block.stack_id());
     let weight @ (_, bytes) = sampling::weight(block.size());
     if has_option(option::PEAK) {
-        let heap = &shared.processes[private.id(shared) as usize];
-        save_for_peak(stack, heap.peak.load(Relaxed), writers);
-        writers.add(&heap.in_use, bytes.wrapping_neg());
+        save_for_peak(stack, shared.heap.peak.load(Relaxed), writers);
+        change_in_use(shared, private, writers, bytes.wrapping_neg());
     }
     writers.add_block(&stack.freed, weight);
 }

@@ -35,13 +35,26 @@ fn next_definition(name: &CStr) -> u64 {
 }
 
 /// A function that we shadow.
-struct Interposed {
+pub struct Interposed {
     /// The address of the code that does the real work.
     original: AtomicU64,
     name: &'static CStr,
 }
 
 impl Interposed {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self { original: AtomicU64::new(0), name }
+    }
+
+    /// The address of the original, which is looked up if need be.
+    #[inline(always)]
+    pub fn address(&self) -> u64 {
+        if self.original() == 0 {
+            self.resolve();
+        }
+        self.original()
+    }
+
     #[inline(always)]
     fn original(&self) -> u64 {
         self.original.load(Relaxed)
@@ -110,10 +123,7 @@ macro_rules! interpose {
     $(
         mod $name {
             use super::*;
-            pub(super) static FUNCTION: Interposed = Interposed {
-                original: AtomicU64::new(0),
-                name: $symbol,
-            };
+            pub(super) static FUNCTION: Interposed = Interposed::new($symbol);
         }
 
         #[unsafe(naked)]
@@ -133,7 +143,7 @@ macro_rules! interpose {
                 let args = [arg0, arg1, arg2, arg3];
                 let signature = Signature::$signature;
                 // SAFETY: it is the function of this name, and the program has passed these for it.
-                unsafe { track_call(signature, args, entry, || call_with(function.original(), args)) }
+                unsafe { track_call(signature, args, entry, || call_with(function.original(), [arg0, arg1, arg2, arg3, 0, 0])) }
             }
             entry_point!($name::FUNCTION, handler $(, $fast($target))?)
         }

@@ -13,7 +13,8 @@
 //! points of a shared one, or a plugin that binds straight to the C library. So the library also
 //! asks for jumps to write over those functions ([`patch`], [`trampoline`]). Either way, every call
 //! arrives in [`track::track_call`]. A few functions that do not allocate are hooked in the same
-//! way, to learn of `exec`, of `exit` and of new libraries ([`events`]).
+//! way, to learn of `exec`, of `exit` and of new libraries ([`events`]). The library keeps out of
+//! the way of `mlockall` and of seccomp filters ([`restrictions`]).
 //!
 //! # How a stack is found
 //!
@@ -77,10 +78,13 @@ mod settings;
 mod sys;
 mod thread;
 
-// Which stack memory is readable, the live blocks, the state of a process, and what is sampled.
+// Which stack memory is readable, the environment for `exec`, the live blocks, the state of a
+// process, what its memory is for, and what is sampled.
 mod bounds;
+mod environment;
 mod live;
 mod process;
+mod ranges;
 mod sampling;
 
 // Calls of the original functions, the wait for `realloc` at exit, and requests to the recorder.
@@ -106,8 +110,9 @@ mod track;
 // The exported `malloc` and its family.
 mod interpose;
 
-// Jumps over the functions that those do not shadow.
+// Jumps over the functions that those do not shadow, and the exports that do not allocate.
 mod patch;
+mod restrictions;
 
 // The patched functions that do not allocate.
 mod events;

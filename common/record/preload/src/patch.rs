@@ -59,8 +59,8 @@ unsafe fn apply(stub_area: u64, reply: &RpcSlot) -> Result<(), Errno> {
         return Err(ENOEXEC);
     }
     map_stubs(stub_area, reply)?;
-    if !reply.jemalloc_code.get().is_empty() {
-        JEMALLOC_CODE.set(reply.jemalloc_code.get());
+    if !reply.range.get().is_empty() {
+        JEMALLOC_CODE.set(reply.range.get());
     }
     for patch in patches() {
         let (entry_point, stub) = (patch.entry_point.load(Relaxed), patch.stub.load(Relaxed));

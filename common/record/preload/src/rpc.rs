@@ -62,6 +62,7 @@ fn claim_slot(shared: &Shared) -> Option<&RpcSlot> {
 
 fn recorder_is_gone(shared: &Shared) -> bool {
     const FUTEX_OWNER_DIED: u64 = 1 << 30;
-    shared.closed.load(Relaxed) != 0
+    sys::is_muted()
+        || shared.closed.load(Relaxed) != 0
         || shared.recorder_mutex[0].load(Relaxed) & FUTEX_OWNER_DIED != 0
 }

@@ -17,6 +17,12 @@ pub fn adopt(shared: &'static Shared) {
     SHARED.store(core::ptr::from_ref(shared).cast_mut(), Relaxed);
 }
 
+/// Stops counting for good.
+pub fn abandon() {
+    SHARED.store(core::ptr::null_mut(), Relaxed);
+    OPTIONS.store(0, Relaxed);
+}
+
 /// The shared memory, or `None` before the constructor has run or if it could not be mapped.
 #[inline(always)]
 pub fn shared() -> Option<&'static Shared> {

@@ -7,7 +7,7 @@ use crate::shared::{PATH_VARIABLE, Request, Shared};
 use crate::sys::{
     self, AT_FDCWD, MADV_DONTDUMP, MAP_SHARED, O_RDWR, PROT_READ_WRITE, Syscall, syscall,
 };
-use crate::{bounds, interpose, last_walk, patch, process, settings, trampoline};
+use crate::{bounds, interpose, last_walk, patch, process, restrictions, settings, trampoline};
 
 /// Finds the value of the variable `name`.
 ///
@@ -70,6 +70,7 @@ unsafe extern "C" fn init(_: c_int, _: *const *const c_char, third_argument: *co
     let here = &raw const environment as u64;
     bounds::set_main_stack((environment as u64).max(here));
     interpose::resolve_all();
+    restrictions::resolve_all();
     // SAFETY: it is the process's environment.
     let path = unsafe { getenv(environment, PATH_VARIABLE) };
     if let Some(shared) = path.and_then(map_beyond_gap) {

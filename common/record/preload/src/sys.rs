@@ -1,7 +1,8 @@
 //! System calls without the C library, which may not be initialized yet, and whose `errno` belongs
 //! to the program.
 
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 pub(crate) use crate::machine::Syscall;
 
@@ -28,7 +29,7 @@ pub const MAP_PRIVATE_ZEROS: u64 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 /// The descriptor -1, for an anonymous mapping.
 pub const NO_FILE: u64 = u64::MAX;
 
-const MADV_RANDOM: u64 = 1;
+pub const MADV_RANDOM: u64 = 1;
 const MADV_NOHUGEPAGE: u64 = 15;
 pub const MADV_DONTDUMP: u64 = 16;
 const MADV_WIPEONFORK: u64 = 18;
@@ -40,13 +41,28 @@ pub type Errno = u64;
 pub const ENOEXEC: Errno = 8;
 pub const EEXIST: Errno = 17;
 pub const EINVAL: Errno = 22;
+const ENOSYS: Errno = 38;
 const MAX_ERRNO: Errno = 4095;
+
+static IS_MUTED: AtomicBool = AtomicBool::new(false);
+
+/// Makes all our later system calls fail without reaching the kernel.
+pub fn mute() {
+    IS_MUTED.store(true, Relaxed);
+}
+
+pub fn is_muted() -> bool {
+    IS_MUTED.load(Relaxed)
+}
 
 /// Makes a system call. Arguments that are left out are 0.
 ///
 /// # Safety
 /// The call must be sound with these arguments.
 pub unsafe fn syscall<const N: usize>(call: Syscall, args: [u64; N]) -> Result<u64, Errno> {
+    if is_muted() {
+        return Err(ENOSYS);
+    }
     let args = core::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
     // SAFETY: the caller answers for it.
     let result = unsafe { crate::machine::raw_syscall(call, args) };
@@ -87,10 +103,16 @@ pub fn exclude_from_roots(address: u64, len: u64) {
 
 /// Maps zeros for our own use, which are zeros again in a forked child.
 pub fn map_private(len: u64) -> Option<u64> {
-    // SAFETY: the mapping is new, and the advice is about it alone.
+    const MREMAP_MAYMOVE: u64 = 1;
+    // SAFETY: the mapping is new, and the other calls are about it alone.
     unsafe {
-        let args = [0, len, PROT_READ_WRITE, MAP_PRIVATE_ZEROS, NO_FILE];
-        let address = syscall(Syscall::Mmap, args).ok()?;
+        // It starts small, since all that is mapped after `mlockall` is filled and locked at once.
+        let args = [0, PAGE_BYTES, PROT_READ_WRITE, MAP_PRIVATE_ZEROS, NO_FILE];
+        let page = syscall(Syscall::Mmap, args).ok()?;
+        let _ = syscall(Syscall::Munlock, [page, PAGE_BYTES]);
+        let grown = syscall(Syscall::Mremap, [page, PAGE_BYTES, len, MREMAP_MAYMOVE]);
+        let address =
+            grown.inspect_err(|_| _ = syscall(Syscall::Munmap, [page, PAGE_BYTES])).ok()?;
         let _ = syscall(Syscall::Madvise, [address, len, MADV_WIPEONFORK]);
         // It is used sparsely, so huge pages would waste memory.
         let _ = syscall(Syscall::Madvise, [address, len, MADV_NOHUGEPAGE]);

@@ -107,7 +107,7 @@ fn the_peak_keeps_what_each_stack_held_then() {
         call(&[MAIN, START], Signature::Free, [0x2000, 0], || 0);
         malloc(&[PARSE, START], 10, 0x2200);
         assert_eq!(counted(shared), [(vec![PARSE, START], 60, 10), (vec![EMIT, START], 30, 30)]);
-        assert_eq!(shared.processes[1].peak.load(Relaxed), 80);
+        assert_eq!(shared.heap.peak.load(Relaxed), 80);
         let saved = shared.stacks[1].at_peak.load();
         assert_eq!((saved.peak(), saved.held()), (80, (ONE_OBJECT, 50)));
     });

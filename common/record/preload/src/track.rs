@@ -31,7 +31,7 @@ pub unsafe fn track_call(
         | Signature::Realloc
         | Signature::ReallocArray
         | Signature::ResizeInPlace => args[0],
-        Signature::HeapRealloc => args[1],
+        Signature::HeapRealloc | Signature::HeapReallocArray => args[1],
         _ => 0,
     };
     // The old block is removed before the call: once it is freed, another thread may get its
@@ -140,7 +140,8 @@ unsafe fn new_block(signature: Signature, args: [u64; 4], result: u64) -> (u64, 
             (if result < size { 0 } else { block }, size)
         }
         (Signature::HeapRealloc, [_, _, size, _]) => (result, size),
-        (Signature::ReallocArray | Signature::HeapCalloc, [_, count, size, _]) => {
+        (Signature::ReallocArray | Signature::HeapCalloc, [_, count, size, _])
+        | (Signature::HeapReallocArray, [_, _, count, size]) => {
             (result, count.saturating_mul(size))
         }
         (Signature::PosixMemalign, [_, _, size, _]) if result as i32 != 0 => (0, size),

@@ -37,7 +37,10 @@ unsafe extern "C" fn handle(call: &mut PatchedCall) {
             // SAFETY: a block of these signatures is neither read nor written.
             unsafe { track_call(signature, [chosen, 0, 0, 0], entry, || run(call)) };
         }
-        Signature::Exec => events::around_exec(shared, chosen, || run(call)),
+        Signature::Exec => {
+            // SAFETY: that parameter is the environment.
+            unsafe { events::around_exec(shared, call, hook.param as usize, run) }
+        }
         Signature::Exit => {
             events::before_exit(shared, call);
             run(call);
@@ -46,7 +49,11 @@ unsafe extern "C" fn handle(call: &mut PatchedCall) {
             events::before_termination(shared, call);
             run(call);
         }
-        Signature::Map => events::around_map(entry, call.arguments()[1], || run(call)),
+        Signature::Map => events::around_map(shared, entry, call.arguments(), || run(call)),
+        Signature::Unmap | Signature::Advise | Signature::Break | Signature::GiveStack => {
+            events::before_change_of_range(shared, hook.signature, entry, call.arguments());
+            run(call);
+        }
         Signature::AllocatorMap => events::around_allocator_map(call.arguments()[1], || run(call)),
         Signature::UsableSize => {
             events::before_usable_size(shared);
@@ -63,11 +70,11 @@ unsafe extern "C" fn handle(call: &mut PatchedCall) {
             run(call);
         }
         signature => {
-            let [arg0, arg1, arg2, arg3, ..] = call.arguments();
+            let all @ [arg0, arg1, arg2, arg3, ..] = call.arguments();
             let (args, original) = ([arg0, arg1, arg2, arg3], hook.original.load(Relaxed));
             // SAFETY: the hook has the signature and the code of an allocator's entry point.
             *call.result() =
-                unsafe { track_call(signature, args, entry, || call_with(original, args)) };
+                unsafe { track_call(signature, args, entry, || call_with(original, all)) };
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Running and watching programs. A recorder starts with [`Recording`].
 
 mod account;
+mod attached;
 #[cfg(unix)]
 mod child;
 #[cfg(unix)]

@@ -22,12 +22,13 @@
 use std::io;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result, interrupt, thread, warn_incomplete};
 use profpipe_stream::{Header, Measured, Outcome};
 
+use crate::attached::Attached;
 use crate::family::Family;
 use crate::reader::ReaderWatch;
 use crate::{CpuTime, Leftovers, Patience, ProcessGroup, TaskId, Usage, child, nanos};
@@ -89,8 +90,8 @@ pub struct Ending {
 /// What is recorded.
 enum Subject {
     Launched(Family),
-    /// Processes that were running already, with the time that they and their descendants had used.
-    Attached(Vec<TaskId>, CpuTime),
+    /// Processes that were running already.
+    Attached(Vec<TaskId>, Mutex<Attached>),
     /// A thread of ours, with what halts it.
     Thread(Box<dyn Fn() + Send + Sync>),
     /// Something that only the recorder can see, such as a page in a browser.
@@ -154,6 +155,10 @@ impl Ending {
     }
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Starts a thread that waits for its argument. So a program is started only when all the threads
 /// that watch it exist, and starting them takes none of its time.
 fn on_standby<T: Send + 'static>(work: impl FnOnce(T) + Send + 'static) -> Result<Sender<T>> {
@@ -208,7 +213,7 @@ impl Recording {
 
     /// Follows processes that are running until the last has ended, and leaves them running.
     pub fn attach(processes: &[TaskId], duration: Option<Duration>) -> Result<Self> {
-        let subject = Subject::Attached(processes.to_vec(), CpuTime::of(TaskId::trees(processes)));
+        let subject = Subject::Attached(processes.to_vec(), Mutex::new(Attached::new(processes)));
         Self::start(LaunchOptions::lasting(duration), |_| Ok(subject))
     }
 
@@ -246,8 +251,17 @@ impl Recording {
     pub fn processes(&self) -> Vec<TaskId> {
         match &self.watched.subject {
             Subject::Launched(family) => family.members(),
-            Subject::Attached(processes, _) => TaskId::trees(processes),
+            Subject::Attached(_, all) => lock(all).processes(),
             Subject::Thread(_) | Subject::Remote => Vec::new(),
+        }
+    }
+
+    /// Those of [`processes`](Self::processes) that were running before the recording.
+    pub fn attached_processes(&self) -> Vec<TaskId> {
+        if matches!(self.watched.subject, Subject::Attached(..)) {
+            self.processes()
+        } else {
+            Vec::new()
         }
     }
 
@@ -348,10 +362,10 @@ impl Watched {
     fn cpu_time(&self) -> CpuTime {
         let now = match &self.subject {
             Subject::Launched(family) => family.cpu_time(),
-            Subject::Attached(all, before) => CpuTime::of(TaskId::trees(all)).since(*before),
+            Subject::Attached(_, all) => lock(all).cpu_time(),
             Subject::Thread(_) | Subject::Remote => CpuTime::default(),
         };
-        let mut most = self.cpu.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut most = lock(&self.cpu);
         *most = std::cmp::max_by_key(*most, now, |time| time.total());
         *most
     }

@@ -36,6 +36,8 @@ pub enum Signature {
     HeapCalloc,
     /// `(heap, pointer, size, ..)`
     HeapRealloc,
+    /// `(heap, pointer, count, size, ..)`
+    HeapReallocArray,
     /// `(out, alignment, size)`, which stores the new block in `out` and returns 0.
     PosixMemalign,
     /// `(..)`, which returns a new string.
@@ -117,15 +119,16 @@ const PREFIXED_ENTRY_POINTS: &[(Signature, &str)] = &[
     (
         Malloc,
         "malloc_aligned_at zalloc_aligned_at new_aligned_nothrow newarray newarray_nothrow
-        newarray_aligned newarray_aligned_nothrow malloc_skip_new_handler",
+        newarray_aligned newarray_aligned_nothrow malloc_skip_new_handler umalloc umalloc_small
+        umalloc_aligned uzalloc uzalloc_small uzalloc_aligned",
     ),
-    (Calloc, "calloc_aligned_at"),
-    (Realloc, "expand reallocf realloc_aligned_at rezalloc_aligned_at new_realloc"),
+    (Calloc, "calloc_aligned_at ucalloc"),
+    (Realloc, "expand reallocf realloc_aligned_at rezalloc_aligned_at new_realloc urealloc"),
     (ReallocArray, "new_reallocn recalloc_aligned recalloc_aligned_at"),
     (
         Aligned,
         "heap_malloc heap_malloc_small heap_malloc_aligned heap_malloc_aligned_at heap_zalloc
-        heap_zalloc_aligned heap_zalloc_aligned_at heap_alloc_new",
+        heap_zalloc_aligned heap_zalloc_aligned_at heap_zalloc_small heap_alloc_new",
     ),
     (
         HeapCalloc,
@@ -136,12 +139,17 @@ const PREFIXED_ENTRY_POINTS: &[(Signature, &str)] = &[
         "heap_realloc heap_reallocf heap_realloc_aligned heap_realloc_aligned_at heap_rezalloc
         heap_rezalloc_aligned heap_rezalloc_aligned_at",
     ),
+    (
+        HeapReallocArray,
+        "heap_reallocn heap_recalloc heap_recalloc_aligned heap_recalloc_aligned_at",
+    ),
     (Strdup, "heap_strdup heap_strndup"),
     (
         Free,
         "delete delete_sized delete_nothrow delete_aligned delete_sized_aligned
         delete_aligned_nothrow deletearray deletearray_sized deletearray_nothrow
-        deletearray_aligned deletearray_sized_aligned deletearray_aligned_nothrow",
+        deletearray_aligned deletearray_sized_aligned deletearray_aligned_nothrow ufree
+        free_nonnull free_small_nonnull",
     ),
     (BulkFree, "heap_destroy"),
     (UsableSize, "usable_size malloc_size"),
@@ -270,7 +278,7 @@ const FAMILIES: &[Family] = &[
     Family {
         prefixes: &["mi_", "_mi_"],
         management: "%malloc_* %zalloc* %calloc_aligned* %realloc_aligned* %rezalloc* %recalloc*
-            %free_small %free_size* %free_aligned %free_block* %free_generic* %free_delayed* %free_try_*
+            %free_small %free_*nonnull %free_size* %free_aligned %free_block* %free_generic* %free_delayed* %free_try_*
             %free_ex %deferred_free %heap_* %theap_* %page_* %segment_* %segments_* %arena_* %arenas_*
             %span_queue* %slice_* %block_next* %block_set_next* %bin %bitmap_* %bbitmap_* %bchunk_*
             %bfield_* %commit_mask_* %os_* %prim_* %ptr_page %ptr_segment %*_ptr_page %*_ptr_segment
@@ -444,6 +452,8 @@ pub fn native_entry_point(symbol: &str) -> Option<Signature> {
     });
     let prefixed = || {
         let rest = symbol.strip_prefix(native_family(symbol)?)?;
+        // mimalloc 3 has each function of a heap for a thread's part of that heap too.
+        let rest = rest.strip_prefix('t').filter(|it| it.starts_with("heap_")).unwrap_or(rest);
         let has_rest = |names: &str| names.split_whitespace().any(|name| name == rest);
         Some(PREFIXED_ENTRY_POINTS.iter().find(|(_, names)| has_rest(names))?.0)
     };
@@ -472,6 +482,7 @@ mod tests {
             ("mi_zalloc", true, true, None, Some(Malloc)),
             ("mi_parse_row", false, false, None, None),
             ("mi_heap_calloc", true, true, None, Some(HeapCalloc)),
+            ("mi_theap_recalloc", true, true, None, Some(HeapReallocArray)),
             ("_rjem_sdallocx", true, true, None, Some(Free)),
             ("tc_memalign", true, true, None, Some(Aligned)),
             ("dlcalloc", true, false, Some((Calloc, 2)), None),

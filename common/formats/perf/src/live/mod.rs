@@ -1,7 +1,9 @@
 //! What a sampler needs to feed [`LiveStacks`]: the description of its event,
 //! the records in its rings, and samples that it has taken by other means.
 
+mod faults;
 mod held;
+mod outer;
 mod stacks;
 
 use std::time::Duration;
@@ -16,11 +18,15 @@ use crate::metadata::{EventId, Metadata};
 use crate::record::{FileIdentity, Header, Mmap, Mode, Pid, Protection, Record, Task};
 use crate::registers;
 use crate::sample::{Sample, StackCopy};
+pub use faults::{FaultParser, PageFault, PlaceId};
 pub use held::Holding;
 pub use stacks::LiveStacks;
 
 const TYPE_SOFTWARE: u64 = 1;
 const CONFIG_CPU_CLOCK: u64 = 0;
+const CONFIG_PAGE_FAULTS: u64 = 2;
+/// So much of the stack is copied at every fault, which mostly has the first return address.
+const FAULT_STACK_BYTES: u16 = 64;
 const ATTR_WORDS: usize = 14;
 const ALL_REGISTERS: u64 = registers::all(Machine::HOST);
 const SP_AND_IP: u64 = registers::sp_and_ip(Machine::HOST);
@@ -33,6 +39,7 @@ const MMAP: u64 = 1 << 8;
 const COMM: u64 = 1 << 9;
 const ENABLE_ON_EXEC: u64 = 1 << 12;
 const TASK: u64 = 1 << 13;
+const MMAP_DATA: u64 = 1 << 17;
 const EXCLUDE_CALLCHAIN_KERNEL: u64 = 1 << 21;
 const MMAP2: u64 = 1 << 23;
 const COMM_EXEC: u64 = 1 << 24;
@@ -79,10 +86,23 @@ pub enum Identify {
     ByInode,
 }
 
-/// A sampling event on the CPU clock, which follows all threads and children.
+/// What makes the kernel take a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// An interval of CPU time.
+    Clock,
+    /// A page fault, about once an interval.
+    SomeFaults,
+    /// Every page fault. Such a sample is small, and the event reports nothing else.
+    EveryFault,
+}
+
+/// A sampling event, which follows all threads and children.
 #[derive(Clone, Copy, Debug)]
-pub struct ClockEvent {
-    /// The CPU time between samples.
+pub struct SamplingEvent {
+    /// What it samples.
+    pub trigger: Trigger,
+    /// The time between samples.
     pub interval: Duration,
     /// How much of the stack each sample copies.
     pub stack_bytes: u16,
@@ -94,34 +114,56 @@ pub struct ClockEvent {
     pub identify: Identify,
 }
 
-impl ClockEvent {
+impl SamplingEvent {
     /// Its `perf_event_attr`, for a little-endian machine.
     pub fn attr(self) -> [u64; ATTR_WORDS] {
         let mut flags = flag::INHERIT | flag::SAMPLE_ID_ALL | flag::USE_CLOCKID | flag::EXCLUDE_HV;
-        flags |= MMAP | MMAP2 | COMM | COMM_EXEC | TASK;
+        if self.trigger != Trigger::EveryFault {
+            flags |= MMAP | MMAP2 | COMM | COMM_EXEC | TASK;
+        }
         if self.reach == Reach::UserOnly {
             flags |= flag::EXCLUDE_KERNEL | EXCLUDE_CALLCHAIN_KERNEL;
         }
         if self.start == Start::OnExec {
             flags |= DISABLED | ENABLE_ON_EXEC;
         }
-        if self.identify == Identify::ByBuildId {
+        if self.identify == Identify::ByBuildId && self.trigger != Trigger::EveryFault {
             flags |= flag::BUILD_ID;
         }
         // The kernel's walk along frame pointers goes on where a copy of the stack ends.
-        let fields = field::IP | field::TID | field::TIME | field::CALLCHAIN;
+        let mut fields = field::IP | field::TID | field::TIME | field::CALLCHAIN;
+        let (mut config, mut rate) = (CONFIG_CPU_CLOCK, self.interval.as_nanos() as u64);
+        let (mut registers, mut stack_bytes) = (ALL_REGISTERS, self.stack_bytes);
+        if self.trigger != Trigger::Clock {
+            config = CONFIG_PAGE_FAULTS;
+            // A kernel that has build ids has the size of the page too.
+            fields |= field::ADDR
+                | if self.identify == Identify::ByBuildId { field::DATA_PAGE_SIZE } else { 0 };
+        }
+        match self.trigger {
+            Trigger::Clock => {}
+            Trigger::SomeFaults => {
+                flags |= flag::FREQ | MMAP_DATA | EXCLUDE_CALLCHAIN_KERNEL;
+                rate = 1_000_000_000 / rate.max(1);
+            }
+            Trigger::EveryFault => {
+                fields &= !field::CALLCHAIN;
+                (rate, registers, stack_bytes) =
+                    (1, registers::of_frame(Machine::HOST), FAULT_STACK_BYTES);
+            }
+        }
         let mut attr = [0; ATTR_WORDS];
         attr[..6].copy_from_slice(&[
             TYPE_SOFTWARE | (8 * ATTR_WORDS as u64) << 32,
-            CONFIG_CPU_CLOCK,
-            self.interval.as_nanos() as u64,
+            config,
+            rate,
             fields | field::REGS_USER | field::STACK_USER,
             0,
             flags,
         ]);
         attr[10..12].copy_from_slice(&[
-            ALL_REGISTERS,
-            u64::from(self.stack_bytes) | u64::from(CLOCK_MONOTONIC) << 32,
+            registers,
+            u64::from(stack_bytes) | u64::from(CLOCK_MONOTONIC) << 32,
         ]);
         attr
     }
@@ -225,6 +267,7 @@ impl Snapshot {
             ip: None,
             task: Some(task),
             time: Some(time),
+            address: None,
             period: Some(period),
             counters: None,
             callchain: Some(Cursor::new(&self.callchain, Endian::Little)),

@@ -1,24 +1,26 @@
 //! Finds the frames of a sampler's records, with the help of the processes, which still run.
 
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use profpipe_classify::file_name;
-use profpipe_stream::{Program, lossy};
+use profpipe_stream::{Id, Program, lossy};
 use profpipe_symbols::unwind::{Machine, Register};
 
 use super::held::{Held, Holding, Observation};
-use super::{blocked, running};
+use super::outer::OuterFrames;
+use super::{PageFault, PlaceId, Trigger, blocked, running};
 use crate::batch::{Batch, Stage};
 use crate::frames::FrameId;
 use crate::metadata::{EventId, Metadata};
-use crate::objects::SymbolSources;
+use crate::objects::{ObjectId, SymbolSources};
 use crate::processes::ENDED_THREADS_KEPT;
 use crate::record::{Mode, Pid, Record, Task};
 use crate::sample::{Sample, StackCopy};
-use crate::stacks::Stacks;
+use crate::stacks::{OriginKey, Stacks};
 use crate::summary::Summary;
 use crate::walk::{Ending, Walked};
 
@@ -30,12 +32,15 @@ const OVERLAP_BYTES: usize = 2 << 10;
 const MOST_ORIGINS: usize = 1 << 13;
 /// The processes with generated code are checked for their end once in this many nanoseconds.
 const END_CHECK_NANOS: u64 = 200_000_000;
+/// The names of their code are kept for this many nanoseconds after that, for the last samples.
+const NAMES_KEPT_NANOS: u64 = 1_000_000_000;
 
 /// Where a thread was last seen.
 #[derive(Default)]
 struct LastSeen {
     running: Vec<FrameId>,
     blocked: Vec<FrameId>,
+    outer: OuterFrames,
 }
 
 /// As [`Stacks`], for a sampler.
@@ -46,6 +51,9 @@ pub struct LiveStacks {
     /// The threads that have ended most recently. Their last waits may still be added.
     ended: VecDeque<Task>,
     next_end_check: u64,
+    /// The generated code of processes that have ended, each with the time at which to forget it.
+    ended_jits: VecDeque<(u64, ObjectId)>,
+    places: HashMap<(OriginKey, Vec<FrameId>), PlaceId>,
     cpu_nanos: u64,
 }
 
@@ -58,6 +66,8 @@ impl LiveStacks {
             last_seen: HashMap::default(),
             ended: VecDeque::new(),
             next_end_check: 0,
+            ended_jits: VecDeque::new(),
+            places: HashMap::default(),
             cpu_nanos: 0,
         }
     }
@@ -143,17 +153,86 @@ impl LiveStacks {
             .then(|| [inner, &now].concat())
     }
 
-    fn sample(&mut self, metadata: &Metadata, sample: Sample<'_>) {
-        let (task, time) = (sample.task.unwrap_or(Task::UNKNOWN), sample.time.unwrap_or(0));
-        self.stacks.note_sample(task, time);
-        let mut ending = self.walk(metadata, &sample);
+    /// Walks a sample, and goes on in the thread's memory where its copy of the stack ends.
+    fn walk_further(&mut self, metadata: &Metadata, task: Task, sample: &Sample<'_>) -> Ending {
+        let first_ending = self.walk(metadata, sample);
+        let (mut ending, mut inner) = (first_ending, None);
         for further in FURTHER_BYTES {
             let is_cut = matches!(ending, Ending::CopyTooSmall | Ending::UntouchedPage);
             let Some(copy) = sample.stack_copy.filter(|_| is_cut) else { break };
             let Some(stack) = self.longer_copy(task, &copy, further) else { break };
             let stack_copy = Some(StackCopy { stack: &stack, is_full: true, ..copy });
-            ending = self.walk(metadata, &Sample { stack_copy, ..sample });
+            inner.get_or_insert_with(|| self.stacks.stack.clone());
+            ending = self.walk(metadata, &Sample { stack_copy, ..*sample });
         }
+        // A snapshot is of a thread that stands still, and a small sample has no inner frames to go by.
+        let is_from_ring = sample.ip.or(sample.address).and(sample.callchain).is_some();
+        if let Some((inner, time)) = inner.zip(sample.time).filter(|_| is_from_ring)
+            && !self.last_seen.entry(task).or_default().outer.are_steady(
+                &inner,
+                &self.stacks.stack,
+                time,
+            )
+        {
+            self.stacks.stack = inner;
+            return first_ending;
+        }
+        ending
+    }
+
+    /// A number that the faults of one thread share if they come from the same instruction, at the same
+    /// depth and from the same caller. Most such faults have the same stack.
+    pub fn site_of(&self, fault: &PageFault<'_>) -> u64 {
+        const NEAR_WORDS: usize = super::FAULT_STACK_BYTES as usize / 8;
+        let Some(copy) = fault.sample.stack_copy else { return 0 };
+        let registers = copy.unwind_registers(Machine::HOST).0;
+        let space = self.stacks.processes.space(fault.task.pid);
+        let words =
+            copy.stack.as_chunks().0.iter().take(NEAR_WORDS).copied().map(u64::from_le_bytes);
+        let link = (Machine::HOST == Machine::Aarch64).then(|| registers[Register::LINK]);
+        let caller = link
+            .into_iter()
+            .chain(words)
+            .find(|&word| word > 0 && space.is_some_and(|it| it.get(word).is_some()));
+        foldhash::fast::FixedState::default().hash_one((
+            fault.task.tid,
+            registers[Register::SP],
+            registers[Register::IP],
+            caller,
+        ))
+    }
+
+    /// The place of a fault. A small sample has one only if its thread is still in the same call. Each
+    /// place comes once in a batch, with its index plus 1 as its period.
+    pub fn place_of(&mut self, metadata: &Metadata, fault: &PageFault<'_>) -> Option<PlaceId> {
+        let (task, time) = (fault.task, fault.sample.time.unwrap_or(0));
+        match (self.walk_further(metadata, task, &fault.sample), fault.trigger) {
+            (Ending::Whole, Trigger::EveryFault) => {}
+            (_, Trigger::EveryFault) => return None,
+            (ending, _) => {
+                self.stacks.note_sample(task, time);
+                self.stacks.counts.add(ending);
+            }
+        }
+        let key = (self.stacks.origin_key_with_program(task, running()), self.stacks.stack.clone());
+        if let Some(&known) = self.places.get(&key) {
+            return Some(known);
+        }
+        let (place, (who, stack)) = (PlaceId::from_index(self.places.len()), key.clone());
+        self.places.insert(key, place);
+        self.observe(
+            metadata,
+            task.pid,
+            Observation { who, stack, time, is_counted: true },
+            place.index() as u64 + 1,
+        );
+        Some(place)
+    }
+
+    fn sample(&mut self, metadata: &Metadata, sample: Sample<'_>) {
+        let (task, time) = (sample.task.unwrap_or(Task::UNKNOWN), sample.time.unwrap_or(0));
+        self.stacks.note_sample(task, time);
+        let ending = self.walk_further(metadata, task, &sample);
         self.stacks.counts.add(ending);
         let nanos = sample.period.unwrap_or(0);
         let seen = self.last_seen.entry(task).or_default();
@@ -220,6 +299,11 @@ impl LiveStacks {
             });
         }
         self.held.release(&mut self.stacks, metadata, now);
+        let frames = &mut self.stacks.frames;
+        self.ended_jits.extend(frames.ended_jits.drain(..).map(|it| (now + NAMES_KEPT_NANOS, it)));
+        while let Some((_, object)) = self.ended_jits.pop_front_if(|(due, _)| *due <= now) {
+            frames.jits.get_mut(object).into_iter().for_each(|jit| jit.forget());
+        }
         let batch = self.stacks.take_batch();
         if self.stacks.origins.len() > MOST_ORIGINS && batch.is_some() {
             self.stacks.origins.clear();

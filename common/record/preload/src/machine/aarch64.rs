@@ -6,16 +6,23 @@ use crate::shared::{AtPeak, Saved};
 
 #[derive(Clone, Copy)]
 pub enum Syscall {
+    Faccessat = 48,
     Openat = 56,
     Close = 57,
     Futex = 98,
     Sigprocmask = 135,
     Getpid = 172,
     Gettid = 178,
+    Brk = 214,
     Munmap = 215,
+    Mremap = 216,
     Mmap = 222,
     Mprotect = 226,
+    Munlock = 229,
+    Munlockall = 231,
     Madvise = 233,
+    Seccomp = 277,
+    Mlock2 = 284,
 }
 
 /// # Safety

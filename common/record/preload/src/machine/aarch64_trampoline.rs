@@ -22,6 +22,10 @@ impl PatchedCall {
         core::array::from_fn(|index| self.general[index])
     }
 
+    pub fn set_argument(&mut self, index: usize, value: u64) {
+        self.general[index] = value;
+    }
+
     pub fn result(&mut self) -> &mut u64 {
         &mut self.general[0]
     }

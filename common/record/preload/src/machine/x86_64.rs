@@ -10,12 +10,19 @@ pub enum Syscall {
     Mmap = 9,
     Mprotect = 10,
     Munmap = 11,
+    Brk = 12,
     Sigprocmask = 14,
+    Mremap = 25,
     Madvise = 28,
     Getpid = 39,
+    Munlock = 150,
+    Munlockall = 152,
     Gettid = 186,
     Futex = 202,
     Openat = 257,
+    Faccessat = 269,
+    Seccomp = 317,
+    Mlock2 = 325,
 }
 
 /// # Safety

@@ -24,6 +24,10 @@ impl PatchedCall {
         self.arguments
     }
 
+    pub fn set_argument(&mut self, index: usize, value: u64) {
+        self.arguments[index] = value;
+    }
+
     pub fn result(&mut self) -> &mut u64 {
         &mut self.rax
     }

@@ -23,6 +23,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 pub mod machine;
+pub mod noted;
 mod rule;
 pub mod shadow;
 
@@ -74,7 +75,9 @@ pub struct Shared {
     /// Room for a robust mutex that the recorder holds. However the recorder ends, the kernel then
     /// sets a bit in its first word.
     pub recorder_mutex: [AtomicU64; 8],
-    // The recorder sets these two before the program starts.
+    // The recorder sets these three before the program starts.
+    /// The path of the library as `LD_PRELOAD` has it, and then zeros.
+    pub library_path: [AtomicU8; 64],
     pub options: AtomicU32,
     /// The mean gap between samples, or 0 to count every allocation.
     pub sample_bytes: AtomicU64,
@@ -92,6 +95,7 @@ pub struct Shared {
     pub stack_count: AtomicU32,
     /// How much of `frames` is in use.
     pub frame_count: AtomicU32,
+    pub heap: Heap,
     pub rpc_slots: [RpcSlot; RPC_SLOTS],
     /// A hash table of stack ids, with linear probing. An empty bucket is 0.
     pub stack_index: [AtomicU32; STACK_INDEX_LEN],
@@ -197,6 +201,16 @@ impl Saved {
     }
 }
 
+/// The heaps of all processes together, in bytes. They are kept only with [`option::PEAK`].
+#[repr(C, align(64))]
+pub struct Heap {
+    /// The recorder takes off the part of a process that ends.
+    pub in_use: AtomicU64,
+    pub peak: AtomicU64,
+    /// The recorder clears this after each interval of the timeline.
+    pub highest_in_interval: AtomicU64,
+}
+
 /// A process and its heap.
 #[repr(C, align(64))]
 pub struct Process {
@@ -206,11 +220,10 @@ pub struct Process {
     pub is_forked: AtomicBool,
     /// Whether it has asked how large a block really is.
     pub uses_slack: AtomicBool,
-    // These three are bytes, and are kept only with `--peak`.
+    /// Its part of [`Heap::in_use`].
     pub in_use: AtomicU64,
-    pub peak: AtomicU64,
-    /// The recorder clears this after each interval of the timeline.
-    pub highest_in_interval: AtomicU64,
+    /// The address of its table of [`noted`] ranges.
+    pub noted_ranges: AtomicU64,
     pub exiting_thread: ExitingThread,
 }
 
@@ -219,6 +232,8 @@ pub struct Process {
 pub struct ExitingThread {
     pub thread_pointer: AtomicU64,
     pub sp: AtomicU64,
+    /// The address of glibc's flags in its control block, or 0 if that is not known.
+    pub flags_address: AtomicU64,
     /// Those that a call preserves, of which aarch64 has the most.
     pub registers: [AtomicU64; 19],
 }
@@ -259,7 +274,23 @@ pub enum Request {
     /// That has failed.
     CancelExec,
     /// The process is ending. The argument is the address of its table of shadow regions.
-    ScanForLeaks,
+    Terminate,
+    /// The process is about to install the seccomp filter at the argument, or strict mode for 0. The
+    /// reply is 1 if the library's system calls may go on under it.
+    CheckFilter,
+    /// The argument counts, from 0, the regions of the process that are not the library's. The reply
+    /// is a [`RegionToLock`], and its addresses are in [`RpcSlot::range`].
+    GetRegionToLock,
+}
+
+/// The replies to `GetRegionToLock`.
+#[repr(u64)]
+pub enum RegionToLock {
+    NoMore,
+    /// Locking it must succeed.
+    Anonymous,
+    /// It may have pages that cannot be brought in, for which `mlock` fails and `mlockall` does not.
+    Other,
 }
 
 impl Request {
@@ -273,7 +304,9 @@ impl Request {
             Self::ReportPatchFailure,
             Self::BeginExec,
             Self::CancelExec,
-            Self::ScanForLeaks,
+            Self::Terminate,
+            Self::CheckFilter,
+            Self::GetRegionToLock,
         ];
         all.into_iter().find(|&request| request as u32 == state)
     }
@@ -295,7 +328,7 @@ pub struct RpcSlot {
     /// In the reply to `GetPatches`: the machine code that those jumps lead to.
     pub stubs: [AtomicU8; STUB_AREA_BYTES],
     /// In the reply to `GetPatches`: the object's code if all of that is jemalloc's, and else empty.
-    pub jemalloc_code: AddressRange,
+    pub range: AddressRange,
 }
 
 /// A range of addresses that is set before another thread has a use for it.
@@ -342,6 +375,8 @@ pub enum Signature {
     HeapCalloc,
     /// `(heap, pointer, size, ..)`
     HeapRealloc,
+    /// `(heap, pointer, count, size, ..)`
+    HeapReallocArray,
     /// `(out, alignment, size)`, which stores the new block in `out` and returns 0.
     PosixMemalign,
     /// `(..)`, which returns a new string.
@@ -355,11 +390,15 @@ pub enum Signature {
     /// A function of `--free-fn`. [`Hook::param`] is the pointer.
     UserFree,
     // The rest are described in the library's modules `events` and `trampoline`.
-    /// [`Hook::param`] is the path.
+    /// [`Hook::param`] is the environment, and the path is two before it.
     Exec,
     Exit,
     Terminate,
     Map,
+    Unmap,
+    Advise,
+    Break,
+    GiveStack,
     AllocatorMap,
     UsableSize,
     LibrariesChanged,

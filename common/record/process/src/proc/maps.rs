@@ -12,7 +12,7 @@ use std::{fs, io};
 use crate::TaskId;
 
 /// One line of `/proc/PID/maps`.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it")]
 pub struct Region {
     pub addresses: Range<u64>,
@@ -26,20 +26,36 @@ pub struct Region {
     pub path: PathBuf,
 }
 
-/// The line `VmFlags` of a region in `/proc/PID/smaps`, such as `rd wr mr mw me`.
+/// What `/proc/PID/smaps` adds to a region.
 #[derive(Default)]
-pub struct RegionFlags(String);
+pub struct RegionDetails {
+    /// Its resident bytes.
+    pub resident: u64,
+    /// The same, with only a part of each page that is shared (PSS).
+    pub proportional: u64,
+    /// Those of its resident bytes that another process has too.
+    pub shared: u64,
+    /// Those that are in transparent huge pages.
+    pub in_huge_pages: u64,
+    /// Whether one fault may bring in a huge page.
+    pub may_be_huge: bool,
+    /// Its bytes in reserved huge pages, which the other figures leave out.
+    pub in_hugetlb: u64,
+    /// Such as `rd wr mr mw me`.
+    flags: String,
+}
 
 #[allow(missing_docs, reason = "the names say it")]
-impl RegionFlags {
+impl RegionDetails {
     pub const READ: &str = "rd";
     pub const WRITE: &str = "wr";
     pub const DEVICE: &str = "io";
     pub const RANDOM_READS: &str = "rr";
+    pub const NO_HUGE_PAGES: &str = "nh";
     pub const WIPE_ON_FORK: &str = "wf";
 
     pub fn has(&self, flag: &str) -> bool {
-        self.0.split(' ').any(|other| other == flag)
+        self.flags.split(' ').any(|other| other == flag)
     }
 }
 
@@ -76,13 +92,36 @@ impl TaskId {
         lines(&maps).filter_map(parse_region).find(|region| region.addresses.contains(&address))
     }
 
-    /// The regions, each with its flags.
-    pub fn regions_with_flags(self) -> io::Result<Vec<(Region, RegionFlags)>> {
-        let mut regions: Vec<(Region, RegionFlags)> = Vec::new();
+    /// Whether `region` is still a mapping of that file. This takes no longer with many regions.
+    pub fn still_maps(self, region: &Region) -> bool {
+        let Range { start, end } = region.addresses;
+        fs::read_link(self.file(&format!("map_files/{start:x}-{end:x}")))
+            .is_ok_and(|it| it == region.path)
+    }
+
+    /// The regions, each with its details.
+    pub fn regions_in_detail(self) -> io::Result<Vec<(Region, RegionDetails)>> {
+        let mut regions: Vec<(Region, RegionDetails)> = Vec::new();
         for line in lines(&fs::read(self.file("smaps"))?) {
-            match (line.strip_prefix(b"VmFlags:"), regions.last_mut()) {
-                (Some(flags), Some(last)) => last.1.0 = String::from_utf8_lossy(flags).into_owned(),
-                _ => regions.extend(parse_region(line).map(|it| (it, RegionFlags::default()))),
+            let is_field = line.first().is_some_and(u8::is_ascii_uppercase);
+            let Some((_, details)) = regions.last_mut().filter(|_| is_field) else {
+                regions.extend(parse_region(line).map(|it| (it, RegionDetails::default())));
+                continue;
+            };
+            let Some((name, value)) = str::from_utf8(line).ok().and_then(|it| it.split_once(':'))
+            else {
+                continue;
+            };
+            let bytes = || value.trim_end_matches("kB").trim().parse::<u64>().unwrap_or(0) << 10;
+            match name {
+                "Rss" => details.resident = bytes(),
+                "Pss" => details.proportional = bytes(),
+                "Shared_Hugetlb" | "Private_Hugetlb" => details.in_hugetlb += bytes(),
+                "Shared_Clean" | "Shared_Dirty" => details.shared += bytes(),
+                "AnonHugePages" => details.in_huge_pages = bytes(),
+                "THPeligible" => details.may_be_huge = value.trim() == "1",
+                "VmFlags" => value.clone_into(&mut details.flags),
+                _ => {}
             }
         }
         Ok(regions)

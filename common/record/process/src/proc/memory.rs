@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::PageMap;
 use crate::TaskId;
 
 const PATH_BYTES: usize = 4096;
@@ -15,14 +16,13 @@ pub const WORD_BYTES: u64 = 8;
 pub struct Memory {
     contents: File,
     /// `None` where the kernel does not tell which pages are in use.
-    page_map: Option<File>,
+    page_map: Option<PageMap>,
 }
 
 impl Memory {
     /// Opens the memory of a thread's process.
     pub fn open(thread: TaskId) -> io::Result<Self> {
-        let open = |name: &str| File::open(thread.file(name));
-        Ok(Self { contents: open("mem")?, page_map: open("pagemap").ok() })
+        Ok(Self { contents: File::open(thread.file("mem"))?, page_map: PageMap::open(thread).ok() })
     }
 
     /// The string at `address`, which is cut after the length of the longest path.
@@ -32,41 +32,35 @@ impl Memory {
         Some(String::from_utf8_lossy(bytes[..len].split(|&byte| byte == 0).next()?).into_owned())
     }
 
-    /// The words of an aligned range. From the first one that cannot be read, they are zeros.
+    /// The words of an aligned range, with zeros for the pages that cannot be read.
     pub fn words(&self, range: Range<u64>) -> Vec<u64> {
-        read_words(&self.contents, range).0
+        let page_bytes = rustix::param::page_size() as u64;
+        let (mut words, result) = read_words(&self.contents, range.clone());
+        if result.is_err() && range.start / page_bytes != (range.end - 1) / page_bytes {
+            let pages =
+                (range.start - range.start % page_bytes..range.end).step_by(page_bytes as usize);
+            let parts = pages.map(|page| page.max(range.start)..(page + page_bytes).min(range.end));
+            words = parts.flat_map(|part| read_words(&self.contents, part).0).collect();
+        }
+        words
     }
 
     /// Calls `visit` with the address and the words of each piece of an aligned range. It passes
     /// over pages that the process has never touched, of which it may have reserved terabytes.
     pub fn for_each_used_piece(&self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
-        const PAGES_AT_ONCE: u64 = 4096;
-        const PIECE_PAGES: usize = 64;
-        /// The bits of an entry of the page map that say that it is in memory, or swapped out.
-        const IN_USE: u64 = 0b11 << 62;
-        let page_bytes = rustix::param::page_size() as u64;
-        let end_page = range.end.div_ceil(page_bytes);
-        for mut page in (range.start / page_bytes..end_page).step_by(PAGES_AT_ONCE as usize) {
-            let count = PAGES_AT_ONCE.min(end_page - page);
-            let place = page * WORD_BYTES..(page + count) * WORD_BYTES;
-            let entries = match self.page_map.as_ref().map(|file| read_words(file, place)) {
-                Some((entries, Ok(()))) => entries,
-                _ => vec![IN_USE; count as usize],
-            };
-            let runs = entries.chunk_by(|a, b| (a & IN_USE == 0) == (b & IN_USE == 0));
-            for piece in runs.flat_map(|run| run.chunks(PIECE_PAGES)) {
-                let start = (page * page_bytes).max(range.start);
-                page += piece.len() as u64;
-                if piece[0] & IN_USE != 0 {
-                    visit(start, &self.words(start..(page * page_bytes).min(range.end)));
-                }
+        const PIECE_BYTES: u64 = 256 << 10;
+        let used =
+            self.page_map.as_ref().map_or_else(|| vec![range.clone()], |it| it.used(range.clone()));
+        for Range { start, end } in used {
+            for piece in (start..end).step_by(PIECE_BYTES as usize) {
+                visit(piece, &self.words(piece..end.min(piece + PIECE_BYTES)));
             }
         }
     }
 }
 
 /// Reads as much of a range as it can, and tells whether that was all.
-fn read_words(file: &File, range: Range<u64>) -> (Vec<u64>, io::Result<()>) {
+pub(super) fn read_words(file: &File, range: Range<u64>) -> (Vec<u64>, io::Result<()>) {
     let mut words = vec![0_u64; (range.end.saturating_sub(range.start) / WORD_BYTES) as usize];
     // SAFETY: any bytes are valid words.
     let (_, bytes, _) = unsafe { words.align_to_mut::<u8>() };

@@ -5,6 +5,7 @@
 
 mod maps;
 mod memory;
+mod pages;
 mod scheduling;
 
 use std::collections::HashSet;
@@ -26,8 +27,9 @@ use profpipe_classify::without_deleted;
 use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
 
-pub use maps::{Region, RegionFlags};
+pub use maps::{Region, RegionDetails};
 pub use memory::{Memory, WORD_BYTES, copy_memory};
+pub use pages::{PageMap, ResidentSize, Sharing};
 pub use scheduling::{Activity, NewThreads, Schedule, Switches, ThreadFiles, has_schedules};
 
 use crate::{CpuTime, ProcessStatus, TaskId};
@@ -195,12 +197,7 @@ impl TaskId {
     /// Its resident bytes, of which a page that several processes share counts in part (PSS). So
     /// these figures can be added up.
     pub fn share_of_memory(self) -> Option<u64> {
-        const KCMP_VM: libc::c_long = 1;
-        let [own, parent] =
-            [self, self.ancestry()?.parent].map(|it| libc::c_long::from(it.0.cast_signed()));
-        // Between vfork and exec, a process has its parent's memory.
-        // SAFETY: the call takes only numbers, and changes nothing.
-        if unsafe { libc::syscall(libc::SYS_kcmp, own, parent, KCMP_VM, 0_usize, 0_usize) } == 0 {
+        if self.has_parents_memory() {
             return Some(0);
         }
         let proportional = self.parse("smaps_rollup").and_then(|all: SmapsRollup| {

@@ -135,11 +135,20 @@ impl ThreadFiles {
 
     /// The number of the CPU that it is on, waits for, or was last on.
     pub fn cpu(&mut self) -> Option<usize> {
-        /// It is field 39, and the first two end with the name's closing parenthesis.
-        const INDEX_AFTER_NAME: usize = 36;
+        self.stat_field(39)
+    }
+
+    /// Whether it is a copy of its parent that has not called `exec`.
+    pub fn is_forked(&mut self) -> bool {
+        const PF_FORKNOEXEC: usize = 0x40;
+        self.stat_field(9).is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
+    }
+
+    /// Fields count from 1, and the first two end with the name's closing parenthesis.
+    fn stat_field(&mut self, number: usize) -> Option<usize> {
         let mut buffer = [0; 1024];
         let line = read_kept(self.thread, "stat", &mut self.stat, &mut buffer).ok()?;
-        words(line.rsplit(|&byte| byte == b')').next()?).nth(INDEX_AFTER_NAME)?.parse().ok()
+        words(line.rsplit(|&byte| byte == b')').next()?).nth(number - 3)?.parse().ok()
     }
 
     /// This does not wake the thread. The file says `running`, or ends in the two pointers.

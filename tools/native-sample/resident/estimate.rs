@@ -1,0 +1,97 @@
+//! The holders of a process's memory at a moment between two scans.
+
+use super::holders::{self, Holder, Tally};
+use super::image::{Company, Image};
+use super::scan::{Kind, block_bytes, page_bytes};
+
+/// A fault in a file maps this much around it, as far as that is in the page cache.
+const FAULT_AROUND_BYTES: u64 = 64 << 10;
+
+#[derive(Default)]
+pub struct Estimate {
+    pub tally: Tally,
+    /// The bytes that had to be added or taken off to meet the kernel's figure.
+    pub fitted: u64,
+    /// Those of them that were taken off one of several holders, by guess.
+    pub guessed: u64,
+}
+
+/// Adds `bytes` to the holders in proportion to their `shares`.
+fn spread(tally: &mut Tally, shares: &Tally, bytes: i64) {
+    let (whole, mut counted, mut given) = (shares.values().sum::<i64>().max(1), 0, 0);
+    for (&holder, &share) in shares {
+        counted += share;
+        let due = (i128::from(bytes) * i128::from(counted) / i128::from(whole)) as i64;
+        *tally.entry(holder).or_default() += due - std::mem::replace(&mut given, due);
+    }
+}
+
+impl Estimate {
+    /// Adds a process after its first `count` faults, when it had `level` bytes. `later` has what a later
+    /// scan has found, which shows who has given nothing back.
+    pub fn add(
+        &mut self,
+        image: &Image,
+        count: usize,
+        level: u64,
+        company: Company,
+        later: Option<&Tally>,
+    ) {
+        let mut faults = holders::last_faults(&image.faults[image.inherited.min(count)..count]);
+        holders::share_stacks(&mut faults);
+        let (mut tally, mut room) = (image.tally.clone(), Tally::new());
+        let is_block_away = |at: usize, page: u64| {
+            faults.get(at).map(|it| (it.page / block_bytes()).abs_diff(page / block_bytes()))
+        };
+        for (index, fault) in faults.iter().enumerate() {
+            let old = holders::run_at(&image.runs, fault.page).filter(|_| image.is_scanned);
+            let kind =
+                old.map(|run| run.holder().1).or_else(|| Some(image.kinds.get(fault.page)?.1));
+            let holder: Holder = (fault.place, kind.unwrap_or(Kind::Anonymous));
+            if company == Company::WithOthers && holder.1.is_of_file() {
+                continue;
+            }
+            let weight = old.map_or(page_bytes(), |run| run.weight.into()).cast_signed();
+            old.into_iter().for_each(|run| *tally.entry(run.holder()).or_default() -= weight);
+            *tally.entry(holder).or_default() += weight;
+            // Huge pages show as a row of blocks with one fault each.
+            let distances =
+                [index.wrapping_sub(1), index + 1].map(|at| is_block_away(at, fault.page));
+            let is_huge = distances.contains(&Some(1)) && !distances.contains(&Some(0));
+            let most = if is_huge {
+                block_bytes()
+            } else if holder.1.is_of_file() {
+                FAULT_AROUND_BYTES
+            } else {
+                0
+            };
+            if old.is_none() && most > page_bytes() {
+                *room.entry(holder).or_default() += (most - page_bytes()).cast_signed();
+            }
+        }
+        let gap = level.cast_signed() - tally.values().sum::<i64>();
+        if gap >= 0 {
+            let around = gap.min(room.values().sum());
+            spread(&mut tally, &room, around);
+            *tally.entry((None, Kind::Anonymous)).or_default() += gap - around;
+        } else {
+            let kept = |holder: &Holder| later.and_then(|it| it.get(holder)).copied().unwrap_or(0);
+            let mut given_back: Tally = tally
+                .iter()
+                .map(|(holder, &bytes)| (*holder, (bytes - kept(holder)).max(0)))
+                .collect();
+            if given_back.values().sum::<i64>() < -gap {
+                given_back.clone_from(&tally);
+            }
+            let (all, largest) =
+                (given_back.values().sum::<i64>(), given_back.values().max().copied());
+            self.guessed +=
+                (-gap).min(all + gap).min(all - largest.unwrap_or(0)).max(0).cast_unsigned();
+            spread(&mut tally, &given_back, gap);
+        }
+        self.fitted += gap.unsigned_abs();
+        tally
+            .into_iter()
+            .for_each(|(holder, bytes)| *self.tally.entry(holder).or_default() += bytes);
+    }
+}

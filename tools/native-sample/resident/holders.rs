@@ -1,0 +1,210 @@
+//! Gives each resident page to the place that brought it in.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use profpipe_perf::live::PlaceId;
+
+use super::log::{Fault, Site, Source};
+use super::scan::{Extent, Kind, Reach, block_bytes, page_bytes};
+
+/// A shorter run of pages that no fault explains is not taken for one that has moved.
+const LEAST_MOVED_BYTES: u64 = 128 << 10;
+
+/// What a row of the profile is for. It has no place if it is unattributed.
+pub type Holder = (Option<PlaceId>, Kind);
+/// Bytes by holder.
+pub type Tally = BTreeMap<Holder, i64>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Claim {
+    /// By a fault since the last scan.
+    Fresh(Option<PlaceId>),
+    Old(Option<PlaceId>),
+    None,
+}
+
+impl Claim {
+    fn place(self) -> Option<PlaceId> {
+        match self {
+            Self::Fresh(place) | Self::Old(place) => place,
+            Self::None => None,
+        }
+    }
+}
+
+/// Neighbouring pages of one holder.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub addresses: Range<u64>,
+    claim: Claim,
+    kind: Kind,
+    /// As in [`Extent`].
+    pub weight: u32,
+}
+
+impl Run {
+    pub fn holder(&self) -> Holder {
+        (self.claim.place(), self.kind)
+    }
+
+    fn len(&self) -> u64 {
+        self.addresses.end - self.addresses.start
+    }
+}
+
+/// The one of `runs`, which are in order, that has `page`.
+pub fn run_at(runs: &[Run], page: u64) -> Option<&Run> {
+    runs.get(runs.partition_point(|run| run.addresses.end <= page))
+        .filter(|run| run.addresses.start <= page)
+}
+
+pub fn has_page(extents: &[Extent], page: u64) -> bool {
+    let next = extents.partition_point(|extent| extent.addresses.end <= page);
+    extents.get(next).is_some_and(|extent| extent.addresses.start <= page)
+}
+
+pub fn tally(runs: &[Run]) -> Tally {
+    let mut tally = Tally::new();
+    for run in runs {
+        *tally.entry(run.holder()).or_default() +=
+            (run.len() / page_bytes() * u64::from(run.weight)).cast_signed();
+    }
+    tally
+}
+
+/// The last fault of each page, in order of address.
+pub fn last_faults(faults: &[Fault]) -> Vec<Fault> {
+    let mut last: Vec<Fault> = faults.iter().rev().copied().collect();
+    last.sort_by_key(|fault| fault.page);
+    last.dedup_by_key(|fault| fault.page);
+    last
+}
+
+/// Gives each fault that has no stack of its own that of the nearest one from its site. Taking only
+/// faults whose pages have stayed keeps a stack that frees its memory from getting another's.
+pub fn share_stacks(faults: &mut [Fault]) {
+    let mut sampled: HashMap<Site, Vec<(u64, Option<PlaceId>)>> = HashMap::default();
+    for fault in faults.iter().filter(|fault| fault.source == Source::OwnStack) {
+        sampled.entry(fault.site).or_default().push((fault.page, fault.place));
+    }
+    for fault in faults {
+        let Some(all) = sampled.get(&fault.site) else { continue };
+        let next = all.partition_point(|&(page, _)| page < fault.page);
+        let neighbours = &all[next.saturating_sub(1)..all.len().min(next + 1)];
+        fault.place =
+            neighbours.iter().min_by_key(|(page, _)| page.abs_diff(fault.page)).and_then(|it| it.1);
+    }
+}
+
+/// Cuts `range` at the borders of blocks.
+fn blocks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let starts =
+        (range.start - range.start % block_bytes()..range.end).step_by(block_bytes() as usize);
+    starts.map(move |start| start.max(range.start)..range.end.min(start + block_bytes()))
+}
+
+/// The claim to each page in `part` of one block. `faults` are those in it.
+fn claims(part: &Range<u64>, reach: Reach, faults: &[Fault], old: &[Run], claims: &mut Vec<Claim>) {
+    let index =
+        |address: u64| ((address.clamp(part.start, part.end) - part.start) / page_bytes()) as usize;
+    claims.clear();
+    claims.resize(index(part.end), Claim::None);
+    let first = old.partition_point(|run| run.addresses.end <= part.start);
+    for run in old[first..].iter().take_while(|run| run.addresses.start < part.end) {
+        claims[index(run.addresses.start)..index(run.addresses.end)]
+            .fill(Claim::Old(run.claim.place()));
+    }
+    if let (Reach::HugePage, [only]) = (reach, faults)
+        && !only.was_present
+        && claims[index(only.page)] != Claim::None
+    {
+        // The huge page that was here has gone.
+        claims.fill(Claim::None);
+    }
+    faults.iter().for_each(|fault| claims[index(fault.page)] = Claim::Fresh(fault.place));
+    if reach != Reach::OnePage {
+        // With no fault, the kernel may have filled up a block to make a huge page of it.
+        let is_source = |it: &Claim| {
+            matches!(it, Claim::Fresh(_))
+                || (reach == Reach::HugePage && faults.is_empty() && *it != Claim::None)
+        };
+        let mut nearest = claims.iter().copied().find(is_source).unwrap_or(Claim::None);
+        for claim in claims {
+            match *claim {
+                Claim::None => *claim = nearest,
+                other if is_source(&other) => nearest = other,
+                _ => {}
+            }
+        }
+    }
+}
+
+/// `mremap`, by which large blocks grow, moves pages without a fault. So new pages that nothing explains
+/// go to a place that has `lost` about as many, and first to the one that went on writing after them.
+fn follow_moves(runs: &mut [Run], mut lost: BTreeMap<PlaceId, u64>) {
+    for index in 0..runs.len() {
+        let (run, len) = (&runs[index], runs[index].len());
+        if run.claim != Claim::None || run.kind.is_of_file() || len < LEAST_MOVED_BYTES {
+            continue;
+        }
+        let next = runs.get(index + 1).filter(|it| it.addresses.start == run.addresses.end);
+        let writer = next
+            .and_then(|it| it.claim.place())
+            .filter(|it| lost.get(it).is_some_and(|&bytes| bytes * 2 >= len));
+        let alike = || {
+            lost.iter().find(|(_, bytes)| bytes.abs_diff(len) * 10 <= len).map(|(place, _)| *place)
+        };
+        if let Some(place) = writer.or_else(alike) {
+            lost.entry(place).and_modify(|bytes| *bytes = bytes.saturating_sub(len));
+            runs[index].claim = Claim::Old(Some(place));
+        }
+    }
+}
+
+/// The runs of the pages in `extents`, from those of the scan before and the `faults` since.
+pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault]) -> Vec<Run> {
+    let (mut faults, mut lost) = (last_faults(faults), BTreeMap::<PlaceId, u64>::new());
+    for gone in faults.extract_if(.., |fault| !has_page(extents, fault.page)) {
+        gone.place.into_iter().for_each(|place| *lost.entry(place).or_default() += page_bytes());
+    }
+    share_stacks(&mut faults);
+    for (run, place) in old.iter().filter_map(|run| Some((run, run.claim.place()?))) {
+        let first = extents.partition_point(|it| it.addresses.end <= run.addresses.start);
+        let overlapping = extents[first..]
+            .iter()
+            .map(|it| &it.addresses)
+            .take_while(|it| it.start < run.addresses.end);
+        let kept: u64 = overlapping
+            .map(|it| it.end.min(run.addresses.end) - it.start.max(run.addresses.start))
+            .sum();
+        if kept < run.len() {
+            *lost.entry(place).or_default() += run.len() - kept;
+        }
+    }
+    let (mut runs, mut rest, mut found) = (Vec::<Run>::new(), &faults[..], Vec::new());
+    for &Extent { ref addresses, kind, reach, weight } in extents {
+        for part in blocks(addresses.clone()) {
+            let inside;
+            (inside, rest) = rest.split_at(rest.partition_point(|fault| fault.page < part.end));
+            claims(&part, reach, inside, old, &mut found);
+            let mut start = part.start;
+            for alike in found.chunk_by(|a, b| a == b) {
+                let (claim, end) = (alike[0], start + alike.len() as u64 * page_bytes());
+                match runs.last_mut() {
+                    Some(last)
+                        if (last.addresses.end, last.claim, last.kind, last.weight)
+                            == (start, claim, kind, weight) =>
+                    {
+                        last.addresses.end = end
+                    }
+                    _ => runs.push(Run { addresses: start..end, claim, kind, weight }),
+                }
+                start = end;
+            }
+        }
+    }
+    follow_moves(&mut runs, lost);
+    runs
+}

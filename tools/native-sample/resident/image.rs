@@ -1,0 +1,98 @@
+//! What is known of the memory of one process, from its start or its exec.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use profpipe_perf::AddressMap;
+use profpipe_process::proc::ResidentSize;
+use profpipe_stream::typed_id;
+
+use super::holders::{self, Run, Tally};
+use super::log::Fault;
+use super::scan::{Kind, Scan, page_bytes};
+
+typed_id!(pub ImageId);
+
+/// Whether pages of files can be counted by the kernel's figure, or may be another process's too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Company {
+    Alone,
+    WithOthers,
+}
+
+#[derive(Default)]
+pub struct Image {
+    /// The image that it is a fork of, through any number of forks, or else itself.
+    pub ancestor: ImageId,
+    /// At its last scan. Before its first, they are those of its parent.
+    pub runs: Rc<[Run]>,
+    /// What counted for it then.
+    pub tally: Tally,
+    counted: u64,
+    /// Its total and its anonymous bytes then, or when it was first seen with memory that was not its own.
+    pub baseline: Option<(u64, u64)>,
+    pub is_scanned: bool,
+    /// Since then. The first `inherited` are its parent's.
+    pub faults: Vec<Fault>,
+    pub inherited: usize,
+    /// How many of them brought in a page.
+    new_pages: u64,
+    pub kinds: AddressMap<Kind>,
+    pub stacks: BTreeSet<u64>,
+    /// Its latest size, and the number of its faults by then.
+    pub reading: Option<(ResidentSize, usize)>,
+}
+
+impl Image {
+    pub fn fork(&self) -> Self {
+        Self {
+            ancestor: self.ancestor,
+            runs: Rc::clone(&self.runs),
+            faults: self.faults.clone(),
+            inherited: self.faults.len(),
+            kinds: self.kinds.clone(),
+            stacks: self.stacks.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn add_fault(&mut self, fault: Fault) {
+        self.new_pages += u64::from(!fault.was_present);
+        self.faults.push(fault);
+    }
+
+    /// What counts for it at this size.
+    pub fn level(&self, size: ResidentSize, company: Company) -> u64 {
+        let (total, anonymous) = self.baseline.unwrap_or((size.total, size.anonymous));
+        match company {
+            Company::Alone => (self.counted + size.total).saturating_sub(total),
+            Company::WithOthers => (self.counted + size.anonymous).saturating_sub(anonymous),
+        }
+    }
+
+    /// How far its size is from what its faults alone would give. Copies of pages change no size.
+    pub fn unexplained(&self) -> u64 {
+        let Some(((size, _), (total, _))) = self.reading.zip(self.baseline) else { return 0 };
+        let copies = (self.faults.len() - self.inherited) as u64 - self.new_pages;
+        size.total.abs_diff(total + self.new_pages * page_bytes()) + copies * page_bytes()
+    }
+
+    pub fn runs_in(&self, scan: &Scan) -> Vec<Run> {
+        holders::find(&scan.extents, &self.runs, &self.faults)
+    }
+
+    /// Takes a scan and its runs, and returns what counts. The faults from `first_late` on may have
+    /// come after it.
+    pub fn apply(&mut self, scan: &Scan, runs: Vec<Run>, first_late: usize) -> u64 {
+        self.runs = runs.into();
+        self.tally = holders::tally(&self.runs);
+        self.counted = self.tally.values().sum::<i64>().cast_unsigned();
+        let mut late = std::mem::take(&mut self.faults).split_off(first_late);
+        late.retain(|fault| !holders::has_page(&scan.extents, fault.page));
+        (self.baseline, self.is_scanned) = (Some((scan.total, scan.anonymous)), true);
+        (self.inherited, self.new_pages) = (0, 0);
+        late.into_iter().for_each(|fault| self.add_fault(fault));
+        self.reading.iter_mut().for_each(|(_, count)| *count = self.faults.len());
+        self.counted
+    }
+}
