@@ -16,7 +16,7 @@ use profpipe_process::TaskId;
 
 use super::feed::Feed;
 use super::resident::FaultLog;
-use super::ring::Ring;
+use super::ring::{Records, Ring};
 use super::system::{self, CodeMappings, id_of};
 
 const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
@@ -244,29 +244,38 @@ impl PerfEvents {
         self.drain_noting(feed, drop);
     }
 
-    /// Takes the records up to now from all rings, in order of time. A mapping is in its ring before
-    /// its code can run, so no sample that is taken here comes before its mapping.
-    fn drain_noting(&mut self, feed: &mut Feed, mut forked: impl FnMut(Task)) {
-        let now = system::now();
-        let next_time = |cpu: &mut Cpu, feed: &Feed| {
-            let time = live::time_of(&feed.metadata, cpu.ring.peek()?).unwrap_or(0);
-            (time <= now).then_some(time)
-        };
-        let mut times: Vec<Option<u64>> =
-            self.cpus.iter_mut().map(|cpu| next_time(cpu, feed)).collect();
-        while let Some((time, index)) =
-            times.iter().zip(0..).filter_map(|(time, index)| Some(((*time)?, index))).min()
-        {
-            let cpu: &mut Cpu = &mut self.cpus[index];
-            feed.stacks.set_delay(system::now().saturating_sub(time));
-            cpu.ring
-                .peek()
-                .and_then(|bytes| feed.add_from_ring(bytes))
-                .into_iter()
-                .for_each(&mut forked);
-            cpu.ring.advance();
-            times[index] = next_time(cpu, feed);
-        }
+    fn drain_noting(&mut self, feed: &mut Feed, forked: impl FnMut(Task)) {
+        let mut rings: Vec<&mut Ring> = self.cpus.iter_mut().map(|cpu| &mut cpu.ring).collect();
+        merge(&mut rings, system::now(), feed, forked);
+    }
+
+    /// Empties each ring, without looking at its records.
+    pub fn take_all(&mut self) -> Vec<Vec<u8>> {
+        self.cpus.iter_mut().map(|cpu| cpu.ring.take_all()).collect()
+    }
+}
+
+/// Feeds the records up to `until` from all CPUs, in order of time. A mapping is in its ring before its
+/// code can run, so no sample that is taken here comes before its mapping.
+pub fn merge<R: Records>(
+    cpus: &mut [&mut R],
+    until: u64,
+    feed: &mut Feed,
+    mut forked: impl FnMut(Task),
+) {
+    let next_time = |cpu: &mut R, feed: &Feed| {
+        let time = live::time_of(&feed.metadata, cpu.peek()?).unwrap_or(0);
+        (time <= until).then_some(time)
+    };
+    let mut times: Vec<Option<u64>> = cpus.iter_mut().map(|cpu| next_time(cpu, feed)).collect();
+    while let Some((time, index)) =
+        times.iter().zip(0..).filter_map(|(time, index)| Some(((*time)?, index))).min()
+    {
+        let cpu: &mut R = cpus[index];
+        feed.stacks.set_delay(system::now().saturating_sub(time));
+        cpu.peek().and_then(|bytes| feed.add_from_ring(bytes)).into_iter().for_each(&mut forked);
+        cpu.advance();
+        times[index] = next_time(cpu, feed);
     }
 }
 

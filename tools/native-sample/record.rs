@@ -203,18 +203,8 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     system::allow_many_files();
     let sampler = match sampler {
         Sampler::Perf(events) if args.resident => {
-            let (ending, peak) = resident::follow(
-                recording,
-                events,
-                &mut feed,
-                Report::new(messages, args.timeline.get(), origin),
-            )?;
-            let summary = feed.finish(&name, system::now());
-            let Written { mut profile, out } = writer.finish()?;
-            ending.close(&mut profile.header);
-            peak.close(&mut profile.header);
-            summary.tell(Recorder::Sampler, &mut profile.header);
-            return out.finish(&profile).map(|()| ending.outcome);
+            let report = Report::new(messages, args.timeline.get(), origin);
+            return resident::record(recording, events, feed, report, writer, &name);
         }
         sampler => sampler,
     };

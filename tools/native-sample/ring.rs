@@ -14,6 +14,19 @@ const TAIL_OFFSET: usize = 1032;
 /// A record opens with 8 bytes, whose last two are its size. Records are aligned to 8 bytes.
 const HEADER_BYTES: usize = 8;
 
+/// The records of one CPU, in order of time.
+pub trait Records {
+    /// The oldest record that has not been passed by [`advance`](Self::advance).
+    fn peek(&mut self) -> Option<&[u8]>;
+    fn advance(&mut self);
+}
+
+/// The length of the record that `bytes` begin with.
+pub fn record_len(bytes: &[u8]) -> Option<usize> {
+    let &[.., low, high] = bytes.first_chunk::<HEADER_BYTES>()?;
+    Some(u16::from_ne_bytes([low, high]).into())
+}
+
 pub struct Ring {
     map: MmapRaw,
     /// A power of two.
@@ -54,13 +67,24 @@ impl Ring {
         }
     }
 
-    /// The oldest record that has not been passed by [`advance`](Self::advance).
-    pub fn peek(&mut self) -> Option<&[u8]> {
+    /// Takes all records out.
+    pub fn take_all(&mut self) -> Vec<u8> {
+        let len = (self.counter(HEAD_OFFSET).load(Ordering::Acquire) - self.tail) as usize;
+        let first = Self::unread(&self.map, self.bytes, self.tail, len);
+        let all = [first, Self::unread(&self.map, self.bytes, 0, len - first.len())].concat();
+        self.joined.clear();
+        self.tail += len as u64;
+        self.counter(TAIL_OFFSET).store(self.tail, Ordering::Release);
+        all
+    }
+}
+
+impl Records for Ring {
+    fn peek(&mut self) -> Option<&[u8]> {
         if self.counter(HEAD_OFFSET).load(Ordering::Acquire) == self.tail {
             return None;
         }
-        let header = Self::unread(&self.map, self.bytes, self.tail, HEADER_BYTES);
-        let len = usize::from(u16::from_ne_bytes([header[6], header[7]]));
+        let len = record_len(Self::unread(&self.map, self.bytes, self.tail, HEADER_BYTES))?;
         let first = Self::unread(&self.map, self.bytes, self.tail, len);
         if first.len() == len {
             return Some(first);
@@ -78,7 +102,7 @@ impl Ring {
     }
 
     /// Gives the room of the oldest record back to the kernel.
-    pub fn advance(&mut self) {
+    fn advance(&mut self) {
         self.tail += self.peek().map_or(0, <[u8]>::len) as u64;
         self.joined.clear();
         self.counter(TAIL_OFFSET).store(self.tail, Ordering::Release);

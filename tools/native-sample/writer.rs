@@ -142,7 +142,13 @@ impl StreamWriter {
                         self.written.write(&mut self.sample, [0; 3], Some(now), Stage::Preview)?;
                     }
                 }
-                Err(RecvTimeoutError::Disconnected) => return Ok(self.written),
+                Err(RecvTimeoutError::Disconnected) => {
+                    let header = &mut self.written.profile.header;
+                    self.rows
+                        .iter()
+                        .for_each(|it| it.cut.tell(header, "that end in (unknown callers)"));
+                    return Ok(self.written);
+                }
             }
             if let Some(rows) = &mut self.rows {
                 rows.write_ready(&mut self.written)?;

@@ -61,7 +61,10 @@ impl Estimate {
             let most = if is_huge {
                 block_bytes()
             } else if holder.1.is_of_file() {
-                FAULT_AROUND_BYTES
+                faults
+                    .get(index + 1)
+                    .map_or(u64::MAX, |next| next.page - fault.page)
+                    .min(FAULT_AROUND_BYTES)
             } else {
                 0
             };

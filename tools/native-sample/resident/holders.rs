@@ -89,7 +89,13 @@ pub fn share_stacks(faults: &mut [Fault]) {
     for fault in faults.iter().filter(|fault| fault.source == Source::OwnStack) {
         sampled.entry(fault.site).or_default().push((fault.page, fault.place));
     }
+    let of_site =
+        faults.iter().filter(|fault| fault.source == Source::Site).map(|it| (it.site, it.place));
+    let of_site: HashMap<Site, Option<PlaceId>> = of_site.collect();
     for fault in faults {
+        if fault.source == Source::Thread {
+            fault.place = of_site.get(&fault.site).copied().unwrap_or(fault.place);
+        }
         let Some(all) = sampled.get(&fault.site) else { continue };
         let next = all.partition_point(|&(page, _)| page < fault.page);
         let neighbours = &all[next.saturating_sub(1)..all.len().min(next + 1)];

@@ -22,6 +22,9 @@ const LEAST_UNEXPLAINED_BYTES: u64 = 256 << 10;
 const MOST_FAULTS: usize = 1 << 18;
 /// After a scan, the ledger waits this many times as long.
 const PAUSE_PER_SCAN: u64 = 4;
+/// After any fault at all, a scan is due in this many nanoseconds, or this many times as long as one takes.
+const ROUTINE_NANOS: u64 = 100_000_000;
+const ROUTINE_PAUSE_PER_SCAN: u64 = 100;
 /// For this many nanoseconds after a process has ended, the latest moment stays the one before that.
 /// So the end of `sh -c ./app` is that of the app, and not what the shell has in its last instant.
 const LINGERING_NANOS: u64 = 30_000_000;
@@ -90,6 +93,9 @@ pub struct Ledger {
     time: u64,
     lingering_until: u64,
     next_scan: u64,
+    next_routine_scan: u64,
+    /// Whether there has been a fault since the last scan began.
+    is_active: bool,
     end: Option<End>,
 }
 
@@ -123,6 +129,8 @@ impl Ledger {
             time: 0,
             lingering_until: 0,
             next_scan: 0,
+            next_routine_scan: 0,
+            is_active: false,
             end: None,
         }
     }
@@ -173,6 +181,7 @@ impl Ledger {
         self.time = batch.time;
         self.end = self.end.take().or(batch.end);
         for entry in batch.entries {
+            self.is_active |= matches!(entry, Entry::Fault(..));
             match entry {
                 // A page that only becomes writable stays with the one who brought it in.
                 Entry::Fault(process, fault)
@@ -294,6 +303,7 @@ impl Ledger {
             self.given_back + self.running_images().map(Image::unexplained).sum::<u64>();
         !self.running.is_empty()
             && (self.has_changed
+                || self.is_active && self.time >= self.next_routine_scan
                 || unexplained
                     > LEAST_UNEXPLAINED_BYTES.max(size / self.running.len() as u64 / TOLERANCE)
                 || self.running_images().any(|it| it.faults.len() > MOST_FAULTS))
@@ -335,7 +345,7 @@ impl Ledger {
                 scans.push((id, scan, image.faults.len().saturating_sub(image.stacks.len())));
             }
         }
-        (self.has_changed, self.given_back) = (false, 0);
+        (self.has_changed, self.is_active, self.given_back) = (false, false, 0);
         // The faults of all pages that the scan has found must be known.
         let read_at = system::now();
         while self.time <= read_at
@@ -369,6 +379,8 @@ impl Ledger {
         self.settle(&BTreeMap::new());
         let running: std::collections::BTreeSet<ImageId> = self.running.values().copied().collect();
         self.images.retain(|id, _| running.contains(id));
-        self.next_scan = system::now() + (system::own_cpu_time() - used_before) * PAUSE_PER_SCAN;
+        let (now, cost) = (system::now(), system::own_cpu_time() - used_before);
+        self.next_scan = now + cost * PAUSE_PER_SCAN;
+        self.next_routine_scan = now + ROUTINE_NANOS.max(cost * ROUTINE_PAUSE_PER_SCAN);
     }
 }

@@ -4,18 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use profpipe_perf::live::{FaultParser, LiveStacks, PlaceId, Trigger};
+use profpipe_perf::live::{FaultParser, LiveStacks, PlaceId, Trigger, Wanted};
 use profpipe_perf::{Metadata, Mode, Pid, Record};
 use profpipe_process::TaskId;
 use profpipe_process::proc::ResidentSize;
 
-use super::super::system;
-use super::scan::{Kind, page_bytes};
+use super::scan::{Kind, block_bytes, page_bytes};
 
-/// While no fault comes, the sizes are read once in this many nanoseconds.
-const IDLE_READING_NANOS: u64 = 5_000_000;
-/// After reading the sizes, the recorder waits this many times as long.
-const PAUSE_PER_READING: u64 = 10;
 /// From this many faults on, a site that no whole sample has met is unwound in the running thread.
 const FAULTS_WORTH_A_STACK: u32 = 4;
 /// The sites are forgotten when there are this many.
@@ -29,8 +24,10 @@ pub struct Site(u32);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     OwnStack,
-    /// It is that of the latest whole sample at its site, or else in its thread.
-    Guess,
+    /// It is the latest of its site.
+    Site,
+    /// Its site has had none, so it is that of its thread's latest whole sample.
+    Thread,
 }
 
 #[derive(Clone, Copy)]
@@ -80,16 +77,20 @@ struct ThreadState {
     last: Option<(u64, Trigger, Option<usize>)>,
 }
 
+#[derive(Default)]
+struct SiteState {
+    latest: Option<PlaceId>,
+    faults: u32,
+    last_address: Option<u64>,
+}
+
 pub struct FaultLog {
     parser: FaultParser,
     entries: Vec<Entry>,
-    processes: BTreeSet<TaskId>,
+    /// Those that have not been seen to end.
+    pub processes: BTreeSet<TaskId>,
     threads: HashMap<i32, ThreadState>,
-    /// The latest place of each, and its number of faults.
-    sites: HashMap<Site, (Option<PlaceId>, u32)>,
-    /// The times from which the sizes may be read, and must be.
-    next_reading: Range<u64>,
-    count_at_reading: u64,
+    sites: HashMap<Site, SiteState>,
     /// How many faults there have been.
     pub count: u64,
 }
@@ -106,8 +107,6 @@ impl FaultLog {
             processes: BTreeSet::new(),
             threads: HashMap::default(),
             sites: HashMap::default(),
-            next_reading: 0..0,
-            count_at_reading: 0,
             count: 0,
         }
     }
@@ -142,12 +141,22 @@ impl FaultLog {
             self.sites.clear();
         }
         let site = Site(stacks.site_of(&sample) as u32);
-        let (latest, count) = self.sites.entry(site).or_default();
-        *count = count.wrapping_add(1);
-        let is_worth_trying =
-            latest.is_none() && *count >= FAULTS_WORTH_A_STACK && count.is_power_of_two();
-        let own =
-            (is_whole || is_worth_trying).then(|| stacks.place_of(metadata, &sample)).flatten();
+        let SiteState { latest, faults, last_address } = self.sites.entry(site).or_default();
+        *faults = faults.wrapping_add(1);
+        // Huge pages take so few faults that they may get no whole sample, however large they are.
+        let step = last_address
+            .replace(sample.address)
+            .map(|it| (it / block_bytes()).abs_diff(sample.address / block_bytes()));
+        let is_huge = step == Some(1) && *faults <= FAULTS_WORTH_A_STACK;
+        let wanted = match *latest {
+            _ if is_whole => Some(Wanted::AnyStack),
+            None if is_huge => Some(Wanted::AnyStack),
+            None if *faults >= FAULTS_WORTH_A_STACK && faults.is_power_of_two() => {
+                Some(Wanted::WholeStack)
+            }
+            _ => None,
+        };
+        let own = wanted.and_then(|wanted| stacks.place_of(metadata, &sample, wanted));
         *latest = own.or(*latest);
         thread.latest = own.filter(|_| is_whole).or(thread.latest);
         let entry = Entry::Fault(
@@ -156,7 +165,11 @@ impl FaultLog {
                 page: sample.address - sample.address % page_bytes(),
                 site,
                 place: latest.or(thread.latest),
-                source: if own.is_some() { Source::OwnStack } else { Source::Guess },
+                source: match latest {
+                    _ if is_whole => Source::OwnStack,
+                    Some(_) => Source::Site,
+                    None => Source::Thread,
+                },
                 was_present: sample.was_present,
             },
         );
@@ -194,23 +207,10 @@ impl FaultLog {
         }
     }
 
-    /// Reads the sizes if that is due. Then drain the rings, so that the faults behind them come first.
-    pub fn read_sizes(&mut self, now: u64) -> Option<Sizes> {
-        let Range { start, end } = self.next_reading;
-        if now < start || (now < end && self.count == self.count_at_reading) {
-            return None;
-        }
-        let used_before = system::own_cpu_time();
-        let sizes = self.processes.iter().map(|&it| (it, it.resident_size())).collect();
-        let earliest = now + (system::own_cpu_time() - used_before) * PAUSE_PER_READING;
-        (self.next_reading, self.count_at_reading) =
-            (earliest..now + IDLE_READING_NANOS, self.count);
-        Some(sizes)
-    }
-
     /// The entries since the last call, with `sizes` at their end.
     pub fn take(&mut self, sizes: Option<Sizes>) -> Vec<Entry> {
         if let Some(mut sizes) = sizes {
+            sizes.retain(|(process, _)| self.processes.contains(process));
             // Such a size may be that of the program before.
             for entry in &self.entries {
                 if let Entry::Exec(process) = entry {

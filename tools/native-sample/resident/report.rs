@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::mpsc::{SyncSender, TrySendError};
 
 use profpipe_io::Result;
-use profpipe_io::cut_stacks::UNATTRIBUTED;
+use profpipe_io::cut_stacks::{CutShare, UNATTRIBUTED};
 use profpipe_perf::live::PlaceId;
 use profpipe_stream::{Header, IdMap, Label, Sample, Timeline, ValueType, keys};
 
@@ -84,6 +84,8 @@ pub struct RowWriter {
     pub places: IdMap<PlaceId, Sample>,
     /// A place in generated code is described only when that code has its name.
     pub waiting: Vec<Row>,
+    /// Of the peak.
+    pub cut: CutShare,
 }
 
 impl RowWriter {
@@ -96,6 +98,7 @@ impl RowWriter {
                     stack: vec![profile.frame(UNATTRIBUTED, "", 0)],
                     ..Sample::default()
                 });
+            self.cut.add(profile, &sample.stack, values[1]);
             sample.values = values.into();
             sample.labels.push(Label::text(keys::TYPE, profile.string(kind.name())));
             sample.labels.extend(time);

@@ -18,6 +18,15 @@ typed_id!(
     pub PlaceId
 );
 
+/// Which stack of a fault will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    /// Only one that reaches the outermost frame.
+    WholeStack,
+    /// As much as can be found.
+    AnyStack,
+}
+
 /// One sample of a page fault.
 pub struct PageFault<'a> {
     /// The thread that has touched the page.

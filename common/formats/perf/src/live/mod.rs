@@ -18,7 +18,7 @@ use crate::metadata::{EventId, Metadata};
 use crate::record::{FileIdentity, Header, Mmap, Mode, Pid, Protection, Record, Task};
 use crate::registers;
 use crate::sample::{Sample, StackCopy};
-pub use faults::{FaultParser, PageFault, PlaceId};
+pub use faults::{FaultParser, PageFault, PlaceId, Wanted};
 pub use held::Holding;
 pub use stacks::LiveStacks;
 

@@ -12,7 +12,7 @@ use profpipe_symbols::unwind::{Machine, Register};
 
 use super::held::{Held, Holding, Observation};
 use super::outer::OuterFrames;
-use super::{PageFault, PlaceId, Trigger, blocked, running};
+use super::{PageFault, PlaceId, Trigger, Wanted, blocked, running};
 use crate::batch::{Batch, Stage};
 use crate::frames::FrameId;
 use crate::metadata::{EventId, Metadata};
@@ -202,17 +202,22 @@ impl LiveStacks {
         ))
     }
 
-    /// The place of a fault. A small sample has one only if its thread is still in the same call. Each
-    /// place comes once in a batch, with its index plus 1 as its period.
-    pub fn place_of(&mut self, metadata: &Metadata, fault: &PageFault<'_>) -> Option<PlaceId> {
+    /// The place of a fault. Each comes once in a batch, with its index plus 1 as its period. A small
+    /// sample has a whole stack only if its thread is still in the same call.
+    pub fn place_of(
+        &mut self,
+        metadata: &Metadata,
+        fault: &PageFault<'_>,
+        wanted: Wanted,
+    ) -> Option<PlaceId> {
         let (task, time) = (fault.task, fault.sample.time.unwrap_or(0));
-        match (self.walk_further(metadata, task, &fault.sample), fault.trigger) {
-            (Ending::Whole, Trigger::EveryFault) => {}
-            (_, Trigger::EveryFault) => return None,
-            (ending, _) => {
-                self.stacks.note_sample(task, time);
-                self.stacks.counts.add(ending);
-            }
+        let ending = self.walk_further(metadata, task, &fault.sample);
+        if fault.trigger == Trigger::SomeFaults {
+            self.stacks.note_sample(task, time);
+            self.stacks.counts.add(ending);
+        }
+        if wanted == Wanted::WholeStack && ending != Ending::Whole {
+            return None;
         }
         let key = (self.stacks.origin_key_with_program(task, running()), self.stacks.stack.clone());
         if let Some(&known) = self.places.get(&key) {
