@@ -51,3 +51,8 @@ fn formats() {
 fn sample() {
     passes("sample");
 }
+
+#[test]
+fn memory() {
+    passes("memory");
+}

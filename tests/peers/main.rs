@@ -25,5 +25,6 @@ mod perf;
 mod perf_data;
 mod raku;
 mod recorder_duties;
+mod resident;
 mod wasm;
 mod wasm_hosts;

@@ -262,6 +262,34 @@ fn a_process_in_a_container_is_named_by_perf_import_while_it_runs() {
 }
 
 #[test]
+fn the_map_of_a_namespace_that_has_ended_is_found_by_its_addresses() {
+    let s = Scratch::with(&[(
+        "a.js",
+        &"function hotLoop() { let x = 1; for (let i = 0; i < 5e8; i++) x = (x * 31 + i) | 0; } hotLoop();",
+    )]);
+    // The shells use up ids, so that Node gets one that no other test does.
+    let stacks = s.ok("perf record -q -N -g -e cpu-clock -o perf.data unshare -pf sh -c '(:); (:); (:); node --perf-basic-prof a.js; true'
+        perf-import perf.data | folded-export; rm /tmp/perf-5.map");
+    says(&stacks, &["hotLoop"]);
+}
+
+#[test]
+fn children_that_nobody_waits_for_are_in_an_ordinary_users_total() {
+    let source = "#include <signal.h>\n#include <time.h>\n#include <unistd.h>
+        int main(void) {
+            signal(SIGCHLD, SIG_IGN);
+            for (int i = 0; i < 10; i++) if (!fork()) { while (clock() < CLOCKS_PER_SEC / 20) {} return 0; }
+            wait(0);
+        }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    let (user, _) = circumstances(&s)[1];
+    let report = s.json(&format!(
+        "cc -include sys/wait.h a.c -o app; {user} ./native-sample ./app | pprof-top --json"
+    ));
+    assert!((4.8e8..5.8e8).contains(&report["total"].as_f64().unwrap()), "{report}");
+}
+
+#[test]
 fn off_cpu_time_goes_to_the_function_that_waits() {
     let s = Scratch::new();
     s.ok("cc -O2 $FIXTURES/programs/waits.c -o waits");

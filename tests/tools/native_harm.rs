@@ -169,3 +169,37 @@ fn the_leaf_is_the_programs_own_function() {
     assert_leaves(&s, "alloc", &[("fail", 1, 132), ("mi_parse_row", 1, 1000)]);
     says(&s.ok("folded-export kept"), &["main;fail;__cxa_allocate_exception 132"]);
 }
+
+#[test]
+fn a_seccomp_filter_ends_the_recording_only_if_it_forbids_our_calls() {
+    let source = "#include <linux/filter.h>\n#include <linux/seccomp.h>\n#include <stdlib.h>
+        #include <sys/prctl.h>\n#include <sys/syscall.h>\n#include <unistd.h>
+        void *volatile sink;
+        int main(int argc, char **argv) {
+            struct sock_filter rules[] = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, argc > 1 ? SYS_gettid : SYS_reboot, 0, 1),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+            };
+            struct sock_fprog filter = {4, rules};
+            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter)) return 9;
+            sink = malloc(123);
+        }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    assert_eq!(s.succeeds("cc a.c -o app; native-alloc --retained -o p ./app").stderr, "");
+    assert_eq!(s.top("pprof-top p")["main"].0, 123);
+    says(&s.succeeds("native-alloc --retained -o p ./app strict").stderr, &["seccomp filter"]);
+    s.fails("pprof-check --max-total 1MB p", &["incomplete"]);
+}
+
+#[test]
+fn a_recorder_inside_another_counts_once() {
+    let s = Scratch::with(&[(
+        "a.c",
+        &"void *malloc(unsigned long); int main(void) { return !malloc(123); }",
+    )]);
+    s.ok("cc a.c -o app; native-alloc -o outer native-alloc -o inner ./app");
+    assert_eq!(s.top("pprof-top inner")["main"].0, 123);
+}

@@ -43,11 +43,21 @@ fn a_sampled_peak_says_when_it_is_rough() {
 }
 
 #[test]
-fn of_several_processes_the_largest_has_the_peak() {
+fn heaps_add_up_while_their_processes_run() {
     let s = built("$P/peak.c");
-    let ran = s.succeeds("native-alloc --peak -o p -- sh -c './app; ./app; true'");
-    says(&ran.stderr, &["the peak is that of the largest"]);
+    s.ok("native-alloc --peak -- sh -c './app; ./app; exec ./app' | pprof-filter --tag-focus process=app -o p");
     assert_leaves(&s, "peak", &[("cache", 100, 100_000), ("spike", 200, 2_000_000)]);
+
+    let source = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>
+        void *volatile sink;
+        int main(void) {
+            for (int depth = 0; depth < 3 && (sink = malloc(1000000)) && !fork(); depth++) {}
+            wait(0);
+        }";
+    s.write("a.c", source);
+    s.ok("cc a.c -o app; native-alloc --peak -o p ./app");
+    assert_leaves(&s, "peak", &[("main", 3, 3_000_000)]);
+    assert_eq!(s.top("pprof-top p --by label:pid").len(), 3);
 }
 
 #[test]
@@ -193,4 +203,25 @@ fn the_blocks_of_a_pool_count_in_place_of_its_chunks() {
         "native-alloc --alloc-fn typo ./app | pprof-check --max-total 1MB",
         &["no function typo"],
     );
+}
+
+#[test]
+fn what_a_thread_held_is_lost_once_it_is_joined_or_detached() {
+    let s = built("-pthread $P/ended_threads.c -ldl");
+    s.ok("cc -shared -fPIC -DPLUGIN $FIXTURES/programs/ended_threads.c -o plugin.so");
+    assert_eq!(s.json("native-alloc --leaks ./app | pprof-top --json")["total"], 54_321);
+}
+
+#[test]
+fn a_heap_that_explains_little_of_the_memory_passes_no_gate() {
+    let s = built("-pthread $P/touches.c");
+    for flag in ["--peak", "--leaks"] {
+        let ran = s.succeeds(&format!("native-alloc {flag} -o p ./app keep_60 heap_20"));
+        says(&ran.stderr, &["--resident"]);
+        s.fails("pprof-check --max-total 1GB p", &["incomplete"]);
+        assert_eq!(
+            s.succeeds(&format!("native-alloc {flag} -o p ./app heap_20 grow_64")).stderr,
+            ""
+        );
+    }
 }

@@ -225,3 +225,31 @@ fn a_program_still_ignores_sigchld_where_the_recorder_was_started_so() {
         assert_eq!(s.run(&script).status, 0, "{recorder}");
     }
 }
+
+#[test]
+fn a_deep_stack_gets_no_callers_that_it_never_had() {
+    let source = "#define F __attribute__((noipa)) void
+        volatile int sink;
+        F spin_a(void) { for (int i = 0; i < 200000; i++) sink++; }
+        F spin_b(void) { for (int i = 0; i < 200000; i++) sink++; }
+        void (*volatile leaf)(void);
+        F descend(int depth) { volatile char room[200]; room[0] = 0; depth ? descend(depth - 1) : leaf(); sink += room[0]; }
+        F phase_a(void) { leaf = spin_a; descend(600); sink++; }
+        F phase_b(void) { leaf = spin_b; descend(600); sink++; }
+        int main(void) { for (int i = 0; i < 1000; i++) phase_a(), phase_b(); }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O1 a.c -o app");
+    for method in METHODS {
+        s.ok(&format!(
+            "native-sample {method} ./app | folded-export --sample-type samples > stacks"
+        ));
+        let count = |pattern: &str| -> i64 {
+            s.ok(&format!("awk '/{pattern}/ {{ sum += $NF }} END {{ print sum + 0 }}' stacks"))
+                .trim()
+                .parse()
+                .unwrap()
+        };
+        let (wrong, all) = (count("phase_a.*spin_b|phase_b.*spin_a"), count("spin_"));
+        assert!(wrong * 10 < all, "{method}: {wrong} of {all}");
+    }
+}

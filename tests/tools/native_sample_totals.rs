@@ -126,3 +126,19 @@ fn several_processes_are_attached_to_and_each_counts_once() {
         );
     }
 }
+
+#[test]
+fn an_attached_process_that_has_ended_hides_no_time_of_another() {
+    let s = Scratch::new();
+    // The first has used a second before we attach, and ends while the second is at work.
+    let report = s.json(
+        "spin() { end=$((${EPOCHREALTIME/./} + $1)); while ((${EPOCHREALTIME/./} < end)); do :; done; }
+        (spin 1000000; touch ready; sleep 0.3) & first=$!
+        (until [ -e ready ]; do sleep 0.05; done; sleep 0.3; spin 400000; times > used; sleep 0.1) & second=$!
+        until [ -e ready ]; do sleep 0.02; done
+        native-sample --pid $first --pid $second | pprof-top --json",
+    );
+    let used: f64 =
+        s.ok("head -1 used | tr -d ms | awk '{ print ($1 + $2) * 1e9 }'").trim().parse().unwrap();
+    assert!(report["measured"]["cpu"].as_f64().unwrap() > 0.9 * used - 2e7, "{report} for {used}");
+}

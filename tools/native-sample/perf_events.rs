@@ -39,7 +39,7 @@ const GRANTED_RING_BYTES: usize = 512 << 10;
 /// The rings are emptied this many times in the time that it takes to fill one.
 const DRAINS_PER_FILL: u32 = 8;
 /// Page faults get whole stacks so seldom that those take this long to fill a ring.
-const FILL_TIME_OF_FAULTS: Duration = Duration::from_millis(16);
+const FILL_TIME_OF_FAULTS: Duration = Duration::from_millis(48);
 /// Threads that start while we attach are looked for this many times.
 const ATTACH_ROUNDS: usize = 4;
 

@@ -15,8 +15,11 @@ pub fn check_column(header: &Header, column: usize) -> Result<()> {
     let is_rival = |other: &&ValueType| {
         let is_plain_heap = other.name.starts_with("alloc_")
             && ["_space", "_objects"].iter().any(|it| chosen.name.ends_with(it));
+        // Whatever the peak keeps, the end keeps too.
+        let is_covered = chosen.name == "peak_resident_space" && other.name == "resident_space";
         other.unit == chosen.unit
-            && (*other == chosen || !(is_plain_heap || COMPANIONS.contains(&&*other.name)))
+            && (*other == chosen
+                || !(is_plain_heap || is_covered || COMPANIONS.contains(&&*other.name)))
     };
     let rivals: Vec<&str> =
         header.sample_types.iter().filter(is_rival).map(|it| &*it.name).collect();

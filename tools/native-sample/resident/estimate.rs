@@ -12,7 +12,9 @@ pub struct Estimate {
     pub tally: Tally,
     /// The bytes that had to be added or taken off to meet the kernel's figure.
     pub fitted: u64,
-    /// Those of them that were taken off one of several holders, by guess.
+    /// The bytes of the faults since the scan.
+    pub unseen: u64,
+    /// Those of the fitted bytes that were taken off one of several holders, by guess.
     pub guessed: u64,
 }
 
@@ -92,6 +94,7 @@ impl Estimate {
                 (-gap).min(all + gap).min(all - largest.unwrap_or(0)).max(0).cast_unsigned();
             spread(&mut tally, &given_back, gap);
         }
+        self.unseen += faults.len() as u64 * page_bytes();
         self.fitted += gap.unsigned_abs();
         tally
             .into_iter()

@@ -321,7 +321,8 @@ impl Ledger {
     fn settle(&mut self, later: &BTreeMap<ImageId, Tally>) {
         if let Some(moment) = self.highest.take().filter(|it| it.level() > self.peak.merit) {
             let estimate = self.estimate(&moment, later);
-            let merit = moment.level().saturating_sub(estimate.fitted / 2);
+            let merit =
+                moment.level().saturating_sub(estimate.fitted / 2 + estimate.unseen / TOLERANCE);
             self.peak.level = self.peak.level.max(moment.level());
             if merit >= self.peak.merit {
                 (self.peak.best, self.peak.merit) = (estimate, merit);

@@ -19,7 +19,7 @@ use super::super::system;
 use super::log::Sizes;
 
 const PAUSE: Duration = Duration::from_millis(1);
-/// So many looks may wait for the main thread. A look has about a sixteenth of a ring for each busy CPU.
+/// So many looks may wait for the main thread.
 const LOOKS_AHEAD: usize = 1000;
 /// While no record comes, the sizes are read once in this many nanoseconds.
 const IDLE_READING_NANOS: u64 = 5_000_000;

@@ -3,11 +3,14 @@
 //! Deep inside a recursion, a stack looks the same whoever has begun it. So the only evidence is that
 //! the outer frames have not been changing.
 
+use std::time::Duration;
+
 use crate::frames::FrameId;
 
-/// They are not believed for this many nanoseconds after a change, which is several times as long as
-/// a sample waits to be read.
-const DISTRUST_NANOS: u64 = 25_000_000;
+/// They are not believed for this many nanoseconds after a change, in which they are read many times.
+const DISTRUST_NANOS: u64 = 100_000_000;
+/// Nor are they if a sample has waited this long to be read, since changes could then go unseen.
+const LONGEST_DELAY: Duration = Duration::from_millis(20);
 
 /// What has been read of one thread's outer frames.
 #[derive(Default)]
@@ -19,7 +22,13 @@ pub struct OuterFrames {
 
 impl OuterFrames {
     /// `whole` is the stack that `inner` has become.
-    pub fn are_steady(&mut self, inner: &[FrameId], whole: &[FrameId], time: u64) -> bool {
+    pub fn are_steady(
+        &mut self,
+        inner: &[FrameId],
+        whole: &[FrameId],
+        time: u64,
+        delay: Duration,
+    ) -> bool {
         let distinct = |frames: &[FrameId]| {
             let mut frames = frames.to_vec();
             frames.sort_unstable();
@@ -32,6 +41,6 @@ impl OuterFrames {
             self.distrusted_until = time + DISTRUST_NANOS;
         }
         self.last = Some(outer);
-        time >= self.distrusted_until
+        time >= self.distrusted_until && delay < LONGEST_DELAY
     }
 }

@@ -172,6 +172,7 @@ impl LiveStacks {
                 &inner,
                 &self.stacks.stack,
                 time,
+                self.stacks.frames.delay,
             )
         {
             self.stacks.stack = inner;
