@@ -31,13 +31,15 @@ fn assert_megabytes(s: &Scratch, flags: &str, expected: &[(&str, i64)]) {
 fn known_touches_have_their_shares_at_the_peak_and_at_the_end() {
     let s = touches();
     let keep = ("keep_60", 60);
-    let cases: [(&str, Sizes, Option<Sizes>); 7] = [
+    let cases: [(&str, Sizes, Option<Sizes>); 9] = [
         ("keep_60 pass_100 unmap rest", &[keep, ("pass_100", 100)], Some(&[keep, ("pass_100", 0)])),
         (
             "pass_100 give_back rest reuse_40 keep_60 heap_20 rest",
             &[("reuse_40", 40), keep, ("heap_20", 20)],
             None,
         ),
+        ("scatter_64 keep_60 rest", &[("scatter_64", 64), keep], None),
+        ("long_400 scatter_64 keep_60 rest", &[("long_400", 400), ("scatter_64", 64), keep], None),
         ("keep_60 huge_80 rest", &[keep, ("huge_80", 80)], None),
         ("heap_20 read_zeros populate_50 rest", &[("heap_20", 20), ("(unattributed)", 50)], None),
         ("grow_64 keep_60 rest", &[("grow_64", 64), keep], None),

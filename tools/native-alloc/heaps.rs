@@ -12,6 +12,8 @@ use profpipe_process::TaskId;
 const PAUSE_PER_LOOK: u32 = 50;
 /// Stacks, globals and the loader's data take up to about this much in an ordinary program.
 const EXPECTED_BESIDE_HEAP: u64 = 16 << 20;
+/// Each further process has about this much of them.
+const EXPECTED_PER_PROCESS: u64 = 2 << 20;
 /// The most that an allocator adds to a small block.
 const OVERHEAD_PER_BLOCK: u64 = 32;
 const PAGE_BYTES: u64 = 4096;
@@ -97,8 +99,9 @@ impl Heaps {
                 self.running.remove(&id);
             }
         }
-        self.most_anonymous =
-            self.most_anonymous.max(self.running.values().map(|it| it.anonymous).sum());
+        self.most_anonymous = self.most_anonymous.max(
+            self.running.values().map(|it| it.anonymous.saturating_sub(EXPECTED_PER_PROCESS)).sum(),
+        );
         self.next_look = Some(Instant::now() + began.elapsed() * PAUSE_PER_LOOK);
     }
 

@@ -7,7 +7,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use profpipe_classify::allocators::{self, native_entry_point, native_family};
 use profpipe_demangle::{Demangler, Signatures};
 use profpipe_heap::FunctionArg;
-use profpipe_preload::shared::{Signature, option};
+use profpipe_preload::shared::{PATH_VARIABLE, Signature, option};
 use profpipe_symbols::Binary;
 
 use super::jemalloc::{self, Jemalloc};
@@ -223,7 +223,9 @@ impl Hooks {
         let may_hide = families.is_empty() && hooks.found.is_empty() && !defines("PyMem_Malloc");
         if may_hide && (is_executable || wanted.options & option::PEAK != 0) {
             let found = ALLOCATOR_TEXTS.iter().find(|(_, text)| has_text(binary, text));
-            hooks.hidden_allocator = found.map(|&(name, _)| name);
+            // A recorder that runs inside another has these very texts.
+            let is_recorder = || has_text(binary, PATH_VARIABLE.as_bytes());
+            hooks.hidden_allocator = found.filter(|_| !is_recorder()).map(|&(name, _)| name);
         }
         if wanted.needs(Signature::AllocatorMap) {
             hooks.jemalloc = Jemalloc::find(path, binary, &hooks);

@@ -26,6 +26,7 @@ use profpipe_symbols::Binary;
 use super::hooks::{Hooks, ObjectKind, Wanted};
 use super::jemalloc::Jemalloc;
 use super::machine::{MAX_STUB_DISTANCE, PADDING, relocate, stub_header};
+use super::process::is_library;
 use super::unwind::{ObjectId, Objects};
 
 const STUB_ALIGNMENT: usize = 16;
@@ -110,6 +111,9 @@ impl Patcher {
         for first in regions.iter().filter(|region| region.inode != 0 && region.offset == 0) {
             let has_code = |region: &Region| region.is_executable && region.inode == first.inode;
             let Some(code) = regions.iter().find(|region| has_code(region)) else { continue };
+            if is_library(&first.path) {
+                continue;
+            }
             let id = objects.intern(first);
             let (_, Some(binary)) = objects.get(id) else { continue };
             let find = || Hooks::find(&first.path, binary, first.path == executable, &self.wanted);

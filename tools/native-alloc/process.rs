@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use object::{Object, ObjectSymbol};
@@ -19,6 +20,7 @@ use super::server::Server;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 const LIBRARY_NAME: &CStr = c"native-alloc.so";
+static LIBRARY_PATH: OnceLock<PathBuf> = OnceLock::new();
 pub const PRELOAD_REMEDY: &str =
     "it needs a 64-bit program that is linked dynamically with glibc, and is not setuid";
 
@@ -33,14 +35,21 @@ pub fn has_library_at(regions: &[Region], address: u64) -> bool {
     regions.iter().any(|region| region.addresses.contains(&address) && is_library(&region.path))
 }
 
-fn is_library(path: &Path) -> bool {
+/// The path at which a mapped file can be opened. The library has none of its own.
+pub fn way_to(path: &Path) -> &Path {
+    LIBRARY_PATH.get().filter(|_| is_library(path)).map_or(path, PathBuf::as_path)
+}
+
+pub fn is_library(path: &Path) -> bool {
     path.to_string_lossy().contains(&*LIBRARY_NAME.to_string_lossy())
 }
 
 /// Whether a region is the shared memory, the library, or one that the library has mapped.
 pub fn is_ours(region: &Region, details: &RegionDetails) -> bool {
-    let is_marked =
-        [RegionDetails::WIPE_ON_FORK, RegionDetails::RANDOM_READS].iter().all(|it| details.has(it));
+    let is_marked = details.has(RegionDetails::RANDOM_READS)
+        && [RegionDetails::WIPE_ON_FORK, RegionDetails::NOT_DUMPED]
+            .iter()
+            .any(|it| details.has(it));
     is_marked || region.path.to_string_lossy().starts_with("/memfd:native-alloc")
 }
 
@@ -82,7 +91,7 @@ pub fn check_preloadable(program: &OsStr) -> Result<()> {
 pub fn command(command: &[OsString], server: &Server) -> Result<(Command, File)> {
     let mut library = memory_file(LIBRARY_NAME)?;
     library.write_all(LIBRARY)?;
-    let mut preload = OsString::from(path_of_descriptor(&library));
+    let mut preload = OsString::from(LIBRARY_PATH.get_or_init(|| path_of_descriptor(&library)));
     for (place, &byte) in server.shared.library_path.iter().zip(preload.as_encoded_bytes()) {
         place.store(byte, Relaxed);
     }

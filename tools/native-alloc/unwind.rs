@@ -17,6 +17,8 @@ use profpipe_stream::{Id, typed_id};
 use profpipe_symbols::unwind::{Cfa, Register, Rule, Saved, Scratch, UnwindTables};
 use profpipe_symbols::{Binary, FileOffset};
 
+use super::process::way_to;
+
 typed_id!(
     /// An executable or a shared library.
     pub ObjectId
@@ -69,7 +71,7 @@ impl Objects {
         let entry = self.objects.entry(identity);
         let id = ObjectId::from_index(entry.index());
         entry.or_insert_with(|| {
-            let binary = if is_file { Binary::open(&region.path).ok() } else { None };
+            let binary = if is_file { Binary::open(way_to(&region.path)).ok() } else { None };
             let unwind_tables = binary.as_ref().map(UnwindTables::load);
             LoadedObject { binary: binary.map(Arc::new), unwind_tables }
         });

@@ -20,6 +20,8 @@ use super::ring::{Records, Ring};
 use super::system::{self, CodeMappings, id_of};
 
 const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
+const IOCTL_ENABLE: libc::Ioctl = 0x2400;
+const IOCTL_DISABLE: libc::Ioctl = 0x2401;
 const IOCTL_SET_OUTPUT: libc::Ioctl = 0x2405;
 /// The sizes of a ring that are tried in turn, each with how much of a stack a sample then copies.
 /// Any user may lock 512 KiB for each CPU, which all of that user's recordings share.
@@ -40,6 +42,8 @@ const GRANTED_RING_BYTES: usize = 512 << 10;
 const DRAINS_PER_FILL: u32 = 8;
 /// Page faults get whole stacks so seldom that those take this long to fill a ring.
 const FILL_TIME_OF_FAULTS: Duration = Duration::from_millis(48);
+/// The events that go with the whole samples of page faults. One of them is on at a time.
+const SMALL_FAULTS: [Trigger; 2] = [Trigger::EveryFault, Trigger::ThinnedFaults];
 /// Threads that start while we attach are looked for this many times.
 const ATTACH_ROUNDS: usize = 4;
 
@@ -56,7 +60,7 @@ pub struct PerfEvents {
     ring_bytes: usize,
     cpus: Vec<Cpu>,
     /// The events of other threads, which write into the same rings.
-    others: Vec<File>,
+    others: Vec<(Trigger, File)>,
 }
 
 /// The thread 0 is this one.
@@ -150,7 +154,7 @@ impl PerfEvents {
         let mut events = opened?;
         if event.trigger != Trigger::Clock {
             feed.faults = Some(FaultLog::new(FaultParser::new(event)));
-            events.follow(first, Trigger::EveryFault)?;
+            SMALL_FAULTS.into_iter().try_for_each(|trigger| events.follow(first, trigger))?;
         }
         if !pids.is_empty() {
             events.attach(pids, first, feed)?;
@@ -177,8 +181,10 @@ impl PerfEvents {
             for &task in &tasks {
                 if followed.insert(task.tid) && task.tid != first {
                     let is_descendant = !pids.contains(&TaskId(task.pid.0.cast_unsigned()));
-                    let also =
-                        (self.event.trigger != Trigger::Clock).then_some(Trigger::EveryFault);
+                    let also = (self.event.trigger != Trigger::Clock)
+                        .then_some(SMALL_FAULTS)
+                        .into_iter()
+                        .flatten();
                     match [self.event.trigger]
                         .into_iter()
                         .chain(also)
@@ -218,7 +224,7 @@ impl PerfEvents {
             {
                 return Err(io::Error::last_os_error());
             }
-            self.others.push(event);
+            self.others.push((trigger, event));
         }
         Ok(())
     }
@@ -230,7 +236,12 @@ impl PerfEvents {
             event.read_exact(&mut bytes).map_or(0, |()| u64::from_ne_bytes(bytes))
         };
         Duration::from_nanos(
-            self.cpus.iter().map(|cpu| &cpu.event).chain(&self.others).map(count).sum(),
+            self.cpus
+                .iter()
+                .map(|cpu| &cpu.event)
+                .chain(self.others.iter().map(|(_, event)| event))
+                .map(count)
+                .sum(),
         )
     }
 
@@ -247,6 +258,18 @@ impl PerfEvents {
     fn drain_noting(&mut self, feed: &mut Feed, forked: impl FnMut(Task)) {
         let mut rings: Vec<&mut Ring> = self.cpus.iter_mut().map(|cpu| &mut cpu.ring).collect();
         merge(&mut rings, system::now(), feed, forked);
+    }
+
+    /// Switches to the other of [`SMALL_FAULTS`], in all threads that have inherited them too.
+    pub fn switch_to(&self, wanted: Trigger) {
+        let is_unwanted = |trigger: Trigger| trigger != wanted && SMALL_FAULTS.contains(&trigger);
+        let on = self.others.iter().filter(|it| it.0 == wanted).map(|it| (&it.1, IOCTL_ENABLE));
+        let off =
+            self.others.iter().filter(|it| is_unwanted(it.0)).map(|it| (&it.1, IOCTL_DISABLE));
+        for (event, request) in on.chain(off) {
+            // SAFETY: the descriptor is open, and the call takes only integers.
+            unsafe { libc::ioctl(event.as_raw_fd(), request, 0) };
+        }
     }
 
     /// Empties each ring, without looking at its records.

@@ -54,13 +54,14 @@ impl Stacks {
             flags.is_some_and(|at| memory.words(at..at + WORD_BYTES)[0] & TERMINATED == 0)
         };
         let mut stacks = Self::default();
-        for (_, range) in noted.iter().filter(|(purpose, _)| *purpose == Purpose::Stack) {
+        for (purpose, range) in noted.iter().filter(|(purpose, _)| *purpose != Purpose::Data) {
             let &Range { start, end } = range;
             let top = end.saturating_sub(TOP_BYTES).max(start)..end;
             let dead_up_to = match threads.iter().find(|thread| range.contains(&thread.pointer)) {
                 Some(thread) if range.contains(&thread.stack_start) => thread.stack_start,
                 Some(_) => continue,
                 None => match control_blocks(memory, top).pop() {
+                    _ if *purpose == Purpose::GivenStack => continue,
                     Some(block) if is_joinable(block) => block,
                     Some(block) => {
                         stacks.cached_control_blocks.push(block..end);

@@ -41,7 +41,8 @@ impl Estimate {
     ) {
         let mut faults = holders::last_faults(&image.faults[image.inherited.min(count)..count]);
         holders::share_stacks(&mut faults);
-        let (mut tally, mut room) = (image.tally.clone(), Tally::new());
+        // What the faults that were passed over have likely brought in, and what the others may have.
+        let (mut tally, mut likely, mut room) = (image.tally.clone(), Tally::new(), Tally::new());
         let is_block_away = |at: usize, page: u64| {
             faults.get(at).map(|it| (it.page / block_bytes()).abs_diff(page / block_bytes()))
         };
@@ -56,6 +57,8 @@ impl Estimate {
             let weight = old.map_or(page_bytes(), |run| run.weight.into()).cast_signed();
             old.into_iter().for_each(|run| *tally.entry(run.holder()).or_default() -= weight);
             *tally.entry(holder).or_default() += weight;
+            *likely.entry(holder).or_default() +=
+                (u64::from(fault.skipped) * page_bytes()).cast_signed();
             // Huge pages show as a row of blocks with one fault each.
             let distances =
                 [index.wrapping_sub(1), index + 1].map(|at| is_block_away(at, fault.page));
@@ -63,22 +66,30 @@ impl Estimate {
             let most = if is_huge {
                 block_bytes()
             } else if holder.1.is_of_file() {
-                faults
-                    .get(index + 1)
-                    .map_or(u64::MAX, |next| next.page - fault.page)
-                    .min(FAULT_AROUND_BYTES)
+                // Even steps show how much a fault maps, which is more where the cache has large pages.
+                match [index.wrapping_sub(1), index + 1]
+                    .map(|at| Some(faults.get(at)?.page.abs_diff(fault.page)))
+                {
+                    [Some(before), Some(after)] if before == after => after.min(block_bytes()),
+                    [_, after] => after.unwrap_or(u64::MAX).min(FAULT_AROUND_BYTES),
+                }
             } else {
                 0
             };
             if old.is_none() && most > page_bytes() {
-                *room.entry(holder).or_default() += (most - page_bytes()).cast_signed();
+                *room.entry(holder).or_default() +=
+                    ((most - page_bytes()) * (1 + u64::from(fault.skipped))).cast_signed();
             }
         }
         let gap = level.cast_signed() - tally.values().sum::<i64>();
         if gap >= 0 {
-            let around = gap.min(room.values().sum());
-            spread(&mut tally, &room, around);
-            *tally.entry((None, Kind::Anonymous)).or_default() += gap - around;
+            let mut rest = gap;
+            for shares in [likely, room] {
+                let part = rest.min(shares.values().sum());
+                spread(&mut tally, &shares, part);
+                rest -= part;
+            }
+            *tally.entry((None, Kind::Anonymous)).or_default() += rest;
         } else {
             let kept = |holder: &Holder| later.and_then(|it| it.get(holder)).copied().unwrap_or(0);
             let mut given_back: Tally = tally

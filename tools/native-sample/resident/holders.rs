@@ -11,6 +11,8 @@ use super::scan::{Extent, Kind, Reach, block_bytes, page_bytes};
 
 /// A shorter run of pages that no fault explains is not taken for one that has moved.
 const LEAST_MOVED_BYTES: u64 = 128 << 10;
+/// By chance, the samples can miss this many times as many pages in a row as they pass over on average.
+const LONGEST_GAP: u64 = 16;
 
 /// What a row of the profile is for. It has no place if it is unattributed.
 pub type Holder = (Option<PlaceId>, Kind);
@@ -40,6 +42,7 @@ pub struct Run {
     pub addresses: Range<u64>,
     claim: Claim,
     kind: Kind,
+    reach: Reach,
     /// As in [`Extent`].
     pub weight: u32,
 }
@@ -147,6 +150,35 @@ fn claims(part: &Range<u64>, reach: Reach, faults: &[Fault], old: &[Run], claims
     }
 }
 
+/// New pages with no fault of their own go to the nearest one that has, as far as the faults that
+/// were passed over can explain them.
+fn fill_skipped(runs: &mut [Run], faults: &[Fault]) {
+    let most_skipped = faults.iter().map(|it| u64::from(it.skipped)).max().unwrap_or(0);
+    // The faults that come after the last sample of each stretch are in no count.
+    let mut left =
+        2 * faults.iter().map(|it| u64::from(it.skipped)).sum::<u64>() + LONGEST_GAP * most_skipped;
+    for run in runs.iter_mut().filter(|run| run.claim == Claim::None) {
+        let next = faults.partition_point(|it| it.page < run.addresses.start);
+        let distance = |it: &&Fault| {
+            it.page.abs_diff(run.addresses.start).min(it.page.abs_diff(run.addresses.end))
+        };
+        let Some(nearest) =
+            faults[next.saturating_sub(1)..faults.len().min(next + 1)].iter().min_by_key(distance)
+        else {
+            return;
+        };
+        let (count, longest) = match run.reach {
+            Reach::HugePage => (run.len().div_ceil(block_bytes()), most_skipped),
+            Reach::OnePage | Reach::Around => {
+                (run.len() / page_bytes(), LONGEST_GAP * most_skipped)
+            }
+        };
+        if count <= longest.min(left) {
+            (run.claim, left) = (Claim::Fresh(nearest.place), left - count);
+        }
+    }
+}
+
 /// `mremap`, by which large blocks grow, moves pages without a fault. So new pages that nothing explains
 /// go to a place that has `lost` about as many, and first to the one that went on writing after them.
 fn follow_moves(runs: &mut [Run], mut lost: BTreeMap<PlaceId, u64>) {
@@ -169,26 +201,47 @@ fn follow_moves(runs: &mut [Run], mut lost: BTreeMap<PlaceId, u64>) {
     }
 }
 
-/// The runs of the pages in `extents`, from those of the scan before and the `faults` since.
-pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault]) -> Vec<Run> {
-    let (mut faults, mut lost) = (last_faults(faults), BTreeMap::<PlaceId, u64>::new());
-    for gone in faults.extract_if(.., |fault| !has_page(extents, fault.page)) {
-        gone.place.into_iter().for_each(|place| *lost.entry(place).or_default() += page_bytes());
-    }
-    share_stacks(&mut faults);
-    for (run, place) in old.iter().filter_map(|run| Some((run, run.claim.place()?))) {
-        let first = extents.partition_point(|it| it.addresses.end <= run.addresses.start);
-        let overlapping = extents[first..]
-            .iter()
-            .map(|it| &it.addresses)
-            .take_while(|it| it.start < run.addresses.end);
-        let kept: u64 = overlapping
-            .map(|it| it.end.min(run.addresses.end) - it.start.max(run.addresses.start))
-            .sum();
-        if kept < run.len() {
-            *lost.entry(place).or_default() += run.len() - kept;
+/// What each place has had since the last scan, and no longer has at the same address. `kept` are those
+/// of the `faults` whose pages are in `extents`.
+fn lost_bytes(
+    extents: &[Extent],
+    old: &[Run],
+    faults: &[Fault],
+    kept: &[Fault],
+) -> BTreeMap<PlaceId, u64> {
+    let mut lost = BTreeMap::<PlaceId, i64>::new();
+    let mut add = |place: Option<PlaceId>, bytes: i64| {
+        place.into_iter().for_each(|it| *lost.entry(it).or_default() += bytes)
+    };
+    for (all, sign) in [(faults, 1), (kept, -1)] {
+        for alike in all.chunk_by(|a, b| a.place == b.place) {
+            add(alike[0].place, sign * (alike.len() as u64 * page_bytes()).cast_signed());
         }
     }
+    for run in old {
+        let Range { start, end } = run.addresses;
+        let first = extents.partition_point(|it| it.addresses.end <= start);
+        let overlapping =
+            extents[first..].iter().map(|it| &it.addresses).take_while(|it| it.start < end);
+        let there: u64 = overlapping.map(|it| it.end.min(end) - it.start.max(start)).sum();
+        let [from, to] = [start, end].map(|bound| kept.partition_point(|fault| fault.page < bound));
+        add(
+            run.claim.place(),
+            (run.len() - there + (to - from) as u64 * page_bytes()).cast_signed(),
+        );
+    }
+    lost.into_iter()
+        .filter(|&(_, bytes)| bytes > 0)
+        .map(|(place, bytes)| (place, bytes.cast_unsigned()))
+        .collect()
+}
+
+/// The runs of the pages in `extents`, from those of the scan before and the `faults` since.
+pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault]) -> Vec<Run> {
+    let mut kept = last_faults(faults);
+    kept.retain(|fault| has_page(extents, fault.page));
+    let (lost, mut faults) = (lost_bytes(extents, old, faults, &kept), kept);
+    share_stacks(&mut faults);
     let (mut runs, mut rest, mut found) = (Vec::<Run>::new(), &faults[..], Vec::new());
     for &Extent { ref addresses, kind, reach, weight } in extents {
         for part in blocks(addresses.clone()) {
@@ -205,12 +258,13 @@ pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault]) -> Vec<Run> {
                     {
                         last.addresses.end = end
                     }
-                    _ => runs.push(Run { addresses: start..end, claim, kind, weight }),
+                    _ => runs.push(Run { addresses: start..end, claim, kind, reach, weight }),
                 }
                 start = end;
             }
         }
     }
+    fill_skipped(&mut runs, &faults);
     follow_moves(&mut runs, lost);
     runs
 }

@@ -35,8 +35,9 @@ pub struct Image {
     /// Since then. The first `inherited` are its parent's.
     pub faults: Vec<Fault>,
     pub inherited: usize,
-    /// How many of them brought in a page.
+    /// How many pages they have brought in, and how many they have copied.
     new_pages: u64,
+    copies: u64,
     pub kinds: AddressMap<Kind>,
     pub stacks: BTreeSet<u64>,
     /// Its latest size, and the number of its faults by then.
@@ -57,7 +58,8 @@ impl Image {
     }
 
     pub fn add_fault(&mut self, fault: Fault) {
-        self.new_pages += u64::from(!fault.was_present);
+        let count = if fault.was_present { &mut self.copies } else { &mut self.new_pages };
+        *count += 1 + u64::from(fault.skipped);
         self.faults.push(fault);
     }
 
@@ -73,8 +75,7 @@ impl Image {
     /// How far its size is from what its faults alone would give. Copies of pages change no size.
     pub fn unexplained(&self) -> u64 {
         let Some(((size, _), (total, _))) = self.reading.zip(self.baseline) else { return 0 };
-        let copies = (self.faults.len() - self.inherited) as u64 - self.new_pages;
-        size.total.abs_diff(total + self.new_pages * page_bytes()) + copies * page_bytes()
+        size.total.abs_diff(total + self.new_pages * page_bytes()) + self.copies * page_bytes()
     }
 
     pub fn runs_in(&self, scan: &Scan) -> Vec<Run> {
@@ -90,7 +91,7 @@ impl Image {
         let mut late = std::mem::take(&mut self.faults).split_off(first_late);
         late.retain(|fault| !holders::has_page(&scan.extents, fault.page));
         (self.baseline, self.is_scanned) = (Some((scan.total, scan.anonymous)), true);
-        (self.inherited, self.new_pages) = (0, 0);
+        (self.inherited, self.new_pages, self.copies) = (0, 0, 0);
         late.into_iter().for_each(|fault| self.add_fault(fault));
         self.reading.iter_mut().for_each(|(_, count)| *count = self.faults.len());
         self.counted

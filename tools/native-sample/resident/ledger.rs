@@ -1,19 +1,19 @@
 //! Follows the log, decides when to scan, and keeps the holders at the peak and at the latest moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::Receiver;
 
-use profpipe_io::warn_incomplete;
 use profpipe_process::TaskId;
-use profpipe_stream::{Header, Id};
+use profpipe_stream::Id;
 
 use super::super::system;
 use super::estimate::Estimate;
 use super::holders::{self, Tally};
 use super::image::{Company, Image, ImageId};
 use super::log::{Batch, End, Entry, Sizes};
+use super::peak::Peak;
 use super::report::Report;
-use super::scan::{Kind, Scan, SeenPages, page_bytes};
+use super::scan::{Scan, SeenPages, page_bytes};
 
 /// A scan is due when the faults leave one part in this many of the memory unexplained.
 const TOLERANCE: u64 = 50;
@@ -40,37 +40,6 @@ struct Moment {
 impl Moment {
     fn level(&self) -> u64 {
         self.parts.iter().map(|(.., level)| level).sum()
-    }
-}
-
-#[derive(Default)]
-pub struct Peak {
-    /// The highest that the kernel's figures have been.
-    level: u64,
-    /// That of a moment at or near it. A lower one that a scan has seen beats one that is much fitted.
-    best: Estimate,
-    merit: u64,
-}
-
-impl Peak {
-    fn tally(&self) -> Tally {
-        let mut tally = self.best.tally.clone();
-        *tally.entry((None, Kind::Anonymous)).or_default() +=
-            (self.level.cast_signed() - tally.values().sum::<i64>()).max(0);
-        tally
-    }
-
-    pub fn close(&self, header: &mut Header) {
-        header.measured.peak_resident = Some(self.level).filter(|&it| it > 0);
-        if self.best.guessed * 10 > self.level {
-            let percent = self.best.guessed * 100 / self.level;
-            warn_incomplete(
-                header,
-                format!(
-                    "{percent}% of the peak may be under the wrong stacks, since memory was given back faster than it could be followed"
-                ),
-            );
-        }
     }
 }
 
@@ -320,13 +289,7 @@ impl Ledger {
     /// Works out the moments that have been kept. `later` has the results of a scan after them.
     fn settle(&mut self, later: &BTreeMap<ImageId, Tally>) {
         if let Some(moment) = self.highest.take().filter(|it| it.level() > self.peak.merit) {
-            let estimate = self.estimate(&moment, later);
-            let merit =
-                moment.level().saturating_sub(estimate.fitted / 2 + estimate.unseen / TOLERANCE);
-            self.peak.level = self.peak.level.max(moment.level());
-            if merit >= self.peak.merit {
-                (self.peak.best, self.peak.merit) = (estimate, merit);
-            }
+            self.peak.offer(moment.level(), self.estimate(&moment, later));
         }
         if let Some(moment) = self.latest.take() {
             self.current = self.estimate(&moment, later).tally;
@@ -378,7 +341,7 @@ impl Ledger {
         let is_possible = moment.level() <= self.peak.level || self.end.is_some();
         self.highest = is_possible.then_some(moment);
         self.settle(&BTreeMap::new());
-        let running: std::collections::BTreeSet<ImageId> = self.running.values().copied().collect();
+        let running: BTreeSet<ImageId> = self.running.values().copied().collect();
         self.images.retain(|id, _| running.contains(id));
         let (now, cost) = (system::now(), system::own_cpu_time() - used_before);
         self.next_scan = now + cost * PAUSE_PER_SCAN;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use profpipe_perf::live::{FaultParser, LiveStacks, PlaceId, Trigger, Wanted};
+use profpipe_perf::live::{FaultParser, LiveStacks, PlaceId, THINNING, Trigger, Wanted};
 use profpipe_perf::{Metadata, Mode, Pid, Record};
 use profpipe_process::TaskId;
 use profpipe_process::proc::ResidentSize;
@@ -13,6 +13,11 @@ use super::scan::{Kind, block_bytes, page_bytes};
 
 /// From this many faults on, a site that no whole sample has met is unwound in the running thread.
 const FAULTS_WORTH_A_STACK: u32 = 4;
+/// Faults are thinned out after this many in a row, each at the page next to the one before.
+const STRAIGHT_PAGES: u64 = 32 << 10;
+/// A fault anywhere else takes this many off that count, which stays within a few such of the former.
+const PAGES_PER_JUMP: u64 = 1 << 10;
+const MOST_STRAIGHT_PAGES: u64 = STRAIGHT_PAGES + 3 * PAGES_PER_JUMP;
 /// The sites are forgotten when there are this many.
 const MOST_SITES: usize = 1 << 18;
 
@@ -37,6 +42,8 @@ pub struct Fault {
     pub place: Option<PlaceId>,
     pub source: Source,
     pub was_present: bool,
+    /// How many faults it stands for besides itself, at pages that are not known.
+    pub skipped: u16,
 }
 
 pub enum Entry {
@@ -73,6 +80,10 @@ pub struct Batch {
 #[derive(Default)]
 struct ThreadState {
     latest: Option<PlaceId>,
+    /// The page of its last small sample, and that of a whole one since then.
+    last_pages: [Option<u64>; 2],
+    /// Whether that small sample was a thinned one.
+    was_thinned: bool,
     /// Its last sample, which the other event may be about to repeat, and where that is in the log.
     last: Option<(u64, Trigger, Option<usize>)>,
 }
@@ -91,7 +102,9 @@ pub struct FaultLog {
     pub processes: BTreeSet<TaskId>,
     threads: HashMap<i32, ThreadState>,
     sites: HashMap<Site, SiteState>,
-    /// How many faults there have been.
+    straight_pages: u64,
+    own: TaskId,
+    /// How many samples there have been.
     pub count: u64,
 }
 
@@ -107,8 +120,15 @@ impl FaultLog {
             processes: BTreeSet::new(),
             threads: HashMap::default(),
             sites: HashMap::default(),
+            straight_pages: 0,
+            own: TaskId::own(),
             count: 0,
         }
+    }
+
+    /// Whether the program has long been going straight through its memory.
+    pub fn is_straight(&self) -> bool {
+        self.straight_pages >= STRAIGHT_PAGES
     }
 
     pub fn adopt(&mut self, processes: &[TaskId]) {
@@ -125,6 +145,10 @@ impl FaultLog {
     ) -> bool {
         let Some(sample) = self.parser.parse(bytes) else { return false };
         let process = id_of(sample.task.pid);
+        // The program has inherited the events from us, and switching them on takes us in too.
+        if process == self.own {
+            return true;
+        }
         let thread = self.threads.entry(sample.task.tid).or_insert_with(|| {
             self.entries.extend(sample.stack_pointer().map(|at| Entry::Stack(process, at)));
             ThreadState::default()
@@ -134,9 +158,6 @@ impl FaultLog {
             .last
             .take()
             .filter(|&(address, by, _)| address == sample.address && by != sample.trigger);
-        if twin.is_some() && !is_whole {
-            return true;
-        }
         if self.sites.len() >= MOST_SITES {
             self.sites.clear();
         }
@@ -159,29 +180,42 @@ impl FaultLog {
         let own = wanted.and_then(|wanted| stacks.place_of(metadata, &sample, wanted));
         *latest = own.or(*latest);
         thread.latest = own.filter(|_| is_whole).or(thread.latest);
-        let entry = Entry::Fault(
-            process,
-            Fault {
-                page: sample.address - sample.address % page_bytes(),
-                site,
-                place: latest.or(thread.latest),
-                source: match latest {
-                    _ if is_whole => Source::OwnStack,
-                    Some(_) => Source::Site,
-                    None => Source::Thread,
-                },
-                was_present: sample.was_present,
-            },
-        );
-        match twin {
-            Some((.., Some(index))) => self.entries[index] = entry,
-            Some(_) => self.entries.push(entry),
-            None => {
-                thread.last = Some((sample.address, sample.trigger, Some(self.entries.len())));
-                self.entries.push(entry);
-                self.count += 1;
+        let page = sample.address - sample.address % page_bytes();
+        let source = if latest.is_some() { Source::Site } else { Source::Thread };
+        let (place, was_present) = (latest.or(thread.latest), sample.was_present);
+        let mut fault = Fault { page, site, place, source, was_present, skipped: 0 };
+        if is_whole {
+            (fault.source, thread.last_pages[1]) = (Source::OwnStack, Some(page));
+        } else {
+            let [before, whole] = std::mem::replace(&mut thread.last_pages, [Some(page), None]);
+            let is_thinned = sample.trigger == Trigger::ThinnedFaults;
+            let has_gap = std::mem::replace(&mut thread.was_thinned, is_thinned) || is_thinned;
+            // Each CPU counts for itself, so the gap is up to twice as long when a thread moves.
+            let longest = if has_gap { 2 * THINNING } else { 1 } * page_bytes();
+            if let Some(before) = before.filter(|it| it.abs_diff(page) <= longest) {
+                let between =
+                    (before.min(page)..before.max(page)).step_by(page_bytes() as usize).skip(1);
+                let others = between.filter(|&page| Some(page) != whole);
+                self.entries
+                    .extend(others.map(|page| Entry::Fault(process, Fault { page, ..fault })));
+                self.straight_pages = MOST_STRAIGHT_PAGES
+                    .min(self.straight_pages + before.abs_diff(page) / page_bytes());
+            } else {
+                fault.skipped = if has_gap { THINNING as u16 } else { 0 };
+                self.straight_pages = self.straight_pages.saturating_sub(PAGES_PER_JUMP);
             }
         }
+        match twin.and_then(|(.., index)| self.entries.get_mut(index?)) {
+            Some(Entry::Fault(_, first)) if is_whole => {
+                *first = Fault { skipped: first.skipped, ..fault }
+            }
+            Some(Entry::Fault(_, first)) => first.skipped = fault.skipped,
+            _ => {
+                thread.last = Some((sample.address, sample.trigger, Some(self.entries.len())));
+                self.entries.push(Entry::Fault(process, fault));
+            }
+        }
+        self.count += 1;
         true
     }
 

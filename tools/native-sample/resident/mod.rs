@@ -9,6 +9,9 @@
 //! 3. The peak and the end seldom fall on a scan. For them, `estimate` adds the faults since the scan
 //!    before, and fits the result to the kernel's figure.
 //!
+//! A sample costs more than half as much as its fault. So while a program goes straight through a long
+//! stretch of memory, only some faults are sampled, and the log fills in the pages between them.
+//!
 //! `report` turns the results into samples.
 
 mod estimate;
@@ -16,6 +19,7 @@ mod holders;
 mod image;
 mod ledger;
 mod log;
+mod peak;
 mod report;
 mod scan;
 mod watch;
@@ -33,9 +37,10 @@ use super::perf_events::{PerfEvents, merge};
 use super::record::HAND_OVER_NANOS;
 use super::system;
 use super::writer::{Writer, Written};
-use ledger::{Ledger, Peak};
+use ledger::Ledger;
 pub use log::FaultLog;
 use log::{Batch, End};
+use peak::Peak;
 pub use report::{Report, Row, RowWriter, header};
 use watch::{Look, Queue, Watch};
 
@@ -76,6 +81,7 @@ fn follow(
         if let Some(log) = &mut feed.faults {
             let _ = batches.send(Batch { time, entries: log.take(sizes), end: None });
             watch.follow(&log.processes);
+            watch.allow_thinning(log.is_straight());
         }
     };
     feed.faults.iter_mut().for_each(|log| log.adopt(&recording.attached_processes()));
@@ -105,7 +111,7 @@ fn follow(
     if lost * 20 > seen {
         let percent = lost * 100 / (lost + seen);
         note(format!(
-            "{percent}% of the page faults did not fit into the buffers, so their memory is unattributed; raise ulimit -l"
+            "{percent}% of the samples of page faults did not fit into the buffers, so their memory is unattributed; raise ulimit -l"
         ));
     }
     Ok((ending?, finished?.finish()))

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use profpipe_io::Result;
+use profpipe_perf::live::Trigger;
 use profpipe_process::TaskId;
 
 use super::super::perf_events::PerfEvents;
@@ -40,6 +41,7 @@ pub struct Look {
 #[derive(Default)]
 struct Orders {
     processes: Mutex<Vec<TaskId>>,
+    may_thin: AtomicBool,
     is_over: AtomicBool,
 }
 
@@ -50,7 +52,7 @@ pub struct Watch {
 }
 
 fn watch(mut events: PerfEvents, orders: &Orders, looks: &SyncSender<Look>) {
-    let (mut earliest, mut latest) = (0, 0);
+    let (mut earliest, mut latest, mut trigger) = (0, 0, Trigger::EveryFault);
     loop {
         let (time, is_last) = (system::now(), orders.is_over.load(Relaxed));
         let sizes = (is_last || time >= earliest.max(latest)).then(|| {
@@ -63,6 +65,14 @@ fn watch(mut events: PerfEvents, orders: &Orders, looks: &SyncSender<Look>) {
         });
         let (read_until, records) = (system::now(), events.take_all());
         let is_busy = records.iter().any(|it| !it.is_empty());
+        let wanted = if is_busy && orders.may_thin.load(Relaxed) {
+            Trigger::ThinnedFaults
+        } else {
+            Trigger::EveryFault
+        };
+        if std::mem::replace(&mut trigger, wanted) != wanted {
+            events.switch_to(wanted);
+        }
         latest = if is_busy { 0 } else { latest };
         if (is_busy || sizes.is_some())
             && looks.send(Look { time, sizes, read_until, records }).is_err()
@@ -86,6 +96,11 @@ impl Watch {
     pub fn follow(&self, processes: &BTreeSet<TaskId>) {
         *self.orders.processes.lock().unwrap_or_else(PoisonError::into_inner) =
             processes.iter().copied().collect();
+    }
+
+    /// Says whether the faults that are passed over could be worked out.
+    pub fn allow_thinning(&self, is_allowed: bool) {
+        self.orders.may_thin.store(is_allowed, Relaxed);
     }
 
     /// Makes the next look the last.

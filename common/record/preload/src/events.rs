@@ -96,7 +96,7 @@ pub fn before_change_of_range(shared: &Shared, signature: Signature, entry: Entr
     match (signature, args) {
         (Signature::Unmap, [start, len, ..]) => ranges::forget_stack(start.wrapping_add(len)),
         (Signature::GiveStack, [_, start, len, ..]) => {
-            ranges::note(shared, Purpose::Stack, start..start.wrapping_add(len));
+            ranges::note(shared, Purpose::GivenStack, start..start.wrapping_add(len));
         }
         (Signature::Advise, [start, len, advice, ..])
             if advice as u32 == MADV_RANDOM as u32 && !is_called_by_allocator(entry) =>

@@ -15,7 +15,7 @@ use crate::shared::shadow::{
 use crate::sys::{self, Syscall, syscall};
 
 /// The address of the first plane of each region of the address space, or 0 if it has none yet.
-static REGIONS: [AtomicU64; REGION_COUNT] = [const { AtomicU64::new(0) }; _];
+pub static REGIONS: [AtomicU64; REGION_COUNT] = [const { AtomicU64::new(0) }; _];
 
 /// Where the recorder finds the shadow.
 pub fn address() -> u64 {

@@ -10,7 +10,7 @@ use crate::shared::noted::{CAPACITY, Purpose, encode};
 /// An odd number near 2^64 divided by the golden ratio, which spreads aligned addresses evenly.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-static TABLE: [[AtomicU64; 2]; CAPACITY] = [const { [const { AtomicU64::new(0) }; 2] }; _];
+pub static TABLE: [[AtomicU64; 2]; CAPACITY] = [const { [const { AtomicU64::new(0) }; 2] }; _];
 
 /// Where the recorder finds the table.
 pub fn address() -> u64 {

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::interpose::Interposed;
 use crate::shared::{RegionToLock, Request, RpcSlot, Shared};
 use crate::sys::{self, Syscall};
-use crate::{rpc, settings};
+use crate::{live, ranges, rpc, settings, unwind};
 
 const PR_SET_SECCOMP: u32 = 22;
 const MODE_STRICT: u64 = 1;
@@ -83,6 +83,9 @@ unsafe extern "C" fn syscall(number: u64, a: u64, b: u64, c: u64, d: u64, e: u64
 
 /// Locks the program's own regions one by one. Returns `None` if the system refuses that.
 fn lock_own_regions(shared: &Shared, flags: u32) -> Option<()> {
+    sys::mark_as_ours(&live::REGIONS);
+    sys::mark_as_ours(&ranges::TABLE);
+    sys::mark_as_ours(&unwind::CACHE);
     let read = |reply: &RpcSlot| (reply.value.load(Relaxed), reply.range.get());
     for index in 0.. {
         let (kind, range) = rpc::call(shared, Request::GetRegionToLock, index, read)?;

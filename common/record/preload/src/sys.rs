@@ -101,6 +101,18 @@ pub fn exclude_from_roots(address: u64, len: u64) {
     let _ = unsafe { syscall(Syscall::Madvise, [address, len, MADV_RANDOM]) };
 }
 
+/// Marks the whole pages of one of our large tables as no part of the program.
+pub fn mark_as_ours<T>(table: &'static T) {
+    const LARGEST_PAGE_BYTES: u64 = 64 << 10;
+    let address = core::ptr::from_ref(table) as u64;
+    let (start, end) =
+        (address.next_multiple_of(LARGEST_PAGE_BYTES), address + size_of::<T>() as u64);
+    let len = (end - end % LARGEST_PAGE_BYTES).saturating_sub(start);
+    exclude_from_roots(start, len);
+    // SAFETY: this advice changes no contents.
+    let _ = unsafe { syscall(Syscall::Madvise, [start, len, MADV_DONTDUMP]) };
+}
+
 /// Maps zeros for our own use, which are zeros again in a forked child.
 pub fn map_private(len: u64) -> Option<u64> {
     const MREMAP_MAYMOVE: u64 = 1;

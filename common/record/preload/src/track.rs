@@ -9,7 +9,7 @@ use crate::settings::{has_option, shared};
 use crate::shared::{Signature, option};
 use crate::thread::{self, IN_DLSYM, OUTSIDE_ALLOCATOR, ThreadState};
 use crate::unwind::RETURN_ADDRESS_BYTES;
-use crate::{count, moves, sampling};
+use crate::{count, moves, sampling, sys};
 
 /// The value of [`ThreadState::newest_block`] when there is none.
 const NO_NEWEST_BLOCK: u64 = 0;
@@ -81,7 +81,19 @@ pub unsafe fn track_call(
         moves::end();
     }
     thread.outer_frame.set(OUTSIDE_ALLOCATOR);
+    // LeakSanitizer scans for leaks too.
+    if has_option(option::LEAKS) || sys::weak_symbol!("__lsan_do_leak_check") != 0 {
+        clear_dead_frames();
+    }
     result
+}
+
+/// Clears the copies of a new block's address that our calls have left under the stack pointer. The
+/// program's later frames would come to lie over them, and hide its loss.
+#[inline(never)]
+fn clear_dead_frames() {
+    const DEEPEST_WORDS: usize = 128;
+    core::hint::black_box(&mut [0_u64; DEEPEST_WORDS]);
 }
 
 #[inline(always)]

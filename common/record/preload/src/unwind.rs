@@ -97,7 +97,7 @@ pub fn walk(shared: &Shared, entry: Entry, mut visit: impl FnMut(u32)) {
 }
 
 #[repr(C)]
-struct CacheEntry {
+pub struct CacheEntry {
     /// 0 while the entry is unused. Once set, it never changes.
     return_address: AtomicU64,
     /// 0 until the recorder has been asked.
@@ -105,7 +105,7 @@ struct CacheEntry {
 }
 
 /// This process's rules by return address: a hash table with quadratic probing.
-static CACHE: [CacheEntry; 1 << CACHE_BITS] =
+pub static CACHE: [CacheEntry; 1 << CACHE_BITS] =
     [const { CacheEntry { return_address: AtomicU64::new(0), rule: AtomicU64::new(0) } }; _];
 
 static GENERATION: AtomicU64 = AtomicU64::new(0);

@@ -5,7 +5,7 @@
 
 use profpipe_stream::typed_id;
 
-use super::{Identify, SamplingEvent, Trigger};
+use super::{FAULT_STACK_BYTES, Identify, SamplingEvent, Trigger};
 use crate::metadata::Metadata;
 use crate::record::{Mode, Record, Task, kind};
 use crate::sample::Sample;
@@ -35,7 +35,7 @@ pub struct PageFault<'a> {
     pub address: u64,
     /// Whether the page was there already, and only had to be copied or made writable.
     pub was_present: bool,
-    /// Which of the two events has sampled it.
+    /// Which event has sampled it.
     pub trigger: Trigger,
     pub(super) sample: Sample<'a>,
 }
@@ -73,6 +73,13 @@ impl FaultParser {
             _ => (&self.whole, Trigger::SomeFaults),
         };
         let Record::Sample(sample) = super::parse(metadata, bytes)? else { return None };
+        let is_thinned =
+            sample.stack_copy.is_some_and(|it| it.stack.len() > FAULT_STACK_BYTES.into());
+        let trigger = if trigger == Trigger::EveryFault && is_thinned {
+            Trigger::ThinnedFaults
+        } else {
+            trigger
+        };
         Some(PageFault {
             task: sample.task?,
             address: sample.address?,

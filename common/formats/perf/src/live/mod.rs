@@ -95,7 +95,12 @@ pub enum Trigger {
     SomeFaults,
     /// Every page fault. Such a sample is small, and the event reports nothing else.
     EveryFault,
+    /// The same for one fault in [`THINNING`]. It begins switched off, to stand in for that event.
+    ThinnedFaults,
 }
+
+/// See [`Trigger::ThinnedFaults`].
+pub const THINNING: u64 = 32;
 
 /// A sampling event, which follows all threads and children.
 #[derive(Clone, Copy, Debug)]
@@ -118,16 +123,19 @@ impl SamplingEvent {
     /// Its `perf_event_attr`, for a little-endian machine.
     pub fn attr(self) -> [u64; ATTR_WORDS] {
         let mut flags = flag::INHERIT | flag::SAMPLE_ID_ALL | flag::USE_CLOCKID | flag::EXCLUDE_HV;
-        if self.trigger != Trigger::EveryFault {
+        let is_small = matches!(self.trigger, Trigger::EveryFault | Trigger::ThinnedFaults);
+        if !is_small {
             flags |= MMAP | MMAP2 | COMM | COMM_EXEC | TASK;
         }
         if self.reach == Reach::UserOnly {
             flags |= flag::EXCLUDE_KERNEL | EXCLUDE_CALLCHAIN_KERNEL;
         }
-        if self.start == Start::OnExec {
+        if self.trigger == Trigger::ThinnedFaults {
+            flags |= DISABLED;
+        } else if self.start == Start::OnExec {
             flags |= DISABLED | ENABLE_ON_EXEC;
         }
-        if self.identify == Identify::ByBuildId && self.trigger != Trigger::EveryFault {
+        if self.identify == Identify::ByBuildId && !is_small {
             flags |= flag::BUILD_ID;
         }
         // The kernel's walk along frame pointers goes on where a copy of the stack ends.
@@ -146,11 +154,12 @@ impl SamplingEvent {
                 flags |= flag::FREQ | MMAP_DATA | EXCLUDE_CALLCHAIN_KERNEL;
                 rate = 1_000_000_000 / rate.max(1);
             }
-            Trigger::EveryFault => {
-                fields &= !field::CALLCHAIN;
-                (rate, registers, stack_bytes) =
-                    (1, registers::of_frame(Machine::HOST), FAULT_STACK_BYTES);
-            }
+            Trigger::EveryFault => (rate, stack_bytes) = (1, FAULT_STACK_BYTES),
+            // One more word of the stack tells its samples from those.
+            Trigger::ThinnedFaults => (rate, stack_bytes) = (THINNING, FAULT_STACK_BYTES + 8),
+        }
+        if is_small {
+            (fields, registers) = (fields & !field::CALLCHAIN, registers::of_frame(Machine::HOST));
         }
         let mut attr = [0; ATTR_WORDS];
         attr[..6].copy_from_slice(&[

@@ -52,6 +52,7 @@ impl RegionDetails {
     pub const DEVICE: &str = "io";
     pub const RANDOM_READS: &str = "rr";
     pub const NO_HUGE_PAGES: &str = "nh";
+    pub const NOT_DUMPED: &str = "dd";
     pub const WIPE_ON_FORK: &str = "wf";
 
     pub fn has(&self, flag: &str) -> bool {
