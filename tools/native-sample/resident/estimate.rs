@@ -57,8 +57,10 @@ impl Estimate {
             let weight = old.map_or(page_bytes(), |run| run.weight.into()).cast_signed();
             old.into_iter().for_each(|run| *tally.entry(run.holder()).or_default() -= weight);
             *tally.entry(holder).or_default() += weight;
-            *likely.entry(holder).or_default() +=
-                (u64::from(fault.skipped) * page_bytes()).cast_signed();
+            if fault.skipped > 0 {
+                *likely.entry(holder).or_default() +=
+                    (u64::from(fault.skipped) * page_bytes()).cast_signed();
+            }
             // Huge pages show as a row of blocks with one fault each.
             let distances =
                 [index.wrapping_sub(1), index + 1].map(|at| is_block_away(at, fault.page));

@@ -79,9 +79,15 @@ pub fn tally(runs: &[Run]) -> Tally {
 
 /// The last fault of each page, in order of address.
 pub fn last_faults(faults: &[Fault]) -> Vec<Fault> {
-    let mut last: Vec<Fault> = faults.iter().rev().copied().collect();
+    let mut last: Vec<Fault> = faults.to_vec();
     last.sort_by_key(|fault| fault.page);
-    last.dedup_by_key(|fault| fault.page);
+    last.dedup_by(|later, earlier| {
+        let is_same = later.page == earlier.page;
+        if is_same {
+            *earlier = *later;
+        }
+        is_same
+    });
     last
 }
 
@@ -92,18 +98,28 @@ pub fn share_stacks(faults: &mut [Fault]) {
     for fault in faults.iter().filter(|fault| fault.source == Source::OwnStack) {
         sampled.entry(fault.site).or_default().push((fault.page, fault.place));
     }
-    let of_site =
-        faults.iter().filter(|fault| fault.source == Source::Site).map(|it| (it.site, it.place));
-    let of_site: HashMap<Site, Option<PlaceId>> = of_site.collect();
-    for fault in faults {
-        if fault.source == Source::Thread {
-            fault.place = of_site.get(&fault.site).copied().unwrap_or(fault.place);
+    let mut of_site: HashMap<Site, Option<PlaceId>> = HashMap::default();
+    for alike in faults.chunk_by(|a, b| a.site == b.site) {
+        of_site.extend(
+            alike.iter().rfind(|it| it.source == Source::Site).map(|it| (it.site, it.place)),
+        );
+    }
+    for alike in faults.chunk_by_mut(|a, b| a.site == b.site) {
+        let (site, first) = (alike[0].site, alike[0].page);
+        let Some(all) = sampled.get(&site) else {
+            for fault in alike.iter_mut().filter(|it| it.source == Source::Thread) {
+                fault.place = of_site.get(&site).copied().unwrap_or(fault.place);
+            }
+            continue;
+        };
+        let mut nearest = all.partition_point(|&(page, _)| page < first).saturating_sub(1);
+        for fault in alike {
+            let distance = |at: usize| all.get(at).map_or(u64::MAX, |it| it.0.abs_diff(fault.page));
+            while distance(nearest + 1) < distance(nearest) {
+                nearest += 1;
+            }
+            fault.place = all[nearest].1;
         }
-        let Some(all) = sampled.get(&fault.site) else { continue };
-        let next = all.partition_point(|&(page, _)| page < fault.page);
-        let neighbours = &all[next.saturating_sub(1)..all.len().min(next + 1)];
-        fault.place =
-            neighbours.iter().min_by_key(|(page, _)| page.abs_diff(fault.page)).and_then(|it| it.1);
     }
 }
 
