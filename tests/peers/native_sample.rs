@@ -6,7 +6,7 @@ use crate::support::raw_pprof::{real_functions, stacks};
 use crate::support::{Job, Scratch, data, says, wait_until};
 
 /// Where the threads of C, C++, Rust and Go programs begin, and the loader before them.
-const ENTRY_POINTS: &str = r"^(_start|__libc_start_main|_dl_start.*|_dl_init|_*clone3?|runtime\.(goexit|mstart|rt0_go|mcall|morestack)(\.abi0)?)$";
+const ENTRY_POINTS: &str = r"^(_start|__libc_start_main|_dl_start.*|_dl_init|_*clone3?|runtime\.(goexit|mstart|rt0_go|mcall|morestack|sigtramp|systemstack)(\.abi0)?)$";
 
 /// Whether a recording has the time in the kernel.
 #[derive(Clone, Copy, PartialEq)]

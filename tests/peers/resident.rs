@@ -72,8 +72,10 @@ fn the_label_type_tells_the_kinds_apart_and_a_timeline_adds_up() {
     assert_megabytes(&s, "--by label:type --sample-type resident_space p", &kinds);
     assert!(s.top("pprof-top --by label:type --sample-type resident_space p")["stack"].0 > 5 * MB);
     s.ok("native-sample --resident --timeline 100ms -o p ./app pass_100 rest unmap rest");
-    let changes = s.top("pprof-top --by time --sample-type resident_space p");
-    assert!(changes.values().map(|row| row.0.min(0)).sum::<i64>() < -95 * MB, "{changes:?}");
+    let changes = s.json("pprof-top --json --by time --sample-type resident_space p");
+    let falls =
+        changes["rows"].as_array().unwrap().iter().map(|row| row["value"].as_i64().unwrap().min(0));
+    assert!(falls.sum::<i64>() < -95 * MB, "{changes}");
 }
 
 #[test]

@@ -16,6 +16,8 @@ const LONGEST_GAP: u64 = 16;
 
 /// What a row of the profile is for. It has no place if it is unattributed.
 pub type Holder = (Option<PlaceId>, Kind);
+/// For each site, the place of its latest whole sample whose page a scan has found.
+pub type Keepers = HashMap<Site, Option<PlaceId>>;
 /// Bytes by holder.
 pub type Tally = BTreeMap<Holder, i64>;
 
@@ -253,10 +255,16 @@ fn lost_bytes(
 }
 
 /// The runs of the pages in `extents`, from those of the scan before and the `faults` since.
-pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault]) -> Vec<Run> {
+pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault], keepers: &Keepers) -> Vec<Run> {
     let mut kept = last_faults(faults);
     kept.retain(|fault| has_page(extents, fault.page));
     let (lost, mut faults) = (lost_bytes(extents, old, faults, &kept), kept);
+    // The latest stack of a site is a poor guess if that stack has been giving its memory back.
+    for fault in faults.iter_mut().filter(|it| it.source == Source::Site) {
+        if fault.place.is_some_and(|it| lost.contains_key(&it)) {
+            fault.place = keepers.get(&fault.site).copied().unwrap_or(fault.place);
+        }
+    }
     share_stacks(&mut faults);
     let (mut runs, mut rest, mut found) = (Vec::<Run>::new(), &faults[..], Vec::new());
     for &Extent { ref addresses, kind, reach, weight } in extents {

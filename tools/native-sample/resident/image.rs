@@ -7,8 +7,8 @@ use profpipe_perf::AddressMap;
 use profpipe_process::proc::ResidentSize;
 use profpipe_stream::typed_id;
 
-use super::holders::{self, Run, Tally};
-use super::log::Fault;
+use super::holders::{self, Keepers, Run, Tally};
+use super::log::{Fault, Source};
 use super::scan::{Kind, Scan, page_bytes};
 
 typed_id!(pub ImageId);
@@ -38,6 +38,7 @@ pub struct Image {
     /// How many pages they have brought in, and how many they have copied.
     new_pages: u64,
     copies: u64,
+    keepers: Keepers,
     pub kinds: AddressMap<Kind>,
     pub stacks: BTreeSet<u64>,
     /// Its latest size, and the number of its faults by then.
@@ -79,13 +80,18 @@ impl Image {
     }
 
     pub fn runs_in(&self, scan: &Scan) -> Vec<Run> {
-        holders::find(&scan.extents, &self.runs, &self.faults)
+        holders::find(&scan.extents, &self.runs, &self.faults, &self.keepers)
     }
 
     /// Takes a scan and its runs, and returns what counts. The faults from `first_late` on may have
     /// come after it.
     pub fn apply(&mut self, scan: &Scan, runs: Vec<Run>, first_late: usize) -> u64 {
         self.runs = runs.into();
+        let last = holders::last_faults(&self.faults).into_iter();
+        let kept = last.filter(|it| {
+            it.source == Source::OwnStack && holders::has_page(&scan.extents, it.page)
+        });
+        self.keepers.extend(kept.map(|it| (it.site, it.place)));
         self.tally = holders::tally(&self.runs);
         self.counted = self.tally.values().sum::<i64>().cast_unsigned();
         let mut late = std::mem::take(&mut self.faults).split_off(first_late);

@@ -111,6 +111,14 @@ pub fn without_deleted(path: &str) -> &str {
     path.strip_suffix(" (deleted)").unwrap_or(path)
 }
 
+/// Whether a file is in the folders that the system's packages own.
+pub fn is_of_distribution(path: &str) -> bool {
+    let path = path.strip_prefix("/usr").unwrap_or(path);
+    ["/bin/", "/sbin/", "/lib/", "/lib64/", "/libexec/"]
+        .iter()
+        .any(|folder| path.starts_with(folder))
+}
+
 /// The name of a function that has no symbol and begins at `address`, as in `libz.so.1+0x3a40`.
 pub fn placeholder_name(object: &str, address: u64) -> String {
     format!("{}+{address:#x}", file_name(object))

@@ -125,7 +125,11 @@ impl Locations {
             match found.unwrap_or(Err((Unnamed::NoMapping, None))) {
                 Ok(frames) => location.lines = intern_lines(profile, &frames),
                 Err((why, placeholder)) => {
-                    unnamed.add(why, object.as_ref().map_or("", |(_, it)| &it.path));
+                    let path = object.as_ref().map_or("", |(_, it)| &it.path);
+                    // A distribution strips all its programs, and a placeholder shows its reason.
+                    if placeholder.is_none() || !profpipe_classify::is_of_distribution(path) {
+                        unnamed.add(why, path);
+                    }
                     location.lines = intern_lines(profile, placeholder.as_slice());
                 }
             }

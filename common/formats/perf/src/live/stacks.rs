@@ -1,7 +1,7 @@
 //! Finds the frames of a sampler's records, with the help of the processes, which still run.
 
 use std::collections::VecDeque;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -182,7 +182,7 @@ impl LiveStacks {
     }
 
     /// A number that the faults of one thread share if they come from the same instruction, at the same
-    /// depth and from the same caller. Most such faults have the same stack.
+    /// depth and from the same nearest callers. Most such faults have the same stack.
     pub fn site_of(&self, fault: &PageFault<'_>) -> u64 {
         const NEAR_WORDS: usize = super::FAULT_STACK_BYTES as usize / 8;
         let Some(copy) = fault.sample.stack_copy else { return 0 };
@@ -191,16 +191,14 @@ impl LiveStacks {
         let words =
             copy.stack.as_chunks().0.iter().take(NEAR_WORDS).copied().map(u64::from_le_bytes);
         let link = (Machine::HOST == Machine::Aarch64).then(|| registers[Register::LINK]);
-        let caller = link
+        let callers = link
             .into_iter()
             .chain(words)
-            .find(|&word| word > 0 && space.is_some_and(|it| it.get(word).is_some()));
-        foldhash::fast::FixedState::default().hash_one((
-            fault.task.tid,
-            registers[Register::SP],
-            registers[Register::IP],
-            caller,
-        ))
+            .filter(|&word| word > 0 && space.is_some_and(|it| it.get(word).is_some()));
+        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+        (fault.task.tid, registers[Register::SP], registers[Register::IP]).hash(&mut hasher);
+        callers.for_each(|address| address.hash(&mut hasher));
+        hasher.finish()
     }
 
     /// The place of a fault. Each comes once in a batch, with its index plus 1 as its period. A small
