@@ -31,7 +31,7 @@ fn assert_megabytes(s: &Scratch, flags: &str, expected: &[(&str, i64)]) {
 fn known_touches_have_their_shares_at_the_peak_and_at_the_end() {
     let s = touches();
     let keep = ("keep_60", 60);
-    let cases: [(&str, Sizes, Option<Sizes>); 9] = [
+    let cases: [(&str, Sizes, Option<Sizes>); 12] = [
         ("keep_60 pass_100 unmap rest", &[keep, ("pass_100", 100)], Some(&[keep, ("pass_100", 0)])),
         (
             "pass_100 give_back rest reuse_40 keep_60 heap_20 rest",
@@ -40,6 +40,9 @@ fn known_touches_have_their_shares_at_the_peak_and_at_the_end() {
         ),
         ("scatter_64 keep_60 rest", &[("scatter_64", 64), keep], None),
         ("long_400 scatter_64 keep_60 rest", &[("long_400", 400), ("scatter_64", 64), keep], None),
+        ("first_50 rest second_50 rest", &[("first_50", 50), ("second_50", 50)], None),
+        ("read_zeros rest write_zeros_100 rest", &[("write_zeros_100", 100)], None),
+        ("keep_60 pass_100 rest fork_often", &[keep, ("pass_100", 100)], None),
         ("keep_60 huge_80 rest", &[keep, ("huge_80", 80)], None),
         ("heap_20 read_zeros populate_50 rest", &[("heap_20", 20), ("(unattributed)", 50)], None),
         ("grow_64 keep_60 rest", &[("grow_64", 64), keep], None),

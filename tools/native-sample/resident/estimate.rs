@@ -39,10 +39,18 @@ impl Estimate {
         company: Company,
         later: Option<&Tally>,
     ) {
-        let mut faults = holders::last_faults(&image.faults[image.inherited.min(count)..count]);
-        holders::share_stacks(&mut faults);
+        let mut faults = holders::last_faults(&image.faults[..count]);
         // What the faults that were passed over have likely brought in, and what the others may have.
         let (mut tally, mut likely, mut room) = (image.tally.clone(), Tally::new(), Tally::new());
+        // What each has had at addresses that were then touched anew. It was given back, or has moved.
+        let mut replaced = Tally::new();
+        for (all, sign) in [(&image.faults[..count], 1), (&faults, -1)] {
+            for alike in all.chunk_by(|a, b| a.place == b.place) {
+                *replaced.entry((alike[0].place, Kind::Anonymous)).or_default() +=
+                    sign * (alike.len() as u64 * page_bytes()).cast_signed();
+            }
+        }
+        holders::share_stacks(&mut faults);
         let is_block_away = |at: usize, page: u64| {
             faults.get(at).map(|it| (it.page / block_bytes()).abs_diff(page / block_bytes()))
         };
@@ -55,7 +63,10 @@ impl Estimate {
                 continue;
             }
             let weight = old.map_or(page_bytes(), |run| run.weight.into()).cast_signed();
-            old.into_iter().for_each(|run| *tally.entry(run.holder()).or_default() -= weight);
+            if let Some(run) = old {
+                *tally.entry(run.holder()).or_default() -= weight;
+                *replaced.entry(run.holder()).or_default() += weight;
+            }
             *tally.entry(holder).or_default() += weight;
             if fault.skipped > 0 {
                 *likely.entry(holder).or_default() +=
@@ -86,7 +97,9 @@ impl Estimate {
         let gap = level.cast_signed() - tally.values().sum::<i64>();
         if gap >= 0 {
             let mut rest = gap;
-            for shares in [likely, room] {
+            let all_replaced: i64 = replaced.values().sum();
+            let moved = if all_replaced <= gap + gap / 4 { replaced } else { Tally::new() };
+            for shares in [moved, likely, room] {
                 let part = rest.min(shares.values().sum());
                 spread(&mut tally, &shares, part);
                 rest -= part;

@@ -9,8 +9,6 @@ use profpipe_perf::live::PlaceId;
 use super::log::{Fault, Site, Source};
 use super::scan::{Extent, Kind, Reach, block_bytes, page_bytes};
 
-/// A shorter run of pages that no fault explains is not taken for one that has moved.
-const LEAST_MOVED_BYTES: u64 = 128 << 10;
 /// By chance, the samples can miss this many times as many pages in a row as they pass over on average.
 const LONGEST_GAP: u64 = 16;
 
@@ -22,7 +20,7 @@ pub type Keepers = HashMap<Site, Option<PlaceId>>;
 pub type Tally = BTreeMap<Holder, i64>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Claim {
+pub enum Claim {
     /// By a fault since the last scan.
     Fresh(Option<PlaceId>),
     Old(Option<PlaceId>),
@@ -30,7 +28,7 @@ enum Claim {
 }
 
 impl Claim {
-    fn place(self) -> Option<PlaceId> {
+    pub fn place(self) -> Option<PlaceId> {
         match self {
             Self::Fresh(place) | Self::Old(place) => place,
             Self::None => None,
@@ -42,8 +40,8 @@ impl Claim {
 #[derive(Clone, Debug)]
 pub struct Run {
     pub addresses: Range<u64>,
-    claim: Claim,
-    kind: Kind,
+    pub claim: Claim,
+    pub kind: Kind,
     reach: Reach,
     /// As in [`Extent`].
     pub weight: u32,
@@ -54,7 +52,7 @@ impl Run {
         (self.claim.place(), self.kind)
     }
 
-    fn len(&self) -> u64 {
+    pub fn len(&self) -> u64 {
         self.addresses.end - self.addresses.start
     }
 }
@@ -65,9 +63,13 @@ pub fn run_at(runs: &[Run], page: u64) -> Option<&Run> {
         .filter(|run| run.addresses.start <= page)
 }
 
-pub fn has_page(extents: &[Extent], page: u64) -> bool {
+fn extent_at(extents: &[Extent], page: u64) -> Option<&Extent> {
     let next = extents.partition_point(|extent| extent.addresses.end <= page);
-    extents.get(next).is_some_and(|extent| extent.addresses.start <= page)
+    extents.get(next).filter(|extent| extent.addresses.start <= page)
+}
+
+pub fn has_page(extents: &[Extent], page: u64) -> bool {
+    extent_at(extents, page).is_some()
 }
 
 pub fn tally(runs: &[Run]) -> Tally {
@@ -170,7 +172,7 @@ fn claims(part: &Range<u64>, reach: Reach, faults: &[Fault], old: &[Run], claims
 
 /// New pages with no fault of their own go to the nearest one that has, as far as the faults that
 /// were passed over can explain them.
-fn fill_skipped(runs: &mut [Run], faults: &[Fault]) {
+fn fill_skipped(runs: &mut [Run], extents: &[Extent], faults: &[Fault]) {
     let most_skipped = faults.iter().map(|it| u64::from(it.skipped)).max().unwrap_or(0);
     // The faults that come after the last sample of each stretch are in no count.
     let mut left =
@@ -180,11 +182,13 @@ fn fill_skipped(runs: &mut [Run], faults: &[Fault]) {
         let distance = |it: &&Fault| {
             it.page.abs_diff(run.addresses.start).min(it.page.abs_diff(run.addresses.end))
         };
-        let Some(nearest) =
-            faults[next.saturating_sub(1)..faults.len().min(next + 1)].iter().min_by_key(distance)
-        else {
-            return;
+        // A neighbour of another kind is in another mapping.
+        let is_alike = |it: &&Fault| {
+            extent_at(extents, it.page)
+                .is_some_and(|it| (it.kind, it.reach) == (run.kind, run.reach))
         };
+        let neighbours = faults[next.saturating_sub(1)..faults.len().min(next + 1)].iter();
+        let Some(nearest) = neighbours.filter(is_alike).min_by_key(distance) else { continue };
         let (count, longest) = match run.reach {
             Reach::HugePage => (run.len().div_ceil(block_bytes()), most_skipped),
             Reach::OnePage | Reach::Around => {
@@ -193,28 +197,6 @@ fn fill_skipped(runs: &mut [Run], faults: &[Fault]) {
         };
         if count <= longest.min(left) {
             (run.claim, left) = (Claim::Fresh(nearest.place), left - count);
-        }
-    }
-}
-
-/// `mremap`, by which large blocks grow, moves pages without a fault. So new pages that nothing explains
-/// go to a place that has `lost` about as many, and first to the one that went on writing after them.
-fn follow_moves(runs: &mut [Run], mut lost: BTreeMap<PlaceId, u64>) {
-    for index in 0..runs.len() {
-        let (run, len) = (&runs[index], runs[index].len());
-        if run.claim != Claim::None || run.kind.is_of_file() || len < LEAST_MOVED_BYTES {
-            continue;
-        }
-        let next = runs.get(index + 1).filter(|it| it.addresses.start == run.addresses.end);
-        let writer = next
-            .and_then(|it| it.claim.place())
-            .filter(|it| lost.get(it).is_some_and(|&bytes| bytes * 2 >= len));
-        let alike = || {
-            lost.iter().find(|(_, bytes)| bytes.abs_diff(len) * 10 <= len).map(|(place, _)| *place)
-        };
-        if let Some(place) = writer.or_else(alike) {
-            lost.entry(place).and_modify(|bytes| *bytes = bytes.saturating_sub(len));
-            runs[index].claim = Claim::Old(Some(place));
         }
     }
 }
@@ -254,8 +236,14 @@ fn lost_bytes(
         .collect()
 }
 
-/// The runs of the pages in `extents`, from those of the scan before and the `faults` since.
-pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault], keepers: &Keepers) -> Vec<Run> {
+/// The runs of the pages in `extents`, from those of the scan before and the `faults` since. It also
+/// returns the bytes that each place has lost.
+pub fn find(
+    extents: &[Extent],
+    old: &[Run],
+    faults: &[Fault],
+    keepers: &Keepers,
+) -> (Vec<Run>, BTreeMap<PlaceId, u64>) {
     let mut kept = last_faults(faults);
     kept.retain(|fault| has_page(extents, fault.page));
     let (lost, mut faults) = (lost_bytes(extents, old, faults, &kept), kept);
@@ -288,7 +276,6 @@ pub fn find(extents: &[Extent], old: &[Run], faults: &[Fault], keepers: &Keepers
             }
         }
     }
-    fill_skipped(&mut runs, &faults);
-    follow_moves(&mut runs, lost);
-    runs
+    fill_skipped(&mut runs, extents, &faults);
+    (runs, lost)
 }

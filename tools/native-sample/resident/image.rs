@@ -9,6 +9,7 @@ use profpipe_stream::typed_id;
 
 use super::holders::{self, Keepers, Run, Tally};
 use super::log::{Fault, Source};
+use super::moves;
 use super::scan::{Kind, Scan, page_bytes};
 
 typed_id!(pub ImageId);
@@ -32,9 +33,12 @@ pub struct Image {
     /// Its total and its anonymous bytes then, or when it was first seen with memory that was not its own.
     pub baseline: Option<(u64, u64)>,
     pub is_scanned: bool,
-    /// Since then. The first `inherited` are its parent's.
+    /// Since then.
     pub faults: Vec<Fault>,
-    pub inherited: usize,
+    /// Those of its parent that no scan had taken when it was forked.
+    inherited: Rc<[Fault]>,
+    /// Nearly all of those two, which its own children share.
+    bequest: Rc<[Fault]>,
     /// How many pages they have brought in, and how many they have copied.
     new_pages: u64,
     copies: u64,
@@ -46,15 +50,28 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn fork(&self) -> Self {
+    pub fn fork(&mut self) -> Self {
+        if (self.inherited.len() + self.faults.len()) * 9 > self.bequest.len() * 10 {
+            self.bequest = [&self.inherited[..], &self.faults].concat().into();
+        }
         Self {
             ancestor: self.ancestor,
             runs: Rc::clone(&self.runs),
-            faults: self.faults.clone(),
-            inherited: self.faults.len(),
+            inherited: Rc::clone(&self.bequest),
             kinds: self.kinds.clone(),
             stacks: self.stacks.clone(),
             ..Self::default()
+        }
+    }
+
+    /// Takes the stack pointer of a thread's first fault. A new thread begins near the top of its stack.
+    pub fn add_stack(&mut self, address: u64) {
+        const NEAR_BYTES: u64 = 32 << 10;
+        self.stacks.insert(address);
+        if let Some((range, Kind::Anonymous)) = self.kinds.get(address)
+            && range.end - address < NEAR_BYTES
+        {
+            self.kinds.insert(range, Kind::Stack, drop);
         }
     }
 
@@ -80,7 +97,9 @@ impl Image {
     }
 
     pub fn runs_in(&self, scan: &Scan) -> Vec<Run> {
-        holders::find(&scan.extents, &self.runs, &self.faults, &self.keepers)
+        let faults = [&self.inherited[..], &self.faults].concat();
+        let (runs, lost) = holders::find(&scan.extents, &self.runs, &faults, &self.keepers);
+        moves::follow(runs, lost)
     }
 
     /// Takes a scan and its runs, and returns what counts. The faults from `first_late` on may have
@@ -97,7 +116,7 @@ impl Image {
         let mut late = std::mem::take(&mut self.faults).split_off(first_late);
         late.retain(|fault| !holders::has_page(&scan.extents, fault.page));
         (self.baseline, self.is_scanned) = (Some((scan.total, scan.anonymous)), true);
-        (self.inherited, self.new_pages, self.copies) = (0, 0, 0);
+        (self.inherited, self.bequest, self.new_pages, self.copies) = Default::default();
         late.into_iter().for_each(|fault| self.add_fault(fault));
         self.reading.iter_mut().for_each(|(_, count)| *count = self.faults.len());
         self.counted

@@ -13,10 +13,12 @@ use super::image::{Company, Image, ImageId};
 use super::log::{Batch, End, Entry, Sizes};
 use super::peak::Peak;
 use super::report::Report;
-use super::scan::{Scan, SeenPages, page_bytes};
+use super::scan::{self, Scan, SeenPages, page_bytes};
 
 /// A scan is due when the faults leave one part in this many of the memory unexplained.
 const TOLERANCE: u64 = 50;
+/// The same for a moment to count as known.
+const DOUBTFUL_TOLERANCE: u64 = 20;
 const LEAST_UNEXPLAINED_BYTES: u64 = 256 << 10;
 /// It is also due when a process has had this many faults.
 const MOST_FAULTS: usize = 1 << 18;
@@ -24,7 +26,7 @@ const MOST_FAULTS: usize = 1 << 18;
 const PAUSE_PER_SCAN: u64 = 4;
 /// After any fault at all, a scan is due in this many nanoseconds, or this many times as long as one takes.
 const ROUTINE_NANOS: u64 = 100_000_000;
-const ROUTINE_PAUSE_PER_SCAN: u64 = 100;
+const ROUTINE_PAUSE_PER_SCAN: u64 = 40;
 /// For this many nanoseconds after a process has ended, the latest moment stays the one before that.
 /// So the end of `sh -c ./app` is that of the app, and not what the shell has in its last instant.
 const LINGERING_NANOS: u64 = 30_000_000;
@@ -57,6 +59,8 @@ pub struct Ledger {
     highest: Option<Moment>,
     /// The latest one before much was given back. If there is none, `current` stands.
     latest: Option<Moment>,
+    /// A later one, which will do if what was given back has been touched again.
+    doubtful: Option<Moment>,
     current: Tally,
     peak: Peak,
     time: u64,
@@ -93,6 +97,7 @@ impl Ledger {
             given_back: 0,
             highest: None,
             latest: None,
+            doubtful: None,
             current: Tally::new(),
             peak: Peak::default(),
             time: 0,
@@ -140,10 +145,12 @@ impl Ledger {
         self.running.values().map(|id| &self.images[id])
     }
 
-    /// Whether another process may have the very pages that `process` has.
-    fn has_relatives(&self, process: TaskId) -> bool {
-        let ancestor = self.running.get(&process).map(|id| self.images[id].ancestor);
-        self.running_images().filter(|it| Some(it.ancestor) == ancestor).nth(1).is_some()
+    /// Whether a page has been counted for `process`, and no other can have that very page.
+    fn owns(&self, process: TaskId, page: u64) -> bool {
+        self.running.get(&process).map(|id| &self.images[id]).is_some_and(|image| {
+            holders::run_at(&image.runs, page).is_some_and(|run| run.weight > 0)
+                && self.running_images().filter(|it| it.ancestor == image.ancestor).nth(1).is_none()
+        })
     }
 
     fn take(&mut self, batch: Batch) {
@@ -154,7 +161,7 @@ impl Ledger {
             match entry {
                 // A page that only becomes writable stays with the one who brought it in.
                 Entry::Fault(process, fault)
-                    if fault.was_present && !self.has_relatives(process) => {}
+                    if fault.was_present && self.owns(process, fault.page) => {}
                 Entry::Fault(process, fault) => {
                     self.image_of(process).into_iter().for_each(|it| it.add_fault(fault))
                 }
@@ -179,7 +186,7 @@ impl Ledger {
                     .into_iter()
                     .for_each(|it| it.kinds.insert(range.clone(), kind, drop)),
                 Entry::Stack(process, address) => {
-                    self.image_of(process).into_iter().for_each(|it| _ = it.stacks.insert(address))
+                    self.image_of(process).into_iter().for_each(|it| it.add_stack(address))
                 }
                 Entry::Sizes(sizes) => self.take_sizes(sizes),
             }
@@ -239,8 +246,9 @@ impl Ledger {
             self.offer(spike);
         }
         let is_known = self.given_back <= LEAST_UNEXPLAINED_BYTES.max(moment.level() / TOLERANCE);
-        if is_known && self.time >= self.lingering_until && !moment.parts.is_empty() {
-            self.latest = Some(moment.clone());
+        if self.time >= self.lingering_until && !moment.parts.is_empty() {
+            self.doubtful = (!is_known).then(|| moment.clone());
+            self.latest = is_known.then(|| moment.clone()).or(self.latest.take());
         }
         self.offer(moment);
     }
@@ -291,23 +299,44 @@ impl Ledger {
         if let Some(moment) = self.highest.take().filter(|it| it.level() > self.peak.merit) {
             self.peak.offer(moment.level(), self.estimate(&moment, later));
         }
-        if let Some(moment) = self.latest.take() {
-            self.current = self.estimate(&moment, later).tally;
+        let doubtful = self.doubtful.take().map(|it| (self.estimate(&it, later), it.level()));
+        match (
+            doubtful.filter(|(it, level)| it.fitted <= level / DOUBTFUL_TOLERANCE),
+            self.latest.take(),
+        ) {
+            (Some((estimate, _)), _) => self.current = estimate.tally,
+            (None, Some(moment)) => self.current = self.estimate(&moment, later).tally,
+            (None, None) => {}
         }
     }
 
     fn scan(&mut self, batches: &Receiver<Batch>) {
-        let (used_before, company) = (system::own_cpu_time(), self.company());
+        let used_before = system::own_cpu_time();
+        self.scan_running(batches);
+        let (now, cost) = (system::now(), system::own_cpu_time() - used_before);
+        self.next_scan = now + cost * PAUSE_PER_SCAN;
+        self.next_routine_scan = now + ROUTINE_NANOS.max(cost * ROUTINE_PAUSE_PER_SCAN);
+    }
+
+    fn scan_running(&mut self, batches: &Receiver<Batch>) {
+        let company = self.company();
         let mut seen: SeenPages = (company == Company::WithOthers).then(Default::default);
         let mut scans: Vec<(ImageId, Scan, usize)> = Vec::new();
-        for (&process, &id) in &self.running {
+        // What several processes share counts for the oldest.
+        let by_age: BTreeMap<ImageId, TaskId> =
+            self.running.iter().map(|(&it, &id)| (id, it)).collect();
+        for (id, process) in by_age {
             let image = &self.images[&id];
             if (image.ancestor == id || !process.has_parents_memory())
-                && let Ok(scan) = Scan::read(process, &image.stacks, &mut seen)
+                && let Ok(scan) = Scan::read(process, image, &mut seen)
             {
                 // The last fault of each thread may still be under way.
                 scans.push((id, scan, image.faults.len().saturating_sub(image.stacks.len())));
             }
+        }
+        scan::count_other_generations(scans.iter_mut().map(|(_, scan, _)| scan).collect());
+        if scans.is_empty() {
+            return;
         }
         (self.has_changed, self.is_active, self.given_back) = (false, false, 0);
         // The faults of all pages that the scan has found must be known.
@@ -328,7 +357,9 @@ impl Ledger {
             scans.iter().zip(&runs).map(|((id, ..), runs)| (*id, holders::tally(runs))).collect();
         let is_lingering = self.time < self.lingering_until && self.end.is_none();
         let is_whole = scans.len() == self.running.len() && !is_lingering;
-        self.latest = self.latest.take().filter(|_| !is_whole);
+        if is_whole {
+            (self.latest, self.doubtful) = (None, None);
+        }
         self.settle(&tallies);
         let mut parts = Vec::new();
         for ((id, scan, first_late), runs) in scans.into_iter().zip(runs) {
@@ -343,8 +374,5 @@ impl Ledger {
         self.settle(&BTreeMap::new());
         let running: BTreeSet<ImageId> = self.running.values().copied().collect();
         self.images.retain(|id, _| running.contains(id));
-        let (now, cost) = (system::now(), system::own_cpu_time() - used_before);
-        self.next_scan = now + cost * PAUSE_PER_SCAN;
-        self.next_routine_scan = now + ROUTINE_NANOS.max(cost * ROUTINE_PAUSE_PER_SCAN);
     }
 }

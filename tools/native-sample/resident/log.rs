@@ -13,7 +13,10 @@ use super::scan::{Kind, block_bytes, page_bytes};
 
 /// From this many faults on, a site that no whole sample has met is unwound in the running thread.
 const FAULTS_WORTH_A_STACK: u32 = 4;
-/// Faults are thinned out after this many in a row, each at the page next to the one before.
+/// Huge pages and files take so few faults that they may get no whole sample, however large they are.
+/// From this size on, a part of their own stack is better than the whole of another.
+const BYTES_WORTH_ANY_STACK: u64 = 1 << 20;
+/// Faults are thinned out after this many in a row, each from the same site and at the next page.
 const STRAIGHT_PAGES: u64 = 32 << 10;
 /// A fault anywhere else takes this many off that count, which stays within a few such of the former.
 const PAGES_PER_JUMP: u64 = 1 << 10;
@@ -84,6 +87,7 @@ struct ThreadState {
     last_pages: [Option<u64>; 2],
     /// Whether that small sample was a thinned one.
     was_thinned: bool,
+    last_site: Option<Site>,
     /// Its last sample, which the other event may be about to repeat, and where that is in the log.
     last: Option<(u64, Trigger, Option<usize>)>,
 }
@@ -93,6 +97,8 @@ struct SiteState {
     latest: Option<PlaceId>,
     faults: u32,
     last_address: Option<u64>,
+    /// The sum of the steps between its faults that one fault could have filled.
+    covered: u64,
 }
 
 pub struct FaultLog {
@@ -162,16 +168,15 @@ impl FaultLog {
             self.sites.clear();
         }
         let site = Site(stacks.site_of(&sample) as u32);
-        let SiteState { latest, faults, last_address } = self.sites.entry(site).or_default();
+        let SiteState { latest, faults, last_address, covered } =
+            self.sites.entry(site).or_default();
         *faults = faults.wrapping_add(1);
-        // Huge pages take so few faults that they may get no whole sample, however large they are.
-        let step = last_address
-            .replace(sample.address)
-            .map(|it| (it / block_bytes()).abs_diff(sample.address / block_bytes()));
-        let is_huge = step == Some(1) && *faults <= FAULTS_WORTH_A_STACK;
+        let step = last_address.replace(sample.address).map(|it| it.abs_diff(sample.address));
+        *covered +=
+            step.filter(|it| (2 * page_bytes()..2 * block_bytes()).contains(it)).unwrap_or(0);
         let wanted = match *latest {
             _ if is_whole => Some(Wanted::AnyStack),
-            None if is_huge => Some(Wanted::AnyStack),
+            None if *covered >= BYTES_WORTH_ANY_STACK => Some(Wanted::AnyStack),
             None if *faults >= FAULTS_WORTH_A_STACK && faults.is_power_of_two() => {
                 Some(Wanted::WholeStack)
             }
@@ -192,7 +197,8 @@ impl FaultLog {
             let has_gap = std::mem::replace(&mut thread.was_thinned, is_thinned) || is_thinned;
             // Each CPU counts for itself, so the gap is up to twice as long when a thread moves.
             let longest = if has_gap { 2 * THINNING } else { 1 } * page_bytes();
-            if let Some(before) = before.filter(|it| it.abs_diff(page) <= longest) {
+            let is_same_site = thread.last_site.replace(site) == Some(site);
+            if let Some(before) = before.filter(|it| is_same_site && it.abs_diff(page) <= longest) {
                 let between =
                     (before.min(page)..before.max(page)).step_by(page_bytes() as usize).skip(1);
                 let others = between.filter(|&page| Some(page) != whole);

@@ -5,7 +5,8 @@
 //! 1. About once a millisecond, `watch` takes the faults and the kernel's figure for each process's
 //!    resident size. The main thread finds the stacks, and writes all that into a `log`.
 //! 2. Whenever the faults no longer explain those figures, the `ledger`'s thread makes a `scan` of the
-//!    page tables. `holders` gives each page that is there to the place of its last fault.
+//!    page tables. `holders` gives each page that is there to the place of its last fault,
+//!    and `moves` finds those that have changed their address.
 //! 3. The peak and the end seldom fall on a scan. For them, `estimate` adds the faults since the scan
 //!    before, and fits the result to the kernel's figure.
 //!
@@ -19,6 +20,7 @@ mod holders;
 mod image;
 mod ledger;
 mod log;
+mod moves;
 mod peak;
 mod report;
 mod scan;
@@ -61,7 +63,7 @@ pub fn record(
     let Written { mut profile, out } = writer.finish()?;
     ending.close(&mut profile.header);
     peak.close(&mut profile.header);
-    summary.tell(Recorder::Sampler, &mut profile.header);
+    summary.tell(Recorder::FaultSampler, &mut profile.header);
     out.finish(&profile).map(|()| ending.outcome)
 }
 

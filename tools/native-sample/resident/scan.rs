@@ -8,6 +8,8 @@ use foldhash::HashSet;
 use profpipe_process::TaskId;
 use profpipe_process::proc::{PageMap, Region, RegionDetails, Sharing};
 
+use super::image::{Image, ImageId};
+
 /// The guard under a thread's stack is no larger than this.
 const LARGEST_GUARD_BYTES: u64 = 1 << 20;
 
@@ -95,10 +97,42 @@ pub struct Scan {
     /// What they are in the kernel's figures for this process: all of them, and the anonymous ones.
     pub total: u64,
     pub anonymous: u64,
+    /// Of the pages that it shares since a fork: its part by the kernel's account, and what counts for it.
+    copies_in_account: u64,
+    copies_counted: u64,
+    /// The indexes of the extents of such pages that an older process has at the same address.
+    repeated_copies: Vec<usize>,
 }
 
-/// The pages of files that the processes before have had. It is `None` if there is only one process.
-pub type SeenPages = Option<HashSet<((u32, u32), u64, u64)>>;
+/// What tells a page that several processes have from all others.
+#[derive(PartialEq, Eq, Hash)]
+pub enum SharedPage {
+    /// The device, the inode and the offset.
+    OfFile((u32, u32), u64, u64),
+    /// The first ancestor and the address.
+    SinceFork(ImageId, u64),
+}
+
+/// Children of different times can share different pages at one address. Only the kernel's account
+/// shows that, so what that has beyond our count goes to the pages that seemed to be repeated.
+pub fn count_other_generations(mut scans: Vec<&mut Scan>) {
+    let sum = |figure: fn(&Scan) -> u64| scans.iter().map(|it| figure(it)).sum::<u64>();
+    let (in_account, counted) = (sum(|it| it.copies_in_account), sum(|it| it.copies_counted));
+    let repeated = sum(|it| {
+        let ranges = it.repeated_copies.iter().map(|&index| &it.extents[index].addresses);
+        ranges.map(|range| (range.end - range.start) / page_bytes()).sum()
+    });
+    // The account is off for a moment whenever a process begins or ends.
+    if in_account > counted + counted / 2 {
+        let weight = ((in_account - counted) / repeated.max(1)).min(page_bytes()) as u32;
+        for Scan { extents, repeated_copies, .. } in scans.iter_mut().map(|it| &mut **it) {
+            repeated_copies.iter().for_each(|&index| extents[index].weight = weight);
+        }
+    }
+}
+
+/// The shared pages that the processes before have had. It is `None` if there is only one process.
+pub type SeenPages = Option<HashSet<SharedPage>>;
 
 /// `stacks` has addresses that are on the stacks of its threads.
 fn kind_of(
@@ -125,18 +159,23 @@ fn kind_of(
 }
 
 impl Scan {
-    /// It fails if the process ends meanwhile.
-    pub fn read(process: TaskId, stacks: &BTreeSet<u64>, seen: &mut SeenPages) -> io::Result<Self> {
+    /// It fails if the process ends meanwhile, or moves or gives back much of its memory.
+    pub fn read(process: TaskId, image: &Image, seen: &mut SeenPages) -> io::Result<Self> {
         let thread = process.living_thread();
         let (pages, regions) = (PageMap::open(thread)?, thread.regions_in_detail()?);
         let mut scan = Self::default();
         for (index, (region, details)) in regions.iter().enumerate() {
             if details.resident + details.in_hugetlb > 0 {
-                let kind = kind_of(region, details, regions[..index].last(), stacks);
-                scan.add_region(&pages, region, details, kind, seen)?;
+                let kind = kind_of(region, details, regions[..index].last(), &image.stacks);
+                scan.add_region(&pages, region, details, (kind, image.ancestor), seen)?;
             }
         }
-        if thread.is_ending() { Err(io::ErrorKind::NotFound.into()) } else { Ok(scan) }
+        let listed: u64 = regions.iter().map(|(_, details)| details.resident).sum();
+        if thread.is_ending() || scan.total < listed - listed / 10 {
+            Err(io::ErrorKind::NotFound.into())
+        } else {
+            Ok(scan)
+        }
     }
 
     fn add_region(
@@ -144,60 +183,72 @@ impl Scan {
         pages: &PageMap,
         region: &Region,
         details: &RegionDetails,
-        kind: Kind,
+        (kind, ancestor): (Kind, ImageId),
         seen: &mut SeenPages,
     ) -> io::Result<()> {
         let page = page_bytes();
-        // A page that has been counted already is `None`.
-        let mut parts: Vec<(Range<u64>, Option<Sharing>)> = Vec::new();
+        // Each has who else may have it, and whether it is the first of them.
+        let mut parts: Vec<(Range<u64>, (Sharing, bool))> = Vec::new();
         pages.for_each_resident(region.addresses.clone(), |address, sharing| {
-            let identity =
-                (region.device, region.inode, address - region.addresses.start + region.offset);
-            let is_new = sharing != Sharing::OfFile
-                || !kind.is_of_file()
-                || seen.as_mut().is_none_or(|it| it.insert(identity));
             // The huge page of zeros passes for a file's.
-            let sharing = if sharing == Sharing::OfFile && region.inode == 0 && !kind.is_of_file() {
-                Sharing::CopyOnWrite
-            } else {
-                sharing
-            };
+            let is_zeros = sharing == Sharing::OfFile && region.inode == 0 && !kind.is_of_file();
+            let sharing = if is_zeros { Sharing::CopyOnWrite } else { sharing };
+            let offset = address - region.addresses.start + region.offset;
+            let is_first = seen.as_mut().is_none_or(|seen| match sharing {
+                Sharing::Private => true,
+                Sharing::CopyOnWrite => seen.insert(SharedPage::SinceFork(ancestor, address)),
+                Sharing::OfFile => {
+                    seen.insert(SharedPage::OfFile(region.device, region.inode, offset))
+                }
+            });
             match parts.last_mut() {
-                Some((last, like)) if last.end == address && *like == is_new.then_some(sharing) => {
+                Some((last, like)) if last.end == address && *like == (sharing, is_first) => {
                     last.end += page
                 }
-                _ => parts.push((address..address + page, is_new.then_some(sharing))),
+                _ => parts.push((address..address + page, (sharing, is_first))),
             }
         })?;
-        let copies = parts.iter().filter(|(_, it)| *it == Some(Sharing::CopyOnWrite));
-        let copies = (copies.map(|(it, _)| it.end - it.start).sum::<u64>() / page).max(1);
-        // Only the kernel's sums tell the page of zeros from a parent's, and how many share the latter.
-        let private = details.resident.saturating_sub(details.shared);
-        let (whole_copy, part_of_copy) = match region.inode {
-            0 => (details.shared / copies, details.proportional.saturating_sub(private) / copies),
-            _ => (page, page / 2),
+        let count = |wanted: Sharing| {
+            let alike = parts.iter().filter(|(_, (sharing, _))| *sharing == wanted);
+            alike.map(|(it, _)| (it.end - it.start) / page).sum::<u64>()
         };
+        // The page of zeros looks like a parent's, and only the kernel's sum leaves it out.
+        let beyond_private = details.resident.saturating_sub(count(Sharing::Private) * page);
+        let copy = match beyond_private / count(Sharing::CopyOnWrite).max(1) {
+            bytes if region.inode == 0 && details.in_hugetlb == 0 && bytes < page - page / 10 => {
+                bytes
+            }
+            _ => page,
+        };
+        if region.inode == 0 {
+            self.copies_in_account +=
+                (details.proportional + details.shared).saturating_sub(details.resident);
+        }
         let reach = match details.in_hugetlb > 0 || details.in_huge_pages * 2 > details.resident {
             true => Reach::HugePage,
             false if details.may_be_huge || kind.is_of_file() => Reach::Around,
             false => Reach::OnePage,
         };
-        for (addresses, sharing) in parts {
-            let (in_figures, weight) = match sharing {
-                Some(Sharing::CopyOnWrite) if seen.is_some() => (whole_copy, part_of_copy),
-                Some(Sharing::CopyOnWrite) => (whole_copy, whole_copy),
-                Some(_) => (page, page),
-                None => (page, 0),
-            };
+        for (addresses, (sharing, is_first)) in parts {
+            let each = if sharing == Sharing::CopyOnWrite { copy } else { page };
             let bytes = if details.in_hugetlb > 0 {
                 0
             } else {
-                (addresses.end - addresses.start) / page * in_figures.min(page)
+                (addresses.end - addresses.start) / page * each
             };
             self.total += bytes;
-            self.anonymous +=
-                if matches!(sharing, None | Some(Sharing::OfFile)) { 0 } else { bytes };
-            self.extents.push(Extent { addresses, kind, reach, weight: weight.min(page) as u32 });
+            self.anonymous += if sharing == Sharing::OfFile { 0 } else { bytes };
+            match (sharing, is_first) {
+                (Sharing::CopyOnWrite, true) => self.copies_counted += bytes,
+                (Sharing::CopyOnWrite, false) => self.repeated_copies.push(self.extents.len()),
+                _ => {}
+            }
+            self.extents.push(Extent {
+                addresses,
+                kind,
+                reach,
+                weight: if is_first { each as u32 } else { 0 },
+            });
         }
         Ok(())
     }

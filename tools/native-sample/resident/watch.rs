@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use profpipe_io::Result;
-use profpipe_perf::live::Trigger;
+use profpipe_perf::live::{THINNING, Trigger};
 use profpipe_process::TaskId;
 
 use super::super::perf_events::PerfEvents;
@@ -26,6 +26,8 @@ const LOOKS_AHEAD: usize = 1000;
 const IDLE_READING_NANOS: u64 = 5_000_000;
 /// After reading the sizes, the thread leaves them alone for this many times as long.
 const PAUSE_PER_READING: u64 = 10;
+/// Faults that come further apart than this are never thinned out. They may be of huge pages.
+const SLOW_FAULT_NANOS: u64 = 10_000;
 
 pub struct Look {
     /// When it began.
@@ -51,8 +53,15 @@ pub struct Watch {
     pub looks: Receiver<Look>,
 }
 
+fn count_records(chunk: &[u8]) -> u64 {
+    let rests = std::iter::successors(Some(chunk), |rest| {
+        rest.get(record_len(rest).filter(|&len| len > 0)?..)
+    });
+    rests.count() as u64 - 1
+}
+
 fn watch(mut events: PerfEvents, orders: &Orders, looks: &SyncSender<Look>) {
-    let (mut earliest, mut latest, mut trigger) = (0, 0, Trigger::EveryFault);
+    let (mut earliest, mut latest, mut last_time, mut trigger) = (0, 0, 0, Trigger::EveryFault);
     loop {
         let (time, is_last) = (system::now(), orders.is_over.load(Relaxed));
         let sizes = (is_last || time >= earliest.max(latest)).then(|| {
@@ -65,7 +74,10 @@ fn watch(mut events: PerfEvents, orders: &Orders, looks: &SyncSender<Look>) {
         });
         let (read_until, records) = (system::now(), events.take_all());
         let is_busy = records.iter().any(|it| !it.is_empty());
-        let wanted = if is_busy && orders.may_thin.load(Relaxed) {
+        let each = if trigger == Trigger::ThinnedFaults { THINNING } else { 1 };
+        let faults = records.iter().map(|chunk| count_records(chunk)).sum::<u64>() * each;
+        let is_fast = faults * SLOW_FAULT_NANOS > time - std::mem::replace(&mut last_time, time);
+        let wanted = if is_fast && orders.may_thin.load(Relaxed) {
             Trigger::ThinnedFaults
         } else {
             Trigger::EveryFault

@@ -18,6 +18,8 @@ pub enum Recorder {
     Perf,
     /// Our own sampler.
     Sampler,
+    /// The same, when it samples page faults.
+    FaultSampler,
 }
 
 impl Recorder {
@@ -25,7 +27,9 @@ impl Recorder {
     pub(crate) fn advise(self, message: &str) -> &str {
         match self {
             Self::Perf => message,
-            Self::Sampler => message.rsplit_once("; ").map_or(message, |(what, _)| what),
+            Self::Sampler | Self::FaultSampler => {
+                message.rsplit_once("; ").map_or(message, |(what, _)| what)
+            }
         }
     }
 }
@@ -53,7 +57,9 @@ impl NamingReport {
             && !self.has_jit_names
             && !self.objects.iter().any(is_injected)
         {
-            note(format!("{name}: {}", runtimes::advice(runtime, path)));
+            runtimes::advice(runtime, path, recorder)
+                .into_iter()
+                .for_each(|it| note(format!("{name}: {it}")));
             unnamed.forget(Unnamed::NoJitMap);
         }
         unnamed.tell(&format!("{name}: "), self.frames, |why| {

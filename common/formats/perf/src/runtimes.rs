@@ -4,6 +4,8 @@ use std::path::Path;
 
 use profpipe_classify::Runtime;
 
+use crate::naming_report::Recorder;
+
 /// The first version of Python 3 that can write a perf map.
 const PYTHON_WITH_MAPS: u32 = 12;
 /// The same for Java.
@@ -18,7 +20,7 @@ fn java_version(library: &str) -> Option<u32> {
 }
 
 /// What to say of `runtime`, which is the file at `path`.
-pub fn advice(runtime: Runtime, path: &str) -> String {
+pub fn advice(runtime: Runtime, path: &str, recorder: Recorder) -> Option<String> {
     let (language, command) = match runtime {
         Runtime::Python3(Some(..PYTHON_WITH_MAPS)) => (
             "Python",
@@ -33,6 +35,9 @@ pub fn advice(runtime: Runtime, path: &str) -> String {
             "Java",
             "JAVA_TOOL_OPTIONS='-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer' native-sample -- COMMAND",
         ),
+        Runtime::Node if recorder == Recorder::FaultSampler => {
+            ("JavaScript", "NODE_OPTIONS=--perf-basic-prof native-sample -- COMMAND")
+        }
         Runtime::Node => ("JavaScript", "v8-record -- COMMAND"),
         Runtime::Ruby => (
             "Ruby",
@@ -43,7 +48,15 @@ pub fn advice(runtime: Runtime, path: &str) -> String {
             "php -d xdebug.mode=profile -d xdebug.output_dir=. SCRIPT; callgrind-import cachegrind.out.* | pprof-top",
         ),
     };
-    format!(
-        "most of the time is in {language}, whose own functions have no names here; for those, run: {command}"
-    )
+    let (cost, command) = match recorder {
+        // The other profilers measure time.
+        Recorder::FaultSampler => {
+            let (variables, _) = command.split_once("native-sample")?;
+            ("page faults are", format!("{variables}native-sample --resident -- COMMAND"))
+        }
+        Recorder::Perf | Recorder::Sampler => ("time is", command.to_owned()),
+    };
+    Some(format!(
+        "most of the {cost} in {language}, whose own functions have no names here; for those, run: {command}"
+    ))
 }

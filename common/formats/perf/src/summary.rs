@@ -111,7 +111,7 @@ impl Summary {
         });
         self.naming.tell(recorder, main_runtime.map(|((runtime, path), _)| (*runtime, &**path)));
         for ((_, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
-            let is_by_chance = recorder == Recorder::Sampler && count < LEAST_BROKEN_SAMPLES;
+            let is_by_chance = recorder != Recorder::Perf && count < LEAST_BROKEN_SAMPLES;
             if count * 100 > counts.samples * least_percent && !is_by_chance {
                 let percent = (count * 100).div_ceil(counts.samples);
                 // The report shows the mark, and only we know the cause and the remedy.

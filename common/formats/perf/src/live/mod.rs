@@ -99,8 +99,8 @@ pub enum Trigger {
     ThinnedFaults,
 }
 
-/// See [`Trigger::ThinnedFaults`].
-pub const THINNING: u64 = 32;
+/// See [`Trigger::ThinnedFaults`]. It is a prime, so that it keeps step with few patterns.
+pub const THINNING: u64 = 31;
 
 /// A sampling event, which follows all threads and children.
 #[derive(Clone, Copy, Debug)]
