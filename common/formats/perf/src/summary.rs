@@ -110,8 +110,11 @@ impl Summary {
             samples >= LEAST_RUNTIME_SAMPLES && samples * 2 > counts.samples
         });
         self.naming.tell(recorder, main_runtime.map(|((runtime, path), _)| (*runtime, &**path)));
-        for ((_, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
-            let is_by_chance = recorder != Recorder::Perf && count < LEAST_BROKEN_SAMPLES;
+        for ((ending, least_percent, what), count) in BROKEN_STACKS.iter().zip(counts.broken) {
+            let is_by_chance = match recorder {
+                Recorder::Perf => *ending == Ending::NoTables && count == 1 && counts.samples > 1,
+                Recorder::Sampler | Recorder::FaultSampler => count < LEAST_BROKEN_SAMPLES,
+            };
             if count * 100 > counts.samples * least_percent && !is_by_chance {
                 let percent = (count * 100).div_ceil(counts.samples);
                 // The report shows the mark, and only we know the cause and the remedy.
