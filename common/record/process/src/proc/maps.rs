@@ -106,7 +106,14 @@ impl TaskId {
         for line in lines(&fs::read(self.file("smaps"))?) {
             let is_field = line.first().is_some_and(u8::is_ascii_uppercase);
             let Some((_, details)) = regions.last_mut().filter(|_| is_field) else {
-                regions.extend(parse_region(line).map(|it| (it, RegionDetails::default())));
+                if let Some(region) = parse_region(line) {
+                    // One that grows while the file is read comes again, with those that it has taken in.
+                    while regions
+                        .pop_if(|(last, _)| last.addresses.end > region.addresses.start)
+                        .is_some()
+                    {}
+                    regions.push((region, RegionDetails::default()));
+                }
                 continue;
             };
             let Some((name, value)) = str::from_utf8(line).ok().and_then(|it| it.split_once(':'))
