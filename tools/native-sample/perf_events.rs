@@ -180,7 +180,7 @@ impl PerfEvents {
             tasks.retain(|task| is_first_round || !followed.contains(&task.tid));
             for &task in &tasks {
                 if followed.insert(task.tid) && task.tid != first {
-                    let is_descendant = !pids.contains(&TaskId(task.pid.0.cast_unsigned()));
+                    let is_descendant = !pids.contains(&system::process_of(task.pid));
                     let also = (self.event.trigger != Trigger::Clock)
                         .then_some(SMALL_FAULTS)
                         .into_iter()

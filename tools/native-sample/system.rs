@@ -40,6 +40,10 @@ pub fn id_of(task: Task) -> TaskId {
     TaskId(task.tid.cast_unsigned())
 }
 
+pub fn process_of(Pid(pid): Pid) -> TaskId {
+    TaskId(pid.cast_unsigned())
+}
+
 pub fn task(process: TaskId, thread: TaskId) -> Task {
     Task { pid: Pid(process.0.cast_signed()), tid: thread.0.cast_signed() }
 }

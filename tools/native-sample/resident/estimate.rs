@@ -44,11 +44,8 @@ impl Estimate {
         let (mut tally, mut likely, mut room) = (image.tally.clone(), Tally::new(), Tally::new());
         // What each has had at addresses that were then touched anew. It was given back, or has moved.
         let mut replaced = Tally::new();
-        for (all, sign) in [(&image.faults[..count], 1), (&faults, -1)] {
-            for alike in all.chunk_by(|a, b| a.place == b.place) {
-                *replaced.entry((alike[0].place, Kind::Anonymous)).or_default() +=
-                    sign * (alike.len() as u64 * page_bytes()).cast_signed();
-            }
+        for (place, bytes) in holders::not_kept(&image.faults[..count], &faults) {
+            *replaced.entry((place, Kind::Anonymous)).or_default() += bytes;
         }
         holders::share_stacks(&mut faults);
         let is_block_away = |at: usize, page: u64| {

@@ -201,6 +201,18 @@ fn fill_skipped(runs: &mut [Run], extents: &[Extent], faults: &[Fault]) {
     }
 }
 
+/// Amounts that add up, for each place, to the bytes of its `faults` that are not among `kept`.
+pub fn not_kept<'a>(
+    faults: &'a [Fault],
+    kept: &'a [Fault],
+) -> impl Iterator<Item = (Option<PlaceId>, i64)> {
+    [(faults, 1), (kept, -1)].into_iter().flat_map(|(all, sign)| {
+        let stretches = all.chunk_by(|a, b| a.place == b.place);
+        stretches
+            .map(move |it| (it[0].place, sign * (it.len() as u64 * page_bytes()).cast_signed()))
+    })
+}
+
 /// What each place has had since the last scan, and no longer has at the same address. `kept` are those
 /// of the `faults` whose pages are in `extents`.
 fn lost_bytes(
@@ -213,10 +225,8 @@ fn lost_bytes(
     let mut add = |place: Option<PlaceId>, bytes: i64| {
         place.into_iter().for_each(|it| *lost.entry(it).or_default() += bytes)
     };
-    for (all, sign) in [(faults, 1), (kept, -1)] {
-        for alike in all.chunk_by(|a, b| a.place == b.place) {
-            add(alike[0].place, sign * (alike.len() as u64 * page_bytes()).cast_signed());
-        }
+    for (place, bytes) in not_kept(faults, kept) {
+        add(place, bytes);
     }
     for run in old {
         let Range { start, end } = run.addresses;

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use profpipe_perf::live::{FaultParser, LiveStacks, PlaceId, THINNING, Trigger, Wanted};
-use profpipe_perf::{Metadata, Mode, Pid, Record};
+use profpipe_perf::{Metadata, Mode, Record};
 use profpipe_process::TaskId;
 use profpipe_process::proc::ResidentSize;
 
+use super::super::system::process_of;
 use super::scan::{Kind, block_bytes, page_bytes};
 
 /// From this many faults on, a site that no whole sample has met is unwound in the running thread.
@@ -114,10 +115,6 @@ pub struct FaultLog {
     pub count: u64,
 }
 
-fn id_of(Pid(pid): Pid) -> TaskId {
-    TaskId(pid.cast_unsigned())
-}
-
 impl FaultLog {
     pub fn new(parser: FaultParser) -> Self {
         Self {
@@ -150,7 +147,7 @@ impl FaultLog {
         metadata: &Metadata,
     ) -> bool {
         let Some(sample) = self.parser.parse(bytes) else { return false };
-        let process = id_of(sample.task.pid);
+        let process = process_of(sample.task.pid);
         // The program has inherited the events from us, and switching them on takes us in too.
         if process == self.own {
             return true;
@@ -229,19 +226,25 @@ impl FaultLog {
     pub fn note(&mut self, record: &Record<'_>) {
         match *record {
             Record::Fork { child, parent, .. } if child.is_main_thread() => {
-                self.processes.insert(id_of(child.pid));
-                self.entries
-                    .push(Entry::Forked { parent: id_of(parent.pid), child: id_of(child.pid) });
+                self.processes.insert(process_of(child.pid));
+                self.entries.push(Entry::Forked {
+                    parent: process_of(parent.pid),
+                    child: process_of(child.pid),
+                });
             }
             Record::Exec { task, .. } => {
                 self.threads.remove(&task.tid);
-                self.processes.insert(id_of(task.pid));
-                self.entries.push(Entry::Exec(id_of(task.pid)));
+                self.processes.insert(process_of(task.pid));
+                self.entries.push(Entry::Exec(process_of(task.pid)));
             }
             Record::Exit(task) => _ = self.threads.remove(&task.tid),
             Record::Mmap(ref mmap) if mmap.mode == Mode::User => {
                 let range = mmap.start..mmap.start.saturating_add(mmap.len);
-                self.entries.push(Entry::Mapped(id_of(mmap.pid), range, Kind::of_path(mmap.path)));
+                self.entries.push(Entry::Mapped(
+                    process_of(mmap.pid),
+                    range,
+                    Kind::of_path(mmap.path),
+                ));
             }
             _ => {}
         }

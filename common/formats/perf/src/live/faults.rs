@@ -1,7 +1,8 @@
 //! The samples of page faults.
 //!
 //! A copy of the stack at every fault would slow a program too much. So two events write into one
-//! ring: one with a small sample of every fault, and one with a whole sample of some.
+//! ring: one with a small sample of every fault, and one with a whole sample of some. A third,
+//! with a small sample of fewer, stands in for the first at times.
 
 use profpipe_stream::typed_id;
 
@@ -48,7 +49,7 @@ impl PageFault<'_> {
     }
 }
 
-/// Reads the samples of both events.
+/// Reads the samples of all three events.
 pub struct FaultParser {
     small: Metadata,
     whole: Metadata,
