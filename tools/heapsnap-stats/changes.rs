@@ -19,6 +19,7 @@ pub struct Census {
     /// The id, the size and the class, sorted.
     objects: Vec<(u64, u64, Class)>,
     total: u64,
+    has_own_ids: bool,
 }
 
 impl Census {
@@ -27,7 +28,13 @@ impl Census {
         let mut objects: Vec<_> = snapshot.nodes().map(object).collect();
         objects.sort_unstable();
         let names = classes.all().map(|(_, name)| name.to_owned()).collect();
-        Self { file: snapshot.file.clone(), names, objects, total: snapshot.total_size }
+        Self {
+            file: snapshot.file.clone(),
+            names,
+            objects,
+            total: snapshot.total_size,
+            has_own_ids: snapshot.has_own_ids,
+        }
     }
 
     pub fn has(&self, id: u64) -> bool {
@@ -115,13 +122,14 @@ impl Changes {
     pub fn new(before: &Census, after: &Census, limit: usize) -> Self {
         let (old, _) = compare(before, after);
         let (new, mismatch_share) = compare(after, before);
-        let same_process = mismatch_share <= MAX_MISMATCH_SHARE;
-        if !same_process {
+        let have_own_ids = before.has_own_ids || after.has_own_ids;
+        let same_process = !have_own_ids && mismatch_share <= MAX_MISMATCH_SHARE;
+        if !same_process && !have_own_ids {
             warn(format!(
-                "{} and {} are of different processes, so ids mean nothing, and only the totals of classes are compared",
+                "{} and {} are of different processes, so ids mean nothing, and only the totals of classes and paths are compared",
                 before.file, after.file
             ));
-        } else if before.last_id() > after.last_id() {
+        } else if same_process && before.last_id() > after.last_id() {
             warn(format!(
                 "{} has newer objects than {}; --base takes the earlier snapshot",
                 before.file, after.file
@@ -162,7 +170,9 @@ impl Changes {
         };
         let mut classes: Vec<ClassChange> =
             by_name.iter().map(change).filter(|class| weight(class) > 0).collect();
-        let has_grown = |class: &&ClassChange| class.self_size_delta > 0 && class.added > Some(0);
+        let has_grown = |class: &&ClassChange| {
+            class.self_size_delta > 0 && class.added.unwrap_or(class.count_delta) > 0
+        };
         let mut grown: Vec<&ClassChange> = classes.iter().filter(has_grown).collect();
         grown.sort_by_key(|class| Reverse(class.self_size_delta));
         let grown = grown.into_iter().map(|class| class.name.clone()).collect();

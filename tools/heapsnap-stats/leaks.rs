@@ -1,6 +1,7 @@
 //! The likely leaks: for the classes that grew most, the path that holds most of the new objects.
 
-use profpipe_heapsnap::{Classes, Node, Snapshot};
+use foldhash::HashMap;
+use profpipe_heapsnap::{Classes, Node, Retention, Snapshot};
 use serde::Serialize;
 
 use crate::changes::{Census, Changes};
@@ -42,4 +43,51 @@ pub fn find(
     let found = search.retainers(name, &objects, 2);
     let path = found.paths.into_iter().find(|path| !path.steps.is_empty())?;
     Some(LikelyLeak { class: found.class, count: found.count, self_size: found.self_size, path })
+}
+
+/// As [`find`] for each class of `names`, where ids do not tell which objects are new: the path that
+/// holds the most more than the same path does `before`.
+pub fn find_by_paths(
+    (snapshot, classes, search): (&Snapshot, &Classes, &Search<'_>),
+    (before, classes_before): (&Snapshot, &Classes),
+    names: &[&str],
+) -> Vec<LikelyLeak> {
+    let all_paths = |snapshot: &Snapshot, classes: &Classes, search: &Search<'_>, name: &str| {
+        let class = classes.all().find(|&(_, other)| other == name).map(|(class, _)| class);
+        let is_wanted = |&node: &Node| Some(classes.of(node)) == class && snapshot.size(node) > 0;
+        search.retainers(name, &snapshot.nodes().filter(is_wanted).collect::<Vec<_>>(), usize::MAX)
+    };
+    let route = |path: &Path| -> Vec<[String; 2]> {
+        path.steps.iter().map(|hop| [hop.edge.clone(), hop.class.clone()]).collect()
+    };
+    let search_before = Search::new(before, classes_before, &Retention::new(before));
+    let leak = |name: &&str| {
+        let old = all_paths(before, classes_before, &search_before, name);
+        let new = all_paths(snapshot, classes, search, name);
+        let known: HashMap<_, &Path> = old.paths.iter().map(|path| (route(path), path)).collect();
+        let growth = |path: Path| {
+            let (count, size) =
+                known.get(&route(&path)).map_or((0, 0), |it| (it.count, it.self_size));
+            Some(Path {
+                count: path.count.checked_sub(count)?,
+                self_size: path.self_size.checked_sub(size)?,
+                ..path
+            })
+        };
+        let grown = new
+            .paths
+            .into_iter()
+            .filter_map(growth)
+            .filter(|it| it.count > 0 && !it.steps.is_empty());
+        let path = grown.rev().max_by_key(|path| path.self_size)?;
+        let (count, self_size) =
+            (new.count.saturating_sub(old.count), new.self_size.saturating_sub(old.self_size));
+        Some(LikelyLeak {
+            class: new.class,
+            count: count.max(path.count),
+            self_size: self_size.max(path.self_size),
+            path,
+        })
+    };
+    names.iter().filter_map(leak).collect()
 }

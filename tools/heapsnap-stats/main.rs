@@ -9,7 +9,7 @@ mod selection;
 mod shapes;
 
 use std::cell::LazyCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
@@ -70,8 +70,11 @@ struct Findings<'a> {
 fn run(args: Args) -> Result<()> {
     let (mut out, type_names) = (args.output.open()?, wasm_type_names(args.wasm.as_deref())?);
     let limit = cli::row_limit(args.rows);
-    let census = |snapshot: Snapshot| Census::new(&snapshot, &Classes::new(&snapshot, &type_names));
-    let before = args.base.map(|path| Snapshot::open(Some(&path)).map(census)).transpose()?;
+    let census = |snapshot: &Snapshot| Census::new(snapshot, &Classes::new(snapshot, &type_names));
+    let base = args.base.as_deref().map(|path| Snapshot::open(Some(path))).transpose()?;
+    let before = base.as_ref().map(census);
+    // A file can be read again in the rare case that its paths are needed, and a pipe cannot.
+    let base = base.filter(|_| !args.base.as_deref().is_some_and(Path::is_file));
     let snapshot = Snapshot::open(args.file.as_deref())?;
     let (classes, (dominators, retention)) = std::thread::scope(|scope| {
         let classify = || Classes::new(&snapshot, &type_names);
@@ -96,17 +99,30 @@ fn run(args: Args) -> Result<()> {
         let mut objects = selection::select(&snapshot, &classes, detached.as_ref(), wanted)?;
         if args.new {
             let (before, _) = earlier
-                .ok_or_else(|| Error::new("--new needs two snapshots of the same process"))?;
+                .ok_or_else(|| Error::new("--new needs two snapshots of the same process, in which objects keep their ids"))?;
             objects.retain(|&node| !before.has(snapshot.id(node)));
         }
         Ok(search.retainers(wanted, &objects, limit))
     };
     let retainers = (args.retainers.as_deref().map(retainers_of).transpose())
         .map_err(|error: Error| error.in_file(&snapshot.file))?;
-    let likely_leaks = earlier.filter(|_| retainers.is_none()).map(|(before, changes)| {
-        let find = |name: &str| leaks::find(&snapshot, &classes, &search, before, name);
-        leaks::suspects(changes).into_iter().filter_map(find).collect()
-    });
+    let likely_leaks = match (earlier, &changes) {
+        _ if retainers.is_some() => None,
+        (Some((before, changes)), _) => {
+            let find = |name: &str| leaks::find(&snapshot, &classes, &search, before, name);
+            Some(leaks::suspects(changes).into_iter().filter_map(find).collect())
+        }
+        (None, Some(changes)) => {
+            let base = base.map_or_else(|| Snapshot::open(args.base.as_deref()), Ok)?;
+            let before = (&base, &Classes::new(&base, &type_names));
+            Some(leaks::find_by_paths(
+                (&snapshot, &classes, &search),
+                before,
+                &leaks::suspects(changes),
+            ))
+        }
+        (None, None) => None,
+    };
     let findings = Findings { overview, diff_from_before: changes, retainers, likely_leaks };
     if args.json {
         cli::write_json(&mut out, &findings)?;

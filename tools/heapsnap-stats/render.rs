@@ -118,7 +118,7 @@ fn changes(out: &mut Output, changes: &Changes) -> io::Result<()> {
         sizes.format_change(changes.self_size_delta.into()),
         counts.format_change(changes.node_count_delta.into()),
     );
-    let which = if changes.same_process { "" } else { ", which is of another process" };
+    let which = if changes.same_process { "" } else { ", whose objects have other ids" };
     table.write_titled(out, &format!("Since the base{which}: {size}, {nodes} nodes"))
 }
 

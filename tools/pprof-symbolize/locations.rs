@@ -11,11 +11,11 @@ use profpipe_symbols::unwind::UnwindTables;
 use profpipe_symbols::{
     LinkAddress, Role, SourceFrame, Unnamed, UnnamedFrames, is_signal_trampoline,
 };
+use profpipe_v8::SourceMaps;
 
 use crate::binaries::{Binaries, ObjectId};
 use crate::evidence::{Convention, FIRST_RUN_TIME_ADDRESS, KnownName, ObjectEvidence};
 use crate::names::{self, Spelling};
-use crate::source_maps::SourceMaps;
 use crate::wasm::WasmBuilds;
 
 #[derive(Clone, Copy)]

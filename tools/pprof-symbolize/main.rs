@@ -3,10 +3,7 @@
 mod binaries;
 mod evidence;
 mod locations;
-mod moonbit_closures;
 mod names;
-mod script;
-mod source_maps;
 mod wasm;
 
 use std::path::PathBuf;
@@ -16,10 +13,10 @@ use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_io::Result;
 use profpipe_query::FilterResult;
+use profpipe_v8::SourceMaps;
 
 use binaries::Binaries;
 use locations::Symbolizer;
-use source_maps::SourceMaps;
 use wasm::WasmBuilds;
 
 /// Give addresses their functions, files and lines, from symbol tables, DWARF and source maps.

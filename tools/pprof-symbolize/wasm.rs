@@ -12,8 +12,7 @@ use profpipe_stream::{Location, LocationId, MappingId, Profile};
 use profpipe_symbols::{
     CodeId, Module, ModuleLines, SourceFrame, SymbolMap, core_modules, intern_lines, name_outermost,
 };
-
-use crate::source_maps::is_module;
+use profpipe_v8::{index_of_unnamed, is_module};
 
 const SAME_BUILD: &str = "use the build that was profiled, before it was stripped";
 
@@ -74,17 +73,11 @@ fn head(path: &Path) -> Vec<u8> {
     head
 }
 
-/// The index in the name that an engine gives to a function that has none.
-fn index_in(name: &str) -> Option<u32> {
-    let in_brackets = || name.strip_prefix("wasm-function[")?.strip_suffix(']');
-    name.strip_prefix("$func").or_else(in_brackets)?.parse().ok()
-}
-
 impl Build {
     /// Whether the function that V8 calls `name` could begin at `offset`.
     fn begins(&self, offset: usize, name: &str) -> bool {
         let function = self.module.body_at(offset).filter(|(_, body)| body.start == offset);
-        function.is_some_and(|(index, _)| index_in(name).is_none_or(|named| named == index))
+        function.is_some_and(|(index, _)| index_of_unnamed(name).is_none_or(|named| named == index))
     }
 }
 
@@ -152,12 +145,12 @@ impl WasmBuilds {
         }
         let mut frames = self.frames(key, offset, &name)?;
         let is_complete =
-            location.lines.iter().any(|line| line.line != 0) && index_in(&name).is_none();
+            location.lines.iter().any(|line| line.line != 0) && index_of_unnamed(&name).is_none();
         if frames.is_empty() || is_complete {
             return Ok(None);
         }
         // A name that is known stays as it is spelled, since it may have been demangled.
-        let is_named = self.recorded[&key].given.is_none() && index_in(&name).is_none();
+        let is_named = self.recorded[&key].given.is_none() && index_of_unnamed(&name).is_none();
         if is_named || frames.last().is_some_and(|frame| frame.name.is_empty()) {
             name_outermost(&mut frames, &name);
         }
@@ -199,7 +192,9 @@ impl WasmBuilds {
             },
             (Names::Map(map), _) => {
                 let by_offset = || Some(in_place.as_ref()?.module.body_at(offset)?.0);
-                let Some(index) = index_in(name).or_else(by_offset) else { return Ok(Vec::new()) };
+                let Some(index) = index_of_unnamed(name).or_else(by_offset) else {
+                    return Ok(Vec::new());
+                };
                 let name = map.name(index).ok_or_else(contradiction)?.to_owned();
                 Ok(vec![SourceFrame { name, ..SourceFrame::default() }])
             }

@@ -9,7 +9,7 @@ use profpipe_cli::{self as cli, Inputs, StreamOutput, TimelineFlag};
 use profpipe_convert::{CallTree, Import};
 use profpipe_io::{Error, Format, Result};
 use profpipe_stream::{Header, ValueType};
-use profpipe_v8::{CallFrames, Document, Idle, SelfTime, Stalls, heap_header, live_heap_header};
+use profpipe_v8::{CallFrames, Document, Idle, Stalls, heap_header, live_heap_header};
 
 use objects::Estimator;
 
@@ -19,7 +19,7 @@ use objects::Estimator;
 struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// Share each function's own time among its lines, for pprof-list
+    /// Share each function's own time among its lines; this is the default without --timeline
     #[arg(long, conflicts_with = "timeline")]
     lines: bool,
     /// Keep the samples in which a thread was idle
@@ -59,8 +59,7 @@ fn count_objects(document: Document, sample_bytes: Option<u64>) -> Result<CallTr
 
 fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?).with_timeline(args.timeline.get());
-    let mut frames =
-        CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
+    let mut frames = CallFrames::for_timeline(args.timeline.get());
     let (bytes, objects) = match args.allocated {
         true => (heap_header(), ValueType::new("alloc_objects", "count")),
         false => (live_heap_header(), ValueType::new("inuse_objects", "count")),

@@ -1,29 +1,63 @@
 //! Joins the chunks of each thread's profile, and writes the threads as one stream.
 
+use std::collections::BTreeSet;
 use std::io::Cursor;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use profpipe_convert::{CallTree, Import, Pruning};
-use profpipe_io::{Arrival, Input, Result, StreamOut};
+use foldhash::HashMap;
+use profpipe_convert::{CallId, CallTree, Import, Pruning};
+use profpipe_io::{Arrival, Error, Input, Result, StreamOut};
 use profpipe_json::Json;
-use profpipe_process::nanos;
-use profpipe_stream::{Header, LocationId, Profile, Program, Thread};
-use profpipe_v8::{CallFrames, Document, SelfTime, Stalls};
+use profpipe_process::{Cause, nanos};
+use profpipe_stream::{Header, LocationId, Profile, Program, Thread, ValueType};
+use profpipe_v8::{
+    CallFrames, CpuProfile, Document, Series, Stalls, heap_header, is_state, live_heap_header,
+};
 
 use crate::Args;
+use crate::clocks::{Clock, lock};
 use crate::plan::Measure;
+use crate::sources::Sources;
+use crate::unattributed::{Evidence, Use};
+use crate::weights::{Occupation, Weight, weigh};
 
-const CPU_COLUMN: usize = 1;
+const SAMPLES: usize = 0;
+/// If a function is blocked for more of its time than this, in percent, its ticks do not tell which
+/// of its lines use the CPU.
+const MOST_BLOCKED_PERCENT: i64 = 20;
+const COLLECTOR: &str = "(garbage collector)";
+
+/// Whether the CPU clocks of the program's threads can be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Timing {
+    CpuClocks,
+    ElapsedOnly,
+}
+
+/// When a chunk was taken.
+#[derive(Clone, Copy)]
+pub enum ChunkTime<'a> {
+    /// By its own stamps, which are `ahead` of the clock that has read `origin` at the recording's start.
+    Stamped { origin: i64, ahead: i64, clock: Option<&'a Mutex<Clock>> },
+    /// About this long after the recording began.
+    After(Duration),
+}
 
 pub struct Collector {
     import: Import,
     pub frames: CallFrames,
+    pub sources: Sources,
+    pub evidence: Evidence,
     measure: Measure,
+    cpu_column: Option<usize>,
+    wall_column: Option<usize>,
     keeps_idle: bool,
+    interval: i64,
     /// The number of samples and the nanoseconds that they cover, for the mean interval.
     sampled: (i64, i64),
-    /// The time of the samples that were written, without `(idle)`.
-    busy_nanos: i128,
+    /// The CPU time of the samples that were written.
+    written_cpu: i128,
     stalls: Stalls,
 }
 
@@ -35,19 +69,47 @@ pub struct Samples {
 }
 
 impl Collector {
-    pub fn new(args: &Args, out: StreamOut) -> Result<Self> {
-        let measure = Measure::of(args);
-        let mut import = Import::new(out).with_timeline(args.timeline.get());
-        import.begin(measure.header(args.sample_bytes))?;
-        let frames =
-            CallFrames::new(if args.lines { SelfTime::ByLine } else { SelfTime::ByFunction });
-        let keeps_idle = args.idle || measure != Measure::Cpu;
-        let stalls = Stalls::with_interval(args.interval);
-        Ok(Self { import, frames, measure, keeps_idle, sampled: (0, 0), busy_nanos: 0, stalls })
+    pub fn new(args: &Args, out: StreamOut, timing: Timing) -> Result<Self> {
+        let (measure, timeline) = (Measure::of(args), args.timeline.get());
+        let has_cpu = timing == Timing::CpuClocks;
+        let times = [(ValueType::cpu(), has_cpu), (ValueType::wall(), args.wall || !has_cpu)];
+        let times: Vec<ValueType> = times.into_iter().filter(|it| it.1).map(|it| it.0).collect();
+        let period = args.sample_bytes.cast_signed();
+        let header = match measure {
+            Measure::Allocated => Header { period, ..heap_header() },
+            Measure::Retained => Header { period, ..live_heap_header() },
+            Measure::Cpu => Header {
+                default_sample_type: times.last().map(|it| it.name.clone()).unwrap_or_default(),
+                period_type: times.last().cloned(),
+                ..Header::new([ValueType::samples()].into_iter().chain(times))
+            },
+        };
+        let column = |wanted: ValueType| header.sample_types.iter().position(|it| *it == wanted);
+        let (cpu_column, wall_column) = (column(ValueType::cpu()), column(ValueType::wall()));
+        let mut import = Import::new(out).with_timeline(timeline);
+        import.begin(header)?;
+        Ok(Self {
+            import,
+            frames: CallFrames::for_timeline(timeline),
+            sources: Sources::default(),
+            evidence: Evidence::default(),
+            measure,
+            cpu_column,
+            wall_column,
+            keeps_idle: args.wall || measure != Measure::Cpu,
+            interval: nanos(args.interval),
+            sampled: (0, 0),
+            written_cpu: 0,
+            stalls: Stalls::with_interval(args.interval),
+        })
     }
 
     pub fn header(&mut self) -> &mut Header {
         &mut self.import.profile.header
+    }
+
+    pub fn has_cpu_column(&self) -> bool {
+        self.cpu_column.is_some()
     }
 
     pub fn no_samples(&self) -> Samples {
@@ -55,78 +117,157 @@ impl Collector {
         Samples { tree: CallTree::with_timeline(columns, self.import.timeline()), end: 0 }
     }
 
-    /// Adds a profile in V8's JSON, which began `start` after the recording did.
-    pub fn add(&mut self, samples: &mut Samples, chunk: Vec<u8>, start: Duration) -> Result<()> {
+    /// Adds a profile in V8's JSON.
+    pub fn add(
+        &mut self,
+        samples: &mut Samples,
+        chunk: Vec<u8>,
+        time: ChunkTime<'_>,
+    ) -> Result<()> {
         let bytes = Box::new(Cursor::new(chunk));
         let input = Input { name: "V8's profile".to_owned(), arrival: Arrival::Stored, bytes };
         let mut json = Json::new(input.verbatim_text()?);
-        let mut document = Document::read(&mut json, &mut self.frames, &mut self.import.profile)?;
-        let (count, timeline) = (document.0.sample_count() as i64, self.import.timeline());
-        // We learn of a start a little late, so by our clock two chunks may seem to overlap.
-        let start = nanos(start).max(samples.end);
-        if timeline.is_some() {
-            document.0.start = start;
-        }
-        self.stalls.add(&document.0.deltas);
-        let (header, tree) = document.into_tree(&mut self.import.profile, timeline)?;
-        if header.sample_types.len() != self.header().sample_types.len() {
-            return Err(profpipe_io::Error::new("V8 sent another kind of profile than was asked"));
+        let document = Document::read(&mut json, &mut self.frames, &mut self.import.profile)?;
+        if document.heap_samples().is_some() == (self.measure == Measure::Cpu) {
+            return Err(Error::new("V8 sent another kind of profile than was asked"));
         }
         if self.measure == Measure::Retained {
             *samples = self.no_samples();
         }
-        // A chunk may end before its first sample, and then has only a length.
-        if self.measure == Measure::Cpu && count == 0 {
-            return Ok(());
+        let tree = match self.measure {
+            Measure::Cpu => self.weigh(document.0, time, &mut samples.end)?,
+            _ => document.into_tree(&mut self.import.profile, None)?.1,
+        };
+        let cpu = |tree: &CallTree| self.cpu_column.map_or(0, |it| tree.sum(it, |_| true) as i64);
+        let before = cpu(&samples.tree);
+        samples.tree.absorb(&tree, |location| self.pruning(location))?;
+        let ours = before + cpu(&tree) - cpu(&samples.tree);
+        self.evidence.add(Cause::Recorder, Use { time: samples.end, nanos: ours });
+        Ok(())
+    }
+
+    /// The tree of a chunk of time. `end` is that of the chunk before, and becomes its own.
+    fn weigh(
+        &mut self,
+        mut chunk: CpuProfile,
+        time: ChunkTime<'_>,
+        end: &mut i64,
+    ) -> Result<CallTree> {
+        // The samples get the times of our clock, of which `origin` is the recording's start.
+        let (origin, clock) = match time {
+            ChunkTime::Stamped { origin, ahead, clock } => {
+                chunk.start = chunk.began - ahead;
+                (origin, clock)
+            }
+            // We learn of a start a little late, so by our clock two chunks may seem to overlap.
+            ChunkTime::After(since) => {
+                chunk.start = nanos(since).max(*end);
+                (0, None)
+            }
+        };
+        let (last, mut tree) = (chunk.start + chunk.duration, self.no_samples().tree);
+        *end = last - origin;
+        let (mut samples, ticks) = chunk.into_samples(&mut tree)?;
+        put_collector_under_stacks(&mut samples, &mut tree, &self.import.profile)?;
+        let occupation = |node: CallId| match tree.call(node) {
+            Some((_, leaf)) if self.is_waiting(leaf) => Occupation::Idle,
+            _ => Occupation::Busy,
+        };
+        let occupations: Vec<_> =
+            samples.iter().map(|&(time, node)| (time, occupation(node))).collect();
+        let curve = clock.map(|clock| lock(clock).take_curve(last));
+        let weights = weigh(&occupations, last, curve.as_ref(), self.interval);
+
+        let (mut by_node, mut stretches) =
+            (HashMap::<CallId, Weight>::default(), Series::default());
+        for (&(time, node), weight) in samples.iter().zip(weights) {
+            let time = (time - origin).max(0);
+            let is_asleep = weight.blocked * 4 > weight.wall * 3;
+            tree.add_at(node, SAMPLES, (!is_asleep || self.wall_column.is_some()).into(), time)?;
+            self.cpu_column.map_or(Ok(()), |it| tree.add_at(node, it, weight.cpu, time))?;
+            self.wall_column
+                .map_or(Ok(()), |it| tree.add_span(node, it, time..time + weight.wall))?;
+            let sums = by_node.entry(node).or_default();
+            (sums.wall, sums.blocked) = (sums.wall + weight.wall, sums.blocked + weight.blocked);
+            self.sampled = (self.sampled.0 + 1, self.sampled.1 + weight.wall);
+            stretches.push(if self.wall_column.is_some() { weight.wall } else { weight.cpu });
         }
-        samples.end = start.saturating_add(header.duration_nanos);
-        self.sampled.0 += count;
-        self.sampled.1 = self.sampled.1.saturating_add(header.duration_nanos);
-        samples.tree.absorb(&tree, |location| self.pruning(location))
+        self.stalls.add(&stretches);
+        let is_mostly_running = |node: CallId| {
+            by_node.get(&node).is_none_or(|it| it.blocked * 100 <= it.wall * MOST_BLOCKED_PERCENT)
+        };
+        let wall = self.wall_column;
+        ticks.share(&mut tree, &mut self.import.profile, |node, column| {
+            Some(column) == wall || is_mostly_running(node)
+        })?;
+        Ok(tree)
+    }
+
+    /// The second waits for a child, whose work has samples of its own.
+    fn is_waiting(&self, location: LocationId) -> bool {
+        matches!(
+            name_and_file(&self.import.profile, location),
+            ("(idle)", "") | ("spawnSync", "node:internal/child_process")
+        )
     }
 
     fn pruning(&self, location: LocationId) -> Pruning {
-        match name_and_file(&self.import.profile, location) {
+        match name_and_file(&self.import.profile, location).1 {
             // The program's own work runs under these.
-            (_, "v8-record:wasm-host.cjs") => Pruning::Keep,
-            (_, "v8-record:hooks.cjs") => Pruning::SkipFrame,
-            (_, file) if file.starts_with("v8-record:") => Pruning::DropStacks,
-            // The second waits for a child, whose work has samples of its own.
-            ("(idle)", "") | ("spawnSync", "node:internal/child_process") if !self.keeps_idle => {
-                Pruning::DropStacks
-            }
+            "v8-record:wasm-host.cjs" => Pruning::Keep,
+            "v8-record:hooks.cjs" | "v8-record:scripts.cjs" => Pruning::SkipFrame,
+            file if file.starts_with("v8-record:") => Pruning::DropStacks,
+            _ if self.is_waiting(location) && !self.keeps_idle => Pruning::DropStacks,
             _ => Pruning::Keep,
         }
     }
 
-    pub fn write(
-        &mut self,
-        Samples { tree, .. }: &Samples,
-        thread: &Thread,
-        program: &Program,
-    ) -> Result<()> {
-        if self.measure == Measure::Cpu {
-            let profile = &self.import.profile;
-            self.busy_nanos +=
-                tree.sum(CPU_COLUMN, |leaf| name_and_file(profile, leaf) != ("(idle)", ""));
-        }
-        let mut labels = thread.labels(&mut self.import.profile);
-        labels.extend(program.labels(&mut self.import.profile));
-        profpipe_v8::write_tree(tree, &mut self.import, labels)
+    /// The scripts and modules of a thread that only its inspector can tell about.
+    pub fn missing_sources(&mut self, samples: &Samples) -> BTreeSet<String> {
+        self.sources.missing(&self.import.profile, samples.tree.locations())
     }
 
-    /// The time in the `cpu` column so far, if it is meant to be time on a CPU.
-    pub fn busy_time(&self) -> Option<Duration> {
-        (!self.keeps_idle).then(|| Duration::from_nanos(self.busy_nanos.try_into().unwrap_or(0)))
+    pub fn write(&mut self, samples: &Samples, thread: &Thread, program: &Program) -> Result<()> {
+        let (Samples { mut tree, .. }, profile) = (self.no_samples(), &mut self.import.profile);
+        tree.absorb(&samples.tree, |it| Pruning::Replace(self.sources.original(profile, it)))?;
+        self.written_cpu += self.cpu_column.map_or(0, |column| tree.sum(column, |_| true));
+        let mut labels = thread.labels(profile);
+        labels.extend(program.labels(profile));
+        profpipe_v8::write_tree(&tree, &mut self.import, labels)
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// Brings the total up to the CPU time that was `measured` for all that was to be recorded.
+    pub fn finish(mut self, measured: Duration) -> Result<()> {
         if self.measure == Measure::Cpu {
             self.header().period = self.sampled.1 / self.sampled.0.max(1);
             self.stalls.report();
         }
+        if let Some(column) = self.cpu_column {
+            let (measured, sampled) = (nanos(measured).cast_unsigned(), self.written_cpu as u64);
+            self.evidence.settle(&mut self.import, column, measured, sampled)?;
+        }
+        self.sources.warn();
         self.import.finish()
     }
+}
+
+/// V8 takes no stack during a collection. The sample before has the one that it interrupted.
+fn put_collector_under_stacks(
+    samples: &mut [(i64, CallId)],
+    tree: &mut CallTree,
+    profile: &Profile,
+) -> Result<()> {
+    let mut interrupted = CallId::default();
+    for (_, node) in samples {
+        let Some((_, leaf)) = tree.call(*node) else { continue };
+        if is_state(profile, leaf, COLLECTOR) {
+            *node = tree.callee(interrupted, leaf)?;
+        } else {
+            let has_stack = !["(idle)", "(program)"].iter().any(|it| is_state(profile, leaf, it));
+            interrupted = if has_stack { *node } else { CallId::default() };
+        }
+    }
+    Ok(())
 }
 
 fn name_and_file(profile: &Profile, location: LocationId) -> (&str, &str) {

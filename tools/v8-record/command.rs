@@ -25,6 +25,9 @@ pub enum ProgramKind {
     Wasm,
     /// It runs by itself, and may start Node.
     Executable,
+    Deno,
+    /// It has no V8.
+    Bun,
 }
 
 impl ProgramKind {
@@ -33,6 +36,11 @@ impl ProgramKind {
         let has_script_name =
             program.extension().is_some_and(|ours| SCRIPT_EXTENSIONS.iter().any(|it| ours == *it));
         let is_bare_name = !program.as_os_str().as_encoded_bytes().contains(&b'/');
+        match program.file_name().and_then(|name| name.to_str()) {
+            Some("deno") => return Ok(Self::Deno),
+            Some("bun" | "bunx") => return Ok(Self::Bun),
+            _ => {}
+        }
         if is_bare_name && !program.is_file() {
             return Ok(Self::Executable);
         }
@@ -55,11 +63,16 @@ impl ProgramKind {
     }
 }
 
+pub fn refusal_of_bun() -> Error {
+    Error::new("Bun has no V8, and cannot be recorded")
+        .remedy("run: bun --cpu-prof --cpu-prof-name=app.cpuprofile SCRIPT; v8-import app.cpuprofile | pprof-top")
+}
+
 pub fn node(args: &Args) -> &Path {
     args.node.as_deref().unwrap_or(Path::new("node"))
 }
 
-fn arguments(args: &Args) -> &[OsString] {
+pub fn arguments(args: &Args) -> &[OsString] {
     profpipe_cli::split_program(&args.program).map_or(&[], |(_, arguments)| arguments)
 }
 
@@ -69,7 +82,7 @@ pub fn command(
     kind: ProgramKind,
     preload: &Preload,
 ) -> Result<Command> {
-    if kind == ProgramKind::Executable {
+    if !matches!(kind, ProgramKind::Script | ProgramKind::Wasm) {
         return executable(args, program, preload);
     }
     let mut command = Command::new(node(args));

@@ -4,9 +4,15 @@
 #[cfg(unix)]
 mod attach;
 #[cfg(unix)]
+mod clocks;
+#[cfg(unix)]
 mod collector;
 #[cfg(unix)]
 mod command;
+#[cfg(target_os = "linux")]
+mod deno;
+#[cfg(unix)]
+mod inspector;
 #[cfg(unix)]
 mod launch;
 #[cfg(unix)]
@@ -14,7 +20,11 @@ mod plan;
 #[cfg(unix)]
 mod process_list;
 #[cfg(unix)]
-mod records;
+mod sources;
+#[cfg(unix)]
+mod unattributed;
+#[cfg(unix)]
+mod weights;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -27,7 +37,7 @@ use profpipe_io::{Error, Format, Output, Result};
 use profpipe_stream::Outcome;
 use profpipe_stream::Pattern;
 
-/// Sample JavaScript or WebAssembly: a script, any command that runs Node, or a running program.
+/// Sample JavaScript or WebAssembly: a script, any command that runs Node, Deno, or a running program.
 #[derive(Parser)]
 #[command(
     name = "v8-record",
@@ -37,13 +47,13 @@ use profpipe_stream::Pattern;
     after_help = "Example:\n  v8-record npm run build | pprof-top --by definition"
 )]
 struct Args {
-    /// A script, a WebAssembly module or a command that runs Node, and its arguments; our own flags go before it
+    /// A script, a WebAssembly module, or a command that runs Node or is Deno, and its arguments; our own flags go before it
     #[arg(value_name = "PROGRAM", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     program: Vec<OsString>,
     /// Record this running Node process, and leave it running
     #[arg(long, value_name = "PID", value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     pid: Option<u32>,
-    /// Record through an open inspector of Node or Chromium: PORT, HOST:PORT or a ws:// URL
+    /// Record through an open inspector of Node, Deno or Chromium: PORT, HOST:PORT or a ws:// URL
     #[arg(long, value_name = "ADDRESS")]
     connect: Option<String>,
     /// With --connect, choose the page whose title or URL matches
@@ -55,17 +65,17 @@ struct Args {
     /// Leave out worker threads and child processes
     #[arg(long)]
     main_thread: bool,
-    /// Keep the time in which a thread is idle, or waits for a child process
-    #[arg(long)]
-    idle: bool,
+    /// Also measure elapsed time, in which a thread may be idle or wait: the column wall
+    #[arg(long, visible_alias = "idle")]
+    wall: bool,
     /// The time between samples
     #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = profpipe_stream::parse::interval)]
     interval: Duration,
-    /// Share each function's own time among its lines, for pprof-list
+    /// Share each function's own time among its lines; this is the default without --timeline
     #[arg(long, conflicts_with = "timeline")]
     lines: bool,
     /// Sample allocations instead of CPU time, those of collected objects too
-    #[arg(long, conflicts_with_all = ["interval", "lines", "timeline", "idle"])]
+    #[arg(long, conflicts_with_all = ["interval", "lines", "timeline", "wall"])]
     alloc: bool,
     /// With --alloc, record only what is still alive at the end, as inuse_space
     #[arg(long, requires = "alloc")]
@@ -128,5 +138,9 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn main() -> ExitCode {
+    #[cfg(unix)]
+    if std::env::args_os().next().is_some_and(|name| name == attach::relay::NAME) {
+        return attach::relay::main();
+    }
     cli::recorder_main(include_str!("../../man/v8-record.1"), run)
 }

@@ -1,29 +1,10 @@
-//! What is asked of V8's inspector, whether by the scripts in `agent/` or over a WebSocket.
+//! What is asked of V8's inspector.
 
 use std::time::Duration;
 
-use profpipe_stream::{Header, ValueType};
-use profpipe_v8::{cpu_header, heap_header, live_heap_header};
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::Args;
-
-/// An expression whose properties the inspector should list before a heap snapshot.
-///
-/// The V8 of Node 26 fills its table of wasm-gc type names when it first needs a name, but its
-/// bounds check is off by one. So a snapshot crashes if the first wasm-gc object that it meets has
-/// type 0, which is the array of bytes. Describing a struct of another type fills the table first.
-/// An older V8 cannot compile the module, and does not need to.
-///
-/// ```wat
-/// (type (struct (field i16)))
-/// (type $pair (struct (field i16 i16)))
-/// (table (export "t") 1 anyref (struct.new_default $pair))
-/// ```
-pub const SNAPSHOT_PRIMER: &str = "new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array([\
-    0,97,115,109,1,0,0,0, 1,11,2,95,1,119,0,95,2,119,0,119,0, \
-    4,10,1,64,0,110,0,1,251,1,1,11, 7,5,1,1,116,1,0]))).exports.t";
 
 /// What is sampled.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,27 +22,15 @@ impl Measure {
             (true, true) => Self::Retained,
         }
     }
-
-    pub fn header(self, sample_bytes: u64) -> Header {
-        let period_type = Some(ValueType::new("space", "bytes"));
-        let period = sample_bytes.cast_signed();
-        match self {
-            Self::Cpu => cpu_header(),
-            Self::Allocated => Header { period_type, period, ..heap_header() },
-            Self::Retained => Header { period_type, period, ..live_heap_header() },
-        }
-    }
 }
 
 /// A method of the inspector's protocol, and its parameters.
-#[derive(Serialize)]
 pub struct Command(pub &'static str, pub Value);
 
 /// When the samples so far are saved, in case the program dies. The wait is half of the thread's
 /// age, within `shortest_ms` and `longest_ms`. After a slow checkpoint it is `cost_factor` times as
 /// long as that took, up to `limit_ms`.
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy)]
 pub struct Checkpoints {
     shortest_ms: u32,
     longest_ms: u32,
@@ -78,20 +47,16 @@ impl Checkpoints {
     }
 }
 
-#[derive(Serialize)]
 pub struct Plan {
     pub setup: Vec<Command>,
     pub start: Command,
     /// What follows the first `start` in a program that was running already.
-    #[serde(skip)]
     pub after_attaching: Vec<Command>,
     /// Its answer has the samples since `start`.
     pub stop: Command,
     /// A checkpoint is `stop` and `start`, unless this is set. Its answer replaces earlier ones.
     pub peek: Option<Command>,
-    /// Whether a second profile runs during a checkpoint. V8 would otherwise discard its profiler,
-    /// and walk the whole heap to start a new one.
-    pub bridge: bool,
+    pub measure: Measure,
     pub checkpoints: Checkpoints,
 }
 
@@ -118,7 +83,7 @@ impl Plan {
                 start: plain("Profiler.start"),
                 stop: plain("Profiler.stop"),
                 peek: None,
-                bridge: true,
+                measure,
                 checkpoints,
             };
         }
@@ -133,7 +98,7 @@ impl Plan {
             start: Command("HeapProfiler.startSampling", parameters),
             stop: plain("HeapProfiler.stopSampling"),
             peek: (measure == Measure::Retained).then(|| plain("HeapProfiler.getSamplingProfile")),
-            bridge: false,
+            measure,
             // V8 collects all garbage before it answers, which takes seconds in a large heap.
             checkpoints: Checkpoints { cost_factor: 20, limit_ms: 60_000, ..checkpoints },
         }

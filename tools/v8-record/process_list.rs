@@ -4,7 +4,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use profpipe_process::{Recording, TaskId};
+use profpipe_io::warn_incomplete;
+use profpipe_process::{Cause, Recording, TaskId, nanos};
+
+use crate::collector::Collector;
+use crate::unattributed::Use;
 
 /// Less CPU time than this may be a process between `fork` and `exec`, or `node --version`.
 const NOTABLE_TIME: Duration = Duration::from_millis(50);
@@ -45,6 +49,8 @@ impl SeenProcess {
 #[derive(Default)]
 pub struct ProcessList {
     processes: BTreeMap<TaskId, SeenProcess>,
+    /// What each has used between two looks.
+    uses: Vec<(TaskId, Use)>,
 }
 
 impl ProcessList {
@@ -52,17 +58,24 @@ impl ProcessList {
         // Only Linux tells their times.
         if cfg!(target_os = "linux") {
             let seen = |pid: TaskId| Some((pid, SeenProcess::read(pid)?));
-            self.processes.extend(recording.processes().into_iter().filter_map(seen));
+            let time = nanos(recording.elapsed());
+            for (pid, process) in recording.processes().into_iter().filter_map(seen) {
+                let before = self.processes.get(&pid).map_or(Duration::ZERO, |it| it.cpu);
+                let nanos = nanos(process.cpu.saturating_sub(before));
+                self.uses.extend((nanos > 0).then_some((pid, Use { time, nanos })));
+                self.processes.insert(pid, process);
+            }
         }
     }
 
-    /// Why the recording is incomplete, given the CPU time that each recorded process reported,
-    /// and the `total` of all, which includes those too brief to be seen.
-    pub fn missed_work(
+    /// Tells the collector of the work that was not followed, given the CPU time of each recorded
+    /// process, and the `total` of all, which includes those too brief to be seen.
+    pub fn tell(
         &self,
         recorded: &BTreeMap<TaskId, Duration>,
         total: Duration,
-    ) -> Option<String> {
+        collector: &mut Collector,
+    ) {
         let mut by_name: BTreeMap<&str, Duration> = BTreeMap::new();
         let mut missed_node = false;
         for (_, process) in self.processes.iter().filter(|(pid, _)| !recorded.contains_key(pid)) {
@@ -75,25 +88,38 @@ impl ProcessList {
         let (polled, unexplained) =
             (by_name.values().sum::<Duration>(), total.saturating_sub(followed));
         let certain = polled.max(unexplained.saturating_sub(allowance));
-        let is_notable =
-            certain >= NOTABLE_TIME && certain * 100 > (certain + followed) * NOTABLE_PERCENT;
+        let others = self.uses.iter().filter(|(pid, _)| !recorded.contains_key(pid));
+        let mut uses: Vec<Use> = others.map(|it| it.1).collect();
+        // What was used between two looks is taken to have gone with what was seen.
+        let unseen = if certain.is_zero() { 0 } else { nanos(unexplained.saturating_sub(polled)) };
+        let (count, end) = (uses.len() as i64, collector.header().duration_nanos);
+        uses.iter_mut().for_each(|used| used.nanos += unseen / count);
+        uses.extend((count == 0).then_some(Use { time: end / 2, nanos: unseen }));
+        uses.into_iter().for_each(|used| collector.evidence.add(Cause::OtherPrograms, used));
+        // A column of CPU time has a row for other programs.
+        let is_notable = !collector.has_cpu_column()
+            && certain >= NOTABLE_TIME
+            && certain * 100 > (certain + followed) * NOTABLE_PERCENT;
         if !is_notable && !missed_node {
-            return None;
+            return;
         }
         let mut names: Vec<(&str, Duration)> = by_name.into_iter().collect();
         names.retain(|(_, cpu)| !cpu.is_zero());
         names.sort_by_key(|&(_, cpu)| std::cmp::Reverse(cpu));
         let names: Vec<&str> = names.into_iter().take(3).map(|(name, _)| name).collect();
-        Some(format!(
-            "processes that were not recorded{} used about {:.2}s of CPU time, and the recorded ones {:.2}s; {}",
-            if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) },
-            polled.max(unexplained).as_secs_f64(),
-            followed.as_secs_f64(),
-            if missed_node {
-                "a command that sets NODE_OPTIONS must keep what is in it already"
-            } else {
-                "native-sample records any program"
-            }
-        ))
+        warn_incomplete(
+            collector.header(),
+            format!(
+                "processes that were not recorded{} used about {:.2}s of CPU time, and the recorded ones {:.2}s; {}",
+                if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) },
+                polled.max(unexplained).as_secs_f64(),
+                followed.as_secs_f64(),
+                if missed_node {
+                    "a command that sets NODE_OPTIONS must keep what is in it already"
+                } else {
+                    "native-sample records any program"
+                }
+            ),
+        );
     }
 }

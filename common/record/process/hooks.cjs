@@ -5,8 +5,8 @@ const { writeFileSync } = require("node:fs");
 const { signals } = require("node:os").constants;
 const { Worker, isMainThread } = require("node:worker_threads");
 
-/** The signals that end Node unless it has a listener, and that a program may send to itself. */
-const FATAL = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2", "SIGALRM"];
+/** The signals that Node survives without a listener. */
+const HARMLESS = ["SIGCHLD", "SIGCONT", "SIGPIPE", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU", "SIGURG", "SIGUSR1", "SIGWINCH", "SIGXFSZ"];
 
 /**
  * Replaces a method. A proxy keeps its name, its length and its properties.
@@ -39,10 +39,20 @@ function beforeExit(action) {
   before(process, "reallyExit", action);
   if (!isMainThread) return;
   if ("execve" in process) before(process, "execve", action);
-  before(process, "kill", (_, [pid, signal = "SIGTERM"]) => {
-    const name = FATAL.find((name) => name === signal || Reflect.get(signals, name) === signal);
-    if (pid === process.pid && name && process.listenerCount(name) === 0) action();
+  before(process, "kill", (_, args) => {
+    const name = unheardSignal(args);
+    if (name && !HARMLESS.includes(name)) action();
   });
+}
+
+/**
+ * The name of the signal, if a call of `process.kill` reaches this process and it has no listener.
+ * @param {any[]} args @returns {string | undefined}
+ */
+function unheardSignal([pid, signal = "SIGTERM"]) {
+  const name = Object.keys(signals).find((name) => name === signal || Reflect.get(signals, name) === signal);
+  const isOwn = [0, process.pid, -process.pid].includes(Number(pid));
+  return name && isOwn && process.listenerCount(name) === 0 ? name : undefined;
 }
 
 /** @param {(worker: Worker) => void} action @returns {void} */
@@ -81,4 +91,4 @@ function noteLackOfRoom(error) {
   }
 }
 
-module.exports = { noteLackOfRoom, before, beforeExit, beforeTerminate, onWorker, trackSignals, wrap };
+module.exports = { HARMLESS, noteLackOfRoom, before, beforeExit, beforeTerminate, onWorker, trackSignals, unheardSignal, wrap };

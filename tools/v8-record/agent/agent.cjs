@@ -1,34 +1,52 @@
 // What runs in each recorded thread.
 //
-// A thread samples itself through an inspector session, and appends what it has to a file of its
-// own (sampler.cjs): at checkpoints, so that a killed process leaves most of its profile, and when
-// it ends. A busy thread runs no timer, so each process has a watcher thread (watcher.cjs) that
-// interrupts the others when a checkpoint is due, the recorder asks, or a fatal signal comes.
-// Threads tell each other what they want through a table in shared memory (threads.cjs).
+// No thread samples itself, and none is interrupted to run our code: V8 forgets a request to
+// terminate that comes while such code runs. Instead, each process has a watcher thread
+// (watcher.cjs), which connects the process's inspector to the recorder. The recorder drives V8's
+// profilers through it. A thread only says when it starts and ends, and waits for the recorder then.
 //
-// For example, the main thread calls `worker.terminate()`. The hook (hooks.cjs) marks the worker
-// as wanted in the table, interrupts it, and waits. The worker runs `onInterrupt`, sees the mark,
-// writes its last samples and marks itself done. Only then is it terminated.
+// For example, the main thread calls `worker.terminate()`. The hook (hooks.cjs) tells the watcher,
+// and waits. The recorder stops that worker's profiler, takes its samples, and answers. Only then is
+// the worker terminated.
 "use strict";
-const { existsSync, readFileSync, writeFileSync } = require("node:fs");
-const { join } = require("node:path");
+const { readFileSync } = require("node:fs");
+const inspector = require("node:inspector");
+const { basename, join } = require("node:path");
 const { Worker, isMainThread, threadId } = require("node:worker_threads");
 /** @type {typeof import("../../../common/record/process/hooks.cjs")} */
 const hooks = require(`${__dirname}/hooks.cjs`);
 /** @type {typeof import("../../../common/record/process/inherit.cjs")} */
 const inherit = require(`${__dirname}/inherit.cjs`);
-const { Sampler } = require("./sampler.cjs");
-const threads = require("./threads.cjs");
+const { saveTransformedScripts } = require("./scripts.cjs");
+const shared = require("./shared.cjs");
 
-/** @type {import("./sampler.cjs").Plan} */
+/** @type {{ option: string, mainThreadOnly: boolean, commandLines: boolean, samplesCpu: boolean }} */
 const plan = JSON.parse(readFileSync(join(__dirname, "plan"), "utf8"));
-/** Passing these as arguments takes more stack than a checkpoint does. */
-const STACK_PROBE = Array.from({ length: 8192 });
+const flags = `${process.execArgv} ${process.env.NODE_OPTIONS}`.replaceAll("_", "-");
+const measuresCoverage = Boolean(process.env.NODE_V8_COVERAGE) || flags.includes("--experimental-test-coverage");
+/** The watcher is given up if it has not started after this long. */
+const START_PATIENCE_MS = 10000;
 
-/** @returns {Worker} */
-function startWatcher() {
+/** @returns {object} What inspector/agent.rs knows as a `Notice`. */
+function announcement() {
+  const script = process.argv[1];
+  const words = [process.argv0, ...process.execArgv, ...process.argv.slice(1)];
+  return {
+    thread: threadId,
+    parent: shared.parent,
+    tid: shared.systemThreadId(),
+    name: typeof script === "string" ? basename(script) : "",
+    executable: process.execPath,
+    command: plan.commandLines && isMainThread ? words.join(" ") : "",
+    hasHeapProfiler: /--heap-prof(?![\w-])/.test(flags),
+  };
+}
+
+/** @param {import("./shared.cjs").Question} first @returns {Worker} */
+function startWatcher(first) {
   // With `stdout` and `stderr`, Node does not open the program's own, which could change their mode.
   const watcher = new Worker(join(__dirname, "watcher.cjs"), {
+    workerData: { first, measuresCoverage },
     execArgv: ["--expose-internals"],
     env: {},
     stdout: true,
@@ -39,63 +57,75 @@ function startWatcher() {
   return watcher;
 }
 
+/**
+ * Starts a second profile that never ends. The recorder can then stop and restart its own, to save
+ * what it has, while V8 keeps what it knows of the compiled code. Node's own profilers would print
+ * the news of a second profile.
+ * @returns {void}
+ */
+function keepProfilerAlive() {
+  if (!plan.samplesCpu || measuresCoverage || flags.includes("--cpu-prof")) return;
+  /** @type {any} */ (inspector).console.profile("v8-record");
+  shared.tell("Agent.keepsProfiler", { thread: threadId });
+}
+
+/**
+ * Closes the watcher's session, which Node would otherwise complain of at its exit. V8 then drops all
+ * counts of coverage. So those are written first, and counting starts anew for Node's own last file.
+ * @returns {void}
+ */
+function dismissWatcher() {
+  const savesCoverage = measuresCoverage && plan.samplesCpu;
+  if (savesCoverage) require("node:v8").takeCoverage();
+  shared.ask("Watcher.leave", {});
+  if (!savesCoverage) return;
+  const session = new inspector.Session();
+  session.connect();
+  session.post("Profiler.enable");
+  session.post("Profiler.startPreciseCoverage", { callCount: true, detailed: true });
+  Reflect.set(module, "session", session);
+}
+
+/** @returns {void} */
+function followSignals() {
+  hooks.trackSignals(shared.SIGNALS, shared.setSignalHandled, shared.countSignal);
+  // Node takes any signal that it sends to itself for its end, and would complain of the watcher's session.
+  hooks.wrap(process, "kill", (kill, self, args) => {
+    const signal = hooks.unheardSignal(args) ?? "";
+    const isSent = hooks.HARMLESS.includes(signal) && shared.ask("Watcher.signal", { pid: Number(args[0]), signal });
+    return isSent || Reflect.apply(kill, self, args);
+  });
+}
+
 /** @returns {void} */
 function record() {
-  const sampler = new Sampler(plan);
-  threads.joinTable();
-  const watcher = isMainThread ? startWatcher() : undefined;
-  let hasStarted = false;
+  // This throws where Node has no inspector, as in the parent process of `node --test`.
+  const probe = new inspector.Session();
+  probe.connect();
+  probe.disconnect();
 
-  /** Ends this thread's recording. @returns {void} */
-  function finish() {
-    if (!threads.beginLastWrite()) return;
-    try {
-      sampler.finish();
-    } catch {
-      // The disk may be full. The recorder sees that the records have no end.
-    }
-    threads.markDone(threadId);
-  }
-
-  /** @returns {void} */
-  function onInterrupt() {
-    // A profiler that is still starting cannot be stopped. Another interrupt will follow.
-    if (!hasStarted) return;
-    // This throws if the program has all but filled its stack. Another interrupt will follow.
-    Reflect.apply(() => {}, undefined, STACK_PROBE);
-    if (isMainThread && !plan.mainThreadOnly) threads.interruptWorkers();
-    if (threads.isWanted()) finish();
-    else if (threads.isDue(threadId)) threads.setCheckpointIn(sampler.checkpoint());
-    if (isMainThread) threads.haltIfDying();
-  }
-
+  const first = shared.question("Agent.threadStarted", announcement());
+  const watcher = isMainThread ? startWatcher(first) : undefined;
+  let hasEnded = false;
   hooks.beforeExit(() => {
-    const others = threads.requestEnd(threadId).filter((id) => id !== threadId);
-    if (others.length > 0) threads.interruptAll();
-    finish();
-    threads.awaitEnd(others);
-    if (watcher) threads.dismiss(watcher);
+    if (hasEnded) return;
+    hasEnded = true;
+    shared.ask("Agent.threadEnding", { thread: threadId, isWaiting: true });
+    if (watcher) dismissWatcher();
   });
-  if (isMainThread) {
-    hooks.trackSignals(threads.SIGNALS, threads.setSignalHandled, threads.countSignal);
-    process.on("profpipe:failure", (why) => writeFileSync(join(plan.records, "failure"), why));
+  if (watcher) {
+    followSignals();
+    hooks.onWorker((worker) => worker !== watcher);
+    process.on("profpipe:failure", (why) => shared.tell("Agent.failure", { why }));
   }
   if (plan.mainThreadOnly) {
     inherit.stop(plan.option);
   } else {
     inherit.enforce(plan.option);
-    hooks.beforeTerminate((worker) => threads.awaitEnd(threads.requestEnd(worker.threadId)));
+    hooks.beforeTerminate(({ threadId: thread }) => thread > 0 && shared.ask("Agent.threadEnding", { thread }));
   }
-  hooks.onWorker((worker) => {
-    if (worker === watcher) return false;
-    const id = worker.threadId;
-    if (!plan.mainThreadOnly) worker.once("online", () => sampler.noteWorker(id));
-    worker.prependOnceListener("exit", () => threads.recording(id).forEach(threads.markDone));
-    return true;
-  });
-  threads.register(onInterrupt);
-  threads.setCheckpointIn(sampler.start());
-  hasStarted = true;
+  saveTransformedScripts();
+  if (watcher ? shared.awaitAnswer(first, START_PATIENCE_MS) : shared.pose(first)) keepProfilerAlive();
 }
 
-if ((isMainThread || !plan.mainThreadOnly) && !existsSync(join(__dirname, "stop"))) record();
+if (isMainThread || !plan.mainThreadOnly) record();

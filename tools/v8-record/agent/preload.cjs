@@ -3,7 +3,8 @@
 // reports a process that left no records.
 "use strict";
 try {
-  require("./agent.cjs");
+  // Deno and Bun read NODE_OPTIONS too, and Deno would ask the user for permissions.
+  if (!process.versions.deno && !process.versions.bun) require("./agent.cjs");
 } catch {
   // The program runs unrecorded.
 }

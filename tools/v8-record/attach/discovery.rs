@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use profpipe_io::{Error, Result, plural};
 use profpipe_stream::Pattern;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tungstenite::http::Uri;
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_TARGETS_NAMED: usize = 10;
 
 /// Where a target's WebSocket is.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Endpoint {
     /// `HOST:PORT`.
     pub authority: String,
@@ -54,10 +55,23 @@ pub fn find(address: &str, page: Option<&Pattern>) -> Result<Endpoint> {
         Error::new("its target offers no WebSocket").remedy("close any debugger that is attached")
     })?;
     let title = match &*target.r#type {
-        "node" => target.title.rsplit('/').next().unwrap_or_default().to_owned(),
+        "node" | "deno" => target.title.rsplit('/').next().unwrap_or_default().to_owned(),
         _ => target.title,
     };
     Ok(Endpoint { authority, path: uri.path().to_owned(), title })
+}
+
+/// As [`find`], for an inspector that lists its target a while after it has begun to listen.
+#[cfg(target_os = "linux")]
+pub fn find_when_listed(address: &str, may_wait: impl Fn() -> bool) -> Result<Endpoint> {
+    loop {
+        match find(address, None) {
+            Err(_) if may_wait() && !profpipe_io::interrupt::happened() => {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            found => return found,
+        }
+    }
 }
 
 /// The URLs of the shared workers of a page's origin. The browser does not say which pages use them.

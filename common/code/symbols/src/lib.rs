@@ -7,6 +7,7 @@ mod declaration;
 mod dwarf;
 mod elf_symbols;
 mod go;
+mod heads;
 mod locator;
 mod mach_o;
 mod mapped_file;

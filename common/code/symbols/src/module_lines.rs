@@ -43,7 +43,8 @@ impl ModuleLines {
             frames.drain(..frames.len().saturating_sub(1));
         }
         if let (Ok(Some(map)), true) = (&self.source_map, frames.is_empty()) {
-            frames.extend(map.in_wasm(offset as u32, body.start as u32..body.end as u32));
+            let (range, name) = (body.start as u32..body.end as u32, module.function_name(index));
+            frames.extend(map.in_wasm(offset as u32, range, name));
         }
         if let Some(name) = module.function_name(index) {
             name_outermost(&mut frames, name);

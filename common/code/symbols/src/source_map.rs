@@ -66,8 +66,16 @@ impl SourceMap {
     /// Why it could not be read.
     pub fn open(path: &Path) -> Result<Self, String> {
         let bytes = std::fs::read(path).map_err(|error| error.kind().to_string())?;
-        let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
-        Self::new(sourcemap::decode_slice(json), path.parent().unwrap_or(Path::new("")))
+        Self::parse(&bytes, path.parent().unwrap_or(Path::new("")))
+    }
+
+    /// Reads the bytes of a map whose sources are relative to `folder`.
+    ///
+    /// # Errors
+    /// Why it could not be read.
+    pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, String> {
+        let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+        Self::new(sourcemap::decode_slice(json), folder)
     }
 
     fn new(decoded: sourcemap::Result<DecodedMap>, folder: &Path) -> Result<Self, String> {
@@ -136,22 +144,47 @@ impl SourceMap {
         self.entry(self.entries_before(position))
     }
 
+    /// The text of the source file of `entry`, from the map or else from the file.
+    fn source_text(&self, entry: &Original) -> Option<Cow<'_, str>> {
+        let token = self.map.get_token(self.entries_before(entry.generated))?;
+        let in_file = || {
+            Path::new(&entry.file).is_file().then(|| std::fs::read_to_string(&entry.file).ok())?
+        };
+        self.map
+            .get_source_contents(token.get_src_id())
+            .map(Cow::from)
+            .or_else(|| in_file().map(Cow::from))
+    }
+
     /// A line of the source file of `entry`, if the map has the file's text.
     pub fn source_line(&self, entry: &Original, line: u32) -> Option<&str> {
         let token = self.map.get_token(self.entries_before(entry.generated))?;
         self.map.get_source_contents(token.get_src_id())?.lines().nth(line.checked_sub(1)? as usize)
     }
 
-    /// The position of the byte at `offset` of a WebAssembly module, in the function whose body is
-    /// `body`. Code before a function's first entry takes that entry.
-    pub fn in_wasm(&self, offset: u32, body: Range<u32>) -> Option<SourceFrame> {
+    /// The source line on which the function `name` begins, given the entry of its first statement.
+    /// Some compilers, such as MoonBit's, map statements only.
+    pub fn head_above(&self, statement: &Original, name: Option<&str>) -> Option<u32> {
+        crate::heads::head_above(&self.source_text(statement)?, statement.line, name)
+    }
+
+    /// The position of the byte at `offset` of a WebAssembly module, in the function `name` whose
+    /// body is `body`. Code before a function's first entry takes that entry. The start of the body
+    /// stands for the whole function, and takes its head, or no line if that is not found.
+    pub fn in_wasm(
+        &self,
+        offset: u32,
+        body: Range<u32>,
+        name: Option<&str>,
+    ) -> Option<SourceFrame> {
         let at = |offset: u32| (1, offset.saturating_add(1));
         let is_inside =
             |entry: &Original| (at(body.start)..at(body.end)).contains(&entry.generated);
         let before = self.at_or_before(at(offset)).filter(is_inside);
-        let Original { file, line, .. } =
-            before.or_else(|| self.at_or_after(at(body.start)).filter(is_inside))?;
-        Some(SourceFrame { name: String::new(), file, line, declaration: None })
+        let is_head = offset == body.start && before.is_none();
+        let entry = before.or_else(|| self.at_or_after(at(body.start)).filter(is_inside))?;
+        let line = if is_head { self.head_above(&entry, name).unwrap_or(0) } else { entry.line };
+        Some(SourceFrame { name: String::new(), file: entry.file, line, declaration: None })
     }
 }
 

@@ -41,6 +41,8 @@ pub enum Pruning {
     SkipFrame,
     /// Every stack that has it is left out.
     DropStacks,
+    /// Another takes its place.
+    Replace(LocationId),
 }
 
 fn overflow() -> Error {
@@ -155,13 +157,18 @@ impl CallTree {
     ///
     /// # Errors
     /// When a sum overflows.
-    pub fn absorb(&mut self, other: &Self, pruning: impl Fn(LocationId) -> Pruning) -> Result<()> {
+    pub fn absorb(
+        &mut self,
+        other: &Self,
+        mut pruning: impl FnMut(LocationId) -> Pruning,
+    ) -> Result<()> {
         let mut copies = vec![Some(CallId::default())];
         for call in &other.calls[1..] {
             copies.push(match (copies[call.caller.index()], pruning(call.location)) {
                 (None, _) | (_, Pruning::DropStacks) => None,
                 (caller, Pruning::SkipFrame) => caller,
                 (Some(caller), Pruning::Keep) => Some(self.callee(caller, call.location)?),
+                (Some(caller), Pruning::Replace(other)) => Some(self.callee(caller, other)?),
             });
         }
         for (copy, values) in copies.iter().zip(other.values.chunks(other.columns)) {
@@ -186,6 +193,11 @@ impl CallTree {
     pub fn call(&self, node: CallId) -> Option<(CallId, LocationId)> {
         let Call { caller, location, depth } = self.calls[node.index()];
         (depth > 0).then_some((caller, location))
+    }
+
+    /// The location of each node.
+    pub fn locations(&self) -> impl Iterator<Item = LocationId> {
+        self.calls[1..].iter().map(|call| call.location)
     }
 
     /// A node's own values.

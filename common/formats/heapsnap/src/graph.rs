@@ -83,6 +83,8 @@ pub struct Snapshot {
     pub total_size: u64,
     /// Memory that belongs to no node, where the producer tells.
     pub extra_native_bytes: Option<u64>,
+    /// Whether its producer says that no other snapshot has the same ids for the same objects.
+    pub has_own_ids: bool,
     /// The recorded allocation stacks.
     pub traces: Traces,
 }

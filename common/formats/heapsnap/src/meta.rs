@@ -53,6 +53,7 @@ pub(crate) struct Meta {
     pub node_count: Option<i64>,
     pub edge_count: Option<i64>,
     pub extra_native_bytes: Option<u64>,
+    pub has_own_ids: bool,
 }
 
 impl Meta {
@@ -68,6 +69,7 @@ impl Meta {
                 b"meta" => meta.read_fields(json)?,
                 b"node_count" => meta.node_count = Some(json.integer()?),
                 b"edge_count" => meta.edge_count = Some(json.integer()?),
+                b"own_ids" => json.skip().map(|()| meta.has_own_ids = true)?,
                 b"extra_native_bytes" => {
                     meta.extra_native_bytes = json.integer_or(-1)?.try_into().ok()
                 }

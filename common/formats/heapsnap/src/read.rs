@@ -141,6 +141,7 @@ impl Snapshot {
         snapshot.check(&meta)?;
         snapshot.traces = traces.decode(&meta, &snapshot.strings)?;
         snapshot.extra_native_bytes = meta.extra_native_bytes;
+        snapshot.has_own_ids = meta.has_own_ids;
         Ok(snapshot)
     }
 

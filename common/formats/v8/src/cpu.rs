@@ -5,12 +5,10 @@ use std::collections::BinaryHeap;
 
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::{Error, Result};
-use profpipe_stream::{
-    Header, Id, Label, Line, Location, LocationId, Profile, Timeline, ValueType,
-};
+use profpipe_stream::{Header, Id, Label, Line, LocationId, Profile, Timeline, ValueType};
 
-use crate::nodes::{Nodes, Ticks};
-use crate::{HeapSample, Series, write_tree};
+use crate::nodes::Nodes;
+use crate::{HeapSample, LineTicks, Series, write_tree};
 
 const SAMPLES: usize = 0;
 const CPU: usize = 1;
@@ -63,7 +61,7 @@ impl Idle {
 const IDLE: &str = "(idle)";
 
 /// Whether `location` is the frame by which V8 says that its thread was in `state`.
-fn is_state(profile: &Profile, location: LocationId, state: &str) -> bool {
+pub fn is_state(profile: &Profile, location: LocationId, state: &str) -> bool {
     profile[location].lines.first().is_some_and(|line: &Line| {
         let function = &profile[line.function];
         profile[function.name] == *state && profile[function.file].is_empty()
@@ -81,7 +79,9 @@ pub struct CpuProfile {
     /// The nanoseconds before each sample.
     pub deltas: Series,
     /// How long the recording lasted; 0 is unknown.
-    pub(crate) duration: i64,
+    pub duration: i64,
+    /// When it began by the monotonic clock of its machine; 0 is unknown.
+    pub began: i64,
     /// How long after the start of a trace this profile began.
     pub start: i64,
 }
@@ -191,11 +191,26 @@ impl CpuProfile {
                 spread_evenly(&mut tree, hits().map(Ok), total, self.duration)?;
             }
         }
-        self.nodes.ticks.sort_by_key(|ticks| (ticks.row, ticks.line));
-        for ticks in self.nodes.ticks.chunk_by(|a, b| a.row == b.row) {
-            share_among_lines(&mut tree, profile, calls[ticks[0].row.index()], ticks)?;
-        }
+        LineTicks::new(&self.nodes.ticks, &calls).share(&mut tree, profile, |_, _| true)?;
         Ok(tree)
+    }
+
+    /// Adds its nodes to `tree` with no values, for a caller that weighs the samples itself. Returns
+    /// the time and the node of each sample, in the order of time.
+    ///
+    /// # Errors
+    /// Fails if its nodes form no tree, or one is missing.
+    pub fn into_samples(mut self, tree: &mut CallTree) -> Result<(Vec<(i64, CallId)>, LineTicks)> {
+        let (index, calls) = self.nodes.graft(tree, &mut Gaps::Refused, self.samples.as_ref())?;
+        let (mut time, mut samples) = (self.start, Vec::with_capacity(self.sample_count()));
+        for (id, delta) in self.samples.unwrap_or_default().iter().zip(self.deltas.iter()) {
+            let row =
+                index.get(id).ok_or_else(|| Error::new(format!("no node has the id {id}")))?;
+            time = time.saturating_add(delta);
+            samples.push((time, calls[row.index()]));
+        }
+        samples.sort_by_key(|&(time, _)| time);
+        Ok((samples, LineTicks::new(&self.nodes.ticks, &calls)))
     }
 }
 
@@ -281,38 +296,6 @@ pub fn charge_in_time_order(
     previous.map_or(Ok(()), |(time, last)| {
         tree.add_span(last, CPU, time..time.saturating_add(mean.max(0)))
     })
-}
-
-/// Moves a node's values to its lines. V8 counts ticks apart from samples, so they serve only as
-/// proportions.
-fn share_among_lines(
-    tree: &mut CallTree,
-    profile: &mut Profile,
-    node: CallId,
-    ticks: &[Ticks],
-) -> Result<()> {
-    let total: i64 = ticks.iter().map(|ticks| ticks.count).sum();
-    let Some((caller, location)) = tree.call(node).filter(|_| total > 0) else { return Ok(()) };
-    let Some(&start) = profile[location].lines.first().filter(|start| start.line > 0) else {
-        return Ok(());
-    };
-    let values = [tree.values(node)[SAMPLES], tree.values(node)[CPU]];
-    let mut counted = 0;
-    for &Ticks { line, count, .. } in ticks {
-        let part = |value: i64, ticks: i64| {
-            (i128::from(value) * i128::from(ticks) / i128::from(total)) as i64
-        };
-        let here = if line == start.line { start } else { Line::new(start.function, line) };
-        let here = profile.location(Location { lines: [here].into(), ..Location::default() });
-        let here = tree.push(caller, here)?;
-        for (column, value) in values.into_iter().enumerate() {
-            let moved = part(value, counted + count) - part(value, counted);
-            tree.add(here, column, moved)?;
-            tree.add(node, column, -moved)?;
-        }
-        counted += count;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -98,6 +98,7 @@ impl Document {
         let duration =
             start.zip(end).and_then(|(start, end)| ((end - start) * nanos_per_unit).rounded());
         cpu.duration = duration.unwrap_or(0).max(0);
+        cpu.began = start.and_then(|start| (start * nanos_per_unit).rounded()).unwrap_or(0);
         Ok(Self(cpu))
     }
 

@@ -7,7 +7,7 @@ use profpipe_convert::redact_urls;
 use profpipe_io::Result;
 use profpipe_json::Json;
 use profpipe_stream::{
-    Function, Line, Location, LocationId, Mapping, Profile, StringId, Symbolized, lossy,
+    Function, Line, Location, LocationId, Mapping, Profile, StringId, Symbolized, Timeline, lossy,
 };
 
 const WASM_URL: &str = "wasm://";
@@ -35,6 +35,17 @@ pub fn anonymous(file: &str, line: i64, column: i64) -> String {
 /// The position in a name made by [`anonymous`].
 pub fn position_of_anonymous(name: &str) -> Option<&str> {
     name.strip_prefix("(anonymous ")?.strip_suffix(')')
+}
+
+/// The index in the name that an engine gives to a WebAssembly function that has none.
+pub fn index_of_unnamed(name: &str) -> Option<u32> {
+    let in_brackets = || name.strip_prefix("wasm-function[")?.strip_suffix(']');
+    name.strip_prefix("$func").or_else(in_brackets)?.parse().ok()
+}
+
+/// The file that frames have for the script at `url`.
+pub fn file_of_script(url: &str) -> String {
+    path_of(&redact_urls(url)).into_owned()
 }
 
 /// A key of a call frame.
@@ -110,6 +121,11 @@ impl CallFrames {
     /// Starts with no frames.
     pub fn new(self_time: impl Into<SelfTime>) -> Self {
         Self { self_time: self_time.into(), ..Self::default() }
+    }
+
+    /// With self time by line, unless samples keep their times: V8 tells lines only in sum.
+    pub fn for_timeline(timeline: Option<Timeline>) -> Self {
+        Self::new(if timeline.is_some() { SelfTime::ByFunction } else { SelfTime::ByLine })
     }
 
     /// `None` for `(root)`, which is no frame.

@@ -23,6 +23,14 @@ pub enum Cause {
     LostSamples,
     /// It was spent in the kernel, where this user may take none.
     Kernel,
+    /// It was spent by threads of a runtime that its profiler does not sample.
+    NativeThreads,
+    /// It was spent by programs that the recorder cannot sample.
+    OtherPrograms,
+    /// A runtime spent it before its profiler could be started.
+    Startup,
+    /// The part of the recorder that runs inside the program spent it.
+    Recorder,
 }
 
 /// CPU time that no sample explains.
@@ -40,6 +48,10 @@ impl Unattributed {
         let leaf = self.cause.map(|cause| match cause {
             Cause::LostSamples => "(lost samples)",
             Cause::Kernel => "(kernel)",
+            Cause::NativeThreads => "(native threads)",
+            Cause::OtherPrograms => "(other programs)",
+            Cause::Startup => "(startup)",
+            Cause::Recorder => "(recorder)",
         });
         leaf.into_iter().chain([UNATTRIBUTED]).map(|name| profile.frame(name, "", 0)).collect()
     }

@@ -33,7 +33,7 @@ pub use {
     folder::private_folder,
     reader::watch_reader_of_stdout,
     recording::{Ending, LaunchOptions, NextTick, Recording, StopTime},
-    task::{CommandLines, CpuTime, ProcessStatus, TaskId},
+    task::{CommandLines, CpuTime, ProcessStatus, TaskId, peer_of},
 };
 
 /// A duration in nanoseconds, or the largest value if it does not fit.

@@ -3,8 +3,9 @@
 //!
 //! ```text
 //! TOOL-XXXXXX/          only its owner can list it
-//!   YYYYYYYYYYYYYYYY/   the scripts; the name is known only through NODE_OPTIONS
-//!     records/          what the scripts write
+//!   YYYYYYYYYYYYYYYY/   the name is known only through NODE_OPTIONS
+//!     node_modules/     the scripts; reports of code coverage leave out a folder of this name
+//!       records/        what the scripts write
 //! ```
 //!
 //! A program that root starts may change its user. It must still be able to load the scripts, or its
@@ -13,7 +14,10 @@
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
+#[cfg(target_os = "linux")]
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -63,8 +67,10 @@ impl Preload {
         }?;
         set_mode(top.path(), if is_root { 0o711 } else { 0o700 })?;
         let secret = builder.prefix("").rand_bytes(SECRET_LEN).tempdir_in(&top)?.keep();
+        set_mode(&secret, 0o711)?;
         // Node names scripts by their real paths.
-        let preload = Self { top, scripts: secret.canonicalize()? };
+        let preload = Self { top, scripts: secret.canonicalize()?.join("node_modules") };
+        fs::create_dir(&preload.scripts)?;
         set_mode(&preload.scripts, 0o711)?;
         fs::create_dir(preload.records())?;
         set_mode(&preload.records(), 0o1733)?;
@@ -95,6 +101,21 @@ impl Preload {
         options.open(self.records().join(name))
     }
 
+    /// Listens at `name` among the records. A socket's path must be short, so on Linux both sides go
+    /// through a descriptor of the folder.
+    pub fn listen(&self, name: &str) -> Result<UnixListener> {
+        let listen = || {
+            let folder = File::open(self.records())?;
+            let path = cfg_select! {
+                target_os = "linux" => { Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()) }
+                _ => { (drop(folder), self.records()).1 }
+            };
+            let listener = UnixListener::bind(path.join(name))?;
+            set_mode(&self.records().join(name), 0o666).map(|()| listener)
+        };
+        listen().map_err(Error::of_temporary_file)
+    }
+
     /// What to say if a script has left the empty file `no-room`, because it could write nothing more.
     pub fn lack_of_room(&self) -> Option<String> {
         let folder = self.top.path().parent()?.display();
@@ -120,16 +141,16 @@ impl Preload {
         command.env("NODE_OPTIONS", options);
     }
 
-    /// Leaves an empty [`ENTRY`] behind for good, and the files named in `kept`. A process that
+    /// Leaves an empty [`ENTRY`] behind for good. A process that
     /// outlives us still has it in NODE_OPTIONS, and could otherwise start no Node.
-    pub fn abandon(self, kept: &[&str]) -> Result<()> {
+    pub fn abandon(self) -> Result<()> {
         self.add(ENTRY, "")?;
         let _ = self.top.keep();
         for entry in fs::read_dir(&self.scripts)? {
             let entry = entry?;
             if entry.file_type()?.is_dir() {
                 fs::remove_dir_all(entry.path())?;
-            } else if !kept.iter().chain(&[ENTRY]).any(|name| entry.file_name() == *name) {
+            } else if entry.file_name() != ENTRY {
                 fs::remove_file(entry.path())?;
             }
         }

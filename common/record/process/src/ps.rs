@@ -35,6 +35,22 @@ impl TaskId {
         None
     }
 
+    pub fn threads(self) -> impl Iterator<Item = Self> {
+        std::iter::empty()
+    }
+
+    pub fn thread_known_as(self, _: Self) -> Option<Self> {
+        None
+    }
+
+    pub fn name(self) -> Option<Vec<u8>> {
+        None
+    }
+
+    pub fn monotonic_offset(self) -> i64 {
+        0
+    }
+
     pub fn executable(self) -> io::Result<PathBuf> {
         Err(io::ErrorKind::Unsupported.into())
     }

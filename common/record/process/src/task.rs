@@ -124,3 +124,23 @@ impl fmt::Display for TaskId {
         self.0.fmt(f)
     }
 }
+
+/// The process that has made the other end of `socket`, by our own number for it.
+pub fn peer_of(socket: &std::os::unix::net::UnixStream) -> Option<TaskId> {
+    cfg_select! {
+        target_os = "linux" => {
+            let peer = rustix::net::sockopt::socket_peercred(socket).ok()?;
+            Some(TaskId(peer.pid.as_raw_nonzero().get().cast_unsigned()))
+        }
+        target_vendor = "apple" => {
+            use std::os::fd::AsRawFd;
+            let (mut pid, mut len) = (0_u32, size_of::<u32>() as libc::socklen_t);
+            // SAFETY: the call writes at most `len` bytes to `pid`.
+            let status = unsafe {
+                libc::getsockopt(socket.as_raw_fd(), libc::SOL_LOCAL, libc::LOCAL_PEERPID, (&raw mut pid).cast(), &raw mut len)
+            };
+            (status == 0).then_some(TaskId(pid))
+        }
+        _ => { (socket, None).1 }
+    }
+}

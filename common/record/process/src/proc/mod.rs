@@ -7,12 +7,11 @@ mod maps;
 mod memory;
 mod pages;
 mod scheduling;
+mod sockets;
 
-use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -20,8 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use procfs::net::TcpState;
-use procfs::process::{FDTarget, Process, SmapsRollup, Stat, StatM, Status};
+use procfs::process::{SmapsRollup, Stat, StatM, Status};
 use procfs::{CpuInfo, Current, FromRead, Meminfo};
 use profpipe_classify::without_deleted;
 use rustix::process::Signal;
@@ -31,6 +29,7 @@ pub use maps::{Region, RegionDetails};
 pub use memory::{Memory, WORD_BYTES, copy_memory};
 pub use pages::{PageMap, ResidentSize, Sharing};
 pub use scheduling::{Activity, NewThreads, Schedule, Switches, ThreadFiles, has_schedules};
+pub use sockets::Listener;
 
 use crate::{CpuTime, ProcessStatus, TaskId};
 
@@ -189,6 +188,34 @@ impl TaskId {
         self.parse("status").is_some_and(|it: Status| it.sigcgt & (1 << (signal.as_raw() - 1)) != 0)
     }
 
+    /// Whether `signal` has been sent to the process, and no thread has taken it yet.
+    pub fn has_pending(self, signal: Signal) -> bool {
+        self.parse("status").is_some_and(|it: Status| it.shdpnd & (1 << (signal.as_raw() - 1)) != 0)
+    }
+
+    /// Whether the thread blocks `signal`.
+    pub fn blocks(self, signal: Signal) -> bool {
+        self.parse("status").is_some_and(|it: Status| it.sigblk & (1 << (signal.as_raw() - 1)) != 0)
+    }
+
+    /// Whether a signal or a debugger has stopped it.
+    pub fn is_stopped(self) -> bool {
+        self.parse("stat").is_some_and(|stat: Stat| matches!(stat.state, 'T' | 't'))
+    }
+
+    /// The thread of this process that knows itself as `id`, which differs in a namespace of its own.
+    pub fn thread_known_as(self, id: Self) -> Option<Self> {
+        let has_id = |thread: &Self| {
+            let inner = thread.parse("status").and_then(|it: Status| it.nspid?.last().copied());
+            inner == Some(id.0.cast_signed())
+        };
+        if self.file(&format!("task/{id}")).exists() {
+            Some(id)
+        } else {
+            self.threads().find(has_id)
+        }
+    }
+
     /// Whether the thread has given up its memory, which is among the first steps of ending.
     pub fn is_ending(self) -> bool {
         self.parse("statm").is_none_or(|sizes: StatM| sizes.size == 0)
@@ -253,17 +280,6 @@ impl TaskId {
     /// Whether it has another network than we have, as in a container.
     pub fn has_other_network(self) -> bool {
         self.has_other_namespace("net")
-    }
-
-    /// The addresses at which the process itself listens for TCP.
-    pub fn listeners(self) -> Vec<SocketAddr> {
-        let Ok(process) = Process::new(self.0.cast_signed()) else { return Vec::new() };
-        let descriptors = process.fd().into_iter().flatten().flatten();
-        let inode = |target| if let FDTarget::Socket(inode) = target { Some(inode) } else { None };
-        let inodes: HashSet<u64> = descriptors.filter_map(|it| inode(it.target)).collect();
-        let sockets = [process.tcp(), process.tcp6()].into_iter().flatten().flatten();
-        let own = sockets.filter(|it| it.state == TcpState::Listen && inodes.contains(&it.inode));
-        own.map(|socket| socket.local_address).collect()
     }
 }
 

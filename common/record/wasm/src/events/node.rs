@@ -245,7 +245,7 @@ pub fn record_under_node<L: Listener>(
     let Server { listener, mut seen, pipes, has_used_symbol_map, .. } = server;
     let lacks_room = preload.lack_of_room().map(|reason| seen.add_gap(reason)).is_some();
     if has_survivors {
-        preload.abandon(&[])?;
+        preload.abandon()?;
     } else if *outcome == Outcome::Exited(0) && pipes.values().any(|pipe| pipe.is_busy) {
         seen.add_gap(
             "a process or a worker was stopped before it had sent its last events".to_owned(),

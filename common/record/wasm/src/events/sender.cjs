@@ -8,7 +8,7 @@ const { beforeExit, noteLackOfRoom } = require(`${__dirname}/hooks.cjs`);
 /** @type {{ recorder: number }} */
 const { recorder } = JSON.parse(fs.readFileSync(`${__dirname}/settings.json`, "utf8"));
 
-const IDLE = 8;
+const [GAP, IDLE] = [2, 8];
 const NUMBERS = 4;
 const FLUSH_MILLIS = 20;
 const prefix = `${__dirname}/records/${process.pid}-${require("node:worker_threads").threadId}-${Date.now()}`;
@@ -20,6 +20,7 @@ const STACK_PROBE = Array.from({ length: 8192 });
 let length = 0;
 let requests = 0;
 let isIdle = true;
+let isWriting = false;
 /** The descriptor of the pipe, once it is open and while it works. @type {number | undefined} */
 let pipe;
 
@@ -39,10 +40,19 @@ function write(bytes) {
   }
 }
 
-/** @returns {void} */
+/**
+ * A timeout of `node:vm` may end this at any call, and no `finally` runs then. So what belongs
+ * together goes in one write, and a write that may not have happened is told of as a gap.
+ * @returns {void}
+ */
 function flush() {
-  write(new Uint8Array(buffer.buffer, 0, length * buffer.BYTES_PER_ELEMENT));
+  const count = length;
+  const wasCut = isWriting;
+  isWriting = true;
   length = 0;
+  write(new Uint8Array(buffer.buffer, 0, count * buffer.BYTES_PER_ELEMENT));
+  isWriting = false;
+  if (wasCut) sendJson(GAP, JSON.stringify("a timeout stopped a script while its events were sent, so some may be lost"));
 }
 
 /** @returns {void} */
@@ -56,15 +66,17 @@ function rest() {
 /** @param {number} tag @param {number} a @param {number} b @param {number} c @returns {void} */
 function send(tag, a, b, c) {
   // The first message after a rest goes at once, so that the recorder knows that more may be held.
-  const mustFlush = isIdle || length + NUMBERS === buffer.length;
-  if (mustFlush) checkStack();
+  const isFull = length === buffer.length;
+  if (isIdle || isFull) checkStack();
+  if (isFull) flush();
   buffer[length] = tag;
   buffer[length + 1] = a;
   buffer[length + 2] = b;
   buffer[length + 3] = c;
   length += NUMBERS;
-  if (mustFlush) flush();
-  if (isIdle) setTimeout(rest, FLUSH_MILLIS).unref();
+  if (!isIdle) return;
+  flush();
+  setTimeout(rest, FLUSH_MILLIS).unref();
   isIdle = false;
 }
 
@@ -72,9 +84,8 @@ function send(tag, a, b, c) {
 function sendJson(kind, json) {
   checkStack();
   const bytes = Buffer.from(json);
-  send(kind, bytes.length, 0, 0);
   flush();
-  write(bytes);
+  write(Buffer.concat([new Uint8Array(Float64Array.of(kind, bytes.length, 0, 0).buffer), bytes]));
 }
 
 /**

@@ -1,7 +1,7 @@
 //! Finds the source map of each script and module, and applies it.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use profpipe_io::{Error, Result, note, plural, warn};
@@ -48,7 +48,7 @@ struct Given {
     path: PathBuf,
     /// The end of the path of the code that it is for, or nothing if that is unknown.
     code: String,
-    map: Rc<SourceMap>,
+    map: Arc<SourceMap>,
     used: bool,
 }
 
@@ -58,20 +58,25 @@ enum Code {
 }
 
 struct Mapped {
-    map: Rc<SourceMap>,
+    map: Arc<SourceMap>,
     code: Code,
 }
 
+/// The maps of the scripts and modules of a profile.
 #[derive(Default)]
 pub struct SourceMaps {
     given: Vec<Given>,
     /// By the script's or module's path.
-    found: HashMap<StringId, Option<Rc<Mapped>>>,
+    found: HashMap<StringId, Option<Arc<Mapped>>>,
     unusable: Vec<String>,
     contradicted: u64,
 }
 
 impl SourceMaps {
+    /// Opens the maps of `--source-map`.
+    ///
+    /// # Errors
+    /// Fails if one cannot be read.
     pub fn new(flags: &[String]) -> Result<Self> {
         let open = |flag: &String| {
             let pair = flag.rsplit_once('=').filter(|_| !Path::new(flag).exists());
@@ -81,7 +86,7 @@ impl SourceMaps {
             let names = [file_name(path).trim_end_matches(".map"), file_name(map.generated_file())];
             let by_name = names.into_iter().find(|name| Language::of(name).is_some());
             let code = pair.map(|(code, _)| code).or(by_name).unwrap_or("").to_owned();
-            Ok(Given { path: path.into(), code, map: Rc::new(map), used: false })
+            Ok(Given { path: path.into(), code, map: Arc::new(map), used: false })
         };
         Ok(Self { given: flags.iter().map(open).collect::<Result<_>>()?, ..Self::default() })
     }
@@ -142,7 +147,7 @@ impl SourceMaps {
                 return None;
             }
         };
-        let frame = map.in_wasm(offset, body)?;
+        let frame = map.in_wasm(offset, body, Some(names[0]))?;
         let file = profile.string(&frame.file);
         Some(Line::new(profile.function(Function { file, ..function }), frame.line.into()))
     }
@@ -152,9 +157,9 @@ impl SourceMaps {
         profile: &Profile,
         file: StringId,
         language: Language,
-    ) -> Option<Rc<Mapped>> {
+    ) -> Option<Arc<Mapped>> {
         if !self.found.contains_key(&file) {
-            let found = self.find(&profile[file], language).map(Rc::new);
+            let found = self.find(&profile[file], language).map(Arc::new);
             self.found.insert(file, found);
         }
         self.found[&file].clone()
@@ -211,11 +216,11 @@ impl SourceMaps {
             (Code::Script(script), map_url)
         };
         if let Some(given) = given {
-            return Some(Mapped { map: Rc::clone(&given.map), code });
+            return Some(Mapped { map: Arc::clone(&given.map), code });
         }
         let map_url = map_url?;
         match SourceMap::load(&map_url, &path?) {
-            Ok(map) => return Some(Mapped { map: Rc::new(map), code }),
+            Ok(map) => return Some(Mapped { map: Arc::new(map), code }),
             // Packages often name maps that they do not ship.
             Err(_) if url.contains("node_modules") => {}
             Err(why) => self
@@ -225,6 +230,7 @@ impl SourceMaps {
         None
     }
 
+    /// Tells of the maps that could not be used.
     pub fn warn(&self) {
         self.unusable.iter().for_each(warn);
         for given in self.given.iter().filter(|given| !given.used) {

@@ -2,12 +2,14 @@
 
 use profpipe_stream::{Function, Line, Profile};
 use profpipe_symbols::{Original, SourceMap};
-use profpipe_v8::{anonymous, position_of_anonymous};
 
 use crate::moonbit_closures::TopLevel;
+use crate::{anonymous, position_of_anonymous};
 
 /// Without the script's text, an entry this many lines below a function's head is taken to be its own.
 const NEARBY_LINES: u32 = 1;
+/// A generated line whose entries reach past this column is minified, and holds many statements.
+const LONGEST_STATEMENT: u32 = 400;
 
 /// The text of a script, as far as it is needed.
 #[derive(Default)]
@@ -15,10 +17,12 @@ pub struct Script {
     /// Of each line that is not blank, its number and its indentation.
     indents: Vec<(u32, usize)>,
     top_level: TopLevel,
+    /// The URL in its `sourceMappingURL` comment.
     pub map_url: Option<String>,
 }
 
 impl Script {
+    /// Reads a script.
     pub fn new(text: &str) -> Self {
         let indent =
             |(number, line): (u32, &str)| Some((number, line.find(|c: char| !c.is_whitespace())?));
@@ -57,6 +61,20 @@ impl Script {
         })
     }
 
+    /// The entry for a position that is not a function's head. V8's ticks have no column, so they
+    /// tell nothing of a minified line.
+    fn statement(map: &SourceMap, position: (u32, u32)) -> Option<Original> {
+        let on_line = |entry: &Original| entry.generated.0 == position.0;
+        let first = map.at_or_before(position).filter(on_line);
+        let first = first.or_else(|| map.at_or_after(position).filter(on_line))?;
+        let last = map.at_or_before((position.0, u32::MAX - 1)).filter(on_line);
+        let is_minified = |last: &Original| {
+            last.generated.1 > LONGEST_STATEMENT
+                && (&last.file, last.line) != (&first.file, first.line)
+        };
+        (position.1 > 0 || !last.is_some_and(|last| is_minified(&last))).then_some(first)
+    }
+
     /// `None` if the map knows nothing of the function.
     pub fn original(&self, map: &SourceMap, profile: &mut Profile, line: Line) -> Option<Line> {
         let function = profile[line.function];
@@ -66,7 +84,7 @@ impl Script {
             position_of_anonymous(name).and_then(|text| text.rsplit(':').next()?.parse().ok());
         let head = match u32::try_from(function.start_line).ok()? {
             start if start == 0 || start == position.0 => position,
-            start => (start, named_column.unwrap_or(0)),
+            start => (start, named_column.or(function.start_column.try_into().ok()).unwrap_or(0)),
         };
         let is_anonymous = position_of_anonymous(name).is_some();
         let definition = if is_anonymous && head == (1, 1) {
@@ -77,18 +95,19 @@ impl Script {
             self.definition(map, head)?
         };
         let closure = self.top_level.closure(map, name, head.0, &definition);
-        let definition = match closure {
-            Some((_, line)) => Original { line, ..definition },
-            None => definition,
+        let head_line = match &closure {
+            Some((_, line)) => Some(*line),
+            None if definition.generated.0 == head.0 || head == (1, 1) => Some(definition.line),
+            None => map.head_above(&definition, Some(name).filter(|_| !is_anonymous)),
         };
-        let on_line = |entry: &Original| entry.generated.0 == position.0;
-        let here = map
-            .at_or_before(position)
-            .filter(on_line)
-            .or_else(|| map.at_or_after(position).filter(on_line));
-        let here = here
-            .filter(|here| position != head && here.file == definition.file)
-            .unwrap_or_else(|| definition.clone());
+        let definition = Original { line: head_line.unwrap_or(definition.line), ..definition };
+        let here = Some(position).filter(|&position| position != head);
+        let here = here.and_then(|position| Self::statement(map, position));
+        // Time with no line of its own must not seem to be that of the first statement.
+        let (line, column) = match here.filter(|here| here.file == definition.file) {
+            Some(here) => (here.line, here.column),
+            None => head_line.map_or((0, 0), |line| (line, definition.column)),
+        };
 
         // V8 points just past a function's name, or past the `=` after it. There a minifier's map has
         // the name that it had.
@@ -112,6 +131,6 @@ impl Script {
             start_line: definition.line.into(),
             ..function
         });
-        Some(Line { function, line: here.line.into(), column: here.column.into() })
+        Some(Line { function, line: line.into(), column: column.into() })
     }
 }

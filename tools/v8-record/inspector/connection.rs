@@ -1,7 +1,9 @@
-//! The inspector's protocol over a WebSocket: JSON requests, their answers, and events.
+//! The inspector's protocol: JSON requests, their answers, and events, each on a line of a socket. At
+//! its other end is the watcher inside a program that we started, or else our relay.
 
-use std::io::ErrorKind;
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use profpipe_io::{Error, Result};
@@ -9,14 +11,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tungstenite::protocol::WebSocketConfig;
-use tungstenite::{Message as Frame, WebSocket};
-
-use super::discovery::{Endpoint, TIMEOUT};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// A profile comes as one message. V8 cannot make a longer string than this.
-const MAX_MESSAGE_BYTES: usize = 1 << 30;
+/// Only a process that has been stopped takes nothing for so long.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The way to a thread. A worker is reached through the main thread, by the id of a session.
 #[derive(Clone, PartialEq, Eq)]
@@ -24,6 +22,8 @@ pub enum Route {
     Main,
     NodeWorker(String),
     PageWorker(String),
+    /// The worker has ended.
+    Gone,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
@@ -69,27 +69,28 @@ pub enum Received {
 }
 
 pub struct Connection {
-    socket: WebSocket<TcpStream>,
+    socket: BufReader<UnixStream>,
+    /// What has come of the next line.
+    line: Vec<u8>,
     last_id: u32,
-    /// The sessions with workers that Node has opened for us.
-    workers: Vec<String>,
 }
 
 impl Connection {
-    pub fn open(Endpoint { authority, path, .. }: &Endpoint) -> Result<Self> {
-        let connect = |address| TcpStream::connect_timeout(&address, TIMEOUT).ok();
-        let stream = authority.to_socket_addrs()?.find_map(connect);
-        let stream = stream.ok_or_else(|| Error::new("no inspector answers there"))?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.set_write_timeout(Some(TIMEOUT))?;
-        let limit = Some(MAX_MESSAGE_BYTES);
-        let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
-        let url = format!("ws://{authority}{path}");
-        let (socket, _) = tungstenite::client::client_with_config(url, stream, Some(config))
-            .map_err(|error| Error::new(format!("it refuses the connection: {error}")))?;
-        socket.get_ref().set_read_timeout(Some(POLL_INTERVAL))?;
-        Ok(Self { socket, last_id: 0, workers: Vec::new() })
+    pub fn new(socket: UnixStream) -> Result<Self> {
+        socket.set_read_timeout(Some(POLL_INTERVAL))?;
+        socket.set_write_timeout(Some(WRITE_TIMEOUT))?;
+        Ok(Self { socket: BufReader::with_capacity(1 << 16, socket), line: Vec::new(), last_id: 0 })
+    }
+
+    /// Sends nothing more. Returns whether the other side has closed too within `patience`.
+    pub fn close(mut self, patience: Duration) -> bool {
+        let (_, asked) = (self.socket.get_ref().shutdown(Shutdown::Write), Instant::now());
+        while asked.elapsed() < patience {
+            if matches!(self.receive(), Ok(Received::Closed)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Sends a request without waiting. If the connection is lost, [`Self::receive`] says so.
@@ -99,6 +100,7 @@ impl Connection {
         let mut request = json!({ "id": id.0, "method": method, "params": params });
         match route {
             Route::Main => {}
+            Route::Gone => return id,
             Route::PageWorker(session) => request["sessionId"] = session.as_str().into(),
             Route::NodeWorker(session) => {
                 let wrapped = json!({ "sessionId": session, "message": request.to_string() });
@@ -106,7 +108,7 @@ impl Connection {
                 return id;
             }
         }
-        let _ = self.socket.send(Frame::text(request.to_string()));
+        let _ = self.socket.get_mut().write_all(format!("{request}\n").as_bytes());
         id
     }
 
@@ -122,43 +124,18 @@ impl Connection {
         let is_timeout = |kind| {
             matches!(kind, ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
         };
-        let mut message: Message = match self.socket.read() {
-            Ok(Frame::Text(text)) => parse(&text)?,
-            Err(tungstenite::Error::Io(error)) if is_timeout(error.kind()) => {
-                return Ok(Received::Nothing);
-            }
-            Ok(Frame::Close(_)) | Err(_) => return Ok(Received::Closed),
-            Ok(_) => return Ok(Received::Nothing),
-        };
+        match self.socket.read_until(b'\n', &mut self.line) {
+            Ok(_) if self.line.ends_with(b"\n") => {}
+            Err(error) if is_timeout(error.kind()) => return Ok(Received::Nothing),
+            _ => return Ok(Received::Closed),
+        }
+        let mut message: Message =
+            parse(&String::from_utf8_lossy(&std::mem::take(&mut self.line)))?;
         if message.method == "NodeWorker.receivedMessageFromWorker" {
             let Wrapped { session_id, message } = message.params()?;
             return Ok(Received::Message(Route::NodeWorker(session_id), parse(&message)?));
         }
-        if message.method == "NodeWorker.attachedToWorker" {
-            self.workers.push(message.params::<Wrapped>()?.session_id);
-        }
         let route = message.session_id.take().map_or(Route::Main, Route::PageWorker);
         Ok(Received::Message(route, message))
-    }
-}
-
-impl Drop for Connection {
-    /// Node keeps its sessions with workers after the connection ends, and their profilers with them.
-    fn drop(&mut self) {
-        if self.workers.is_empty() {
-            return;
-        }
-        for session in std::mem::take(&mut self.workers) {
-            self.send(&Route::Main, "NodeWorker.detach", &json!({ "sessionId": session }));
-        }
-        let (last, asked) =
-            (self.send(&Route::Main, "NodeWorker.disable", &json!({})), Instant::now());
-        while asked.elapsed() < TIMEOUT {
-            match self.receive() {
-                Ok(Received::Message(_, message)) if message.id == Some(last) => break,
-                Ok(Received::Closed) | Err(_) => break,
-                Ok(_) => {}
-            }
-        }
     }
 }
