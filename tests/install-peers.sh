@@ -112,6 +112,9 @@ for peer in "$@"; do
     v8-heap-parser) install_heap_parser ;;
     profiler-cli) npm_install @firefox-devtools/profiler-cli@0.10 && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
     playwright-core | oxlint | speedscope) npm_install "$peer@1" && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
+    tsx) npm_install tsx@4 && ln -sf ../node_modules/.bin/tsx "$peers/bin/" ;;
+    vitest) npm_install vitest@3 && ln -sf ../node_modules/.bin/vitest "$peers/bin/" ;;
+    deno) npm_install deno@2 && ln -sf "$(find "$peers/node_modules/@deno" -type f -name deno | head -n 1)" "$peers/bin/deno" ;;
     express) npm_install express@5 && ln -sf ../node_modules/express "$peers/bin/" ;;
     asc) npm_install assemblyscript@0.28 && ln -sf ../node_modules/.bin/asc "$peers/bin/" ;;
     jco) npm_install --ignore-scripts @bytecodealliance/jco@1 && ln -sf ../node_modules/.bin/jco "$peers/bin/" ;;

@@ -56,3 +56,8 @@ fn sample() {
 fn memory() {
     passes("memory");
 }
+
+#[test]
+fn js() {
+    passes("js");
+}

@@ -20,6 +20,7 @@ mod native;
 mod native_sample;
 mod node;
 mod node_attach;
+mod node_harm;
 mod node_tree;
 mod perf;
 mod perf_data;

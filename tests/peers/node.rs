@@ -4,6 +4,7 @@ use crate::support::{Job, Rows, Scratch, data, says, wait_until};
 
 fn by_flat(rows: &Rows) -> Vec<&str> {
     let mut names: Vec<&str> = rows.keys().map(String::as_str).collect();
+    names.retain(|name| !name.starts_with('(') || name.starts_with("(anonymous"));
     names.sort_by_key(|name| -rows[*name].0);
     names
 }
@@ -32,7 +33,7 @@ fn fib_is_hottest_on_every_backend() {
 #[test]
 fn json_has_the_same_hot_functions_on_every_backend() {
     for rows in on_every_backend("json") {
-        let total: i64 = rows.values().map(|row| row.0).sum();
+        let total: i64 = by_flat(&rows).iter().map(|name| rows[*name].0).sum();
         for name in
             ["Json::stringify.inner", "ParseContext::parse_object", "ParseContext::lex_value"]
         {
@@ -51,12 +52,12 @@ fn typescript_frames_get_their_source_lines() {
         s.ok(&format!(
             "rm -rf out; tsc --target es2022 --noCheck {map} --outDir out 'src/my app.ts'"
         ));
-        let rows = s.top("v8-record 'out/my app.js' | pprof-symbolize | pprof-top --by line");
-        assert_eq!(by_flat(&rows)[0], format!("spin {file}:6"));
-        assert!(rows.contains_key(&format!("(anonymous {file}:11:15) {file}:11")), "{rows:?}");
+        for then in ["", "| pprof-symbolize"] {
+            let rows = s.top(&format!("v8-record 'out/my app.js' {then} | pprof-top --by line"));
+            assert_eq!(by_flat(&rows)[0], format!("spin {file}:8"));
+            assert!(rows.contains_key(&format!("(anonymous {file}:11:15) {file}:11")), "{rows:?}");
+        }
     }
-    let rows = s.top("v8-record --lines 'out/my app.js' | pprof-symbolize | pprof-top --by line");
-    assert_eq!(by_flat(&rows)[0], format!("spin {file}:8"));
 }
 
 #[test]
@@ -108,7 +109,7 @@ fn a_busy_program_is_stopped_with_its_profile() {
         "a.js",
         &"function spin() { require('fs').writeFileSync('begun', ''); for (;;); }\nspin();",
     )]);
-    let rows = s.top("v8-record --duration 2s --heap-snapshot heap a.js | pprof-top");
+    let rows = s.top("v8-record --wall --duration 2s --heap-snapshot heap a.js | pprof-top");
     // It spins from the end of Node's start until it is stopped.
     assert!((1_000_000_000..2_500_000_000).contains(&rows["spin"].1), "{rows:?}");
     assert!(s.read("heap").starts_with(b"{\"snapshot\""));

@@ -51,9 +51,10 @@ fn server(flag: &str) -> (Scratch, Job, String) {
 fn a_server_is_recorded_by_pid_and_left_as_it_was() {
     let (s, mut server, port) = server("--inspect-port=0");
     let record = format!("v8-record --pid {}", server.0.id());
-    under_load(&s, &port, &format!("{record} --duration 1500ms -o cpu"));
+    under_load(&s, &port, &format!("{record} --wall --duration 1500ms -o cpu"));
     let rows = s.top("pprof-top cpu");
     assert!(rows["render"].1 > 300_000_000 && rows["background"].1 > 50_000_000, "{rows:?}");
+    assert!(s.top("pprof-top --sample-type cpu cpu")["background"].1 > 10_000_000);
     assert_eq!(s.succeeds("pprof-top cpu").stderr, "");
     says(&get(&port, "/"), &["inspector undefined"]);
 
@@ -149,4 +150,49 @@ fn a_service_worker_is_recorded_and_a_shared_worker_is_told_of() {
     s.fails("pprof-check --max-total 99s p", &["incomplete"]);
     s.ok(&format!("{record} --page shared.js --duration 2s -o shared.pb"));
     assert!(s.top("pprof-top shared.pb").contains_key("share"));
+}
+
+#[test]
+fn an_inspector_is_closed_however_the_recorder_ends() {
+    let (s, server, port) = server("--inspect-port=0");
+    for signal in [libc::SIGKILL, libc::SIGQUIT] {
+        let script = format!("ulimit -c 0; exec v8-record --pid {} -o p", server.0.id());
+        let mut recorder = Job::start(&s, &script);
+        wait_until(|| get(&port, "/").contains("inspector ws:"));
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        recorder.signal(signal);
+        recorder.status();
+        wait_until(|| get(&port, "/").contains("inspector undefined"));
+    }
+    // No worker is sampled any more.
+    wait_until(|| !s.ok(&format!("cat /proc/{}/task/*/comm", server.0.id())).contains("ProfEvnt"));
+    server.signal(libc::SIGSTOP);
+    let ran = s.run(&format!("v8-record --pid {} -o p", server.0.id()));
+    server.signal(libc::SIGCONT);
+    says(&ran.stderr, &["it is stopped"]);
+    says(&get(&port, "/"), &["inspector undefined"]);
+}
+
+#[test]
+fn a_pages_source_maps_are_fetched_through_it() {
+    let source = "type Millis = number;\n\nfunction glaze(ms: Millis) {\n  let sum = 0;\n  for (const end = Date.now() + ms; Date.now() < end; ) for (let i = 0; i < 1e5; i++) sum += i;\n}\nsetInterval(() => glaze(20), 40);\n";
+    let server = "const fs = require('fs');
+        const server = require('http').createServer(({ url }, response) => {
+            if (url === '/') return response.end('<title>kiln</title><script src=/app.js></script><script src=/lost.js></script>');
+            fs.readFile('out' + url, (error, text) => response.writeHead(error ? 404 : 200).end(text));
+            if (url === '/lost.js') fs.writeFileSync('loaded', '');
+        }).listen(0, '127.0.0.1', () => fs.writeFileSync('port', server.address().port + '\\n'));";
+    let lost =
+        spinners(&["fire"]) + "setInterval(() => fire(5), 40);\n//# sourceMappingURL=lost.js.map";
+    let s = Scratch::with(&[("server.js", &server), ("app.ts", &source), ("out/lost.js", &lost)]);
+    s.ok("tsc --target es2022 --noCheck --sourceMap --outDir out app.ts");
+    let _server = Job::start(&s, "exec node server.js");
+    let _browser = chromium(&s, &format!("http://127.0.0.1:{}/", first_line(&s, "port")));
+    let record = format!("v8-record --connect {}", first_line(&s, "data/DevToolsActivePort"));
+    wait_until(|| s.path("loaded").exists());
+    let ran = s.succeeds(&format!("{record} --duration 2s -o p"));
+    says(&ran.stderr, &["lost.js: no lines", "404"]);
+    let rows = s.top("pprof-top --by line p");
+    assert!(rows.get("glaze ../app.ts:5").is_some_and(|row| row.0 > 200_000_000), "{rows:?}");
+    assert_eq!(s.json("pprof-top --json p")["sample_type"], "wall");
 }

@@ -43,7 +43,7 @@ fn every_thread_and_process_under_an_npm_script_is_recorded() {
         ("package.json", &r#"{"scripts":{"build":"node a.js"}}"#),
     ]);
     let npm = "npm --no-update-notifier run -s build";
-    let ran = s.succeeds(&format!("v8-record --timeline 100ms -o p -- {npm}"));
+    let ran = s.succeeds(&format!("v8-record --wall --timeline 100ms -o p -- {npm}"));
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     s.ok("pprof-filter --tag-focus comm=a.js p -o ours");
     let rows = s.top("pprof-top ours");
@@ -54,7 +54,7 @@ fn every_thread_and_process_under_an_npm_script_is_recorded() {
         let share = millis(&rows, name) as f64 / took.parse::<f64>().unwrap();
         assert!((0.75..1.25).contains(&share), "{name} took {took} ms: {rows:?}");
     }
-    assert!(!rows.keys().any(|name| name == "(idle)" || name.contains("v8-record:")), "{rows:?}");
+    assert!(!rows.keys().any(|name| name.contains("v8-record:")), "{rows:?}");
     assert_eq!(s.top("pprof-top ours --by label:tid").len(), 5);
     assert_eq!(s.top("pprof-top ours --by label:pid").len(), 3);
     // All are on one axis, where the child works after the grandchild.
@@ -80,7 +80,7 @@ fn workers_that_start_together_are_all_recorded() {
     let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + program))]);
     // A checkpoint has to come while a worker's profiler is starting, which most runs bring about.
     for _ in 0..2 {
-        let ran = s.succeeds("v8-record -o p -- a.js");
+        let ran = s.succeeds("v8-record --wall -o p -- a.js");
         assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
         assert_eq!(s.top("pprof-top p --by label:tid").len(), 33);
     }
@@ -92,12 +92,12 @@ fn a_long_stretch_without_samples_is_noted() {
     let program = format!("{}spin(50); {stop} spin(50);", spinners(&["spin"]));
     let s = Scratch::with(&[("a.js", &program)]);
     // Now and then a checkpoint comes before the next sample, and the stretch is in neither chunk.
-    let mut tries = (0..4).map(|_| s.succeeds("v8-record -o p -- a.js").stderr);
+    let mut tries = (0..4).map(|_| s.succeeds("v8-record --wall -o p -- a.js").stderr);
     let stderr = tries.find(|stderr| !stderr.is_empty()).unwrap_or_default();
     let (_, longest) = stderr.split_once("in stretches of up to ").expect(&stderr);
     assert!(longest.split_once("ms").unwrap().0.parse::<u32>().unwrap() >= 900, "{stderr}");
     // At this interval, a second between two samples is no surprise.
-    let stderr = s.succeeds("v8-record --interval 100ms -o p -- a.js").stderr;
+    let stderr = s.succeeds("v8-record --wall --interval 100ms -o p -- a.js").stderr;
     assert!(!stderr.contains("took no samples"), "{stderr}");
 }
 
@@ -115,15 +115,17 @@ fn the_profile_survives_and_the_program_ends_as_it_would_alone() {
         ("process.on('exit', () => spin(150));".to_owned(), 0),
         ("spin(150); require('child_process').exec('kill -HUP ' + process.pid); for (;;);".to_owned(), 129),
         ("process.once('SIGTERM', () => { spin(150); process.exit(7); }); setTimeout(() => process.kill(process.pid), 500); setTimeout(() => {}, 60000);".to_owned(), 7),
+        ("spin(150); process.kill(process.pid, 'SIGKILL');".to_owned(), 137),
+        ("process.kill(process.pid, 'SIGWINCH'); spin(150);".to_owned(), 0),
         (worker("worker.terminate()"), 0),
         (worker("process.exit(4)"), 4),
         (format!("{threads} if (threads.isMainThread) {{ if (process.getuid() === 0) process.setuid(65534);
             new threads.Worker(`${{spin}}; spin(150)`, {{ eval: true }}); }}"), 0),
     ] {
         let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + &program))]);
-        let ran = s.run("timeout 30 v8-record -o p -- a.js");
+        let ran = s.run("timeout 30 v8-record --wall -o p -- a.js");
         assert_eq!(ran.status, status, "{program}: {}", ran.stderr);
-        assert!(!ran.stderr.contains("warning"), "{program}: {}", ran.stderr);
+        assert!(!ran.stderr.contains("warning") && !ran.stderr.contains("debugger"), "{program}: {}", ran.stderr);
         assert!(millis(&s.top("pprof-top p"), "spin") > 75, "{program}");
     }
 }
@@ -132,12 +134,16 @@ fn the_profile_survives_and_the_program_ends_as_it_would_alone() {
 fn what_is_lost_or_not_followed_marks_the_profile() {
     let hoard = "const all = []; for (;;) all.push(new Array(1000).fill(0));";
     for (ending, command, words) in [
-        ("process.kill(process.pid, 'SIGKILL')", "a.js", "its samples end"),
+        (
+            "require('child_process').execSync(`kill -KILL ${process.pid}`)",
+            "a.js",
+            "its samples end",
+        ),
         (hoard, "node --max-old-space-size=64 a.js", "its samples end"),
         ("", "sh -c 'node a.js; NODE_OPTIONS= node a.js'", "must keep what is in it"),
     ] {
         let s = Scratch::with(&[("a.js", &format!("{}spin(1200); {ending}", spinners(&["spin"])))]);
-        s.run(&format!("ulimit -c 0; v8-record -o p -- {command}"));
+        s.run(&format!("ulimit -c 0; v8-record --wall -o p -- {command}"));
         says(&s.ok("pprof-top p"), &["incomplete", words]);
         assert!(millis(&s.top("pprof-top p"), "spin") > 150, "{command}");
     }
@@ -146,7 +152,7 @@ fn what_is_lost_or_not_followed_marks_the_profile() {
 #[test]
 fn the_tests_under_nodes_runner_are_recorded() {
     let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + "spin(200);"))]);
-    let ran = s.succeeds("v8-record -o p -- node --test a.js");
+    let ran = s.succeeds("v8-record --wall -o p -- node --test a.js");
     assert!(!ran.stderr.contains("killed") && !ran.stderr.contains("NODE_OPTIONS"), "{ran:?}");
     assert!(millis(&s.top("pprof-top p"), "spin") > 100);
 }
@@ -160,7 +166,7 @@ fn a_daemon_can_start_node_after_the_recording() {
     assert_eq!(s.read("out"), b"42\n");
     let options = String::from_utf8(s.read("options")).unwrap();
     let left_behind = std::path::Path::new(options.split('"').nth(1).unwrap());
-    std::fs::remove_dir_all(left_behind.ancestors().nth(2).unwrap()).unwrap();
+    std::fs::remove_dir_all(left_behind.ancestors().nth(3).unwrap()).unwrap();
 }
 
 #[test]
@@ -185,9 +191,7 @@ fn moonbit_closures_have_the_names_that_the_compiler_gave_them_in_webassembly() 
     let symbols = s.ok(&format!(
         "grep -aoE '_M0[A-Za-z0-9_]*C[0-9]+l[0-9]+' {built}.wasm-gc.release.wasm | demangle --text"
     ));
-    let rows = s.top(&format!(
-        "v8-record -- {built}.js.release.js | pprof-symbolize | demangle | pprof-top"
-    ));
+    let rows = s.top(&format!("v8-record -- {built}.js.release.js | demangle | pprof-top"));
     assert!(!rows.contains_key("_p"), "{rows:?}");
     let name = symbols.lines().find(|name| name.contains("iter2")).unwrap();
     assert!(rows.contains_key(name), "{name} in {rows:?}");

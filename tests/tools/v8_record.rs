@@ -70,3 +70,10 @@ fn an_address_must_lead_to_one_page() {
         server.join().unwrap();
     }
 }
+
+#[test]
+fn bun_is_refused_with_its_own_flag() {
+    let ran = Scratch::new().run("v8-record -o p -- bun app.js");
+    assert_eq!(ran.status, 125);
+    says(&ran.stderr, &["bun --cpu-prof", "v8-import"]);
+}

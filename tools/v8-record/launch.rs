@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::Scope;
 use std::time::Duration;
 
-use profpipe_io::{Error, Launch, Result, StreamOut, note, thread, warn, warn_incomplete};
+use profpipe_io::{Error, Launch, Output, Result, StreamOut, note, thread, warn, warn_incomplete};
 use profpipe_process::node_preload::{ENTRY, HOOKS, INHERIT, Preload};
 use profpipe_process::{
     CommandLines, Ending, LaunchOptions, NextTick, Patience, Recording, StopTime, TaskId,
@@ -127,9 +127,10 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
         ProgramKind::Deno => return crate::deno::record(args, path, out),
         _ => {}
     }
-    let snapshot = args.open_snapshot()?.map(SnapshotState::Wanted).unwrap_or_default();
-    let (preload, control) =
-        (prepare(args)?, Control { snapshot: snapshot.into(), ..Control::default() });
+    let (snapshot, preload, control) = (args.open_snapshot()?, prepare(args)?, Control::default());
+    if snapshot.is_some() {
+        *lock(&control.snapshot) = SnapshotState::Wanted;
+    }
     let shared = Shared::new(args, out, Timing::CpuClocks)?;
     let module = (kind == ProgramKind::Wasm).then(|| path.display().to_string());
     lock(&shared.collector).frames.module = module;
@@ -143,10 +144,15 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
         drop(bell);
         Ok::<_, Error>((ran?, server.join().expect("a panic ends the process")?))
     })?;
+    let copy = |file| {
+        copy_snapshot(&preload, &lock(&control.snapshot), (&recorded, &ending.outcome), file)
+    };
+    let copied = snapshot.map_or(Ok(()), copy);
     if !ending.left_running.is_empty() {
         // The profile is whole, so a failure to tidy up after a survivor is no reason to fail.
         let _ = preload.abandon();
     }
+    copied?;
     // Other programs are not recorded anyway, and count only by the CPU time that they use.
     ending.left_running.retain(|&pid| recorded.iter().any(|it| it.process == Some(pid)));
     if recorded.is_empty()
@@ -157,7 +163,6 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
             .in_file(command::node(args).display())
             .remedy("it needs Node 18 or later, with the inspector"));
     }
-    report_snapshot(&lock(&control.snapshot), &recorded, &ending.outcome);
     deliver(args, ending, &processes, &recorded, shared.into_collector())
 }
 
@@ -186,14 +191,21 @@ pub fn deliver(
     collector.finish(measured).map(|()| ending.outcome)
 }
 
-fn report_snapshot(state: &SnapshotState, recorded: &[Recorded], outcome: &Outcome) {
-    match state {
-        SnapshotState::Wanted(_) | SnapshotState::Failed => {
-            warn(format!("Node {outcome} before it wrote a heap snapshot"));
-        }
-        SnapshotState::Written(name) if recorded.len() > 1 => note(format!(
+fn copy_snapshot(
+    preload: &Preload,
+    state: &SnapshotState,
+    (recorded, outcome): (&[Recorded], &Outcome),
+    mut file: Output,
+) -> Result<()> {
+    let SnapshotState::Written(name) = state else {
+        warn(format!("Node {outcome} before it wrote a heap snapshot"));
+        return Ok(());
+    };
+    if recorded.len() > 1 {
+        note(format!(
             "the heap snapshot is of the first Node process, {name}; for another, run it directly or use --pid"
-        )),
-        SnapshotState::Written(_) | SnapshotState::Unwanted => {}
+        ));
     }
+    std::io::copy(&mut preload.open_record("snapshot")?, &mut file)?;
+    file.finish()
 }

@@ -116,6 +116,7 @@ function record() {
   if (watcher) {
     followSignals();
     hooks.onWorker((worker) => worker !== watcher);
+    process.on("profpipe:snapshot", () => require("node:v8").writeHeapSnapshot(join(__dirname, "records", "snapshot")));
     process.on("profpipe:failure", (why) => shared.tell("Agent.failure", { why }));
   }
   if (plan.mainThreadOnly) {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use profpipe_classify::file_name;
-use profpipe_io::{Output, Result};
+use profpipe_io::Result;
 use profpipe_process::TaskId;
 use profpipe_stream::{Program, Thread};
 use profpipe_v8::file_of_script;
@@ -75,13 +75,13 @@ pub struct Control {
     pub snapshot: Mutex<SnapshotState>,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 pub enum SnapshotState {
     #[default]
     Unwanted,
-    /// The first process takes it.
-    Wanted(Output),
-    Failed,
+    Wanted,
+    /// The first process is to take it.
+    Claimed,
     /// By the script of this name.
     Written(String),
 }
@@ -103,7 +103,7 @@ struct Agent<'a> {
     /// The tickets that wait for some threads to end.
     endings: Vec<(u64, Vec<Target>)>,
     watcher: Option<TaskId>,
-    snapshot: Option<Output>,
+    owes_snapshot: bool,
     is_stopping: bool,
 }
 
@@ -121,10 +121,10 @@ pub fn serve(
         session.connection.send(&Route::Main, "NodeWorker.enable", &params);
     }
     let mut snapshot = lock(&control.snapshot);
-    let file = match std::mem::take(&mut *snapshot) {
-        SnapshotState::Wanted(file) => (*snapshot = SnapshotState::Failed, Some(file)).1,
-        other => (*snapshot = other, None).1,
-    };
+    let owes_snapshot = *snapshot == SnapshotState::Wanted;
+    if owes_snapshot {
+        *snapshot = SnapshotState::Claimed;
+    }
     drop(snapshot);
     let main =
         KnownThread { address: Some((Route::Main, String::new())), ..KnownThread::default() };
@@ -135,7 +135,7 @@ pub fn serve(
         threads,
         endings: Vec::new(),
         watcher: None,
-        snapshot: file,
+        owes_snapshot,
         is_stopping: false,
     };
     control.sampling.fetch_add(1, SeqCst);
@@ -191,9 +191,7 @@ impl Agent<'_> {
     }
 
     fn take_snapshot(&mut self) -> Result<()> {
-        let Some(mut file) = self.snapshot.take() else { return Ok(()) };
-        if self.session.take_snapshot(&mut file)? {
-            file.finish()?;
+        if std::mem::take(&mut self.owes_snapshot) && self.session.have_snapshot_written()? {
             let name = self.session.thread(Target::MAIN).labels.name.clone();
             *lock(&self.control.snapshot) = SnapshotState::Written(name);
         }
@@ -266,8 +264,10 @@ impl Agent<'_> {
         if event.method == "NodeWorker.attachedToWorker" {
             let params: Value = event.params()?;
             let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            let id =
-                NodeThread(text(&params["workerInfo"]["workerId"]).parse().unwrap_or(u64::MAX));
+            // Its title is like `[worker 3] name`. The `workerId` counts in another order.
+            let title = text(&params["workerInfo"]["title"]);
+            let number = title.split([' ', ']']).nth(1).and_then(|it| it.parse().ok());
+            let id = NodeThread(number.unwrap_or(u64::MAX));
             let script = file_of_script(&text(&params["workerInfo"]["url"]));
             self.threads.entry(id).or_default().address =
                 Some((Route::NodeWorker(text(&params["sessionId"])), script));

@@ -1,7 +1,8 @@
 //! Fetches the scripts, source maps and modules that exist only inside the program.
 //!
 //! V8 tells of them through its debugger, which makes some code slower. So that is switched on only
-//! when a thread's sampling is over, and only if one of its frames needs it.
+//! when a thread's sampling is over, and only if one of its frames needs it. Deno is the exception: it
+//! tells of no script once the program has ended.
 
 use std::path::Path;
 
@@ -12,14 +13,14 @@ use profpipe_v8::file_of_script;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Host, Message, Runtime, Session, Target};
+use super::{Host, Message, Route, Runtime, Session, Target};
 use crate::clocks::lock;
 use crate::sources::Compiled;
 
 /// The event `Debugger.scriptParsed`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Parsed {
+pub(super) struct Parsed {
     script_id: String,
     url: String,
     /// Its name before a `sourceURL` comment has changed it.
@@ -51,29 +52,37 @@ impl Session<'_> {
         Ok(self.request(target, (method, params), |_| Ok(false))?.unwrap_or_default())
     }
 
+    /// Has a thread of Deno tell of its scripts from now on.
+    pub(super) fn hear_of_scripts(&mut self, route: &Route) {
+        if matches!(self.host, Host::Running(Runtime::Deno) | Host::Waiting(Runtime::Deno)) {
+            self.connection.send(route, "Debugger.setSkipAllPauses", &json!({ "skip": true }));
+            self.connection.send(route, "Debugger.enable", &json!({}));
+        }
+    }
+
+    pub(super) fn note_script(&mut self, route: Route, event: &Message) -> Result<()> {
+        let script: Parsed = event.params()?;
+        let is_useful =
+            !script.source_map_url.is_empty() || script.script_language == "WebAssembly";
+        self.scripts.extend(is_useful.then_some((route, script)));
+        Ok(())
+    }
+
     pub(super) fn fetch_scripts(&mut self, target: Target) -> Result<()> {
         let (collector, thread) = (&self.shared.collector, &self.recorded.threads[target.0]);
         let missing = lock(collector).missing_sources(&thread.samples);
         if missing.is_empty() {
             return Ok(());
         }
-        self.connection.send(&thread.route, "Debugger.setSkipAllPauses", &json!({ "skip": true }));
-        let mut wanted: Vec<(String, Parsed)> = Vec::new();
-        let note = |event: &Message| {
-            if event.method == "Debugger.scriptParsed" {
-                let script: Parsed = event.params()?;
-                let files = [&script.embedder_name, &script.url].map(|url| file_of_script(url));
-                wanted.extend(
-                    files.into_iter().find(|file| missing.contains(file)).map(|it| (it, script)),
-                );
-            }
-            Ok(event.method.starts_with("Debugger."))
-        };
-        self.request(target, ("Debugger.enable", json!({})), note)?;
-        for (file, script) in wanted {
-            if script.source_map_url.is_empty() && script.script_language != "WebAssembly" {
+        let route = thread.route.clone();
+        self.connection.send(&route, "Debugger.setSkipAllPauses", &json!({ "skip": true }));
+        self.call(target, "Debugger.enable", json!({}))?;
+        let own: Vec<_> = self.scripts.extract_if(.., |(from, _)| *from == route).collect();
+        for (_, script) in own {
+            let files = [&script.embedder_name, &script.url].map(|url| file_of_script(url));
+            let Some(file) = files.into_iter().find(|file| missing.contains(file)) else {
                 continue;
-            }
+            };
             let source = self.call(
                 target,
                 "Debugger.getScriptSource",

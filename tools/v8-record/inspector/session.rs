@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::connection::{Connection, Message, Received, RequestId, Route};
 use super::evaluation::{self, Runtime, evaluation, pass_on_termination};
+use super::scripts::Parsed;
 use super::thread::{Checkpoints, SampledThread, SamplingState};
 use super::{Recorded, Shared, Target};
 use crate::clocks::lock;
@@ -60,6 +61,8 @@ pub struct Session<'a> {
     pub shares_heap_sampler: bool,
     /// Whether a second profile may be started, of which Node's own profilers would print the news.
     pub may_keep_profiler: bool,
+    /// Those with a source map, and the modules, of which the debugger has told.
+    pub(super) scripts: Vec<(Route, Parsed)>,
     pending: HashMap<RequestId, (Target, Purpose)>,
     list: ThreadList,
     listed: Duration,
@@ -88,6 +91,7 @@ impl<'a> Session<'a> {
             is_closed: false,
             shares_heap_sampler: false,
             may_keep_profiler: host != Host::Agent,
+            scripts: Vec::new(),
             pending: HashMap::new(),
             list,
             listed: Duration::ZERO,
@@ -125,6 +129,7 @@ impl<'a> Session<'a> {
             self.recorded.gaps.push(reason.to_owned());
             return None;
         }
+        self.hear_of_scripts(&route);
         for Command(method, params) in &plan.setup {
             self.connection.send(&route, method, params);
         }
@@ -288,6 +293,17 @@ impl<'a> Session<'a> {
     pub fn request(
         &mut self,
         target: Target,
+        request: (&str, Value),
+        on_event: impl FnMut(&Message) -> Result<bool>,
+    ) -> Result<Option<Value>> {
+        self.request_within(LONG_PATIENCE, target, request, on_event)
+    }
+
+    /// As [`request`](Self::request), where the thread may be silent for as long as `patience`.
+    pub fn request_within(
+        &mut self,
+        patience: Duration,
+        target: Target,
         (method, params): (&str, Value),
         mut on_event: impl FnMut(&Message) -> Result<bool>,
     ) -> Result<Option<Value>> {
@@ -296,7 +312,7 @@ impl<'a> Session<'a> {
             (self.connection.send(&route, method, &params), self.shared.elapsed());
         while !self.is_closed
             && self.thread(target).route == route
-            && self.shared.elapsed() < heard + LONG_PATIENCE
+            && self.shared.elapsed() - heard < patience
         {
             let known = self.events.len();
             if let Some(answer) = self.step()?.filter(|answer| answer.id == Some(id)) {
@@ -392,6 +408,7 @@ impl<'a> Session<'a> {
             "Inspector.targetCrashed" | "Inspector.detached" if route == Route::Main => {
                 self.is_closed = true
             }
+            "Debugger.scriptParsed" => self.note_script(route, &message)?,
             "Debugger.paused" => _ = self.connection.send(&route, "Debugger.resume", &json!({})),
             _ => self.events.push_back((route, message)),
         }

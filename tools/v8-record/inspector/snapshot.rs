@@ -1,6 +1,7 @@
 //! Takes a heap snapshot of a session's main thread.
 
 use std::io::Write;
+use std::time::Duration;
 
 use profpipe_io::{Output, Result};
 use serde::Deserialize;
@@ -37,8 +38,8 @@ struct Part {
 }
 
 impl Session<'_> {
-    /// Returns whether `file` has got all of it.
-    pub fn take_snapshot(&mut self, file: &mut Output) -> Result<bool> {
+    /// Returns whether the main thread can take a snapshot now.
+    fn prepare_snapshot(&mut self) -> Result<bool> {
         if self.recorded.threads.first().is_none_or(|it| it.state != SamplingState::Complete) {
             return Ok(false);
         }
@@ -46,6 +47,25 @@ impl Session<'_> {
         let primer = self.request(Target::MAIN, primer, |_| Ok(false))?.unwrap_or_default();
         let object = json!({ "objectId": primer["result"]["objectId"], "ownProperties": true });
         self.request(Target::MAIN, ("Runtime.getProperties", object), |_| Ok(false))?;
+        Ok(true)
+    }
+
+    /// Has our agent write one among its records, and returns whether it has. A newer V8 puts the
+    /// protocol's own request off until the event loop turns, which it no longer does at the end.
+    pub fn have_snapshot_written(&mut self) -> Result<bool> {
+        let ask = ("Runtime.evaluate", evaluation("process.emit('profpipe:snapshot')"));
+        let answer = match self.prepare_snapshot()? {
+            true => self.request_within(Duration::MAX, Target::MAIN, ask, |_| Ok(false))?,
+            false => None,
+        };
+        Ok(answer.is_some_and(|it| it["result"]["value"] == true))
+    }
+
+    /// Returns whether `file` has got all of it.
+    pub fn take_snapshot(&mut self, file: &mut Output) -> Result<bool> {
+        if !self.prepare_snapshot()? {
+            return Ok(false);
+        }
         let mut is_first = true;
         let write = |event: &Message| {
             if event.method == "HeapProfiler.addHeapSnapshotChunk" {

@@ -9,7 +9,10 @@ use profpipe_json::Json;
 use profpipe_stream::{
     Function, Line, Location, LocationId, Mapping, Profile, StringId, Symbolized, Timeline, lossy,
 };
+use xxhash_rust::xxh3::xxh3_64;
 
+/// V8's profiles keep at least this much of a URL.
+const KEPT_URL_BYTES: usize = 1000;
 const WASM_URL: &str = "wasm://";
 
 /// Where the time that a function spends in itself is charged.
@@ -194,11 +197,14 @@ pub fn script_frame(
     CallFrames::default().intern(profile, &raw)
 }
 
-/// A script's path, where it has one. A `data:` URL is the script's whole text, and names nothing.
+/// A script's path, where it has one. A `data:` URL is the script's whole text, so its hash stands in.
 fn path_of(url: &str) -> Cow<'_, str> {
     match url.strip_prefix("file://") {
         Some(path) => percent_encoding::percent_decode_str(path).decode_utf8_lossy(),
-        None if url.starts_with("data:") => "".into(),
+        None if url.starts_with("data:") => {
+            format!("data://{:016x}", xxh3_64(&url.as_bytes()[..url.len().min(KEPT_URL_BYTES)]))
+                .into()
+        }
         None => url.into(),
     }
 }
@@ -216,7 +222,7 @@ mod tests {
             (("", "a.js", 3, 0), ("(anonymous a.js:3)", "a.js")),
             (("", "a.js", 0, 0), ("(anonymous a.js)", "a.js")),
             (("", "", 0, 0), ("(anonymous)", "")),
-            (("", "data:text/javascript,1", 1, 1), ("(anonymous script ?:1:1)", "")),
+            (("", "", 1, 1), ("(anonymous script ?:1:1)", "")),
             (("f", "wasm://wasm/1234", 1, 50), ("f", "")),
         ] {
             let mut profile = Profile::default();
