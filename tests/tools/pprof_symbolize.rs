@@ -65,7 +65,8 @@ fn mapped(s: &Scratch, flags: &str) -> Vec<String> {
 #[test]
 fn moonbit_frames_get_their_lines_from_source_maps() {
     let s = Scratch::new();
-    s.ok("cp $FIXTURES/moonbit/fib.* .");
+    s.ok("cp $FIXTURES/moonbit/fib.* .; mkdir src; cp fib.mbt src");
+    let source = s.path("src/fib.mbt").canonicalize().unwrap().display().to_string();
     let line_of = |file: &str, text: &str| {
         String::from_utf8(s.read(file))
             .unwrap()
@@ -73,9 +74,9 @@ fn moonbit_frames_get_their_lines_from_source_maps() {
             .position(|line| line.contains(text))
             .unwrap()
     };
-    let (name, first_statement) = ("_M0FP25bench3fib3fib", line_of("fib.mbt", "fn fib") + 2);
+    let (name, source_head) = ("_M0FP25bench3fib3fib", line_of("fib.mbt", "fn fib") + 1);
     let head = line_of("fib.js.release.js", &format!("function {name}("));
-    let expected = [format!("{name} src/fib.mbt:{first_statement}")];
+    let expected = [format!("{name} {source}:{source_head}")];
     s.write("p", cpuprofile("fib.js.release.js", &[(name, head, 9 + name.len())]));
     assert_eq!(mapped(&s, ""), expected);
     s.write("p", cpuprofile("https://example.test/x.js?v=2", &[(name, head, 9 + name.len())]));
@@ -89,6 +90,12 @@ fn moonbit_frames_get_their_lines_from_source_maps() {
     // The offset is the one that Node 26 gives for this function.
     s.write("p", cpuprofile("wasm://wasm/0000abcd", &[(name, 0, 333), ("other", 0, 333)]));
     assert_eq!(mapped(&s, "--source-map fib.wasm-gc.release.wasm.map"), [&*expected[0], "other"]);
+    // The maps have no entries for heads, and the first statement must not stand in.
+    s.ok("rm -r src");
+    assert_eq!(
+        mapped(&s, "--source-map fib.wasm-gc.release.wasm.map")[0],
+        format!("{name} src/fib.mbt")
+    );
     s.fails(
         "v8-import p | pprof-symbolize --source-map fib.mbt > out",
         &["fib.mbt: it is no source map"],

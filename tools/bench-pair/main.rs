@@ -22,6 +22,9 @@ use cases::Cases;
 struct Args {
     #[command(flatten)]
     cases: Cases,
+    /// The time to compare [default: wall]
+    #[arg(long, value_enum)]
+    metric: Option<MetricFlag>,
     #[command(flatten)]
     bench: BenchFlags,
     /// Run nothing, and report on the results that --json saved in FILE
@@ -37,7 +40,20 @@ struct Args {
     output: OutputPath,
 }
 
+/// The values of `--metric`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MetricFlag {
+    /// From start to end
+    Wall,
+    /// User and system time, which is steadier on a busy machine, and leaves out waiting
+    Cpu,
+}
+
 fn run(args: Args) -> Result<Status> {
+    let metric = args.metric.map(|flag| match flag {
+        MetricFlag::Wall => profpipe_bench::Metric::Wall,
+        MetricFlag::Cpu => profpipe_bench::Metric::Cpu,
+    });
     let mut out = if args.json && args.load.is_some() {
         let is_json = |head: &[u8]| head.trim_ascii_start().starts_with(b"{");
         Output::open_rewriting(args.output.path.as_deref(), is_json)?
@@ -57,9 +73,10 @@ fn run(args: Args) -> Result<Status> {
         out.finish()
     };
     if let Some(path) = args.load {
-        let (results, versions) = Results::load(&path, args.bench.metric())?;
+        let (results, versions) = Results::load(&path, metric)?;
         let judgement =
-            Judgement::new(&results, args.bench.method().limits).with_versions(versions);
+            Judgement::new(&results, args.bench.method(metric.unwrap_or_default()).limits)
+                .with_versions(versions);
         despite_closed_pipe(write(&judgement))?;
         if results.status == RunStatus::Failed {
             return Err(Error::new(format!(
@@ -71,7 +88,7 @@ fn run(args: Args) -> Result<Status> {
         return Ok(args.bench.verdict.status(judgement.conclude()?));
     }
     let cases = args.cases.resolve()?;
-    let mut session = Session::start(args.bench.method())?;
+    let mut session = Session::start(args.bench.method(metric.unwrap_or_default()))?;
     let ended =
         cases.iter().try_for_each(|(case, versions)| session.measure(case, versions).map(drop));
     Ok(args.bench.verdict.status(session.close(ended, write)?))

@@ -64,28 +64,33 @@ pub fn absolute_program(program: &Path) -> PathBuf {
     found.unwrap_or_else(|| program.to_owned())
 }
 
-/// The wasm-sample that was installed with us, or else the one on the path.
-fn wasm_sample() -> PathBuf {
-    let beside = std::env::current_exe().ok().map(|ours| ours.with_file_name("wasm-sample"));
-    beside.filter(|path| path.is_file()).unwrap_or_else(|| absolute_program("wasm-sample".as_ref()))
+/// The tool that was installed with us, or else the one on the path.
+pub fn installed_tool(name: &str) -> PathBuf {
+    let beside = std::env::current_exe().ok().map(|ours| ours.with_file_name(name));
+    beside.filter(|path| path.is_file()).unwrap_or_else(|| absolute_program(name.as_ref()))
 }
 
 impl Runners {
+    /// The flags that let a module reach its files and variables.
+    pub fn grants(&self, backend: Backend) -> Vec<PathBuf> {
+        // The folder is our own copy of the module, which has the data of its workloads.
+        let words = ["--dir=.".into()].into_iter().chain(self.grants.words().map(PathBuf::from));
+        words.filter(|_| matches!(backend, Backend::Wasm | Backend::WasmGc)).collect()
+    }
+
     pub fn command(&self, backend: Backend, artifact: &Path, folder: &Path) -> Invocation {
         let node = absolute_program(&self.node);
         let mut runner: Vec<PathBuf> = match backend {
             Backend::WasmGc if self.wasm_gc_via_node => {
                 vec![node, "--no-warnings".into(), artifact.with_file_name(HOST_SCRIPT)]
             }
-            Backend::Wasm | Backend::WasmGc => vec![wasm_sample(), "--no-profile".into()],
+            Backend::Wasm | Backend::WasmGc => {
+                vec![installed_tool("wasm-sample"), "--no-profile".into()]
+            }
             Backend::Js => vec![node],
             Backend::Native => Vec::new(),
         };
-        if matches!(backend, Backend::Wasm | Backend::WasmGc) {
-            // The folder is our own copy of the module, which has the data of its workloads.
-            runner.push("--dir=.".into());
-            runner.extend(self.grants.words().map(PathBuf::from));
-        }
+        runner.extend(self.grants(backend));
         let words = runner.iter().map(PathBuf::as_path).chain([artifact]);
         Invocation::of_words(
             words.map(|word| word.display().to_string()).collect(),

@@ -2,7 +2,9 @@
 
 mod backend;
 mod build;
+mod counts;
 mod manifests;
+mod metric;
 mod project;
 mod table;
 mod toolchain;
@@ -17,10 +19,11 @@ use profpipe_io::{Error, Result, Status, warn};
 
 use backend::{Backend, Runners};
 use build::{Build, Origin};
+use metric::{Comparison, MetricFlag};
 use project::{BUILD_FOLDERS, Project};
 use toolchain::Toolchain;
 
-/// Build MoonBit workloads with a baseline and a patch, and compare their times on each backend.
+/// Build MoonBit workloads with a baseline and a patch, and compare their times or counts on each backend.
 #[derive(Parser)]
 #[command(
     name = "moon-bench",
@@ -54,14 +57,12 @@ struct Args {
     /// These packages of cmd/ [default: all but main]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     workloads: Vec<String>,
-    /// These backends
-    #[arg(
-        long,
-        value_name = "NAME,...",
-        value_delimiter = ',',
-        default_value = "wasm,wasm-gc,js,native"
-    )]
+    /// These backends [default: all that have the metric]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     backends: Vec<Backend>,
+    /// What to compare
+    #[arg(long, value_enum, default_value = "wall")]
+    metric: MetricFlag,
     #[command(flatten)]
     runners: Runners,
     #[command(flatten)]
@@ -137,22 +138,32 @@ fn origins(args: &Args, project: &Project) -> Result<[Origin; 2]> {
     .map(Origin::Toolchain))
 }
 
-fn run(args: Args) -> Result<Status> {
+fn run(mut args: Args) -> Result<Status> {
+    args.backends = args.metric.backends(&args.backends)?;
     let mut out = args.output.open()?;
     let project = Project::open(&args.module, &args.workloads)?;
     let origins = origins(&args, &project)?;
+    let limit = args.bench.method(Default::default()).limits.max_increase;
     if origins[0].is_same_as(&origins[1]) {
         let remedy = match args.no_build {
             true => "name another folder with --baseline-build",
             false => "name another toolchain or other dependencies for the patched side",
         };
-        if args.bench.method().limits.max_increase.is_some() {
+        if limit.is_some() {
             return Err(Error::new("both sides are the same build, so there is no patch to judge")
                 .remedy(remedy));
         }
         warn(format!("both sides run the same programs, which shows only noise; {remedy}"));
     }
-    let mut session = Session::start(args.bench.method())?;
+    let metric = match args.metric.comparison() {
+        Comparison::Times(metric) => metric,
+        Comparison::Counts(count) => {
+            let report = counts::compare(&args, count, &project, &origins, limit)?;
+            if args.json { cli::write_json(&mut out, &report) } else { report.write(&mut out) }?;
+            return out.finish().map(|()| args.bench.verdict.status(report.gate()));
+        }
+    };
+    let mut session = Session::start(args.bench.method(metric))?;
     let ended = measure(&args, &project, &origins, &mut session);
     let gate = session.close(ended, |judgement| {
         if judgement.has_nothing_to_show() && out.replaces_file() {

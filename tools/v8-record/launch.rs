@@ -163,7 +163,12 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
             .in_file(command::node(args).display())
             .remedy("it needs Node 18 or later, with the inspector"));
     }
-    deliver(args, ending, &processes, &recorded, shared.into_collector())
+    let mut collector = shared.into_collector();
+    if args.alloc && kind == ProgramKind::Wasm {
+        let reason = "V8's heap sampler misses linear memory and most objects of wasm-gc; wasm-alloc counts them all";
+        warn_incomplete(collector.header(), reason);
+    }
+    deliver(args, ending, &processes, &recorded, collector)
 }
 
 /// Writes the profile of a program that we have started.

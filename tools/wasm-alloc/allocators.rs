@@ -1,4 +1,5 @@
-//! Finds the functions that allocate and free linear memory, by name.
+//! Finds the functions that allocate and free linear memory, by name. `discovery` finds those
+//! that have none.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,8 @@ use profpipe_heap::FunctionArg;
 use profpipe_io::Error;
 use profpipe_wasm::{FuncIndex, Guest, Language};
 use wasmparser::{FuncType, ValType};
+
+use crate::discovery::CallGraph;
 
 /// The index of a parameter, from 0.
 pub type Param = u32;
@@ -135,6 +138,10 @@ pub struct Allocators {
     pub entries: BTreeMap<FuncIndex, EntryPoint>,
     /// The functions that the user has named, and that it does not have.
     pub missing: Vec<String>,
+    /// Whether the module grows its memory, as far as that had to be looked into.
+    pub has_heap: bool,
+    /// Whether it has a way to change a block's size that is not followed.
+    pub resizes_unseen: bool,
 }
 
 impl Allocators {
@@ -185,7 +192,16 @@ impl Allocators {
                 entries.insert(function, role.into());
             }
         }
-        Ok(Self { entries, missing })
+        let mut found = Self { entries, missing, has_heap: false, resizes_unseen: false };
+        let is_nameless = guest.defined().any(|function| guest.name(function).is_none());
+        if has_memory && (is_nameless || found.is_empty()) {
+            let graph = CallGraph::new(guest).map_err(Guest::invalid)?;
+            found.has_heap = graph.has_heap();
+            found.resizes_unseen = is_nameless
+                && guest.language() != Language::Go
+                && graph.discover(&mut found.entries);
+        }
+        Ok(found)
     }
 
     pub fn roles(&self) -> impl Iterator<Item = Role> {
@@ -212,7 +228,7 @@ impl Allocators {
         match guest.map(|guest| (guest.language(), guest.is_stripped())) {
             Some((Language::Go, _)) => Error::new("Go's allocations cannot be counted here, since Go passes arguments and keeps callers on a stack of its own")
                 .remedy("write a heap profile with Go's runtime/pprof, and read that with pprof-top"),
-            Some((language, true)) => Error::new("it is stripped, so its allocator cannot be found by name")
+            Some((language, true)) => Error::new("it is stripped, and its allocator is of no kind that can be recognized")
                 .remedy(format!("{}; or give --alloc-fn and --free-fn the names under which it exports malloc and free", language.how_to_keep_names())),
             _ => Error::new("no allocator was found in it")
                 .remedy("name it with --alloc-fn and --free-fn; if the optimizer has inlined it, record a debug build"),

@@ -190,6 +190,16 @@ impl Counters {
         })
     }
 
+    /// What the heap has held at most: its peak if that is followed, and else all that was allocated.
+    pub fn largest_heap(&self) -> Allocations {
+        let (mut allocated, mut at_peak) = (Allocations::default(), Allocations::default());
+        for usage in self.lock().totals(&self.module.sites) {
+            allocated += usage.counts.allocated;
+            at_peak += usage.at_peak;
+        }
+        if at_peak.objects > 0 { at_peak } else { allocated }
+    }
+
     /// Whether some stacks were cut down to their leaves.
     pub fn was_full(&self) -> bool {
         self.lock().was_full

@@ -17,9 +17,6 @@ use crate::allocators::{Param, Role};
 use crate::counting::{Allocation, Counting};
 use crate::runtime::at;
 
-/// The index of the module's own memory.
-const GUEST_MEMORY: u32 = 0;
-
 /// Whether an exception can leave an allocator.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unwinding {
@@ -34,6 +31,8 @@ pub struct Allocator {
     pub bias: i32,
     pub params: Vec<ValType>,
     pub result: ValType,
+    /// The index of the memory that it writes to.
+    pub memory: u32,
     /// The new index of its own code.
     pub moved_to: u32,
 }
@@ -118,7 +117,7 @@ pub fn body(counting: &dyn Counting, allocator: &Allocator, unwinding: Unwinding
     if allocator.role == Role::PosixMemalign {
         // The result is an error number, and the first parameter points to the new pointer.
         code.i64_const(0).i64_ne().br_if(0);
-        code.local_get(0).i64_load32_u(at(GUEST_MEMORY, 0));
+        code.local_get(0).i64_load32_u(at(allocator.memory, 0));
     }
     if let Role::Resize { pointer: old, .. } = allocator.role {
         // Only the lowest bit of a boolean is defined.

@@ -34,7 +34,7 @@ struct Account {
 struct Heap {
     /// By the module that allocated, and where.
     accounts: IndexMap<(ModuleId, Origin), Account, foldhash::fast::RandomState>,
-    blocks: HashMap<(InstanceId, u32), (AccountId, u64)>,
+    blocks: HashMap<(InstanceId, u32), (AccountId, Allocations)>,
     /// The block from the last event, if that was an allocation.
     newest: Option<(InstanceId, u32)>,
     in_use: u64,
@@ -53,10 +53,7 @@ pub struct HeapListener<'a> {
     /// How many instances have had their global initializers counted.
     initialized: usize,
     pub was_full: bool,
-}
-
-fn one(bytes: u64) -> Allocations {
-    Allocations { objects: 1, bytes: bytes.cast_signed() }
+    pub was_sampled: bool,
 }
 
 impl Account {
@@ -89,26 +86,26 @@ impl Heap {
         &mut account.usage
     }
 
-    fn follow(&mut self, block: (InstanceId, u32), account: AccountId, size: u64) {
+    fn follow(&mut self, block: (InstanceId, u32), account: AccountId, counts: Allocations) {
         // An arena reuses an address without a free.
         self.newest = None;
         self.free(block);
-        self.about_to_change(account).counts.allocated += one(size);
-        self.blocks.insert(block, (account, size));
+        self.about_to_change(account).counts.allocated += counts;
+        self.blocks.insert(block, (account, counts));
         self.newest = Some(block);
-        self.in_use = self.in_use.saturating_add(size);
+        self.in_use = self.in_use.saturating_add(counts.bytes.cast_unsigned());
         (self.peak, self.highest) = (self.peak.max(self.in_use), self.highest.max(self.in_use));
     }
 
     fn free(&mut self, block: (InstanceId, u32)) {
-        let Some((account, size)) = self.blocks.remove(&block) else { return };
+        let Some((account, counts)) = self.blocks.remove(&block) else { return };
         let is_temporary = self.newest.take() == Some(block);
         let usage = self.about_to_change(account);
-        usage.counts.freed += one(size);
+        usage.counts.freed += counts;
         if is_temporary {
-            usage.temporary += one(size);
+            usage.temporary += counts;
         }
-        self.in_use = self.in_use.saturating_sub(size);
+        self.in_use = self.in_use.saturating_sub(counts.bytes.cast_unsigned());
     }
 
     fn count(&mut self, account: AccountId, allocated: Allocations) {
@@ -174,7 +171,21 @@ impl<'a> HeapListener<'a> {
             heap: Heap::default(),
             initialized: 0,
             was_full: false,
+            was_sampled: false,
         }
+    }
+
+    /// What the heap has held at most: its peak if frees are followed, and else all that was allocated.
+    pub fn largest_heap(&self) -> Allocations {
+        let (heap, mut sum) = (&self.heap, Allocations::default());
+        for account in heap.accounts.values() {
+            sum += if self.follows_frees {
+                account.at_peak(heap.peak)
+            } else {
+                account.usage.counts.allocated
+            };
+        }
+        sum
     }
 
     /// Whether a block may have been freed by another instance than the one that allocated it.
@@ -232,13 +243,18 @@ impl Listener for HeapListener<'_> {
     fn event(&mut self, seen: &Seen, _: ThreadId, event: Event) {
         let heap = &mut self.heap;
         match event {
-            Event::Allocated { instance, origin, pointer, size } => {
+            Event::Allocated { weight: 0, .. } => (heap.newest, self.was_sampled) = (None, true),
+            Event::Allocated { instance, origin, pointer, size, weight } => {
+                let objects = i64::from(weight);
+                let counts =
+                    Allocations { objects, bytes: size.cast_signed().saturating_mul(objects) };
+                self.was_sampled |= weight > 1;
                 self.was_full |= matches!(origin, Origin::Site(_));
                 let account = heap.account_of(seen.instances[instance.index()], origin);
                 if self.follows_frees && pointer != 0 {
-                    heap.follow((instance, pointer), account, size);
+                    heap.follow((instance, pointer), account, counts);
                 } else {
-                    heap.count(account, one(size));
+                    heap.count(account, counts);
                 }
             }
             Event::Freed { instance, pointer } => heap.free((instance, pointer)),
@@ -252,7 +268,10 @@ impl Listener for HeapListener<'_> {
                     .into_iter()
                     .for_each(|block| heap.free(block));
             }
-            Event::Entered { .. } | Event::Called { .. } | Event::Returned { .. } => {}
+            Event::Entered { .. }
+            | Event::Called { .. }
+            | Event::Returned { .. }
+            | Event::Executed { .. } => {}
         }
     }
 

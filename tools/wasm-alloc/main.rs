@@ -13,6 +13,7 @@ mod blocks;
 mod collector;
 mod counters;
 mod counting;
+mod discovery;
 mod events;
 mod hook;
 mod listener;
@@ -29,10 +30,10 @@ use std::time::Duration;
 use clap::Parser;
 use profpipe_cli::{self as cli, HeapFlags, NodeFlag, StreamOutput, WasmFlags};
 use profpipe_heap::Ledger;
-use profpipe_io::{Result, StreamOut, note, warn_incomplete};
-use profpipe_stream::Outcome;
+use profpipe_io::{Error, Result, StreamOut, note, warn_incomplete};
+use profpipe_stream::{Outcome, ValueType};
 use profpipe_wasm::events::{Clock, Settings, record_component, record_under_node};
-use profpipe_wasm::{Compiled, Executable, Form, Symbols, engine_config};
+use profpipe_wasm::{Compiled, Executable, Form, LinearMemory, Symbols, engine_config};
 
 use counters::{Counters, MAX_DEPTH};
 use listener::HeapListener;
@@ -67,16 +68,16 @@ fn record_module(args: &Args, executable: &Executable, out: StreamOut) -> Result
     let bytes = [Some(std::mem::take(&mut rewritten.bytes))];
     let compiled = Compiled::new(&args.wasm.program(), &config, executable, &bytes)?;
 
-    let (symbols, counters, flags) =
-        (Symbols::new(guest), Counters::new(rewritten), plan.feasible_flags());
-    let mut ledger = Ledger::new(&flags, out);
-    plan.mark_gaps(&flags, &mut ledger.profile.header);
+    let (symbols, counters, memory) =
+        (Symbols::new(guest), Counters::new(rewritten), LinearMemory::default());
+    let mut ledger = Ledger::new(&heap, out);
     let tick = |now: Duration| {
         if ledger.is_due(now) { counters.report(&mut ledger, now, &symbols) } else { Ok(()) }
     };
-    let ending = compiled.run(counters.clone(), flags.timeline, tick)?;
+    let ending = compiled.run((counters.clone(), memory.clone()), heap.timeline, tick)?;
 
     counters.report(&mut ledger, ending.elapsed, &symbols)?;
+    plan.mark_gaps(memory.growth(), counters.largest_heap(), &mut ledger.profile.header);
     if counters.was_full() {
         warn_incomplete(&mut ledger.profile.header, TOO_MANY_STACKS);
     }
@@ -95,7 +96,10 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
     let mut listener = HeapListener::new(plan, Ledger::new(&heap, out), heap.follows_frees());
     let (flags, settings) =
         (&args.wasm.program(), Settings { clock: Clock::Unread, interval: heap.timeline });
-    let check = |listener: &HeapListener<'_>| listener.plan.check();
+    let check = |HeapListener { plan, .. }: &HeapListener<'_>| {
+        let paths = plan.main_module().into_iter().map(|guest| guest.path.display());
+        plan.check().map_err(|error| paths.fold(error, Error::in_file))
+    };
     let recorded = match component {
         Some(component) => record_component(flags, component, settings, &mut listener, check)?,
         None => record_under_node(flags, settings, &mut listener, check)?,
@@ -108,8 +112,15 @@ fn record_events(args: &Args, component: Option<&Executable>, out: StreamOut) ->
         ));
     }
     let may_miss_frees = listener.may_miss_frees(&recorded.seen);
-    let header = &mut listener.ledger.profile.header;
-    listener.plan.mark_gaps(&heap, header);
+    let (largest_heap, header) = (listener.largest_heap(), &mut listener.ledger.profile.header);
+    listener.plan.mark_gaps(recorded.seen.growth, largest_heap, header);
+    if listener.was_sampled {
+        // With no period of its own, this says that the counts are not exact.
+        header.period_type = Some(ValueType::new("space", "bytes"));
+        note(
+            "the limit on distinct stacks was reached, so the allocations of later ones were sampled, and are estimates",
+        );
+    }
     if listener.was_full {
         warn_incomplete(header, TOO_MANY_STACKS);
     }

@@ -1,19 +1,27 @@
 //! Decides what can be counted in each module of a program, and says what cannot.
 
 use profpipe_classify::allocators::Zig;
-use profpipe_heap::HeapSettings;
-use profpipe_io::{Error, Result, warn, warn_incomplete};
+use profpipe_heap::{Allocations, HeapSettings};
+use profpipe_io::{Error, Result, note, warn, warn_incomplete};
 use profpipe_stream::Header;
-use profpipe_wasm::Guest;
+use profpipe_stream::units::Scale;
+use profpipe_wasm::{Growth, Guest};
 
 use crate::allocators::{Allocators, Role};
 use crate::counting::Frees;
+use crate::discovery;
 use crate::rewrite::{self, Rewritten, Setting};
 
 const ONLY_LINEAR_MEMORY: &str =
     "frees are followed in linear memory only; what the garbage collector keeps is not known";
 pub const SHARED_HEAP: &str = "several instances have a shared memory, and a block that one allocates and another frees counts as retained";
 pub const TOO_MANY_STACKS: &str = "the limit on distinct stacks was reached; totals and leaves are exact, and later stacks have (unknown callers)";
+
+/// An allocator takes about this many bytes for a block beyond its size. With fragments and growth
+/// in large steps, memory may grow by a few times its heap, and a little for any heap.
+const BLOCK_OVERHEAD: i64 = 16;
+const GROWTH_PER_HEAP: u64 = 4;
+const UNEXPLAINED_GROWTH: u64 = 1 << 20;
 
 pub struct Plan<'a> {
     flags: &'a HeapSettings,
@@ -48,6 +56,13 @@ impl<'a> Plan<'a> {
         self.largest = self.largest.filter(|it| it.bytes.len() > guest.bytes.len()).or(Some(guest));
         let allocators = Allocators::find(guest, &self.flags.alloc_fn, &self.flags.free_fn)?;
         self.missing.retain(|name| allocators.missing.contains(name));
+        let taken = discovery::describe(guest, &allocators.entries);
+        if !taken.is_empty() {
+            note(format!(
+                "{}: its allocator has no names; by its code, {taken}",
+                guest.path.display()
+            ));
+        }
         let follows_frees = self.flags.follows_frees() && !allocators.is_empty();
         let types = guest.types.as_ref();
         if follows_frees && types.memory_count() > 0 && types.memory_at(0).memory64 {
@@ -63,6 +78,19 @@ impl<'a> Plan<'a> {
         self.has_collected_objects |= rewritten.allocates_objects;
         if !allocators.is_empty() {
             self.look_for_gaps(guest, &allocators, &rewritten);
+        } else if allocators.has_heap && !rewritten.allocates_objects && self.has_allocator {
+            self.gaps.push(format!(
+                "{} has a heap, and no allocator was found in it",
+                guest.path.display()
+            ));
+        }
+        // A script may load more modules, but it would run to its end for a profile that lacks this one.
+        if self.setting == Setting::UnderNode
+            && (allocators.has_heap || rewritten.allocates_objects)
+            && !self.has_allocator
+        {
+            self.largest = Some(guest);
+            self.check()?;
         }
         Ok((!allocators.is_empty() || rewritten.allocates_objects).then_some(rewritten))
     }
@@ -83,10 +111,8 @@ impl<'a> Plan<'a> {
                 "its collector cannot be run at the end, so garbage may count as retained; build it with --exportRuntime",
             );
         }
-        if guest.is_stripped() && !has(|role| matches!(role, Role::Realloc { .. })) {
-            warn(
-                "it is stripped and exports no realloc, so a block that grows in place keeps its first size",
-            );
+        if follows_frees && allocators.resizes_unseen {
+            warn("its realloc is inlined, so a block that grows in place keeps its first size");
         }
         let is_zigs = |name: &str| Zig::of(name).is_some();
         if allocators.entries.keys().any(|&function| guest.name(function).is_some_and(is_zigs)) {
@@ -102,6 +128,11 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// The module that [`check`](Self::check) speaks of.
+    pub fn main_module(&self) -> Option<&'static Guest> {
+        self.largest
+    }
+
     /// Refuses a program in which there is nothing to count.
     pub fn check(&self) -> Result<()> {
         if let Some(name) = self.missing.first() {
@@ -110,27 +141,35 @@ impl<'a> Plan<'a> {
         if !self.has_allocator && !self.has_collected_objects {
             return Err(Allocators::none_found(self.largest));
         }
-        if !self.has_allocator && (self.flags.peak || self.flags.temporary) {
-            let error = Error::new("--peak and --temporary need an allocator in linear memory");
-            return Err(error.remedy("the frees of a garbage collector are not known"));
+        if !self.has_allocator && self.flags.follows_frees() {
+            let error = Error::new(
+                "--retained, --peak and --temporary need an allocator in linear memory, since the frees of a garbage collector are not known",
+            );
+            return Err(error.remedy(
+                "leave the flag out to count what is allocated, or use v8-record --heap-snapshot",
+            ));
         }
         Ok(())
     }
 
-    /// The flags, without columns that would claim to know of frees where none can be followed.
-    pub fn feasible_flags(&self) -> HeapSettings {
-        let mut flags = self.flags.clone();
-        flags.retained &= self.has_allocator;
-        flags
-    }
-
-    /// Tells what is missing from a profile that has the columns of `written`.
-    pub fn mark_gaps(&self, written: &HeapSettings, header: &mut Header) {
+    /// Tells what is missing from the profile. The heap was never larger than `heap`.
+    pub fn mark_gaps(&self, growth: Option<Growth>, heap: Allocations, header: &mut Header) {
         self.gaps.iter().for_each(|gap| warn_incomplete(header, gap));
-        match self.has_collected_objects {
-            true if written.follows_frees() => warn_incomplete(header, ONLY_LINEAR_MEMORY),
-            true if self.flags.follows_frees() => warn(ONLY_LINEAR_MEMORY),
-            _ => {}
+        if self.has_collected_objects && self.flags.follows_frees() {
+            warn_incomplete(header, ONLY_LINEAR_MEMORY);
+        }
+        let Some(Growth { initial, largest }) = growth.filter(|it| it.largest > 0) else { return };
+        header.measured.peak_linear = Some(largest);
+        let explained = (heap.bytes.saturating_add(heap.objects * BLOCK_OVERHEAD)).cast_unsigned();
+        if largest - initial
+            > explained.saturating_mul(GROWTH_PER_HEAP).saturating_add(UNEXPLAINED_GROWTH)
+        {
+            let [grown, heap] = [(largest - initial).cast_signed(), heap.bytes]
+                .map(|it| Scale::auto("bytes").format(it));
+            let reason = format!(
+                "linear memory grew by {grown}, and the allocations that were seen explain at most {heap}; name the allocator of the rest with --alloc-fn"
+            );
+            warn_incomplete(header, reason);
         }
     }
 }

@@ -302,6 +302,16 @@ fn integer_type(ty: wasmparser::ValType) -> ValType {
     if ty == wasmparser::ValType::I64 { ValType::I64 } else { ValType::I32 }
 }
 
+/// The memory in which a function stores a pointer first. A module may have several.
+fn memory_written_by(guest: &Guest, function: FuncIndex) -> Result<u32> {
+    for operator in guest.body(function).get_operators_reader()? {
+        if let wasmparser::Operator::I32Store { memarg } = operator? {
+            return Ok(memarg.memory);
+        }
+    }
+    Ok(0)
+}
+
 fn find_wrappers(guest: &Guest, allocators: &Allocators) -> IdMap<FuncIndex, ()> {
     let mut wrappers = IdMap::default();
     for function in guest.defined() {
@@ -322,6 +332,7 @@ pub fn instrument(
 ) -> Result<Rewritten> {
     guest.validate()?;
     let mut additions = Additions::new(guest);
+    additions.export_memories();
     // Under Node a free asks for its context too, since that is when the host resets `in_allocator`.
     let frees_ask = setting == Setting::UnderNode && frees != Frees::Ignored;
     let allocating = allocators.entries.iter().filter(|(_, it)| frees_ask || !it.role.is_free());
@@ -366,6 +377,7 @@ pub fn instrument(
                     bias,
                     params: signature.params().iter().copied().map(integer_type).collect(),
                     result: integer_type(signature.results()[0]),
+                    memory: memory_written_by(guest, function)?,
                     moved_to: additions.function(ty),
                 };
                 let hook = hook::body(&*rewriter.counting, &allocator, unwinding);

@@ -1,4 +1,4 @@
-//! The rewrite for `--count-only`, and the layout of the memory that it adds.
+//! The rewrite that counts calls and instructions, and the layout of the memory that it adds.
 //!
 //! That memory holds a call tree. Each node, a *record*, has a count and a *slot* for each callee
 //! of its function. A slot is an inline cache: it points to the record of the callee that last came
@@ -22,12 +22,15 @@
 //!
 //! Most calls are of *leaf functions* such as `peek`, which call nothing that is recorded. They
 //! need no record: the caller uses the slot itself as their counter, and calls an unchanged copy.
+//! Where instructions are counted too (`fuel`), every function has records, which hold those counts.
 
 use indexmap::IndexMap;
 use profpipe_stream::{Id, IdMap};
 use profpipe_wasm::{Additions, Call, Callee, Edit, FuncIndex, Guest, Return};
-use wasm_encoder::ValType::I32;
+use wasm_encoder::ValType::{I32, I64};
 use wasm_encoder::{BlockType, InstructionSink, MemArg};
+
+use crate::fuel::{Charges, Scratch};
 
 pub const MEMORY_EXPORT: &str = "profpipe:records";
 pub const HOST_EXPORT: &str = "profpipe:host";
@@ -40,7 +43,9 @@ pub const COUNT: u32 = 0;
 pub const FUNCTION: u32 = 8;
 /// The host's id for the same node.
 pub const NODE: u32 = 12;
-pub const SLOTS: u32 = 16;
+/// The 64-bit count of its own instructions.
+pub const INSTRUCTIONS: u32 = 16;
+pub const SLOTS: u32 = 24;
 
 pub const SLOT_BYTES: u32 = 8;
 /// The offsets in a slot of the record that it points to, and of the record that it is part of.
@@ -54,6 +59,19 @@ pub const FIND: u32 = 0;
 /// call through a slot misses without a test of its own.
 pub fn function_tag(function_index: u32) -> u32 {
     function_index + 1
+}
+
+/// What is counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Counted {
+    Calls,
+    CallsAndInstructions,
+}
+
+impl Counted {
+    pub fn charges(self, guest: &Guest, function: FuncIndex) -> wasmparser::Result<Charges> {
+        if self == Self::Calls { Ok(Charges::none()) } else { Charges::of(guest, function) }
+    }
 }
 
 /// What a slot holds.
@@ -93,6 +111,7 @@ fn is_leaf(
 
 struct Rewriter<'a> {
     guest: &'a Guest,
+    counted: Counted,
     /// The functions to record.
     chosen: &'a IdMap<FuncIndex, ()>,
     /// The functions that can reach one of those.
@@ -140,7 +159,9 @@ impl Rewriter<'_> {
 
     /// Returns a function's new body, and the slots that its records have.
     fn rewrite_function(&self, function: FuncIndex) -> wasmparser::Result<(Vec<u8>, Vec<Slot>)> {
-        let (mut edit, [caller_slot, record]) = Edit::new(self.guest, function, [I32, I32])?;
+        let (mut edit, [caller_slot, record, narrow, wide]) =
+            Edit::new(self.guest, function, [I32, I32, I32, I64])?;
+        let mut charges = self.counted.charges(self.guest, function)?;
         let is_chosen = self.chosen.get(function).is_some();
         edit.code().global_get(self.current_slot).local_set(caller_slot);
         if is_chosen {
@@ -152,6 +173,12 @@ impl Rewriter<'_> {
         let mut operators = self.guest.body(function).get_operators_reader()?;
         while !operators.eof() {
             let (operator, offset) = operators.read_with_offset()?;
+            charges.emit_through(offset, &mut edit, Scratch(narrow, wide), |code, push_count| {
+                push_count(
+                    code.local_get(record).local_get(record).i64_load(self.at(INSTRUCTIONS)),
+                );
+                code.i64_add().i64_store(self.at(INSTRUCTIONS));
+            });
             let Some(Call { callee, returns }) = Call::of(&operator) else { continue };
             let (key, leaf) = match callee {
                 Callee::Direct(callee) if self.reaching.get(callee).is_none() => continue,
@@ -192,12 +219,17 @@ pub struct Counting {
 }
 
 /// Rewrites a module to count the calls of the `chosen` functions.
-pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::Result<Counting> {
+pub fn instrument(
+    guest: &Guest,
+    chosen: &IdMap<FuncIndex, ()>,
+    counted: Counted,
+) -> wasmparser::Result<Counting> {
     guest.validate()?;
     let is_chosen = |&function: &FuncIndex| chosen.get(function).is_some();
     let mut additions = Additions::new(guest);
     let mut rewriter = Rewriter {
         guest,
+        counted,
         chosen,
         reaching: guest.reaching(guest.defined().filter(is_chosen), |_| false)?,
         leaf_copies: IdMap::default(),
@@ -212,7 +244,7 @@ pub fn instrument(guest: &Guest, chosen: &IdMap<FuncIndex, ()>) -> wasmparser::R
         additions.signatures()?.into_iter().filter(|(function, _)| is_chosen(function))
     {
         originals.insert(function, function);
-        if is_leaf(guest, function, &rewriter.reaching)? {
+        if counted == Counted::Calls && is_leaf(guest, function, &rewriter.reaching)? {
             let copy = additions.function(ty);
             rewriter.leaf_copies.insert(function, copy);
             originals.insert(FuncIndex::from_index(copy as usize), function);

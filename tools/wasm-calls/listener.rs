@@ -10,6 +10,8 @@ use profpipe_stream::{Id, IdMap, LocationId, Profile};
 use profpipe_wasm::events::{Event, Listener, Seen, StackId, ThreadId};
 use profpipe_wasm::{FuncIndex, Guest, ModuleId};
 
+use crate::counting::Counted;
+use crate::report::Measure;
 use crate::tree::{Key, NodeId, Tree};
 use crate::{choose, levels};
 
@@ -32,6 +34,7 @@ struct Thread {
 pub struct CallListener<'a> {
     profile: &'a mut Profile,
     only: Option<&'a Pattern>,
+    counted: Counted,
     tree: Tree,
     /// By module.
     chosen: Vec<IdMap<FuncIndex, ()>>,
@@ -65,18 +68,18 @@ fn key_of(location: LocationId) -> Key {
 }
 
 impl<'a> CallListener<'a> {
-    pub fn new(profile: &'a mut Profile, only: Option<&'a Pattern>, tree: Tree) -> Self {
-        let (chosen, has_chosen_any, threads, thread_count, locations, paths) = Default::default();
+    pub fn new(profile: &'a mut Profile, only: Option<&'a Pattern>, measure: Measure) -> Self {
         Self {
             profile,
             only,
-            tree,
-            chosen,
-            has_chosen_any,
-            threads,
-            thread_count,
-            locations,
-            paths,
+            counted: measure.counted(),
+            tree: measure.new_tree(),
+            chosen: Vec::new(),
+            has_chosen_any: false,
+            threads: IdMap::default(),
+            thread_count: 0,
+            locations: HashMap::default(),
+            paths: IdMap::default(),
         }
     }
 
@@ -108,7 +111,10 @@ impl<'a> CallListener<'a> {
 impl Listener for CallListener<'_> {
     fn instrument(&mut self, guest: &'static Guest) -> Result<Option<Vec<u8>>> {
         let chosen = choose(guest, self.only);
-        let rewritten = chosen.as_ref().map(|chosen| levels::instrument(guest, chosen)).transpose();
+        let rewritten = chosen
+            .as_ref()
+            .map(|chosen| levels::instrument(guest, chosen, self.counted))
+            .transpose();
         self.has_chosen_any |= chosen.is_some();
         self.chosen.push(chosen.unwrap_or_default());
         rewritten.map_err(Guest::invalid)
@@ -156,6 +162,11 @@ impl Listener for CallListener<'_> {
             Event::Returned { level, nanos } => {
                 thread.now = nanos;
                 thread.close_while(&mut self.tree, |open| open.level >= level);
+            }
+            Event::Executed { level, instructions } => {
+                thread.close_while(&mut self.tree, |open| open.level > level);
+                let node = thread.open.last().map_or(Tree::unknown_callers(), |open| open.node);
+                self.tree.nodes[node.index()].instructions += instructions;
             }
             Event::Allocated { .. } | Event::Freed { .. } | Event::Restarted => {}
         }

@@ -9,6 +9,7 @@
 //! events, and `listener` builds the tree from those.
 
 mod counting;
+mod fuel;
 mod levels;
 mod listener;
 mod recorder;
@@ -24,10 +25,11 @@ use clap::Parser;
 use profpipe_cli::{self as cli, NodeFlag, StreamOutput, WasmFlags};
 use profpipe_convert::Import;
 use profpipe_demangle::Demangler;
-use profpipe_io::{Error, Result, plural, warn};
+use profpipe_io::{Error, Result, note, plural, warn};
 use profpipe_stream::Pattern;
 use profpipe_stream::{Id, IdMap, LocationId, Outcome};
 use profpipe_wasm::events::{self, Clock, Settings};
+use profpipe_wasm::inputs::{self, Fixed};
 use profpipe_wasm::{
     Compiled, Executable, Form, FuncIndex, Guest, SpanName, Symbols, engine_config, sampling,
 };
@@ -39,11 +41,11 @@ use sampled::Samples;
 
 const SAMPLING_INTERVAL: Duration = Duration::from_millis(1);
 
-/// Run a WebAssembly module or component, and count and time every call.
+/// Run a WebAssembly module or component, and count every call, or every instruction.
 #[derive(Parser)]
 #[command(
     name = "wasm-calls",
-    after_help = "Example:\n  wasm-calls --only parse app.wasm | demangle | span-stats"
+    after_help = "Example:\n  wasm-calls --instructions app.wasm | demangle | pprof-top"
 )]
 struct Args {
     #[command(flatten)]
@@ -56,9 +58,18 @@ struct Args {
     /// Read no clock
     #[arg(long)]
     count_only: bool,
-    /// Count the calls, and sample the CPU time instead of timing each
+    /// Count the calls, and sample the CPU time; this is the default for a module
     #[arg(long, conflicts_with_all = ["count_only", "node"])]
     sampled: bool,
+    /// Time every call, which makes small functions look costly
+    #[arg(long, conflicts_with_all = ["count_only", "sampled"])]
+    timed: bool,
+    /// Count the instructions that run, which are the same on every run and machine
+    #[arg(long, conflicts_with_all = ["only", "count_only", "sampled", "timed", "spans"])]
+    instructions: bool,
+    /// With --instructions, give the program a clock that advances by 1ms at each reading
+    #[arg(long, requires = "instructions", conflicts_with = "node")]
+    fixed_clock: bool,
     /// Record the spans that the program marks itself, instead of its functions
     #[arg(long, conflicts_with_all = ["only", "count_only", "sampled", "node"])]
     spans: bool,
@@ -107,12 +118,13 @@ fn record_module(
         chosen.ok_or_else(|| in_module(nothing_chosen(args.only.as_ref(), executable.modules)))?;
     let (rewritten, mode, originals) = match measure {
         Measure::Spans => (Vec::new(), Mode::Spans, None),
-        Measure::Counts | Measure::CountsAndSamples => {
-            let counting = counting::instrument(guest, &chosen).map_err(invalid)?;
+        Measure::Counts | Measure::CountsAndSamples | Measure::Instructions => {
+            let counting =
+                counting::instrument(guest, &chosen, measure.counted()).map_err(invalid)?;
             (
                 vec![Some(counting.bytes)],
                 Mode::Counts(counting.layout),
-                args.sampled.then_some(counting.originals),
+                (measure == Measure::CountsAndSamples).then_some(counting.originals),
             )
         }
         Measure::Times | Measure::Durations => {
@@ -120,7 +132,7 @@ fn record_module(
         }
     };
     let method = sampling::Method::default();
-    let config = if args.sampled { method.engine_config() } else { engine_config() };
+    let config = if originals.is_some() { method.engine_config() } else { engine_config() };
     let compiled = Compiled::new(&args.wasm.program(), &config, executable, &rewritten)?;
     let symbols = Symbols::new(guest);
     let recorder = Recorder::new(mode, measure.new_tree());
@@ -179,10 +191,14 @@ fn record_events(
     }
     let (flags, only) = (&args.wasm.program(), args.only.as_ref());
     let settings = Settings {
-        clock: if measure == Measure::Counts { Clock::Unread } else { Clock::Read },
+        clock: if matches!(measure, Measure::Counts | Measure::Instructions) {
+            Clock::Unread
+        } else {
+            Clock::Read
+        },
         interval: None,
     };
-    let mut listener = CallListener::new(&mut import.profile, only, measure.new_tree());
+    let mut listener = CallListener::new(&mut import.profile, only, measure);
     let check = |listener: &CallListener<'_>| match listener.has_chosen_any {
         true => Ok(()),
         false => Err(nothing_chosen(only, component.map_or(&[], |it| it.modules))),
@@ -203,22 +219,32 @@ fn record_events(
 
 fn run(args: Args) -> Result<Outcome> {
     let mut import = Import::new(args.output.start_recording()?);
+    let executable =
+        (!args.engine.node).then(|| Executable::load(&args.wasm.program())).transpose()?;
+    let can_sample = matches!(executable, Some(Executable { form: Form::Module, .. }));
     let measure = match args {
         Args { spans: true, .. } => Measure::Spans,
+        Args { instructions: true, .. } => Measure::Instructions,
         Args { sampled: true, .. } => Measure::CountsAndSamples,
         Args { count_only: true, .. } => Measure::Counts,
         Args { only: Some(_), .. } => Measure::Durations,
-        Args { only: None, .. } => Measure::Times,
+        Args { timed: true, .. } => Measure::Times,
+        _ if can_sample => Measure::CountsAndSamples,
+        _ => Measure::Counts,
     };
     import.begin(measure.header())?;
-    let executable =
-        (!args.engine.node).then(|| Executable::load(&args.wasm.program())).transpose()?;
+    if args.instructions {
+        inputs::fix(if args.fixed_clock { Fixed::RandomAndClock } else { Fixed::Random });
+    }
     let outcome = match &executable {
         Some(module @ Executable { form: Form::Module, .. }) => {
             record_module(&args, measure, module, &mut import)?
         }
         component => record_events(&args, measure, component.as_ref(), &mut import)?,
     };
+    if args.instructions && !args.fixed_clock && inputs::clock_readings() > 0 {
+        note("the program has read the clock, so its counts may vary; --fixed-clock fixes that");
+    }
     import.finish().map(|()| outcome)
 }
 

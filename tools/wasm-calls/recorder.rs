@@ -95,6 +95,8 @@ impl RecordedCalls {
             let Some(&record) = self.records.get(node) else { continue };
             self.tree.nodes[node.index()].calls +=
                 memory.word(record + counting::COUNT).load(Relaxed);
+            self.tree.nodes[node.index()].instructions +=
+                memory.word(record + counting::INSTRUCTIONS).load(Relaxed);
             let Key(function) = self.tree.nodes[node.index()].key;
             for (slot, kind) in slot_addresses(record, &layout[function as usize]) {
                 let Slot::Leaf(callee) = kind else { continue };

@@ -2,11 +2,12 @@
 
 use profpipe_convert::{CallId, CallTree, Import};
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
-use profpipe_io::{Result, note, plural, warn_incomplete};
+use profpipe_io::{Result, note, plural, warn_of_mark};
 use profpipe_spans::stream;
 use profpipe_stream::units::{percent, share};
-use profpipe_stream::{Header, Id, LocationId, Profile, Sample, ValueType};
+use profpipe_stream::{Header, Id, LocationId, Profile, Sample, StackFlaw, ValueType};
 
+use crate::counting::Counted;
 use crate::recorder::cost_of_timing;
 use crate::tree::{Durations, Key, Tree};
 
@@ -18,9 +19,11 @@ const NOTABLE_OVERHEAD: f64 = 10.0;
 pub enum Measure {
     /// `--count-only`: the number of calls.
     Counts,
-    /// `--sampled`: that, and the CPU time from samples.
+    /// The default: that, and the CPU time from samples.
     CountsAndSamples,
-    /// The default: the number of calls and their total time.
+    /// `--instructions`: the number of calls, and of the instructions that they ran.
+    Instructions,
+    /// `--timed`: the number of calls and their total time.
     Times,
     /// `--only`: a histogram of how long the calls took.
     Durations,
@@ -30,16 +33,21 @@ pub enum Measure {
 
 impl Measure {
     pub fn header(self) -> Header {
-        let timed = |time: ValueType| Header {
-            default_sample_type: time.name.clone(),
-            ..Header::new([time, ValueType::calls()])
+        let with_calls = |first: ValueType| Header {
+            default_sample_type: first.name.clone(),
+            ..Header::new([first, ValueType::calls()])
         };
         match self {
             Self::Counts => Header::new([ValueType::calls()]),
-            Self::CountsAndSamples => timed(ValueType::cpu()),
-            Self::Times => timed(ValueType::wall()),
+            Self::CountsAndSamples => with_calls(ValueType::cpu()),
+            Self::Instructions => with_calls(ValueType::new("instructions", "count")),
+            Self::Times => with_calls(ValueType::wall()),
             Self::Durations | Self::Spans => stream::header(),
         }
+    }
+
+    pub fn counted(self) -> Counted {
+        if self == Self::Instructions { Counted::CallsAndInstructions } else { Counted::Calls }
     }
 
     pub fn new_tree(self) -> Tree {
@@ -71,8 +79,11 @@ pub fn write(
         stacks.stack(call, &mut sample.stack);
         sample.values = match measure {
             // A script's function is only a caller.
-            _ if node.calls == 0 && node.self_nanos == 0 => continue,
+            _ if node.calls == 0 && node.self_nanos == 0 && node.instructions == 0 => continue,
             Measure::Counts => vec![node.calls.cast_signed()],
+            Measure::Instructions => {
+                vec![node.instructions.cast_signed(), node.calls.cast_signed()]
+            }
             Measure::Times | Measure::CountsAndSamples => {
                 vec![node.self_nanos.cast_signed(), node.calls.cast_signed()]
             }
@@ -87,8 +98,8 @@ pub fn write(
         import.sample(&sample)?;
     }
     if tree.has_lost_callers() {
-        warn_incomplete(
-            &mut import.profile.header,
+        import.profile.header.mark_stacks(StackFlaw::Cut);
+        warn_of_mark(
             "a limit on stacks was reached; each function's own figures are exact, and some stacks have (unknown callers)",
         );
     }
@@ -106,7 +117,7 @@ fn note_overhead(tree: &Tree) {
     if part > NOTABLE_OVERHEAD {
         let (calls, part) = (plural(calls, "call"), percent(part));
         note(format!(
-            "timing {calls} took at least {each}ns each, which is {part} of wall; choose fewer functions with --only, or use --sampled"
+            "timing {calls} took at least {each}ns each, which is {part} of wall; choose fewer functions with --only, or sample the time with plain wasm-calls"
         ));
     }
 }

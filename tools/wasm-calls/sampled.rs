@@ -1,4 +1,4 @@
-//! `--sampled`: the CPU time of a module that counts its calls, from samples of its stack.
+//! The CPU time of a module that counts its calls, from samples of its stack.
 
 use foldhash::HashMap;
 use profpipe_stream::{Id, IdMap};

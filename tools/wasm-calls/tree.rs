@@ -28,6 +28,7 @@ pub struct Node {
     /// A cache of the last lookup in `Tree::children`.
     last_child: Option<(Key, NodeId)>,
     pub calls: u64,
+    pub instructions: u64,
     pub self_nanos: u64,
     pub durations: Option<Box<Distribution>>,
 }

@@ -29,8 +29,9 @@ fn by_name<S: Serializer>(flaws: &[StackFlaw], serializer: S) -> Result<S::Ok, S
 impl Marks {
     /// The marks in the header of a profile that has been read to its end.
     pub fn of(header: &Header) -> Self {
-        let Measured { cpu, peak_resident } = header.measured;
-        let figures = [("cpu", cpu), ("peak_resident", peak_resident)];
+        let Measured { cpu, peak_resident, peak_linear } = header.measured;
+        let figures =
+            [("cpu", cpu), ("peak_resident", peak_resident), ("peak_linear", peak_linear)];
         Self {
             measured: figures.into_iter().filter_map(|(key, it)| Some((key, it?))).collect(),
             failure: header.outcome.as_ref().filter(|it| it.failed()).map(ToString::to_string),

@@ -7,15 +7,6 @@ use profpipe_stream::parse;
 
 use crate::VerdictFlags;
 
-/// The values of `--metric`.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum MetricFlag {
-    /// From start to end
-    Wall,
-    /// User and system time, which is steadier on a busy machine, and leaves out waiting
-    Cpu,
-}
-
 /// How commands are timed, and the limits of the gate.
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct BenchFlags {
@@ -25,16 +16,13 @@ pub struct BenchFlags {
     /// Without --samples, stop sampling a case after this long [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = parse::duration)]
     max_time: Option<Duration>,
-    /// The time to compare [default: wall]
-    #[arg(long, value_enum)]
-    metric: Option<MetricFlag>,
     /// Run each command N times before it is timed
     #[arg(long, value_name = "N", default_value = "3")]
     warmups: u32,
     /// Kill a command that runs longer than this, such as 30s, and fail
     #[arg(long, value_name = "TIME", value_parser = parse::duration)]
     timeout: Option<Duration>,
-    /// Exit with 0 only if each case is shown to be at most PERCENT slower
+    /// Exit with 0 only if each case is shown to be at most PERCENT worse
     #[arg(long, value_name = "PERCENT", value_parser = parse::increase)]
     max_increase: Option<f64>,
     /// Exit with 1 if the peak memory of a new command is above SIZE, such as 200MB
@@ -46,20 +34,12 @@ pub struct BenchFlags {
 }
 
 impl BenchFlags {
-    /// The metric, if one is given.
-    pub fn metric(self) -> Option<Metric> {
-        self.metric.map(|flag| match flag {
-            MetricFlag::Wall => Metric::Wall,
-            MetricFlag::Cpu => Metric::Cpu,
-        })
-    }
-
     /// What they ask for.
-    pub fn method(self) -> Method {
+    pub fn method(self, metric: Metric) -> Method {
         let Self { samples, max_time, warmups, timeout, max_increase, max_memory, .. } = self;
         Method {
             extent: samples.map_or(Extent::UntilSettled(max_time), Extent::Samples),
-            metric: self.metric().unwrap_or_default(),
+            metric,
             warmups,
             timeout,
             limits: Limits { max_increase, max_memory },

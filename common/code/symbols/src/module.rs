@@ -120,6 +120,13 @@ impl Module {
         self.function_names.get(&index).or(self.export_names.get(&index)).map(String::as_str)
     }
 
+    /// Replaces the name of each export for which `better` has one.
+    pub fn rename_exports<'a>(&mut self, better: impl Fn(&str) -> Option<&'a str>) {
+        for name in self.export_names.values_mut() {
+            *name = better(name).unwrap_or(name).to_owned();
+        }
+    }
+
     /// How many functions it has, imported ones included.
     pub fn function_count(&self) -> usize {
         self.imports.len() + self.bodies.len()

@@ -230,7 +230,10 @@ fn check_end(definitions: &mut Definitions, payload: Payload<'_>) -> Result<(), 
         return Err(format!("the end record counts {} strings, and {strings} came", end.strings));
     }
     definitions.header.outcome = end.outcome.map(Into::into);
-    definitions.header.measured =
-        crate::Measured { cpu: end.measured_cpu, peak_resident: end.measured_peak_resident };
+    definitions.header.measured = crate::Measured {
+        cpu: end.measured_cpu,
+        peak_resident: end.measured_peak_resident,
+        peak_linear: end.measured_peak_linear,
+    };
     Ok(())
 }

@@ -171,6 +171,8 @@ pub struct Measured {
     pub cpu: Option<u64>,
     /// The resident bytes of the largest of those processes, at its largest.
     pub peak_resident: Option<u64>,
+    /// The bytes of linear memory that its WebAssembly instances had, at their largest.
+    pub peak_linear: Option<u64>,
 }
 
 impl Measured {
@@ -179,6 +181,7 @@ impl Measured {
         Self {
             cpu: self.cpu.zip(other.cpu).and_then(|(a, b)| a.checked_add(b)),
             peak_resident: self.peak_resident.zip(other.peak_resident).map(|(a, b)| a.max(b)),
+            peak_linear: self.peak_linear.zip(other.peak_linear).map(|(a, b)| a.max(b)),
         }
     }
 }

@@ -74,6 +74,8 @@ pub(crate) struct End {
     pub measured_cpu: Option<u64>,
     #[prost(uint64, optional, tag = "5")]
     pub measured_peak_resident: Option<u64>,
+    #[prost(uint64, optional, tag = "6")]
+    pub measured_peak_linear: Option<u64>,
 }
 
 #[derive(prost::Message)]

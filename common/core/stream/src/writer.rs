@@ -197,6 +197,7 @@ impl<W: Write> Writer<W> {
         let end = wire::End {
             measured_cpu: measured.cpu,
             measured_peak_resident: measured.peak_resident,
+            measured_peak_linear: measured.peak_linear,
             samples: self.samples,
             outcome: header.outcome.as_ref().map(wire::Outcome::from),
             strings: u64::from(self.strings.last) + 1,

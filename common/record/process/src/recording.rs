@@ -147,6 +147,7 @@ impl Ending {
         header.measured = Measured {
             cpu: Some(nanos(self.cpu.total()).cast_unsigned()).filter(|&time| time > 0),
             peak_resident: self.usage.and_then(|usage| usage.peak_resident_bytes),
+            ..header.measured
         };
         if !self.left_running.is_empty() {
             let reason = "the program left processes running, which are recorded no further; run a server in the foreground";

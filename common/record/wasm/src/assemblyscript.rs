@@ -1,14 +1,12 @@
 //! The imports that AssemblyScript's standard library expects from `env`.
 
 use std::io::{self, Write};
-use std::sync::LazyLock;
-use std::time::{Instant, UNIX_EPOCH};
 
 use wasmtime::{Extern, Result, format_err};
 
 use crate::moonbit::{Call, Import, Reply};
 
-static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+use crate::inputs::{monotonic_time, wall_time};
 
 /// The string that a parameter points to. It is in UTF-16, after its length in bytes.
 fn text(call: &mut Call<'_, '_>, index: usize) -> Result<String> {
@@ -48,10 +46,8 @@ pub(crate) fn find(module: &str, name: &str, params: usize) -> Option<Import> {
         ("env", "trace", 7) => trace,
         ("env", "seed", 0) => |_| Ok(Reply::Float(f64::from(fastrand::u32(1..)))),
         ("env", "Math.random", 0) => |_| Ok(Reply::Float(fastrand::f64())),
-        ("env", "Date.now", 0) => |_| Ok(Reply::Float(UNIX_EPOCH.elapsed()?.as_millis() as f64)),
-        ("env", "performance.now", 0) => {
-            |_| Ok(Reply::Float(STARTED.elapsed().as_secs_f64() * 1e3))
-        }
+        ("env", "Date.now", 0) => |_| Ok(Reply::Float(wall_time().as_millis() as f64)),
+        ("env", "performance.now", 0) => |_| Ok(Reply::Float(monotonic_time().as_secs_f64() * 1e3)),
         ("env", "console.log" | "console.info" | "console.debug", 1) => {
             |c| print(io::stdout(), &text(c, 0)?)
         }
@@ -62,7 +58,7 @@ pub(crate) fn find(module: &str, name: &str, params: usize) -> Option<Import> {
         },
         // These print a label with the time since the first of them, from which lengths follow.
         ("env", "console.time" | "console.timeLog" | "console.timeEnd", 1) => {
-            |c| print(io::stdout(), &format!("{}: at {:.3?}", text(c, 0)?, STARTED.elapsed()))
+            |c| print(io::stdout(), &format!("{}: at {:.3?}", text(c, 0)?, monotonic_time()))
         }
         _ => return None,
     })

@@ -23,6 +23,8 @@ const AMPLE_ADDRESS_SPACE: u64 = 24 << 30;
 /// With less address space than that, a memory has this much room to grow before it is moved.
 const TIGHT_RESERVATION: u64 = 32 << 20;
 
+const LEGACY_EXCEPTIONS: &str = "convert it with wasm-opt -all --translate-to-exnref, build with emcc -sWASM_LEGACY_EXCEPTIONS=0, or record it with v8-record";
+
 /// The settings that every recorder starts from, so that their times compare.
 pub fn engine_config() -> Config {
     let mut config = Config::new();
@@ -144,7 +146,13 @@ impl Compiled {
                 start_compilers()?;
                 let what = format!("compiling {:.1} MB", bytes.len() as f64 / 1e6);
                 let code = with_progress(&what, || Code::compile(&engine, &bytes));
-                let code = code.map_err(|error| cannot_run(wasm, format!("{error:#}")))?;
+                let code = code.map_err(|error| match format!("{error:#}") {
+                    why if why.contains("legacy") => {
+                        cannot_run(wasm, "it uses the legacy instructions for exceptions, which wasmtime does not run".to_owned())
+                            .remedy(LEGACY_EXCEPTIONS)
+                    }
+                    why => cannot_run(wasm, why),
+                })?;
                 if let Some(Err(error)) =
                     entry.map(|entry| wasmtime::Result::<()>::Ok(entry.write(&code.serialize()?)?))
                 {

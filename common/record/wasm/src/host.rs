@@ -25,6 +25,7 @@ impl Host {
         // Work on the guest's own thread is work that a sampler sees.
         wasi.inherit_stdio().allow_blocking_current_thread(true).args(&argv).envs(&variables);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        crate::inputs::prepare(&mut wasi);
         for (folder, known_as) in wasm.folders() {
             (wasi.preopened_dir(folder, known_as, FsPerms::ReadWrite))
                 .map_err(|error| Error::new(error.root_cause()).in_file(folder))?;

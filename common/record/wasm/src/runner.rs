@@ -40,6 +40,9 @@ pub trait Probe: Send + 'static {
         Ok(())
     }
 
+    /// The program has ended in any way, and its store is still there.
+    fn after_run(&mut self, store: &mut Store<Host>) {}
+
     /// That instance has done its work, and is about to be dropped.
     fn detach(&mut self) {}
 }
@@ -64,6 +67,10 @@ impl Probe for Box<dyn Probe> {
         (**self).before_call(store, instance)
     }
 
+    fn after_run(&mut self, store: &mut Store<Host>) {
+        (**self).after_run(store);
+    }
+
     fn detach(&mut self) {
         (**self).detach();
     }
@@ -86,6 +93,11 @@ impl<A: Probe, B: Probe> Probe for (A, B) {
 
     fn before_call(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
         self.0.before_call(store, instance).and_then(|()| self.1.before_call(store, instance))
+    }
+
+    fn after_run(&mut self, store: &mut Store<Host>) {
+        self.0.after_run(store);
+        self.1.after_run(store);
     }
 
     fn detach(&mut self) {
@@ -145,6 +157,7 @@ impl Compiled {
                 Code::Module(module) => self.run_module(module, &mut store, probe, calls),
                 Code::Component(component) => self.run_component(component, &mut store, probe),
             };
+            probe.after_run(&mut store);
             probe.detach();
             match result {
                 Ok(()) | Err(EarlyEnd::Exit(0)) => {}

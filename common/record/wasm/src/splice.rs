@@ -13,6 +13,7 @@ use wasm_encoder::{
 };
 use wasmparser::{BinaryReader, Parser, Payload};
 
+use crate::linear_memory::MEMORY_EXPORT;
 use crate::{FuncIndex, Guest};
 
 pub(crate) const START_EXPORT: &str = "profpipe:start";
@@ -131,6 +132,13 @@ impl<'a> Additions<'a> {
             page_size_log2: None,
         });
         self.guest.types.as_ref().memory_count() + self.memories.len() - 1
+    }
+
+    /// Exports the module's own memories, so that the host can tell how far they grow.
+    pub fn export_memories(&mut self) {
+        for index in 0..self.guest.types.as_ref().memory_count() {
+            self.exports.export(&format!("{MEMORY_EXPORT}{index}"), ExportKind::Memory, index);
+        }
     }
 
     /// Exports a function.

@@ -17,7 +17,11 @@ const settings = JSON.parse(readFileSync(`${__dirname}/settings.json`, "utf8"));
 
 // The kinds of message.
 const [INSTANCE, STACK, GAP, ALLOCATED, FREED, ENTERED, CALLED, RETURNED] = [0, 1, 2, 3, 4, 5, 6, 7];
+const [EXECUTED, WEIGHT, MEMORY] = [9, 10, 11];
 const KINDS = 16;
+const INNERMOST_LEVEL = 2 ** 31 - 1;
+/** The mean bytes between samples, when the table of stacks has just become full. */
+const FIRST_INTERVAL = 4096;
 const OURS = "profpipe:";
 
 /** @typedef {import("./frames.cjs").Frame} Frame */
@@ -37,6 +41,12 @@ const stacks = new Map();
 const stacksByHash = new Map();
 /** The instances that have something to do at the end. @type {WeakRef<Function>[]} */
 const finishers = [];
+/** The memories, each with its size when that was last sent. @type {{ memory: WeakRef<WebAssembly.Memory>, bytes: number }[]} */
+const memories = [];
+/** The counters of instructions, in which a trap may leave some. @type {WebAssembly.Global[]} */
+const counters = [];
+let randomState = 1;
+let contextFrameCount = 0;
 let frameCount = 0;
 let instanceCount = 0;
 
@@ -50,16 +60,53 @@ function describe(frame) {
 /** @returns {boolean} */
 const isFull = () => frameCount > settings.maxFrames || stacksByHash.size > settings.maxHashes;
 
-/** The number of a stack that begins in `module`, or -1. @param {Frame[]} frames @param {number} module @returns {number} */
-function stackNumber(frames, module) {
+/**
+ * The number of a stack that begins in `module`, or -1 if it is new and there is no room.
+ * @param {Frame[]} frames @param {number} module @param {boolean} hasRoom @returns {number}
+ */
+function stackNumber(frames, module, hasRoom = !isFull()) {
   moduleIds.set(frames[0]?.url ?? "wasm://", module);
   const json = JSON.stringify(frames.map(describe));
-  if (!stacks.has(json) && !isFull()) {
+  if (!stacks.has(json) && hasRoom) {
     sendJson(STACK, json);
     frameCount += frames.length;
     stacks.set(json, stacks.size);
+    sendMemorySizes();
   }
   return stacks.get(json) ?? -1;
+}
+
+/**
+ * How many allocations one of a new stack stands for. Once the table is full, one in so many is
+ * taken at random, and the others count for nothing. The interval doubles as the table grows on.
+ * @param {number} size @returns {number}
+ */
+function weightOfNew(size) {
+  if (!isFull()) return 1;
+  const fullness = Math.max(frameCount / settings.maxFrames, stacksByHash.size / settings.maxHashes);
+  const weight = Math.min(Math.ceil((FIRST_INTERVAL * 4 ** (fullness - 1)) / Math.max(size, 8)), 2 ** 30);
+  // The program may have replaced Math.random. This is the generator of Park and Miller.
+  randomState = (randomState * 48271) % (2 ** 31 - 1);
+  return randomState % weight === 0 ? weight : 0;
+}
+
+/** Stacks of JavaScript have room of their own, since a sample must not take another's. @param {number} count @returns {boolean} */
+const contextFrames = (count) => (contextFrameCount += count) < 16 * settings.maxFrames;
+
+/** An instance may be gone by the end, so this is called now and then. @returns {void} */
+function sendMemorySizes() {
+  for (const known of memories) {
+    const bytes = known.memory.deref()?.buffer.byteLength ?? 0;
+    if (bytes > known.bytes) send(MEMORY, 0, bytes - known.bytes, 0);
+    known.bytes = Math.max(bytes, known.bytes);
+  }
+}
+
+/** @param {WebAssembly.Memory} memory @returns {void} */
+function watchMemory(memory) {
+  if (memories.some((known) => known.memory.deref() === memory)) return;
+  memories.push({ memory: new WeakRef(memory), bytes: memory.buffer.byteLength });
+  send(MEMORY, memory.buffer.byteLength, 0, 0);
 }
 
 /**
@@ -74,7 +121,11 @@ function hostFunctions({ id: module, functionCount }, instance, inAllocator) {
   /** @param {number} hash @param {number} site @param {number} pointer @param {number} size @returns {void} */
   const allocated = (hash, site, pointer, size) => {
     let stack = stacksByHash.get(hash);
-    if (stack === undefined && !isFull()) stacksByHash.set(hash, (stack = stackNumber(programFrames(), module)));
+    if (stack === undefined) {
+      const weight = weightOfNew(size);
+      if (weight > 0) stacksByHash.set(hash, (stack = stackNumber(programFrames(), module, true)));
+      if (weight !== 1) send(WEIGHT, weight, 0, 0);
+    }
     send(tag + ALLOCATED, stack ?? -1 - site, pointer >>> 0, size);
   };
   const outerContext = () => {
@@ -83,7 +134,7 @@ function hostFunctions({ id: module, functionCount }, instance, inAllocator) {
     // again. The allocators' own code has moved to the functions that the rewrite has added.
     const isAllocator = (/** @type {Frame} */ { url, index = 0 }) => url === frames[0].url && index >= functionCount;
     if (inAllocator?.value && !frames.some(isAllocator)) inAllocator.value = 0;
-    return stackNumber(frames, module) + 1 || settings.unknownContext;
+    return stackNumber(frames, module, !isFull() || contextFrames(frames.length)) + 1 || settings.unknownContext;
   };
   const outerLevel = () => {
     const frames = programFrames();
@@ -97,6 +148,7 @@ function hostFunctions({ id: module, functionCount }, instance, inAllocator) {
     outerLevel,
     (/** @type {number} */ index, /** @type {number} */ level) => send(tag + CALLED, index, level, nanos()),
     (/** @type {number} */ level) => send(tag + RETURNED, 0, level, nanos()),
+    (/** @type {number} */ level, /** @type {number} */ count) => send(tag + EXECUTED, 0, level, count),
   ];
 }
 
@@ -165,6 +217,10 @@ function install(WebAssembly) {
     const bridge = new Instance(new Module(Uint8Array.from(settings.bridge)), { host });
     const table = /** @type {WebAssembly.Table} */ (exports[`${OURS}events`]);
     Object.values(bridge.exports).forEach((value, index) => table.set(index, value));
+    for (const [name, value] of Object.entries(exports)) {
+      if (name.startsWith(`${OURS}memory`)) watchMemory(/** @type {WebAssembly.Memory} */ (value));
+      if (name === `${OURS}executed`) counters.push(/** @type {WebAssembly.Global} */ (value));
+    }
     const own = Object.entries(exports).filter(([name]) => !name.startsWith(OURS));
     Object.defineProperty(instance, "exports", { value: Object.freeze(Object.assign(Object.create(null), Object.fromEntries(own))) });
     const [start, finish] = [exports[`${OURS}start`], exports[`${OURS}finish`]];
@@ -243,6 +299,8 @@ function followContexts() {
 
 /** @returns {void} */
 function finishInstances() {
+  sendMemorySizes();
+  for (const counter of counters.splice(0)) send(EXECUTED, 0, INNERMOST_LEVEL, Number(counter.value));
   for (const finisher of finishers.splice(0)) {
     try {
       finisher.deref()?.();

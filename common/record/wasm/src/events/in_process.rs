@@ -8,14 +8,14 @@ use foldhash::HashMap;
 use profpipe_io::Result;
 use profpipe_process::WasmProgram;
 use profpipe_stream::{Id, limits};
-use wasmtime::{Caller, Func, Instance, Ref, Store, WasmBacktrace};
+use wasmtime::{Caller, Func, Global, Instance, Ref, Store, WasmBacktrace};
 
-use super::table::TABLE_EXPORT;
+use super::table::{EXECUTED_EXPORT, INNERMOST_LEVEL, TABLE_EXPORT};
 use super::{
     Clock, Event, Frame, HostCall, InstanceId, Listener, MAX_FRAMES, MAX_HASHES, Origin, Recorded,
     Seen, Settings, StackId, ThreadId, UNKNOWN_CONTEXT,
 };
-use crate::{Compiled, Executable, FuncIndex, Host, ModuleId, Probe, engine_config};
+use crate::{Compiled, Executable, FuncIndex, Host, LinearMemory, ModuleId, Probe, engine_config};
 
 /// The guest waits while this many events have not been taken.
 const MAX_QUEUED: usize = 1 << 21;
@@ -44,6 +44,8 @@ struct EventSender {
     module_starts: Arc<[usize]>,
     /// `None` if events have no times.
     started: Option<Instant>,
+    /// The global [`EXECUTED_EXPORT`] of each instance that has one.
+    unsent: Vec<Global>,
 }
 
 impl EventLog {
@@ -142,7 +144,13 @@ impl EventSender {
                     let origin = self.origin(&mut state, &caller, hash.to_bits(), site);
                     self.send(
                         state,
-                        Event::Allocated { instance, origin, pointer, size: size as u64 },
+                        Event::Allocated {
+                            instance,
+                            origin,
+                            pointer,
+                            size: size as u64,
+                            weight: 1,
+                        },
                     );
                 },
             ),
@@ -155,6 +163,9 @@ impl EventSender {
                     self.lock(),
                     Event::Called { instance, function, level, nanos: self.nanos() },
                 );
+            }),
+            HostCall::Executed => Func::wrap(store, move |level: u32, count: f64| {
+                self.send(self.lock(), Event::Executed { level, instructions: count as u64 })
             }),
             HostCall::Returned => Func::wrap(store, move |level: u32| {
                 self.send(self.lock(), Event::Returned { level, nanos: self.nanos() })
@@ -181,6 +192,7 @@ impl Probe for EventSender {
         let (table, module) =
             (core.get_table(&mut *store, TABLE_EXPORT), ModuleId::of(core.module(&*store)));
         let (Some(table), Some(module)) = (table, module) else { return Ok(()) };
+        self.unsent.extend(core.get_global(&mut *store, EXECUTED_EXPORT));
         let mut state = self.lock();
         if std::mem::take(&mut state.has_ended) {
             state.queue.events.push(Event::Restarted);
@@ -188,11 +200,19 @@ impl Probe for EventSender {
         let instance = InstanceId::from_index(state.instance_count);
         state.instance_count += 1;
         state.queue.instances.push(module);
-        for call in [OuterContext, Allocated, Freed, OuterLevel, Called, Returned] {
+        for call in [OuterContext, Allocated, Freed, OuterLevel, Called, Returned, Executed] {
             let function = self.clone().function(store, instance, call);
             table.set(&mut *store, call as u64, Ref::Func(Some(function)))?;
         }
         Ok(())
+    }
+
+    fn after_run(&mut self, store: &mut Store<Host>) {
+        let instructions =
+            self.unsent.drain(..).filter_map(|it| it.get(&mut *store).i64()).sum::<i64>();
+        let executed =
+            Event::Executed { level: INNERMOST_LEVEL, instructions: instructions.cast_unsigned() };
+        self.lock().queue.events.push(executed);
     }
 
     fn detach(&mut self) {
@@ -222,12 +242,15 @@ pub fn record_component<L: Listener>(
         state: Arc::default(),
         module_starts: compiled.module_starts.clone().into(),
         started: (settings.clock == Clock::Read).then(Instant::now),
+        unsent: Vec::new(),
     };
-    let ending = compiled.run(sender.clone(), settings.interval, |now| {
+    let memory = LinearMemory::default();
+    let ending = compiled.run((sender.clone(), memory.clone()), settings.interval, |now| {
         sender.deliver(&mut seen, listener);
         listener.tick(&seen, now)
     })?;
     sender.return_from_all();
     sender.deliver(&mut seen, listener);
+    seen.growth = memory.growth();
     Ok(Recorded { seen, ending })
 }

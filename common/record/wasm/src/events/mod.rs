@@ -24,12 +24,13 @@ use profpipe_io::{Result, warn_incomplete};
 use profpipe_process::Ending;
 use profpipe_stream::{Header, Id, Line, Location, LocationId, Profile, typed_id};
 
-use crate::{FuncIndex, Guest, ModuleId, Symbols};
+use crate::{FuncIndex, Growth, Guest, ModuleId, Symbols};
 pub use in_process::record_component;
 pub use node::record_under_node;
-pub use table::{EventTable, HostCall};
+pub use table::{EXECUTED_EXPORT, EventTable, HostCall, INNERMOST_LEVEL};
 
-/// A host takes no more stacks once it has this many frames, or this many hashes of stacks.
+/// A host takes no more stacks once it has this many frames, or this many hashes of stacks. Node
+/// then samples the allocations of new stacks.
 const MAX_FRAMES: usize = 4 << 20;
 const MAX_HASHES: usize = 1 << 20;
 /// The frames of all stacks beyond those limits share this context.
@@ -77,6 +78,8 @@ pub enum Event {
         origin: Origin,
         pointer: u32,
         size: u64,
+        /// How many such allocations it stands for. That is 1 unless they are sampled.
+        weight: u32,
     },
     Freed {
         instance: InstanceId,
@@ -96,6 +99,11 @@ pub enum Event {
     Returned {
         level: u32,
         nanos: u64,
+    },
+    /// The call at `level` has run so many more instructions, and all deeper ones have ended.
+    Executed {
+        level: u32,
+        instructions: u64,
     },
     /// The program starts again, and all its instances so far are gone.
     Restarted,
@@ -119,6 +127,8 @@ pub struct Seen {
     pub instances: Vec<ModuleId>,
     /// Leaf first.
     pub stacks: Vec<Vec<Frame>>,
+    /// The linear memory of all instances, if their modules export it and the host could tell.
+    pub growth: Option<Growth>,
     /// What could not be recorded.
     gaps: Vec<String>,
 }

@@ -102,6 +102,7 @@ impl<L: Listener> Server<'_, L> {
             find_file(bytes, script).unwrap_or_else(|| format!("wasm://wasm/{}", id + 1).into());
         let mut guest = Guest::parse(&path, bytes.to_vec())
             .map_err(|error| Guest::invalid(error).in_file(path.display()))?;
+        guest.take_names_from_glue(script);
         self.has_used_symbol_map |=
             self.symbol_map.as_ref().is_some_and(|map| guest.sections.take_names(map));
         let guest: &'static Guest = Box::leak(Box::new(guest));

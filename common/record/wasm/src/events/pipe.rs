@@ -31,6 +31,12 @@ const CALLED: usize = 6;
 const RETURNED: usize = 7;
 /// All has been sent, until the next message.
 const IDLE: usize = 8;
+/// `(unused, level, instructions)`
+const EXECUTED: usize = 9;
+/// `(how many allocations the next one stands for)`
+const WEIGHT: usize = 10;
+/// `(bytes that a new memory has, bytes by which one has grown)`
+const MEMORY: usize = 11;
 
 #[derive(Deserialize)]
 #[serde(untagged)]
@@ -65,6 +71,7 @@ pub(super) struct Pipe {
     /// Whether the agent may have events that it has not sent.
     pub is_busy: bool,
     is_damaged: bool,
+    weight: Option<u32>,
 }
 
 impl Pipe {
@@ -114,6 +121,12 @@ impl Pipe {
             }
             GAP => seen.add_gap(serde_json::from_slice(json).ok()?),
             IDLE => {}
+            WEIGHT => self.weight = Some(a as u32),
+            MEMORY => {
+                let growth = seen.growth.get_or_insert_default();
+                growth.initial = growth.initial.saturating_add(a as u64);
+                growth.largest = growth.largest.saturating_add((a + b) as u64);
+            }
             _ => {
                 return Some(Some(match kind {
                     ALLOCATED => {
@@ -123,6 +136,7 @@ impl Pipe {
                             origin,
                             pointer: b as u32,
                             size: c as u64,
+                            weight: self.weight.take().unwrap_or(1),
                         }
                     }
                     FREED => Event::Freed { instance: instance?, pointer: a as u32 },
@@ -136,6 +150,7 @@ impl Pipe {
                             nanos: c as u64,
                         }
                     }
+                    EXECUTED => Event::Executed { level: b as u32, instructions: c as u64 },
                     RETURNED => Event::Returned { level: b as u32, nanos: c as u64 },
                     _ => return None,
                 }));

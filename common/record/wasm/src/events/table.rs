@@ -10,6 +10,11 @@ use crate::Additions;
 
 pub(super) const TABLE_EXPORT: &str = "profpipe:events";
 
+/// A global: the instructions that an instance has run and not told of. A trap leaves some there.
+pub const EXECUTED_EXPORT: &str = "profpipe:executed";
+/// A level that ends no call.
+pub const INNERMOST_LEVEL: u32 = i32::MAX as u32;
+
 /// The indexes in the table. `agent.cjs` has the same order.
 #[derive(Clone, Copy)]
 pub enum HostCall {
@@ -25,16 +30,19 @@ pub enum HostCall {
     Called,
     /// `(level)`
     Returned,
+    /// `(level, instructions)`
+    Executed,
 }
 
 /// The parameters and the results of each.
-const SIGNATURES: [(&[ValType], &[ValType]); 6] = [
+const SIGNATURES: [(&[ValType], &[ValType]); 7] = [
     (&[], &[I32]),
     (&[F64, I32, I32, F64], &[]),
     (&[I32], &[]),
     (&[], &[I32]),
     (&[I32, I32], &[]),
     (&[I32], &[]),
+    (&[I32, F64], &[]),
 ];
 
 /// The table in one module.

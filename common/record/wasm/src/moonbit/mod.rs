@@ -9,7 +9,7 @@ mod older;
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
-use std::time::{Instant, UNIX_EPOCH};
+use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -34,7 +34,7 @@ enum Handle {
     Text(VecDeque<u16>),
     Bytes(VecDeque<u8>),
     Texts(VecDeque<String>),
-    Instant(Instant),
+    Instant(Duration),
     Random(Box<StdRng>),
 }
 
@@ -213,10 +213,12 @@ pub(crate) fn find(module: &str, name: &str) -> Option<Import> {
             |c| Err(I32Exit(c.int(0)? as i32).into())
         }
         ("sys", "is_windows") => |_| Ok(Reply::Int(0)),
-        ("time", "now") => |_| Ok(Reply::Int(UNIX_EPOCH.elapsed()?.as_millis() as i64)),
-        ("time", "instant_now") => |c| c.make(Handle::Instant(Instant::now())),
+        ("time", "now") => |_| Ok(Reply::Int(crate::inputs::wall_time().as_millis() as i64)),
+        ("time", "instant_now") => |c| c.make(Handle::Instant(crate::inputs::monotonic_time())),
         ("time", "instant_elapsed_as_secs_f64") => |c| match c.handle(0)? {
-            Handle::Instant(start) => Ok(Reply::Float(start.elapsed().as_secs_f64())),
+            Handle::Instant(start) => {
+                Ok(Reply::Float((crate::inputs::monotonic_time() - *start).as_secs_f64()))
+            }
             _ => Err(wrong_argument()),
         },
         ("rand", "stdrng_seed_from_u64") => {
