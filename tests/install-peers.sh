@@ -112,6 +112,8 @@ for peer in "$@"; do
     v8-heap-parser) install_heap_parser ;;
     profiler-cli) npm_install @firefox-devtools/profiler-cli@0.10 && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
     playwright-core | oxlint | speedscope) npm_install "$peer@1" && ln -sf "../node_modules/.bin/$peer" "$peers/bin/" ;;
+    tiktoken) npm_install tiktoken@1 && ln -sf ../node_modules/tiktoken "$peers/bin/" ;;
+    resvg-wasm) npm_install @resvg/resvg-wasm@2 && ln -sf ../node_modules/@resvg/resvg-wasm "$peers/bin/" ;;
     tsx) npm_install tsx@4 && ln -sf ../node_modules/.bin/tsx "$peers/bin/" ;;
     vitest) npm_install vitest@3 && ln -sf ../node_modules/.bin/vitest "$peers/bin/" ;;
     deno) npm_install deno@2 && ln -sf "$(find "$peers/node_modules/@deno" -type f -name deno | head -n 1)" "$peers/bin/deno" ;;

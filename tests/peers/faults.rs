@@ -61,3 +61,8 @@ fn memory() {
 fn js() {
     passes("js");
 }
+
+#[test]
+fn modules() {
+    passes("modules");
+}

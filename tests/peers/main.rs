@@ -28,4 +28,7 @@ mod raku;
 mod recorder_duties;
 mod resident;
 mod wasm;
+#[cfg(feature = "wasm")]
+mod wasm_fuel;
 mod wasm_hosts;
+mod wasm_published;

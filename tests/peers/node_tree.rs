@@ -117,6 +117,13 @@ fn the_profile_survives_and_the_program_ends_as_it_would_alone() {
         ("process.once('SIGTERM', () => { spin(150); process.exit(7); }); setTimeout(() => process.kill(process.pid), 500); setTimeout(() => {}, 60000);".to_owned(), 7),
         ("spin(150); process.kill(process.pid, 'SIGKILL');".to_owned(), 137),
         ("process.kill(process.pid, 'SIGWINCH'); spin(150);".to_owned(), 0),
+        ("process.emit('exit', 0); spin(150);".to_owned(), 0),
+        ("process.on('uncaughtException', (error) => { throw error; }); spin(150); throw 1;".to_owned(), 7),
+        ("const quiet = () => {}; process.on('SIGTERM', quiet).emit('SIGTERM', 'SIGTERM'); process.off('SIGTERM', quiet);
+            spin(150); require('child_process').exec('kill ' + process.pid); setTimeout(() => {}, 9000);".to_owned(), 143),
+        (format!("{threads} spin(150); (async () => {{ for (let wait = 0; wait < 80; wait += 4) {{
+            const worker = new threads.Worker('setInterval(() => {{}}, 9)', {{ eval: true }});
+            await new Promise((go) => setTimeout(go, wait)); await worker.terminate(); }} }})();"), 0),
         (worker("worker.terminate()"), 0),
         (worker("process.exit(4)"), 4),
         (format!("{threads} if (threads.isMainThread) {{ if (process.getuid() === 0) process.setuid(65534);

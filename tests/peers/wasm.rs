@@ -11,7 +11,8 @@ fn every_artifact_prints_the_same_instrumented_as_plain() {
         .collect();
     assert!(modules.len() > 30);
     for module in modules.iter().filter(|module| !module.ends_with(".wasm.strip.wasm")) {
-        s.ok(&format!("wasm-sample --no-profile {module} > plain & wasm-alloc --retained -o p {module} > counted; wait $!"));
+        let flag = if module.contains("wasm-gc") { "" } else { "--retained" };
+        s.ok(&format!("wasm-sample --no-profile {module} > plain & wasm-alloc {flag} -o p {module} > counted; wait $!"));
         assert!(!s.read("plain").is_empty() && s.read("plain") == s.read("counted"), "{module}");
     }
 }

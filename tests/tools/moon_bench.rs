@@ -118,3 +118,31 @@ fn the_copies_and_the_environment_stay_private() {
     assert!(!results.contains("SECRET_NAME"));
     assert_eq!(s.read("modes"), b"700\n700\n");
 }
+
+#[test]
+fn a_count_takes_one_run_and_names_what_changed() {
+    let s = scratch();
+    let module = |bytes: u32| {
+        format!(
+            r#"(module (memory 1) (func $malloc (param i32) (result i32) (i32.const 8))
+            (func $grab (drop (call $malloc (i32.const {bytes}))) (memory.fill (i32.const 0) (i32.const 0) (i32.const {bytes})))
+            (func $main (export "_start") (call $grab)))"#
+        )
+    };
+    s.write("old/built/alloc.wasm", module(1000));
+    s.write("new/built/alloc.wasm", module(1010));
+    for metric in ["instructions", "allocations"] {
+        let command = format!("{BENCH} --patched-moon new --backends wasm --metric {metric}");
+        let report = s.json(&format!("{command} --json --max-increase 2%"));
+        let changed = &report["cases"][0]["functions"][0];
+        assert_eq!(changed["name"], "grab");
+        assert_eq!(changed["new"].as_i64().unwrap() - changed["base"].as_i64().unwrap(), 10);
+        let ran = s.run(&format!("{command} --max-increase 0.5%"));
+        assert_eq!(ran.status, 1);
+        says(&ran.stdout, &["| grab ", "**Fail:** alloc on wasm"]);
+    }
+    s.fails(
+        &format!("{BENCH} --patched-moon new --backends js --metric instructions"),
+        &["cannot be counted on js"],
+    );
+}

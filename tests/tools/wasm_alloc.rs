@@ -42,9 +42,9 @@ fn the_moonbit_workload_matches_its_ground_truth_site_by_site() {
         ("wasm-gc", [48, 128, 40_000_000, 120_000_000, 40_960, 12_000, 30]),
         ("wasm", [64, 144, 40_800_000, 200_000_000, 41_040, 16_000, 56]),
     ] {
-        let printed = s.ok(&format!(
-            "wasm-alloc --retained -o p $FIXTURES/moonbit/alloc.{backend}.release.wasm"
-        ));
+        let flag = if backend == "wasm" { "--retained" } else { "" };
+        let printed =
+            s.ok(&format!("wasm-alloc {flag} -o p $FIXTURES/moonbit/alloc.{backend}.release.wasm"));
         assert_eq!(printed, "2856\n50488\n499500\n");
         assert_eq!(leaves(&s, "alloc_objects"), by_site([2, 2, 100_000, 10_000_000, 10, 1000, 3]));
         assert_eq!(leaves(&s, "alloc_space"), by_site(bytes));
@@ -175,4 +175,14 @@ fn the_peak_and_the_temporary_blocks_are_exact() {
         "wasm-alloc --peak $FIXTURES/moonbit/alloc.wasm-gc.release.wasm | pprof-top",
         &["need an allocator in linear memory"],
     );
+}
+
+#[test]
+fn memory_that_the_seen_allocator_does_not_explain_marks_the_profile() {
+    let module = r#"(module (memory 1)
+        (func $malloc (param i32) (result i32) (i32.const 1024))
+        (func $main (export "_start") (drop (call $malloc (i32.const 11))) (drop (memory.grow (i32.const 255)))))"#;
+    let report = Scratch::with(&[("m.wat", &module)]).json("wasm-alloc m.wat | pprof-top --json");
+    assert_eq!(report["measured"]["peak_linear"], 16 << 20);
+    says(report["incomplete"][0].as_str().unwrap(), &["linear memory grew by", "11B"]);
 }

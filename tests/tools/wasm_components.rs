@@ -37,8 +37,15 @@ fn calls_are_counted_and_timed_across_modules() {
     let expected = "run 1\nrun;cabi_realloc 2\nrun;cabi_realloc;malloc 2\nrun;knead 1\nrun;serve 10\n\
         run;serve;free 10\nrun;serve;grab 30\nrun;serve;grab;malloc 30\n";
     assert_eq!(s.ok("wasm-calls --count-only c | folded-export"), expected);
-    assert_eq!(s.ok("wasm-calls -o p c; folded-export --sample-type calls p"), expected);
+    assert_eq!(s.ok("wasm-calls --timed -o p c; folded-export --sample-type calls p"), expected);
     assert_eq!(s.json("pprof-top --json p")["rows"][0]["name"], "knead");
+    assert_eq!(s.ok("wasm-calls c | folded-export"), expected);
+    assert_eq!(
+        s.ok("wasm-calls --instructions -o p c; folded-export --sample-type calls p"),
+        expected
+    );
+    // The body of `free` is empty, and entering a function counts for 1.
+    says(&s.ok("folded-export p"), &["run;serve;free 10\n"]);
     assert_eq!(
         s.ok("wasm-calls --only 'serve|malloc' c | folded-export --sample-type calls"),
         "malloc 2\nserve 10\nserve;malloc 30\n"

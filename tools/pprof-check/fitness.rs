@@ -15,8 +15,9 @@ pub fn check_column(header: &Header, column: usize) -> Result<()> {
     let is_rival = |other: &&ValueType| {
         let is_plain_heap = other.name.starts_with("alloc_")
             && ["_space", "_objects"].iter().any(|it| chosen.name.ends_with(it));
-        // Whatever the peak keeps, the end keeps too.
+        // Whatever the peak keeps, the end keeps too. Each call is among the instructions.
         let is_covered = chosen.name == "peak_resident_space" && other.name == "resident_space";
+        let is_covered = is_covered || (chosen.name == "instructions" && other.name == "calls");
         other.unit == chosen.unit
             && (*other == chosen
                 || !(is_plain_heap || is_covered || COMPANIONS.contains(&&*other.name)))

@@ -174,7 +174,10 @@ impl Allocators {
         for (FunctionArg { name: wanted, param }, role) in allocs.chain(frees) {
             let mut found = names
                 .iter()
-                .filter(|(_, name, readable)| name == wanted || readable.as_ref() == Some(wanted))
+                .filter(|(function, name, readable)| {
+                    [Some(&**name), readable.as_deref(), guest.short_name(*function)]
+                        .contains(&Some(wanted))
+                })
                 .peekable();
             missing.extend(found.peek().is_none().then(|| wanted.clone()));
             for &(function, ..) in found {

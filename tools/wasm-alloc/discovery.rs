@@ -11,8 +11,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use profpipe_stream::Id;
-use profpipe_wasm::{Call, Callee, FuncIndex, Guest};
+use profpipe_wasm::{Call, Callee, FuncIndex, Guest, Language};
 use wasmparser::{Operator, Result, ValType};
 
 use crate::allocators::{EntryPoint, Param, Role};
@@ -168,7 +167,7 @@ impl<'a> CallGraph<'a> {
 
     /// The second step.
     fn find_malloc(&self) -> Option<FuncIndex> {
-        let is_candidate = |(&function, outline): &(&FuncIndex, &Outline)| {
+        let is_candidate = |&(&function, outline): &(&FuncIndex, &Outline)| {
             outline.bytes >= SMALLEST_MALLOC
                 && self.shape(function) == Some((1, 1))
                 && self.grows_within(function, MOST_CALLS_TO_GROW)
@@ -246,7 +245,10 @@ impl<'a> CallGraph<'a> {
             };
             entries.insert(function, role.into());
         }
-        has_unknown_realloc
+        let is_realloc = |it: &FuncIndex| {
+            entries.get(it).is_some_and(|it| matches!(it.role, Role::Realloc { .. }))
+        };
+        has_unknown_realloc && !entries.keys().any(is_realloc)
     }
 
     /// wasm-bindgen's wrappers, which newer versions only number.
@@ -292,18 +294,21 @@ impl<'a> CallGraph<'a> {
     }
 }
 
-/// The functions that were taken for the allocator, as a message lists them.
-pub fn describe(guest: &Guest, entries: &Entries) -> String {
-    let kinds: [(&str, fn(Role) -> bool); 3] = [
-        ("allocates", |role| !role.is_free() && !matches!(role, Role::Realloc { .. })),
-        ("reallocates", |role| matches!(role, Role::Realloc { .. })),
-        ("frees", Role::is_free),
-    ];
-    let list = |(verb, is_it): (&str, fn(Role) -> bool)| {
-        let nameless =
-            entries.iter().filter(|(it, entry)| is_it(entry.role) && guest.name(**it).is_none());
-        let numbers: Vec<String> = nameless.map(|(it, _)| it.index().to_string()).collect();
-        (!numbers.is_empty()).then(|| format!("wasm-function[{}] {verb}", numbers.join(", ")))
+/// The functions that were taken for the allocator, if any of that was a guess.
+pub fn describe(guest: &Guest, entries: &Entries) -> Option<String> {
+    let is_from_glue = guest.is_stripped() && guest.language() == Language::Emscripten;
+    let verb = |role: Role| match role {
+        Role::Realloc { .. } | Role::Resize { .. } => "reallocating",
+        Role::Free { .. } | Role::Sweep { .. } => "freeing",
+        Role::Alloc { .. } | Role::Calloc | Role::PosixMemalign => "allocating",
     };
-    kinds.into_iter().filter_map(list).collect::<Vec<_>>().join(", ")
+    let mut by_verb: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for (&function, entry) in
+        entries.iter().filter(|(it, _)| is_from_glue || guest.name(**it).is_none())
+    {
+        by_verb.entry(verb(entry.role)).or_default().push(guest.label(function));
+    }
+    let parts: Vec<String> =
+        by_verb.iter().map(|(verb, names)| format!("{} as {verb}", names.join(" and "))).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
 }

@@ -56,10 +56,9 @@ impl<'a> Plan<'a> {
         self.largest = self.largest.filter(|it| it.bytes.len() > guest.bytes.len()).or(Some(guest));
         let allocators = Allocators::find(guest, &self.flags.alloc_fn, &self.flags.free_fn)?;
         self.missing.retain(|name| allocators.missing.contains(name));
-        let taken = discovery::describe(guest, &allocators.entries);
-        if !taken.is_empty() {
+        if let Some(taken) = discovery::describe(guest, &allocators.entries) {
             note(format!(
-                "{}: its allocator has no names; by its code, {taken}",
+                "{}: it is stripped, and these were taken for its allocator: {taken}",
                 guest.path.display()
             ));
         }

@@ -29,7 +29,8 @@ function before(object, name, action) {
 /** Calls `action` as late as possible before this thread ends, perhaps twice. @param {() => void} action @returns {void} */
 function beforeExit(action) {
   wrap(process, "emit", (emit, self, args) => {
-    if (args[0] !== "exit") return Reflect.apply(emit, self, args);
+    // A program may emit the event itself, to test its listeners.
+    if (args[0] !== "exit" || !Reflect.get(process, "_exiting")) return Reflect.apply(emit, self, args);
     try {
       return Reflect.apply(emit, self, args);
     } finally {
@@ -37,6 +38,15 @@ function beforeExit(action) {
     }
   });
   before(process, "reallyExit", action);
+  // Node exits at once if a listener for an uncaught exception throws.
+  wrap(process, "_fatalException", (handle, self, args) => {
+    let hasReturned = false;
+    try {
+      return [Reflect.apply(handle, self, args), (hasReturned = true)][0];
+    } finally {
+      if (!hasReturned) action();
+    }
+  });
   if (!isMainThread) return;
   if ("execve" in process) before(process, "execve", action);
   before(process, "kill", (_, args) => {
@@ -75,8 +85,9 @@ function onWorker(action) {
  */
 function trackSignals(names, setHandled, delivered) {
   for (const name of names) setHandled(name, process.listenerCount(name) > 0);
-  before(process, "emit", (_, [event, name]) => {
-    if (names.includes(event) && name === event) delivered(event);
+  before(process, "emit", (_, [event, name, number]) => {
+    // Only a real signal comes with its number.
+    if (names.includes(event) && name === event && typeof number === "number") delivered(event);
     else if (event === "newListener" && names.includes(name)) setHandled(name, true);
     else if (event === "removeListener" && names.includes(name)) setHandled(name, process.listenerCount(name) > 0);
   });

@@ -107,7 +107,7 @@ fn record_at(args: &Args, order: &Order, out: StreamOut) -> Result<Outcome> {
     // A program that has ended waits for this.
     if !connection.close(CLOSING_TIME) && args.pid.is_some() {
         note(
-            "its main thread is blocked; an inspector that we have opened is closed as soon as it answers",
+            "an inspector that we have opened is closed as soon as its main thread answers, and no other recording needs it",
         );
     }
     if !args.main_thread {

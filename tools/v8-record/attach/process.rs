@@ -131,6 +131,8 @@ fn open(pid: TaskId, port: u16) -> Result<Listener> {
 /// Calls `work` with the inspector, and then closes that unless it was open before. The process must
 /// have passed [`check_is_node`].
 pub fn with_inspector(pid: TaskId, work: impl FnOnce(Result<Endpoint>)) {
+    // Recordings of one process may overlap. They lock a file of it that only its owner can open.
+    let users = pid.open_environment().ok().inspect(|file| _ = file.lock_shared());
     let flags = inspector_flags(pid);
     let mut ports = flags.iter().filter_map(|flag| flag.rsplit(['=', ':']).next()?.parse().ok());
     let port = ports.next_back().unwrap_or(DEFAULT_PORT);
@@ -147,6 +149,7 @@ pub fn with_inspector(pid: TaskId, work: impl FnOnce(Result<Endpoint>)) {
         Err(error) => return work(Err(error)),
     };
     work(inspector_at(listener));
+    users.iter().for_each(|file| _ = file.lock());
     while pid.listeners().contains(&listener) {
         inspector_at(listener).iter().for_each(close_inspector);
         std::thread::sleep(SHORTEST_PAUSE);

@@ -94,6 +94,8 @@ struct KnownThread {
     target: Option<Target>,
     /// The ticket with which it waits to start, and since when.
     waiting: Option<(u64, Duration)>,
+    /// It may be told to end before it has told of its start.
+    is_ending: bool,
 }
 
 struct Agent<'a> {
@@ -161,7 +163,7 @@ impl Agent<'_> {
         self.take_snapshot()?;
         if !self.session.recorded.threads.is_empty() {
             let ask = ("Agent.handlesSignals", json!({}));
-            let answer = self.session.request(Target::MAIN, ask, |_| Ok(false))?;
+            let answer = self.session.request_within(PATIENCE, Target::MAIN, ask, |_| Ok(false))?;
             self.control
                 .handles_signals
                 .fetch_or(answer.is_some_and(|it| it["value"] == true), SeqCst);
@@ -223,11 +225,13 @@ impl Agent<'_> {
 
     /// Starts a thread's profiler, if both it and Node have told of it.
     fn start(&mut self, id: NodeThread) {
+        let is_ending =
+            self.ancestors(id).any(|it| self.threads.get(&it).is_some_and(|it| it.is_ending));
         let thread = self.threads.entry(id).or_default();
         let (Some(notice), Some((route, script))) = (&thread.announcement, &thread.address) else {
             return;
         };
-        if self.is_stopping {
+        if self.is_stopping || is_ending {
             return;
         }
         let names = [
@@ -246,18 +250,17 @@ impl Agent<'_> {
         }
     }
 
+    /// A thread, the one that has started it, and so on.
+    fn ancestors(&self, id: NodeThread) -> impl Iterator<Item = NodeThread> {
+        std::iter::successors(Some(id), |id| {
+            Some(self.threads.get(id)?.announcement.as_ref()?.parent).filter(|it| it < id)
+        })
+    }
+
     /// The sampled threads among `root` and all under it, which end with it.
     fn family(&self, root: NodeThread) -> Vec<Target> {
-        let parent = |id: &NodeThread| {
-            Some(self.threads.get(id)?.announcement.as_ref()?.parent).filter(|it| it < id)
-        };
-        let is_under =
-            |id: NodeThread| std::iter::successors(Some(id), parent).any(|it| it == root);
-        self.threads
-            .iter()
-            .filter(|(id, _)| is_under(**id))
-            .filter_map(|(_, it)| it.target)
-            .collect()
+        let under = self.threads.iter().filter(|(id, _)| self.ancestors(**id).any(|it| it == root));
+        under.filter_map(|(_, thread)| thread.target).collect()
     }
 
     fn event(&mut self, event: &Message) -> Result<()> {
@@ -307,14 +310,15 @@ impl Agent<'_> {
                     let is_waiting = notice.is_waiting && Some(target) == own;
                     self.session.stop(target, if is_waiting { PATIENCE_AT_END } else { PATIENCE });
                 }
-                // A worker that ends before its profiler could start gets none.
-                if let Some(thread) = self.threads.get_mut(&id).filter(|it| it.target.is_none()) {
-                    let has_worked =
-                        thread.announcement.take().is_some() && thread.waiting.is_none();
+                let thread = self.threads.entry(id).or_default();
+                thread.is_ending = true;
+                if thread.announcement.is_some()
+                    && thread.waiting.is_none()
+                    && thread.address.is_none()
+                {
                     let reason =
                         "a worker ran while the main thread was blocked, and could not be recorded";
-                    let is_missed = has_worked && thread.address.is_none();
-                    self.session.recorded.gaps.extend(is_missed.then(|| reason.to_owned()));
+                    self.session.recorded.gaps.push(reason.to_owned());
                 }
                 self.endings.push((notice.ticket, family));
             }

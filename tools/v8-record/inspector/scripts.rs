@@ -5,6 +5,7 @@
 //! tells of no script once the program has ended.
 
 use std::path::Path;
+use std::time::Duration;
 
 use data_encoding::BASE64;
 use profpipe_io::Result;
@@ -16,6 +17,9 @@ use serde_json::{Value, json};
 use super::{Host, Message, Route, Runtime, Session, Target};
 use crate::clocks::lock;
 use crate::sources::Compiled;
+
+/// The thread runs on meanwhile, and may get blocked.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The event `Debugger.scriptParsed`.
 #[derive(Default, Deserialize)]
@@ -49,7 +53,9 @@ fn resolve(base: &str, reference: &str) -> String {
 
 impl Session<'_> {
     fn call(&mut self, target: Target, method: &str, params: Value) -> Result<Value> {
-        Ok(self.request(target, (method, params), |_| Ok(false))?.unwrap_or_default())
+        Ok(self
+            .request_within(PATIENCE, target, (method, params), |_| Ok(false))?
+            .unwrap_or_default())
     }
 
     /// Has a thread of Deno tell of its scripts from now on.
@@ -76,7 +82,9 @@ impl Session<'_> {
         }
         let route = thread.route.clone();
         self.connection.send(&route, "Debugger.setSkipAllPauses", &json!({ "skip": true }));
-        self.call(target, "Debugger.enable", json!({}))?;
+        if self.call(target, "Debugger.enable", json!({}))?.is_null() {
+            return Ok(());
+        }
         let own: Vec<_> = self.scripts.extract_if(.., |(from, _)| *from == route).collect();
         for (_, script) in own {
             let files = [&script.embedder_name, &script.url].map(|url| file_of_script(url));
@@ -88,7 +96,9 @@ impl Session<'_> {
                 "Debugger.getScriptSource",
                 json!({ "scriptId": script.script_id }),
             )?;
-            if let Some(module) = source["bytecode"].as_str() {
+            if source.is_null() {
+                break;
+            } else if let Some(module) = source["bytecode"].as_str() {
                 let bytes = BASE64.decode(module.as_bytes()).unwrap_or_default();
                 lock(collector).sources.add_module(file, &bytes);
             } else if let Some(text) = source["scriptSource"].as_str() {

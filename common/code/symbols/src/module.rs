@@ -30,6 +30,8 @@ pub struct Module {
     pub type_names: BTreeMap<u32, String>,
     /// Its `sourceMappingURL` section.
     pub source_map_url: Option<String>,
+    /// The names under which functions are exported, where they have got better ones.
+    pub replaced_names: BTreeMap<u32, String>,
     function_names: BTreeMap<u32, String>,
     export_names: BTreeMap<u32, String>,
     custom_sections: BTreeMap<String, Range<usize>>,
@@ -122,8 +124,10 @@ impl Module {
 
     /// Replaces the name of each export for which `better` has one.
     pub fn rename_exports<'a>(&mut self, better: impl Fn(&str) -> Option<&'a str>) {
-        for name in self.export_names.values_mut() {
-            *name = better(name).unwrap_or(name).to_owned();
+        for (&index, name) in &mut self.export_names {
+            if let Some(better) = better(name) {
+                self.replaced_names.insert(index, std::mem::replace(name, better.to_owned()));
+            }
         }
     }
 

@@ -8,9 +8,10 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use profpipe_stream::Id;
 use regex::Regex;
 
-use crate::{Guest, Language};
+use crate::{FuncIndex, Guest, Language};
 
 /// A shortened name is no longer than this.
 const LONGEST_SHORT_NAME: usize = 3;
@@ -38,6 +39,11 @@ fn names_in(glue: &str) -> HashMap<&str, &str> {
 }
 
 impl Guest {
+    /// The short name under which a function is exported, if the glue has given it another.
+    pub fn short_name(&self, function: FuncIndex) -> Option<&str> {
+        self.sections.replaced_names.get(&(function.index() as u32)).map(String::as_str)
+    }
+
     /// Gives the exports of a stripped module the names that the script at `loader` has for them.
     pub(crate) fn take_names_from_glue(&mut self, loader: &std::path::Path) {
         if self.is_stripped() && self.language() == Language::Emscripten {

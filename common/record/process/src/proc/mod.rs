@@ -249,6 +249,11 @@ impl TaskId {
         File::open(self.file("exe"))
     }
 
+    /// Opens the file of its environment, which only its owner may.
+    pub fn open_environment(self) -> io::Result<File> {
+        File::open(self.file("environ"))
+    }
+
     fn strings(self, name: &str) -> Vec<OsString> {
         let bytes = fs::read(self.file(name)).unwrap_or_default();
         bytes.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned()).collect()
