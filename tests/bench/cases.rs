@@ -102,6 +102,7 @@ fn wasm() -> Vec<Case> {
         if module.starts_with("json") {
             cases.push(against("wasm-calls --count-only", "wasm-sample", "2x").equal());
             cases.push(against("wasm-calls", "wasm-sample", "2x").equal());
+            cases.push(against("wasm-calls --instructions", "wasm-sample", "2.5x").equal());
             cases.push(against("wasm-calls --timed", "wasm-sample", "").equal().rounds(1));
         }
         for tool in ["moon-pprof profile", "moon-pprof memprofile"]

@@ -159,8 +159,8 @@ impl Rewriter<'_> {
 
     /// Returns a function's new body, and the slots that its records have.
     fn rewrite_function(&self, function: FuncIndex) -> wasmparser::Result<(Vec<u8>, Vec<Slot>)> {
-        let (mut edit, [caller_slot, record, narrow, wide]) =
-            Edit::new(self.guest, function, [I32, I32, I32, I64])?;
+        let (mut edit, [caller_slot, record, narrow, wide, executed]) =
+            Edit::new(self.guest, function, [I32, I32, I32, I64, I64])?;
         let mut charges = self.counted.charges(self.guest, function)?;
         let is_chosen = self.chosen.get(function).is_some();
         edit.code().global_get(self.current_slot).local_set(caller_slot);
@@ -169,15 +169,28 @@ impl Rewriter<'_> {
             self.emit_increment(&mut edit.code(), record, COUNT);
         }
 
+        // A local has the record's count, so that no addition waits for the store before it. A callee
+        // may share the record, so it is read again after each call. A handler could not know to.
+        let emit_reload = |edit: &mut Edit<'_>| {
+            if self.counted == Counted::CallsAndInstructions {
+                edit.code().local_get(record).i64_load(self.at(INSTRUCTIONS)).local_set(executed);
+            }
+        };
+        emit_reload(&mut edit);
+
         let mut slots: IndexMap<SlotKey, Slot> = IndexMap::new();
         let mut operators = self.guest.body(function).get_operators_reader()?;
         while !operators.eof() {
             let (operator, offset) = operators.read_with_offset()?;
             charges.emit_through(offset, &mut edit, Scratch(narrow, wide), |code, push_count| {
-                push_count(
-                    code.local_get(record).local_get(record).i64_load(self.at(INSTRUCTIONS)),
-                );
-                code.i64_add().i64_store(self.at(INSTRUCTIONS));
+                code.local_get(record);
+                if self.guest.can_throw() {
+                    code.local_get(record).i64_load(self.at(INSTRUCTIONS));
+                } else {
+                    code.local_get(executed);
+                }
+                push_count(code);
+                code.i64_add().local_tee(executed).i64_store(self.at(INSTRUCTIONS));
             });
             let Some(Call { callee, returns }) = Call::of(&operator) else { continue };
             let (key, leaf) = match callee {
@@ -204,6 +217,8 @@ impl Rewriter<'_> {
             } else {
                 edit.code().local_get(record).i32_const(slot_offset as i32).i32_add();
                 edit.code().global_set(self.current_slot);
+                edit.copy_to(operators.original_position());
+                emit_reload(&mut edit);
             }
         }
         Ok((edit.finish(), slots.into_values().collect()))
