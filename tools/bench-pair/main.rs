@@ -28,7 +28,7 @@ struct Args {
     #[command(flatten)]
     bench: BenchFlags,
     /// Run nothing, and report on the results that --json saved in FILE
-    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["base", "new", "command"])]
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["base", "new", "command", "sweep"])]
     load: Option<PathBuf>,
     /// Write JSON, with every sample
     #[arg(long, conflicts_with = "markdown")]

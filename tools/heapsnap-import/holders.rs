@@ -4,7 +4,7 @@
 //! stack of all that its members retain, and a chain of a million links makes a stack of one.
 
 use profpipe_convert::{CallId, CallTree, Import};
-use profpipe_heapsnap::{Class, Classes, Dominators, NodeKind, Retention, Snapshot};
+use profpipe_heapsnap::{Class, Classes, NodeKind, Retention, Snapshot};
 use profpipe_io::Result;
 use profpipe_stream::{Header, Id, IdMap, LocationId, ValueType};
 
@@ -18,7 +18,7 @@ pub fn write(snapshot: &Snapshot, classes: &Classes, import: &mut Import) -> Res
         [ValueType::new("inuse_objects", "count"), ValueType::new("inuse_space", "bytes")];
     import
         .begin(Header { default_sample_type: "inuse_space".to_owned(), ..Header::new(columns) })?;
-    let dominators = Dominators::new(snapshot, &Retention::new(snapshot));
+    let dominators = Retention::new(snapshot).dominators(snapshot);
     let (mut tree, mut frames) = (CallTree::new(2), IdMap::<Class, LocationId>::default());
     // Where the subtree of each class on the current stack ends.
     let mut class_ends = vec![0; classes.all().len()];

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, OutputPath};
-use profpipe_heapsnap::{Classes, Detached, Dominators, Retention, Snapshot, wasm_type_names};
+use profpipe_heapsnap::{Classes, Detached, Retention, Snapshot, wasm_type_names};
 use profpipe_io::{Error, Result};
 use serde::Serialize;
 
@@ -80,7 +80,7 @@ fn run(args: Args) -> Result<()> {
         let classify = || Classes::new(&snapshot, &type_names);
         let worker = profpipe_io::thread::spawn_scoped(scope, classify);
         let retention = Retention::new(&snapshot);
-        let tree = (Dominators::new(&snapshot, &retention), retention);
+        let tree = (retention.dominators(&snapshot), retention);
         (
             worker.map_or_else(|_| classify(), |it| it.join().expect("a panic ends the process")),
             tree,

@@ -10,7 +10,7 @@ use profpipe_demangle::Demangler;
 use profpipe_io::{Error, Input, Result, escape};
 use profpipe_query::Profiles;
 use profpipe_stats::Gate;
-use profpipe_stream::units::{Scale, share};
+use profpipe_stream::units::{Scale, percent_change};
 use profpipe_stream::{Profile, Sample};
 use serde::Serialize;
 
@@ -87,13 +87,12 @@ fn measure(
     let (tool, flags) = count.tool(backend).expect("the backends have been checked");
     let profile = artifact.with_extension("pb.gz");
     let mut command = Command::new(installed_tool(tool));
-    command.args(flags).arg("-o").arg(&profile).args(args.runners.grants(backend));
-    command.args(
-        args.bench
-            .method(Default::default())
-            .timeout
-            .map(|it| format!("--duration={}ms", it.as_millis())),
-    );
+    command.args(flags).arg("-o").arg(&profile);
+    if count != Count::Size {
+        let timeout = args.bench.method(Default::default()).timeout;
+        command.args(args.runners.grants(backend));
+        command.args(timeout.map(|it| format!("--duration={}ms", it.as_millis())));
+    }
     // A program's own path is among its arguments, so both sides get the same.
     command.arg(Path::new(".").join(artifact.strip_prefix(&folder).unwrap_or(&artifact)));
     let ran = command
@@ -174,16 +173,12 @@ impl Report {
 
     fn table<'a>(&self, heading: &str, changes: impl Iterator<Item = &'a Change>) -> Table {
         let numbers = ["base", "new", "change", "change%"].map(|it| (it, Align::Right));
-        let (mut table, scale) = (
-            Table::new([(heading, Align::Left)].into_iter().chain(numbers)),
-            Scale::auto(&self.unit),
-        );
+        let mut table = Table::new([(heading, Align::Left)].into_iter().chain(numbers));
         for Change { name, base, new } in changes {
-            let relative = if *base == 0 {
-                String::new()
-            } else {
-                format!("{:+.2}%", share(new - base, *base))
-            };
+            // The unit is fine enough to show the change.
+            let figures = [*base, *new, new - base].into_iter().map(i128::from);
+            let scale = Scale::for_table(&self.unit, *base.max(new), figures);
+            let relative = percent_change((*base).into(), (*new).into());
             let cells = [
                 name.clone(),
                 scale.format(*base),

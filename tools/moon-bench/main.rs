@@ -23,7 +23,7 @@ use metric::{Comparison, MetricFlag};
 use project::{BUILD_FOLDERS, Project};
 use toolchain::Toolchain;
 
-/// Build MoonBit workloads with a baseline and a patch, and compare their times or counts on each backend.
+/// Build MoonBit workloads with a baseline and a patch, and compare them on each backend.
 #[derive(Parser)]
 #[command(
     name = "moon-bench",

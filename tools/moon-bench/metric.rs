@@ -17,6 +17,8 @@ pub enum MetricFlag {
     Instructions,
     /// The bytes that are allocated, on wasm, wasm-gc and native
     Allocations,
+    /// The bytes of the built file
+    Size,
 }
 
 /// A figure that is the same on every run.
@@ -25,6 +27,7 @@ pub enum MetricFlag {
 pub enum Count {
     Instructions,
     Allocations,
+    Size,
 }
 
 pub enum Comparison {
@@ -41,6 +44,7 @@ impl Count {
             }
             (Self::Allocations, Backend::Wasm | Backend::WasmGc) => Some(("wasm-alloc", &[])),
             (Self::Allocations, Backend::Native) => Some(("native-alloc", &[])),
+            (Self::Size, _) => Some(("size-import", &["--no-lines"])),
             _ => None,
         }
     }
@@ -53,6 +57,7 @@ impl MetricFlag {
             Self::Cpu => Comparison::Times(Metric::Cpu),
             Self::Instructions => Comparison::Counts(Count::Instructions),
             Self::Allocations => Comparison::Counts(Count::Allocations),
+            Self::Size => Comparison::Counts(Count::Size),
         }
     }
 

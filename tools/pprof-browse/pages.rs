@@ -56,7 +56,7 @@ pub fn ranking(store: &mut Store, query: &Query, sort: Measure) -> Result<Page> 
     let ranking = counter.rank(&store.profile.header, View { sort, rows: usize::MAX });
     let summary = Summary::new(&store.profile.header, query.column, ranking.total);
     let (mut heading, table) = (
-        cli::ranking::heading(&summary, &ranking),
+        cli::ranking::heading(&summary, &ranking, Layout::Text(None)),
         cli::ranking::table(&summary, &ranking, Layout::Text(None)),
     );
     if ranking.rows.iter().take(20).any(|row| profpipe_demangle::looks_mangled(&row.name)) {

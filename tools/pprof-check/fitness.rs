@@ -35,14 +35,7 @@ pub fn check_column(header: &Header, column: usize) -> Result<()> {
 
 /// Fails if the profile misses a part of the work.
 pub fn check_whole(header: &Header, marks: &Marks) -> Result<()> {
-    let refusal =
-        |why: String| Err(Error::new(why).remedy("--allow-failed checks it all the same"));
-    if let Some(failure) = &marks.failure {
-        return refusal(format!("the recorded program {failure}, so its profile proves nothing"));
-    }
-    if let Some(reason) = marks.incomplete.first() {
-        return refusal(format!("the profile is incomplete, so it proves nothing: {reason}"));
-    }
+    marks.check_whole()?;
     if header.comments.iter().any(|comment| comment == Runs::EMPTY_RUN) {
         return Err(Error::new("a run of the diff was empty, which could hide any increase")
             .remedy("record it again, filter after pprof-diff, or use --allow-failed"));

@@ -1,12 +1,6 @@
 //! `pprof-diff`: two profiles as one stream, with the base negated and labelled.
 
-mod anonymous;
-mod hashes;
-mod namesakes;
 mod normalize;
-mod pairing;
-mod position;
-mod stripped;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,11 +10,10 @@ use profpipe_cli::{self as cli, StreamOutput};
 use profpipe_io::{Error, Input, Result, warn};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
 use profpipe_query::ProfileInput;
+use profpipe_query::pairing::Pairs;
 use profpipe_stream::{Label, Runs, Sample, Side, ValueType, keys, limits};
 
-use namesakes::Definitions;
 use normalize::Normalizer;
-use pairing::Pairing;
 
 /// Compare two profiles, or two sets of runs; reports show the result as a change.
 #[derive(Parser)]
@@ -101,6 +94,7 @@ fn run(mut args: Args) -> Result<()> {
     // As in Go, the new side decides the order of the columns and the default one.
     let new = if args.normalize { empty().keeping_samples_apart() } else { empty() };
     let (mut sum, _) = read(&args.new, new, &[], runs)?;
+    let of_new = 0..sum.len();
     sum.absorb(base).map_err(|error| Error::from(error).in_file(&base_name))?;
     sum.profile.header.diff = Some(runs);
     if !sum.dropped_columns().is_empty() {
@@ -110,23 +104,16 @@ fn run(mut args: Args) -> Result<()> {
         ));
     }
 
-    let mut pairing = Pairing::new(&sum);
+    let of_base = of_new.end..sum.len();
+    let mut pairs = Pairs::new(&mut sum, &[of_base], &of_new);
     let mut normalizer = args.normalize.then(|| Normalizer::new(&sum, runs)).transpose()?;
     let overflow = || Error::new("a value overflows 64 bits when negated").in_file(&base_name);
-    let (mut sample, mut definitions) = (Sample::default(), Definitions::default());
+    let mut sample = Sample::default();
     for index in 0..sum.len() {
-        sum.get(index, &mut sample);
-        pairing.apply(&mut sum.profile, &mut sample);
-        definitions.learn(&sum.profile, sample.side(), &sample.stack);
-    }
-    let mut places = definitions.pair();
-    for index in 0..sum.len() {
-        sum.get(index, &mut sample);
+        pairs.get(&mut sum, index, &mut sample);
         if runs != Runs::SINGLE {
             keep_our_run(&mut sample.labels);
         }
-        pairing.apply(&mut sum.profile, &mut sample);
-        places.apply(&mut sum.profile, sample.side(), &mut sample.stack);
         if sample.side() == Side::Base {
             for value in &mut sample.values {
                 *value = value.checked_neg().ok_or_else(overflow)?;

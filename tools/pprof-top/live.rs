@@ -66,7 +66,7 @@ pub fn follow(
                 Rendering::Table(layout) => {
                     let layout = if screen.is_some() { Layout::Text(screen) } else { layout };
                     out.write_all(if screen.is_some() { CLEAR_SCREEN } else { b"" })?;
-                    write_heading(out, layout, heading(&summary, &ranking))?;
+                    write_heading(out, layout, heading(&summary, &ranking, layout))?;
                     table(&summary, &ranking, layout).write(out, layout)?;
                     out.write_all(if screen.is_some() { b"" } else { b"\n" })?;
                 }

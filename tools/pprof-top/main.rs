@@ -148,13 +148,22 @@ fn run(args: Args) -> Result<()> {
     } else {
         reading.samples(|profile, sample| counter.add(profile, sample))?
     };
-    let ranking = counter.rank(&profile.header, view);
+    let is_review = args.markdown && profile.header.diff.is_some();
+    let mut ranking = counter.rank(
+        &profile.header,
+        View { rows: if is_review { usize::MAX } else { view.rows }, ..view },
+    );
+    if is_review {
+        ranking.keep_changes(view.rows);
+    }
     let summary = Summary::new(&profile.header, column, ranking.total);
     match rendering {
         Rendering::Json => page.json(&json::Json::new(&summary, &ranking))?,
-        Rendering::Table(layout) => page.text(layout, heading(&summary, &ranking), |out| {
-            table(&summary, &ranking, layout).write(out, layout)
-        })?,
+        Rendering::Table(layout) => {
+            page.text(layout, heading(&summary, &ranking, layout), |out| {
+                table(&summary, &ranking, layout).write(out, layout)
+            })?
+        }
     }
     counter.warn_of_missing_label(&profile);
     counter.large_unnamed_object().into_iter().for_each(|it| hint_symbolize(&profile, it));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use profpipe_io::{Error, Result};
 use profpipe_stream::{Header, Measured, StackFlaw};
 use serde::{Serialize, Serializer};
 
@@ -38,6 +39,23 @@ impl Marks {
             incomplete: header.incomplete_reasons().map(str::to_owned).collect(),
             stacks: header.stack_flaws().collect(),
         }
+    }
+
+    /// What a gate asks first.
+    ///
+    /// # Errors
+    /// When the profile misses a part of the work.
+    pub fn check_whole(&self) -> Result<()> {
+        let why = match (&self.failure, self.incomplete.first()) {
+            (Some(failure), _) => {
+                format!("the recorded program {failure}, so its profile proves nothing")
+            }
+            (_, Some(reason)) => {
+                format!("the profile is incomplete, so it proves nothing: {reason}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(why).remedy("--allow-failed checks it all the same"))
     }
 
     /// The line that says how the program failed.

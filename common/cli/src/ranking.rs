@@ -3,7 +3,7 @@
 use profpipe_io::plural;
 use profpipe_query::ranking::{NamedRow, Ranking};
 use profpipe_stats::{Estimate, FUNCTION_CONFIDENCE, Measure};
-use profpipe_stream::units::{Scale, percent, share};
+use profpipe_stream::units::{Scale, percent, percent_change, share};
 use profpipe_totals::{Amount, Inlining};
 
 use crate::{Cell, Layout, Summary, Table, Tone};
@@ -12,13 +12,14 @@ use crate::{Cell, Layout, Summary, Table, Tone};
 pub fn table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
     match (summary.is_diff(), layout) {
         (false, _) => plain_table(summary, ranking, layout),
+        (true, Layout::Markdown) => review_table(summary, ranking),
         (true, _) if ranking.comparison.is_some() => runs_table(summary, ranking, layout),
         (true, _) => diff_table(summary, ranking, layout),
     }
 }
 
 /// The lines above the table.
-pub fn heading(summary: &Summary, ranking: &Ranking) -> Vec<String> {
+pub fn heading(summary: &Summary, ranking: &Ranking, layout: Layout) -> Vec<String> {
     let mut lines =
         vec![summary.headline_with_noise(
             ranking.runs,
@@ -42,6 +43,9 @@ pub fn heading(summary: &Summary, ranking: &Ranking) -> Vec<String> {
     }));
     lines.extend(ranking.comparison.as_ref().map(|found| {
         let (confidence, rows) = (FUNCTION_CONFIDENCE * 100.0, plural(found.tested as u64, "row"));
+        if layout == Layout::Markdown {
+            return format!("worse and better are beyond noise, after correcting for the machine's speed; the tests of {rows} hold together at {confidence}%");
+        }
         format!("net% is the change after correcting for the machine's speed; the intervals of {rows} hold together at {confidence}%")
     }));
     lines.extend(ranking.comparison.as_ref().and_then(|found| found.slow_runs_text()));
@@ -135,11 +139,7 @@ fn diff_table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
 
 /// A diff of several runs: means per run, and for rows of weight what the test says.
 fn runs_table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
-    let means = |row: &NamedRow| {
-        let Amount { base, new } = if ranking.sort == Measure::Flat { row.flat } else { row.cum };
-        [(base, ranking.runs.base), (new, ranking.runs.new)]
-            .map(|(sum, runs)| (sum as f64 / f64::from(runs)).round() as i128)
-    };
+    let means = |row: &NamedRow| ranking.means(row);
     let numbers =
         Numbers::new(summary, layout, ranking.rows.iter().map(means).map(|[base, new]| new - base));
     let mut table =
@@ -178,6 +178,38 @@ fn runs_table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
             Cell(status.join(", "), tone),
             numbers.name(row).into(),
         ]);
+    }
+    table
+}
+
+/// A diff for a pull request, whose readers have no manual. Each percentage follows from the two
+/// numbers beside it, and what the test has found is said in words.
+fn review_table(summary: &Summary, ranking: &Ranking) -> Table {
+    let figures = ranking.rows.iter().map(|row| ranking.means(row));
+    let figures = figures.flat_map(|[base, new]| [base, new, new - base]);
+    let scale = Scale::for_table(&summary.unit, summary.whole, figures);
+    let numbers = Numbers(Some(scale.clone()));
+    let mut table = Table::numbers_then(&["base", "new", "change", "change%", "status"], "name");
+    for row in &ranking.rows {
+        let [base, new] = ranking.means(row);
+        let finding = row.per_run.filter(|it| it.beyond_noise).map(|it| {
+            match (it.change > 0.0, it.change * (new - base) as f64 > 0.0) {
+                (true, true) => "worse",
+                (false, true) => "better",
+                (true, false) => "worse than the rest",
+                (false, false) => "better than the rest",
+            }
+        });
+        let status: Vec<&str> = presence(row).into_iter().chain(finding).collect();
+        let texts = [
+            scale.format_change(new - base),
+            percent_change(base, new),
+            status.join(", "),
+            numbers.name(row),
+        ];
+        table.row(
+            [numbers.value(base), numbers.value(new)].into_iter().chain(texts.map(Cell::from)),
+        );
     }
     table
 }

@@ -2,7 +2,7 @@
 
 use profpipe_query::RunWeights;
 use profpipe_stats::{Estimate, TOTAL_CONFIDENCE};
-use profpipe_stream::units::{Scale, share};
+use profpipe_stream::units::{Scale, percent_change, share};
 use profpipe_stream::{Header, Runs, is_exact};
 use profpipe_totals::{Amount, GrandTotal};
 
@@ -139,7 +139,13 @@ impl Summary {
         if let (Some(base), Some(new)) = (self.base_total, self.new_total) {
             let percent = match base {
                 0 => String::new(),
-                _ => format!(" ({:+.2}%)", self.total as f64 * 100.0 / base.unsigned_abs() as f64),
+                _ => format!(" ({})", percent_change(base.into(), new.into())),
+            };
+            let is_hidden = base != new && scale.format(base) == scale.format(new);
+            let scale = if is_hidden {
+                Scale::for_table(&self.unit, base, [self.total].into_iter())
+            } else {
+                scale
             };
             let (base, new, change) =
                 (scale.format(base), scale.format(new), scale.format_change(self.total));

@@ -2,6 +2,7 @@
 //! and `.dwp` files, or in a WebAssembly module.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -134,6 +135,14 @@ impl Dwarf {
             declarations: HashMap::default(),
             keeper,
         })))
+    }
+
+    /// Each address in `range` at which a row of the line table begins or ends.
+    pub(crate) fn row_bounds(&self, range: Range<u64>) -> Vec<u64> {
+        let state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let rows = state.context.find_location_range(range.start, range.end).into_iter().flatten();
+        let bounds = rows.flat_map(|(start, len, _)| [start, start.saturating_add(len)]);
+        bounds.filter(|bound| range.contains(bound)).collect()
     }
 
     /// What runs at `address`, innermost inlined function first. If the name of an inlined function

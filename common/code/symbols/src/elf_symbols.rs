@@ -1,5 +1,6 @@
 //! The one way from an address in a native object to its functions, files and lines.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -129,11 +130,22 @@ impl ElfSymbols {
         in_go.or_else(|| Some(self.dwarf.as_ref()?.frames(address))).unwrap_or_default()
     }
 
+    /// The addresses in `range` at which [`frames`](Self::frames) may change, in no order.
+    pub fn frame_bounds(&self, range: Range<u64>) -> Vec<u64> {
+        self.dwarf.as_ref().map(|dwarf| dwarf.row_bounds(range)).unwrap_or_default()
+    }
+
+    /// The function that holds `address`, by the tables that stripping leaves.
+    pub fn function_range(&self, address: LinkAddress) -> Option<Range<u64>> {
+        let unwind = || self.unwind.get_or_init(|| UnwindTables::load(&self.binary));
+        let in_go = self.go.as_ref().and_then(|go| go.function_range(address.0));
+        in_go.or_else(|| unwind().function_range(address))
+    }
+
     /// A frame for code that has no symbol, named after the `object` that was recorded and the start
     /// of its function, which the unwind tables know even in a stripped binary.
     pub fn unnamed_function(&self, object: &str, address: LinkAddress) -> Option<SourceFrame> {
-        let range =
-            self.unwind.get_or_init(|| UnwindTables::load(&self.binary)).function_range(address)?;
+        let range = self.function_range(address)?;
         Some(SourceFrame { name: placeholder_name(object, range.start), ..SourceFrame::default() })
     }
 }

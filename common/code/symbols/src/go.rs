@@ -212,6 +212,11 @@ impl GoTable {
         None
     }
 
+    /// The addresses of the function that holds `address`.
+    pub fn function_range(&self, address: u64) -> Option<std::ops::Range<u64>> {
+        self.function_at(address).map(|it| it.entry..it.entry.saturating_add(it.len))
+    }
+
     /// The value at `offset` of the program that `field` of the function's record points to.
     fn value(&self, function: Function, field: usize, offset: u64) -> Option<u32> {
         let program = self.number(function.record + field).filter(|&program| program != 0)?;

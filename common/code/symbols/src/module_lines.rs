@@ -1,5 +1,6 @@
 //! The source positions of a WebAssembly module's code, from its DWARF or its source map.
 
+use std::ops::Range;
 use std::path::Path;
 
 use crate::{Dwarf, Module, SourceFrame, SourceMap, name_outermost};
@@ -31,6 +32,20 @@ impl ModuleLines {
     /// Why the source map that the module names is not used.
     pub fn trouble(&self) -> Option<&str> {
         self.source_map.as_ref().err().map(String::as_str)
+    }
+
+    /// The offsets in `body` at which [`frames`](Self::frames) may change, in no order.
+    pub fn frame_bounds(&self, module: &Module, body: Range<usize>) -> Vec<usize> {
+        let address = |offset: usize| (offset - module.code_start) as u64;
+        let rows =
+            self.dwarf.iter().flat_map(|it| it.row_bounds(address(body.start)..address(body.end)));
+        let mut bounds: Vec<usize> = rows.map(|it| it as usize + module.code_start).collect();
+        if let Ok(Some(map)) = &self.source_map {
+            let column = |offset: usize| (1, offset as u32 + 1);
+            let entries = map.positions(column(body.start)..column(body.end));
+            bounds.extend(entries.map(|(_, column)| column as usize - 1));
+        }
+        bounds
     }
 
     /// What is at `offset` of the file, innermost inlined function first. The start of a body stands

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use percent_encoding::percent_decode_str;
 use sourcemap::{DecodedMap, Token};
@@ -14,6 +15,8 @@ pub struct SourceMap {
     map: sourcemap::SourceMap,
     /// What its sources' paths are relative to.
     folder: PathBuf,
+    /// The path of each source, once it has been looked for.
+    files: Vec<OnceLock<String>>,
 }
 
 /// An entry of a source map. Lines and columns count from 1.
@@ -88,7 +91,8 @@ impl SourceMap {
         if map.get_token_count() == 0 {
             return Err("it maps nothing".to_owned());
         }
-        Ok(Self { map, folder: folder.to_owned() })
+        let files = vec![OnceLock::new(); map.get_source_count() as usize];
+        Ok(Self { map, folder: folder.to_owned(), files })
     }
 
     /// The name that it gives its generated file, or nothing.
@@ -122,16 +126,25 @@ impl SourceMap {
         let token = self.map.get_token(index)?;
         let source = token.get_source()?;
         // A source is a URL, but some compilers write a path, which may have a `%` of its own.
-        let find = |path: &str| self.folder.join(path).canonicalize();
-        let decoded = path_of_url(source);
-        let found = find(&decoded).or_else(|_| find(source.trim_start_matches("file://")));
+        let file = self.files.get(token.get_src_id() as usize)?.get_or_init(|| {
+            let find = |path: &str| self.folder.join(path).canonicalize();
+            let decoded = path_of_url(source);
+            let found = find(&decoded).or_else(|_| find(source.trim_start_matches("file://")));
+            found.map_or_else(|_| decoded.into_owned(), |path| path.display().to_string())
+        });
         Some(Original {
             generated: generated(token),
-            file: found.map_or_else(|_| decoded.into_owned(), |path| path.display().to_string()),
+            file: file.clone(),
             line: token.get_src_line().saturating_add(1),
             column: token.get_src_col().saturating_add(1),
             name: token.get_name().unwrap_or("").to_owned(),
         })
+    }
+
+    /// The generated positions of the entries in `range`, in order.
+    pub fn positions(&self, range: Range<(u32, u32)>) -> impl Iterator<Item = (u32, u32)> {
+        let indices = self.entries_before(range.start)..self.entries_before(range.end);
+        indices.filter_map(|index| self.map.get_token(index)).map(generated)
     }
 
     /// The last entry at or before a generated line and column.

@@ -128,6 +128,15 @@ pub fn share(part: impl Into<i128>, whole: i64) -> f64 {
     if whole == 0 { 0.0 } else { (part.into() as f64 / whole as f64).abs() * 100.0 }
 }
 
+/// The change from `base` to `new` in percent, with enough digits that no change shows as none.
+pub fn percent_change(base: i128, new: i128) -> String {
+    match (new - base) as f64 * 100.0 / base.unsigned_abs() as f64 {
+        change if !change.is_finite() => "-".to_owned(),
+        change if change == 0.0 || change.abs() >= 0.01 => format!("{change:+.2}%"),
+        change => format!("{change:+.*}%", -change.abs().log10().floor() as usize),
+    }
+}
+
 /// A [`share`] as Go prints it: `100%`, `12.50%`, `0.5%`.
 pub fn percent(share: f64) -> String {
     if (99.95..=100.05).contains(&share) {

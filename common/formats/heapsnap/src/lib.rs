@@ -2,7 +2,6 @@
 
 mod classes;
 mod detached;
-mod dominators;
 mod graph;
 mod huge_pages;
 mod meta;
@@ -15,8 +14,10 @@ mod traces;
 
 pub use classes::{Class, ClassTotals, Classes, wasm_type_names};
 pub use detached::Detached;
-pub use dominators::Dominators;
 pub use graph::{EdgeKind, Node, NodeKind, Snapshot};
 pub use huge_pages::HugePages;
 pub use retention::Retention;
 pub use traces::{TraceFunction, TraceNode, Traces};
+
+/// The dominator tree of a snapshot.
+pub type Dominators = profpipe_convert::Dominators<Node>;

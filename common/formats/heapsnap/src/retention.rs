@@ -1,9 +1,10 @@
 //! Which edges keep their targets alive, by the rules of DevTools.
 
 use foldhash::HashMap;
+use profpipe_convert::Graph;
 use profpipe_stream::Id;
 
-use crate::{EdgeKind, Node, Snapshot};
+use crate::{Dominators, EdgeKind, Node, Snapshot};
 
 const WEAK_MAP_PAIR: &str = " pair in WeakMap (table @";
 const DOCUMENTS: &str = "(Document DOM trees)";
@@ -76,7 +77,37 @@ fn weak_map_tables(snapshot: &Snapshot) -> HashMap<u32, u64> {
     snapshot.strings.containing(WEAK_MAP_PAIR).filter_map(table).collect()
 }
 
+/// A snapshot with only the edges that retain.
+struct Retaining<'a>(&'a Snapshot, &'a Retention);
+
+impl Graph for Retaining<'_> {
+    type Node = Node;
+
+    fn node_count(&self) -> usize {
+        self.0.nodes().len()
+    }
+
+    #[inline]
+    fn targets(&self, node: Node) -> impl Iterator<Item = Node> {
+        let Self(snapshot, retention) = *self;
+        snapshot
+            .edges(node)
+            .filter(|&edge| retention.retains(edge))
+            .map(|edge| snapshot.target(edge))
+    }
+
+    #[inline]
+    fn size(&self, node: Node) -> u64 {
+        self.0.size(node)
+    }
+}
+
 impl Retention {
+    /// The dominator tree of `snapshot`, whose edges these are.
+    pub fn dominators(&self, snapshot: &Snapshot) -> Dominators {
+        Dominators::new(&Retaining(snapshot, self))
+    }
+
     /// Applies the rules.
     pub fn new(snapshot: &Snapshot) -> Self {
         let (owned, tables) = (owned_by_program(snapshot), weak_map_tables(snapshot));

@@ -6,7 +6,7 @@ use profpipe_io::{Arrival, Input};
 use profpipe_json::Json;
 use profpipe_stream::Id;
 
-use crate::{Dominators, Retention, Snapshot};
+use crate::{Retention, Snapshot};
 
 /// The types of edge, as they are listed in the snapshot below.
 const STRONG: usize = 0;
@@ -85,7 +85,7 @@ fn a_node_retains_what_only_it_keeps_alive() {
         ),
     ] {
         let snapshot = snapshot(4, edges);
-        let dominators = Dominators::new(&snapshot, &Retention::new(&snapshot));
+        let dominators = Retention::new(&snapshot).dominators(&snapshot);
         let mut sizes = [0; 4];
         for (node, subtree) in dominators.preorder() {
             sizes[node.index()] = dominators.size(subtree);

@@ -22,7 +22,7 @@ pub use frames::{
 };
 pub use heap::HeapSample;
 pub use lines::LineTicks;
-pub use script::Script;
+pub use script::{Script, source_map_comment};
 pub use series::Series;
 pub use source_maps::{SourceMaps, is_module};
 pub use stalls::Stalls;

@@ -21,26 +21,28 @@ pub struct Script {
     pub map_url: Option<String>,
 }
 
+/// The URL in the `sourceMappingURL` comment of a script.
+pub fn source_map_comment(text: &str) -> Option<&str> {
+    let comment = text.rfind("# sourceMappingURL=").or_else(|| text.rfind("@ sourceMappingURL="));
+    let at = comment.filter(|&at| text[..at].ends_with("//") || text[..at].ends_with("/*"))?;
+    match text[at..].split_once('=')?.1 {
+        // JSON that is not in base64 may have spaces.
+        url if url.starts_with("data:") => {
+            Some(url.lines().next()?.trim_end().trim_end_matches("*/").trim_end())
+        }
+        url => url.split_whitespace().next(),
+    }
+}
+
 impl Script {
     /// Reads a script.
     pub fn new(text: &str) -> Self {
         let indent =
             |(number, line): (u32, &str)| Some((number, line.find(|c: char| !c.is_whitespace())?));
-        let comment =
-            text.rfind("# sourceMappingURL=").or_else(|| text.rfind("@ sourceMappingURL="));
-        let comment =
-            comment.filter(|&at| text[..at].ends_with("//") || text[..at].ends_with("/*"));
-        let url = comment.and_then(|at| match text[at..].split_once('=')?.1 {
-            // JSON that is not in base64 may have spaces.
-            url if url.starts_with("data:") => {
-                Some(url.lines().next()?.trim_end().trim_end_matches("*/").trim_end())
-            }
-            url => url.split_whitespace().next(),
-        });
         Self {
             indents: (1..).zip(text.lines()).filter_map(indent).collect(),
             top_level: TopLevel::new(text),
-            map_url: url.map(str::to_owned),
+            map_url: source_map_comment(text).map(str::to_owned),
         }
     }
 

@@ -8,6 +8,7 @@ pub mod growth;
 pub mod listing;
 mod means;
 mod no_match;
+pub mod pairing;
 pub mod phases;
 mod profiles;
 mod rakudo_sources;

@@ -91,6 +91,24 @@ pub struct Ranking {
     pub row_count: usize,
 }
 
+impl Ranking {
+    /// In a diff, the value that orders the rows, as a mean per run of the base and of the new side.
+    pub fn means(&self, row: &NamedRow) -> [i128; 2] {
+        let Amount { base, new } = if self.sort == Measure::Flat { row.flat } else { row.cum };
+        [(base, self.runs.base), (new, self.runs.new)]
+            .map(|(sum, runs)| (sum as f64 / f64::from(runs)).round() as i128)
+    }
+
+    /// Keeps the first `rows` rows of a diff that have changed.
+    pub fn keep_changes(&mut self, rows: usize) {
+        let mut all = std::mem::take(&mut self.rows);
+        all.retain(|row| matches!(self.means(row), [base, new] if base != new));
+        self.row_count = all.len();
+        all.truncate(rows);
+        self.rows = all;
+    }
+}
+
 /// Adds up the self time of memory management, whatever the grouping.
 struct MemoryTime {
     classifier: MemoryClassifier,

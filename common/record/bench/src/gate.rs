@@ -6,7 +6,7 @@ use profpipe_stream::units::Scale;
 use serde::{Serialize, Serializer};
 
 use crate::machine::Machine;
-use crate::{CaseResult, Results, RunStatus, Side, SideResult, Verdict, Versions};
+use crate::{CaseResult, Growth, Results, RunStatus, Side, SideResult, Verdict, Versions};
 
 /// The mean disagrees with the median when their ratios of new to base differ by this factor.
 const MEAN_DISAGREEMENT: f64 = 1.1;
@@ -249,16 +249,20 @@ impl<'a> Judgement<'a> {
         worst.filter(|&gate| is_whole || gate == Gate::Fail)
     }
 
-    /// The paragraphs that follow a table in Markdown: the disagreements, and the gate's verdict
-    /// with its reasons.
-    pub fn markdown_remarks(&self) -> String {
+    /// What follows a table of all cases: the disagreements, and the gate's verdict with its reasons.
+    pub fn remarks(&self) -> Vec<String> {
         let mut remarks: Vec<String> = Vec::new();
         for judged in &self.cases {
             remarks.extend(judged.remarks().iter().map(|it| format!("{}: {it}", judged.case.name)));
         }
         remarks.extend(self.gate().map(|gate| format!("gate: {gate}")));
         remarks.extend(self.cases.iter().flat_map(|judged| judged.reasons.iter().cloned()));
-        remarks.iter().map(|remark| format!("\n{}\n", escape::markdown(remark))).collect()
+        remarks
+    }
+
+    /// The [`remarks`](Self::remarks) as paragraphs.
+    pub fn markdown_remarks(&self) -> String {
+        self.remarks().iter().map(|remark| format!("\n{}\n", escape::markdown(remark))).collect()
     }
 
     /// Says why the gate does not pass, and returns its verdict. Without a limit, that is a pass.
@@ -286,6 +290,8 @@ impl Serialize for Judgement<'_> {
             machine: &'a Machine,
             warmups: u32,
             cases: &'a [JudgedCase<'a>],
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            growth: Vec<Growth<'a>>,
             gate: Option<Gate>,
         }
         let Results {
@@ -308,6 +314,7 @@ impl Serialize for Judgement<'_> {
             machine,
             warmups,
             cases,
+            growth: self.results.growth(),
             gate,
         }
         .serialize(serializer)

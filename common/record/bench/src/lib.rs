@@ -12,14 +12,16 @@ mod schedule;
 mod session;
 mod stdin;
 mod summary;
+mod sweep;
 
 pub use child::{Finished, run_command};
 pub use command::Invocation;
 pub use gate::{JudgedCase, Judgement, Limits};
 pub use results::Versions;
 pub use results::{
-    CaseResult, FORMAT_VERSION, Metric, Results, RunStatus, Sample, Side, SideResult,
+    CaseResult, FORMAT_VERSION, Metric, Results, RunStatus, Sample, Side, SideResult, SweepStep,
 };
 pub use schedule::Extent;
 pub use session::{Case, Difference, Method, Session};
 pub use summary::{Verdict, change_text, time_text};
+pub use sweep::{Growth, Sweep};

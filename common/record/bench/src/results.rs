@@ -77,6 +77,20 @@ pub struct CaseResult {
     pub samples: Vec<Sample>,
     pub change: Option<PairedChange>,
     pub verdict: Option<Verdict>,
+    /// Which of several new commands this is, from 1. They share their base's samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<SweepStep>,
+}
+
+/// One value of a sweep.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SweepStep {
+    /// The name of the case that is swept.
+    pub case: String,
+    pub parameter: String,
+    pub value: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -23,12 +23,22 @@ pub enum Extent {
     UntilSettled(Option<Duration>),
 }
 
+/// The order of so many `commands` in a round. Every other round is reversed, so that a drift of the
+/// machine favours none. More than two also take turns at being first.
+pub(crate) fn order(round: i64, commands: usize) -> impl Iterator<Item = usize> {
+    let first = if commands > 2 { round.div_euclid(2).rem_euclid(commands as i64) } else { 0 };
+    let turn = move |turn: usize| if round % 2 == 0 { turn } else { commands - 1 - turn };
+    (0..commands).map(move |it| (first as usize + turn(it)) % commands)
+}
+
 /// Says when one case has enough samples.
 pub(crate) struct Schedule {
     extent: Extent,
     limits: Limits,
     pub sampling: Sampling,
     next_look: u32,
+    /// After this many rounds, each command has had each turn equally often.
+    cycle: u32,
 }
 
 impl Schedule {
@@ -38,7 +48,8 @@ impl Schedule {
             Extent::UntilSettled(_) if has_gate => Sampling::Sequential,
             _ => Sampling::Fixed,
         };
-        Self { extent, limits, sampling, next_look: USUAL_SAMPLES }
+        let cycle = if commands > 2 { 2 * commands as u32 } else { 2 };
+        Self { extent, limits, sampling, next_look: USUAL_SAMPLES.next_multiple_of(cycle), cycle }
     }
 
     /// Whether `case` is done, after so many `rounds` that took so long.
@@ -54,8 +65,7 @@ impl Schedule {
         if rounds < self.next_look {
             return false;
         }
-        // After an even number of rounds, each side has been first equally often.
-        self.next_look = (rounds + rounds / LOOK_DIVISOR).next_multiple_of(2);
+        self.next_look = (rounds + rounds / LOOK_DIVISOR).next_multiple_of(self.cycle);
         case.summarize();
         self.sampling == Sampling::Fixed || JudgedCase::new(case, self.limits).is_settled
     }
@@ -128,6 +138,19 @@ mod tests {
         let samples = trials.iter().map(|it| it.1).sum::<u32>() / TRIALS;
         println!("{world:?}, {extent:?}: {passed}% pass, {failed}% fail, {samples} samples");
         [passed, failed]
+    }
+
+    #[test]
+    fn in_a_cycle_each_command_has_each_turn_twice() {
+        for commands in 3..7 {
+            let mut counts = vec![0; commands * commands];
+            for round in 0..2 * commands as i64 {
+                order(round, commands)
+                    .enumerate()
+                    .for_each(|(turn, it)| counts[turn * commands + it] += 1);
+            }
+            assert!(counts.iter().all(|&count| count == 2), "{counts:?}");
+        }
     }
 
     #[test]

@@ -15,11 +15,11 @@ use crate::child::{Finished, Memory, run_command, run_with_input};
 use crate::digest::{self, Digests};
 use crate::machine::Machine;
 use crate::outputs::Outputs;
-use crate::schedule::Schedule;
+use crate::schedule::{self, Schedule};
 use crate::stdin::SharedInput;
 use crate::{
     CaseResult, Extent, FORMAT_VERSION, Invocation, Judgement, Limits, Metric, Results, RunStatus,
-    Sample, Side, SideResult, Versions,
+    Side, SideResult, SweepStep, Versions,
 };
 
 /// This much of what a version command prints is kept.
@@ -54,7 +54,7 @@ pub enum Difference {
 #[allow(missing_docs, reason = "each is bench-pair's flag of that name")]
 pub struct Case {
     pub name: String,
-    /// The base, and the new one if there is one.
+    /// The base, and then the new ones.
     pub commands: Vec<Invocation>,
     pub prepare: Vec<String>,
     pub check: Vec<String>,
@@ -63,6 +63,7 @@ pub struct Case {
     pub exit_status: u8,
     pub allowed: Option<Difference>,
     pub quiet_stderr: bool,
+    pub sweep: Option<SweepStep>,
 }
 
 /// The results so far.
@@ -126,47 +127,61 @@ impl Session {
         judgement.conclude()
     }
 
-    /// Measures a case, and adds it to the results. `scripts` has one that prints the version of
-    /// either side, one for each, or none.
+    /// Measures a case, and adds a result for each new command. `scripts` has one that prints the
+    /// version of any side, one for each, or none.
     ///
     /// # Errors
     /// Fails if a command fails, times out or gives other output than it should.
     pub fn measure(&mut self, case: &Case, scripts: &[String]) -> Result<&CaseResult> {
-        let (result, versions) =
-            self.repeat(case, scripts).map_err(|error| error.within(&case.name))?;
-        self.versions.push(versions);
-        self.results.cases.push(result);
+        let found = self.repeat(case, scripts).map_err(|error| error.within(&case.name))?;
+        for (result, versions) in found {
+            self.versions.push(versions);
+            self.results.cases.push(result);
+        }
         Ok(&self.results.cases[self.results.cases.len() - 1])
     }
 
-    fn repeat(&self, case: &Case, version_scripts: &[String]) -> Result<(CaseResult, Versions)> {
-        let mut versions: [Option<String>; 2] = Default::default();
+    fn repeat(
+        &self,
+        case: &Case,
+        version_scripts: &[String],
+    ) -> Result<Vec<(CaseResult, Versions)>> {
         let Method { warmups, extent, metric, limits, .. } = self.method;
-        let mut schedule = Schedule::new(extent, limits, case.commands.len());
-        let mut result = CaseResult {
-            name: case.name.clone(),
-            metric,
-            sampling: schedule.sampling,
-            new: case.commands.get(1).map(|_| SideResult::default()),
-            ..CaseResult::default()
+        let commands = case.commands.len();
+        let mut versions: Vec<Option<String>> = vec![None; commands];
+        let pair = |number: u32| {
+            let schedule = Schedule::new(extent, limits, commands);
+            let variant = (commands > 2).then_some(number);
+            let result = CaseResult {
+                name: variant.map_or(case.name.clone(), |it| format!("{}, new {it}", case.name)),
+                metric,
+                sampling: schedule.sampling,
+                new: (commands > 1).then(SideResult::default),
+                variant,
+                sweep: case.sweep.clone(),
+                ..CaseResult::default()
+            };
+            (schedule, result)
         };
+        let mut pairs: Vec<(Schedule, CaseResult)> =
+            (1..commands.max(2) as u32).map(pair).collect();
         let mut before: Option<(Digests, Vec<Digests>)> = None;
         let mut first: Vec<Option<OutputDigests>> = vec![None; case.commands.len()];
         let mut began: Option<Instant> = None;
-        // The warm-up rounds have negative numbers. The sides swap their order in each round.
+        // The warm-up rounds have negative numbers.
         for round in -i64::from(warmups).. {
-            if let Ok(rounds) = u32::try_from(round)
-                && schedule.is_done(
-                    &mut result,
-                    rounds,
-                    began.get_or_insert_with(Instant::now).elapsed(),
-                )
-            {
-                break;
+            if let Ok(rounds) = u32::try_from(round) {
+                let elapsed = began.get_or_insert_with(Instant::now).elapsed();
+                let done = pairs
+                    .iter_mut()
+                    .map(|(schedule, result)| schedule.is_done(result, rounds, elapsed));
+                // Each schedule must see each round.
+                if done.filter(|is_done| !is_done).count() == 0 {
+                    break;
+                }
             }
             let memory = if round == -1 { Memory::Watched } else { Memory::Unwatched };
-            for turn in 0..case.commands.len() {
-                let side = if round % 2 == 0 { turn } else { case.commands.len() - 1 - turn };
+            for side in schedule::order(round, commands) {
                 let variables = side_variables(case, side);
                 for script in &case.prepare {
                     self.run_script("--prepare", script, &variables)?;
@@ -183,40 +198,43 @@ impl Session {
                 self.check(case, &mut finished, variables)?;
                 compare_outputs(case, side, &produced, &first)?;
                 first[side].get_or_insert(produced);
-                let side = [Side::Base, Side::New][side];
-                if let Some(result) = result.side_mut(side) {
-                    result.peak_memory_bytes = result.peak_memory_bytes.max(finished.joint_memory);
+                for (_, result) in pairs
+                    .iter_mut()
+                    .enumerate()
+                    .filter(|(index, _)| side == 0 || side == index + 1)
+                    .map(|it| it.1)
+                {
+                    result.record(if side == 0 { Side::Base } else { Side::New }, round, &finished);
                 }
-                result.samples.extend(u32::try_from(round).ok().map(|round| Sample {
-                    side,
-                    round,
-                    wall_nanos: finished.usage.wall.as_nanos() as u64,
-                    user_nanos: finished.usage.cpu.user.as_nanos() as u64,
-                    system_nanos: finished.usage.cpu.system.as_nanos() as u64,
-                    peak_memory_bytes: finished.usage.peak_resident_bytes,
-                }));
             }
         }
+
         let (inputs, executables) = before.unwrap_or_default();
         let (inputs_after, executables_after) = digest_unchanging_files(case)?;
-        let pairs = || executables.iter().zip(&executables_after).chain([(&inputs, &inputs_after)]);
+        let digests =
+            || executables.iter().zip(&executables_after).chain([(&inputs, &inputs_after)]);
         if let Some(path) =
-            pairs().find_map(|(before, after)| digest::first_difference(before, after))
+            digests().find_map(|(before, after)| digest::first_difference(before, after))
         {
             return Err(Error::new(format!("{path} changed while it was measured")));
         }
-        let sides = std::iter::once(&mut result.base).chain(&mut result.new);
-        for (((side, command), executables), produced) in
-            sides.zip(&case.commands).zip(executables).zip(first)
-        {
-            (side.command, side.argv) = (command.text.clone(), command.argv.clone());
-            (side.stdout_sha256, side.output_files) = produced.unwrap_or_default();
-            side.executables = executables;
-        }
-        result.inputs = inputs;
-        result.summarize();
-        let [base, new] = versions;
-        Ok((result, Versions { base, new }))
+        let finish = |(new, (_, mut result)): (usize, (Schedule, CaseResult))| {
+            for (side, index) in
+                std::iter::once(&mut result.base).chain(&mut result.new).zip([0, new])
+            {
+                let command = &case.commands[index];
+                (side.command, side.argv) = (command.text.clone(), command.argv.clone());
+                (side.stdout_sha256, side.output_files) = first[index].clone().unwrap_or_default();
+                side.executables.clone_from(&executables[index]);
+            }
+            result.inputs.clone_from(&inputs);
+            result.summarize();
+            (
+                result,
+                Versions { base: versions[0].clone(), new: versions.get(new).cloned().flatten() },
+            )
+        };
+        Ok((1..).zip(pairs).map(finish).collect())
     }
 
     /// What it leaves running is spared, since a prepare step may start a server.
@@ -329,7 +347,7 @@ fn expect_status(
 fn side_variables(case: &Case, side: usize) -> Vec<(&'static str, OsString)> {
     let words = shlex::split(&case.commands[side].text).unwrap_or_default();
     let program = words.into_iter().find(|word| !word.contains('=')).unwrap_or_default();
-    vec![("BENCH_SIDE", ["base", "new"][side].into()), ("BENCH_PROGRAM", program.into())]
+    vec![("BENCH_SIDE", ["base", "new"][side.min(1)].into()), ("BENCH_PROGRAM", program.into())]
 }
 
 /// The hashes of the inputs, and of each command's executables.
@@ -358,7 +376,7 @@ fn compare_outputs(
     let must_match = |other: usize| {
         case.allowed.is_none() || (case.allowed == Some(Difference::Sides) && other == side)
     };
-    let order = [side, 1 - side].into_iter().filter(|&other| must_match(other));
+    let order = [side].into_iter().chain(0..first.len()).filter(|&other| must_match(other));
     for (other, (stdout, files)) in
         order.filter_map(|other| Some((other, first.get(other)?.as_ref()?)))
     {

@@ -6,7 +6,7 @@ use profpipe_stats::{Evidence, PairedChange, Sampling, median, percentile};
 use profpipe_stream::units::Scale;
 use serde::{Deserialize, Serialize};
 
-use crate::{CaseResult, Metric, Sample, Side, SideResult};
+use crate::{CaseResult, Finished, Metric, Sample, Side, SideResult};
 
 /// What the confidence interval says of the new side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +93,21 @@ impl CaseResult {
 
     pub(crate) fn side_mut(&mut self, side: Side) -> Option<&mut SideResult> {
         if side == Side::Base { Some(&mut self.base) } else { self.new.as_mut() }
+    }
+
+    /// Adds a run. One of a warm-up round, whose number is negative, only counts for the memory.
+    pub(crate) fn record(&mut self, side: Side, round: i64, run: &Finished) {
+        if let Some(result) = self.side_mut(side) {
+            result.peak_memory_bytes = result.peak_memory_bytes.max(run.joint_memory);
+        }
+        self.samples.extend(u32::try_from(round).ok().map(|round| Sample {
+            side,
+            round,
+            wall_nanos: run.usage.wall.as_nanos() as u64,
+            user_nanos: run.usage.cpu.user.as_nanos() as u64,
+            system_nanos: run.usage.cpu.system.as_nanos() as u64,
+            peak_memory_bytes: run.usage.peak_resident_bytes,
+        }));
     }
 
     /// Computes the figures from the samples. A side's peak memory can only rise by that.

@@ -107,9 +107,9 @@ formats! {
     Heaptrack: "a heaptrack recording, which no tool here reads",
         "convert it with heaptrack_print FILE -F OUT, and read that with folded-import",
         [Opening(shapes::is_heaptrack)];
-    Wasm: "a WebAssembly module", "run it with wasm-sample, wasm-alloc or wasm-calls",
+    Wasm: "a WebAssembly module", "run it with wasm-sample, wasm-alloc or wasm-calls, or measure it with size-import",
         [Magic(b"\0asm")];
-    Executable: "a program, not a profile", "record it with native-sample or native-alloc",
+    Executable: "a program, not a profile", "record it with native-sample or native-alloc, or measure it with size-import",
         [Magic(b"\x7fELF")];
 }
 

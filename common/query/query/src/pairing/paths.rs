@@ -6,12 +6,10 @@
 use foldhash::{HashMap, HashSet};
 use profpipe_classify::ObjectKind;
 use profpipe_merge::Sum;
-use profpipe_stream::{
-    Function, IdMap, Location, LocationId, Mapping, Profile, Sample, Side, StringId,
-};
+use profpipe_stream::{Function, IdMap, LocationId, Mapping, Profile, Sample, Side, StringId};
 
-use crate::anonymous::AnonymousPairs;
-use crate::stripped::Builds;
+use super::Sides;
+use super::anonymous::AnonymousPairs;
 
 /// The function names that one side has under each path.
 #[derive(Default)]
@@ -22,10 +20,9 @@ struct Paths {
 }
 
 impl Paths {
-    fn learn(&mut self, profile: &Profile, id: LocationId, mut also: impl FnMut(&Location)) {
+    fn learn(&mut self, profile: &Profile, id: LocationId) {
         self.seen.memo(id, || {
             let location = &profile[id];
-            also(location);
             let functions = || location.lines.iter().map(|line| profile[line.function]);
             for function in functions() {
                 self.sources.entry(function.file).or_default().insert(function.name);
@@ -74,7 +71,6 @@ fn renames(
 }
 
 pub struct Pairing {
-    builds: Builds,
     anonymous: AnonymousPairs,
     sources: HashMap<StringId, StringId>,
     objects: HashMap<StringId, StringId>,
@@ -84,20 +80,18 @@ pub struct Pairing {
 }
 
 impl Pairing {
-    pub fn new(sum: &Sum) -> Self {
+    pub fn new(sum: &Sum, sides: &Sides) -> Self {
         let (profile, mut sample) = (&sum.profile, Sample::default());
         let (mut base, mut new) = (Paths::default(), Paths::default());
-        let mut builds = Builds::default();
-        for index in 0..sum.len() {
-            sum.get(index, &mut sample);
-            let side = if sample.side() == Side::Base { &mut base } else { &mut new };
-            sample.stack.iter().for_each(|&location| {
-                side.learn(profile, location, |it| builds.learn(profile, sample.side(), it))
-            });
+        for (paths, (_, range)) in [&mut base, &mut new].into_iter().zip(sides) {
+            for index in range.clone() {
+                sum.get(index, &mut sample);
+                sample.stack.iter().for_each(|&location| paths.learn(profile, location));
+            }
         }
         let file_name = |path: StringId| profile[path].rsplit(['/', '\\']).next();
         let names = |side: &Paths| side.sources.values().flatten().copied().collect();
-        let symbols = crate::hashes::pairs(profile, &names(&base), &names(&new));
+        let symbols = super::hashes::pairs(profile, &names(&base), &names(&new));
         for paths in [&mut base.sources, &mut base.objects, &mut new.sources, &mut new.objects] {
             for names in paths.values_mut() {
                 *names = names.iter().map(|name| *symbols.get(name).unwrap_or(name)).collect();
@@ -117,10 +111,9 @@ impl Pairing {
             objects.entry(*old).or_insert(*new);
         }
         Self {
-            builds,
             symbols,
             joined: IdMap::default(),
-            anonymous: AnonymousPairs::new(sum),
+            anonymous: AnonymousPairs::new(sum, sides),
             sources: renames(&base.sources, &new.sources, |old, new, _, _| {
                 file_name(old) == file_name(new)
             }),
@@ -129,16 +122,15 @@ impl Pairing {
         }
     }
 
-    /// Gives a sample of either side the names and paths that it is compared by.
-    pub fn apply(&mut self, profile: &mut Profile, sample: &mut Sample) {
-        self.builds.join(profile, &mut sample.stack);
-        self.join_hashes(profile, &mut sample.stack);
-        if sample.side() == Side::Base {
-            self.rename(profile, &mut sample.stack);
+    /// Gives a stack of either side the names and paths that it is compared by.
+    pub fn apply(&mut self, profile: &mut Profile, side: Side, stack: &mut [LocationId]) {
+        self.join_hashes(profile, stack);
+        if side == Side::Base {
+            self.rename(profile, stack);
         }
     }
 
-    /// Gives a stack of either side the symbols that [`crate::hashes`] has chosen.
+    /// Gives a stack of either side the symbols that [`super::hashes`] has chosen.
     fn join_hashes(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
         for id in stack.iter_mut().filter(|_| !self.symbols.is_empty()) {
             *id = self.joined.memo(*id, || {

@@ -126,6 +126,16 @@ impl Definitions {
 }
 
 impl Places {
+    /// Whether there is a function `name`, and no other of that name on either side.
+    pub fn goes_by_name(&self, name: StringId) -> bool {
+        matches!(self.by_name.get(&name), Some(Shown::ByName(..)))
+    }
+
+    /// The names that several functions share.
+    pub fn placed_names(&self) -> impl Iterator<Item = StringId> {
+        self.by_name.keys().copied().filter(|&name| !self.goes_by_name(name))
+    }
+
     /// Gives the functions of a stack that was learnt their places.
     pub fn apply(&mut self, profile: &mut Profile, side: Side, stack: &mut [LocationId]) {
         for id in stack {

@@ -4,13 +4,23 @@
 
 use profpipe_stream::Id;
 
-use crate::retention::Bits;
-use crate::{Node, Retention, Snapshot};
-
 const NONE: u32 = u32::MAX;
 
+/// Things that keep each other alive. The first node is the root.
+pub trait Graph {
+    /// One of the things.
+    type Node: Id + Default;
+
+    /// How many nodes there are.
+    fn node_count(&self) -> usize;
+    /// The nodes that `node` keeps alive.
+    fn targets(&self, node: Self::Node) -> impl Iterator<Item = Self::Node>;
+    /// The bytes of `node` itself.
+    fn size(&self, node: Self::Node) -> u64;
+}
+
 /// The dominator tree in preorder: a node's subtree is the range from its place to its end.
-pub struct Dominators {
+pub struct Dominators<Node> {
     nodes: Vec<Node>,
     ends: Vec<u32>,
     /// The sum of the sizes before each place, and then of all.
@@ -20,11 +30,10 @@ pub struct Dominators {
 }
 
 /// A depth-first search, which notes all that the algorithm needs from the edges.
-struct Search<'a> {
-    snapshot: &'a Snapshot,
-    retention: &'a Retention,
+struct Search<'a, G: Graph> {
+    graph: &'a G,
     numbers: Vec<u32>,
-    nodes: Vec<Node>,
+    nodes: Vec<G::Node>,
     parents: Vec<u32>,
     /// The semidominator of each node. The search sets it to the earliest node with an edge to it.
     semis: Vec<u32>,
@@ -32,9 +41,9 @@ struct Search<'a> {
     edges_to_earlier: Vec<(u32, u32)>,
 }
 
-impl Search<'_> {
+impl<G: Graph> Search<'_, G> {
     #[inline]
-    fn number(&mut self, node: Node, parent: u32) -> u32 {
+    fn number(&mut self, node: G::Node, parent: u32) -> u32 {
         let number = self.nodes.len() as u32;
         self.numbers[node.index()] = number;
         self.nodes.push(node);
@@ -53,18 +62,16 @@ impl Search<'_> {
     }
 
     /// Makes `start` a child of the root, and numbers all the new nodes that it reaches.
-    fn explore(&mut self, start: Node) {
-        let edges = |node: Node| self.snapshot.edges(node);
-        let mut path = vec![(self.number(start, 0), edges(start))];
+    fn explore(&mut self, start: G::Node) {
+        let graph = self.graph;
+        let mut path = vec![(self.number(start, 0), graph.targets(start))];
         while let Some((from, rest)) = path.last_mut() {
-            let (from, Some(edge)) = (*from, rest.find(|&edge| self.retention.retains(edge)))
-            else {
+            let (from, Some(target)) = (*from, rest.next()) else {
                 path.pop();
                 continue;
             };
-            let target = self.snapshot.target(edge);
             match self.numbers[target.index()] {
-                NONE => path.push((self.number(target, from), self.snapshot.edges(target))),
+                NONE => path.push((self.number(target, from), graph.targets(target))),
                 to => self.note_edge(from, to),
             }
         }
@@ -73,20 +80,14 @@ impl Search<'_> {
     /// Makes each node that nothing retains a child of the root, and searches from it. The nodes
     /// that remain are in cycles or below them, and each becomes a child of the root.
     fn add_unreachable(&mut self) {
-        let (snapshot, retention) = (self.snapshot, self.retention);
-        let targets = |node: Node| {
-            snapshot
-                .edges(node)
-                .filter(|&edge| retention.retains(edge))
-                .map(|edge| snapshot.target(edge))
-        };
-        let mut rest: Vec<Node> =
-            snapshot.nodes().filter(|node| self.numbers[node.index()] == NONE).collect();
-        let mut is_retained = Bits::new(snapshot.nodes().len());
-        for target in rest.iter().flat_map(|&node| targets(node)) {
-            is_retained.set(target.index());
+        let (graph, count) = (self.graph, self.numbers.len());
+        let unnumbered = (0..count).filter(|&index| self.numbers[index] == NONE);
+        let mut rest: Vec<G::Node> = unnumbered.map(Id::from_index).collect();
+        let mut is_retained = vec![false; count];
+        for target in rest.iter().flat_map(|&node| graph.targets(node)) {
+            is_retained[target.index()] = true;
         }
-        for &node in rest.iter().filter(|node| !is_retained.get(node.index())) {
+        for &node in rest.iter().filter(|node| !is_retained[node.index()]) {
             self.explore(node);
         }
         rest.retain(|node| self.numbers[node.index()] == NONE);
@@ -94,7 +95,7 @@ impl Search<'_> {
             self.number(node, 0);
         }
         for node in rest {
-            for target in targets(node) {
+            for target in graph.targets(node) {
                 self.note_edge(self.numbers[node.index()], self.numbers[target.index()]);
             }
         }
@@ -145,7 +146,7 @@ fn by_target(edges: Vec<(u32, u32)>, count: usize) -> (Vec<u32>, Vec<u32>) {
 
 /// The immediate dominator of each node.
 fn immediate_dominators(
-    Search { parents, mut semis, edges_to_earlier, numbers, .. }: Search<'_>,
+    Search { parents, mut semis, edges_to_earlier, numbers, .. }: Search<'_, impl Graph>,
 ) -> Vec<u32> {
     let (sources, starts) = by_target(edges_to_earlier, semis.len());
     let mut links: Vec<Link> =
@@ -182,13 +183,12 @@ fn immediate_dominators(
     dominators
 }
 
-impl Dominators {
+impl<Node: Id + Default> Dominators<Node> {
     /// Computes the tree.
-    pub fn new(snapshot: &Snapshot, retention: &Retention) -> Self {
-        let count = snapshot.nodes().len();
+    pub fn new(graph: &impl Graph<Node = Node>) -> Self {
+        let count = graph.node_count();
         let mut search = Search {
-            snapshot,
-            retention,
+            graph,
             numbers: vec![NONE; count],
             nodes: Vec::new(),
             parents: Vec::new(),
@@ -201,7 +201,7 @@ impl Dominators {
         let by_number = std::mem::take(&mut search.nodes);
         let unreachable = (
             (count - reached) as u64,
-            by_number[reached..].iter().map(|&node| snapshot.size(node)).sum(),
+            by_number[reached..].iter().map(|&node| graph.size(node)).sum(),
         );
         let dominators = immediate_dominators(search);
 
@@ -230,9 +230,9 @@ impl Dominators {
         let mut sum = 0;
         for &node in &nodes {
             sizes_before.push(sum);
-            sum += snapshot.size(node);
+            sum += graph.size(node);
         }
-        sizes_before.push(snapshot.total_size);
+        sizes_before.push(sum);
         Self { nodes, ends, sizes_before, unreachable }
     }
 

@@ -11,13 +11,15 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use profpipe_demangle::Demangler;
 use profpipe_merge::Sum;
-use profpipe_stream::{Function, FunctionId, IdMap, Profile, Sample, Side, StringId};
+use profpipe_stream::{Function, FunctionId, IdMap, Profile, Sample, StringId};
 
-use crate::position::PositionedName;
+use super::Sides;
+use super::position::PositionedName;
 
 /// A function with this share of its side is sampled in every run, so it has a partner unless the
 /// code has changed.
@@ -75,17 +77,14 @@ impl Positioned {
 }
 
 /// The functions of one side that have positions in their names.
-fn collect(sum: &Sum, side: Side) -> Vec<Positioned> {
+fn collect(sum: &Sum, samples: Range<usize>) -> Vec<Positioned> {
     let (profile, mut sample) = (&sum.profile, Sample::default());
     let column = profile.header.default_column();
     let mut found: Vec<Positioned> = Vec::new();
     let mut by_name: IdMap<StringId, Option<usize>> = IdMap::default();
     let mut total = 0.0;
-    for index in 0..sum.len() {
+    for index in samples {
         sum.get(index, &mut sample);
-        if sample.side() != side {
-            continue;
-        }
         let value = sample.values[column].unsigned_abs() as f64;
         total += value;
         let mut callee: Option<(StringId, Option<usize>)> = None;
@@ -182,9 +181,9 @@ enum Partner {
 }
 
 impl AnonymousPairs {
-    pub fn new(sum: &Sum) -> Self {
-        let base = collect(sum, Side::Base);
-        let new = if base.is_empty() { Vec::new() } else { collect(sum, Side::New) };
+    pub fn new(sum: &Sum, [(_, base), (_, new)]: &Sides) -> Self {
+        let base = collect(sum, base.clone());
+        let new = if base.is_empty() { Vec::new() } else { collect(sum, new.clone()) };
         let files = pair_files(&base, &new);
         let mut groups: BTreeMap<_, [Vec<&Positioned>; 2]> = BTreeMap::new();
         for (side, functions) in [&base, &new].into_iter().enumerate() {

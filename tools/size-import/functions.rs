@@ -1,0 +1,73 @@
+//! Where the functions of a script are, and what they are called.
+
+use std::ops::Range;
+
+use profpipe_io::{Error, Place, Result};
+use tree_sitter::{Node, Parser};
+
+const FUNCTIONS: [&str; 8] = [
+    "function_declaration",
+    "function_expression",
+    "generator_function_declaration",
+    "generator_function",
+    "arrow_function",
+    "method_definition",
+    "class_declaration",
+    "class",
+];
+
+/// A function or a class. Its places are in bytes.
+pub struct Function {
+    pub code: Range<usize>,
+    /// Its own name, or that of what it is assigned to.
+    pub name: Option<Range<usize>>,
+}
+
+fn name_of<'a>(function: Node<'a>, parent: Option<Node<'a>>) -> Option<Node<'a>> {
+    let assigned = || {
+        let parent = parent?;
+        let field = match parent.kind() {
+            "variable_declarator" => "name",
+            "assignment_expression" => "left",
+            "pair" => "key",
+            "field_definition" => "property",
+            _ => return None,
+        };
+        let target = parent.child_by_field_name(field)?;
+        Some(target.child_by_field_name("property").unwrap_or(target))
+    };
+    let name = function.child_by_field_name("name").or_else(assigned)?;
+    name.kind().ends_with("identifier").then_some(name)
+}
+
+/// The functions of `script` in the order of their starts.
+pub fn find(script: &[u8]) -> Result<Vec<Function>> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_javascript::LANGUAGE.into()).map_err(Error::new)?;
+    let tree = parser.parse(script, None).expect("it has a language and no time limit");
+    let (mut found, mut cursor) = (Vec::new(), tree.walk());
+    let mut parents: Vec<Node<'_>> = Vec::new();
+    loop {
+        let node = cursor.node();
+        if node.is_error() || node.is_missing() {
+            let error = Error::new(
+                "it is neither WebAssembly, ELF nor Mach-O, and as JavaScript it has a syntax error",
+            );
+            return Err(error.at(Place::Line(node.start_position().row as u64 + 1)));
+        }
+        if node.is_named() && FUNCTIONS.contains(&node.kind()) {
+            let name = name_of(node, parents.last().copied()).map(|it| it.byte_range());
+            found.push(Function { code: node.byte_range(), name });
+        }
+        if cursor.goto_first_child() {
+            parents.push(node);
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return Ok(found);
+            }
+            parents.pop();
+        }
+    }
+}
