@@ -43,7 +43,7 @@ test-slow: build quick-build
 	$(CARGO) test $(TESTS) --test slow -- bombs
 	PROFPIPE_TEST_BIN=$(QUICK_BIN) $(CARGO) test $(TESTS) --test slow -- mutations
 
-PEERS := go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig python3.12 tsx vitest deno tiktoken resvg-wasm
+PEERS := go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig python3.12 tsx vitest deno tiktoken resvg-wasm twiggy wasm-objdump
 test-peers: need-data build
 	tests/install-peers.sh $(PEERS)
 	$(CARGO) test $(TESTS) --test peers -- --show-output $(ONLY)

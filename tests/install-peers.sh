@@ -103,6 +103,8 @@ for peer in "$@"; do
     mimalloc.o) install_mimalloc ;;
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
+    twiggy) cargo install twiggy --version 0.8.0 --locked --debug --root "$peers" ;;
+    wasm-objdump) npm_install wabt@1 && ln -sf ../node_modules/.bin/wasm-objdump "$peers/bin/" ;;
     node) install_node ;;
     python3.12) install_python ;;
     spark-submit) # needs Java 17

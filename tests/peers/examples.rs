@@ -5,7 +5,8 @@ use crate::support::{Job, ROOT, Scratch, says, wait_until};
 
 const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
     build() { cc -O2 -g -fno-omit-frame-pointer app.c \"$@\"; }
-    build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=1500000 -DLEAK -DWORDS=128 -o worse; build -DSERVER -DWORK=100 -o server";
+    build -o app; build -o old; build -DWORK=100000 -o new; build -DWORK=1500000 -DLEAK -DWORDS=128 -o worse; build -DSERVER -DWORK=100 -o server
+    cc -O1 -g $FIXTURES/programs/words.c -o words";
 
 const LOADER: &str = "WebAssembly.instantiate(require('fs').readFileSync('app.wasm'), new Proxy({}, { get: () => new Proxy({}, { get: () => () => 0 }) }))
     .then((it) => it.instance.exports._start());";
@@ -105,6 +106,8 @@ fn the_examples_run() {
             "query_database",
             "square",
             "knead",
+            "is_repeated",
+            "code section",
             "$n ** 3",
             "new version: v",
         ],

@@ -27,6 +27,7 @@ mod perf_data;
 mod raku;
 mod recorder_duties;
 mod resident;
+mod sizes;
 mod wasm;
 #[cfg(feature = "wasm")]
 mod wasm_fuel;

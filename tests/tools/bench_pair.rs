@@ -239,3 +239,31 @@ fn memory_is_that_of_the_processes_that_are_alive_together() {
         assert_eq!(s.run(&gate).status, status, "{command}");
     }
 }
+
+#[test]
+fn variants_share_a_base_and_take_turns() {
+    let s = Scratch::new();
+    s.ok("bench-pair --base 'printf a >> log' --new 'printf b >> log' --new 'printf c >> log; sleep 0.2' --warmups 0 --samples 6 --json -o r");
+    assert_eq!(s.read("log"), b"abccbabcaacbcabbac");
+    let cases = &s.json("cat r")["cases"];
+    assert_eq!((&cases[0]["base"], &cases[1]["verdict"]), (&cases[1]["base"], &"slower".into()));
+    let ran = s.run("bench-pair --load r --max-increase 50%");
+    assert_eq!((ran.status, ran.stdout.matches("printf a").count()), (1, 1));
+    says(&ran.stderr, &["new 2 is"]);
+    s.fails("bench-pair --base 'echo 1' --new 'echo 1' --new 'echo 2'", &["`echo 2` differs"]);
+}
+
+#[test]
+fn a_sweep_fills_in_text_and_gives_the_exponent() {
+    let s = Scratch::with(&[("command", &r#"printf '[%s]' {x} 'a{x}' "b{x}" "${x}" >> log"#)]);
+    s.ok(r#"bench-pair --warmups 0 --samples 1 --sweep "x=7,it's; \$(touch made) *" "$(cat command)""#);
+    let text = "it's; $(touch made) *";
+    assert_eq!(
+        s.ok("cat log; test ! -e made"),
+        format!("[7][a7][b7][][{text}][a{text}][b{text}][]")
+    );
+    let report =
+        s.json("bench-pair --warmups 0 --samples 3 --sweep t=0.1,0.2,0.4 'sleep {t}' --json");
+    assert!((0.7..1.2).contains(&report["growth"][0]["exponent"].as_f64().unwrap()), "{report}");
+    s.fails("bench-pair --sweep n=1,2 'echo {m}'", &["no command has {n}"]);
+}

@@ -129,8 +129,8 @@ fn a_count_takes_one_run_and_names_what_changed() {
             (func $main (export "_start") (call $grab)))"#
         )
     };
-    s.write("old/built/alloc.wasm", module(1000));
-    s.write("new/built/alloc.wasm", module(1010));
+    s.write("old/built/alloc.wasm", wat::parse_str(module(1000)).unwrap());
+    s.write("new/built/alloc.wasm", wat::parse_str(module(1010)).unwrap());
     for metric in ["instructions", "allocations"] {
         let command = format!("{BENCH} --patched-moon new --backends wasm --metric {metric}");
         let report = s.json(&format!("{command} --json --max-increase 2%"));
@@ -141,6 +141,11 @@ fn a_count_takes_one_run_and_names_what_changed() {
         assert_eq!(ran.status, 1);
         says(&ran.stdout, &["| grab ", "**Fail:** alloc on wasm"]);
     }
+    s.write("new/built/alloc.wasm", wat::parse_str(module(1 << 14)).unwrap());
+    let report =
+        s.json(&format!("{BENCH} --patched-moon new --backends wasm --metric size --json"));
+    assert_eq!(report["unit"], "bytes");
+    assert_eq!(report["cases"][0]["functions"][0]["name"], "grab");
     s.fails(
         &format!("{BENCH} --patched-moon new --backends js --metric instructions"),
         &["cannot be counted on js"],

@@ -15,7 +15,7 @@ use clap::{Parser, ValueHint};
 use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_convert::Import;
 use profpipe_io::{Error, Format, Input, Result};
-use profpipe_stream::{Header, ValueType};
+use profpipe_stream::{GZIP_MAGIC, Header, ValueType};
 
 use sizes::{Detail, Sizes};
 use wasm::Callers;
@@ -60,9 +60,13 @@ fn measure(args: &Args, mut input: Input, import: &mut Import) -> Result<()> {
         wasm::measure(&mut sizes, &bytes, path, callers)?;
     } else if native::is_binary(&bytes) {
         native::measure(&mut sizes, &bytes, path)?;
-    } else if let Some(Format::Compressed(_)) = Format::certain(&bytes) {
+    } else if bytes.starts_with(&GZIP_MAGIC)
+        || matches!(Format::certain(&bytes), Some(Format::Compressed(_)))
+    {
         return Err(Error::new("it is compressed, and packed bytes belong to no function")
             .remedy("unpack it first"));
+    } else if bytes.iter().take(512).any(|&byte| byte == 0) {
+        return Err(Error::new("it is neither WebAssembly, ELF, Mach-O nor JavaScript"));
     } else {
         script::measure(&mut sizes, &bytes, path, args.source_map.as_deref())?;
     }
