@@ -158,6 +158,18 @@ fn native() -> Vec<Case> {
     ]
 }
 
+fn sizes() -> Vec<Case> {
+    let against = |title: &str, ours: &str, theirs: &str| {
+        let ours = format!("size-import {ours} gofmt.wasm | demangle | pprof-top");
+        case(title, &[GO_MODULE], &ours, &format!("twiggy top -n 20 {theirs} gofmt.wasm"), "2x")
+            .rounds(9)
+    };
+    vec![
+        against("size-import, twiggy", "", ""),
+        against("size-import --retained, twiggy", "--retained", "--retained"),
+    ]
+}
+
 const JSON_CPP: &str = "c++ -O2 -g -fno-omit-frame-pointer $FIXTURES/programs/json.cpp -o cpp";
 const THREADS_CPP: &str = "c++ -O2 -g -pthread $FIXTURES/programs/json_threads.cpp -o threads";
 
@@ -302,6 +314,7 @@ pub fn all() -> Vec<Case> {
         .into_iter()
         .chain(callgrind())
         .chain(perf_data())
+        .chain(sizes())
         .chain(native_sample())
         .chain(v8_record())
         .chain(wasm())

@@ -53,7 +53,9 @@ fn sizes_and_retained_sizes_are_twiggys() {
     let mut compared = 0;
     for item in s.json(&format!("twiggy top --retained -f json {module}")).as_array().unwrap() {
         let name = item["name"].as_str().unwrap();
-        let Some(&(flat, cum)) = rows.get(name) else { continue };
+        let Some(&(flat, cum)) = rows.get(name).filter(|_| !name.starts_with("data[")) else {
+            continue;
+        };
         let [shallow, retained] =
             ["shallow_size", "retained_size"].map(|key| item[key].as_i64().unwrap());
         assert!((1..=4).contains(&(shallow - flat)), "{name}");

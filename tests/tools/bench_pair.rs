@@ -265,5 +265,12 @@ fn a_sweep_fills_in_text_and_gives_the_exponent() {
     let report =
         s.json("bench-pair --warmups 0 --samples 3 --sweep t=0.1,0.2,0.4 'sleep {t}' --json");
     assert!((0.7..1.2).contains(&report["growth"][0]["exponent"].as_f64().unwrap()), "{report}");
+    s.write("nested", r#"echo "$(printf '<%s>' {x} "{x}")" > log"#);
+    assert_eq!(
+        s.ok(r#"bench-pair --samples 1 --sweep 'x=a *' "$(cat nested)" > table; cat log"#),
+        "<a *><a *>\n"
+    );
+    let direct = s.json("bench-pair --samples 1 --sweep 'x=a=b c' 'echo {x}' --json");
+    assert_eq!(direct["cases"][0]["base"]["argv"], serde_json::json!(["echo", "a=b c"]));
     s.fails("bench-pair --sweep n=1,2 'echo {m}'", &["no command has {n}"]);
 }

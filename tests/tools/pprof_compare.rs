@@ -51,7 +51,7 @@ fn functions_that_move_or_share_a_name_pair_up_in_every_column() {
         s.ok(&format!("mkdir {build}; mv {build}.js {build}/app.js; size-import {build}/app.js -o {build}.pb.gz"));
     }
     let rows = s.ok("pprof-compare a.pb.gz b.pb.gz c.pb.gz --tsv");
-    says(&rows, &["18\t18\t18\tf ", "15\t15\t15\tf ", "10\t10\t10\t(anonymous c/app.js:10:2)"]);
+    says(&rows, &["18\t18\t18\tf ", "15\t15\t15\tf ", "10\t10\t10\t(anonymous (bundle):10:2)"]);
 }
 
 #[test]

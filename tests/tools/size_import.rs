@@ -115,3 +115,23 @@ fn a_damaged_file_is_refused_with_its_place() {
     s.fails("size-import empty > p", &["empty: it is empty"]);
     s.fails("gzip text; size-import text.gz > p", &["unpack it"]);
 }
+
+#[test]
+fn odd_scripts_are_read_and_copies_pair_up() {
+    let script = "String.raw`C:\\users\\x`;\nconst s = '//# sourceMappingURL='+s;\n[() => 1];\nfunction f() { 1 }\n";
+    let s = Scratch::with(&[
+        ("a.js", &script),
+        ("b.js", &script),
+        ("cut.js", &&script[..script.len() - 3]),
+    ]);
+    assert_eq!(sizes(&s, "", "a.js")["f"].0, 18);
+    s.fails("size-import cut.js > p", &["cut short"]);
+    s.ok("cp $(command -v ls) c; cp c d");
+    for [old, new] in [["a.js", "b.js"], ["c", "d"]] {
+        let ran = s.succeeds(&format!(
+            "pprof-diff <(size-import {old}) <(size-import {new}) | pprof-top --markdown"
+        ));
+        says(&ran.stdout, &["No row has changed."]);
+        assert_eq!(ran.stderr, "");
+    }
+}

@@ -177,7 +177,10 @@ impl Cases {
                 let lead = name.map(|name| format!("{name}, ")).unwrap_or_default();
                 format!("{lead}{}={value}", sweep.parameter)
             }),
-            commands: Invocation::alike(&texts.iter().map(String::as_str).collect::<Vec<_>>())?,
+            commands: match step {
+                Some((sweep, value)) => sweep.commands(&given, value)?,
+                None => Invocation::alike(&given.iter().map(String::as_str).collect::<Vec<_>>())?,
+            },
             prepare,
             check: fill(self.all(number, "check", &flags.check)),
             inputs: fill_paths(self.all(number, "input", &flags.input)),

@@ -177,7 +177,7 @@ impl Report {
         for Change { name, base, new } in changes {
             // The unit is fine enough to show the change.
             let figures = [*base, *new, new - base].into_iter().map(i128::from);
-            let scale = Scale::for_table(&self.unit, *base.max(new), figures);
+            let scale = Scale::for_table(&self.unit, 0, figures);
             let relative = percent_change((*base).into(), (*new).into());
             let cells = [
                 name.clone(),

@@ -82,11 +82,14 @@ fn table(findings: &Findings<'_>) -> Option<Table> {
     let numbers = [("value", Align::Right), ("share", Align::Right)]
         .into_iter()
         .chain(grew.then_some(("increase", Align::Left)));
-    let (mut table, scale) = (
-        Table::new(numbers.chain([("budget", Align::Left), ("name", Align::Left)])),
-        Scale::auto(&summary.unit),
-    );
+    let mut table = Table::new(numbers.chain([("budget", Align::Left), ("name", Align::Left)]));
     for Offender { name, budget, value, share, increase } in offenders {
+        // The value is the one that the test went by, in a unit that shows the increase.
+        let tested = increase.as_ref().and_then(|it| it.per_run);
+        let value = tested.map_or(*value, |it| it.base + it.change);
+        let base = increase.as_ref().map(|it| tested.map_or(it.base, |it| it.base));
+        let figures = [Some(value), base, base.map(|base| value - base)].into_iter().flatten();
+        let scale = Scale::for_table(&summary.unit, 0, figures.map(|it| it.round() as i128));
         let growth = grew.then(|| {
             increase.as_ref().map(|increase| growth(increase, &scale)).unwrap_or_default()
         });

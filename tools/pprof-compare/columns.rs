@@ -9,7 +9,7 @@ use profpipe_cli::Marks;
 use profpipe_io::{Error, Input, Result};
 use profpipe_merge::{ColumnRule, LabelRule, Sum};
 use profpipe_query::ProfileInput;
-use profpipe_stats::Noise;
+use profpipe_stats::{Noise, Point};
 use profpipe_stream::{Header, Label, ValueType, is_exact, keys, limits, select_column};
 
 /// The order of the columns.
@@ -67,13 +67,7 @@ fn group(words: &[OsString]) -> IndexMap<String, Vec<PathBuf>> {
 }
 
 fn size_of_name(name: &str) -> Result<f64> {
-    let suffixed = [('k', 1e3), ('M', 1e6), ('G', 1e9)].into_iter();
-    let mut suffixed =
-        suffixed.filter_map(|(suffix, factor)| Some((name.strip_suffix(suffix)?, factor)));
-    let (digits, factor) = suffixed.next().unwrap_or((name, 1.0));
-    let size =
-        digits.parse().ok().map(|it: f64| it * factor).filter(|it| it.is_normal() && *it > 0.0);
-    size.ok_or_else(|| {
+    Point::size_of(name).ok_or_else(|| {
         Error::new(format!("for growth each name is an input size above 0, and '{name}' is none"))
             .remedy("write 1000=small.pb.gz 2000=larger.pb.gz 4000=largest.pb.gz")
     })

@@ -40,7 +40,7 @@ fn project(row: &mut Row, profiles: &Profiles) -> f64 {
     };
     let points: Vec<Point> = profiles.runs.iter().zip(&row.by_run).map(point).collect();
     row.growth = Exponent::of(&points, profiles.noise);
-    let exponent = row.growth.map_or(1.0, |it| it.exponent.min(STEEPEST));
+    let exponent = row.growth.map_or(1.0, |it| it.trend.min(STEEPEST));
     row.means.last().map_or(0.0, |last| last.max(0.0) * FUTURE.powf(exponent))
 }
 

@@ -4,6 +4,7 @@ mod json;
 mod live;
 mod over_time;
 
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -161,6 +162,9 @@ fn run(args: Args) -> Result<()> {
         Rendering::Json => page.json(&json::Json::new(&summary, &ranking))?,
         Rendering::Table(layout) => {
             page.text(layout, heading(&summary, &ranking, layout), |out| {
+                if is_review && ranking.rows.is_empty() {
+                    return writeln!(out, "No row has changed.");
+                }
                 table(&summary, &ranking, layout).write(out, layout)
             })?
         }

@@ -40,8 +40,18 @@ fn name_of<'a>(function: Node<'a>, parent: Option<Node<'a>>) -> Option<Node<'a>>
     name.kind().ends_with("identifier").then_some(name)
 }
 
+/// What tells that a file is JavaScript.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    /// Only that it parses.
+    Syntax,
+    /// Its name or its source map. The grammar does not know all that engines accept, and finds its
+    /// way back after such a place, so only an error that reaches the end counts.
+    Known,
+}
+
 /// The functions of `script` in the order of their starts.
-pub fn find(script: &[u8]) -> Result<Vec<Function>> {
+pub fn find(script: &[u8], evidence: Evidence) -> Result<Vec<Function>> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_javascript::LANGUAGE.into()).map_err(Error::new)?;
     let tree = parser.parse(script, None).expect("it has a language and no time limit");
@@ -49,10 +59,19 @@ pub fn find(script: &[u8]) -> Result<Vec<Function>> {
     let mut parents: Vec<Node<'_>> = Vec::new();
     loop {
         let node = cursor.node();
-        if node.is_error() || node.is_missing() {
-            let error = Error::new(
-                "it is neither WebAssembly, ELF nor Mach-O, and as JavaScript it has a syntax error",
-            );
+        let is_last = node.end_byte() >= script.trim_ascii_end().len();
+        let is_open =
+            node.is_missing() || node.is_error() && !script.trim_ascii_end().ends_with(b";");
+        let is_cut = is_last && is_open;
+        if is_cut || evidence == Evidence::Syntax && (node.is_error() || node.is_missing()) {
+            let error = Error::new(match evidence {
+                Evidence::Syntax => {
+                    "it is neither WebAssembly, ELF nor Mach-O, and as JavaScript it has a syntax error"
+                }
+                Evidence::Known => {
+                    "the script is cut short, or has a syntax error that reaches to its end"
+                }
+            });
             return Err(error.at(Place::Line(node.start_position().row as u64 + 1)));
         }
         if node.is_named() && FUNCTIONS.contains(&node.kind()) {

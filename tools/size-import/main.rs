@@ -27,12 +27,13 @@ use wasm::Callers;
     after_help = "Example:\n  size-import app.wasm | demangle | pprof-top"
 )]
 struct Args {
-    #[command(flatten)]
-    inputs: Inputs,
+    /// Files to measure; none, or -, is standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    files: Vec<PathBuf>,
     /// Put each WebAssembly function under those that alone keep it in the module
     #[arg(long)]
     retained: bool,
-    /// Leave out lines and inlined functions, so that flat is a function's whole size
+    /// Do not divide a function by its lines and what is inlined, so that flat is its whole size
     #[arg(long)]
     no_lines: bool,
     /// The source map of a JavaScript bundle [default: the one that it names, or FILE.map]
@@ -65,17 +66,19 @@ fn measure(args: &Args, mut input: Input, import: &mut Import) -> Result<()> {
     {
         return Err(Error::new("it is compressed, and packed bytes belong to no function")
             .remedy("unpack it first"));
-    } else if bytes.iter().take(512).any(|&byte| byte == 0) {
+    } else if !script::has_extension(path) && bytes.iter().take(512).any(|&byte| byte == 0) {
         return Err(Error::new("it is neither WebAssembly, ELF, Mach-O nor JavaScript"));
     } else {
-        script::measure(&mut sizes, &bytes, path, args.source_map.as_deref())?;
+        // Bundles are named by their hashes, and the functions of two builds must pair up.
+        let name = if args.files.len() > 1 { &input.name } else { "(bundle)" };
+        script::measure(&mut sizes, &bytes, path, name, args.source_map.as_deref())?;
     }
     sizes.into_tree().write(import, Vec::new())
 }
 
 fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
-    for input in args.inputs.clone().open() {
+    for input in (Inputs { files: args.files.clone() }).open() {
         let input = input?;
         let name = input.name.clone();
         import.begin(Header::new([ValueType::new("size", "bytes")]))?;

@@ -209,6 +209,14 @@ impl Program<'_> {
                     .filter(|_| symbol.section_index() == Some(section.index()))?;
                 let is_named = matches!(symbol.kind(), SymbolKind::Data | SymbolKind::Text);
                 match is_mach_o {
+                    // The address of a thread's variable is its offset among them.
+                    false if symbol.kind() == SymbolKind::Tls => Some((
+                        range_of((
+                            section.address().saturating_add(symbol.address()),
+                            symbol.size(),
+                        )),
+                        name,
+                    )),
                     _ if !is_named => None,
                     true => Some((symbol.address()..end, name.strip_prefix('_')?)),
                     false => Some((range_of((symbol.address(), symbol.size())), name)),

@@ -2,6 +2,7 @@
 //!
 //! An entry of the source map covers the bytes up to the next entry or the end of its line.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use profpipe_convert::CallId;
@@ -10,7 +11,7 @@ use profpipe_stream::{Function, FunctionId, Line, Lines, lossy};
 use profpipe_symbols::{Original, SourceMap};
 use profpipe_v8::{anonymous, source_map_comment};
 
-use crate::functions;
+use crate::functions::{self, Evidence};
 use crate::sizes::{Detail, Sizes};
 
 /// What the map does not cover, such as a bundler's own code and line ends.
@@ -20,14 +21,18 @@ const MAP_COMMENT: &str = "(source map comment)";
 /// A line and a column from 1. Columns count UTF-16 units, as those of source maps do.
 type Position = (u32, u32);
 
-/// The position of each of `offsets`, which ascend.
-fn positions(script: &[u8], offsets: impl Iterator<Item = usize>) -> Vec<Position> {
+pub fn has_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|it| ["js", "mjs", "cjs"].iter().any(|known| it == *known))
+}
+
+/// The position of each of `offsets`.
+fn positions(script: &[u8], offsets: impl Iterator<Item = usize>) -> BTreeMap<usize, Position> {
     let mut characters = characters(script).peekable();
-    let position = |offset: usize| {
+    let mut position = |offset: usize| {
         while characters.next_if(|&(at, _)| at < offset).is_some() {}
         characters.peek().map_or((u32::MAX, 0), |&(_, position)| position)
     };
-    offsets.map(position).collect()
+    BTreeSet::from_iter(offsets).into_iter().map(|offset| (offset, position(offset))).collect()
 }
 
 /// The offset and the position of each character.
@@ -58,13 +63,17 @@ fn mapped_runs(script: &[u8], map: &SourceMap) -> Result<Vec<(usize, Option<Posi
         if matches!(script[offset], b'\r' | b'\n') {
             runs.push((offset, None));
         } else if entry.is_some() {
+            // Only a map with an entry for each character has any inside a word.
+            let is_in_word =
+                offset > 0 && script[offset - 1..=offset].iter().all(u8::is_ascii_alphabetic);
+            strays += usize::from(is_in_word && runs.last().is_none_or(|it| it.0 + 1 != offset));
             runs.push((offset, entry));
         }
     }
     // Some compilers leave an entry past the end of a line now and then.
     if (strays + entries.count()) * 10 > runs.len() {
         return Err(Error::new(
-            "its source map points past the ends of its lines, so it is of another build",
+            "its source map points into words or past the ends of lines, so it is of another build",
         )
         .remedy("build both again, or name the right map with --source-map"));
     }
@@ -99,14 +108,16 @@ impl Script<'_> {
     /// The functions as they are called in their sources, and where they begin there.
     fn intern(&self, sizes: &mut Sizes<'_>, found: &[functions::Function]) -> Vec<FunctionId> {
         let head = |it: &functions::Function| it.name.as_ref().unwrap_or(&it.code).start;
-        let mut order: Vec<usize> = (0..found.len()).collect();
-        order.sort_by_key(|&index| head(&found[index]));
-        let mut heads = vec![(0, 0); found.len()];
-        let sorted = positions(self.bytes, order.iter().map(|&index| head(&found[index])));
-        order.into_iter().zip(sorted).for_each(|(index, position)| heads[index] = position);
-        let intern = |(function, head): (&functions::Function, Position)| {
-            let entry = self.map.as_ref().and_then(|map| map.at_or_before(head));
-            let entry = entry.filter(|it| it.generated.0 == head.0);
+        let positions = positions(self.bytes, found.iter().flat_map(|it| [head(it), it.code.end]));
+        let intern = |function: &functions::Function| {
+            let (head, end) = (positions[&head(function)], positions[&function.code.end]);
+            let entry = self.map.as_ref().and_then(|map| {
+                // Some compilers map only statements, and then the first one stands in.
+                let first = || {
+                    map.at_or_after(head).filter(|it| it.generated < end && function.name.is_some())
+                };
+                map.at_or_before(head).filter(|it| it.generated.0 == head.0).or_else(first)
+            });
             let (file, line, column) = match &entry {
                 Some(it) => (it.file.as_str(), it.line.into(), it.column.into()),
                 None => (self.name.as_str(), head.0.into(), head.1.into()),
@@ -121,7 +132,7 @@ impl Script<'_> {
             let function = Function { name, file, start_file: file, ..Function::default() };
             sizes.profile.function(Function { start_line: line, start_column: column, ..function })
         };
-        found.iter().zip(heads).map(intern).collect()
+        found.iter().map(intern).collect()
     }
 
     /// The stack of bytes that come from `source`, inside the functions of `open`.
@@ -153,16 +164,22 @@ impl Script<'_> {
     }
 }
 
-pub fn measure(sizes: &mut Sizes<'_>, bytes: &[u8], path: &Path, map: Option<&Path>) -> Result<()> {
+pub fn measure(
+    sizes: &mut Sizes<'_>,
+    bytes: &[u8],
+    path: &Path,
+    name: &str,
+    map: Option<&Path>,
+) -> Result<()> {
     if bytes.is_empty() {
         return Err(Error::new("it is empty"));
     }
     let text = lossy(bytes);
     let comment = source_map_comment(&text);
     let url_len = comment.map_or(0, str::len);
-    let found = functions::find(bytes)?;
-    let script =
-        Script { bytes, name: path.display().to_string(), map: find_map(comment, path, map)? };
+    let is_known = has_extension(path) || comment.is_some() || map.is_some();
+    let found = functions::find(bytes, if is_known { Evidence::Known } else { Evidence::Syntax })?;
+    let script = Script { bytes, name: name.to_owned(), map: find_map(comment, path, map)? };
     let runs = script.map.as_ref().map(|map| mapped_runs(bytes, map)).transpose()?;
     let mut runs = runs.unwrap_or_default().into_iter().peekable();
     let ids = script.intern(sizes, &found);

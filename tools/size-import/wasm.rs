@@ -10,7 +10,7 @@ use profpipe_symbols::{Module, ModuleLines, SourceFrame, name_outermost};
 use wasmparser::{BinaryReaderError, KnownCustom, Name, Parser, Payload};
 
 use crate::call_graph::{CallGraph, Holder};
-use crate::sizes::{Detail, HEADERS, Sizes};
+use crate::sizes::{HEADERS, Sizes};
 
 /// By id.
 const MODULE_SECTIONS: [&str; 14] = [
@@ -194,14 +194,12 @@ impl ModuleFile<'_> {
         module: &Module,
         callers: Callers,
     ) -> Result<()> {
-        let lines = (sizes.detail == Detail::Lines)
-            .then(|| ModuleLines::load(module, self.bytes, self.path));
-        if let Some(trouble) = lines.as_ref().and_then(ModuleLines::trouble) {
+        let lines = ModuleLines::load(module, self.bytes, self.path);
+        if let Some(trouble) = lines.trouble() {
             warn(format!("{}: {trouble}", self.path.display()));
         }
         let frames_at = |index: usize, offset: usize| {
-            let mut frames: Vec<SourceFrame> =
-                lines.as_ref().map(|it| it.frames(module, offset)).unwrap_or_default();
+            let mut frames: Vec<SourceFrame> = lines.frames(module, offset);
             if frames.last().is_none_or(|outermost| outermost.name.is_empty()) {
                 let index = (module.imports.len() + index) as u32;
                 let numbered = || format!("{}wasm-function[{index}]", self.qualifier);
@@ -212,11 +210,16 @@ impl ModuleFile<'_> {
         };
         let add = |sizes: &mut Sizes<'_>, parent: CallId, index: usize| {
             let body = &module.bodies[index];
-            let bounds = lines.iter().flat_map(|it| it.frame_bounds(module, body.clone()));
             sizes.add_function(
                 parent,
                 body.start as u64..body.end as u64,
-                || bounds.map(|it| it as u64).collect(),
+                || {
+                    lines
+                        .frame_bounds(module, body.clone())
+                        .into_iter()
+                        .map(|it| it as u64)
+                        .collect()
+                },
                 |offset| frames_at(index, offset as usize),
             )
         };

@@ -44,7 +44,7 @@ pub fn heading(summary: &Summary, ranking: &Ranking, layout: Layout) -> Vec<Stri
     lines.extend(ranking.comparison.as_ref().map(|found| {
         let (confidence, rows) = (FUNCTION_CONFIDENCE * 100.0, plural(found.tested as u64, "row"));
         if layout == Layout::Markdown {
-            return format!("worse and better are beyond noise, after correcting for the machine's speed; the tests of {rows} hold together at {confidence}%");
+            return format!("the {rows} of weight are corrected for the machine's speed and its slow runs; worse and better are beyond noise, at {confidence}% together");
         }
         format!("net% is the change after correcting for the machine's speed; the intervals of {rows} hold together at {confidence}%")
     }));
@@ -185,21 +185,14 @@ fn runs_table(summary: &Summary, ranking: &Ranking, layout: Layout) -> Table {
 /// A diff for a pull request, whose readers have no manual. Each percentage follows from the two
 /// numbers beside it, and what the test has found is said in words.
 fn review_table(summary: &Summary, ranking: &Ranking) -> Table {
-    let figures = ranking.rows.iter().map(|row| ranking.means(row));
-    let figures = figures.flat_map(|[base, new]| [base, new, new - base]);
-    let scale = Scale::for_table(&summary.unit, summary.whole, figures);
-    let numbers = Numbers(Some(scale.clone()));
     let mut table = Table::numbers_then(&["base", "new", "change", "change%", "status"], "name");
     for row in &ranking.rows {
-        let [base, new] = ranking.means(row);
-        let finding = row.per_run.filter(|it| it.beyond_noise).map(|it| {
-            match (it.change > 0.0, it.change * (new - base) as f64 > 0.0) {
-                (true, true) => "worse",
-                (false, true) => "better",
-                (true, false) => "worse than the rest",
-                (false, false) => "better than the rest",
-            }
-        });
+        let [base, new] = ranking.typical(row);
+        // The unit is fine enough for each of the three.
+        let scale = Scale::for_table(&summary.unit, 0, [base, new, new - base].into_iter());
+        let numbers = Numbers(Some(scale.clone()));
+        let finding = row.per_run.filter(|it| it.beyond_noise);
+        let finding = finding.map(|it| if it.change > 0.0 { "worse" } else { "better" });
         let status: Vec<&str> = presence(row).into_iter().chain(finding).collect();
         let texts = [
             scale.format_change(new - base),

@@ -30,7 +30,8 @@ pub fn source_map_comment(text: &str) -> Option<&str> {
         url if url.starts_with("data:") => {
             Some(url.lines().next()?.trim_end().trim_end_matches("*/").trim_end())
         }
-        url => url.split_whitespace().next(),
+        // With a quote after it, it is in a string.
+        url => url.split_whitespace().next().filter(|url| !url.contains(['"', '\'', '`'])),
     }
 }
 

@@ -99,10 +99,17 @@ impl Ranking {
             .map(|(sum, runs)| (sum as f64 / f64::from(runs)).round() as i128)
     }
 
+    /// As [`means`](Self::means), or for a row that was tested, the figures that its test went by.
+    pub fn typical(&self, row: &NamedRow) -> [i128; 2] {
+        let tested =
+            row.per_run.map(|it| [it.base, it.base + it.change].map(|mean| mean.round() as i128));
+        tested.unwrap_or_else(|| self.means(row))
+    }
+
     /// Keeps the first `rows` rows of a diff that have changed.
     pub fn keep_changes(&mut self, rows: usize) {
         let mut all = std::mem::take(&mut self.rows);
-        all.retain(|row| matches!(self.means(row), [base, new] if base != new));
+        all.retain(|row| matches!(self.typical(row), [base, new] if base != new));
         self.row_count = all.len();
         all.truncate(rows);
         self.rows = all;

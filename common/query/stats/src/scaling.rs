@@ -1,6 +1,7 @@
 //! The exponent with which a cost grows with the size of the input.
 //!
-//! It is the slope of a line through the logarithms. A few runs say little about their own noise,
+//! It is the slope of a line through the logarithms at the largest sizes, since a constant part of a
+//! cost flattens it at the small ones. A few runs say little about their own noise,
 //! so the noise that they show is averaged with the noise that runs usually have.
 
 use serde::Serialize;
@@ -14,6 +15,12 @@ const USUAL_NOISE: f64 = 0.05;
 const USUAL_NOISE_WEIGHT: f64 = 6.0;
 /// The chance that an interval misses, and that a gate fails any of the costs that keep its limit.
 const RISK: f64 = 0.05;
+
+/// Sizes must be this many times apart to tell growth from a step, such as a table that doubles.
+const LEAST_SPAN: f64 = 4.0;
+
+/// Logarithms are rounded, and an exactly linear cost must keep a limit of 1.
+const ROUNDING: f64 = 1e-9;
 
 /// How a cost was measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +42,17 @@ pub struct Point {
     pub cost: f64,
 }
 
+impl Point {
+    /// Reads a size such as `2000` or `2k`.
+    pub fn size_of(text: &str) -> Option<f64> {
+        let suffixes = [('k', 1e3), ('M', 1e6), ('G', 1e9)].into_iter();
+        let mut suffixed =
+            suffixes.filter_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, factor)));
+        let (digits, factor) = suffixed.next().unwrap_or((text, 1.0));
+        digits.parse().ok().map(|it: f64| it * factor).filter(|it| it.is_normal() && *it > 0.0)
+    }
+}
+
 /// How a cost grows.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Exponent {
@@ -46,6 +64,12 @@ pub struct Exponent {
     /// The standard error and its degrees of freedom, unless the costs are exact.
     #[serde(skip)]
     error: Option<(f64, f64)>,
+    /// The exponent to expect beyond the largest size. For exact costs it is that of the last step.
+    #[serde(skip)]
+    pub trend: f64,
+    /// How many times the smallest size the largest is.
+    #[serde(skip)]
+    span: f64,
 }
 
 /// A point in logarithms.
@@ -79,13 +103,24 @@ impl Fit {
     }
 }
 
-/// The flattest and the steepest step from one size to the next.
-fn steps(points: &[Logs]) -> (f64, f64) {
+/// The slope from each size to the next.
+fn steps(points: &[Logs]) -> Vec<f64> {
     let mean =
         |runs: &[Logs]| (runs[0].x, runs.iter().map(|it| it.y).sum::<f64>() / runs.len() as f64);
     let means: Vec<(f64, f64)> = points.chunk_by(|a, b| a.x == b.x).map(mean).collect();
-    let slopes = means.windows(2).map(|step| (step[1].1 - step[0].1) / (step[1].0 - step[0].0));
-    slopes.fold((f64::MAX, f64::MIN), |(low, high), slope| (low.min(slope), high.max(slope)))
+    means.windows(2).map(|step| (step[1].1 - step[0].1) / (step[1].0 - step[0].0)).collect()
+}
+
+/// The points at the three largest sizes, and at more if those are too near to each other.
+fn largest(points: &[Logs]) -> &[Logs] {
+    let (mut kept, last) = (0, points.last().map_or(0.0, |it| it.x));
+    for (sizes, runs) in (1..).zip(points.chunk_by(|a, b| a.x == b.x).rev()) {
+        kept += runs.len();
+        if sizes >= 3 && last - runs[0].x >= LEAST_SPAN.ln() - ROUNDING {
+            break;
+        }
+    }
+    &points[points.len() - kept..]
 }
 
 impl Exponent {
@@ -101,31 +136,47 @@ impl Exponent {
         };
         let mut logs: Vec<Logs> = points.iter().filter_map(logs).collect();
         logs.sort_by(|a, b| a.x.total_cmp(&b.x));
-        if logs.first()?.x == logs.last()?.x || points.iter().all(|it| it.cost <= 0.0) {
+        let logs = largest(&logs);
+        let span = (logs.last()?.x - logs.first()?.x).exp();
+        if span == 1.0 || points.iter().all(|it| it.cost <= 0.0) {
             return None;
         }
-        let fit = Fit::of(&logs, USUAL_NOISE.powi(2));
+        let fit = Fit::of(logs, USUAL_NOISE.powi(2));
         if noise == Noise::Exact {
-            return Some(Self { exponent: fit.slope, interval: steps(&logs), error: None });
+            let steps = steps(logs);
+            let interval = steps
+                .iter()
+                .fold((f64::MAX, f64::MIN), |(low, high), &it| (low.min(it), high.max(it)));
+            return Some(Self {
+                exponent: fit.slope,
+                interval,
+                error: None,
+                trend: *steps.last()?,
+                span,
+            });
         }
         let freedom = USUAL_NOISE_WEIGHT + (logs.len() - 2) as f64;
         let error = (fit.variance * (USUAL_NOISE_WEIGHT + fit.misfit) / freedom).sqrt();
         let margin = error * critical_value(freedom, RISK);
         let interval = (fit.slope - margin, fit.slope + margin);
-        Some(Self { exponent: fit.slope, interval, error: Some((error, freedom)) })
+        Some(Self {
+            exponent: fit.slope,
+            interval,
+            error: Some((error, freedom)),
+            trend: fit.slope,
+            span,
+        })
     }
 
     /// Holds it against `limit`, as one of `tested` costs of which any can fail the gate.
     pub fn gate(&self, limit: f64, tested: usize) -> Gate {
-        /// Logarithms are rounded, and an exactly linear cost must keep a limit of 1.
-        const ROUNDING: f64 = 1e-9;
         let (low, high) = self.error.map_or(self.interval, |(error, freedom)| {
             let one_sided = |risk: f64| error * critical_value(freedom, 2.0 * risk);
             let low = self.exponent - one_sided(RISK / tested as f64);
             (low, self.exponent + one_sided(1.0 - PASS_CONFIDENCE))
         });
         match (low > limit + ROUNDING, high > limit + ROUNDING) {
-            (true, _) => Gate::Fail,
+            (true, _) if self.span >= LEAST_SPAN - ROUNDING => Gate::Fail,
             (_, true) => Gate::Inconclusive,
             _ => Gate::Pass,
         }
@@ -159,6 +210,21 @@ mod tests {
             [Gate::Pass, Gate::Fail, Gate::Fail]
         );
         assert_eq!(sorting.gate(1.3, 3), Gate::Pass);
+    }
+
+    #[test]
+    fn small_sizes_hide_nothing_and_near_ones_prove_nothing() {
+        let of = |points: &[(f64, f64)]| {
+            let points: Vec<Point> =
+                points.iter().map(|&(size, cost)| Point { size, cost }).collect();
+            Exponent::of(&points, Noise::Exact).unwrap().gate(1.3, 1)
+        };
+        assert_eq!(
+            of(&[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0].map(|n| (n, 50.0 + n * n))),
+            Gate::Fail
+        );
+        // A hash table doubles twice.
+        assert_eq!(of(&[(2000.0, 2048.0), (3000.0, 4096.0), (5000.0, 8192.0)]), Gate::Inconclusive);
     }
 
     #[test]

@@ -2,10 +2,11 @@
 
 use std::str::FromStr;
 
+use profpipe_io::Result;
 use profpipe_stats::{Exponent, Noise, Point};
 use serde::Serialize;
 
-use crate::{CaseResult, Results};
+use crate::{CaseResult, Invocation, Results};
 
 /// The shell variable that carries a value which a shell would take for syntax.
 const VARIABLE: &str = "BENCH_VALUE";
@@ -37,7 +38,33 @@ impl FromStr for Sweep {
     }
 }
 
+/// Whether a shell reads `value` as it is, wherever it stands.
+fn is_plain(value: &str) -> bool {
+    value.chars().all(|c| c.is_alphanumeric() || "_.:+/@%-".contains(c))
+}
+
 impl Sweep {
+    /// The commands of `templates` for `value`. Whether they need a shell does not depend on it.
+    ///
+    /// # Errors
+    /// As for [`Invocation::alike`].
+    pub fn commands(&self, templates: &[String], value: &str) -> Result<Vec<Invocation>> {
+        let parse = |value: &str| {
+            let texts: Vec<String> = templates.iter().map(|it| self.fill(it, value)).collect();
+            Invocation::alike(&texts.iter().map(String::as_str).collect::<Vec<_>>())
+        };
+        let is_direct = |it: &Invocation| shlex::split(&it.text).as_ref() == Some(&it.argv);
+        if is_plain(value) || !parse("0")?.iter().all(is_direct) {
+            return parse(value);
+        }
+        let direct = |template: &String| {
+            let words = shlex::split(template).unwrap_or_default();
+            let argv = words.iter().map(|it| it.replace(&self.placeholder(), value)).collect();
+            Invocation { folder: None, ..Invocation::of_words(argv, Default::default()) }
+        };
+        Ok(templates.iter().map(direct).collect())
+    }
+
     /// `{n}`.
     pub fn placeholder(&self) -> String {
         format!("{{{}}}", self.parameter)
@@ -46,9 +73,11 @@ impl Sweep {
     /// `command` with `value` in each placeholder, where it stays a part of one word. `${n}` is the
     /// shell's own.
     pub fn fill(&self, command: &str, value: &str) -> String {
-        let is_plain = value.chars().all(|c| c.is_alphanumeric() || "_.:+/@%-".contains(c));
+        let is_plain = is_plain(value);
         let (placeholder, mut rest) = (self.placeholder(), command);
         let (mut filled, mut quote) = (String::new(), None);
+        // Quoting begins anew inside parentheses. These are the quotes around each open one.
+        let mut outer: Vec<Option<char>> = Vec::new();
         while let Some(c) = rest.chars().next() {
             if let Some(after) = rest.strip_prefix(&placeholder).filter(|_| !filled.ends_with('$'))
             {
@@ -69,6 +98,11 @@ impl Sweep {
             rest = &rest[len..];
             quote = match (quote, c) {
                 (None, '\'' | '"') => Some(c),
+                (None | Some('"'), '(') if quote.is_none() || filled.ends_with("$(") => {
+                    outer.push(quote);
+                    None
+                }
+                (None, ')') => outer.pop().flatten(),
                 (Some(open), _) if open == c => None,
                 _ => quote,
             };
@@ -115,7 +149,7 @@ impl Results {
                 base.into_iter().chain(case.new.iter().map(|it| (case.new_side_name(), it)))
             {
                 let (key, size) =
-                    ((step.case.as_str(), side), step.value.parse().unwrap_or(f64::NAN));
+                    ((step.case.as_str(), side), Point::size_of(&step.value).unwrap_or(0.0));
                 let point = Point { size, cost: result.times(case.metric)[0] as f64 };
                 match series.iter_mut().find(|it| it.0 == key) {
                     Some((_, points)) => points.push(point),
@@ -123,7 +157,7 @@ impl Results {
                 }
             }
         }
-        series.retain(|(_, points)| points.iter().all(|it| it.size.is_normal() && it.size > 0.0));
+        series.retain(|(_, points)| points.iter().all(|it| it.size > 0.0));
         let growth = series.into_iter().filter_map(|((case, side), points)| {
             Some(Growth { case, side, exponent: Exponent::of(&points, Noise::Timed)? })
         });

@@ -2,8 +2,8 @@
 //! unless both sides have the very same build of an object, its unnamed code is one row again.
 
 use foldhash::{HashMap, HashSet};
-use profpipe_classify::is_placeholder;
-use profpipe_stream::{IdMap, Lines, Location, LocationId, Profile, Side, StringId};
+use profpipe_classify::{is_placeholder, placeholder_name};
+use profpipe_stream::{Function, IdMap, Lines, Location, LocationId, Profile, Side, StringId};
 
 #[derive(Default)]
 pub struct Builds {
@@ -14,6 +14,25 @@ pub struct Builds {
 
 fn file_name<'p>(profile: &'p Profile, location: &Location) -> &'p str {
     profile.object_of(location).rsplit('/').next().unwrap_or_default()
+}
+
+/// Copies of one build are one object, whose placeholders may have the name of any of the copies.
+fn rename_copy(profile: &mut Profile, id: LocationId) -> LocationId {
+    let has_build_id =
+        profile[id].mapping.is_some_and(|it| profile[it].build_id != StringId::EMPTY);
+    if !has_build_id {
+        return id;
+    }
+    let object = profile.object_of(&profile[id]).to_owned();
+    profile.with_functions(id, |profile, id| {
+        let function = profile[id];
+        let address = profile[function.name]
+            .rsplit_once("+0x")
+            .and_then(|(_, it)| u64::from_str_radix(it, 16).ok());
+        let Some(address) = address else { return id };
+        let name = profile.string(&placeholder_name(&object, address));
+        profile.function(Function { name, ..function })
+    })
 }
 
 impl Builds {
@@ -28,6 +47,7 @@ impl Builds {
     pub fn join(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
         for id in stack {
             *id = self.joined.memo(*id, || {
+                let id = &rename_copy(profile, *id);
                 let location = &profile[*id];
                 let is_same = |[base, new]: &[HashSet<StringId>; 2]| base == new && base.len() == 1 && !base.contains(&StringId::EMPTY);
                 let has_placeholder = matches!(location.lines[..], [line] if is_placeholder(&profile[profile[line.function].name], profile.object_of(location)));
