@@ -43,7 +43,7 @@ test-slow: build quick-build
 	$(CARGO) test $(TESTS) --test slow -- bombs
 	PROFPIPE_TEST_BIN=$(QUICK_BIN) $(CARGO) test $(TESTS) --test slow -- mutations
 
-PEERS := go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig python3.12 tsx vitest deno tiktoken resvg-wasm twiggy wasm-objdump
+PEERS := go pprof perf-6.12 playwright-core mimalloc.o node speedscope devtools profiler-cli tsc express asc jco sql.js zig python3.12 tsx vitest deno tiktoken resvg-wasm twiggy wasm-objdump promtool
 test-peers: need-data build
 	tests/install-peers.sh $(PEERS)
 	$(CARGO) test $(TESTS) --test peers -- --show-output $(ONLY)
@@ -79,8 +79,8 @@ check:
 	$(CARGO) clippy --config $(TARGET)/quick.toml $(EVERYTHING) --all-targets -- -D warnings
 
 test-moonbit: need-data build
-	tests/install-peers.sh moonc
-	$(CARGO) test $(TESTS) --test moonbit -- --test-threads 1
+	tests/install-peers.sh node moonc-may moonc-new
+	$(CARGO) test $(TESTS) --test moonbit -- $(ONLY)
 
 test-aarch64:
 	tests/aarch64/install.sh $(TARGET)/aarch64
@@ -97,7 +97,7 @@ fuzz:
 
 # `make bench ONLY=pprof-top` runs the cases with that word in their title.
 bench: need-data build
-	tests/install-peers.sh go pprof inferno-collapse-perf moon-pprof node playwright-core v8-heap-parser
+	tests/install-peers.sh go pprof inferno-collapse-perf moon-pprof node playwright-core twiggy v8-heap-parser
 	$(CARGO) bench $(filter-out --release,$(TESTS)) --bench bench -- $(ONLY)
 
 need-data:
@@ -107,8 +107,10 @@ need-data:
 lint: check
 	$(CARGO) fmt --all --check
 	$(CARGO) check --release --locked --no-default-features -p profpipe
-	clippy-driver $(PRELOAD) --edition 2024 --cfg preloaded --crate-type cdylib -C panic=abort --emit metadata \
-	    --out-dir $(TARGET)/lint -D warnings -D clippy::undocumented_unsafe_blocks
+	for library in $(PRELOAD) common/record/marks/src/lib.rs; do \
+	    clippy-driver $$library --edition 2024 --cfg preloaded --crate-type cdylib -C panic=abort --emit metadata \
+	        --out-dir $(TARGET)/lint -D warnings -D clippy::undocumented_unsafe_blocks || exit; \
+	done
 	shellcheck $(SCRIPTS)
 	tests/install-peers.sh oxlint tsc
 	target/peers/bin/oxlint --deny-warnings common fixtures tools tests

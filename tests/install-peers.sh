@@ -90,6 +90,20 @@ install_python() {
     ln -sf ../python/bin/python3.12 "$peers/bin/python3.12"
 }
 
+# A MoonBit compiler, and the playground that has the sources of its core library.
+install_moonc() {
+    npm install --silent --no-audit --no-fund --legacy-peer-deps --ignore-scripts --prefix "$peers/moonc-$1" \
+        "@moonbit/moonc-worker@$2" "@moonbit/moonpad-monaco@$3"
+    ln -sf "../moonc-$1" "$peers/bin/"
+}
+
+# Debian's package would start a server, so it is only unpacked.
+install_promtool() {
+    mkdir -p "$peers/prometheus"
+    (cd "$peers/prometheus" && { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; } && dpkg -x ./*.deb .)
+    ln -sf ../prometheus/usr/bin/promtool "$peers/bin/"
+}
+
 npm_install() {
     npm install --silent --no-audit --no-fund --prefix "$peers" "$@"
 }
@@ -103,7 +117,7 @@ for peer in "$@"; do
     mimalloc.o) install_mimalloc ;;
     moon-pprof) cargo install moon-pprof --version 0.1.3 --locked --root "$peers" ;; # needs protoc
     inferno-*) cargo install inferno --version 0.12.8 --locked --root "$peers" ;;
-    twiggy) cargo install twiggy --version 0.8.0 --locked --debug --root "$peers" ;;
+    twiggy) cargo install twiggy --version 0.8.0 --locked --root "$peers" ;;
     wasm-objdump) npm_install wabt@1 && ln -sf ../node_modules/.bin/wasm-objdump "$peers/bin/" ;;
     node) install_node ;;
     python3.12) install_python ;;
@@ -122,10 +136,9 @@ for peer in "$@"; do
     express) npm_install express@5 && ln -sf ../node_modules/express "$peers/bin/" ;;
     asc) npm_install assemblyscript@0.28 && ln -sf ../node_modules/.bin/asc "$peers/bin/" ;;
     jco) npm_install --ignore-scripts @bytecodealliance/jco@1 && ln -sf ../node_modules/.bin/jco "$peers/bin/" ;;
-    moonc)
-        npm_install --legacy-peer-deps --ignore-scripts @moonbit/moonc-worker@0.1.202605123 @moonbit/moonpad-monaco@0.1.202602255
-        ln -sf ../node_modules/@moonbit/moonc-worker "$peers/bin/moonc"
-        ;;
+    moonc-may) install_moonc may 0.1.202605123 0.1.202602255 ;;
+    moonc-new) install_moonc new 0.1.202609154 0.2.0 ;;
+    promtool) install_promtool ;;
     sql.js) npm_install sql.js@1 && ln -sf ../node_modules/sql.js "$peers/bin/" ;;
     zig)
         python3 -m pip install -q --target "$peers/zig" 'ziglang==0.17.*'

@@ -59,7 +59,7 @@ fn the_examples_run() {
     s.ok(&format!("{PROGRAMS}; javac App.java; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json
         node --cpu-prof --cpu-prof-name app.cpuprofile -e 1; cd $FIXTURES/moonbit
         cp spans.wasm.release.wasm $OLDPWD/app.wasm; cp spans.wasm-gc.release.wasm $OLDPWD/app.gc.wasm; grep -v sourceMappingURL timed.js.release.js > $OLDPWD/app.js
-        gzip -dc oven.js.release.js.gz > $OLDPWD/oven.js; cd $OLDPWD; cp $FIXTURES/formats/bpftrace.stacks stacks.txt
+        gzip -dc oven.js.release.js.gz > $OLDPWD/oven.js; gzip -dc oven.wasm.gz > $OLDPWD/oven.wasm; cd $OLDPWD; cp $FIXTURES/formats/bpftrace.stacks stacks.txt
         mkdir -p module/cmd/oven kept/js/release/build/cmd/oven; touch module/moon.mod
         echo 1 > kept/js/release/build/cmd/oven/oven.js; cp -r kept module/_build; mkdir runs; folded-import offcpu.folded -o runs/1.pb.gz"));
     let (mut printed, mut noise) = (String::new(), String::new());

@@ -63,6 +63,11 @@ fn js() {
 }
 
 #[test]
+fn spans() {
+    passes("spans");
+}
+
+#[test]
 fn modules() {
     passes("modules");
 }

@@ -28,6 +28,7 @@ mod raku;
 mod recorder_duties;
 mod resident;
 mod sizes;
+mod span_labels;
 mod wasm;
 #[cfg(feature = "wasm")]
 mod wasm_fuel;

@@ -156,7 +156,10 @@ fn a_service_worker_is_recorded_and_a_shared_worker_is_told_of() {
 fn an_inspector_is_closed_however_the_recorder_ends() {
     let (s, server, port) = server("--inspect-port=0");
     for signal in [libc::SIGKILL, libc::SIGQUIT] {
-        let script = format!("ulimit -c 0; exec v8-record --pid {} -o p", server.0.id());
+        let script = format!(
+            "ulimit -c 0; exec env --default-signal=QUIT v8-record --pid {} -o p",
+            server.0.id()
+        );
         let mut recorder = Job::start(&s, &script);
         wait_until(|| get(&port, "/").contains("inspector ws:"));
         std::thread::sleep(std::time::Duration::from_millis(300));

@@ -17,6 +17,7 @@ crate::test_duties!(RECORDERS);
 fn a_temporary_folder_that_fills_up_marks_the_profile() {
     // Once it runs, the script may write nothing more. Its module is the empty one.
     let script = "require('child_process').execSync(`prlimit --pid ${process.pid} --fsize=0`);
+        performance.measure('all');
         new WebAssembly.Instance(new WebAssembly.Module(Buffer.from('0061736d01000000', 'hex')));";
     let s = Scratch::with(&[("a.js", &script)]);
     for recorder in ["v8-record", "wasm-calls --node", "wasm-alloc --node"] {

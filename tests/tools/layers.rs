@@ -41,7 +41,7 @@ fn crates_in_common() -> BTreeMap<String, Crate> {
 fn may_use(user: &str, used: &str) -> bool {
     let height = |layer: &str| LAYERS.iter().position(|&it| it == layer).expect("a known layer");
     match (user, used) {
-        (_, "spans") => false,
+        (_, "spans") => user == "spans",
         ("spans", _) => used == "core",
         _ => height(used) <= height(user),
     }
@@ -78,7 +78,10 @@ fn an_upward_edge_is_refused() {
 #[test]
 fn only_spans_is_for_users() {
     let published = crates_in_common().into_iter().filter(|(_, it)| it.is_published);
-    assert_eq!(published.map(|(name, _)| name).collect::<Vec<_>>(), ["profpipe-spans"]);
+    assert_eq!(
+        published.map(|(name, _)| name).collect::<Vec<_>>(),
+        ["profpipe-spans", "profpipe-spans-macros"]
+    );
 }
 
 #[test]

@@ -51,6 +51,7 @@ mod released;
 mod safety;
 mod short_names;
 mod size_import;
+mod span_labels;
 mod spans;
 mod speedscope_import;
 mod stacks_import;

@@ -107,6 +107,6 @@ pub fn command(command: &[OsString], server: &Server) -> Result<(Command, File)>
     asan_options.extend(std::env::var_os("ASAN_OPTIONS"));
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).env("LD_PRELOAD", preload).env(PATH_VARIABLE, server.path());
-    program.env("ASAN_OPTIONS", asan_options);
+    program.env("ASAN_OPTIONS", asan_options).env(profpipe_marks::table::VARIABLE, "loaded");
     Ok((program, library))
 }

@@ -68,6 +68,8 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         ));
     }
     let mut misses = misses(&server);
+    misses
+        .extend(server.shared.spans.was_full().then(|| profpipe_marks::TOO_MANY_SPANS.to_owned()));
     ending.close(&mut ledger.profile.header);
     reporter.write(&mut ledger, ending.elapsed)?;
     reporter.add_notes();

@@ -9,6 +9,7 @@ use profpipe_heap::{Allocations, Ledger};
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, warn};
 use profpipe_preload::shared::Shared;
+use profpipe_preload::shared::spans::OpenSpans;
 use profpipe_stream::{
     Id, IdMap, Label, Location, LocationId, Mapping, Profile, Symbolized, keys, typed_id,
 };
@@ -83,6 +84,8 @@ impl<'a> Reporter<'a> {
             if let Some(program) = self.server.state().programs.get_index(number) {
                 sample.labels = program.labels(profile);
             }
+            let spans = shared.spans.names(OpenSpans(details.spans.load(Relaxed)));
+            sample.labels.extend(profpipe_marks::labels(profile, spans));
             let owner = shared.processes.get(details.owner.load(Relaxed) as usize);
             if let Some(pid @ 1..) = owner.map(|process| process.pid.load(Relaxed)) {
                 sample.labels.push(Label::text(keys::PID, profile.string(&pid.to_string())));

@@ -10,6 +10,7 @@ use profpipe_process::{CommandLines, Unattributed};
 use profpipe_running::ThisMachine;
 
 use super::resident::FaultLog;
+use super::spans::SpanLog;
 use super::writer::Message;
 
 /// Naming competes with the program for the CPU, so it gets few threads.
@@ -20,6 +21,8 @@ pub struct Feed {
     pub stacks: LiveStacks,
     /// It takes the samples, if they are page faults.
     pub faults: Option<FaultLog>,
+    /// Only a program that we start can be told of it.
+    pub spans: Option<SpanLog>,
     namer: Namer,
     messages: SyncSender<Message>,
     /// What the writer has had no room for. Waiting for it could leave a traced thread stopped.
@@ -39,6 +42,7 @@ impl Feed {
             metadata,
             stacks: LiveStacks::new(sources, holding),
             faults: None,
+            spans: None,
             namer,
             messages,
             backlog: VecDeque::new(),
@@ -48,6 +52,11 @@ impl Feed {
     }
 
     pub fn add(&mut self, record: Record<'_>) {
+        match (&mut self.spans, &record, live::moment_of(&record)) {
+            (Some(log), _, Some((task, time))) => self.stacks.spans = log.at(task.tid, time).0,
+            (Some(log), Record::Exit(task), _) => log.release(task.tid),
+            _ => {}
+        }
         self.stacks.add(&self.metadata, record);
     }
 

@@ -26,6 +26,7 @@ mod linux {
     pub mod resident;
     pub mod ring;
     pub mod sampler;
+    pub mod spans;
     pub mod stack;
     pub mod suspension;
     pub mod system;

@@ -15,6 +15,7 @@ use super::feed::Feed;
 use super::perf_events::PerfEvents;
 use super::resident::{self, Report};
 use super::sampler::Sampler;
+use super::spans::SpanLog;
 use super::system;
 use super::threads::{Threads, Waits};
 use super::tracer::Tracer;
@@ -189,16 +190,22 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         identify: Identify::ByBuildId,
     };
     let (holding, origin) = (holding(args, &out), system::now());
-    let (writer, messages) = Writer::start(args, out, origin)?;
+    // With too little memory for the log, the program still runs, as it does with no recorder.
+    let spans = (pids.is_empty() && !args.resident).then(SpanLog::create).and_then(Result::ok);
+    let (writer, messages) =
+        Writer::start(args, out, origin, spans.as_ref().map(|it| &it.index.table))?;
     let mut feed = Feed::new(event.metadata(), holding, args.command_lines.get(), messages.clone());
+    feed.spans = spans;
     let sampler = choose_sampler(args, &pids, event, &mut feed)?;
     let stop = if args.resident { StopTime::WhenAsked } else { StopTime::AtTheEnd };
     let recording = match start {
         Start::Now => Recording::attach(&pids, args.duration)?,
-        Start::OnExec => Recording::launch(
-            Command::new(&args.command[0]).args(&args.command[1..]),
-            LaunchOptions { stop, ..LaunchOptions::lasting(args.duration) },
-        )?,
+        Start::OnExec => {
+            let mut program = Command::new(&args.command[0]);
+            feed.spans.iter().for_each(|log| log.offer_to(&mut program));
+            let options = LaunchOptions { stop, ..LaunchOptions::lasting(args.duration) };
+            Recording::launch(program.args(&args.command[1..]), options)?
+        }
     };
     system::allow_many_files();
     let sampler = match sampler {
@@ -239,10 +246,12 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
     let ending = ending?;
     accounting.settle((ending.cpu, ended_at), 0, &mut feed);
     let sampled = feed.stacks.cpu_nanos().max(ending.cpu.total().as_nanos() as u64);
+    let spans = feed.spans.take();
     let summary = feed.finish(&name, system::now());
     let Written { mut profile, out } = writer.finish()?;
     ending.close(&mut profile.header);
 
+    spans.inspect(|log| log.mark_gaps(&mut profile.header));
     summary.tell(Recorder::Sampler, &mut profile.header);
     if doubtful * 100 > sampled * TOLERATED_DOUBT {
         let reason = format!(

@@ -5,6 +5,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use profpipe_io::{Error, Result, StreamOut};
+use profpipe_marks::table::{OpenSpans, SpanTable};
 use profpipe_perf::{Entry, EntryKind, EventId, Locations, Named, Origin, Stage, live};
 use profpipe_process::{Unattributed, nanos};
 use profpipe_stream::{Header, Id, Label, Profile, Sample, Thread, Timeline, ValueType, pending};
@@ -47,10 +48,16 @@ struct StreamWriter {
     sample: Sample,
     /// With `--resident`, entries only describe the places that its rows refer to.
     rows: Option<RowWriter>,
+    spans: Option<&'static SpanTable>,
 }
 
 impl Writer {
-    pub fn start(args: &Args, out: StreamOut, origin: u64) -> Result<(Self, SyncSender<Message>)> {
+    pub fn start(
+        args: &Args,
+        out: StreamOut,
+        origin: u64,
+        spans: Option<&'static SpanTable>,
+    ) -> Result<(Self, SyncSender<Message>)> {
         let columns = [ValueType::samples(), ValueType::cpu()]
             .into_iter()
             .chain(args.wall.then(ValueType::wall));
@@ -69,6 +76,7 @@ impl Writer {
             threads: Vec::new(),
             sample: Sample::default(),
             rows: args.resident.then(RowWriter::default),
+            spans,
         };
         let (messages, received) = sync_channel(MESSAGES_AHEAD);
         Ok((Self(profpipe_io::thread::spawn(move || writer.write_all(&received))?), messages))
@@ -168,6 +176,8 @@ impl StreamWriter {
         let mut labels = thread.labels(&mut self.written.profile);
         labels.extend(origin.program.labels(&mut self.written.profile));
         labels.extend(self.written.state(&origin.event_name));
+        let spans = self.spans.iter().flat_map(|table| table.names(OpenSpans(origin.spans)));
+        labels.extend(profpipe_marks::labels(&mut self.written.profile, spans));
         self.threads.push(LabeledThread { labels, event: origin.event });
     }
 

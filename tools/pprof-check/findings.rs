@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::bounds::{Bounds, is_match};
 use crate::budget::{FunctionBudget, Limit};
+use crate::latency::{Latencies, LatencyBudget};
 
 const TOTAL: &str = "(total)";
 
@@ -22,8 +23,8 @@ pub struct Offender {
     pub budget: String,
     /// In a diff, the new side's mean per run.
     pub value: f64,
-    /// In percent of the total.
-    pub share: f64,
+    /// In percent of the total. A percentile, whose value is in nanoseconds, has none.
+    pub share: Option<f64>,
     #[serde(flatten)]
     pub increase: Option<Increase>,
 }
@@ -44,6 +45,8 @@ pub enum Cause {
     Stacks,
     /// There is one run a side of a column that varies.
     OneRun,
+    /// A percentile is nearer to its limit than it is known.
+    Resolution,
     /// The runs leave room for a change of up to this many percent.
     Noise(Option<f64>),
 }
@@ -122,7 +125,7 @@ impl<'a> Findings<'a> {
             name: name.to_owned(),
             budget: self.budgets.last().cloned().unwrap_or_default(),
             value: sum as f64 / f64::from(self.runs.new),
-            share: share(sum, self.total().new),
+            share: Some(share(sum, self.total().new)),
             increase,
         }
     }
@@ -164,6 +167,29 @@ impl<'a> Findings<'a> {
         self.budgets.push(format!("--max {pattern}={}", limit.text));
         let bounds = Bounds::of_matches(self.sums, pattern, &self.flaws());
         self.check_bounds(pattern.as_str(), &bounds, limit)
+    }
+
+    pub fn check_latency(
+        &mut self,
+        latencies: &Latencies,
+        budget: &LatencyBudget,
+        percent: u8,
+    ) -> Result<()> {
+        self.budgets.push(format!("--max-p{percent} {}", budget.text));
+        for (name, nanos, gate) in latencies.judge(budget, percent)? {
+            let suspect =
+                Offender { value: nanos as f64, share: None, ..self.offender(name, 0, None) };
+            match gate {
+                Gate::Pass => {}
+                Gate::Fail => self.offenders.push(suspect),
+                Gate::Inconclusive => self.inconclusive.push(Doubt {
+                    suspect,
+                    more_runs: None,
+                    cause: Cause::Resolution,
+                }),
+            }
+        }
+        Ok(())
     }
 
     pub fn check_increase(&mut self, limit: f64, min_percent: f64) -> Result<()> {

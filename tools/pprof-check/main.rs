@@ -4,6 +4,7 @@ mod bounds;
 mod budget;
 mod findings;
 mod fitness;
+mod latency;
 mod render;
 
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ use profpipe_stream::Side;
 
 use budget::{FunctionBudget, Limit};
 use findings::Findings;
+use latency::{Latencies, LatencyBudget};
 
 /// Exit with 0 only if a profile keeps its budgets, and list what breaks them.
 #[derive(Parser)]
@@ -33,6 +35,15 @@ struct Args {
     /// The most that the functions which match may cost with their callees: an amount, or 10%
     #[arg(long, value_name = "REGEX=LIMIT", group = "budget")]
     max: Vec<FunctionBudget>,
+    /// The most that the median of each span which matches may be
+    #[arg(long, value_name = "REGEX=TIME", group = "budget")]
+    max_p50: Vec<LatencyBudget>,
+    /// The same for the 95th percentile
+    #[arg(long, value_name = "REGEX=TIME", group = "budget")]
+    max_p95: Vec<LatencyBudget>,
+    /// The same for the 99th percentile
+    #[arg(long, value_name = "REGEX=TIME", group = "budget")]
+    max_p99: Vec<LatencyBudget>,
     /// In a diff, the most that the total and any function of weight may grow
     #[arg(long, value_name = "PERCENT", value_parser = profpipe_stream::parse::increase, group = "budget")]
     max_increase: Option<f64>,
@@ -56,7 +67,12 @@ fn run(args: Args) -> Result<Status> {
     let reading = args.report.open()?;
     let column = reading.column;
     let (mut sums, mut samples) = (Growth::new(column), [0; 2]);
+    let percentiles = [(50, &args.max_p50), (95, &args.max_p95), (99, &args.max_p99)];
+    let has_percentiles = percentiles.iter().any(|(_, budgets)| !budgets.is_empty());
+    let latencies = has_percentiles.then(|| Latencies::new(reading.header())).transpose();
+    let mut latencies = latencies.map_err(|error| reading.profiles.blame(error))?;
     let (profile, page) = reading.samples(|profile, sample| {
+        latencies.iter_mut().for_each(|it| it.add(profile, sample));
         samples[usize::from(sample.side() == Side::New)] += 1;
         sums.add(profile, sample).map(drop)
     })?;
@@ -74,6 +90,11 @@ fn run(args: Args) -> Result<Status> {
     let mut findings = Findings::new(&summary, &sums, header);
     args.max_total.iter().try_for_each(|limit| findings.check_total(limit))?;
     args.max.iter().try_for_each(|budget| findings.check_functions(budget))?;
+    for (latencies, (percent, budgets)) in
+        latencies.iter().flat_map(|it| percentiles.map(|each| (it, each)))
+    {
+        budgets.iter().try_for_each(|budget| findings.check_latency(latencies, budget, percent))?;
+    }
     args.max_increase
         .into_iter()
         .try_for_each(|limit| findings.check_increase(limit, args.min_percent))?;

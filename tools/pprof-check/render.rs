@@ -44,6 +44,10 @@ fn doubts(findings: &Findings<'_>) -> Vec<String> {
     if causes().any(|cause| cause == Cause::OneRun) {
         reasons.push("one run a side of a sampled or timed column shows nothing; give pprof-diff five or more, with --base and --new".to_owned());
     }
+    if causes().any(|cause| cause == Cause::Resolution) {
+        reasons
+            .push("a percentile is within 1% of its limit, and is known only that well".to_owned());
+    }
     if let budgets @ 1.. = causes().filter(|&cause| cause == Cause::Stacks).count() {
         reasons.push(format!(
             "the stacks cannot show that {} kept",
@@ -89,12 +93,17 @@ fn table(findings: &Findings<'_>) -> Option<Table> {
         let value = tested.map_or(*value, |it| it.base + it.change);
         let base = increase.as_ref().map(|it| tested.map_or(it.base, |it| it.base));
         let figures = [Some(value), base, base.map(|base| value - base)].into_iter().flatten();
-        let scale = Scale::for_table(&summary.unit, 0, figures.map(|it| it.round() as i128));
+        let scale = Scale::for_table(
+            if share.is_some() { &summary.unit } else { "ns" },
+            0,
+            figures.map(|it| it.round() as i128),
+        );
         let growth = grew.then(|| {
             increase.as_ref().map(|increase| growth(increase, &scale)).unwrap_or_default()
         });
-        let cells =
-            [scale.format(value.round() as i128), percent(*share)].into_iter().chain(growth);
+        let cells = [scale.format(value.round() as i128), share.map(percent).unwrap_or_default()]
+            .into_iter()
+            .chain(growth);
         table.row(cells.chain([budget.clone(), name.clone()]).map(Cell::from));
     }
     Some(table)

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use profpipe_cli::hint_mangled;
 use profpipe_io::{Error, Result, note, plural, warn};
 use profpipe_spans::{Distribution, Point, ReportLine, ReportUnit, stream};
+use profpipe_stats::{Estimate, Evidence};
 use profpipe_stream::{Header, LabelValue, Profile, Sample, Side, ValueType, keys};
 use profpipe_totals::{Frames, Granularity, NodeId};
 use serde::Serialize;
@@ -36,6 +37,8 @@ pub struct Spans {
     unbounded: u64,
     /// The time of the calls inside another of the same label, whose length includes it already.
     recursive_nanos: u64,
+    /// In a diff of several runs.
+    by_run: IndexMap<LabelValue, Distribution>,
 }
 
 /// In nanoseconds. What the profile does not tell is null.
@@ -52,7 +55,44 @@ pub struct Figures {
     pub total_saturated: bool,
 }
 
+/// How the typical run has changed. Each is null unless both sides have the label in several runs.
+#[derive(Serialize)]
+pub struct Changes {
+    pub average: Option<Estimate>,
+    pub p50: Option<Estimate>,
+    pub p95: Option<Estimate>,
+    pub p99: Option<Estimate>,
+}
+
+impl Labelled<'_> {
+    /// Compares the runs, since the calls of one run share its luck and are no measure of the noise.
+    pub fn changes(&self) -> Changes {
+        let compare = |figure: &dyn Fn(&Distribution) -> Option<u64>| {
+            let of_runs = |side: &Spans| -> Vec<f64> {
+                let runs = side.by_run.values().filter(|_| side.untimed_calls == 0);
+                runs.filter_map(figure).map(|nanos| nanos as f64).collect()
+            };
+            Some(Evidence::of_times(&of_runs(self.base), &of_runs(self.new))?.typical.estimate)
+        };
+        // A percentile can move to the next bucket with no real change.
+        let percentile = |percent: u8| {
+            compare(&|it| it.percentile(percent)).map(|it| Estimate {
+                beyond_noise: it.beyond_noise
+                    && it.change.abs() * MAX_ERROR_DIVISOR as f64 > it.base,
+                ..it
+            })
+        };
+        let average = compare(&|it| it.total().checked_div(it.calls()));
+        Changes { average, p50: percentile(50), p95: percentile(95), p99: percentile(99) }
+    }
+}
+
 impl Spans {
+    /// The lengths of all calls together, also of those inside another.
+    pub fn sum(&self) -> u64 {
+        self.timed.total().saturating_add(self.untimed_nanos)
+    }
+
     /// `None` unless every call has a duration.
     pub fn report_line(&self, unit: ReportUnit) -> Option<ReportLine> {
         let milliseconds = self
@@ -76,7 +116,7 @@ impl Spans {
 
     pub fn figures(&self) -> Option<Figures> {
         let calls = self.timed.calls().saturating_add(self.untimed_calls);
-        let total = self.timed.total().saturating_add(self.untimed_nanos);
+        let total = self.sum();
         let (min, max) = self.timed.range().filter(|_| self.unbounded == 0).unzip();
         let [p50, p95, p99] = [50, 95, 99]
             .map(|percent| self.timed.percentile(percent).filter(|_| self.untimed_calls == 0));
@@ -105,9 +145,7 @@ pub struct Labelled<'a> {
 
 /// The spans of every label.
 pub struct Latencies {
-    /// The indexes of the columns.
-    calls: usize,
-    inclusive: usize,
+    columns: stream::Columns,
     omitted_column: Option<usize>,
     pub omitted: u64,
     /// Samples whose totals do not fit their durations.
@@ -122,16 +160,13 @@ impl Latencies {
         let find = |name: &str, unit: &str| {
             header.sample_types.iter().position(|column| *column == ValueType::new(name, unit))
         };
-        let Some((calls, inclusive)) =
-            find("calls", "count").zip(find(stream::INCLUSIVE, "nanoseconds"))
-        else {
+        let Some(columns) = stream::Columns::of(header) else {
             return Err(Error::new(format!("it has {}, and no lengths of spans", ValueType::list(&header.sample_types)))
                 .remedy("they come from span-import, trace-import --spans, and wasm-calls with --only or --spans"));
         };
         let frames = Frames::new(Granularity::Name).keeping_empty_names();
         Ok(Self {
-            calls,
-            inclusive,
+            columns,
             omitted_column: find(stream::OMITTED, "count"),
             omitted: 0,
             scaled: 0,
@@ -147,7 +182,7 @@ impl Latencies {
             _ => Err(Error::new("a sample has negative calls or time, so it is not of spans")),
         };
         self.omitted = self.omitted.saturating_add(self.omitted_column.map_or(Ok(0), value)?);
-        let (calls, total) = (value(self.calls)?, value(self.inclusive)?);
+        let (calls, total) = (value(self.columns.calls)?, value(self.columns.inclusive)?);
         let Some(&leaf) = sample.stack.first().filter(|_| calls > 0 || total > 0) else {
             return Ok(());
         };
@@ -158,20 +193,18 @@ impl Latencies {
         if sample.stack[1..].iter().any(|&it| self.frames.of(profile, it).contains(&label)) {
             spans.recursive_nanos = spans.recursive_nanos.saturating_add(total);
         }
-        match sample
-            .labels
-            .iter()
-            .find(|label| label.key == keys::DURATION)
-            .map(|label| label.value)
-        {
-            Some(LabelValue::Number { value: nanos @ 0.., .. }) => {
-                let error = (u128::from(calls) * nanos as u128).abs_diff(total.into());
+        match self.columns.point(sample) {
+            Some(Point { nanos, .. }) => {
+                let error = (u128::from(calls) * u128::from(nanos)).abs_diff(total.into());
                 let allowed = total / MAX_ERROR_DIVISOR + 1;
                 if error > u128::from(allowed) && total < MAX_NANOS {
                     self.scaled += 1;
                 }
-                let point = Point { nanos: nanos.cast_unsigned(), calls, total, own: 0 };
+                let point = Point { nanos, calls, total, own: 0 };
                 spans.timed.add(point);
+                if let Some(run) = sample.labels.iter().rfind(|it| it.key == keys::RUN) {
+                    spans.by_run.entry(run.value).or_default().add(point);
+                }
                 spans
                     .milliseconds
                     .get_or_insert_with(|| ReportLine::new(ReportUnit::Milliseconds).into())

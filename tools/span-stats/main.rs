@@ -1,6 +1,7 @@
 //! `span-stats`: calls and latencies by label.
 
 mod latencies;
+mod prometheus;
 mod render;
 
 use std::io::Write;
@@ -8,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Inputs, Layout, OutputPath, Report};
-use profpipe_io::{Format, Result};
+use profpipe_io::{Error, Format, Result};
 
 use latencies::{Latencies, Sort};
 
@@ -40,6 +41,9 @@ struct Args {
     /// Write a Markdown table
     #[arg(long, group = "style")]
     markdown: bool,
+    /// Write the text format of Prometheus
+    #[arg(long, group = "style")]
+    prometheus: bool,
     /// Write the report of hotpath.mbt, by its rules
     #[arg(long, group = "style", value_name = "UNIT", value_enum, num_args = 0..=1, require_equals = true, default_missing_value = "auto")]
     hotpath: Option<HotpathUnit>,
@@ -63,6 +67,12 @@ fn run(args: Args) -> Result<()> {
             let text = render::hotpath(&labels, &header, unit, page.screen())?;
             page.bare(|out| Ok(out.write_all(text.as_bytes())?))?;
         }
+        None if args.prometheus && header.diff.is_some() => {
+            return Err(
+                Error::new("--prometheus cannot hold a diff").remedy("write each side by itself")
+            );
+        }
+        None if args.prometheus => page.bare(|out| Ok(prometheus::write(out, &labels)?))?,
         None if args.json => page.json(&render::json(&labels, &header, latencies.omitted))?,
         None => page.text(layout, render::heading(&header), |out| {
             render::table(&labels, &header).write(out, layout)

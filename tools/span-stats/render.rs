@@ -1,14 +1,15 @@
-//! The three forms of the report.
+//! The report as a table, as JSON and in hotpath.mbt's form.
 
 use profpipe_cli::{Cell, Table, Tone};
 use profpipe_io::{Error, Result, Screen, escape};
 use profpipe_spans::ReportUnit;
+use profpipe_stats::Estimate;
 use profpipe_stream::units::Scale;
 use profpipe_stream::{Header, Runs};
 use serde::Serialize;
 
 use crate::HotpathUnit;
-use crate::latencies::{Figures, Labelled};
+use crate::latencies::{Changes, Figures, Labelled};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -50,6 +51,21 @@ impl Figures {
     }
 }
 
+/// A word under each figure that has been tested.
+fn verdicts(changes: &Changes) -> Option<Vec<Cell>> {
+    let word = |found: Option<Estimate>| match found {
+        Some(Estimate { beyond_noise: true, change: 0.0.., .. }) => {
+            Cell("worse".to_owned(), Tone::Worse)
+        }
+        Some(Estimate { beyond_noise: true, .. }) => Cell("better".to_owned(), Tone::Better),
+        Some(_) => Cell("noise".to_owned(), Tone::Faint),
+        None => Cell::default(),
+    };
+    let figures =
+        [None, None, Some(changes.average?), None, None, changes.p50, changes.p95, changes.p99];
+    Some(figures.map(word).into())
+}
+
 pub fn table(labels: &[Labelled<'_>], header: &Header) -> Table {
     // Only a diff has the first column.
     let headings = ["side", "calls", "total", "average", "min", "max", "p50", "p95", "p99"];
@@ -62,6 +78,7 @@ pub fn table(labels: &[Labelled<'_>], header: &Header) -> Table {
             ("base", base.map(|base| base.cells())),
             ("new", new.map(|new| new.cells())),
             ("change", change),
+            ("verdict", (runs != Runs::SINGLE).then(|| verdicts(&row.changes())).flatten()),
         ] {
             if let Some(cells) = cells {
                 table.row(
@@ -83,7 +100,7 @@ pub fn heading(header: &Header) -> Vec<String> {
     let several = header.diff.into_iter().filter(|&runs| runs != Runs::SINGLE);
     several
         .map(|Runs { base, new }| {
-            format!("calls and totals are per run, over {base} and {new} runs")
+            format!("calls and totals are per run, over {base} and {new} runs; each verdict compares the runs, at 99%")
         })
         .collect()
 }
@@ -100,6 +117,8 @@ enum JsonRow<'a> {
         label: &'a str,
         base: Option<Figures>,
         new: Option<Figures>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        per_run: Option<Box<Changes>>,
     },
 }
 
@@ -115,11 +134,12 @@ pub fn json<'a>(
     header: &Header,
     omitted: u64,
 ) -> impl Serialize + use<'a> {
-    let rows = labels.iter().map(|&Labelled { label, base, new }| match header.diff {
+    let rows = labels.iter().map(|row @ &Labelled { label, base, new }| match header.diff {
         Some(runs) => JsonRow::Diff {
             label,
             base: base.figures_per_run(runs.base),
             new: new.figures_per_run(runs.new),
+            per_run: (runs != Runs::SINGLE).then(|| row.changes().into()),
         },
         None => JsonRow::Plain { label, figures: new.figures() },
     });

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_convert::{CallId, CallTree, Import, Pruning};
-use profpipe_io::{Arrival, Error, Input, Result, StreamOut};
+use profpipe_io::{Arrival, Error, Input, Result, StreamOut, warn_incomplete};
 use profpipe_json::Json;
 use profpipe_process::{Cause, nanos};
-use profpipe_stream::{Header, LocationId, Profile, Program, Thread, ValueType};
+use profpipe_stream::{Header, Label, LocationId, Profile, Program, Thread, ValueType, keys};
 use profpipe_v8::{
     CallFrames, CpuProfile, Document, Series, Stalls, heap_header, is_state, live_heap_header,
 };
@@ -18,7 +18,9 @@ use profpipe_v8::{
 use crate::Args;
 use crate::clocks::{Clock, lock};
 use crate::plan::Measure;
+use crate::samples::{Chunk, Samples};
 use crate::sources::Sources;
+use crate::spans::OpenSpans;
 use crate::unattributed::{Evidence, Use};
 use crate::weights::{Occupation, Weight, weigh};
 
@@ -59,13 +61,6 @@ pub struct Collector {
     /// The CPU time of the samples that were written.
     written_cpu: i128,
     stalls: Stalls,
-}
-
-/// The samples of one thread so far.
-pub struct Samples {
-    tree: CallTree,
-    /// When the last chunk ended, in nanoseconds from the start of the recording.
-    end: i64,
 }
 
 impl Collector {
@@ -112,9 +107,11 @@ impl Collector {
         self.cpu_column.is_some()
     }
 
-    pub fn no_samples(&self) -> Samples {
-        let columns = self.import.profile.header.sample_types.len();
-        Samples { tree: CallTree::with_timeline(columns, self.import.timeline()), end: 0 }
+    fn new_tree(&self) -> CallTree {
+        CallTree::with_timeline(
+            self.import.profile.header.sample_types.len(),
+            self.import.timeline(),
+        )
     }
 
     /// Adds a profile in V8's JSON.
@@ -132,41 +129,57 @@ impl Collector {
             return Err(Error::new("V8 sent another kind of profile than was asked"));
         }
         if self.measure == Measure::Retained {
-            *samples = self.no_samples();
+            samples.trees.clear();
         }
-        let tree = match self.measure {
-            Measure::Cpu => self.weigh(document.0, time, &mut samples.end)?,
-            _ => document.into_tree(&mut self.import.profile, None)?.1,
-        };
-        let cpu = |tree: &CallTree| self.cpu_column.map_or(0, |it| tree.sum(it, |_| true) as i64);
-        let before = cpu(&samples.tree);
-        samples.tree.absorb(&tree, |location| self.pruning(location))?;
-        let ours = before + cpu(&tree) - cpu(&samples.tree);
-        self.evidence.add(Cause::Recorder, Use { time: samples.end, nanos: ours });
+        if self.measure != Measure::Cpu {
+            let tree = document.into_tree(&mut self.import.profile, None)?.1;
+            return self.absorb(samples, OpenSpans::new(), &tree, 0);
+        }
+        self.weigh(document.0, time, samples)?;
+        while samples.has_too_many_waiting() {
+            self.label_oldest(samples)?;
+        }
         Ok(())
     }
 
-    /// The tree of a chunk of time. `end` is that of the chunk before, and becomes its own.
+    /// Adds a tree whose last sample was taken at the time `end`, without the recorder's own work.
+    fn absorb(
+        &mut self,
+        samples: &mut Samples,
+        spans: OpenSpans,
+        tree: &CallTree,
+        end: i64,
+    ) -> Result<()> {
+        let sum = samples.trees.entry(spans).or_insert_with(|| self.new_tree());
+        let cpu = |tree: &CallTree| self.cpu_column.map_or(0, |it| tree.sum(it, |_| true) as i64);
+        let before = cpu(sum);
+        sum.absorb(tree, |location| self.pruning(location))?;
+        let ours = before + cpu(tree) - cpu(sum);
+        self.evidence.add(Cause::Recorder, Use { time: end, nanos: ours });
+        Ok(())
+    }
+
+    /// Makes a chunk of time wait for its spans.
     fn weigh(
         &mut self,
         mut chunk: CpuProfile,
         time: ChunkTime<'_>,
-        end: &mut i64,
-    ) -> Result<CallTree> {
+        thread: &mut Samples,
+    ) -> Result<()> {
         // The samples get the times of our clock, of which `origin` is the recording's start.
-        let (origin, clock) = match time {
+        let (origin, ahead, clock) = match time {
             ChunkTime::Stamped { origin, ahead, clock } => {
                 chunk.start = chunk.began - ahead;
-                (origin, clock)
+                (origin, ahead, clock)
             }
             // We learn of a start a little late, so by our clock two chunks may seem to overlap.
             ChunkTime::After(since) => {
-                chunk.start = nanos(since).max(*end);
-                (0, None)
+                chunk.start = nanos(since).max(thread.end);
+                (0, 0, None)
             }
         };
-        let (last, mut tree) = (chunk.start + chunk.duration, self.no_samples().tree);
-        *end = last - origin;
+        let (last, mut tree) = (chunk.start + chunk.duration, self.new_tree());
+        thread.end = last - origin;
         let (mut samples, ticks) = chunk.into_samples(&mut tree)?;
         put_collector_under_stacks(&mut samples, &mut tree, &self.import.profile)?;
         let occupation = |node: CallId| match tree.call(node) {
@@ -178,10 +191,38 @@ impl Collector {
         let curve = clock.map(|clock| lock(clock).take_curve(last));
         let weights = weigh(&occupations, last, curve.as_ref(), self.interval);
 
-        let (mut by_node, mut stretches) =
-            (HashMap::<CallId, Weight>::default(), Series::default());
-        for (&(time, node), weight) in samples.iter().zip(weights) {
-            let time = (time - origin).max(0);
+        let mut stretches = Series::default();
+        for weight in &weights {
+            self.sampled = (self.sampled.0 + 1, self.sampled.1 + weight.wall);
+            stretches.push(if self.wall_column.is_some() { weight.wall } else { weight.cpu });
+        }
+        self.stalls.add(&stretches);
+        thread.log.read(samples.iter().map(|&(time, _)| time), ahead)?;
+        let weighed = |((time, node), weight): ((i64, CallId), Weight)| {
+            ((time - origin).max(0), node, weight)
+        };
+        let samples = samples.into_iter().zip(weights).map(weighed).collect();
+        thread.waiting.push_back(Chunk { tree, samples, ticks, end: thread.end });
+        Ok(())
+    }
+
+    fn label_oldest(&mut self, samples: &mut Samples) -> Result<()> {
+        samples.take_oldest(|| self.new_tree())?.into_iter().try_for_each(|(spans, chunk)| {
+            let end = chunk.end;
+            let tree = self.fill(chunk)?;
+            self.absorb(samples, spans, &tree, end)
+        })
+    }
+
+    /// No more spans will be told of.
+    fn label_all(&mut self, samples: &mut Samples) -> Result<()> {
+        (0..samples.waiting.len()).try_for_each(|_| self.label_oldest(samples))
+    }
+
+    /// The tree of a chunk, with its weights.
+    fn fill(&mut self, Chunk { mut tree, samples, ticks, .. }: Chunk) -> Result<CallTree> {
+        let mut by_node = HashMap::<CallId, Weight>::default();
+        for (time, node, weight) in samples {
             let is_asleep = weight.blocked * 4 > weight.wall * 3;
             tree.add_at(node, SAMPLES, (!is_asleep || self.wall_column.is_some()).into(), time)?;
             self.cpu_column.map_or(Ok(()), |it| tree.add_at(node, it, weight.cpu, time))?;
@@ -189,10 +230,7 @@ impl Collector {
                 .map_or(Ok(()), |it| tree.add_span(node, it, time..time + weight.wall))?;
             let sums = by_node.entry(node).or_default();
             (sums.wall, sums.blocked) = (sums.wall + weight.wall, sums.blocked + weight.blocked);
-            self.sampled = (self.sampled.0 + 1, self.sampled.1 + weight.wall);
-            stretches.push(if self.wall_column.is_some() { weight.wall } else { weight.cpu });
         }
-        self.stalls.add(&stretches);
         let is_mostly_running = |node: CallId| {
             by_node.get(&node).is_none_or(|it| it.blocked * 100 <= it.wall * MOST_BLOCKED_PERCENT)
         };
@@ -223,17 +261,36 @@ impl Collector {
     }
 
     /// The scripts and modules of a thread that only its inspector can tell about.
-    pub fn missing_sources(&mut self, samples: &Samples) -> BTreeSet<String> {
-        self.sources.missing(&self.import.profile, samples.tree.locations())
+    pub fn missing_sources(&mut self, samples: &mut Samples) -> Result<BTreeSet<String>> {
+        self.label_all(samples)?;
+        Ok(self
+            .sources
+            .missing(&self.import.profile, samples.trees.values().flat_map(CallTree::locations)))
     }
 
-    pub fn write(&mut self, samples: &Samples, thread: &Thread, program: &Program) -> Result<()> {
-        let (Samples { mut tree, .. }, profile) = (self.no_samples(), &mut self.import.profile);
-        tree.absorb(&samples.tree, |it| Pruning::Replace(self.sources.original(profile, it)))?;
-        self.written_cpu += self.cpu_column.map_or(0, |column| tree.sum(column, |_| true));
-        let mut labels = thread.labels(profile);
-        labels.extend(program.labels(profile));
-        profpipe_v8::write_tree(&tree, &mut self.import, labels)
+    pub fn write(
+        &mut self,
+        samples: &mut Samples,
+        thread: &Thread,
+        program: &Program,
+    ) -> Result<()> {
+        self.label_all(samples)?;
+        if samples.log.was_late {
+            warn_incomplete(
+                self.header(),
+                "a performance.measure began so long ago that its first samples have no label",
+            );
+        }
+        for (spans, recorded) in &samples.trees {
+            let (mut tree, profile) = (self.new_tree(), &mut self.import.profile);
+            tree.absorb(recorded, |it| Pruning::Replace(self.sources.original(profile, it)))?;
+            self.written_cpu += self.cpu_column.map_or(0, |column| tree.sum(column, |_| true));
+            let mut labels = thread.labels(profile);
+            labels.extend(program.labels(profile));
+            labels.extend(spans.iter().map(|name| Label::text(keys::SPAN, profile.string(name))));
+            profpipe_v8::write_tree(&tree, &mut self.import, labels)?;
+        }
+        Ok(())
     }
 
     /// Brings the total up to the CPU time that was `measured` for all that was to be recorded.

@@ -91,7 +91,7 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
         (Recording::launch(&mut command, options)?, ProcessList::default());
     let Some((process, listener)) = await_inspector(&recording) else {
         let ending = recording.run(|_| Ok(NextTick::NEVER))?;
-        return launch::deliver(args, ending, &processes, &[], shared.into_collector());
+        return launch::deliver(args, ending, &processes, &mut [], shared.into_collector());
     };
     let endpoint =
         discovery::find_when_listed(&listener.address.to_string(), || process.is_running());
@@ -100,7 +100,7 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
     });
     if !matches!(connected, Ok(Some(_))) && !process.is_running() {
         let ending = recording.run(|_| Ok(NextTick::NEVER))?;
-        return launch::deliver(args, ending, &processes, &[], shared.into_collector());
+        return launch::deliver(args, ending, &processes, &mut [], shared.into_collector());
     }
     connected?;
     if let Err(error) = seal(process, listener) {
@@ -136,5 +136,5 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
     follower.map(finish).transpose()?;
     (ending.elapsed, ending.cpu) = (recording.elapsed(), recording.cpu_time());
     recording.stop(Patience::AfterCtrlC);
-    launch::deliver(args, ending, &processes, &recorded, shared.into_collector())
+    launch::deliver(args, ending, &processes, &mut recorded, shared.into_collector())
 }

@@ -24,13 +24,14 @@ use crate::inspector::agent::{self, Control, SnapshotState};
 use crate::inspector::{Recorded, Shared};
 use crate::process_list::ProcessList;
 
-const SCRIPTS: [(&str, &str); 7] = [
+const SCRIPTS: [(&str, &str); 8] = [
     (ENTRY, include_str!("agent/preload.cjs")),
     ("agent.cjs", include_str!("agent/agent.cjs")),
     ("hooks.cjs", HOOKS),
     ("inherit.cjs", INHERIT),
     ("scripts.cjs", include_str!("agent/scripts.cjs")),
     ("shared.cjs", include_str!("agent/shared.cjs")),
+    ("spans.cjs", include_str!("agent/spans.cjs")),
     ("watcher.cjs", include_str!("agent/watcher.cjs")),
 ];
 /// The status with which the WebAssembly host says that it cannot run a module.
@@ -137,13 +138,14 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
     lock(&shared.collector).frames.hidden = Some(preload.scripts().display().to_string());
     let (listener, (alarm, bell)) = (preload.listen("socket")?, UnixStream::pair()?);
     let serve = |socket| agent::serve(socket, &shared, &control, !args.main_thread);
-    let ((mut ending, processes), recorded) = std::thread::scope(|scope| {
+    let ((mut ending, processes), mut recorded) = std::thread::scope(|scope| {
         let server = thread::spawn_scoped(scope, || serve_all(scope, (listener, alarm), &serve))?;
         let ran = run(args, (path, kind), &preload, &control);
         [&control.must_stop, &control.must_leave].iter().for_each(|flag| flag.store(true, SeqCst));
         drop(bell);
         Ok::<_, Error>((ran?, server.join().expect("a panic ends the process")?))
     })?;
+    recorded.iter_mut().take(1).for_each(|it| it.gaps.extend(preload.lack_of_room()));
     let copy = |file| {
         copy_snapshot(&preload, &lock(&control.snapshot), (&recorded, &ending.outcome), file)
     };
@@ -168,7 +170,7 @@ pub fn record(args: &Args, path: &Path, out: StreamOut) -> Result<Outcome> {
         let reason = "V8's heap sampler misses linear memory and most objects of wasm-gc; wasm-alloc counts them all";
         warn_incomplete(collector.header(), reason);
     }
-    deliver(args, ending, &processes, &recorded, collector)
+    deliver(args, ending, &processes, &mut recorded, collector)
 }
 
 /// Writes the profile of a program that we have started.
@@ -176,7 +178,7 @@ pub fn deliver(
     args: &Args,
     ending: Ending,
     processes: &ProcessList,
-    recorded: &[Recorded],
+    recorded: &mut [Recorded],
     mut collector: Collector,
 ) -> Result<Outcome> {
     ending.close(collector.header());

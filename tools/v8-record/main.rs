@@ -20,7 +20,9 @@ mod plan;
 #[cfg(unix)]
 mod process_list;
 #[cfg(unix)]
+mod samples;
 mod sources;
+mod spans;
 #[cfg(unix)]
 mod unattributed;
 #[cfg(unix)]

@@ -5,17 +5,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use profpipe_heap::{Allocations, Ledger, Usage};
 use profpipe_io::Result;
 use profpipe_stream::{Id, IdMap, Label, LocationId, SliceSet, keys, typed_id};
-use profpipe_wasm::{Host, Probe, RecorderFailure, SharedMemory, Symbols};
+use profpipe_wasm::{Host, OpenSpans, Probe, RecorderFailure, SharedMemory, Symbols, span_labels};
 use wasmtime::{Caller, Func, Instance, Ref, Store, Val, WasmBacktrace, format_err};
 
 use crate::counting::CONTEXT_EXPORT;
 use crate::rewrite::{Rewritten, Site, SiteId};
 use crate::runtime::{
     ALLOCATED, BYTES, COUNTERS_EXPORT, FREED, FULL_FLAG, HIGHEST, HOST_EXPORT, HostCall, IN_USE,
-    MAX_STACKS, PEAK, SAVED, SAVED_PEAK, SITE_SLOTS, SLOT_BYTES, TEMPORARY,
+    MAX_STACKS, PEAK, SAVED, SAVED_PEAK, SITE_SLOTS, SLOT_BYTES, SPANS_HASH, TEMPORARY,
 };
 
 /// A deeper stack keeps its innermost frames.
@@ -24,6 +25,7 @@ pub const MAX_DEPTH: usize = 1024;
 const MAX_FRAMES: usize = 4 << 20;
 
 typed_id!(pub StackId);
+typed_id!(PathId);
 
 /// Reads a pair of counters, while the guest is paused.
 fn read_pair(memory: &SharedMemory, pair: u32) -> Allocations {
@@ -36,7 +38,11 @@ struct CounterTable {
     /// The counters of the running instance.
     memory: Option<SharedMemory>,
     /// The sites of each stack, leaf first.
-    stacks: SliceSet<StackId, SiteId>,
+    paths: SliceSet<PathId, SiteId>,
+    /// Each stack under each set of spans.
+    stacks: IndexSet<(PathId, OpenSpans)>,
+    /// The spans that are open.
+    spans: OpenSpans,
     /// The address and stack of each slot that the running instance uses.
     slots: Vec<(u32, StackId)>,
     /// The frames in all backtraces of the running instance.
@@ -78,6 +84,20 @@ fn read_at_peak(memory: &SharedMemory, slot: u32, peak: u64) -> Allocations {
 }
 
 impl CounterTable {
+    fn intern(&mut self, sites: &[SiteId], spans: OpenSpans) -> StackId {
+        StackId::from_index(self.stacks.insert_full((self.paths.intern(sites), spans)).0)
+    }
+
+    fn follow(&mut self, spans: OpenSpans) {
+        self.spans = spans;
+        let hash = xxhash_rust::xxh3::xxh3_64(&spans.0.to_le_bytes());
+        if let Some(memory) = &self.memory {
+            memory
+                .word(SPANS_HASH)
+                .store(if spans == OpenSpans::NONE { 0 } else { hash }, Ordering::Relaxed);
+        }
+    }
+
     /// One of the heap's totals in the running instance.
     fn total(&self, address: u32) -> u64 {
         self.memory.as_ref().map_or(0, |memory| memory.word(address).load(Ordering::Acquire))
@@ -102,7 +122,8 @@ impl CounterTable {
             usage.temporary += read_pair(memory, slot + TEMPORARY);
             usage.counts.freed += read_pair(memory, slot + FREED);
             usage.counts.allocated += read_pair(memory, slot + ALLOCATED);
-            let is_collected = sites[self.stacks[stack][0].index()].type_name().is_some();
+            let is_collected =
+                sites[self.paths[self.stacks[stack.index()].0][0].index()].type_name().is_some();
             if let Some(peak) = peak.filter(|_| !is_collected) {
                 usage.at_peak += read_at_peak(memory, slot, peak);
             }
@@ -152,13 +173,15 @@ impl Counters {
         state.frames_taken += stack.len();
         if state.slots.len() < MAX_STACKS && state.frames_taken <= MAX_FRAMES {
             memory.word(slot).store(hash, Ordering::Relaxed);
-            state.slots.push((slot, state.stacks.intern(&stack)));
+            let stack = state.intern(&stack, state.spans);
+            state.slots.push((slot, stack));
             return slot;
         }
         memory.word(FULL_FLAG).store(1, Ordering::Relaxed);
         state.was_full = true;
         for site in 0..self.module.sites.len() {
-            let stack = state.stacks.intern(&[SiteId::from_index(site), unknown_callers()]);
+            let stack =
+                state.intern(&[SiteId::from_index(site), unknown_callers()], OpenSpans::NONE);
             state.slots.push((site_slot(site), stack));
         }
         site_slot(leaf as usize)
@@ -173,9 +196,18 @@ impl Counters {
     ) -> Result<()> {
         let state = &mut *self.lock();
         let highest = state.end_interval();
-        let counts = state.stacks.keys().zip(state.totals(&self.module.sites));
+        let mut totals = state.totals(&self.module.sites);
+        // What a library of spans allocates for itself is left out.
+        for (usage, _) in
+            totals.iter_mut().zip(&state.stacks).filter(|(_, it)| it.1 == OpenSpans::PAUSED)
+        {
+            *usage = Usage::default();
+        }
+        let counts = (0..).map(StackId::from_index).zip(totals);
         ledger.write_usage(now, highest, counts, |profile, stack, sample| {
-            let sites = &state.stacks[stack];
+            let (path, spans) = state.stacks[stack.index()];
+            let sites = &state.paths[path];
+            sample.labels.extend(span_labels(profile, spans));
             for &id in sites {
                 sample.stack.push(
                     state
@@ -235,7 +267,10 @@ impl Probe for Counters {
             table.set(&mut *store, call as u64, Ref::Func(Some(function)))?;
         }
 
+        let counters = self.clone();
+        store.data_mut().follow_spans(move |spans| counters.lock().follow(spans));
         let state = &mut *self.lock();
+        state.spans = OpenSpans::NONE;
         // SAFETY: it is an added memory, and `detach` drops this before the store goes.
         state.memory = Some(unsafe { SharedMemory::new(memory, store) });
         // The blocks of an earlier instance were freed with its memory.
@@ -243,7 +278,7 @@ impl Probe for Counters {
             counts.freed = counts.allocated;
         }
         for &(site, allocated) in &self.module.at_instantiation {
-            let stack = state.stacks.intern(&[site]);
+            let stack = state.intern(&[site], OpenSpans::NONE);
             state.settled.resize(state.stacks.len(), Usage::default());
             state.settled[stack.index()].counts.allocated += allocated;
         }

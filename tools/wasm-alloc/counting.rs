@@ -84,6 +84,9 @@ pub trait Counting {
     /// Runs once `context` has been read, and after a call whose callee may not have read it.
     fn emit_clear_context(&self, _code: &mut InstructionSink<'_>) {}
 
+    /// Makes the hash on the operand stack depend on the open spans too.
+    fn emit_add_spans(&self, _code: &mut InstructionSink<'_>) {}
+
     /// Counts an allocation, and remembers its block if frees are followed. `pointer` is an `i32`
     /// local, and `scratch` an `i64` one. This is part of each hook, since a call would cost as much.
     fn emit_track_block(

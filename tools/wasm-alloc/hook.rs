@@ -92,7 +92,8 @@ pub fn body(counting: &dyn Counting, allocator: &Allocator, unwinding: Unwinding
     code.return_().end();
 
     // Save the globals, which the allocator's own calls overwrite.
-    code.global_get(added.context).local_set(hash);
+    counting.emit_add_spans(code.global_get(added.context));
+    code.local_set(hash);
     code.global_get(added.leaf_site).local_set(site);
 
     code.i32_const(1).global_set(added.in_allocator);

@@ -81,6 +81,7 @@ fn record_module(args: &Args, executable: &Executable, out: StreamOut) -> Result
     if counters.was_full() {
         warn_incomplete(&mut ledger.profile.header, TOO_MANY_STACKS);
     }
+    profpipe_wasm::mark_lost_spans(&mut ledger.profile.header);
     guest.mark_cut_stacks(&mut ledger.profile.header);
     ending.close(&mut ledger.profile.header);
     ledger.finish().map(|()| ending.outcome)

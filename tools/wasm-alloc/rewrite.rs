@@ -208,6 +208,7 @@ impl Rewriter<'_> {
                 }
                 // record(hash, leaf site, size)
                 push_hash(&mut edit.code(), locals, site);
+                self.counting.emit_add_spans(&mut edit.code());
                 self.push_leaf_site(&mut edit.code(), function, locals, site);
                 push_size(&mut edit.code(), locals, object.size);
                 calls.push((edit.position(), site));

@@ -29,6 +29,8 @@ pub const FULL_FLAG: u32 = TABLE_BYTES;
 pub const IN_USE: u32 = FULL_FLAG + 8;
 pub const PEAK: u32 = FULL_FLAG + 16;
 pub const HIGHEST: u32 = FULL_FLAG + 24;
+/// What is added to the hash of a stack for the spans that are open.
+pub const SPANS_HASH: u32 = FULL_FLAG + 32;
 pub const SITE_SLOTS: u32 = FULL_FLAG + SLOT_BYTES;
 const MAX_MEMORY_BYTES: u64 = 1 << 31;
 
@@ -66,6 +68,7 @@ pub struct Runtime {
     pub newest_block: u32,
     pub counters: u32,
     pub shadow: Option<u32>,
+    marks_spans: bool,
     host_table: u32,
     /// By [`HostCall`].
     host_signatures: [u32; 4],
@@ -87,6 +90,12 @@ fn emit_first_slot(code: &mut InstructionSink<'_>, hash: u32, slot: u32) {
 impl Counting for Runtime {
     fn added(&self) -> Added {
         self.added
+    }
+
+    fn emit_add_spans(&self, code: &mut InstructionSink<'_>) {
+        if self.marks_spans {
+            code.i32_const(0).i64_load(at(self.counters, SPANS_HASH)).i64_add();
+        }
     }
 
     fn emit_track_block(
@@ -125,6 +134,7 @@ impl Runtime {
             shadow: (frees != Frees::Ignored).then(|| additions.growing_memory()),
             host_table: additions.table(HOST_EXPORT, host_signatures.len() as u64),
             host_signatures,
+            marks_spans: guest.span_imports().next().is_some(),
         }
     }
 

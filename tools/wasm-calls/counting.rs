@@ -45,7 +45,12 @@ pub const FUNCTION: u32 = 8;
 pub const NODE: u32 = 12;
 /// The 64-bit count of its own instructions.
 pub const INSTRUCTIONS: u32 = 16;
-pub const SLOTS: u32 = 24;
+/// The spans that it counts under.
+pub const SPANS: u32 = 24;
+pub const SLOTS: u32 = 32;
+
+/// The address of the spans that are open.
+pub const OPEN_SPANS: u32 = 56;
 
 pub const SLOT_BYTES: u32 = 8;
 /// The offsets in a slot of the record that it points to, and of the record that it is part of.
@@ -116,6 +121,8 @@ struct Rewriter<'a> {
     chosen: &'a IdMap<FuncIndex, ()>,
     /// The functions that can reach one of those.
     reaching: IdMap<FuncIndex, ()>,
+    /// The functions after which other spans may be open, if the module marks any.
+    marking: Option<IdMap<FuncIndex, ()>>,
     /// The index of the unchanged copy of each leaf function.
     leaf_copies: IdMap<FuncIndex, u32>,
     // The indexes of what is added to the module.
@@ -152,6 +159,10 @@ impl Rewriter<'_> {
         code.local_get(caller_slot).i32_load(self.at(TARGET)).local_tee(record);
         // if record.function != function { record = find(caller_slot, function) }
         code.i32_load(self.at(FUNCTION)).i32_const(function_tag(index) as i32).i32_ne();
+        if self.marking.is_some() {
+            code.local_get(record).i32_load(self.at(SPANS));
+            code.i32_const(0).i32_load(self.at(OPEN_SPANS)).i32_ne().i32_or();
+        }
         code.if_(BlockType::Empty).local_get(caller_slot).i32_const(index as i32);
         code.i32_const(FIND as i32).call_indirect(self.host_table, self.find_type);
         code.local_set(record).end();
@@ -193,8 +204,25 @@ impl Rewriter<'_> {
                 code.i64_add().local_tee(executed).i64_store(self.at(INSTRUCTIONS));
             });
             let Some(Call { callee, returns }) = Call::of(&operator) else { continue };
+            let may_mark = self.marking.as_ref().is_some_and(|marking| match callee {
+                Callee::Direct(callee) => marking.get(callee).is_some(),
+                Callee::Indirect => true,
+            });
+            // The rest of the function then counts in its record for those spans.
+            let emit_after_call = |edit: &mut Edit<'_>| {
+                edit.copy_to(operators.original_position());
+                if may_mark && is_chosen && returns == Return::ToCaller {
+                    self.emit_find_record(&mut edit.code(), function, caller_slot, record);
+                }
+                emit_reload(edit);
+            };
             let (key, leaf) = match callee {
-                Callee::Direct(callee) if self.reaching.get(callee).is_none() => continue,
+                Callee::Direct(callee) if self.reaching.get(callee).is_none() => {
+                    if may_mark {
+                        emit_after_call(&mut edit);
+                    }
+                    continue;
+                }
                 Callee::Direct(callee) => {
                     let copy = self.leaf_copies.get(callee);
                     (SlotKey::Direct(callee), copy.map(|&copy| (callee, copy)))
@@ -217,8 +245,7 @@ impl Rewriter<'_> {
             } else {
                 edit.code().local_get(record).i32_const(slot_offset as i32).i32_add();
                 edit.code().global_set(self.current_slot);
-                edit.copy_to(operators.original_position());
-                emit_reload(&mut edit);
+                emit_after_call(&mut edit);
             }
         }
         Ok((edit.finish(), slots.into_values().collect()))
@@ -247,6 +274,11 @@ pub fn instrument(
         counted,
         chosen,
         reaching: guest.reaching(guest.defined().filter(is_chosen), |_| false)?,
+        marking: guest
+            .span_imports()
+            .next()
+            .map(|_| guest.reaching(guest.span_imports(), |_| false))
+            .transpose()?,
         leaf_copies: IdMap::default(),
         current_slot: additions.global(SLOT_EXPORT, I32),
         memory: additions.memory(MEMORY_EXPORT, MEMORY_BYTES.into()),
@@ -259,7 +291,8 @@ pub fn instrument(
         additions.signatures()?.into_iter().filter(|(function, _)| is_chosen(function))
     {
         originals.insert(function, function);
-        if counted == Counted::Calls && is_leaf(guest, function, &rewriter.reaching)? {
+        let marks = rewriter.marking.as_ref().is_some_and(|it| it.get(function).is_some());
+        if counted == Counted::Calls && !marks && is_leaf(guest, function, &rewriter.reaching)? {
             let copy = additions.function(ty);
             rewriter.leaf_copies.insert(function, copy);
             originals.insert(FuncIndex::from_index(copy as usize), function);

@@ -135,8 +135,8 @@ fn record_module(
     let config = if originals.is_some() { method.engine_config() } else { engine_config() };
     let compiled = Compiled::new(&args.wasm.program(), &config, executable, &rewritten)?;
     let symbols = Symbols::new(guest);
-    let recorder = Recorder::new(mode, measure.new_tree());
     let mut samples = originals.map(|originals| Samples::new(&compiled, originals));
+    let recorder = Recorder::new(mode, measure.new_tree(), samples.as_ref().map(|it| it.ring));
     let ending = match &mut samples {
         None => compiled.run(recorder.clone(), None, |_| Ok(()))?,
         Some(samples) => {

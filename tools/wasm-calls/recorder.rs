@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use profpipe_spans::{Clock, Monotonic};
 use profpipe_stream::{Id, IdMap};
-use profpipe_wasm::{Host, Probe, RecorderFailure, SharedMemory, SpanEvent, SpanNames};
+use profpipe_wasm::sampling::Ring;
+use profpipe_wasm::{Host, OpenSpans, Probe, RecorderFailure, SharedMemory, SpanEvent, SpanNames};
 use wasmtime::{Func, Instance, Ref, Store, Val, format_err};
 
 use crate::counting::{self, FUNCTION, Layout, NODE, OWNER, SLOT_BYTES, SLOTS, Slot, TARGET};
@@ -36,6 +37,8 @@ pub struct RecordedCalls {
     records: IdMap<NodeId, u32>,
     /// The address for the next record.
     next_record: u32,
+    /// That of the sampler, if there is one.
+    ring: Option<&'static Ring>,
 }
 
 #[derive(Clone)]
@@ -63,6 +66,7 @@ impl RecordedCalls {
             .checked_add(SLOTS + slots.len() as u32 * SLOT_BYTES)
             .filter(|&end| end <= counting::MEMORY_BYTES)?;
         memory.half_word(record + FUNCTION).store(tag, Relaxed);
+        memory.half_word(record + counting::SPANS).store(self.tree.spans.0, Relaxed);
         memory.half_word(record + NODE).store(node.index() as u32, Relaxed);
         for (slot, _) in
             slot_addresses(record, slots).filter(|(_, kind)| matches!(kind, Slot::Record))
@@ -87,6 +91,14 @@ impl RecordedCalls {
         Some(record)
     }
 
+    fn follow(&mut self, spans: OpenSpans) {
+        self.tree.spans = spans;
+        self.memory
+            .iter()
+            .for_each(|it| it.half_word(counting::OPEN_SPANS).store(spans.0, Relaxed));
+        self.ring.inspect(|ring| ring.set_spans(spans));
+    }
+
     /// Ends the open calls, and moves the counts from the instance's memory into the tree.
     fn end_instance(&mut self, now: u64) {
         self.tree.exit_all(now);
@@ -97,6 +109,7 @@ impl RecordedCalls {
                 memory.word(record + counting::COUNT).load(Relaxed);
             self.tree.nodes[node.index()].instructions +=
                 memory.word(record + counting::INSTRUCTIONS).load(Relaxed);
+            self.tree.spans = self.tree.nodes[node.index()].spans;
             let Key(function) = self.tree.nodes[node.index()].key;
             for (slot, kind) in slot_addresses(record, &layout[function as usize]) {
                 let Slot::Leaf(callee) = kind else { continue };
@@ -115,7 +128,7 @@ impl RecordedCalls {
 pub fn cost_of_timing() -> u64 {
     const BATCHES: usize = 5;
     const CALLS: u64 = 1000;
-    let recorder = Recorder::new(Mode::Times, Tree::new(Durations::Dropped));
+    let recorder = Recorder::new(Mode::Times, Tree::new(Durations::Dropped), None);
     let batch = |_| {
         let start = recorder.now();
         for _ in 0..CALLS {
@@ -128,7 +141,7 @@ pub fn cost_of_timing() -> u64 {
 }
 
 impl Recorder {
-    pub fn new(mode: Mode, tree: Tree) -> Self {
+    pub fn new(mode: Mode, tree: Tree, ring: Option<&'static Ring>) -> Self {
         let recording = RecordedCalls {
             mode,
             tree,
@@ -137,6 +150,7 @@ impl Recorder {
             memory: None,
             records: IdMap::default(),
             next_record: 0,
+            ring,
         };
         Self { recording: Arc::new(Mutex::new(Some(recording))), clock: Monotonic::default() }
     }
@@ -179,21 +193,32 @@ impl Recorder {
 }
 
 impl Probe for Recorder {
+    /// A module's start function may mark spans already.
+    fn prepare_store(&mut self, store: &mut Store<Host>) {
+        let (recorder, host) = (self.clone(), store.data_mut());
+        let Some(recording) = &mut *self.lock() else { return };
+        recording.follow(OpenSpans::NONE);
+        match recording.mode {
+            Mode::Spans => {
+                host.listen_to_spans(recording.names.clone(), move |event| match event {
+                    SpanEvent::Begin(name) => recorder.enter(name.index() as u32),
+                    SpanEvent::End => recorder.exit(),
+                })
+            }
+            _ => host.follow_spans(move |spans| {
+                if spans != OpenSpans::PAUSED {
+                    recorder.lock().iter_mut().for_each(|recording| recording.follow(spans));
+                }
+            }),
+        }
+    }
+
     fn attach(&mut self, store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<()> {
         let missing = || format_err!("the instrumentation is missing");
         let recorder = self.clone();
         let Some(recording) = &mut *self.lock() else { return Ok(()) };
         let functions = match recording.mode {
-            Mode::Spans => {
-                store.data_mut().listen_to_spans(
-                    recording.names.clone(),
-                    move |event| match event {
-                        SpanEvent::Begin(name) => recorder.enter(name.index() as u32),
-                        SpanEvent::End => recorder.exit(),
-                    },
-                );
-                return Ok(());
-            }
+            Mode::Spans => return Ok(()),
             Mode::Times => {
                 let enter = move |function: u32| recorder.enter(function);
                 let recorder = self.clone();

@@ -77,6 +77,7 @@ pub fn write(
             stacks.push(calls[node.parent.index()], locate(&mut import.profile, node.key))?;
         calls.push(call);
         stacks.stack(call, &mut sample.stack);
+        sample.labels = profpipe_wasm::span_labels(&mut import.profile, node.spans);
         sample.values = match measure {
             // A script's function is only a caller.
             _ if node.calls == 0 && node.self_nanos == 0 && node.instructions == 0 => continue,
@@ -97,6 +98,7 @@ pub fn write(
         };
         import.sample(&sample)?;
     }
+    profpipe_wasm::mark_lost_spans(&mut import.profile.header);
     if tree.has_lost_callers() {
         import.profile.header.mark_stacks(StackFlaw::Cut);
         warn_of_mark(

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use profpipe_stream::{Id, IdMap};
 use profpipe_wasm::sampling::{CodeMap, CodeOffset, Ring};
-use profpipe_wasm::{Compiled, FuncIndex};
+use profpipe_wasm::{Compiled, FuncIndex, OpenSpans};
 
 use crate::tree::{Key, NodeId, Tree};
 
@@ -13,7 +13,7 @@ pub struct Samples {
     /// The recorded function that each function of the rewritten module is, or is a copy of.
     originals: IdMap<FuncIndex, FuncIndex>,
     /// The nanoseconds of each stack, which is root first. It begins with `None` if it was cut.
-    nanos: HashMap<Vec<Option<FuncIndex>>, u64>,
+    nanos: HashMap<(Vec<Option<FuncIndex>>, OpenSpans), u64>,
 }
 
 impl Samples {
@@ -34,7 +34,7 @@ impl Samples {
                 _ => self.originals.get(self.code.function_at(frame)?.1).copied().map(Some),
             };
             let stack = frames.iter().rev().filter_map(recorded).collect();
-            *self.nanos.entry(stack).or_default() += u64::from(record.cpu_nanos);
+            *self.nanos.entry((stack, record.spans)).or_default() += u64::from(record.cpu_nanos);
         }
     }
 
@@ -42,7 +42,8 @@ impl Samples {
     pub fn add_to(mut self, tree: &mut Tree) {
         self.ring.close();
         self.drain();
-        for (stack, nanos) in self.nanos {
+        for ((stack, spans), nanos) in self.nanos {
+            tree.spans = spans;
             let node = stack.into_iter().fold(NodeId::default(), |caller, function| {
                 function.map_or(Tree::unknown_callers(), |it| {
                     tree.child(caller, Key(it.index() as u32))

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use profpipe_spans::Distribution;
 use profpipe_stream::{Id, typed_id};
+use profpipe_wasm::OpenSpans;
 
 // Past any of these limits, a new stack keeps only its leaf, under the unknown callers.
 const MAX_DEPTH: u32 = 4096;
@@ -23,10 +24,12 @@ pub struct Key(pub u32);
 pub struct Node {
     pub parent: NodeId,
     pub key: Key,
+    /// The spans that were open.
+    pub spans: OpenSpans,
     /// `None` below the unknown callers.
     depth: Option<u32>,
     /// A cache of the last lookup in `Tree::children`.
-    last_child: Option<(Key, NodeId)>,
+    last_child: Option<((Key, OpenSpans), NodeId)>,
     pub calls: u64,
     pub instructions: u64,
     pub self_nanos: u64,
@@ -49,7 +52,9 @@ pub enum Durations {
 pub struct Tree {
     /// The root, the unknown callers, and then the rest. A parent comes before its children.
     pub nodes: Vec<Node>,
-    children: HashMap<(NodeId, Key), NodeId>,
+    /// The spans of the calls from now on.
+    pub spans: OpenSpans,
+    children: HashMap<(NodeId, Key, OpenSpans), NodeId>,
     frames: u64,
     open: Vec<OpenCall>,
     durations: Durations,
@@ -58,7 +63,14 @@ pub struct Tree {
 impl Tree {
     pub fn new(durations: Durations) -> Self {
         let nodes = vec![Node { depth: Some(0), ..Node::default() }, Node::default()];
-        Self { nodes, children: HashMap::default(), frames: 0, open: Vec::new(), durations }
+        Self {
+            nodes,
+            spans: OpenSpans::NONE,
+            children: HashMap::default(),
+            frames: 0,
+            open: Vec::new(),
+            durations,
+        }
     }
 
     /// The parent of the stacks that keep only their leaves.
@@ -70,13 +82,16 @@ impl Tree {
     #[inline]
     pub fn child(&mut self, parent: NodeId, key: Key) -> NodeId {
         if let Some((last_key, child)) = self.nodes[parent.index()].last_child
-            && last_key == key
+            && last_key == (key, self.spans)
         {
             return child;
         }
-        let child =
-            self.children.get(&(parent, key)).copied().unwrap_or_else(|| self.add(parent, key));
-        self.nodes[parent.index()].last_child = Some((key, child));
+        let child = self
+            .children
+            .get(&(parent, key, self.spans))
+            .copied()
+            .unwrap_or_else(|| self.add(parent, key));
+        self.nodes[parent.index()].last_child = Some(((key, self.spans), child));
         child
     }
 
@@ -92,8 +107,8 @@ impl Tree {
         }
         self.frames += u64::from(depth.unwrap_or(0));
         let child = NodeId::from_index(self.nodes.len());
-        self.nodes.push(Node { parent, key, depth, ..Node::default() });
-        self.children.insert((parent, key), child);
+        self.nodes.push(Node { parent, key, spans: self.spans, depth, ..Node::default() });
+        self.children.insert((parent, key, self.spans), child);
         child
     }
 

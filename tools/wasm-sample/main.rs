@@ -15,9 +15,9 @@ use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Error, Result, note};
 use profpipe_process::nanos;
 use profpipe_stream::units::Scale;
-use profpipe_stream::{Header, IdMap, Label, Outcome, Profile, Sample, ValueType, keys};
+use profpipe_stream::{Header, Outcome, Profile, Sample, ValueType};
 use profpipe_wasm::sampling::{Method, Record, Ring};
-use profpipe_wasm::{Compiled, Executable, SpanNames};
+use profpipe_wasm::{Compiled, Executable, mark_lost_spans, span_labels};
 
 use spans::SpanTracker;
 use symbolize::Symbolizer;
@@ -95,19 +95,14 @@ fn run(args: Args) -> Result<Outcome> {
     });
     let ring = Ring::new();
     let mut symbolizer = Symbolizer::new(&executable, &compiled);
-    let names = SpanNames::default();
-    let mut span_labels = IdMap::default();
     let mut sample = Sample::default();
     let mut frames = Vec::new();
     let mut cut = CutShare::default();
     let mut drain = |_: Duration| {
-        while let Some(Record { cpu_nanos, time, span }) = ring.pop(&mut frames) {
+        while let Some(Record { cpu_nanos, time, spans }) = ring.pop(&mut frames) {
             sample.clear();
             sample.values.extend([1, cpu_nanos.into()]);
-            if let Some(span) = span {
-                let new_label = || Label::text(keys::SPAN, profile.string(&names.text(span)));
-                sample.labels.push(span_labels.memo(span, new_label));
-            }
+            sample.labels.extend(span_labels(&mut profile, spans));
             sample.labels.extend(args.timeline.get().map(|it| it.label(time.cast_signed())));
             symbolizer.append_stack(&mut profile, &frames, &mut sample.stack);
             cut.add(&profile, &sample.stack, cpu_nanos.into());
@@ -116,12 +111,12 @@ fn run(args: Args) -> Result<Outcome> {
         out.idle()
     };
     let sampler = method.prepare(&compiled, ring, args.interval)?;
-    let ending =
-        compiled.run((sampler, SpanTracker { ring, names: names.clone() }), None, &mut drain)?;
+    let ending = compiled.run((sampler, SpanTracker(ring)), None, &mut drain)?;
     ring.close();
     drain(ending.elapsed)?;
     cut.tell(&mut profile.header, "that are too deep to be walked to their end");
     executable.modules.iter().for_each(|guest| guest.mark_cut_stacks(&mut profile.header));
+    mark_lost_spans(&mut profile.header);
     ending.close(&mut profile.header);
     out.finish(&profile).map(|()| ending.outcome)
 }

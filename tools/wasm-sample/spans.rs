@@ -1,32 +1,20 @@
-//! Follows the spans that the guest marks, so that each sample can name the innermost.
+//! Follows the spans that the guest marks, so that each sample can name those that are open.
 
 use profpipe_wasm::sampling::Ring;
-use profpipe_wasm::{Host, Probe, SpanEvent, SpanName, SpanNames};
-use wasmtime::{Instance, Store};
+use profpipe_wasm::{Host, OpenSpans, Probe};
+use wasmtime::Store;
 
 /// Notes the guest's spans in the sampler's ring.
-pub struct SpanTracker {
-    pub ring: &'static Ring,
-    pub names: SpanNames,
-}
+pub struct SpanTracker(pub &'static Ring);
 
 impl Probe for SpanTracker {
-    fn attach(&mut self, store: &mut Store<Host>, _: Instance) -> wasmtime::Result<()> {
-        let ring = self.ring;
-        let mut open: Vec<SpanName> = Vec::new();
-        store.data_mut().listen_to_spans(self.names.clone(), move |event| {
-            match event {
-                SpanEvent::Begin(name) => open.push(name),
-                SpanEvent::End => {
-                    open.pop();
-                }
-            }
-            ring.set_span(open.last().copied());
-        });
-        Ok(())
+    /// A module's start function may mark spans already.
+    fn prepare_store(&mut self, store: &mut Store<Host>) {
+        let ring = self.0;
+        store.data_mut().follow_spans(|spans| ring.set_spans(spans));
     }
 
     fn detach(&mut self) {
-        self.ring.set_span(None);
+        self.0.set_spans(OpenSpans::NONE);
     }
 }

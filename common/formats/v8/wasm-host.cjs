@@ -267,16 +267,43 @@ function moonbit() {
     __moonbit_time_unstable: {
       now: () => BigInt(Date.now()),
       instant_now: () => ({ at: performance.now() }),
-      instant_elapsed_as_secs_f64: (/** @type {{ at: number }} */ instant) => (performance.now() - instant.at) / 1000,
+      instant_elapsed_as_secs_f64: (/** @type {{ at: number }} */ instant, /** @type {number=} */ request, value = 0) =>
+        request === undefined ? (performance.now() - instant.at) / 1000 : answerForSpans(request, value),
     },
     __moonbit_rand_unstable: {
       stdrng_seed_from_u64: randomWords,
       stdrng_gen_range: random,
     },
     wasi_snapshot_preview1: { proc_exit: exit },
-    // Only the recorders under wasmtime take note of a guest's spans.
-    profpipe: { span_begin: () => {}, span_end: () => {} },
+    profpipe: {
+      span_begin: (/** @type {string | number} */ name, /** @type {number=} */ len) => markSpan?.(nameOfSpan(name, len)),
+      span_end: () => markSpan?.(),
+      span_pause: () => {},
+      span_resume: () => {},
+    },
   };
+}
+
+/** v8-record's function that begins a span, or with no name ends one. @type {((name?: string) => void) | undefined} */
+const markSpan = Reflect.get(globalThis, Symbol.for("profpipe.span"));
+/** The names that the MoonBit package has sent, and last the one that it is sending. @type {string[]} */
+const spanNames = [""];
+
+/** @param {string | number} name @param {number | undefined} len @returns {string} */
+function nameOfSpan(name, len) {
+  if (typeof name === "string") return name;
+  if (len === undefined) return `span ${name}`;
+  return Buffer.from(Reflect.get(globalThis, "wasmInstance").exports.memory.buffer, name >>> 0, len >>> 0).toString();
+}
+
+/** The requests are those of marks_wasm.mbt, in the package. @param {number} request @param {number} value @returns {number} */
+function answerForSpans(request, value) {
+  if (request === 0) return markSpan ? -1 : 0;
+  if (request === 1) spanNames[spanNames.length - 1] += String.fromCharCode(value);
+  if (request === 2) return spanNames.push("") - 2;
+  if (request === 3) markSpan?.(spanNames[value]);
+  if (request === 4) markSpan?.();
+  return 0;
 }
 
 /** @returns {WebAssembly.Module} */

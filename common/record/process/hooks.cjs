@@ -26,6 +26,15 @@ function before(object, name, action) {
   });
 }
 
+/** @param {any} object @param {string} name @param {(result: any) => void} action @returns {void} */
+function after(object, name, action) {
+  wrap(object, name, (original, self, args) => {
+    const result = Reflect.apply(original, self, args);
+    action(result);
+    return result;
+  });
+}
+
 /** Calls `action` as late as possible before this thread ends, perhaps twice. @param {() => void} action @returns {void} */
 function beforeExit(action) {
   wrap(process, "emit", (emit, self, args) => {
@@ -102,4 +111,4 @@ function noteLackOfRoom(error) {
   }
 }
 
-module.exports = { HARMLESS, noteLackOfRoom, before, beforeExit, beforeTerminate, onWorker, trackSignals, unheardSignal, wrap };
+module.exports = { HARMLESS, noteLackOfRoom, after, before, beforeExit, beforeTerminate, onWorker, trackSignals, unheardSignal, wrap };

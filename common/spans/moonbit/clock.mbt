@@ -1,10 +1,28 @@
 ///|
+#cfg(not(any(target="native", target="llvm")))
 let origin : @bench.Timestamp = @bench.monotonic_clock_start()
 
 ///|
 /// The nanoseconds since the program began, by the backend's monotonic clock.
+#cfg(not(any(target="native", target="llvm")))
 pub fn now() -> Int64 {
   (@bench.monotonic_clock_end(origin) * 1000.0 + 0.5).to_int64()
+}
+
+///|
+/// Core's clock for native may be set back.
+#cfg(any(target="native", target="llvm"))
+extern "C" fn system_now() -> Int64 = "profpipe_spans_now"
+
+///|
+#cfg(any(target="native", target="llvm"))
+let origin : Int64 = system_now()
+
+///|
+/// The nanoseconds since the program began, by the backend's monotonic clock.
+#cfg(any(target="native", target="llvm"))
+pub fn now() -> Int64 {
+  system_now() - origin
 }
 
 ///|

@@ -10,6 +10,7 @@ const NO_PARENT : Int = -1
 /// A label under one chain of outer spans.
 priv struct Path {
   label : String
+  mark : Mark
   /// The index of an earlier path, or `NO_PARENT`.
   parent : Int
   mut durations : Distribution
@@ -98,7 +99,12 @@ fn Profiler::path(self : Profiler, label : String, parent : Int) -> Int {
     return self.path(label, NO_PARENT)
   }
   known[parent] = self.paths.length()
-  self.paths.push({ label, parent, durations: Distribution::new() })
+  self.paths.push({
+    label,
+    mark: Mark::new(label),
+    parent,
+    durations: Distribution::new(),
+  })
   self.paths.length() - 1
 }
 
@@ -125,18 +131,32 @@ fn Profiler::end_span(self : Profiler, span : OpenSpan, nanos : Int64) -> Unit {
 ///|
 /// Calls `work`, counts how long it takes under `label`, and returns what it returns. A span that
 /// begins meanwhile is nested in this one. The span also ends if `work` raises an error.
+///
+/// Under a recorder, the samples of `work` get the label. The bookkeeping before and after it is done
+/// in a pause, so that its allocations are not counted.
 pub fn[T] Profiler::measure(
   self : Profiler,
   label : String,
   work : () -> T raise?,
 ) -> T raise? {
+  let outer : Int = if is_recorded { pause() } else { 0 }
   let span : OpenSpan = { path: self.path_from_here(label), inner: 0 }
   self.open.push(span)
   let start : Int64 = (self.clock)()
   defer {
+    if is_recorded {
+      end_and_pause()
+    }
     let nanos : Int64 = (self.clock)() - start
     self.open.pop() |> ignore
     self.end_span(span, nanos)
+    if is_recorded {
+      unpause(outer)
+    }
+  }
+  // The `defer` allocates too, so this comes after it.
+  if is_recorded {
+    self.paths[span.path].mark.begin(outer)
   }
   work()
 }
@@ -144,7 +164,11 @@ pub fn[T] Profiler::measure(
 ///|
 /// Counts a span that you have timed yourself, inside the one that is open.
 pub fn Profiler::record(self : Profiler, label : String, nanos : Int64) -> Unit {
+  let outer : Int = if is_recorded { pause() } else { 0 }
   self.end_span({ path: self.path_from_here(label), inner: 0 }, nanos)
+  if is_recorded {
+    unpause(outer)
+  }
 }
 
 ///|

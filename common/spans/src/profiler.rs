@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use crate::marks::{Pause, unrecorded};
 use crate::{Distribution, ReportLine, ReportUnit};
 
 /// A label is kept apart under this many parents. Under any other, it counts as outermost, so
@@ -66,6 +67,8 @@ pub(crate) struct Path {
     pub parent: Option<PathId>,
     pub label: LabelId,
     pub durations: Distribution,
+    /// The path that was last opened inside it, which is most often the next one too.
+    last_child: Option<PathId>,
 }
 
 pub(crate) struct Label {
@@ -84,13 +87,74 @@ pub(crate) struct State {
     /// The labels that have a duration, in the order in which they got their first.
     pub listed: Vec<LabelId>,
     current: Option<PathId>,
+    /// As [`Path::last_child`], outside all spans.
+    last_outermost: Option<PathId>,
     /// The time covered by spans that have ended. Its growth while a span is open is the time of
     /// that span's children.
     covered: u64,
     pub omitted: u64,
 }
 
+/// What is needed to close a span.
+#[derive(Clone, Copy)]
+pub(crate) struct Open {
+    pub path: PathId,
+    parent: Option<PathId>,
+    /// [`State::covered`] at the start.
+    covered: u64,
+}
+
 impl State {
+    /// Opens a span inside the one that is open.
+    #[inline]
+    pub fn open(&mut self, label: &str) -> Open {
+        let (parent, covered) = (self.current, self.covered);
+        let last = parent.map_or(self.last_outermost, |it| self.paths[it.0].last_child);
+        let last = last.filter(|it| *self.labels[self.paths[it.0].label.0].name == *label);
+        let path = last.unwrap_or_else(|| self.next_child(label));
+        self.current = Some(path);
+        Open { path, parent, covered }
+    }
+
+    #[inline(never)]
+    fn next_child(&mut self, label: &str) -> PathId {
+        let path = self.path(self.current, label);
+        *self.current.map_or(&mut self.last_outermost, |it| &mut self.paths[it.0].last_child) =
+            Some(path);
+        path
+    }
+
+    /// Closes a span that was open for so long, and returns its self time.
+    #[inline]
+    pub fn close(&mut self, open: Open, nanos: u64) -> u64 {
+        let in_children = self.covered.wrapping_sub(open.covered);
+        (self.current, self.covered) = (open.parent, open.covered.wrapping_add(nanos));
+        nanos.saturating_sub(in_children)
+    }
+
+    #[inline]
+    pub fn record(&mut self, path: PathId, nanos: u64, own: u64) {
+        self.durations_for_update(path).record(nanos, own);
+    }
+
+    /// Counts a span inside the one that is open.
+    pub fn record_here(&mut self, label: &str, nanos: u64, own: u64) {
+        let path = self.path(self.current, label);
+        self.record(path, nanos, own);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        let mut paths: Vec<PathId> = Vec::new();
+        for path in &other.paths {
+            let parent = path.parent.map(|parent| paths[parent.0]);
+            paths.push(self.path(parent, &other.labels[path.label.0].name));
+        }
+        for (_, path) in other.listed.iter().flat_map(|label| &other.labels[label.0].paths) {
+            self.durations_for_update(paths[path.0]).merge(&other.paths[path.0].durations);
+        }
+        self.omitted = self.omitted.saturating_add(other.omitted);
+    }
+
     #[inline]
     fn path(&mut self, parent: Option<PathId>, name: &str) -> PathId {
         if let Some(label) = self.by_name.get(name)
@@ -112,7 +176,12 @@ impl State {
             return self.path(None, name);
         }
         self.labels[label.0].paths.push((parent, PathId(self.paths.len())));
-        self.paths.push(Path { parent, label, durations: Distribution::default() });
+        self.paths.push(Path {
+            parent,
+            label,
+            durations: Distribution::default(),
+            last_child: None,
+        });
         PathId(self.paths.len() - 1)
     }
 
@@ -138,27 +207,25 @@ pub struct Profiler<C: Clock = Monotonic> {
 #[must_use = "the span ends as soon as this is dropped"]
 pub struct Span<'a, C: Clock> {
     profiler: &'a Profiler<C>,
-    path: PathId,
-    parent: Option<PathId>,
-    /// [`State::covered`] at the start.
-    covered: u64,
+    open: Open,
+    pause: Option<Pause>,
     start: i64,
 }
 
 impl<C: Clock> Drop for Span<'_, C> {
     #[inline]
     fn drop(&mut self) {
+        self.pause.into_iter().for_each(Pause::end_span);
         let end = self.profiler.clock.now();
         let state = &mut *self.profiler.state.borrow_mut();
-        state.current = self.parent;
         if self.start < 0 || end < self.start {
-            state.omitted = state.omitted.saturating_add(1);
-            return;
+            (state.current, state.omitted) = (self.open.parent, state.omitted.saturating_add(1));
+        } else {
+            let nanos = end.abs_diff(self.start);
+            let own = state.close(self.open, nanos);
+            state.record(self.open.path, nanos, own);
         }
-        let nanos = end.abs_diff(self.start);
-        let in_children = state.covered.wrapping_sub(self.covered);
-        state.covered = self.covered.wrapping_add(nanos);
-        state.durations_for_update(self.path).record(nanos, nanos.saturating_sub(in_children));
+        self.pause.into_iter().for_each(Pause::resume);
     }
 }
 
@@ -171,7 +238,7 @@ impl Default for Profiler {
 impl Profiler {
     /// A profiler with the [`Monotonic`] clock.
     pub fn new() -> Self {
-        Self::with_clock(Monotonic::default())
+        unrecorded(|| Self::with_clock(Monotonic::default()))
     }
 }
 
@@ -184,12 +251,11 @@ impl<C: Clock> Profiler<C> {
     /// Opens a span inside the one that is open.
     #[inline]
     pub fn span(&self, label: &str) -> Span<'_, C> {
-        let mut state = self.state.borrow_mut();
-        let (parent, covered) = (state.current, state.covered);
-        let path = state.path(parent, label);
-        state.current = Some(path);
-        drop(state);
-        Span { profiler: self, path, parent, covered, start: self.clock.now() }
+        let pause = Pause::start();
+        let open = self.state.borrow_mut().open(label);
+        let start = self.clock.now();
+        pause.into_iter().for_each(|it| it.begin_span(label));
+        Span { profiler: self, open, pause, start }
     }
 
     /// Runs `work` in a span, and returns its result.
@@ -203,8 +269,10 @@ impl<C: Clock> Profiler<C> {
     pub fn record(&self, label: &str, duration: Duration) {
         let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let state = &mut *self.state.borrow_mut();
-        let path = state.path(None, label);
-        state.durations_for_update(path).record(nanos, nanos);
+        unrecorded(|| {
+            let path = state.path(None, label);
+            state.record(path, nanos, nanos);
+        });
     }
 
     /// The number of spans that were left out because the clock went back.
@@ -228,18 +296,7 @@ impl<C: Clock> Profiler<C> {
 
     /// Adds the ended spans of another. Its new labels come after ours, in their own order.
     pub fn merge<D: Clock>(&mut self, other: &Profiler<D>) {
-        let (ours, theirs) = (self.state.get_mut(), other.state.borrow());
-        let mut paths: Vec<PathId> = Vec::new();
-        for path in &theirs.paths {
-            paths.push(ours.path(
-                path.parent.map(|parent| paths[parent.0]),
-                &theirs.labels[path.label.0].name,
-            ));
-        }
-        for (_, path) in theirs.listed.iter().flat_map(|label| &theirs.labels[label.0].paths) {
-            ours.durations_for_update(paths[path.0]).merge(&theirs.paths[path.0].durations);
-        }
-        ours.omitted = ours.omitted.saturating_add(theirs.omitted);
+        self.state.get_mut().merge(&other.state.borrow());
     }
 
     /// Forgets every span that has ended. One that is open still counts when it ends.

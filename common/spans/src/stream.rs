@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use profpipe_stream::{Header, Label, LocationId, Profile, Sample, ValueType, Writer, keys};
+use profpipe_stream::{
+    Header, Label, LabelValue, LocationId, Profile, Sample, ValueType, Writer, keys,
+};
 
 use crate::profiler::PathId;
 use crate::{Clock, Point, Profiler};
@@ -25,6 +27,33 @@ pub fn header_with_omitted() -> Header {
     let mut header = header();
     header.sample_types.push(ValueType::new(OMITTED, "count"));
     header
+}
+
+/// Where a profile of spans has its columns.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    /// The index of `calls`.
+    pub calls: usize,
+    /// That of [`INCLUSIVE`].
+    pub inclusive: usize,
+}
+
+impl Columns {
+    /// `None` for a profile that is not of spans.
+    pub fn of(header: &Header) -> Option<Self> {
+        let find = |wanted: ValueType| header.sample_types.iter().position(|it| *it == wanted);
+        let inclusive = find(ValueType::new(INCLUSIVE, "nanoseconds"))?;
+        Some(Self { calls: find(ValueType::calls())?, inclusive })
+    }
+
+    /// What [`describe`] has put into a sample, without the self time. `None` if it has no duration.
+    pub fn point(self, sample: &Sample) -> Option<Point> {
+        let duration = sample.labels.iter().find(|label| label.key == keys::DURATION)?;
+        let LabelValue::Number { value: nanos @ 0.., .. } = duration.value else { return None };
+        let [calls, total] =
+            [self.calls, self.inclusive].map(|it| sample.values[it].unsigned_abs());
+        Some(Point { nanos: nanos.cast_unsigned(), calls, total, own: 0 })
+    }
 }
 
 /// The sample that counts the omitted spans.

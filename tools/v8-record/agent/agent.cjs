@@ -24,6 +24,7 @@ const shared = require("./shared.cjs");
 const plan = JSON.parse(readFileSync(join(__dirname, "plan"), "utf8"));
 const flags = `${process.execArgv} ${process.env.NODE_OPTIONS}`.replaceAll("_", "-");
 const measuresCoverage = Boolean(process.env.NODE_V8_COVERAGE) || flags.includes("--experimental-test-coverage");
+const spansFile = join(__dirname, `spans-${process.pid}-${threadId}-${process.hrtime.bigint()}`);
 /** The watcher is given up if it has not started after this long. */
 const START_PATIENCE_MS = 10000;
 
@@ -39,6 +40,7 @@ function announcement() {
     executable: process.execPath,
     command: plan.commandLines && isMainThread ? words.join(" ") : "",
     hasHeapProfiler: /--heap-prof(?![\w-])/.test(flags),
+    spans: spansFile,
   };
 }
 
@@ -106,10 +108,12 @@ function record() {
 
   const first = shared.question("Agent.threadStarted", announcement());
   const watcher = isMainThread ? startWatcher(first) : undefined;
+  const flushSpans = plan.samplesCpu ? require("./spans.cjs").logSpans(spansFile) : () => {};
   let hasEnded = false;
   hooks.beforeExit(() => {
     if (hasEnded) return;
     hasEnded = true;
+    flushSpans();
     shared.ask("Agent.threadEnding", { thread: threadId, isWaiting: true });
     if (watcher) dismissWatcher();
   });

@@ -122,7 +122,7 @@ fn record_at(args: &Args, order: &Order, out: StreamOut) -> Result<Outcome> {
     collector
         .evidence
         .add(Cause::OtherPrograms, Use { time: nanos(ending.elapsed) / 2, nanos: nanos(others) });
-    Recorded::write(&[recorded], &mut collector)?;
+    Recorded::write(&mut [recorded], &mut collector)?;
     let measured = if args.main_thread { Duration::ZERO } else { ending.cpu.total() };
     collector.finish(measured).map(|()| ending.outcome)
 }

@@ -51,6 +51,8 @@ struct Notice {
     /// It is empty unless the user has asked for it.
     command: String,
     has_heap_profiler: bool,
+    /// The file in which the thread logs its spans.
+    spans: Option<std::path::PathBuf>,
     /// Whether the thread that ends is the one that waits.
     is_waiting: bool,
     why: String,
@@ -243,6 +245,9 @@ impl Agent<'_> {
         let pid = self.session.recorded.process.map(|it| it.to_string()).unwrap_or_default();
         let labels = Thread { name, tid: format!("{pid}.{}", id.0), pid };
         thread.target = self.session.add(route.clone(), labels, notice.tid.map(TaskId));
+        if let Some(target) = thread.target {
+            self.session.thread(target).samples.log.path.clone_from(&notice.spans);
+        }
         let used = thread.target.map_or(0, |target| self.session.thread(target).first_reading);
         if thread.waiting.is_none() && used > NOTABLE_NANOS {
             let reason = "a worker started while the main thread was blocked, and its first samples are missing";

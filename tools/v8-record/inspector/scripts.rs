@@ -75,8 +75,8 @@ impl Session<'_> {
     }
 
     pub(super) fn fetch_scripts(&mut self, target: Target) -> Result<()> {
-        let (collector, thread) = (&self.shared.collector, &self.recorded.threads[target.0]);
-        let missing = lock(collector).missing_sources(&thread.samples);
+        let (collector, thread) = (&self.shared.collector, &mut self.recorded.threads[target.0]);
+        let missing = lock(collector).missing_sources(&mut thread.samples)?;
         if missing.is_empty() {
             return Ok(());
         }

@@ -143,7 +143,7 @@ impl<'a> Session<'a> {
             } else {
                 Checkpoints::Allowed
             },
-            samples: lock(&self.shared.collector).no_samples(),
+            samples: Default::default(),
             since,
             began: since,
             system_id: None,

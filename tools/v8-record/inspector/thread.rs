@@ -9,7 +9,8 @@ use profpipe_stream::{Program, Thread};
 
 use super::Route;
 use crate::clocks::Clock;
-use crate::collector::{Collector, Samples};
+use crate::collector::Collector;
+use crate::samples::Samples;
 
 /// A thread's place in its session. The main thread comes first.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,7 +91,7 @@ pub struct Recorded {
 
 impl Recorded {
     /// Writes the samples of `all`, and marks the profile for what they lack.
-    pub fn write(all: &[Self], collector: &mut Collector) -> Result<()> {
+    pub fn write(all: &mut [Self], collector: &mut Collector) -> Result<()> {
         let mut cut = all.iter().flat_map(|it| &it.threads).filter(|it| !it.has_given_all());
         if let Some(SampledThread { labels, since, began, .. }) = cut.next() {
             let others = match cut.count() as u64 {
@@ -115,7 +116,9 @@ impl Recorded {
         let gaps: indexmap::IndexSet<&String> = all.iter().flat_map(|it| &it.gaps).collect();
         gaps.into_iter().for_each(|reason| warn_incomplete(collector.header(), reason));
         for Self { threads, program, .. } in all {
-            threads.iter().try_for_each(|it| collector.write(&it.samples, &it.labels, program))?;
+            threads
+                .iter_mut()
+                .try_for_each(|it| collector.write(&mut it.samples, &it.labels, program))?;
         }
         Ok(())
     }

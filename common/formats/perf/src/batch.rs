@@ -23,6 +23,8 @@ pub struct Origin {
     pub event_name: String,
     /// What the process runs, if a sampler has looked.
     pub program: Program,
+    /// A sampler's number for the spans that were open, or 0.
+    pub spans: u32,
 }
 
 /// What has happened to a thread.

@@ -42,6 +42,7 @@ pub(crate) struct OriginKey {
     task: Option<Task>,
     event: EventId,
     program: Option<Rc<Program>>,
+    pub spans: u32,
 }
 
 /// Old versions of perf map the kernel from 0, and give its real start as the offset.
@@ -180,6 +181,7 @@ impl Stacks {
             task,
             event,
             program: None,
+            spans: 0,
         }
     }
 
@@ -197,13 +199,14 @@ impl Stacks {
     pub(crate) fn intern_origin(&mut self, metadata: &Metadata, key: OriginKey) -> OriginId {
         let (index, is_new) = self.origins.insert_full(key);
         if is_new {
-            let &OriginKey { ref name, task, event, ref program } = &self.origins[index];
+            let &OriginKey { ref name, task, event, ref program, spans } = &self.origins[index];
             self.batch.new_origins.push(Origin {
                 comm: if task.is_some() { name.trim().to_owned() } else { String::new() },
                 ids: task.map(|task| (task.pid.0, task.tid)),
                 program: program.as_deref().cloned().unwrap_or_default(),
                 event,
                 event_name: metadata.event_name(event),
+                spans,
             });
         }
         OriginId::from_index(index)

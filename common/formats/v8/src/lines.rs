@@ -17,6 +17,12 @@ impl LineTicks {
         Self(ticks)
     }
 
+    /// The ticks of the nodes that `copy` gives a node of another tree for.
+    #[must_use]
+    pub fn of_copies(&self, copy: impl Fn(CallId) -> Option<CallId>) -> Self {
+        Self(self.0.iter().filter_map(|&(node, ticks)| Some((copy(node)?, ticks))).collect())
+    }
+
     /// Moves a node's value in a column to its lines, if `follows_ticks` says that they tell how it
     /// is spread. Any other value stays on the function's head.
     ///

@@ -8,7 +8,9 @@ use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind, is_placeholde
 use profpipe_io::cut_stacks::{UNATTRIBUTED, root_name};
 use profpipe_io::{Result, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
-use profpipe_stream::{Header, IdMap, LocationId, Profile, Runs, Sample, StringId, measures_time};
+use profpipe_stream::{
+    Header, IdMap, LocationId, Profile, Runs, Sample, StringId, keys, measures_time,
+};
 use profpipe_totals::{Amount, Frames, GrandTotal, Granularity, Inlining, Row};
 
 use crate::RunTotals;
@@ -255,6 +257,15 @@ impl Counter {
             Grouping::Frames(_) | Grouping::Address => self.sums.add(profile, sample)?,
             Grouping::Label(key) => {
                 profile.join_labels(sample, key, &mut self.label);
+                // The innermost span is the last. Those around it get the sample as callers would.
+                let spans = sample
+                    .labels
+                    .iter()
+                    .filter(|it| it.key == keys::SPAN && &profile[it.key] == key);
+                let mut spans = spans.rev().filter_map(|&it| profile.label_text(it));
+                if let Some(innermost) = spans.next() {
+                    self.label = innermost.into_owned();
+                }
                 if self.label.is_empty() {
                     self.other_keys.extend(sample.labels.iter().map(|it| it.key));
                 }
@@ -263,7 +274,9 @@ impl Counter {
                     "" => UNLABELLED,
                     label => label,
                 };
-                self.sums.add_as(name, profile, sample)?
+                let amount = self.sums.add_as(name, profile, sample)?;
+                spans.for_each(|outer| self.sums.totals.add_to_cum(&outer, amount));
+                amount
             }
         };
         if let (Some(memory), Some(&leaf)) = (&mut self.memory, sample.stack.first()) {

@@ -159,6 +159,12 @@ impl Totals {
         Ok(amount)
     }
 
+    /// Gives the row `name` an amount that another row has as flat.
+    pub fn add_to_cum(&mut self, name: &str, amount: Amount) {
+        let node = self.frames.node(name);
+        slot(&mut self.cum, node).sum += amount;
+    }
+
     /// The sums of one node.
     pub fn row(&self, node: NodeId) -> Row {
         let flat = self.flat.get(node.index()).copied().unwrap_or_default();

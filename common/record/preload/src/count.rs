@@ -23,6 +23,7 @@ use crate::live::{self, Block};
 use crate::machine::{Entry, replace_if_unchanged};
 use crate::process::{self, Private};
 use crate::settings::{has_option, shared};
+use crate::shared::spans::OpenSpans;
 use crate::shared::{Counters, Saved, Shared, Stack, UNKNOWN_STACK, option};
 use crate::thread::ThreadState;
 use crate::{sampling, stacks};
@@ -93,6 +94,9 @@ fn save_for_peak(stack: &Stack, peak: u64, writers: Writers) {
 #[inline(never)]
 pub fn allocation(thread: &ThreadState, pointer: u64, size: u64, entry: Entry) {
     let (Some(shared), Some(private)) = (shared(), process::private()) else { return };
+    if thread.spans.get() == OpenSpans::PAUSED {
+        return;
+    }
     let stack_id = stacks::intern_current(shared, thread, entry, private.stack_owner(shared));
     if has_option(option::FOLLOW_FREES) {
         match live::insert(pointer, Block::new(stack_id, size)) {

@@ -107,8 +107,9 @@ mod count;
 // One call of an allocator.
 mod track;
 
-// The exported `malloc` and its family.
+// The exported `malloc` and its family, and the export for spans.
 mod interpose;
+mod marks;
 
 // Jumps over the functions that those do not shadow, and the exports that do not allocate.
 mod patch;

@@ -1,6 +1,6 @@
 //! Interns call stacks in the shared table, without a lock.
 //!
-//! Stacks are told apart by a 64-bit hash of their owner and their frame ids alone. So the usual
+//! Stacks are told apart by a 64-bit hash of their owner, spans and frame ids alone. So the usual
 //! case, a stack that is already known, compares no frames. A new stack is walked again to store
 //! them. One stack can have several entries, whose samples then add up.
 //!
@@ -28,6 +28,8 @@ pub fn intern_current(shared: &Shared, thread: &ThreadState, entry: Entry, owner
     let seed = add_to_hash(0, users);
     let hash = last_walk::hash(shared, thread, entry, seed)
         .unwrap_or_else(|| hash_by_plain_walk(shared, entry, seed));
+    let spans = thread.spans.get().0;
+    let hash = if spans == 0 { hash } else { add_to_hash(!hash, spans) };
 
     // If another thread takes the empty bucket first, the stored stack is kept for the next one.
     let mut stored: Option<u32> = None;
@@ -36,7 +38,7 @@ pub fn intern_current(shared: &Shared, thread: &ThreadState, entry: Entry, owner
         let bucket = &shared.stack_index[position % STACK_INDEX_LEN];
         match bucket.load(Acquire) {
             EMPTY_BUCKET => {
-                let id = *stored.get_or_insert_with(|| store(shared, entry, hash, owner));
+                let id = *stored.get_or_insert_with(|| store(shared, entry, hash, owner, spans));
                 if id == UNKNOWN_STACK
                     || bucket.compare_exchange(EMPTY_BUCKET, id, Release, Relaxed).is_ok()
                 {
@@ -59,7 +61,7 @@ fn hash_by_plain_walk(shared: &Shared, entry: Entry, seed: u64) -> u64 {
 
 /// Stores the current stack under a new id, or returns [`UNKNOWN_STACK`] if there is no room.
 #[cold]
-fn store(shared: &Shared, entry: Entry, hash: u64, owner: u32) -> u32 {
+fn store(shared: &Shared, entry: Entry, hash: u64, owner: u32, spans: u32) -> u32 {
     let mut depth = 0;
     walk(shared, entry, |_| depth += 1);
     let Some(first_frame) = reserve(&shared.frame_count, depth, MAX_FRAMES) else {
@@ -75,6 +77,7 @@ fn store(shared: &Shared, entry: Entry, hash: u64, owner: u32) -> u32 {
     let stack = &shared.stacks[id as usize];
     shared.stack_details[id as usize].owner.store(owner, Relaxed);
     shared.stack_details[id as usize].program.store(PROGRAM.load(Relaxed), Relaxed);
+    shared.stack_details[id as usize].spans.store(spans, Relaxed);
     stack.hash.store(hash, Relaxed);
     stack.first_frame.store(first_frame, Relaxed);
     stack.depth.store(depth, Release);

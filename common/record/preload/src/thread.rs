@@ -6,6 +6,7 @@ use core::cell::Cell;
 
 pub(crate) use crate::machine::thread_pointer as pointer;
 use crate::machine::thread_state_offset;
+use crate::shared::spans::OpenSpans;
 
 /// The two values of [`ThreadState::outer_frame`] that are not addresses.
 pub const OUTSIDE_ALLOCATOR: u64 = 0;
@@ -31,6 +32,7 @@ pub struct ThreadState {
     /// For `--temporary`: the block from this thread's last call, if that was an allocation. Its
     /// address is negated, so that the scan for leaks does not take it for a pointer.
     pub newest_block: Cell<u64>,
+    pub spans: Cell<OpenSpans>,
 }
 
 global_asm!(

@@ -3,7 +3,8 @@
 use profpipe_io::Error;
 use profpipe_process::WasmProgram;
 use wasmtime::{
-    Engine, ExternType, Linker, Memory, Module, Result, Store, Tag, Val, ValType, format_err,
+    Engine, Extern, ExternType, Func, ImportType, Linker, Memory, Module, Result, Store, Tag, Val,
+    ValType, format_err,
 };
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiCtxView, WasiView};
@@ -41,52 +42,58 @@ impl WasiView for Host {
     }
 }
 
-/// Supplies every function that `module` imports. One that we do not know traps when called.
-pub(crate) fn link(store: &mut Store<Host>, module: &Module) -> Result<Linker<Host>> {
-    let mut linker = Linker::new(module.engine());
-    linker.allow_shadowing(true);
-    p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
-    for import in module.imports() {
-        let (from, name) = (import.module(), import.name());
-        let of_assemblyscript =
-            || assemblyscript::find(from, name, import.ty().func()?.params().len());
-        let known = moonbit::find(from, name)
-            .or_else(|| spans::find(from, name))
-            .or_else(of_assemblyscript);
-        match (import.ty(), known) {
-            (ExternType::Func(ty), Some(run)) => {
-                let result = ty.results().next();
-                linker.func_new(from, name, ty, move |mut caller, params, results| {
-                    let value = match (run(&mut Call { caller: &mut caller, params })?, &result) {
-                        (Reply::Int(value), Some(ValType::I64)) => Val::I64(value),
-                        (Reply::Int(value), _) => Val::I32(value as i32),
-                        (Reply::Float(value), _) => value.into(),
-                        (Reply::Reference(value), _) => value,
-                        (Reply::Nothing, _) => Val::I32(0),
-                    };
-                    results.fill(value);
-                    Ok(())
-                })?;
-            }
-            (ExternType::Func(ty), None)
-                if linker.get_by_import(&mut *store, &import).is_none() =>
-            {
-                let unknown = format!("it called the unknown import {from}.{name}");
-                linker.func_new(from, name, ty, move |_, _, _| Err(format_err!("{unknown}")))?;
-            }
-            (ExternType::Tag(ty), _) => {
-                let tag = Tag::new(&mut *store, &ty)?;
-                store.data_mut().moonbit.tag =
-                    store.data().moonbit.tag.or((from == "exception").then_some(tag));
-                linker.define(&*store, from, name, tag)?;
-            }
-            (ExternType::Memory(ty), _) if (from, name) == moonbit::BYTES_MEMORY => {
-                let memory = Memory::new(&mut *store, ty)?;
-                store.data_mut().moonbit.bytes_memory = Some(memory);
-                linker.define(&*store, from, name, memory)?;
-            }
-            _ => {}
+/// Supplies the imports of `module`, in their order, since two of one name may differ in their types.
+/// A function that we do not know traps when called.
+pub(crate) fn link(store: &mut Store<Host>, module: &Module) -> Result<Vec<Extern>> {
+    let mut wasi = Linker::new(module.engine());
+    p1::add_to_linker_sync(&mut wasi, |host: &mut Host| &mut host.wasi)?;
+    module.imports().map(|import| supply(store, &wasi, &import)).collect()
+}
+
+fn supply(store: &mut Store<Host>, wasi: &Linker<Host>, import: &ImportType<'_>) -> Result<Extern> {
+    let (from, name) = (import.module(), import.name());
+    let known = import.ty().func().map(|ty| ty.params().len()).and_then(|params| {
+        let of_assemblyscript = || assemblyscript::find(from, name, params);
+        spans::find(from, name, params)
+            .or_else(|| moonbit::find(from, name))
+            .or_else(of_assemblyscript)
+    });
+    Ok(match (import.ty(), known) {
+        (ExternType::Func(ty), Some(run)) => {
+            let result = ty.results().next();
+            Extern::Func(Func::new(store, ty, move |mut caller, params, results| {
+                let value = match (run(&mut Call { caller: &mut caller, params })?, &result) {
+                    (Reply::Int(value), Some(ValType::I64)) => Val::I64(value),
+                    (Reply::Int(value), _) => Val::I32(value as i32),
+                    (Reply::Float(value), _) => value.into(),
+                    (Reply::Reference(value), _) => value,
+                    (Reply::Nothing, _) => Val::I32(0),
+                };
+                results.fill(value);
+                Ok(())
+            }))
         }
-    }
-    Ok(linker)
+        (ExternType::Func(ty), None) => match wasi.get_by_import(&mut *store, import) {
+            Some(Extern::Func(found)) if !found.matches_ty(&*store, &ty) => {
+                return Err(format_err!("incompatible import type for `{from}::{name}`"));
+            }
+            Some(found) => found,
+            None => {
+                let unknown = format!("it called the unknown import {from}.{name}");
+                Func::new(store, ty, move |_, _, _| Err(format_err!("{unknown}"))).into()
+            }
+        },
+        (ExternType::Tag(ty), _) => {
+            let tag = Tag::new(&mut *store, &ty)?;
+            let thrown = &mut store.data_mut().moonbit.tag;
+            // Each import of that tag must be the same one.
+            if from == "exception" { *thrown.get_or_insert(tag) } else { tag }.into()
+        }
+        (ExternType::Memory(ty), _) if (from, name) == moonbit::BYTES_MEMORY => {
+            let memory = Memory::new(&mut *store, ty)?;
+            store.data_mut().moonbit.bytes_memory = Some(memory);
+            memory.into()
+        }
+        _ => return Err(format_err!("unknown import: `{from}::{name}` has not been defined")),
+    })
 }

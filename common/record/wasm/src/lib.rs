@@ -37,7 +37,7 @@ pub use linear_memory::{Growth, LinearMemory};
 pub use runner::FINISH_EXPORT;
 pub use runner::Probe;
 pub use shared_memory::SharedMemory;
-pub use spans::{SpanEvent, SpanName, SpanNames};
+pub use spans::{OpenSpans, SpanEvent, SpanName, SpanNames, mark_lost_spans, span_labels};
 pub use splice::Additions;
 pub use symbols::Symbols;
 pub use traps::RecorderFailure;

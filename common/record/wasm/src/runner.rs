@@ -198,8 +198,8 @@ impl Compiled {
         let missing = || self.unfit(wasmtime::format_err!("it exports no function {entry}"));
         let ty = module.get_export(entry).and_then(|ty| ty.func().cloned()).ok_or_else(missing)?;
         let params = self.parameters(entry, &ty).map_err(EarlyEnd::HostError)?;
-        let linked = host::link(store, module).and_then(|linker| linker.instantiate_pre(module));
-        let instance = linked.map_err(|error| self.unfit(error))?.instantiate(&mut *store);
+        let imports = host::link(store, module).map_err(|error| self.unfit(error))?;
+        let instance = Instance::new(&mut *store, module, &imports);
         let instance = instance.map_err(EarlyEnd::of_instantiation)?;
         probe.attach(store, instance).map_err(|error| self.unfit(error))?;
 

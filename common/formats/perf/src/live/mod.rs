@@ -213,6 +213,12 @@ pub fn parse<'a>(metadata: &Metadata, bytes: &'a [u8]) -> Option<Record<'a>> {
     Record::parse(metadata, Header::parse(&mut body)?, body)
 }
 
+/// The thread and the time of a record, if it is a sample.
+pub fn moment_of(record: &Record<'_>) -> Option<(Task, u64)> {
+    let Record::Sample(sample) = record else { return None };
+    sample.task.zip(sample.time)
+}
+
 /// The time of a whole record of a ring.
 pub fn time_of(metadata: &Metadata, bytes: &[u8]) -> Option<u64> {
     let mut body = Cursor::new(bytes, metadata.endian);

@@ -40,6 +40,8 @@ const NAMES_KEPT_NANOS: u64 = 1_000_000_000;
 struct LastSeen {
     running: Vec<FrameId>,
     blocked: Vec<FrameId>,
+    /// The spans in each of those two places.
+    spans: [u32; 2],
     outer: OuterFrames,
 }
 
@@ -55,6 +57,8 @@ pub struct LiveStacks {
     ended_jits: VecDeque<(u64, ObjectId)>,
     places: HashMap<(OriginKey, Vec<FrameId>), PlaceId>,
     cpu_nanos: u64,
+    /// The sampler's number for the spans of the next sample.
+    pub spans: u32,
 }
 
 impl LiveStacks {
@@ -69,6 +73,7 @@ impl LiveStacks {
             ended_jits: VecDeque::new(),
             places: HashMap::default(),
             cpu_nanos: 0,
+            spans: 0,
         }
     }
 
@@ -240,6 +245,7 @@ impl LiveStacks {
         self.stacks.counts.add(ending);
         let nanos = sample.period.unwrap_or(0);
         let seen = self.last_seen.entry(task).or_default();
+        seen.spans[usize::from(sample.event != running())] = self.spans;
         let place = if sample.event == running() {
             self.cpu_nanos += nanos;
             &mut seen.running
@@ -247,7 +253,8 @@ impl LiveStacks {
             &mut seen.blocked
         };
         place.clone_from(&self.stacks.stack);
-        let who = self.stacks.origin_key_with_program(task, sample.event);
+        let mut who = self.stacks.origin_key_with_program(task, sample.event);
+        who.spans = self.spans;
         let observation = Observation { who, stack: place.clone(), time, is_counted: true };
         self.observe(metadata, task.pid, observation, nanos);
     }
@@ -270,15 +277,13 @@ impl LiveStacks {
         nanos: u64,
     ) {
         // A thread waits for a CPU where it last ran, or where it woke if it has hardly run.
-        let stack = self.last_seen.get(&task).map_or_else(Vec::new, |seen| {
-            if event == blocked() || seen.running.is_empty() {
-                &seen.blocked
-            } else {
-                &seen.running
-            }
-            .clone()
+        let (stack, spans) = self.last_seen.get(&task).map_or_else(Default::default, |seen| {
+            let is_blocked = event == blocked() || seen.running.is_empty();
+            let stack = if is_blocked { &seen.blocked } else { &seen.running };
+            (stack.clone(), seen.spans[usize::from(is_blocked)])
         });
-        let who = self.stacks.origin_key_with_program(task, event);
+        let mut who = self.stacks.origin_key_with_program(task, event);
+        who.spans = spans;
         self.observe(
             metadata,
             task.pid,

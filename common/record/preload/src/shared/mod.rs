@@ -26,6 +26,8 @@ pub mod machine;
 pub mod noted;
 mod rule;
 pub mod shadow;
+#[path = "../../../marks/src/table.rs"]
+pub mod spans;
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -106,6 +108,7 @@ pub struct Shared {
     pub processes: [Process; MAX_PROCESSES],
     /// The frame ids of all stacks, one stack after another, each with its leaf first.
     pub frames: [AtomicU32; MAX_FRAMES],
+    pub spans: spans::SpanTable,
 }
 
 /// Takes `count` more items of an array of which `used` are taken, and returns the first's index.
@@ -149,6 +152,8 @@ pub struct StackDetails {
     pub owner: AtomicU32,
     /// The recorder's number for the program of the processes that do.
     pub program: AtomicU32,
+    /// The spans that were open.
+    pub spans: AtomicU32,
 }
 
 /// The place of a [`Saved`], with its low half first.

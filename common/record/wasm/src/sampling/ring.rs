@@ -3,9 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use profpipe_stream::Id;
-
-use crate::SpanName;
+use crate::OpenSpans;
 
 const WORDS: usize = 1 << 20;
 
@@ -23,8 +21,8 @@ pub struct Record {
     pub cpu_nanos: u32,
     /// When it was taken, in nanoseconds since sampling began.
     pub time: u64,
-    /// The innermost open span.
-    pub span: Option<SpanName>,
+    /// The spans that were open.
+    pub spans: OpenSpans,
 }
 
 /// A frame: an offset in the module's machine code, or one of the two markers below.
@@ -44,7 +42,7 @@ pub struct Ring {
     written: AtomicUsize,
     read: AtomicUsize,
     closed: AtomicBool,
-    /// The index of the open span plus 1, or 0.
+    /// The spans that are open.
     span: AtomicU32,
 }
 
@@ -61,9 +59,11 @@ impl Ring {
         self.closed.store(true, Relaxed);
     }
 
-    /// Sets the span of the records from now on.
-    pub fn set_span(&self, span: Option<SpanName>) {
-        self.span.store(span.map_or(0, |span| span.index() as u32 + 1), Relaxed);
+    /// Sets the spans of the records from now on. Time in a pause is that of the spans around it.
+    pub fn set_spans(&self, spans: OpenSpans) {
+        if spans != OpenSpans::PAUSED {
+            self.span.store(spans.0, Relaxed);
+        }
     }
 
     /// Adds a record, or returns `None` if the ring is full or closed.
@@ -96,9 +96,8 @@ impl Ring {
         }
         let load = |offset: usize| self.words[(start + offset) % WORDS].load(Relaxed);
         let len = FRAMES + load(FRAME_COUNT) as usize;
-        let span = (load(SPAN) as usize).checked_sub(1).map(SpanName::from_index);
         let time = u64::from(load(TIME[1])) << 32 | u64::from(load(TIME[0]));
-        let record = Record { cpu_nanos: load(CPU_NANOS), time, span };
+        let record = Record { cpu_nanos: load(CPU_NANOS), time, spans: OpenSpans(load(SPAN)) };
         frames.clear();
         frames.extend((FRAMES..len).map(|offset| CodeOffset(load(offset))));
         self.read.store(start + len, Release);
