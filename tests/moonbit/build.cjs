@@ -96,8 +96,8 @@ async function build([prefix, target, main, output, mode]) {
 }
 
 if (isMainThread) {
-  // The compiler needs a deeper stack than a main thread has.
-  new Worker(__filename, { workerData: process.argv.slice(2), resourceLimits: { stackSizeMb: 256 } }).on("error", (error) => {
+  // The compiler needs a deeper stack than a main thread has. It prints what it also returns.
+  new Worker(__filename, { workerData: process.argv.slice(2), resourceLimits: { stackSizeMb: 256 }, stderr: true }).on("error", (error) => {
     console.error(error.message ?? error);
     process.exitCode = 1;
   });

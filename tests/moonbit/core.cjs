@@ -38,7 +38,7 @@ function listed(files, target) {
 
 /** Newer bundles have no manifests, so backends are read from the files' names, and imports from their code. */
 function inferred(files, target) {
-  const sources = [...files.keys()].filter((it) => it.endsWith(".mbt") && !it.endsWith("test.mbt"));
+  const sources = [...files.keys()].filter((it) => it.endsWith(".mbt") && !/_(wb)?test\.mbt$/.test(it));
   const names = [...new Set(sources.map((it) => path.dirname(it)))];
   const isWanted = (file) => {
     const stem = file.slice(0, -".mbt".length);
