@@ -116,6 +116,7 @@ lint: check
 	target/peers/bin/oxlint --deny-warnings common fixtures tools tests
 	target/peers/bin/tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2022 --module node16 \
 	    --typeRoots target/peers/node_modules/@types --types node $(wildcard common/*/*/*.cjs common/record/wasm/src/*/*.cjs tools/*/*.cjs tools/*/*/*.cjs tools/*/*.js)
+	target/peers/bin/tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2022 --module node16 tools/pprof-html/page/main.mjs
 	mandoc -Tlint -Werror man/*.[157]
 
 # Brings each tool's synopsis and options up to date in its Markdown, and then writes all roff pages.

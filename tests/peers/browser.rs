@@ -5,14 +5,20 @@ use crate::support::{Scratch, data};
 #[test]
 fn a_flame_graph_zooms_searches_and_keeps_names_as_text() {
     let s = Scratch::with(&[
-        ("a", &"main;parse;lex 20\nmain;parse 5\nmain;<script>&\" 75\n"),
+        (
+            "a",
+            &format!(
+                "main;parse;lex 20\nmain;parse 5\nmain;<script>&\"{} 75\n",
+                ";deep".repeat(200)
+            ),
+        ),
         ("b", &"main;parse;lex 20\nmain;parse 5\n"),
     ]);
     s.ok("folded-import a | pprof-flame > plain.svg; pprof-diff <(folded-import a) <(folded-import b) | pprof-flame > diff.svg");
     for picture in ["plain.svg", "diff.svg"] {
         let seen = s.json(&format!("node $TESTS/peers/flame.cjs {picture}"));
         let expected = serde_json::json!({"errors": [], "scripts": 1, "label": "<script>&\"",
-            "before": 20, "matched": "Matched: 20.0%", "zoomed": 80, "reset": 20});
+            "showsRoot": true, "before": 20, "matched": "Matched: 20.0%", "zoomed": 80, "reset": 20});
         assert_eq!(seen, expected, "{picture}");
     }
 }

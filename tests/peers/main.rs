@@ -5,6 +5,7 @@
 mod support;
 
 mod browser;
+mod call_graph;
 mod comparing;
 mod corpus;
 mod demanglers;
@@ -14,6 +15,8 @@ mod faults;
 mod go_pprof;
 mod go_transforms;
 mod heapsnap;
+mod html;
+mod instructions;
 mod memory;
 mod more_formats;
 mod native;

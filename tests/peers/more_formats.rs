@@ -127,3 +127,32 @@ fn files_that_no_tool_reads_are_named_and_their_conversions_work() {
     assert_eq!(s.top("callgrind-import tree.kcg | pprof-top --sample-type curB")["main"].1, 25_600);
     says(&s.ok("folded-import stacks | pprof-top -n 1"), &["100", "main"]);
 }
+
+#[test]
+fn the_exports_of_instruments_vtune_and_ghc_give_their_answers() {
+    let s = Scratch::new();
+    let report = |file: &str| {
+        s.json(&format!(
+            "stacks-import {}/other-profilers/{file} | pprof-top --json",
+            data().display()
+        ))
+    };
+    for (file, unit, total, hottest) in [
+        (
+            "xctrace-time-profile.xml.gz",
+            "nanoseconds",
+            9_581_000_000_i64,
+            Some(("rust_test2::bar::h508fcdedd66efbaa", 3_548_000_000_i64)),
+        ),
+        ("vtune-top-down.csv", "nanoseconds", 168_572_000, None),
+        ("ghc-utf8.prof", "count", 19_827, Some(("你好世界", 19_317))),
+    ] {
+        let report = report(file);
+        assert_eq!((&report["unit"], &report["total"]), (&unit.into(), &total.into()), "{file}");
+        if let Some((name, flat)) = hottest {
+            let rows = report["rows"].as_array().unwrap();
+            let row = rows.iter().find(|it| it["name"].as_str().unwrap().ends_with(name)).unwrap();
+            assert_eq!(row["flat"], flat, "{file}");
+        }
+    }
+}

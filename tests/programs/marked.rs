@@ -53,6 +53,13 @@ fn main() -> std::io::Result<()> {
     std::thread::scope(|scope| {
         [scope.spawn(serve), scope.spawn(serve)].map(|it| it.join().is_ok())
     });
+    let own = Profiler::new();
+    let first = own.span("first");
+    work(2, 0);
+    let second = own.span("second");
+    drop(first);
+    work(4, 0);
+    drop(second);
     // The future begins on this thread, waits while another span runs, and ends on another thread.
     let mut future = pin!(fetch("7"));
     let mut poll = || future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready();

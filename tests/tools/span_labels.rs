@@ -83,6 +83,23 @@ fn each_thread_of_a_c_program_has_its_own_spans() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn spans_end_with_an_exec_and_a_static_program_runs_without_them() {
+    let program = r#"#include <unistd.h>
+        #include "profpipe_spans.h"
+        int main(int count, char **arguments) {
+            if (count > 1) profpipe_begin("before");
+            for (volatile long i = 0; i < 100000000; i++) {}
+            return count > 1 ? execv(arguments[1], arguments + 1) : 0;
+        }"#;
+    let s = Scratch::with(&[("a.c", &program)]);
+    s.ok("cc -I$TESTS/../common/spans/moonbit a.c -o app -ldl; cc -static -I$TESTS/../common/spans/moonbit a.c -o static -ldl 2> log");
+    let rows = s.top("native-sample ./app ./app | pprof-top --by label:span");
+    assert!(rows["(none)"].0 > rows["before"].0 / 4 && rows["before"].0 > 0, "{rows:?}");
+    assert!(s.top("native-sample ./static ./static | pprof-top")["main"].0 > 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn the_rust_attribute_labels_threads_and_polls() {
     let s = Scratch::new();
     s.ok(&format!("cp {} app", env!("CARGO_BIN_EXE_marked")));
@@ -91,6 +108,7 @@ fn the_rust_attribute_labels_threads_and_polls() {
     );
     let names = ["request", "marked::Parser::parse", "fetch", "idle"];
     assert_eq!(names.map(|it| rows[it]), [(200, 320), (120, 120), (2, 2), (9, 9)]);
+    assert_eq!([rows["first"], rows["second"]], [(2, 2), (4, 4)]);
     let rows =
         s.top("native-sample --interval 100us -o p ./app > spans; pprof-top p --by label:span");
     assert!(
@@ -132,6 +150,7 @@ fn percentiles_are_gates() {
         &["1 offender", "9.9", "--max-p99 .=5ms  parse"],
     );
     s.fails("pprof-check p --max-p99 lex=5ms", &["no span matches 'lex'"]);
+    s.fails("pprof-check p --max-p99 parse=5", &["with its unit"]);
     s.fails("echo 'a 1' | folded-import | pprof-check --max-p99 a=5ms", &["lengths of spans"]);
 }
 

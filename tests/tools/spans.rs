@@ -90,6 +90,32 @@ fn recursion_does_not_grow_a_label_without_bound() {
         (1000, (1999, 1999))
     );
     assert!(s.ok("folded-export p").lines().count() <= 17);
+    assert_eq!(s.json("span-stats --json p")["rows"][0]["total"], 1999);
+}
+
+#[test]
+fn a_span_may_end_before_one_inside_it() {
+    let time = Cell::new(0);
+    let (profiler, s) = (Profiler::with_clock(|| time.get()), Scratch::new());
+    let pass = |nanos: i64| time.set(time.get() + nanos);
+    let mut phase = profiler.span("read");
+    pass(10);
+    drop(std::mem::replace(&mut phase, profiler.span("write")));
+    pass(20);
+    drop(phase);
+    let outer = profiler.span("outer");
+    pass(3);
+    let inner = profiler.span("inner");
+    pass(40);
+    drop(outer);
+    pass(1);
+    drop(inner);
+    profiler.measure("last", || pass(5));
+    profiler.write_stream(std::fs::File::create(s.path("p")).unwrap()).unwrap();
+    assert_eq!(
+        s.ok("folded-export p | sort"),
+        "last 5\nouter 3\nouter;inner 41\nread 10\nwrite 20\n"
+    );
 }
 
 #[test]

@@ -46,6 +46,9 @@ impl Descriptions {
         if before.is_none() {
             let name = self.names.get(&task.tid).map_or(&[][..], Vec::as_slice);
             feed.add(Record::Exec { task, name });
+            if let Some((log, known)) = feed.spans.as_mut().zip(known) {
+                log.note_exec(task.pid.0, known.read_at);
+            }
         }
         mappings.announce(task, before, feed);
         let changed_at = known.filter(|it| it.mappings == mappings).map_or(now, |it| it.changed_at);

@@ -71,6 +71,9 @@ impl Feed {
         }
         let record = live::parse(&self.metadata, bytes)?;
         let started = if let Record::Fork { child, .. } = record { Some(child) } else { None };
+        if let (Some(log), Record::Exec { task, .. }) = (&mut self.spans, &record) {
+            log.note_exec(task.tid, live::time_of(&self.metadata, bytes).unwrap_or(0));
+        }
         self.faults.iter_mut().for_each(|log| log.note(&record));
         if !matches!(&record, Record::Mmap(mmap) if mmap.protection == Protection::Data) {
             self.add(record);

@@ -25,6 +25,8 @@ pub struct SpanLog {
     pub index: &'static Index,
     /// By number.
     rings: HashMap<usize, MmapRaw>,
+    /// When each thread last became another program. The rings from before are left behind.
+    execs: HashMap<i32, u64>,
     samples: u64,
     lost: u64,
 }
@@ -45,7 +47,8 @@ impl SpanLog {
         // bytes will do.
         let index: &'static Index = unsafe { &*mapping.as_ptr().cast() };
         index.capacity.store(rings as u32, Relaxed);
-        Ok(Self { library, file, index, rings: HashMap::default(), samples: 0, lost: 0 })
+        let (rings, execs) = Default::default();
+        Ok(Self { library, file, index, rings, execs, samples: 0, lost: 0 })
     }
 
     /// Tells `program` where the library and the log are.
@@ -76,10 +79,12 @@ impl SpanLog {
     pub fn at(&mut self, thread: i32, nanos: u64) -> OpenSpans {
         self.samples += 1;
         let mut latest: Option<(u64, OpenSpans)> = None;
+        let exec = self.execs.get(&thread).copied().unwrap_or(0);
         for number in self.rings_of(thread) {
             // SAFETY: as for the index.
             let ring = self.mapping(number).map(|it| unsafe { &*it.as_ptr().cast::<Ring>() });
             match ring.map(|ring| (ring.since(), ring.at(nanos))) {
+                Some((since, _)) if since < exec => {}
                 Some((since, Ok(Some(spans)))) if latest.is_none_or(|it| it.0 < since) => {
                     latest = Some((since, spans))
                 }
@@ -90,8 +95,14 @@ impl SpanLog {
         latest.unwrap_or_default().1
     }
 
+    /// Ends the spans that `thread` had opened by this time, since it runs another program.
+    pub fn note_exec(&mut self, thread: i32, nanos: u64) {
+        self.execs.insert(thread, nanos);
+    }
+
     /// Empties the rings of a thread that has ended, for others to take.
     pub fn release(&mut self, thread: i32) {
+        self.execs.remove(&thread);
         for number in self.rings_of(thread) {
             // SAFETY: no reference into the ring is left, and its writer is gone.
             let emptied = self

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use profpipe_cli::Summary;
 use profpipe_io::Result;
 use profpipe_io::escape::printable;
+use profpipe_query::assembly::Binaries;
 use profpipe_query::filter::exactly;
 use profpipe_query::flame::Flame;
 use profpipe_query::sources::Sources;
@@ -26,13 +27,15 @@ pub enum View {
     Flame,
     Callers,
     Source,
+    Assembly,
 }
 
-pub const VIEWS: [(View, &str); 4] = [
+pub const VIEWS: [(View, &str); 5] = [
     (View::Ranking, "ranking"),
     (View::Flame, "flame"),
     (View::Callers, "callers"),
     (View::Source, "source"),
+    (View::Assembly, "asm"),
 ];
 
 /// A page that covers the view until something is chosen.
@@ -75,6 +78,7 @@ pub struct Browser {
     files: Vec<PathBuf>,
     source_folders: Vec<PathBuf>,
     sources: Sources,
+    binaries: Binaries,
     history: Vec<Place>,
     /// The stacks of the last flame graph, so that zooming need not count again.
     stacks: Option<(Query, Flame)>,
@@ -124,6 +128,7 @@ impl Browser {
             is_live: true,
             files,
             sources: Sources::new(source_folders.clone()),
+            binaries: Binaries::default(),
             source_folders,
             history,
             stacks,
@@ -220,7 +225,7 @@ impl Browser {
 
     fn count(&mut self, store: &mut Store) -> Result<Page> {
         if self.place.function.is_none()
-            && matches!(self.place.view, View::Callers | View::Source)
+            && matches!(self.place.view, View::Callers | View::Source | View::Assembly)
             && let Body::List(list) =
                 pages::ranking(store, &self.place.query, self.place.sort)?.body
             && let Target::Function(first) = list.target()
@@ -261,7 +266,10 @@ impl Browser {
                 Ok(Page::of_means(summary, Body::Graph(Box::new(graph))))
             }
             (None, View::Callers) => pages::callers(store, query, name),
-            (None, View::Source) => pages::source(store, query, name, &mut self.sources),
+            (None, View::Source) => pages::source(store, query, name, &mut self.sources, None),
+            (None, View::Assembly) => {
+                pages::source(store, query, name, &mut self.sources, Some(&mut self.binaries))
+            }
         }
     }
 
@@ -362,6 +370,7 @@ impl Browser {
             (View::Flame, _, Direction::BottomUp) => vec!["pprof-flame", "--reverse"],
             (View::Callers, ..) => vec!["pprof-peek", &pattern],
             (View::Source, ..) => vec!["pprof-list", &pattern],
+            (View::Assembly, ..) => vec!["pprof-list", "--asm", &pattern],
         };
         let store = lock(&self.store);
         let header = &store.profile.header;
@@ -371,7 +380,7 @@ impl Browser {
         let folders = self
             .source_folders
             .iter()
-            .filter(|_| *view == View::Source)
+            .filter(|_| matches!(view, View::Source | View::Assembly))
             .filter_map(|it| it.to_str());
         report.extend(folders.flat_map(|folder| ["--source-path", folder]));
         let mut commands = query.commands();

@@ -16,7 +16,7 @@ use crate::query::Step;
 use crate::strip::Choice;
 
 pub const HELP: [(&str, &str); 20] = [
-    ("1 2 3 4, Tab", "show the ranking, flame graph, callers or source"),
+    ("1 to 5, Tab", "show the ranking, flame graph, callers, source or instructions"),
     ("arrows, h j k l", "move; PgUp, PgDn, g and G move further"),
     ("Enter", "show a function's callers, or zoom into a box"),
     ("Esc, Backspace", "go back one step"),
@@ -67,7 +67,7 @@ pub fn hints(browser: &Browser) -> &'static str {
         (_, View::Callers) => {
             "? help  q quit  Enter follow  Esc back  / search  f focus  i ignore  x hide  t type  p label"
         }
-        (_, View::Source) => {
+        (_, View::Source | View::Assembly) => {
             "? help  q quit  Esc back  / search  f focus  i ignore  x hide  t type  p label"
         }
     }
@@ -135,7 +135,7 @@ fn command(browser: &mut Browser, code: KeyCode) {
     let view = VIEWS.iter().position(|&(view, _)| view == browser.place.view).unwrap_or(0);
     let mut show = |index: usize| browser.go(|place| place.view = VIEWS[index % VIEWS.len()].0);
     match code {
-        KeyCode::Char(digit @ '1'..='4') => show(digit as usize - '1' as usize),
+        KeyCode::Char(digit @ '1'..='5') => show(digit as usize - '1' as usize),
         KeyCode::Tab => show(view + 1),
         KeyCode::BackTab => show(view + VIEWS.len() - 1),
         KeyCode::Char('s') => browser.go(|place| {

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use profpipe_classify::MemoryClassifier;
 use profpipe_cli::{self as cli, Align, Cell, Layout, Summary, Table, Tone, tables};
 use profpipe_io::Result;
+use profpipe_query::assembly::{AddressCosts, Binaries};
 use profpipe_query::callers::CallGraph;
 use profpipe_query::filter::{Selector, exactly};
 use profpipe_query::flame::Flame;
@@ -89,7 +90,13 @@ pub fn callers(store: &mut Store, query: &Query, name: &str) -> Result<Page> {
     Ok(Page::of_means(summary, Body::List(list)))
 }
 
-pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Sources) -> Result<Page> {
+pub fn source(
+    store: &mut Store,
+    query: &Query,
+    name: &str,
+    sources: &mut Sources,
+    binaries: Option<&mut Binaries>,
+) -> Result<Page> {
     /// Where a listing's table has the line's number.
     const LINE_COLUMN: usize = 2;
     if store.profile.find_string(name).is_none() && !name.is_empty() {
@@ -99,11 +106,24 @@ pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Source
     }
     let pattern = regex(&exactly(name))?;
     let mut costs = Costs::new(&pattern, query.column);
-    store.select_weighted(query, |profile, sample| costs.add(profile, sample))?;
+    let mut addresses = binaries.as_ref().map(|_| AddressCosts::default());
+    store.select_weighted(query, |profile, sample| {
+        addresses.iter_mut().for_each(|it| it.add(sample, query.column));
+        costs.add(profile, sample)
+    })?;
     let summary = Summary::of_means(&store.profile.header, query.column, costs.total);
     let mut listings = costs.listings(&store.profile)?;
     sources.take_embedded(&store.profile.header);
-    listings.iter_mut().for_each(|listing| sources.fill(listing, SOURCE_CONTEXT));
+    let mut gap = None;
+    if let Some((binaries, addresses)) = binaries.zip(addresses) {
+        binaries.fill(&store.profile, &addresses, &mut listings, (sources, 0));
+        let is_bare = listings[0].lines.iter().all(|it| it.instructions.is_empty());
+        gap = is_bare.then(|| {
+            format!("no instructions: {}", Vec::from_iter(binaries.gaps.clone()).join("; "))
+        });
+    } else {
+        listings.iter_mut().for_each(|listing| sources.fill(listing, SOURCE_CONTEXT));
+    }
     let mut table = tables::listing(&summary, &listings[0]);
     for other in &listings[1..] {
         let file =
@@ -128,7 +148,7 @@ pub fn source(store: &mut Store, query: &Query, name: &str, sources: &mut Source
         None => format!("cannot find {}; say where it is with --source-path", first.file),
     };
     let mut page = Page::of_means(summary, Body::List(list));
-    page.heading.push(place);
+    page.heading.extend([place].into_iter().chain(gap));
     if first.path.is_some() && first.lines.iter().any(|line| line.line > 0 && line.source.is_none())
     {
         page.heading.push(

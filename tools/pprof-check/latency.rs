@@ -29,7 +29,7 @@ impl FromStr for LatencyBudget {
         let (pattern, limit) =
             text.rsplit_once('=').ok_or("write a label and a time, as in parse=5ms")?;
         let nanos =
-            profpipe_stream::parse::duration(limit)?.as_nanos().try_into().unwrap_or(u64::MAX);
+            profpipe_stream::parse::interval(limit)?.as_nanos().try_into().unwrap_or(u64::MAX);
         let pattern = pattern.parse::<Pattern>().map_err(|error| error.to_string())?;
         Ok(Self { text: text.to_owned(), pattern, nanos })
     }

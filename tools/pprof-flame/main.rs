@@ -1,5 +1,6 @@
 //! `pprof-flame`: an interactive flame graph.
 
+mod palettes;
 mod svg;
 
 use std::process::ExitCode;
@@ -12,7 +13,13 @@ use profpipe_stream::Pattern;
 use profpipe_totals::{Direction, Frames, Granularity};
 use serde::Serialize;
 
-use svg::{Colours, Look, Orientation};
+use svg::{Look, Orientation};
+
+/// Ours, and then inferno's.
+const PALETTES: [&str; 18] = [
+    "kinds", "classic", "hot", "mem", "io", "wakeup", "java", "js", "perl", "python", "rust",
+    "red", "green", "blue", "aqua", "yellow", "purple", "orange",
+];
 
 /// Draw a profile as an interactive flame graph in SVG.
 #[derive(Parser)]
@@ -38,9 +45,9 @@ struct Args {
     /// The width in pixels [default: that of the window]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(100..100_000))]
     width: Option<u32>,
-    /// What the colours say: whose code a frame is, or nothing, in the usual reds and yellows
-    #[arg(long, value_enum, default_value_t = Colours::Kinds)]
-    colors: Colours,
+    /// The palette: ours, which says whose code a frame is, or one of flamegraph.pl's
+    #[arg(long, value_name = "NAME", default_value = "kinds", value_parser = PALETTES)]
+    colors: String,
     /// Mark the functions that match, as a search does
     #[arg(long, value_name = "REGEX")]
     highlight: Option<Pattern>,
@@ -85,9 +92,19 @@ fn run(args: Args) -> Result<()> {
         page.json(&Json { summary: &summary, tree })?;
     } else {
         let orientation = if args.icicle { Orientation::Icicle } else { Orientation::Flame };
-        let Args { title, width, colors: colours, highlight, .. } = args;
-        let look = Look { title, orientation, width, colours, highlight };
-        page.picture(|marks| svg::draw(&flame, root, boxes, (&summary, marks), &look))?;
+        let Args { title, width, highlight, .. } = args;
+        let look = Look { title, orientation, width, highlight };
+        // The colours of a diff are its changes, whatever the palette.
+        match args.colors.replace("classic", "hot").parse() {
+            Ok(palette) if !summary.is_diff() && !flame.has_negatives() => {
+                let shape =
+                    palettes::Shape { is_reversed: args.reverse, min_percent: args.min_percent };
+                let svg =
+                    palettes::draw(&flame, palette, &shape, (&summary, page.marks.lines()), &look)?;
+                page.picture(|_| svg)?;
+            }
+            _ => page.picture(|marks| svg::draw(&flame, root, boxes, (&summary, marks), &look))?,
+        }
     }
     hint_mangled(flame.stacks.frames.nodes().map(|node| flame.name(node)));
     Ok(())

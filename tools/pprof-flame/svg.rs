@@ -1,6 +1,6 @@
 //! Writes the boxes as SVG. The picture is whole without its script, which adds zoom and search.
 //!
-//! It is not drawn with inferno, whose script cuts labels without regard to names at each zoom, and
+//! The default picture is not drawn with inferno, whose script cuts labels without regard to names at each zoom, and
 //! which knows neither units nor a diff's vanished stacks. A box has inferno's form, though:
 //! `<g><title>name (numbers)</title><rect fg:x=".." fg:w=".."/><text>label</text></g>`.
 
@@ -8,9 +8,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use profpipe_cli::Summary;
-use profpipe_cli::flame::{
-    Colour, LEGEND, colour_of_change, colour_of_kind, label, name_hash, paler,
-};
+use profpipe_cli::flame::{Colour, LEGEND, colour_of_change, colour_of_kind, label, paler};
 use profpipe_demangle::{name_parts, shorten};
 use profpipe_io::{escape, warn};
 use profpipe_query::flame::{Flame, FlameBox};
@@ -40,18 +38,19 @@ pub enum Orientation {
     Icicle,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Colours {
-    Kinds,
-    Classic,
-}
-
 pub struct Look {
     pub title: Option<String>,
     pub orientation: Orientation,
     pub width: Option<u32>,
-    pub colours: Colours,
     pub highlight: Option<Pattern>,
+}
+
+impl Look {
+    pub fn title(&self) -> &str {
+        let kind =
+            if self.orientation == Orientation::Flame { "Flame Graph" } else { "Icicle Graph" };
+        self.title.as_deref().unwrap_or(kind)
+    }
 }
 
 /// Text for an element or an attribute.
@@ -62,11 +61,6 @@ fn xml(text: &str) -> String {
 
 fn rgb([red, green, blue]: Colour) -> String {
     format!("rgb({red},{green},{blue})")
-}
-
-fn classic_colour(name: &str) -> Colour {
-    let [red, green, blue, _] = name_hash(name).to_le_bytes();
-    [205 + red % 50, 40 + green % 190, blue % 55]
 }
 
 /// Leaves out the narrowest boxes that a browser could not take, and returns the width of the widest.
@@ -129,7 +123,6 @@ pub fn draw(
     let shows_changes = summary.is_diff() || flame.has_negatives();
     let rows = boxes.iter().map(|it| it.depth + 2).max().unwrap_or(1);
     let height = ABOVE_BOXES + rows * ROW_HEIGHT + BELOW_BOXES;
-    let kind = if look.orientation == Orientation::Flame { "Flame Graph" } else { "Icicle Graph" };
     let subtitle = [summary.headline()].into_iter().chain(remarks).collect::<Vec<_>>().join("; ");
     let matched = look
         .highlight
@@ -140,44 +133,40 @@ pub fn draw(
         r##"<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" xmlns:fg="http://github.com/jonhoo/inferno" width="{width}" height="{height}">
 <style>{STYLE}</style><rect width="100%" height="100%" fill="#fff"/>
-<text id="title" x="10" y="22">{title}</text><text id="subtitle" class="aside" x="10" y="42">{subtitle}</text>
+<g id="bar"><rect width="100%" height="72" fill="#fff"/><text id="title" x="10" y="22">{title}</text><text id="subtitle" class="aside" x="10" y="42">{subtitle}</text>
 <svg x="100%" overflow="visible"><g id="search" class="button" fg:pattern="{pattern}"><rect x="-136" y="6" width="126" height="22"/><text x="-128" y="21">Search (Ctrl-F)</text></g>
 <g id="unzoom" class="button hidden"><rect x="-270" y="6" width="130" height="22"/><text x="-262" y="21">Reset zoom (Esc)</text></g>
 <text id="matched" x="-10" y="63" text-anchor="end">{matched}</text></svg>
-<text id="details" x="10" y="{details}"></text>
 "##,
         width = look.width.map_or("100%".to_owned(), |width| width.to_string()),
-        title = xml(look.title.as_deref().unwrap_or(kind)),
+        title = xml(look.title()),
         subtitle = xml(&subtitle),
         pattern = xml(look.highlight.as_ref().map_or("", Pattern::as_str)),
         matched = matched.unwrap_or_default(),
-        details = height - 10,
     );
     let kinds = LEGEND.map(|(word, kind)| (word, colour_of_kind(kind)));
-    match look.colours {
-        _ if shows_changes => {
-            write_legend(&mut svg, &[("grew", [255, 100, 100]), ("shrank", [100, 100, 255])])
-        }
-        Colours::Kinds => write_legend(
+    if shows_changes {
+        write_legend(&mut svg, &[("grew", [255, 100, 100]), ("shrank", [100, 100, 255])]);
+    } else {
+        write_legend(
             &mut svg,
             &[&kinds[..], &[("inlined (any paler colour)", paler(kinds[0].1))]].concat(),
-        ),
-        Colours::Classic => {}
+        );
     }
 
     let _ = writeln!(
         svg,
-        r#"
-<svg id="frames" x="0.5%" width="99%" fg:character="{CHARACTER_WIDTH}" fg:inset="{LABEL_INSET}">"#
+        r#"</g><text id="details" x="10" y="{details}"></text>
+<svg id="frames" x="0.5%" width="99%" fg:character="{CHARACTER_WIDTH}" fg:inset="{LABEL_INSET}">"#,
+        details = height - 10,
     );
     let pixels = f64::from(look.width.unwrap_or(USUAL_WIDTH)) * 0.99;
     for (row, it) in [(0, &root)].into_iter().chain(boxes.iter().map(|it| (it.depth + 1, it))) {
         let name = if row == 0 { "all" } else { flame.name(it.node) };
-        let fill = rgb(match look.colours {
+        let fill = rgb(match row {
             _ if shows_changes => colour_of_change(it.amount),
-            Colours::Classic => classic_colour(name),
-            Colours::Kinds if row == 0 => [225; 3],
-            Colours::Kinds => profpipe_cli::flame::colour_of_function(flame, it.node),
+            0 => [225; 3],
+            _ => profpipe_cli::flame::colour_of_function(flame, it.node),
         });
         let y = ABOVE_BOXES
             + ROW_HEIGHT

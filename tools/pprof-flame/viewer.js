@@ -1,4 +1,4 @@
-// Zoom and search in a flame graph. The boxes are in depth-first order, and the first is the root.
+// Zoom and search in a flame graph, both kept in the URL's fragment. The boxes are in depth-first order, and the first is the root.
 "use strict";
 (() => {
   /** @typedef {{ group: Element, rect: Element, text: Element, title: string, name: string, x: number, width: number, depth: number }} Box */
@@ -19,7 +19,8 @@
   });
   const byGroup = new Map(boxes.map((box) => [box.group, box]));
   let zoomed = boxes[0];
-  let pattern = element("search").getAttribute("fg:pattern") ?? "";
+  const highlighted = element("search").getAttribute("fg:pattern") ?? "";
+  let pattern = highlighted;
 
   /** A name loses its arguments, then its outer scopes, and only then its end. @param {Box} box @param {number} room @returns {string} */
   function label(box, room) {
@@ -49,8 +50,7 @@
   }
 
   /** @returns {void} */
-  function search() {
-    pattern = prompt("Mark the functions that match this regular expression, or none if it is empty:", pattern) ?? pattern;
+  function mark() {
     /** @type {(name: string) => boolean} */
     let matches = (name) => name.includes(pattern);
     try {
@@ -67,19 +67,47 @@
     element("matched").textContent = pattern && `Matched: ${((matched * 100) / boxes[0].width).toFixed(1)}%`;
   }
 
+  /** @returns {void} */
+  function show() {
+    const words = new URLSearchParams(location.hash.slice(1));
+    zoom(boxes[Number(words.get("zoom"))] ?? boxes[0]);
+    const wanted = words.get("search") ?? highlighted;
+    if (wanted === pattern) return;
+    pattern = wanted;
+    mark();
+  }
+
+  /** @param {Box} target @param {string} search @returns {void} */
+  function go(target, search = pattern) {
+    const words = new URLSearchParams(target === boxes[0] ? {} : { zoom: String(boxes.indexOf(target)) });
+    if (search !== highlighted) words.set("search", search);
+    const position = scrollY;
+    location.hash = String(words);
+    show();
+    scrollTo(0, position);
+  }
+
+  /** @returns {void} */
+  const search = () => go(zoomed, prompt("Mark the functions that match this regular expression, or none if it is empty:", pattern) ?? pattern);
+
   /** @param {Event} event @returns {Box | undefined} */
   const boxOf = (event) => byGroup.get(/** @type {Element} */ (/** @type {Element} */ (event.target).closest("g")));
-  frames.addEventListener("click", (event) => zoom(boxOf(event) ?? zoomed));
+  frames.addEventListener("click", (event) => go(boxOf(event) ?? zoomed));
   frames.addEventListener("mouseover", (event) => (element("details").textContent = boxOf(event)?.title ?? ""));
-  element("unzoom").addEventListener("click", () => zoom(boxes[0]));
+  element("unzoom").addEventListener("click", () => go(boxes[0]));
   element("search").addEventListener("click", search);
   addEventListener("resize", () => zoom(zoomed));
   addEventListener("keydown", (event) => {
-    if (event.key === "Escape") zoom(boxes[0]);
+    if (event.key === "Escape") go(boxes[0]);
     if (event.key === "/" || (event.key === "f" && (event.ctrlKey || event.metaKey))) {
       event.preventDefault();
       search();
     }
   });
-  zoom(zoomed);
+  addEventListener("hashchange", show);
+  // A deep graph opens on its roots, and the heading stays in the window, above the boxes.
+  document.documentElement.append(element("bar"));
+  addEventListener("scroll", () => element("bar").setAttribute("transform", `translate(0 ${scrollY})`));
+  show();
+  addEventListener("load", () => scrollTo(0, number(zoomed.rect, "y") + (rootY > 100 ? 60 - innerHeight : -100)));
 })();

@@ -3,11 +3,13 @@
 mod render;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use profpipe_cli::{self as cli, Layout, Report, Summary, hint_mangled};
-use profpipe_io::Result;
+use profpipe_io::{Error, Result, warn};
+use profpipe_query::assembly::{AddressCosts, Binaries};
 use profpipe_query::listing::Costs;
 use profpipe_query::sources::Sources;
 use profpipe_stream::Pattern;
@@ -30,6 +32,12 @@ struct Args {
     /// Look for source files here first; repeat it, or list folders as in PATH
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     source_path: Vec<OsString>,
+    /// Show the instructions under each line, with their costs
+    #[arg(long)]
+    asm: bool,
+    /// With --asm, a copy of a binary or a module that was recorded
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, requires = "asm")]
+    binary: Vec<PathBuf>,
     /// Write JSON, with raw integers
     #[arg(long)]
     json: bool,
@@ -39,16 +47,32 @@ fn run(args: Args) -> Result<()> {
     let reading = args.report.open()?;
     let column = reading.column;
     let mut costs = Costs::new(&args.pattern, column);
-    let (profile, page) = reading.weighted_samples(|profile, sample| costs.add(profile, sample))?;
+    let mut addresses = args.asm.then(AddressCosts::default);
+    let (profile, page) = reading.weighted_samples(|profile, sample| {
+        addresses.iter_mut().for_each(|it| it.add(sample, column));
+        costs.add(profile, sample)
+    })?;
     let summary = Summary::of_means(&profile.header, column, costs.total);
     let mut listings = costs.listings(&profile)?;
 
     let mut sources =
         Sources::new(args.source_path.iter().flat_map(std::env::split_paths).collect());
     sources.take_embedded(&profile.header);
-    for listing in &mut listings {
-        sources.fill(listing, args.context);
+    let mut binaries = Binaries::new(args.binary);
+    match &addresses {
+        Some(costs) => binaries.fill(&profile, costs, &mut listings, (&mut sources, args.context)),
+        None => listings.iter_mut().for_each(|listing| sources.fill(listing, args.context)),
     }
+    let gaps = binaries.gaps.iter().map(|why| format!("no instructions: {why}"));
+    if args.asm && listings.iter().flat_map(|it| &it.lines).all(|it| it.instructions.is_empty()) {
+        let error = Error::new(gaps.collect::<Vec<String>>().join("; "));
+        return Err(error.remedy(
+            "--asm needs a plain profile with addresses, and --binary for a file that has moved",
+        ));
+    }
+    gaps.for_each(warn);
+    // Instructions need no lines.
+    sources.without_lines *= u64::from(!args.asm);
     if args.json {
         for listing in &mut listings {
             let lines = listing.lines.iter_mut().flat_map(|line| [&mut line.flat, &mut line.cum]);

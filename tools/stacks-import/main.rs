@@ -1,11 +1,13 @@
-//! `stacks-import`: the stacks that bpftrace, DTrace and macOS's `sample` print, as a stream.
+//! `stacks-import`: the stacks that other profilers print or export, as a stream.
 
 mod bpftrace;
 mod dtrace;
 mod entries;
+mod exports;
 mod frames;
 mod sample_report;
 
+use std::io::Read;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -13,10 +15,10 @@ use profpipe_cli::{
     self as cli, CountFlags, Inputs, LineParser, SeriesFlags, SeriesReading, StreamOutput, Syntax,
 };
 use profpipe_convert::Import;
-use profpipe_io::{Error, Format, Result};
+use profpipe_io::{Error, Export, Format, Result};
 use profpipe_stream::{Header, lossy};
 
-/// Turn the stacks of bpftrace, DTrace or macOS's sample into a profile.
+/// Turn the stacks of bpftrace, DTrace, sample, Instruments, VTune or GHC into a profile.
 #[derive(Parser)]
 #[command(
     name = "stacks-import",
@@ -96,11 +98,20 @@ impl LineParser for AnyDialect<'_> {
 
 fn run(args: Args) -> Result<()> {
     let mut import = Import::new(args.output.start()?);
-    import.begin(Header::new([args.counts.column()]))?;
     for input in args.inputs.open() {
+        let mut text = input?.text()?;
+        let name = text.name.clone();
+        if let Some(export) = Export::of(text.head()) {
+            let mut bytes = Vec::new();
+            let read = text.read_to_end(&mut bytes).map_err(Error::from);
+            read.and_then(|_| exports::read(export, &lossy(&bytes), &mut import))
+                .map_err(|error| error.in_file(&name))?;
+            continue;
+        }
+        import.begin(Header::new([args.counts.column()])).map_err(|error| error.in_file(&name))?;
         let (map, dtrace) = (args.map.as_deref(), Box::new(dtrace::Aggregation::default()));
         cli::read_lines(
-            input?.text()?,
+            text,
             AnyDialect {
                 import: &mut import,
                 map,

@@ -27,7 +27,7 @@ pub fn colour_of_function(flame: &Flame, node: NodeId) -> Colour {
 }
 
 /// A number that depends on the name alone.
-pub fn name_hash(name: &str) -> u32 {
+fn name_hash(name: &str) -> u32 {
     name.bytes()
         .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
         >> 8

@@ -1,5 +1,6 @@
 //! The tables of calls and of source lines, which a report prints and pprof-browse shows.
 
+use profpipe_query::assembly::InstructionCost;
 use profpipe_query::callers::{Function, Neighbour};
 use profpipe_query::listing::Listing;
 use profpipe_stream::units::{Scale, percent, share};
@@ -39,7 +40,7 @@ pub fn callers(summary: &Summary, functions: &[Function<'_>]) -> Table {
     table
 }
 
-/// A row for each line of a function, and one for each gap between them.
+/// A row for each line and each instruction of a function, and one for each gap between them.
 pub fn listing(summary: &Summary, listing: &Listing<'_>) -> Table {
     let scale = Scale::auto(&summary.unit);
     let value = |value: i128| {
@@ -55,6 +56,14 @@ pub fn listing(summary: &Summary, listing: &Listing<'_>) -> Table {
         let number = if line.line == 0 { "?".to_owned() } else { line.line.to_string() };
         let text = line.source.as_deref().unwrap_or("").replace('\t', "    ");
         table.row([value(line.flat), value(line.cum), Cell(number, Tone::Faint), text.into()]);
+        for InstructionCost { address, flat, cum, text, inlined } in &line.instructions {
+            let origin = inlined.as_ref().map(|name| format!("  ; {name}")).unwrap_or_default();
+            let text = Cell(
+                format!("    {address:x}: {text}{origin}"),
+                if *cum == 0 { Tone::Faint } else { Tone::Plain },
+            );
+            table.row([value(*flat), value(*cum), Cell::default(), text]);
+        }
     }
     table
 }

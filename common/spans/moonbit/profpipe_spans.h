@@ -16,17 +16,25 @@ typedef profpipe_span (*profpipe_mark)(profpipe_span, const char *, size_t);
 
 #if defined(__linux__) && defined(__GNUC__) && !defined(__TINYC__)
 #include <dlfcn.h>
-/* native-alloc has loaded its library, and native-sample names one. */
+#include <stdio.h>
+#include <sys/auxv.h>
+/* native-alloc has loaded its library, and native-sample names one. A static program has no loader. */
 static inline profpipe_mark profpipe_recorder(void) {
     static intptr_t known = -1;
     intptr_t found = __atomic_load_n(&known, __ATOMIC_ACQUIRE);
     if (found == -1) {
-        const char *path = getenv("PROFPIPE_SPANS");
+        const char *path = getauxval(AT_BASE) ? getenv("PROFPIPE_SPANS") : NULL;
         void *library = path && *path == '/' ? dlopen(path, RTLD_NOW) : NULL;
         found = path ? (intptr_t)dlsym(library, "profpipe_mark_v1") : 0;
+        if (path && !found) fprintf(stderr, "profpipe_spans: samples get no labels: %s\n", dlerror());
         __atomic_store_n(&known, found, __ATOMIC_RELEASE);
     }
     return (profpipe_mark)found;
+}
+
+/* The program may give up the right to reach its recorder before its first span. */
+__attribute__((constructor)) static void profpipe_connect(void) {
+    if (profpipe_recorder()) profpipe_recorder()(UINT32_MAX - 1, NULL, 0);
 }
 #else
 static inline profpipe_mark profpipe_recorder(void) { return NULL; }

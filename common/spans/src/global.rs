@@ -1,13 +1,13 @@
 //! The spans that need no [`Profiler`] of the caller's. Each thread has its own, and [`collect`] adds
 //! them up.
 
-use std::future::poll_fn;
 use std::marker::PhantomData;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::task::{self, Context};
 
-use crate::marks::{Pause, unrecorded};
-use crate::profiler::{Open, State};
+use crate::marks::{MarkId, Pause, unrecorded};
+use crate::state::{Ended, SpanId, State};
 use crate::{Clock, Monotonic, Profiler};
 
 static CLOCK: LazyLock<Monotonic> = LazyLock::new(Monotonic::default);
@@ -53,9 +53,8 @@ pub fn collect() -> Profiler {
 /// A stretch of time in which a span is open on this thread.
 struct Stretch {
     /// A thread that is ending has no spans.
-    open: Option<Open>,
-    pause: Option<Pause>,
-    start: i64,
+    id: Option<SpanId>,
+    mark: Option<MarkId>,
     on_one_thread: PhantomData<*const ()>,
 }
 
@@ -63,25 +62,22 @@ impl Stretch {
     #[inline]
     fn begin(label: &str) -> Self {
         let pause = Pause::start();
-        let open = THREAD.try_with(|thread| lock(&thread.0).open(label)).ok();
-        let start = CLOCK.now();
-        pause.into_iter().for_each(|it| it.begin_span(label));
-        Self { open, pause, start, on_one_thread: PhantomData }
+        let id = THREAD.try_with(|thread| lock(&thread.0).open(label, || CLOCK.now())).ok();
+        Self { id, mark: pause.and_then(|it| MarkId::begin(it, label)), on_one_thread: PhantomData }
     }
 
-    /// `count` gets the time of the end, and the self time.
+    /// `count` gets the time of the end too.
     #[inline]
-    fn end(&self, count: impl FnOnce(&mut State, Open, i64, u64)) {
-        self.pause.into_iter().for_each(Pause::end_span);
-        let end = CLOCK.now().max(self.start);
-        if let Some(open) = self.open {
-            let _ = THREAD.try_with(|thread| {
-                let state = &mut *lock(&thread.0);
-                let own = state.close(open, end.abs_diff(self.start));
-                count(state, open, end, own);
-            });
-        }
-        self.pause.into_iter().for_each(Pause::resume);
+    fn end(&self, count: impl FnOnce(&mut State, Ended, i64)) {
+        let pause = self.mark.and_then(MarkId::end);
+        let end = CLOCK.now();
+        let _ = THREAD.try_with(|thread| {
+            let state = &mut *lock(&thread.0);
+            if let Some(ended) = self.id.and_then(|id| state.close(id, end)) {
+                count(state, ended, end);
+            }
+        });
+        pause.into_iter().for_each(Pause::resume);
     }
 }
 
@@ -92,8 +88,7 @@ pub struct ThreadSpan(Stretch);
 impl Drop for ThreadSpan {
     #[inline]
     fn drop(&mut self) {
-        self.0
-            .end(|state, open, end, own| state.record(open.path, end.abs_diff(self.0.start), own));
+        self.0.end(|state, Ended { path, nanos, own }, _| state.record(path, nanos, own));
     }
 }
 
@@ -117,8 +112,10 @@ struct Poll<'a, 'b>(Stretch, &'a mut Wait<'b>);
 impl Drop for Poll<'_, '_> {
     fn drop(&mut self) {
         let Self(stretch, wait) = self;
-        wait.start.get_or_insert(stretch.start);
-        stretch.end(|_, _, _, own| wait.own += own);
+        stretch.end(|_, Ended { nanos, own, .. }, end| {
+            wait.start.get_or_insert(end.saturating_sub_unsigned(nanos));
+            wait.own += own;
+        });
     }
 }
 
@@ -132,15 +129,38 @@ impl Drop for Wait<'_> {
     }
 }
 
+pin_project_lite::pin_project! {
+    /// An `async fn` would hold the future twice, which doubles its size at each level of nesting.
+    struct Measured<'a, F> {
+        #[pin]
+        future: F,
+        wait: Option<Wait<'a>>,
+    }
+}
+
+impl<F: Future> Future for Measured<'_, F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> task::Poll<F::Output> {
+        let this = self.project();
+        let poll = this.wait.as_mut().map(|wait| Poll(Stretch::begin(wait.label), wait));
+        let output = this.future.poll(context);
+        drop(poll);
+        this.wait.take_if(|_| output.is_ready());
+        output
+    }
+}
+
 /// Runs `future` in a span. The span is open only while the future is polled, on whichever thread.
 /// Its duration is the whole wait, from the first poll until the future is ready or is dropped.
-pub async fn measure_future<F: Future>(label: &str, future: F) -> F::Output {
-    let (mut wait, mut future) = (Wait { label, start: None, own: 0 }, pin!(future));
-    poll_fn(|context| {
-        let _poll = Poll(Stretch::begin(label), &mut wait);
-        future.as_mut().poll(context)
-    })
-    .await
+pub fn measure_future<F: Future>(label: &str, future: F) -> impl Future<Output = F::Output> {
+    Measured { future, wait: Some(Wait { label, start: None, own: 0 }) }
+}
+
+/// What the attribute returns in code that never runs, to give an async block its type.
+#[doc(hidden)]
+pub fn never<T>() -> T {
+    unreachable!()
 }
 
 /// The path of the function in which `closure` is written.

@@ -40,11 +40,12 @@ mod global;
 mod marks;
 mod profiler;
 mod report;
+mod state;
 #[cfg(feature = "stream")]
 pub mod stream;
 
 pub use distribution::{Distribution, Point};
-pub use global::{ThreadSpan, collect, measure_future, path_around, span};
+pub use global::{ThreadSpan, collect, measure_future, never, path_around, span};
 pub use profiler::{Clock, Monotonic, Profiler, Row, Span};
 pub use profpipe_spans_macros::measure;
 pub use report::{ReportLine, ReportUnit, escape, unescape};

@@ -2,12 +2,84 @@
 //!
 //! The bookkeeping of a span is done in a pause, in which allocations are not counted.
 
+use std::cell::RefCell;
+
 pub(crate) use system::Pause;
+
+/// A span that the recorder has been told of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct MarkId(u64);
+
+struct Marked {
+    id: MarkId,
+    /// The pause in which it began.
+    pause: Pause,
+    /// Where its name begins in [`OpenMarks::names`].
+    name: usize,
+}
+
+/// The open spans of a thread, of all its profilers. A recorder takes only spans that nest, so when
+/// one ends before those inside it, they are begun again.
+struct OpenMarks {
+    spans: Vec<Marked>,
+    names: String,
+    begun: u64,
+}
+
+thread_local! {
+    static OPEN: RefCell<OpenMarks> =
+        const { RefCell::new(OpenMarks { spans: Vec::new(), names: String::new(), begun: 0 }) };
+}
+
+impl OpenMarks {
+    fn begin(&mut self, id: MarkId, pause: Pause, name: &str) {
+        self.spans.push(Marked { id, pause, name: self.names.len() });
+        self.names.push_str(name);
+        pause.begin_span(name);
+    }
+
+    fn end(&mut self, id: MarkId) -> Option<Pause> {
+        let at = self.spans.iter().rposition(|it| it.id == id)?;
+        self.spans[at..].iter().rev().for_each(|it| it.pause.end_span());
+        let Marked { mut pause, name, .. } = self.spans.remove(at);
+        let name_end = self.spans.get(at).map_or(self.names.len(), |it| it.name);
+        self.names.drain(name..name_end);
+        self.spans[at..].iter_mut().for_each(|it| it.name -= name_end - name);
+        for inner in at..self.spans.len() {
+            let end = self.spans.get(inner + 1).map_or(self.names.len(), |it| it.name);
+            self.spans[inner].pause = pause;
+            pause.begin_span(&self.names[self.spans[inner].name..end]);
+            pause = Pause::start()?;
+        }
+        Some(pause)
+    }
+}
+
+impl MarkId {
+    /// Ends `pause` with a span. A thread that is ending has none.
+    #[inline(never)]
+    pub fn begin(pause: Pause, name: &str) -> Option<Self> {
+        let begin = |open: &RefCell<OpenMarks>| {
+            let open = &mut *open.borrow_mut();
+            open.begun += 1;
+            let id = Self(open.begun);
+            open.begin(id, pause, name);
+            id
+        };
+        OPEN.try_with(begin).inspect_err(|_| pause.resume()).ok()
+    }
+
+    /// Ends the span with a pause, which the caller resumes.
+    #[inline(never)]
+    pub fn end(self) -> Option<Pause> {
+        OPEN.try_with(|open| open.borrow_mut().end(self)).ok()?
+    }
+}
 
 /// The protocol is that of `profpipe_spans.h`.
 #[cfg(target_os = "linux")]
 mod system {
-    use std::ffi::{c_char, c_int, c_void};
+    use std::ffi::{CStr, c_char, c_int, c_void};
     use std::sync::LazyLock;
 
     type Mark = unsafe extern "C" fn(u32, *const u8, usize) -> u32;
@@ -19,6 +91,7 @@ mod system {
         fn getenv(name: *const c_char) -> *const c_char;
         fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
         fn dlsym(library: *mut c_void, name: *const c_char) -> Option<Mark>;
+        fn dlerror() -> *const c_char;
     }
 
     /// A static program can load no library.
@@ -31,9 +104,24 @@ mod system {
             let path = Some(getenv(c"PROFPIPE_SPANS".as_ptr())).filter(|it| !it.is_null())?;
             let library =
                 if *path == b'/' as c_char { dlopen(path, RTLD_NOW) } else { std::ptr::null_mut() };
-            dlsym(library, c"profpipe_mark_v1".as_ptr())
+            let mark = dlsym(library, c"profpipe_mark_v1".as_ptr());
+            if let Some(cause) = dlerror().as_ref().filter(|_| mark.is_none()) {
+                let cause = CStr::from_ptr(cause).to_string_lossy();
+                eprintln!("profpipe_spans: samples get no labels: {cause}");
+            }
+            mark
         }
     });
+
+    /// The program may give up the right to reach its recorder before its first span.
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static CONNECT: extern "C" fn() = {
+        extern "C" fn connect() {
+            super::unrecorded(|| ());
+        }
+        connect
+    };
 
     /// It remembers the spans that were open before it.
     #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use profpipe_stream::{
     Header, Label, LabelValue, LocationId, Profile, Sample, ValueType, Writer, keys,
 };
 
-use crate::profiler::PathId;
+use crate::state::PathId;
 use crate::{Clock, Point, Profiler};
 
 /// The column of the spans' whole lengths.

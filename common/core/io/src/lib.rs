@@ -22,7 +22,7 @@ pub mod thread;
 pub use binary::Bytes;
 pub use clashes::protect_input;
 pub use error::{Error, Launch, Place, Result, despite_closed_pipe};
-pub use format::Format;
+pub use format::{Export, Format};
 pub use input::{Arrival, Input, open_all};
 pub use messages::{
     Severity, Sink, note, plural, set_sink, tool_name, track_progress, warn, warn_incomplete,

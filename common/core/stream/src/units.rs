@@ -56,6 +56,11 @@ impl Unit {
         find(&name).or_else(|| find(name.strip_suffix('s').filter(|stem| stem.len() > 1)?))
     }
 
+    /// The units that values of its kind are printed in, from the smallest.
+    pub fn steps(self) -> impl Iterator<Item = Self> {
+        PRINTED.into_iter().filter(move |it| it.dimension == self.dimension)
+    }
+
     /// The unit that a user types. There `m` is minutes, as for `sleep`.
     pub fn typed(name: &str) -> Option<Self> {
         if name == "m" { Some(MINUTE) } else { Self::named(name) }

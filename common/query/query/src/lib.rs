@@ -1,6 +1,7 @@
 //! The questions that reports and viewers ask of a profile. Nothing here knows how an answer is
 //! drawn, so that every front end gets the same numbers.
 
+pub mod assembly;
 pub mod callers;
 pub mod filter;
 pub mod flame;

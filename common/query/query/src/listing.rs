@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use crate::assembly::InstructionCost;
 use crate::no_function_matches;
 use indexmap::IndexMap;
 use profpipe_io::Result;
@@ -42,7 +43,7 @@ pub struct Costs<'a> {
 }
 
 /// One line of a function.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Line {
     /// 0 is for samples whose line is unknown.
     pub line: i64,
@@ -52,6 +53,9 @@ pub struct Line {
     pub cum: i128,
     /// Its text, if the file was found.
     pub source: Option<String>,
+    /// Its instructions, if they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub instructions: Vec<InstructionCost>,
 }
 
 /// A function with its lines.
@@ -154,7 +158,7 @@ impl<'a> Costs<'a> {
         {
             match (part, listings.last_mut()) {
                 (Some(line), Some(listing)) => {
-                    listing.lines.push(Line { line, flat, cum, source: None })
+                    listing.lines.push(Line { line, flat, cum, ..Line::default() })
                 }
                 _ => {
                     let (name, plain_name) = (self.frames.name(node), self.frames.plain_name(node));

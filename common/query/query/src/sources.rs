@@ -116,6 +116,11 @@ impl Sources {
         }
     }
 
+    /// Whether any source file has been read.
+    pub fn has_found_any(&self) -> bool {
+        self.files.values().any(Option::is_some)
+    }
+
     /// The first candidate that has the function's name in it. Failing that, it is the first that
     /// is no mere guess: many projects have a `util.c` or a `src/lib.rs`.
     fn find(&mut self, listing: &Listing<'_>) -> Option<Rc<Source>> {
@@ -161,8 +166,7 @@ impl Sources {
             }
             for line in (number - context).max(1)..=number.saturating_add(context).min(last) {
                 let text = Some(source.lines[line as usize - 1].clone());
-                lines.entry(line).or_insert(Line { line, flat: 0, cum: 0, source: None }).source =
-                    text;
+                lines.entry(line).or_insert(Line { line, ..Line::default() }).source = text;
             }
         }
         listing.lines = lines.into_values().collect();

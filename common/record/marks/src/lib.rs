@@ -33,7 +33,7 @@ mod labels {
     use profpipe_stream::{Label, Profile, keys};
 
     /// Why a profile is incomplete if its table has filled up.
-    pub const TOO_MANY_SPANS: &str = "there were too many distinct spans, so later ones have no label; keep ids out of their names";
+    pub const TOO_MANY_SPANS: &str = "there were too many distinct spans, or more than 128 at once, so some have no label; keep ids out of their names";
 
     /// The labels of the `names` that a table gives, with the innermost span last.
     pub fn labels<'a>(

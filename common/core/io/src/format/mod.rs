@@ -81,9 +81,9 @@ formats! {
          CommonJsonKey("\"managed_size\""), LooksLike(shapes::is_moarvm_html)];
     Callgrind: "a callgrind file", "read it with callgrind-import",
         [Magic(b"# callgrind format"), Opening(shapes::is_callgrind)];
-    Stacks: "the output of bpftrace, DTrace or sample", "read it with stacks-import",
+    Stacks: "the output of bpftrace, DTrace, sample, Instruments, VTune or GHC", "read it with stacks-import",
         [Magic(b"Analysis of sampling "), Magic(b"Sampling process "),
-         Opening(shapes::is_bpftrace), LooksLike(shapes::is_dtrace)];
+         Opening(shapes::is_bpftrace), Opening(|head| Export::of(head).is_some()), LooksLike(shapes::is_dtrace)];
     Raku: "a Raku script, not a profile", "record it with: moarvm-record FILE",
         [Opening(shapes::declares_raku), LooksLike(shapes::is_raku)];
     Spans: "a list of spans", "read it with span-import",
@@ -236,5 +236,34 @@ mod tests {
     #[test]
     fn the_look_of_lines_is_never_certain() {
         assert_eq!(Format::certain(b"main;parse 3\n"), None);
+    }
+}
+
+/// The files of other profilers that are among [`Format::Stacks`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Export {
+    /// `xctrace export`.
+    Instruments,
+    /// A top-down report, as CSV.
+    VTune,
+    /// A `.prof` file.
+    Ghc,
+}
+
+impl Export {
+    /// The one whose first lines these are.
+    pub fn of(head: &[u8]) -> Option<Self> {
+        head.split(|&byte| byte == b'\n').take(8).find_map(|line| match line.trim_ascii() {
+            line if line.starts_with(b"Function Stack,CPU Time:Self,Module") => Some(Self::VTune),
+            line if line.ends_with(b"Time and Allocation Profiling Report  (Final)") => {
+                Some(Self::Ghc)
+            }
+            line if line.starts_with(b"<")
+                && memchr::memmem::find(line, b"<trace-query-result").is_some() =>
+            {
+                Some(Self::Instruments)
+            }
+            _ => None,
+        })
     }
 }

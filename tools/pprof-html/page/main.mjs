@@ -1,0 +1,56 @@
+// Draws the view that the URL names, and takes the keys.
+import { drawControls, setUpControls } from "./controls.mjs";
+import { byId } from "./data.mjs";
+import { drawDetails, filterChosen } from "./details.mjs";
+import { drawFlame } from "./flame.mjs";
+import { sumsOf } from "./model.mjs";
+import { pipeline } from "./pipeline.mjs";
+import { drawRanking, ranked } from "./ranking.mjs";
+import { go, readState } from "./state.mjs";
+
+let shown = readState();
+
+/** @returns {void} */
+function draw() {
+  const [before, asked] = [shown, readState()];
+  const sums = sumsOf(asked);
+  const rows = ranked(asked, sums);
+  const state = (shown = { ...asked, chosen: asked.chosen ?? rows[0] });
+  const focused = document.activeElement instanceof HTMLElement ? document.activeElement.dataset.key : undefined;
+  const [view, isFlame] = [byId("view"), state.view === "flame"];
+  const scrolled = state.view === before.view && state.sort === before.sort && state.inverted === before.inverted ? view.scrollTop : 0;
+  view.parentElement?.classList.toggle("wide", isFlame);
+  const contents = isFlame ? drawFlame(state, sums) : drawRanking(state, sums, rows);
+  drawControls(state, sums);
+  view.replaceChildren(...contents);
+  view.scrollTop = scrolled;
+  byId("details").replaceChildren(...drawDetails(state, sums));
+  const flags = isFlame ? ["--icicle", ...(state.inverted ? ["--reverse"] : [])] : state.sort === "cum" ? ["--sort", "cum"] : [];
+  byId("pipeline").textContent = pipeline(state, [isFlame ? "pprof-flame" : "pprof-top", ...flags]);
+  if (focused) /** @type {HTMLElement | null} */ (document.querySelector(`[data-key="${focused}"]`))?.focus({ preventScroll: true });
+  document.body.dataset.shown = location.hash;
+}
+
+/** @type {Record<string, () => void>} */
+const KEYS = {
+  1: () => go({ view: "ranking" }),
+  2: () => go({ view: "flame" }),
+  s: () => go({ sort: shown.sort === "flat" ? "cum" : "flat" }),
+  v: () => go({ view: "flame", inverted: !shown.inverted, zoom: [] }),
+  f: () => filterChosen(shown, "focus"),
+  i: () => filterChosen(shown, "ignore"),
+  "/": () => byId("search").focus(),
+  Escape: () => go({ zoom: [] }),
+};
+
+addEventListener("keydown", (event) => {
+  const isTyping = event.target instanceof HTMLSelectElement || event.target === byId("search");
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, event.key)) return;
+  event.preventDefault();
+  KEYS[event.key]();
+});
+addEventListener("hashchange", draw);
+addEventListener("resize", () => shown.view === "flame" && draw());
+setUpControls();
+draw();
+(document.querySelector("#flame [data-key]") ?? document.querySelector("tr.chosen"))?.scrollIntoView({ block: "nearest" });

@@ -1,0 +1,99 @@
+// Adds up the samples that the filters keep. Each sum has two sides: the base of a diff, and the new.
+import { barCount, data } from "./data.mjs";
+
+/** @typedef {[Float64Array, Float64Array]} Sides */
+/** @typedef {[number, number]} Amount */
+/** @typedef {{ own: Sides, below: Sides, flat: Sides, cum: Sides, bars: Float64Array, total: Amount }} Sums */
+
+const callCount = data.functions.length;
+export const functionOf = Int32Array.from(data.functions);
+export const callerOf = Int32Array.from(data.distances, (distance, call) => call - distance);
+export const [firstCallee, nextSibling] = [new Int32Array(callCount), new Int32Array(callCount)];
+for (let call = callCount - 1; call > 0; call--) {
+  nextSibling[call] = firstCallee[callerOf[call]];
+  firstCallee[callerOf[call]] = call;
+}
+
+/** Whether each call has no caller with the same function, and so counts in that function's cum value. */
+const isOutermost = new Uint8Array(callCount);
+const openCalls = new Int32Array(data.names.length);
+for (let call = firstCallee[0]; call; ) {
+  isOutermost[call] = Number(openCalls[functionOf[call]]++ === 0);
+  let next = firstCallee[call];
+  for (; !next && call; call = callerOf[call]) {
+    openCalls[functionOf[call]]--;
+    next = nextSibling[call];
+  }
+  call = next;
+}
+
+/** @param {number} len @returns {Sides} */
+const newSides = (len) => [new Float64Array(len), new Float64Array(len)];
+
+/** A sum as it is shown: the mean of each side's runs. @param {Sides} sides @param {number} at @returns {Amount} */
+export const amountAt = (sides, at) => [sides[0][at] / (data.runs?.[0] ?? 1), sides[1][at] / (data.runs?.[1] ?? 1)];
+
+/** Whether the filters on functions drop each call's samples. @param {import("./state.mjs").State} state @returns {Uint8Array} */
+function droppedCalls({ focus, ignore }) {
+  const [dropped, has] = [new Uint8Array(callCount), new Uint8Array(callCount)];
+  for (const [functions, unwanted] of /** @type {const} */ ([[focus, 0], [ignore, 1]])) {
+    for (const wanted of functions) {
+      for (let call = 1; call < callCount; call++) has[call] = has[callerOf[call]] | Number(functionOf[call] === wanted);
+      for (let call = 0; call < callCount; call++) dropped[call] |= Number(has[call] === unwanted);
+    }
+  }
+  return dropped;
+}
+
+/** @param {import("./state.mjs").State} state @returns {Sums} */
+function addUp(state) {
+  const [calls, sets, bars, isBase] = data.keys;
+  const [values, dropped] = [data.values[state.column], droppedCalls(state)];
+  const hasLabels = data.labelSets.map((set) => state.labels.every((label) => set.includes(label)));
+  const [from, to] = state.phase ?? [-1, barCount];
+  const [own, barSums] = [newSides(callCount), new Float64Array(barCount + 1)];
+  for (let at = 0; at < values.length; at++) {
+    if (dropped[calls[at]] || !hasLabels[sets[at]]) continue;
+    if (!isBase[at]) barSums[bars[at]] += values[at];
+    if (bars[at] > from && bars[at] <= to) own[1 - isBase[at]][calls[at]] += values[at];
+  }
+  /** @type {Sides} */
+  const below = [own[0].slice(), own[1].slice()];
+  const [flat, cum] = [newSides(data.names.length), newSides(data.names.length)];
+  for (const side of data.runs ? [0, 1] : [1]) {
+    const [sideOwn, sideBelow, sideFlat, sideCum] = [own[side], below[side], flat[side], cum[side]];
+    for (let call = callCount - 1; call > 0; call--) {
+      sideBelow[callerOf[call]] += sideBelow[call];
+      sideFlat[functionOf[call]] += sideOwn[call];
+      if (isOutermost[call]) sideCum[functionOf[call]] += sideBelow[call];
+    }
+  }
+  return { own, below, flat, cum, bars: barSums, total: amountAt(below, 0) };
+}
+
+/** @type {{ key: string, sums: Sums } | undefined} */
+let lastSums;
+
+/** @param {import("./state.mjs").State} state @returns {Sums} */
+export function sumsOf(state) {
+  const key = JSON.stringify([state.column, state.focus, state.ignore, state.labels, state.phase]);
+  if (lastSums?.key !== key) lastSums = { key, sums: addUp(state) };
+  return lastSums.sums;
+}
+
+/** @param {import("./state.mjs").State} state @returns {boolean} */
+export const isFiltered = (state) => Boolean(state.focus.length + state.ignore.length + state.labels.length || state.phase);
+
+/** The callers and the callees of a function. A call counts once in a stack. @param {Sums} sums @param {number} centre @returns {Sides[]} */
+export function neighboursOf(sums, centre) {
+  const found = [newSides(data.names.length), newSides(data.names.length)];
+  for (let call = 1; call < callCount; call++) {
+    const [caller, callee] = [functionOf[callerOf[call]], functionOf[call]];
+    if (!callerOf[call] || (caller === centre) === (callee === centre)) continue;
+    let earlier = isOutermost[call] || isOutermost[callerOf[call]] ? 0 : callerOf[call];
+    while (callerOf[earlier] && (functionOf[earlier] !== callee || functionOf[callerOf[earlier]] !== caller)) earlier = callerOf[earlier];
+    if (callerOf[earlier]) continue;
+    for (const side of [0, 1]) found[Number(caller === centre)][side][caller === centre ? callee : caller] += sums.below[side][call];
+  }
+  return found;
+}
