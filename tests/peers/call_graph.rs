@@ -13,7 +13,13 @@ fn edges(dot: &str) -> BTreeSet<String> {
         let text = text.split_once(")\" ").unwrap().0;
         text.rsplit_once(" (").unwrap().0.replace("&amp;", "&")
     };
-    calls.filter(|line| !line.contains("N1_")).map(tooltip).collect()
+    calls
+        .filter(|line| {
+            !line.contains(" -> N0 ") && !line.contains(r#"label=" 0"#)
+                || line.contains(r#"label=" 0."#)
+        })
+        .map(tooltip)
+        .collect()
 }
 
 #[test]
@@ -21,9 +27,13 @@ fn the_edges_are_gos_on_every_file() {
     let (s, mut compared) = (Scratch::new(), 0);
     for file in corpus() {
         for (name, _) in columns(&s, &file) {
-            let theirs =
-                s.ok(&format!("pprof -dot -symbolize=none -taghide=. -sample_index={name} {file}"));
-            let ours = s.run(&format!("pprof-graph --sample-type {name} {file}")).stdout;
+            // In a diff, a call with no change makes Go's score for its function a NaN, and Go then
+            // drops the function first, however large it is. So there, no number of them is set.
+            let count = if file.contains("diff") { 0 } else { 80 };
+            let theirs = s.ok(&format!(
+                "pprof -dot -symbolize=none -taghide=. -nodecount={count} -sample_index={name} {file}"
+            ));
+            let ours = s.run(&format!("pprof-graph -n {count} --sample-type {name} {file}")).stdout;
             let (ours, theirs) = (edges(&ours), edges(&theirs));
             let differing: Vec<&String> = ours.symmetric_difference(&theirs).collect();
             assert!(differing.is_empty(), "{file} {name}: {differing:#?}");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, data};
 
 /// The mnemonic and the flat value at each address.
 fn listed(report: &Value) -> BTreeMap<u64, (String, i64)> {
@@ -92,9 +92,12 @@ fn aarch64_has_the_instructions_of_objdump() {
 #[test]
 fn moonbits_fib_has_the_instructions_of_wasm_objdump() {
     let s = Scratch::new();
-    s.ok("cp $FIXTURES/moonbit/fib.wasm-gc.release.wasm* .; wasm-sample fib.*.wasm | demangle > p");
+    s.ok(&format!(
+        "cp {}/moonbit/artifacts/fib.wasm.release.wasm* .; wasm-sample fib.*.wasm | demangle > p",
+        data().display()
+    ));
     let report = s.json("pprof-list --asm '[.]fib$' --json p");
-    let (ours, theirs) = (listed(&report), dumped(&s.ok("wasm-objdump -d fib.*.wasm || true")));
+    let (ours, theirs) = (listed(&report), dumped(&s.ok("wasm-objdump -d fib.*.wasm")));
     assert_eq!(ours.values().map(|it| it.1).sum::<i64>(), report["functions"][0]["flat"]);
     assert!(ours.values().filter(|it| it.0 == "call").count() >= 2, "{ours:?}");
     for (address, (mnemonic, _)) in ours.iter().filter(|it| !it.1.0.starts_with('(')) {

@@ -142,7 +142,7 @@ fn the_exports_of_instruments_vtune_and_ghc_give_their_answers() {
             "xctrace-time-profile.xml.gz",
             "nanoseconds",
             9_581_000_000_i64,
-            Some(("rust_test2::bar::h508fcdedd66efbaa", 3_548_000_000_i64)),
+            Some(("rust_test2::bar", 3_548_000_000_i64)),
         ),
         ("vtune-top-down.csv", "nanoseconds", 168_572_000, None),
         ("ghc-utf8.prof", "count", 19_827, Some(("你好世界", 19_317))),

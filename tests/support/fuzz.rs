@@ -14,7 +14,9 @@ pub fn targets() -> Vec<(String, Vec<Vec<u8>>)> {
             s.read("seed")
         };
         (
-            command.replace(" formats/", " $FIXTURES/formats/"),
+            command
+                .replace(" formats/", " $FIXTURES/formats/")
+                .replace(" moonbit/", " $FIXTURES/moonbit/"),
             s.ok(&format!("cd $FIXTURES; ls {seeds}")).lines().map(seed).collect(),
         )
     };

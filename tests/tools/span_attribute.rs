@@ -34,12 +34,12 @@ with_and_without!({ 7 });
 
 impl Noisy<'_> {
     async fn plain(self, a: Noisy<'_>, _b: Noisy<'_>, mut c: Noisy<'_>) {
-        c.0 = a.0.max(self.0).to_ascii_uppercase();
+        c.1.borrow_mut().push(std::mem::replace(&mut c.0, a.0.min(self.0).to_ascii_uppercase()));
     }
 
     #[measure]
     async fn measured(self, a: Noisy<'_>, _b: Noisy<'_>, mut c: Noisy<'_>) {
-        c.0 = a.0.max(self.0).to_ascii_uppercase();
+        c.1.borrow_mut().push(std::mem::replace(&mut c.0, a.0.min(self.0).to_ascii_uppercase()));
     }
 }
 

@@ -137,9 +137,12 @@ impl Graph {
         let total: i128 = whole.nodes.values().map(|it| it.flat).sum();
         let [least_node, least_edge] =
             [pruning.node_share, pruning.edge_share].map(|it| ((total as f64 * it) as i128).abs());
-        let mut graph = Self::of(stacks, |id| {
-            whole.nodes.get(&id).is_some_and(|it| it.cum.value.abs() >= least_node)
-        });
+        let is_large = |node: &Node| node.cum.value.abs() >= least_node;
+        let all = whole.nodes.len();
+        let mut graph = match whole.nodes.values().all(is_large) {
+            true => whole,
+            false => Self::of(stacks, |id| whole.nodes.get(&id).is_some_and(is_large)),
+        };
         graph.sort(stacks);
         if graph.nodes.len() > pruning.nodes {
             graph = Self::of(stacks, |id| {
@@ -158,6 +161,6 @@ impl Graph {
             (Reverse(it.weight.value.abs()), name(caller), name(callee))
         });
         graph.drop_redundant_edges();
-        (graph, whole.nodes.len())
+        (graph, all)
     }
 }
