@@ -6,7 +6,7 @@ const { chromium } = require("playwright-core");
 
 const seen = () => {
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-  const rows = (table) => all(`${table} tbody tr`).map((row) => [row.lastChild.textContent, all("[data-value]", row).map((it) => Number(it.dataset.value))]);
+  const rows = (table) => all(`${table} tbody tr`).map((row) => [row.querySelector("button").title, all("[data-value]", row).map((it) => Number(it.dataset.value))]);
   const text = (selector) => document.querySelector(selector)?.textContent;
   return {
     total: Number(document.querySelector("#heading").dataset.value),

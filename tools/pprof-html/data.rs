@@ -4,6 +4,7 @@ use std::convert::Infallible;
 
 use indexmap::{IndexMap, IndexSet};
 use profpipe_classify::{Kind, Kinds};
+use profpipe_demangle::{name_parts, shorten};
 use profpipe_io::{Error, Result, escape};
 use profpipe_query::filter::Selector;
 use profpipe_stream::{Id, IdMap, Label, LocationId, Profile, Runs, Sample, Side, Timeline, keys};
@@ -29,6 +30,8 @@ pub struct Data {
     /// Of the base and of the new side, if it is a diff.
     runs: Option<[u32; 2]>,
     pub names: Vec<String>,
+    /// Each name without its arguments, with a line feed after each scope that a label may leave out.
+    short_names: Vec<String>,
     /// Whose code each function is.
     kinds: Vec<&'static str>,
     /// Each label as its key, its value, and its selector for pprof-filter.
@@ -148,6 +151,11 @@ impl Data {
             default_column,
             runs: header.diff.or(has_base.then_some(Runs::SINGLE)).map(|it| [it.base, it.new]),
             names: tree.frames.nodes().map(|it| tree.frames.name(it).to_owned()).collect(),
+            short_names: tree
+                .frames
+                .nodes()
+                .map(|it| name_parts(&shorten(tree.frames.name(it))).join("\n"))
+                .collect(),
             kinds: tree.frames.nodes().map(kind).collect(),
             labels: labels.iter().map(describe).collect(),
             label_sets: label_sets.into_iter().collect(),

@@ -17,6 +17,7 @@
  * @property {number} defaultColumn
  * @property {[number, number] | null} runs
  * @property {string[]} names
+ * @property {string[]} shortNames
  * @property {string[]} kinds
  * @property {[string, string, string][]} labels
  * @property {number[][]} labelSets

@@ -3,23 +3,29 @@ import { data, lookUp } from "./data.mjs";
 import { amountAt, isFiltered, neighboursOf } from "./model.mjs";
 import { exactly, pipeline } from "./pipeline.mjs";
 import { go } from "./state.mjs";
-import { button, describe, element, formatNet, net, numberCell, percent, toneOf } from "./text.mjs";
+import { button, describe, element, formatNet, nameCell, net, numberCell, percent, roomIn, toneOf } from "./text.mjs";
 
-const MOST_NEIGHBOURS = 100;
+const MOST_NEIGHBOURS = 40;
 
 /** @param {import("./state.mjs").State} state @param {string} title @param {import("./model.mjs").Sides} edges @param {number} whole @returns {HTMLElement[]} */
 function neighbours(state, title, edges, whole) {
-  const found = data.names.flatMap((_, at) => ((edges[0][at] || edges[1][at]) && net(amountAt(edges, at)) ? at : []));
+  /** @type {number[]} */
+  const found = [];
+  for (let at = 0; at < data.names.length; at++) if ((edges[0][at] || edges[1][at]) && net(amountAt(edges, at))) found.push(at);
+  const room = roomIn(state.view === "flame" ? 2 / 7 : 0.4) - 24;
   found.sort((a, b) => Math.abs(net(amountAt(edges, b))) - Math.abs(net(amountAt(edges, a))));
   const row = (/** @type {number} */ other) => {
-    const [amount, name] = [amountAt(edges, other), button(data.names[other], title, () => go({ chosen: other }))];
-    name.title = data.names[other];
+    const [amount, name] = [amountAt(edges, other), nameCell(other, room, title, () => go({ chosen: other }))];
     const share = data.runs ? [] : [element("td", "faint", percent(amount[1], whole))];
-    return element("tr", "", numberCell(formatNet(amount, state.column), net(amount), toneOf(amount)), ...share, element("td", "", name));
+    return element("tr", "", numberCell(formatNet(amount, state.column), net(amount), toneOf(amount)), ...share, name);
   };
-  const table = element("table", title.toLowerCase(), element("tbody", "", ...found.slice(0, MOST_NEIGHBOURS).map(row)));
-  const count = found.length > MOST_NEIGHBOURS ? `: the first ${MOST_NEIGHBOURS} of ${found.length}` : found.length ? "" : ": none";
-  return [element("h3", "", title + count), table];
+  const body = element("tbody", "", ...found.slice(0, MOST_NEIGHBOURS).map(row));
+  const more = button(`Show all ${found.length}`, "all", () => {
+    body.append(...found.slice(MOST_NEIGHBOURS).map(row));
+    more.remove();
+  });
+  [more.className, more.hidden] = ["more", found.length <= MOST_NEIGHBOURS];
+  return [element("h3", "", title + (found.length ? "" : ": none")), element("table", title.toLowerCase(), body), more];
 }
 
 /** @param {import("./state.mjs").State} state @param {number} chosen @returns {HTMLElement[]} */

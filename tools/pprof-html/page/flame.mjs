@@ -9,19 +9,24 @@ const [ROW_PIXELS, CHARACTER_PIXELS, LEAST_PIXELS, MOST_BOXES] = [18, 7, 3, 1500
 
 /**
  * A box has calls of the tree. Inverted, `leaves` has the call that each stack ends in, and `calls` how far up it has been followed.
- * @typedef {{ of: number, calls: number[], leaves: number[], amount: import("./model.mjs").Amount, width: number }} Box
+ * @typedef {{ of: number, calls: number[], leaves: number[], amount: import("./model.mjs").Amount, width: number, inner?: Box[] }} Box
  */
 
 /** In a diff a stack is as wide as its larger side. @param {import("./model.mjs").Sums} sums @param {boolean} inverted @returns {{ root: Box, inside: (box: Box) => Box[] }} */
 function treeOf(sums, inverted) {
   const [[base, now], [baseRuns, newRuns]] = [sums.own, data.runs ?? [1, 1]];
-  const widths = now.map((value, call) => Math.max(Math.abs(value) / newRuns, Math.abs(base[call]) / baseRuns));
-  const leaves = [];
-  for (let call = 1; inverted && call < widths.length; call++) if (widths[call]) leaves.push(call);
-  const whole = widths.reduce((sum, width) => sum + width, 0);
-  for (let call = widths.length - 1; !inverted && call > 0; call--) widths[callerOf[call]] += widths[call];
+  const [widths, leaves] = [new Float64Array(now.length), /** @type {number[]} */ ([])];
+  let whole = 0;
+  for (let call = now.length - 1; call >= 0; call--) {
+    const own = base[call] ? Math.max(Math.abs(now[call]) / newRuns, Math.abs(base[call]) / baseRuns) : Math.abs(now[call]) / newRuns;
+    whole += own;
+    widths[call] += own;
+    if (call && !inverted) widths[callerOf[call]] += widths[call];
+    else if (call && own) leaves.push(call);
+  }
   const sides = inverted ? sums.own : sums.below;
   const inside = (/** @type {Box} */ box) => {
+    if (box.inner) return box.inner;
     /** @type {Map<number, Box>} */
     const found = new Map();
     const add = (/** @type {number} */ call, /** @type {number} */ leaf) => {
@@ -35,7 +40,7 @@ function treeOf(sums, inverted) {
     };
     if (inverted) box.calls.forEach((call, at) => call && add(call, box.leaves[at]));
     else for (let call = firstCallee[box.calls[0]]; call; call = nextSibling[call]) if (widths[call]) add(call, call);
-    return [...found.values()].sort((a, b) => nameOrder[a.of] - nameOrder[b.of]);
+    return (box.inner = [...found.values()].sort((a, b) => nameOrder[a.of] - nameOrder[b.of]));
   };
   return { root: { of: -1, calls: inverted ? leaves : [0], leaves, amount: sums.total, width: whole }, inside };
 }
@@ -59,9 +64,13 @@ function matchedShare(sums, hits) {
 
 /** @typedef {{ box: Box, left: number, depth: number, outer?: Placed, button?: HTMLElement }} Placed */
 
+/** @type {{ sums: import("./model.mjs").Sums, inverted: boolean } & ReturnType<typeof treeOf> | undefined} */
+let lastTree;
+
 /** The boxes level by level, so that the deepest and narrowest are the ones left out. @param {import("./state.mjs").State} state @param {import("./model.mjs").Sums} sums @param {number} pixels @returns {{ placed: Placed[], zoomed: Placed }} */
 function place(state, sums, pixels) {
-  const { root, inside } = treeOf(sums, state.inverted);
+  if (lastTree?.sums !== sums || lastTree.inverted !== state.inverted) lastTree = { sums, inverted: state.inverted, ...treeOf(sums, state.inverted) };
+  const { root, inside } = lastTree;
   /** @type {Placed[]} */
   const path = [{ box: root, left: 0, depth: 0 }];
   for (const wanted of state.zoom) {
@@ -108,7 +117,7 @@ export function drawFlame(state, sums) {
     const [name, share] = [data.names[box.of] ?? "all", Math.min(1, box.width / zoomed.box.width)];
     const classes = [data.kinds[box.of], depth < zoomed.depth && "outer", hits[box.of] && "hit", box.of === state.chosen && "chosen"];
     const room = Math.floor((share * pixels - 4) / CHARACTER_PIXELS);
-    const made = (it.button = element("button", classes.filter(Boolean).join(" "), room < 3 ? "" : fitted(name, room)));
+    const made = (it.button = element("button", classes.filter(Boolean).join(" "), room < 3 ? "" : box.of < 0 ? name : fitted(box.of, room)));
     made.title = `${name}\n${describe(box.amount, sums.total[1], state.column)}`;
     [made.tabIndex, made.dataset.value] = [it === zoomed ? 0 : -1, String(Math.round(box.amount[1] - box.amount[0]))];
     if (it === zoomed) made.dataset.key = "box";

@@ -23,10 +23,11 @@ function draw() {
   const contents = isFlame ? drawFlame(state, sums) : drawRanking(state, sums, rows);
   drawControls(state, sums);
   view.replaceChildren(...contents);
-  view.scrollTop = scrolled;
   byId("details").replaceChildren(...drawDetails(state, sums));
   const flags = isFlame ? ["--icicle", ...(state.inverted ? ["--reverse"] : [])] : state.sort === "cum" ? ["--sort", "cum"] : [];
   byId("pipeline").textContent = pipeline(state, [isFlame ? "pprof-flame" : "pprof-top", ...flags]);
+  // The page is laid out here, so all changes come first.
+  view.scrollTop = scrolled;
   if (focused) /** @type {HTMLElement | null} */ (document.querySelector(`[data-key="${focused}"]`))?.focus({ preventScroll: true });
   document.body.dataset.shown = location.hash;
 }
@@ -50,7 +51,7 @@ addEventListener("keydown", (event) => {
   KEYS[event.key]();
 });
 addEventListener("hashchange", draw);
-addEventListener("resize", () => shown.view === "flame" && draw());
+addEventListener("resize", draw);
 setUpControls();
 draw();
 (document.querySelector("#flame [data-key]") ?? document.querySelector("tr.chosen"))?.scrollIntoView({ block: "nearest" });

@@ -7,9 +7,14 @@ import { barCount, data } from "./data.mjs";
 
 const callCount = data.functions.length;
 export const functionOf = Int32Array.from(data.functions);
-export const callerOf = Int32Array.from(data.distances, (distance, call) => call - distance);
+export const callerOf = new Int32Array(data.distances);
+for (let call = 0; call < callCount; call++) callerOf[call] = call - callerOf[call];
 export const [firstCallee, nextSibling] = [new Int32Array(callCount), new Int32Array(callCount)];
+/** The calls of each function, as a list. */
+const [firstCallOf, nextOfFunction] = [new Int32Array(data.names.length), new Int32Array(callCount)];
 for (let call = callCount - 1; call > 0; call--) {
+  nextOfFunction[call] = firstCallOf[functionOf[call]];
+  firstCallOf[functionOf[call]] = call;
   nextSibling[call] = firstCallee[callerOf[call]];
   firstCallee[callerOf[call]] = call;
 }
@@ -38,8 +43,11 @@ function droppedCalls({ focus, ignore }) {
   const [dropped, has] = [new Uint8Array(callCount), new Uint8Array(callCount)];
   for (const [functions, unwanted] of /** @type {const} */ ([[focus, 0], [ignore, 1]])) {
     for (const wanted of functions) {
-      for (let call = 1; call < callCount; call++) has[call] = has[callerOf[call]] | Number(functionOf[call] === wanted);
-      for (let call = 0; call < callCount; call++) dropped[call] |= Number(has[call] === unwanted);
+      dropped[0] |= 1 - unwanted;
+      for (let call = 1; call < callCount; call++) {
+        has[call] = functionOf[call] === wanted ? 1 : has[callerOf[call]];
+        if (has[call] === unwanted) dropped[call] = 1;
+      }
     }
   }
   return dropped;
@@ -58,11 +66,12 @@ function addUp(state) {
     if (bars[at] > from && bars[at] <= to) own[1 - isBase[at]][calls[at]] += values[at];
   }
   /** @type {Sides} */
-  const below = [own[0].slice(), own[1].slice()];
+  const below = [data.runs ? own[0].slice() : own[0], own[1].slice()];
   const [flat, cum] = [newSides(data.names.length), newSides(data.names.length)];
   for (const side of data.runs ? [0, 1] : [1]) {
     const [sideOwn, sideBelow, sideFlat, sideCum] = [own[side], below[side], flat[side], cum[side]];
     for (let call = callCount - 1; call > 0; call--) {
+      if (!sideBelow[call] && !sideOwn[call]) continue;
       sideBelow[callerOf[call]] += sideBelow[call];
       sideFlat[functionOf[call]] += sideOwn[call];
       if (isOutermost[call]) sideCum[functionOf[call]] += sideBelow[call];
@@ -71,14 +80,18 @@ function addUp(state) {
   return { own, below, flat, cum, bars: barSums, total: amountAt(below, 0) };
 }
 
-/** @type {{ key: string, sums: Sums } | undefined} */
-let lastSums;
+/** The sums of the latest views, so that the way back is quick. @type {Map<string, Sums>} */
+const latestSums = new Map();
+const KEPT_SUMS = 3;
 
 /** @param {import("./state.mjs").State} state @returns {Sums} */
 export function sumsOf(state) {
   const key = JSON.stringify([state.column, state.focus, state.ignore, state.labels, state.phase]);
-  if (lastSums?.key !== key) lastSums = { key, sums: addUp(state) };
-  return lastSums.sums;
+  const sums = latestSums.get(key) ?? addUp(state);
+  latestSums.delete(key);
+  latestSums.set(key, sums);
+  if (latestSums.size > KEPT_SUMS) latestSums.delete([...latestSums.keys()][0]);
+  return sums;
 }
 
 /** @param {import("./state.mjs").State} state @returns {boolean} */
@@ -87,13 +100,17 @@ export const isFiltered = (state) => Boolean(state.focus.length + state.ignore.l
 /** The callers and the callees of a function. A call counts once in a stack. @param {Sums} sums @param {number} centre @returns {Sides[]} */
 export function neighboursOf(sums, centre) {
   const found = [newSides(data.names.length), newSides(data.names.length)];
-  for (let call = 1; call < callCount; call++) {
+  const count = (/** @type {number} */ call) => {
     const [caller, callee] = [functionOf[callerOf[call]], functionOf[call]];
-    if (!callerOf[call] || (caller === centre) === (callee === centre)) continue;
+    if (!callerOf[call] || caller === callee) return;
     let earlier = isOutermost[call] || isOutermost[callerOf[call]] ? 0 : callerOf[call];
     while (callerOf[earlier] && (functionOf[earlier] !== callee || functionOf[callerOf[earlier]] !== caller)) earlier = callerOf[earlier];
-    if (callerOf[earlier]) continue;
-    for (const side of [0, 1]) found[Number(caller === centre)][side][caller === centre ? callee : caller] += sums.below[side][call];
+    if (callerOf[earlier]) return;
+    for (let side = 0; side < 2; side++) found[Number(caller === centre)][side][caller === centre ? callee : caller] += sums.below[side][call];
+  };
+  for (let call = firstCallOf[centre]; call; call = nextOfFunction[call]) {
+    count(call);
+    for (let inner = firstCallee[call]; inner; inner = nextSibling[inner]) count(inner);
   }
   return found;
 }

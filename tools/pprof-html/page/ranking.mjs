@@ -2,27 +2,38 @@
 import { data, lookUp } from "./data.mjs";
 import { amountAt, isFiltered } from "./model.mjs";
 import { go } from "./state.mjs";
-import { button, element, format, formatNet, matcher, net, numberCell, percent, relativeChange, toneOf } from "./text.mjs";
+import { button, element, format, formatNet, matcher, nameCell, net, numberCell, percent, relativeChange, roomIn, toneOf } from "./text.mjs";
 
-const ROWS_AT_A_TIME = 150;
+const ROWS_AT_A_TIME = 60;
 
 /** The functions in order. Changes beyond noise come first. @param {import("./state.mjs").State} state @param {import("./model.mjs").Sums} sums @returns {number[]} */
 export function ranked(state, sums) {
+  const key = `${state.sort} ${state.search}`;
+  if (lastOrder?.sums !== sums || lastOrder.key !== key) lastOrder = { sums, key, rows: inOrder(state, sums) };
+  return lastOrder.rows;
+}
+
+/** @type {{ sums: import("./model.mjs").Sums, key: string, rows: number[] } | undefined} */
+let lastOrder;
+
+/** @param {import("./state.mjs").State} state @param {import("./model.mjs").Sums} sums @returns {number[]} */
+function inOrder(state, sums) {
   const [sides, matches] = [state.sort === "cum" ? sums.cum : sums.flat, matcher(state.search)];
   const [sizes, rows] = [new Float64Array(data.names.length), /** @type {number[]} */ ([])];
   const isTested = Object.keys(data.columns[state.column].noise[0]).length > 0;
-  for (let at = 0; at < sizes.length; at++) {
-    if (!(sums.cum[0][at] || sums.cum[1][at] || sums.flat[1][at]) || !matches(data.names[at])) continue;
+  for (const at of byName) {
+    if (!(sums.cum[0][at] || sums.cum[1][at] || sums.flat[1][at]) || (state.search && !matches(data.names[at]))) continue;
     const isBeyondNoise = isTested && (noiseOf(state, at)?.[0] ?? "noise") !== "noise";
     sizes[at] = state.sort === "name" ? 0 : Math.abs(net(amountAt(sides, at))) * (isBeyondNoise ? 2 ** 54 : 1);
     rows.push(at);
   }
-  return rows.sort((a, b) => sizes[b] - sizes[a] || nameOrder[a] - nameOrder[b]);
+  return rows.sort((a, b) => sizes[b] - sizes[a]);
 }
 
 /** The place of each function among all, by name. */
 export const nameOrder = new Int32Array(data.names.length);
-data.names.map((_, at) => at).sort((a, b) => (data.names[a] < data.names[b] ? -1 : 1)).forEach((at, place) => (nameOrder[at] = place));
+const byName = data.names.map((_, at) => at).sort((a, b) => (data.names[a] < data.names[b] ? -1 : 1));
+byName.forEach((at, place) => (nameOrder[at] = place));
 
 /** @param {import("./state.mjs").State} state @param {number} row @returns {[string, string] | undefined} */
 const noiseOf = (state, row) =>
@@ -61,20 +72,21 @@ function headings(state) {
 export function drawRanking(state, sums, rows) {
   if (!rows.length) return [element("p", "", "No function is left.")];
   const body = element("tbody", "");
+  const room = roomIn(0.6) - (innerWidth > 800 ? (data.runs ? 58 : 38) : 24);
   const draw = (/** @type {number} */ row) => {
-    const name = button(data.names[row], `row ${row}`, () => go({ chosen: row }));
-    [name.title, name.tabIndex] = [data.names[row], row === state.chosen || row === rows[0] ? 0 : -1];
-    return element("tr", row === state.chosen ? "chosen" : "", ...figures(state, sums, row), element("td", "", name));
+    const name = nameCell(row, room, `row ${row}`, () => go({ chosen: row }));
+    name.querySelector("button")?.setAttribute("tabindex", row === state.chosen || row === rows[0] ? "0" : "-1");
+    return element("tr", row === state.chosen ? "chosen" : "", ...figures(state, sums, row), name);
   };
   const extend = (/** @type {number} */ count) => {
     body.append(...rows.slice(body.children.length, body.children.length + count).map(draw));
     [more.textContent, more.hidden] = [`Show more of ${rows.length} rows`, body.children.length === rows.length];
   };
-  const more = button("", "more", () => extend(ROWS_AT_A_TIME * 4));
-  more.id = "more";
+  const more = button("", "more", () => extend(ROWS_AT_A_TIME * 5));
+  more.className = "more";
   // The chosen row is among those shown, unless it is far down.
   const place = rows.indexOf(state.chosen ?? -1);
-  extend(ROWS_AT_A_TIME + (place < ROWS_AT_A_TIME * 5 ? Math.max(place - ROWS_AT_A_TIME + 20, 0) : 0));
+  extend(ROWS_AT_A_TIME + (place < ROWS_AT_A_TIME * 12 ? Math.max(place - ROWS_AT_A_TIME + 20, 0) : 0));
   body.addEventListener("keydown", (event) => {
     const here = /** @type {HTMLElement} */ (event.target).closest("tr");
     const next = { ArrowDown: here?.nextElementSibling, ArrowUp: here?.previousElementSibling }[event.key];

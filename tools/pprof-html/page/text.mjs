@@ -67,11 +67,19 @@ export function matcher(search) {
   }
 }
 
-/** A name without the arguments and the outer scopes that crowd it out of a box. @param {string} name @param {number} room @returns {string} */
-export function fitted(name, room) {
-  if (name.length <= room) return name;
-  let short = name;
-  for (let before = ""; short !== before; ) [before, short] = [short, short.replace(/(?<=[\w>:])(<[^<>]*>|\([^()]*\)( const)?)/g, "")];
-  const parts = short.split(/(?<=::|[./])(?=[A-Za-z_(<{])/);
+/** A function's name, without the arguments and the outer scopes that would crowd it out. @param {number} wanted @param {number} room @returns {string} */
+export function fitted(wanted, room) {
+  if (data.names[wanted].length <= room) return data.names[wanted];
+  const parts = data.shortNames[wanted].split("\n");
   return parts.map((_, skipped) => parts.slice(skipped).join("")).find((tail) => tail.length <= room) ?? parts[parts.length - 1];
+}
+
+/** The characters that fit into a share of the window. A narrow window has its parts below each other. @param {number} share @returns {number} */
+export const roomIn = (share) => (innerWidth * (innerWidth > 800 ? share : 1)) / 7.6;
+
+/** @param {number} wanted @param {number} room @param {string} key @param {() => void} action @returns {HTMLElement} */
+export function nameCell(wanted, room, key, action) {
+  const name = button(fitted(wanted, room), key, action);
+  name.title = data.names[wanted];
+  return element("td", "", name);
 }

@@ -68,7 +68,8 @@ impl SourceMap {
     /// # Errors
     /// Why it could not be read.
     pub fn open(path: &Path) -> Result<Self, String> {
-        let bytes = std::fs::read(path).map_err(|error| error.kind().to_string())?;
+        let bytes =
+            std::fs::read(path).map_err(|error| profpipe_io::Error::from(error).to_string())?;
         Self::parse(&bytes, path.parent().unwrap_or(Path::new("")))
     }
 
