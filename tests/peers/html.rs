@@ -97,3 +97,19 @@ fn a_diff_has_its_means_and_its_noise() {
     assert_eq!((&view["verdicts"][0], &view["total"]), (&"worse".into(), &500.into()));
     assert!(!list(&view["verdicts"])[1..].contains(&"worse".into()));
 }
+
+#[test]
+fn the_keyboard_is_never_lost() {
+    let s = Scratch::with(&[("a", &" 50\nmain;a 30\nmain;b;c 20\nmain;d -5\n")]);
+    s.ok("mkdir in; folded-import a > in/p; pprof-html in/p > page.html");
+    let seen = views(
+        &s,
+        "key=ArrowDown key=i key=ArrowDown key=/ type=b key=Enter key=2 key=ArrowDown key=ArrowDown key=f",
+    );
+    seen[..4].iter().for_each(|view| agrees_with_its_pipeline(&s, view));
+    assert_eq!(
+        [2, 3, 8, 9].map(|at| seen[at]["chosen"].as_str().unwrap()),
+        ["c", "d", "main", "b"]
+    );
+    says(seen[10]["pipeline"].as_str().unwrap(), &["--focus '^b$' in/p", "--ignore '^a$'"]);
+}

@@ -155,4 +155,8 @@ fn the_exports_of_instruments_vtune_and_ghc_give_their_answers() {
             assert_eq!(row["flat"], flat, "{file}");
         }
     }
+    let folder = data().join("other-profilers").display().to_string();
+    s.fails(&format!("gzip -dc {folder}/xc* {folder}/xc* | stacks-import"), &["several tables"]);
+    let cut = s.json(&format!("head -c -6 {folder}/ghc* | stacks-import | pprof-top --json"));
+    assert!(cut["incomplete"].to_string().contains("cut short"), "{cut}");
 }

@@ -118,3 +118,16 @@ fn frames_with_a_build_id_are_named_from_the_binary() {
     let named = "stacks-import map | pprof-symbolize --binary app | folded-export";
     assert_eq!(s.ok(named), "main;heavy 9\n");
 }
+
+#[test]
+fn every_row_of_vtune_is_in_seconds_or_is_refused() {
+    let rows = "Function Stack,CPU Time:Self,Module,Start Address\nTotal,0.0,[Unknown],0\n main,1.5,a,0x10\n  \"f(a,\"\"b\"\");\",2e-3,\"a,b.dll\",0\n";
+    let s = Scratch::with(&[("whole", &rows), ("cut", &format!("{rows}  g,12"))]);
+    let found = s.top("stacks-import whole | pprof-top");
+    assert_eq!(
+        [found["main"], found["f(a,\"b\");"]],
+        [(1_500_000_000, 1_502_000_000), (2_000_000, 2_000_000)]
+    );
+    s.fails("stacks-import cut", &["cut", "5", "no row"]);
+    s.fails("stacks-import --unit bytes whole", &["leave out"]);
+}

@@ -108,7 +108,7 @@ pub fn source(
     let mut costs = Costs::new(&pattern, query.column);
     let mut addresses = binaries.as_ref().map(|_| AddressCosts::default());
     store.select_weighted(query, |profile, sample| {
-        addresses.iter_mut().for_each(|it| it.add(sample, query.column));
+        addresses.iter_mut().for_each(|it| it.add(profile, sample, query.column));
         costs.add(profile, sample)
     })?;
     let summary = Summary::of_means(&store.profile.header, query.column, costs.total);

@@ -18,9 +18,19 @@ fn quoted(text: &str) -> String {
     escape::printable(text).replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;")
 }
 
+/// The start of a name, since Graphviz refuses a text of 16 kB.
+fn capped(name: &str) -> &str {
+    &name[..name.floor_char_boundary(1000)]
+}
+
+/// Graphviz takes backslashes out of a tooltip twice.
+fn tooltip(name: &str) -> String {
+    quoted(capped(name)).replace(r"\\", r"\\\\")
+}
+
 fn wrapped(name: &str) -> String {
     let mut lines = vec![String::new()];
-    for part in profpipe_demangle::name_parts(&shorten(name)) {
+    for part in profpipe_demangle::name_parts(capped(&shorten(name))) {
         match lines.last_mut() {
             Some(line) if line.is_empty() || line.len() + part.len() <= LINE_CHARACTERS => {
                 *line += part
@@ -87,7 +97,7 @@ pub fn write(
             r#"N{number} [label="{}\n{}" tooltip="{} ({})" fontsize={:.0} color="{line}" fillcolor="{fill}"]"#,
             wrapped(frames.plain_name(id)),
             figures.split(r"\n").map(quoted).collect::<Vec<String>>().join(r"\n"),
-            quoted(frames.name(id)),
+            tooltip(frames.name(id)),
             quoted(&value(cum)),
             9.0 + 15.0 * (flat.abs() as f64 / most_flat).sqrt(),
         );
@@ -100,8 +110,8 @@ pub fn write(
         let _ = writeln!(
             dot,
             r#"N{from} -> N{to} [label=" {weight}" tooltip="{} {arrow} {} ({weight})" weight={:.0} penwidth={:.1} color="{}" style={style}]"#,
-            quoted(frames.name(caller)),
-            quoted(frames.name(callee)),
+            tooltip(frames.name(caller)),
+            tooltip(frames.name(callee)),
             1.0 + 99.0 * part.abs().min(1.0),
             1.0 + 5.0 * part.abs().min(1.0),
             colours(part)[0],

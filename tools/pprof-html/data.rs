@@ -12,7 +12,7 @@ use profpipe_totals::{Frames, Granularity, NodeId};
 use serde::Serialize;
 
 use crate::findings::Column;
-use crate::samples::Samples;
+use crate::samples::{Samples, signs};
 
 /// The strip of time has at most this many bars.
 const MOST_BARS: i64 = 120;
@@ -97,7 +97,7 @@ impl Data {
         let (mut calls, mut sets) = (IdMap::default(), IdMap::default());
         let (mut labels, mut label_sets) =
             (IndexSet::<Label>::new(), IndexSet::<Vec<usize>>::new());
-        let mut sums: IndexMap<[i64; 4], Vec<i128>, foldhash::fast::RandomState> =
+        let mut sums: IndexMap<[i64; 5], Vec<i128>, foldhash::fast::RandomState> =
             IndexMap::default();
         let is_shown =
             |it: &&Label| it.key != keys::TIME && !(header.diff.is_some() && it.structures_diff());
@@ -117,7 +117,7 @@ impl Data {
                 .map_or(0, |end| (end.max(1) - 1) / bar + 1);
             let is_base = sample.side() == Side::Base;
             let sum = sums
-                .entry([call as i64, set as i64, time, is_base.into()])
+                .entry([call as i64, set as i64, time, is_base.into(), signs(sample).cast_signed()])
                 .or_insert_with(|| vec![0; sample.values.len()]);
             sum.iter_mut()
                 .zip(&sample.values)

@@ -67,7 +67,7 @@ fn listings(
     sources.take_embedded(&profile.header);
     let mut addresses = AddressCosts::default();
     samples.try_for_each(|sample, _, _| {
-        addresses.add(sample, column);
+        addresses.add(profile, sample, column);
         Ok::<(), Error>(())
     })?;
     // A function that has namesakes is found only by a pattern for it alone.
@@ -140,8 +140,9 @@ pub fn of_column(
 }
 
 /// Libraries seldom have their source here, so only a page with none at all is worth a note.
-pub fn tell_of_gaps(sources: &Sources) {
+pub fn tell_of_gaps((sources, binaries): &(Sources, Binaries)) {
     if let Some(file) = sources.missing.first().filter(|_| !sources.has_found_any()) {
         note(format!("cannot find {file}; say where the source is with --source-path"));
     }
+    binaries.unusable().for_each(|why| note(format!("no instructions: {why}")));
 }

@@ -49,17 +49,17 @@ fn run(args: Args) -> Result<()> {
     let (column, mut samples) = (reading.column, Samples::default());
     let (profile, page) = reading.samples(|_, sample| samples.add(sample))?;
     let mut data = Data::new(&profile, &samples, column)?;
-    let files = args.report.inputs.files.iter().filter_map(|it| it.file_name());
-    data.files = files.map(|it| it.to_string_lossy().into_owned()).collect();
+    let files = Some(&args.report.inputs.files[..]).filter(|all| all.iter().all(|it| it.is_file()));
+    data.files = files.into_iter().flatten().map(|it| it.display().to_string()).collect();
     data.title = args.title.unwrap_or_else(|| {
         if data.files.is_empty() { "Profile".to_owned() } else { data.files.join(", ") }
     });
     let folders = args.source_path.iter().flat_map(std::env::split_paths).collect();
-    let mut code = args.source.then(|| (Sources::new(folders), Binaries::new(args.binary)));
+    let mut code = args.source.then_some((Sources::new(folders), Binaries::new(args.binary)?));
     for index in 0..profile.header.sample_types.len() {
         data.columns.push(findings::of_column(&profile, &samples, index, code.as_mut())?);
     }
-    code.inspect(|(sources, _)| findings::tell_of_gaps(sources));
+    code.inspect(findings::tell_of_gaps);
     page.picture(|marks| document::write(&mut data, marks))?;
     hint_mangled(data.names.iter().map(String::as_str));
     Ok(())

@@ -49,7 +49,7 @@ fn run(args: Args) -> Result<()> {
     let mut costs = Costs::new(&args.pattern, column);
     let mut addresses = args.asm.then(AddressCosts::default);
     let (profile, page) = reading.weighted_samples(|profile, sample| {
-        addresses.iter_mut().for_each(|it| it.add(sample, column));
+        addresses.iter_mut().for_each(|it| it.add(profile, sample, column));
         costs.add(profile, sample)
     })?;
     let summary = Summary::of_means(&profile.header, column, costs.total);
@@ -58,7 +58,7 @@ fn run(args: Args) -> Result<()> {
     let mut sources =
         Sources::new(args.source_path.iter().flat_map(std::env::split_paths).collect());
     sources.take_embedded(&profile.header);
-    let mut binaries = Binaries::new(args.binary);
+    let mut binaries = Binaries::new(args.binary)?;
     match &addresses {
         Some(costs) => binaries.fill(&profile, costs, &mut listings, (&mut sources, args.context)),
         None => listings.iter_mut().for_each(|listing| sources.fill(listing, args.context)),

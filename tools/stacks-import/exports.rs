@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use inferno::collapse::{Collapse, ghcprof, vtune, xctrace};
 use profpipe_convert::{CallId, CallTree, Import};
-use profpipe_io::{Error, Export, Result, note, warn_incomplete};
+use profpipe_io::{Error, Export, Place, Result, note, warn_incomplete};
 use profpipe_stream::{Header, ValueType, lossy};
 use regex::{Captures, Regex};
 
@@ -43,6 +43,10 @@ fn collapse(mut collapser: impl Collapse, text: &str) -> Result<Vec<(String, i64
 type Column = (ValueType, Vec<(String, i64)>, i64);
 
 fn instruments(text: &str) -> Result<Vec<Column>> {
+    if text.matches("<node ").count() > 1 {
+        return Err(Error::new("it has several tables or runs")
+            .remedy("export one table to each file, and give all the files as arguments"));
+    }
     let mut stacks = collapse(xctrace::Folder::default(), text)?;
     let (rows, counted) =
         (text.matches("<row>").count() as i64, stacks.iter().map(|it| it.1).sum::<i64>());
@@ -68,12 +72,18 @@ fn instruments(text: &str) -> Result<Vec<Column>> {
 
 fn vtune(text: &str) -> Result<Vec<Column>> {
     // The collapser rounds to thousandths, and keeps only the last of two rows with the same stack.
-    let (row, mut number) = (regex(r#"(?m)("?),([0-9.]+)(?:[eE]([+-]?\d+))?(,[^,\n]*)$"#), 0);
-    let text = row.replace_all(text, |it: &Captures<'_>| {
-        number += 1;
-        let exponent: i32 = it.get(3).and_then(|it| it.as_str().parse().ok()).unwrap_or(0);
-        format!("{ROW_MARK}{number}{},{}e{}{}", &it[1], &it[2], exponent.saturating_add(6), &it[4])
-    });
+    let row = regex(r#"^( *(?:"(?:[^"]|"")*|[^",]*))("?),([0-9.]+)(?:[eE]([+-]?\d+))?,"#);
+    let mut lines = text.lines().zip(1_u64..).skip_while(|it| !it.0.starts_with("Function Stack,"));
+    let mut text = format!("{}\n", lines.next().map_or("", |it| it.0));
+    for (line, number) in lines.filter(|it| !it.0.is_empty() && !it.0.starts_with("vtune: ")) {
+        let it = row.captures(line).ok_or_else(|| {
+            Error::new("this is no row with a function, a time and a module")
+                .at(Place::Line(number))
+        })?;
+        let exponent: i32 = it.get(4).and_then(|it| it.as_str().parse().ok()).unwrap_or(0);
+        let exponent = exponent.saturating_add(6);
+        text += &format!("{}{ROW_MARK}{number}{},{}e{exponent},module\n", &it[1], &it[2], &it[3]);
+    }
     let mut options = vtune::Options::default();
     options.no_modules = true;
     let mut stacks = collapse(vtune::Folder::from(options), &text)?;
@@ -122,15 +132,21 @@ pub fn read(export: Export, text: &str, import: &mut Import) -> Result<()> {
             tree.add(node, column, count.checked_mul(*factor).ok_or(profpipe_stream::Overflow)?)?;
         }
     }
-    let declared =
-        regex(r"\((\d+) ticks @").captures(text).and_then(|it| it[1].parse::<i128>().ok());
-    if export == Export::Ghc
-        && columns.len() > 1
-        && declared.is_some_and(|ticks| tree.sum(1, |_| true) * 100 < ticks * 99)
-    {
+    let declared = |pattern: &str| {
+        regex(pattern).captures(text).and_then(|it| it[1].replace(',', "").parse::<i128>().ok())
+    };
+    let totals = match columns.len() {
+        _ if export != Export::Ghc => Vec::new(),
+        1 => vec![Some(1000)],
+        _ => vec![declared(r"total alloc = +([\d,]+)"), declared(r"\((\d+) ticks @")],
+    };
+    let falls_short = |(column, total): (usize, Option<i128>)| {
+        total.is_some_and(|total| tree.sum(column, |_| true) * 100 < total * 98)
+    };
+    if totals.into_iter().enumerate().any(falls_short) {
         warn_incomplete(
             &mut import.profile.header,
-            "the call tree has fewer ticks than the report's total, so the file may be cut short",
+            "the call tree has less than the report's total, so it is cut short or too coarsely rounded",
         );
     }
     tree.write(import, Vec::new())

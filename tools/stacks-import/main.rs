@@ -16,7 +16,7 @@ use profpipe_cli::{
 };
 use profpipe_convert::Import;
 use profpipe_io::{Error, Export, Format, Result};
-use profpipe_stream::{Header, lossy};
+use profpipe_stream::{Header, ValueType, lossy};
 
 /// Turn the stacks of bpftrace, DTrace, sample, Instruments, VTune or GHC into a profile.
 #[derive(Parser)]
@@ -102,6 +102,12 @@ fn run(args: Args) -> Result<()> {
         let mut text = input?.text()?;
         let name = text.name.clone();
         if let Some(export) = Export::of(text.head()) {
+            if args.map.is_some() || args.counts.column() != ValueType::samples() {
+                let error = Error::new("this export says itself what it counts");
+                return Err(error
+                    .remedy("leave out --type, --unit, --off-cpu and --map")
+                    .in_file(&name));
+            }
             let mut bytes = Vec::new();
             let read = text.read_to_end(&mut bytes).map_err(Error::from);
             read.and_then(|_| exports::read(export, &lossy(&bytes), &mut import))

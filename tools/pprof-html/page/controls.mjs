@@ -96,7 +96,7 @@ export function drawControls(state, sums) {
   for (const view of ["ranking", "flame"]) byId(`show-${view}`).ariaPressed = String(state.view === view);
   [byId("invert").ariaPressed, byId("invert").hidden] = [String(state.inverted), state.view !== "flame"];
   [input("column").value, input("label").value] = [String(state.column), String(state.labels[state.labels.length - 1] ?? "")];
-  if (document.activeElement !== byId("search")) input("search").value = state.search;
+  if (input("search").value !== state.search) input("search").value = state.search;
   byId("filters").replaceChildren(...filterButtons(state));
   const [[from, to], bars] = [state.phase ?? [0, barCount], [...sums.bars.subarray(1)]];
   [input("from").value, input("to").value] = [String(from), String(to)];

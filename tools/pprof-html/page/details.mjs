@@ -15,7 +15,7 @@ function neighbours(state, title, edges, whole) {
   const room = roomIn(state.view === "flame" ? 2 / 7 : 0.4) - 24;
   found.sort((a, b) => Math.abs(net(amountAt(edges, b))) - Math.abs(net(amountAt(edges, a))));
   const row = (/** @type {number} */ other) => {
-    const [amount, name] = [amountAt(edges, other), nameCell(other, room, title, () => go({ chosen: other }))];
+    const [amount, name] = [amountAt(edges, other), nameCell(other, room, `${title} ${other}`, () => go({ chosen: other }))];
     const share = data.runs ? [] : [element("td", "faint", percent(amount[1], whole))];
     return element("tr", "", numberCell(formatNet(amount, state.column), net(amount), toneOf(amount)), ...share, name);
   };
@@ -58,7 +58,7 @@ export function drawDetails(state, sums) {
   const actions = [button("Focus (f)", "focus", () => filterChosen(state, "focus")), button("Ignore (i)", "ignore", () => filterChosen(state, "ignore"))];
   return [
     element("h2", "", data.names[chosen]),
-    element("div", "", `flat ${describe(flat, sums.total[1], column)}, cum ${describe(cum, sums.total[1], column)}`),
+    element("div", "", `flat ${describe(flat, sums.whole, column)}, cum ${describe(cum, sums.whole, column)}`),
     element("div", "row", ...actions),
     ...neighbours(state, "Callers", callers, cum[1]),
     ...neighbours(state, "Callees", callees, cum[1]),

@@ -59,7 +59,7 @@ function matchedShare(sums, hits) {
     isInside[call] = isInside[callerOf[call]] | Number(hits[functionOf[call]]);
     if (isInside[call]) matched += sums.own[1][call];
   }
-  return percent(matched / (data.runs?.[1] ?? 1), sums.total[1]);
+  return percent(matched / (data.runs?.[1] ?? 1), sums.whole);
 }
 
 /** @typedef {{ box: Box, left: number, depth: number, outer?: Placed, button?: HTMLElement }} Placed */
@@ -118,9 +118,10 @@ export function drawFlame(state, sums) {
     const classes = [data.kinds[box.of], depth < zoomed.depth && "outer", hits[box.of] && "hit", box.of === state.chosen && "chosen"];
     const room = Math.floor((share * pixels - 4) / CHARACTER_PIXELS);
     const made = (it.button = element("button", classes.filter(Boolean).join(" "), room < 3 ? "" : box.of < 0 ? name : fitted(box.of, room)));
-    made.title = `${name}\n${describe(box.amount, sums.total[1], state.column)}`;
+    made.title = `${name}\n${describe(box.amount, sums.whole, state.column)}`;
     [made.tabIndex, made.dataset.value] = [it === zoomed ? 0 : -1, String(Math.round(box.amount[1] - box.amount[0]))];
-    if (it === zoomed) made.dataset.key = "box";
+    made.dataset.key = `box ${pathTo(it).join(" ")}`;
+    if (it === zoomed) made.id = "zoomed";
     const fill = data.runs ? `;background:${colourOfChange(box)}` : "";
     made.style.cssText = `top:${depth * ROW_PIXELS}px;left:${(left * 100) / zoomed.box.width}%;width:${share * 100}%${fill}`;
     graph.append(made);
@@ -134,7 +135,9 @@ export function drawFlame(state, sums) {
     const here = placedAt(event);
     if (!here || !event.key.startsWith("Arrow") || event.altKey) return;
     event.preventDefault();
-    neighbourBox(placed, here, event.key)?.button?.focus();
+    const next = neighbourBox(placed, here, event.key);
+    next?.button?.focus();
+    if (next?.outer) go({ chosen: next.box.of }, "amend");
   });
   graph.id = "flame";
   graph.style.height = `${(placed.reduce((most, it) => Math.max(most, it.depth), 0) + 1) * ROW_PIXELS}px`;

@@ -8,7 +8,15 @@ import { pipeline } from "./pipeline.mjs";
 import { drawRanking, ranked } from "./ranking.mjs";
 import { go, readState } from "./state.mjs";
 
+/** Where the keyboard enters the view. */
+const ENTRANCES = ["#zoomed", "tr.chosen button", "td button"];
 let shown = readState();
+
+/** The first that is there gets the focus. @param {string[]} selectors @returns {void} */
+function focusOn(selectors) {
+  const found = selectors.map((it) => document.querySelector(it)).find(Boolean);
+  if (found instanceof HTMLElement) found.focus({ preventScroll: true });
+}
 
 /** @returns {void} */
 function draw() {
@@ -28,7 +36,7 @@ function draw() {
   byId("pipeline").textContent = pipeline(state, [isFlame ? "pprof-flame" : "pprof-top", ...flags]);
   // The page is laid out here, so all changes come first.
   view.scrollTop = scrolled;
-  if (focused) /** @type {HTMLElement | null} */ (document.querySelector(`[data-key="${focused}"]`))?.focus({ preventScroll: true });
+  if (focused) focusOn([`[data-key="${focused}"]`, ...ENTRANCES]);
   document.body.dataset.shown = location.hash;
 }
 
@@ -45,6 +53,11 @@ const KEYS = {
 };
 
 addEventListener("keydown", (event) => {
+  const leavesSearch = event.target === byId("search") && ["Enter", "Escape"].includes(event.key);
+  if (leavesSearch || (event.target === document.body && event.key.startsWith("Arrow") && !event.altKey)) {
+    event.preventDefault();
+    return focusOn(ENTRANCES);
+  }
   const isTyping = event.target instanceof HTMLSelectElement || event.target === byId("search");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, event.key)) return;
   event.preventDefault();
@@ -54,4 +67,4 @@ addEventListener("hashchange", draw);
 addEventListener("resize", draw);
 setUpControls();
 draw();
-(document.querySelector("#flame [data-key]") ?? document.querySelector("tr.chosen"))?.scrollIntoView({ block: "nearest" });
+(document.querySelector("#zoomed") ?? document.querySelector("tr.chosen"))?.scrollIntoView({ block: "nearest" });

@@ -3,7 +3,7 @@ import { barCount, data } from "./data.mjs";
 
 /** @typedef {[Float64Array, Float64Array]} Sides */
 /** @typedef {[number, number]} Amount */
-/** @typedef {{ own: Sides, below: Sides, flat: Sides, cum: Sides, bars: Float64Array, total: Amount }} Sums */
+/** @typedef {{ own: Sides, below: Sides, flat: Sides, cum: Sides, bars: Float64Array, total: Amount, whole: number }} Sums Shares are of `whole`, which ignores signs. */
 
 const callCount = data.functions.length;
 export const functionOf = Int32Array.from(data.functions);
@@ -43,7 +43,8 @@ function droppedCalls({ focus, ignore }) {
   const [dropped, has] = [new Uint8Array(callCount), new Uint8Array(callCount)];
   for (const [functions, unwanted] of /** @type {const} */ ([[focus, 0], [ignore, 1]])) {
     for (const wanted of functions) {
-      dropped[0] |= 1 - unwanted;
+      // As in pprof-filter, a sample with no stack passes neither filter.
+      dropped[0] = 1;
       for (let call = 1; call < callCount; call++) {
         has[call] = functionOf[call] === wanted ? 1 : has[callerOf[call]];
         if (has[call] === unwanted) dropped[call] = 1;
@@ -60,10 +61,13 @@ function addUp(state) {
   const hasLabels = data.labelSets.map((set) => state.labels.every((label) => set.includes(label)));
   const [from, to] = state.phase ?? [-1, barCount];
   const [own, barSums] = [newSides(callCount), new Float64Array(barCount + 1)];
+  let whole = 0;
   for (let at = 0; at < values.length; at++) {
     if (dropped[calls[at]] || !hasLabels[sets[at]]) continue;
     if (!isBase[at]) barSums[bars[at]] += values[at];
-    if (bars[at] > from && bars[at] <= to) own[1 - isBase[at]][calls[at]] += values[at];
+    if (bars[at] <= from || bars[at] > to) continue;
+    own[1 - isBase[at]][calls[at]] += values[at];
+    if (!isBase[at]) whole += Math.abs(values[at]);
   }
   /** @type {Sides} */
   const below = [data.runs ? own[0].slice() : own[0], own[1].slice()];
@@ -77,7 +81,7 @@ function addUp(state) {
       if (isOutermost[call]) sideCum[functionOf[call]] += sideBelow[call];
     }
   }
-  return { own, below, flat, cum, bars: barSums, total: amountAt(below, 0) };
+  return { own, below, flat, cum, bars: barSums, total: amountAt(below, 0), whole: whole / (data.runs?.[1] ?? 1) };
 }
 
 /** The sums of the latest views, so that the way back is quick. @type {Map<string, Sums>} */

@@ -43,7 +43,7 @@ const noiseOf = (state, row) =>
 function figures(state, sums, row) {
   const [flat, cum] = [amountAt(sums.flat, row), amountAt(sums.cum, row)];
   if (!data.runs) {
-    return [flat[1], cum[1]].flatMap((it) => [numberCell(format(it, state.column), it), element("td", "faint optional", percent(it, sums.total[1]))]);
+    return [flat[1], cum[1]].flatMap((it) => [numberCell(format(it, state.column), it), element("td", "faint optional", percent(it, sums.whole))]);
   }
   const [shown, noise] = [state.sort === "cum" ? cum : flat, noiseOf(state, row)];
   const verdict = element("td", noise?.[0] ?? "", noise?.[0] ?? "");

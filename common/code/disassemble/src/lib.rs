@@ -8,12 +8,23 @@ use std::path::Path;
 
 use profpipe_symbols::{CodeId, Locator, SourceFrame};
 
+/// Whether a stack may hold the address after an instruction in place of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    /// It is a call in machine code.
+    Call,
+    /// It is anything else.
+    Other,
+}
+
 /// One instruction.
 pub struct Instruction {
     /// As objdump gives them. For WebAssembly they are offsets in the recorded module.
     pub addresses: Range<u64>,
     /// Its text.
     pub text: String,
+    /// Whether it is a call.
+    pub flow: Flow,
     /// Where it comes from, innermost inlined function first.
     pub frames: Vec<SourceFrame>,
 }
@@ -42,6 +53,8 @@ pub fn open(
         Some(id) => wasm::open(path, id),
         None => native::open(path, build_id, locator),
     };
+    let not_given =
+        if given.is_empty() { "" } else { ", and no file that was given is that build" };
     let mut given =
         given.iter().filter(|it| !build_id.is_empty() || it.file_name() == path.file_name());
     match given.find_map(|it| open(it).ok()) {
@@ -49,7 +62,7 @@ pub fn open(
         None if build_id.is_empty() => {
             Err("it has no build id, so no file is known to be the one that ran".to_owned())
         }
-        None => open(path),
+        None => open(path).map_err(|why| why + not_given),
     }
 }
 

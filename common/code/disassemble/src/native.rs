@@ -9,7 +9,7 @@ use profpipe_symbols::{ElfSymbols, LinkAddress, Locator, Unusable};
 use yaxpeax_arch::{Decoder as _, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
-use crate::{Code, Instruction, NOT_FOUND, OTHER_BUILD};
+use crate::{Code, Flow, Instruction, NOT_FOUND, OTHER_BUILD};
 
 /// The length of an instruction, its text, and the address that it jumps to or calls.
 type Decoded = (usize, String, Option<u64>);
@@ -106,8 +106,13 @@ impl Code for Native {
             let frames = symbols
                 .frames(LinkAddress(std::mem::replace(&mut next, addresses.end)))
                 .unwrap_or_default();
+            let is_call = text
+                .split(' ')
+                .take(2)
+                .any(|it| it.starts_with("call") || it == "bl" || it.starts_with("blr"));
             Instruction {
                 addresses,
+                flow: if is_call { Flow::Call } else { Flow::Other },
                 text: text + &target.and_then(name_of).unwrap_or_default(),
                 frames,
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 use profpipe_demangle::{Demangler, shorten};
 use profpipe_symbols::{CodeId, Module, ModuleLines, core_modules};
 
-use crate::{Code, Instruction, NOT_FOUND, OTHER_BUILD};
+use crate::{Code, Flow, Instruction, NOT_FOUND, OTHER_BUILD};
 
 struct Wasm {
     module: Module,
@@ -72,6 +72,7 @@ impl Code for Wasm {
         let describe = |((start, line), end): (&(usize, String), usize)| Instruction {
             addresses: start.wrapping_sub(shift) as u64..end.wrapping_sub(shift) as u64,
             text: readable(line),
+            flow: Flow::Other,
             frames: self.lines.frames(&self.module, *start),
         };
         Some(lines.iter().zip(ends).map(describe).filter(|it| !it.addresses.is_empty()).collect())

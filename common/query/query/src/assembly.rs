@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
+use profpipe_classify::ObjectKind;
 use profpipe_demangle::{Demangler, shorten};
-use profpipe_disassemble::{Code, Instruction};
-use profpipe_stream::{LocationId, Profile, Sample, Side, StringId};
+use profpipe_disassemble::{Code, Flow, Instruction};
+use profpipe_io::{Error, Result};
+use profpipe_stream::{IdMap, LocationId, Profile, Sample, Side, StringId};
 use profpipe_symbols::Locator;
 use profpipe_totals::{Frames, Granularity};
 use serde::Serialize;
@@ -30,11 +32,27 @@ pub struct InstructionCost {
     pub inlined: Option<String>,
 }
 
+/// No instruction is longer.
+const LONGEST_INSTRUCTION: u64 = 15;
+
+#[derive(Default)]
+struct AddressCost {
+    flat: i128,
+    cum: i128,
+    /// The part of cum in which it is where a call returns to, and not where the kernel came in.
+    as_caller: i128,
+    /// The part of flat whose stack also has a caller so many bytes further on. A sample may be
+    /// taken at the very call through which it was reached.
+    before_caller: BTreeMap<u64, i128>,
+    /// The last sample that counted in cum.
+    serial: u64,
+}
+
 /// Adds up samples by location.
 #[derive(Default)]
 pub struct AddressCosts {
-    /// Flat, cum, and the last sample that counted in cum.
-    costs: IndexMap<LocationId, (i128, i128, u64)>,
+    costs: IndexMap<LocationId, AddressCost>,
+    objects: IdMap<LocationId, ObjectKind>,
     serial: u64,
     has_base: bool,
 }
@@ -51,14 +69,29 @@ pub struct Binaries {
 
 impl AddressCosts {
     /// Counts a sample's value in `column`.
-    pub fn add(&mut self, sample: &Sample, column: usize) {
+    pub fn add(&mut self, profile: &Profile, sample: &Sample, column: usize) {
         let value = i128::from(sample.values[column]);
         (self.serial, self.has_base) =
             (self.serial + 1, self.has_base || sample.side() == Side::Base);
         for (depth, &location) in sample.stack.iter().enumerate().filter(|_| value != 0) {
-            let (flat, cum, serial) = self.costs.entry(location).or_default();
-            *flat += if depth == 0 { value } else { 0 };
-            *cum += if std::mem::replace(serial, self.serial) == self.serial { 0 } else { value };
+            let cost = self.costs.entry(location).or_default();
+            if std::mem::replace(&mut cost.serial, self.serial) == self.serial {
+                continue;
+            }
+            cost.cum += value;
+            let Some(callee) = depth.checked_sub(1).map(|it| sample.stack[it]) else {
+                cost.flat += value;
+                continue;
+            };
+            let kind = || ObjectKind::of(profile.object_of(&profile[callee]));
+            if !self.objects.memo(callee, kind).is_kernel() {
+                cost.as_caller += value;
+            }
+            let (here, leaf) = (&profile[location], &profile[sample.stack[0]]);
+            let distance = here.address.wrapping_sub(leaf.address);
+            if here.mapping == leaf.mapping && distance < LONGEST_INSTRUCTION {
+                *self.costs[&sample.stack[0]].before_caller.entry(distance).or_default() += value;
+            }
         }
     }
 }
@@ -74,8 +107,21 @@ struct Found {
 
 impl Binaries {
     /// `given` are tried before the paths that a profile has.
-    pub fn new(given: Vec<PathBuf>) -> Self {
-        Self { given, ..Self::default() }
+    ///
+    /// # Errors
+    /// When one of them is not there.
+    pub fn new(given: Vec<PathBuf>) -> Result<Self> {
+        for path in &given {
+            path.metadata().map_err(|error| Error::from(error).in_file(path.display()))?;
+        }
+        Ok(Self { given, ..Self::default() })
+    }
+
+    /// The gaps that a copy of the right build would fill.
+    pub fn unusable(&self) -> impl Iterator<Item = &String> {
+        let missing = || self.opened.iter().filter(|it| it.1.is_none()).map(|it| it.0);
+        let files = move || missing().filter(|(path, id)| path.starts_with('/') && !id.is_empty());
+        self.gaps.iter().filter(move |why| files().any(|(path, _)| why.starts_with(path)))
     }
 
     /// The code of a location, and its address there.
@@ -121,7 +167,7 @@ impl Binaries {
         if costs.has_base {
             self.gaps.insert("a diff has two builds, whose instructions do not pair up".to_owned());
         }
-        for (&id, &(flat, cum, _)) in costs.costs.iter().filter(|_| !costs.has_base) {
+        for (&id, cost) in costs.costs.iter().filter(|_| !costs.has_base) {
             let (nodes, lines, mut counted) =
                 (frames.of(profile, id).to_vec(), &profile[id].lines, BTreeSet::new());
             for (depth, (node, line)) in nodes.into_iter().zip(lines).enumerate() {
@@ -157,12 +203,8 @@ impl Binaries {
                     ));
                     continue;
                 };
-                let Found { instructions, costs, function } = &mut found[place][index];
-                function.1 |= depth + 1 == lines.len();
-                let cost = costs
-                    .entry(instructions.partition_point(|it| it.addresses.end <= address))
-                    .or_default();
-                *cost = (cost.0 + flat, cost.1 + cum, line.line.max(0));
+                found[place][index].function.1 |= depth + 1 == lines.len();
+                found[place][index].add(address, cost, line.line.max(0));
             }
         }
         for (listing, found) in listings.iter_mut().zip(found) {
@@ -190,10 +232,26 @@ impl Binaries {
 }
 
 impl Found {
+    fn add(&mut self, address: u64, cost: &AddressCost, line: i64) {
+        let index = self.instructions.partition_point(|it| it.addresses.end <= address);
+        let addresses = &self.instructions[index].addresses;
+        let twice: i128 = cost.before_caller.range(..addresses.end - address).map(|it| it.1).sum();
+        // The text of perf has the address after a call, where others have one inside it.
+        let call = index
+            .checked_sub(1)
+            .filter(|&it| self.instructions[it].flow == Flow::Call && addresses.start == address);
+        let in_call = call.map_or(0, |_| cost.as_caller);
+        let shares = [(Some(index), cost.flat, cost.cum - in_call - twice), (call, 0, in_call)];
+        for (index, flat, cum) in shares.into_iter().filter(|it| it.1 != 0 || it.2 != 0) {
+            let Some(sum) = index.map(|it| self.costs.entry(it).or_default()) else { continue };
+            *sum = (sum.0 + flat, sum.1 + cum, line);
+        }
+    }
+
     /// The instructions that are of the function, each with its line in `file`, or else with 0.
     fn into_lines(self, profile: &Profile, file: &str) -> Vec<(i64, InstructionCost)> {
         let (symbol, is_real) = (&profile[self.function.0], self.function.1);
-        let place = |(index, Instruction { addresses, text, frames }): (usize, Instruction)| {
+        let place = |(index, Instruction { addresses, text, frames, .. }): (usize, Instruction)| {
             let own = frames
                 .iter()
                 .position(|it| it.name == symbol)
