@@ -11,7 +11,13 @@ fn compile(name: &str, target: &str, linker_flag: &str) -> Result<(), Box<dyn Er
     let mut rustc = Command::new(var("RUSTC")?);
     rustc.arg(format!("common/record/{name}/src/lib.rs"));
     rustc.args(["--cfg=preloaded", "--crate-type=cdylib", "--edition=2024", "--target", target]);
-    rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cstrip=debuginfo"]);
+    rustc.args([
+        "-Copt-level=3",
+        "-Cpanic=abort",
+        "-Clto",
+        "-Ccodegen-units=1",
+        "-Cstrip=debuginfo",
+    ]);
     rustc.args(["-Cforce-unwind-tables", &format!("-Clink-arg=-Wl,{linker_flag}")]);
     rustc.arg("-o").arg(format!("{}/{name}.so", var("OUT_DIR")?));
     rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));

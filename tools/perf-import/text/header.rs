@@ -143,15 +143,39 @@ fn leftwards(line: &[u8], mut end: usize) -> Origin<'_> {
     Origin { comm: without_guest(&line[..end]), pid, tid, event: &[] }
 }
 
-/// Reads any line, without its ending, as a header.
 #[inline]
-pub fn parse(line: &[u8]) -> Header<'_> {
-    let timed = memchr::memchr_iter(b':', line).find_map(|colon| {
+fn find_time(line: &[u8]) -> Option<(Word<'_>, u64)> {
+    memchr::memchr_iter(b':', line).find_map(|colon| {
         let ends_word = line.get(colon + 1).is_none_or(u8::is_ascii_whitespace);
         let word = ends_word.then(|| Word::before(line, colon + 1))??;
         Some((word, time(word.text)?))
-    });
-    let Some((anchor, nanos)) = timed else { return parse_untimed(line) };
+    })
+}
+
+/// A line with a time, a period and an event, and nothing after them. Lines that differ only in those
+/// two numbers are otherwise read alike.
+pub struct UsualLine<'a> {
+    pub before_time: &'a [u8],
+    pub nanos: u64,
+    pub period: u64,
+    pub event: &'a [u8],
+}
+
+impl<'a> UsualLine<'a> {
+    #[inline]
+    pub fn of(line: &'a [u8]) -> Option<Self> {
+        let line = Some(line.trim_ascii_end()).filter(|it| it.ends_with(b":"))?;
+        let (time, nanos) = find_time(line)?;
+        let number = Word::after(line, time.end())?;
+        let event = line[number.end()..].trim_ascii_start();
+        Some(Self { before_time: &line[..time.start], nanos, period: decimal(number.text)?, event })
+    }
+}
+
+/// Reads any line, without its ending, as a header.
+#[inline]
+pub fn parse(line: &[u8]) -> Header<'_> {
+    let Some((anchor, nanos)) = find_time(line) else { return parse_untimed(line) };
 
     let mut origin = leftwards(line, anchor.start);
     let mut rest = anchor.end();

@@ -11,10 +11,11 @@ use foldhash::HashMap;
 use profpipe_io::{Block, interrupt};
 use profpipe_perf::EntryKind;
 use profpipe_stream::{Id, typed_id};
+use wide::u8x16;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::deferred::Cookie;
-use super::header::{Certainty, Header};
+use super::header::{Certainty, Header, UsualLine};
 use super::line::{Indent, Line, classify};
 
 typed_id!(
@@ -125,11 +126,30 @@ impl Batch {
     }
 }
 
+/// Lines are so short that a search for each one spends its time in starting and stopping.
+#[inline(always)]
+fn for_each_line_end(bytes: &[u8], mut visit: impl FnMut(usize)) {
+    let (chunks, rest) = bytes.as_chunks::<64>();
+    for (chunk, start) in chunks.iter().zip((0..).step_by(64)) {
+        let ends_in =
+            |part: &[u8; 16]| u8x16::from_array(*part).simd_eq(u8x16::splat(b'\n')).to_bitmask();
+        let parts = chunk.as_chunks::<16>().0.iter().rev();
+        let mut ends = parts.fold(0, |ends: u64, part| ends << 16 | u64::from(ends_in(part)));
+        while ends != 0 {
+            visit(start + ends.trailing_zeros() as usize);
+            ends &= ends - 1;
+        }
+    }
+    memchr::memchr_iter(b'\n', rest).for_each(|at| visit(bytes.len() - rest.len() + at));
+}
+
 #[derive(Default)]
 pub struct Lexer {
     id: LexerId,
     lines: HashMap<Fingerprint, LineId>,
     origins: HashMap<Fingerprint, OriginId>,
+    /// The origins of plain samples, by what their headers have besides the time and the period.
+    usual: HashMap<Fingerprint, OriginId>,
     /// The end and the fingerprint of each line of the block.
     scanned: Vec<(u32, Fingerprint)>,
     key: Vec<u8>,
@@ -150,7 +170,7 @@ impl Lexer {
             scanned.push((end as u32, Fingerprint::of(&bytes[start..end], Context::OwnLine)));
             start = end + 1;
         };
-        memchr::memchr_iter(b'\n', bytes).for_each(&mut scan);
+        for_each_line_end(bytes, &mut scan);
         // After Ctrl-C, a last line with no ending was cut short.
         if !bytes.ends_with(b"\n") && !interrupt::happened() {
             scan(bytes.len());
@@ -178,6 +198,25 @@ impl Lexer {
 
     #[inline(never)]
     fn unknown(&mut self, line: &[u8], fingerprint: Fingerprint, batch: &mut Batch) -> Token {
+        let usual = UsualLine::of(line).map(|it| {
+            self.key.clear();
+            [it.before_time, b"\n", it.event].iter().for_each(|it| self.key.extend_from_slice(it));
+            (Fingerprint::of(&self.key, Context::Header), it)
+        });
+        if let Some((&origin, line)) =
+            usual.as_ref().and_then(|(key, it)| Some((self.usual.get(key)?, it)))
+        {
+            batch.headers.push(HeaderToken {
+                origin: Interned::Known(origin),
+                frame: None,
+                nanos: Some(line.nanos),
+                period: Some(line.period),
+                certainty: Certainty::Sure,
+                kind: EntryKind::Sample(None),
+                text: 0..0,
+            });
+            return Token::Header;
+        }
         let mut new_text = || {
             self.lines.insert(fingerprint, LineId::from_index(self.lines.len()));
             NewText { fingerprint, text: batch.keep(line) }
@@ -192,6 +231,12 @@ impl Lexer {
             Line::UserFrames(cookie) => SlowToken::UserFrames(cookie),
             Line::Header(header) => {
                 let token = self.header(line, &header, batch);
+                if let (Some((key, _)), Interned::Known(origin), EntryKind::Sample(None)) =
+                    (usual, &token.origin, token.kind)
+                    && header.rest.trim_ascii().is_empty()
+                {
+                    self.usual.insert(key, *origin);
+                }
                 batch.headers.push(token);
                 return Token::Header;
             }

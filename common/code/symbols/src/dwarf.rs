@@ -13,6 +13,7 @@ use gimli::{DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use profpipe_io::warn;
 
 use crate::shared_bytes::SharedBytes;
+use crate::units::Units;
 use crate::{Binary, Declaration, Locator, SourceFrame};
 
 /// The bytes are really those of a [`Keeper`], and live only as long as it does.
@@ -68,7 +69,7 @@ struct SplitFiles {
 }
 
 struct ParsedDwarf {
-    context: addr2line::Context<Reader>,
+    units: Units<Reader>,
     split: Option<SplitFiles>,
     /// By the address of a unit in memory, and the offset of an entry in it.
     declarations: HashMap<(usize, usize), Option<Arc<Declaration>>>,
@@ -87,9 +88,9 @@ impl Dwarf {
         section(SectionId::DebugLine.name())?;
         let mut keeper = Keeper::default();
         let copy = |id: SectionId| section(id.name()).map(|bytes| bytes.to_vec().into());
-        let context = addr2line::Context::from_dwarf(keeper.sections(RunTimeEndian::Little, copy));
+        let units = Units::new(keeper.sections(RunTimeEndian::Little, copy))?;
         Some(Self(Mutex::new(ParsedDwarf {
-            context: context.ok()?,
+            units,
             split: None,
             declarations: HashMap::default(),
             keeper,
@@ -110,7 +111,7 @@ impl Dwarf {
             )),
             None => {}
         }
-        let Ok(context) = addr2line::Context::from_dwarf(dwarf) else {
+        let Some(units) = Units::new(dwarf) else {
             warn(format!("{path}: its debug information is damaged, so it gives no lines"));
             return None;
         };
@@ -130,7 +131,7 @@ impl Dwarf {
         let (binary, locator) = (binary.path.clone(), locator.clone());
         let split = Some(SplitFiles { binary, locator, package, has_warned: false });
         Some(Self(Mutex::new(ParsedDwarf {
-            context,
+            units,
             split,
             declarations: HashMap::default(),
             keeper,
@@ -140,7 +141,9 @@ impl Dwarf {
     /// Each address in `range` at which a row of the line table begins or ends.
     pub(crate) fn row_bounds(&self, range: Range<u64>) -> Vec<u64> {
         let state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let rows = state.context.find_location_range(range.start, range.end).into_iter().flatten();
+        let rows =
+            state.units.all().and_then(|it| it.find_location_range(range.start, range.end).ok());
+        let rows = rows.into_iter().flatten();
         let bounds = rows.flat_map(|(start, len, _)| [start, start.saturating_add(len)]);
         bounds.filter(|bound| range.contains(bound)).collect()
     }
@@ -149,7 +152,8 @@ impl Dwarf {
     /// cannot be read, the result is the real function alone, at the line of the call.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let ParsedDwarf { context, split, declarations, keeper } = &mut *state;
+        let ParsedDwarf { units, split, declarations, keeper } = &mut *state;
+        let Some(context) = units.at(address) else { return Vec::new() };
         let mut lookup = context.find_frames(address);
         let found = loop {
             match lookup {

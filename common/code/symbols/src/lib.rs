@@ -18,6 +18,7 @@ mod shared_bytes;
 mod source_map;
 mod symbol_map;
 mod symbol_table;
+mod units;
 mod unnamed;
 pub mod unwind;
 

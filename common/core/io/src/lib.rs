@@ -2,6 +2,8 @@
 //! inputs, outputs, telling formats apart, and a sink for warnings.
 
 mod binary;
+#[cfg(unix)]
+pub mod cache;
 mod clashes;
 pub mod cut_stacks;
 mod error;

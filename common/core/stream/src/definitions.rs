@@ -8,8 +8,8 @@ use crate::protobuf::{
 use crate::prune::Pruner;
 use crate::wire::{self, field, label_field, sample_field};
 use crate::{
-    Folding, Function, FunctionId, Header, Label, Line, Location, LocationId, Mapping, MappingId,
-    Profile, Runs, Sample, Side, StringId, Symbolized, ValueType, limits,
+    Folding, Function, FunctionId, Header, Id, Label, Line, Location, LocationId, Mapping,
+    MappingId, Profile, Runs, Sample, Side, StringId, Symbolized, ValueType, limits,
 };
 
 /// From the ids of one table on the wire to ours. Producers mostly count from 1, but need not.
@@ -17,13 +17,16 @@ struct WireIds<T> {
     kind: &'static str,
     /// Ids `1..=dense.len()`.
     dense: Vec<T>,
+    /// So many of those are the entry with their own index, as nearly all are in a first input. They
+    /// need no look-up, which would miss the cache.
+    unchanged: usize,
     /// All other ids.
     sparse: foldhash::HashMap<u64, T>,
 }
 
-impl<T: Copy + Default> WireIds<T> {
+impl<T: Id + Default> WireIds<T> {
     fn new(kind: &'static str) -> Self {
-        Self { kind, dense: Vec::new(), sparse: foldhash::HashMap::default() }
+        Self { kind, dense: Vec::new(), unchanged: 0, sparse: foldhash::HashMap::default() }
     }
 
     #[inline(always)]
@@ -37,6 +40,10 @@ impl<T: Copy + Default> WireIds<T> {
     #[inline(always)]
     fn get_all(&self, ids: &[u64], out: &mut Vec<T>) -> Result<(), String> {
         let before = out.len();
+        if ids.iter().fold(true, |all, id| all & (id.wrapping_sub(1) < self.unchanged as u64)) {
+            out.extend(ids.iter().map(|&id| T::from_index((id - 1) as usize)));
+            return Ok(());
+        }
         out.resize(before + ids.len(), T::default());
         for (entry, &id) in out[before..].iter_mut().zip(ids) {
             *entry = self.get(id)?;
@@ -56,6 +63,7 @@ impl<T: Copy + Default> WireIds<T> {
         } else if id < next || self.sparse.contains_key(&id) {
             Err(format!("duplicate {} id {id}{CAT_HINT}", self.kind))
         } else if id == next {
+            self.unchanged += usize::from([entry.index(), self.dense.len()] == [self.unchanged; 2]);
             self.dense.push(entry);
             while let Some(early) = self.sparse.remove(&(self.dense.len() as u64 + 1)) {
                 self.dense.push(early);

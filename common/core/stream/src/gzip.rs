@@ -1,6 +1,7 @@
 //! Inflates what is gzipped, passes on what is not, and reports where each gzip member ends.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Cursor, Read};
+use std::sync::mpsc::{Receiver, SendError, sync_channel};
 
 use flate2::bufread::GzDecoder;
 
@@ -8,6 +9,9 @@ use flate2::bufread::GzDecoder;
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 const READ_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 120 << 10;
+/// A member that is longer than this is worth a thread.
+const LONG_MEMBER_BYTES: usize = 512 << 10;
 
 /// A buffered reader that can peek at the next bytes, and put bytes back.
 struct Lookahead {
@@ -70,13 +74,45 @@ impl BufRead for Lookahead {
     }
 }
 
+enum Piece {
+    Bytes(Vec<u8>),
+    /// The member has ended, and this is what follows it.
+    Rest(Lookahead),
+}
+
+/// Hands `member` to another thread, or keeps it if none can be started.
+fn inflate_ahead(member: Box<GzDecoder<Lookahead>>) -> State {
+    let ((give, take), (pieces, inflated)) =
+        (sync_channel::<Box<GzDecoder<Lookahead>>>(1), sync_channel(2));
+    let inflate = move || {
+        let mut member = take.recv().ok()?;
+        loop {
+            let mut bytes = vec![0; PIECE_BYTES];
+            match member.read(&mut bytes) {
+                Ok(0) => return pieces.send(Ok(Piece::Rest(member.into_inner()))).ok(),
+                Ok(read) => bytes.truncate(read),
+                Err(error) => return pieces.send(Err(reword_gzip_error(error))).ok(),
+            }
+            pieces.send(Ok(Piece::Bytes(bytes))).ok()?;
+        }
+    };
+    let _ = std::thread::Builder::new().spawn(inflate);
+    match give.send(member) {
+        Ok(()) => State::Ahead(inflated, Cursor::default()),
+        Err(SendError(member)) => State::Member(member, 0),
+    }
+}
+
 enum State {
     /// The next bytes tell what follows.
     Undecided(Lookahead),
     /// As `Undecided`, but zeros may pad the member before.
     AfterMember(Lookahead),
     Plain(Lookahead),
-    Member(Box<GzDecoder<Lookahead>>),
+    /// With the number of bytes that it has given.
+    Member(Box<GzDecoder<Lookahead>>, usize),
+    /// A long member, which another thread inflates.
+    Ahead(Receiver<io::Result<Piece>>, Cursor<Vec<u8>>),
     Finished,
 }
 
@@ -109,8 +145,24 @@ impl Inflater {
                     0 => self.state = State::Finished,
                     read => return Ok(Chunk::Bytes(read)),
                 },
-                State::Member(member) => match member.read(buffer).map_err(reword_gzip_error)? {
-                    0 => return self.advance().map(|()| Chunk::MemberEnd),
+                State::Member(_, LONG_MEMBER_BYTES..) => self.advance()?,
+                State::Member(member, given) => {
+                    let read = member.read(buffer).map_err(reword_gzip_error)?;
+                    *given += read;
+                    return if read > 0 {
+                        Ok(Chunk::Bytes(read))
+                    } else {
+                        self.advance().map(|()| Chunk::MemberEnd)
+                    };
+                }
+                State::Ahead(pieces, piece) => match piece.read(buffer)? {
+                    0 => match pieces.recv().map_err(io::Error::other)?? {
+                        Piece::Bytes(bytes) => *piece = Cursor::new(bytes),
+                        Piece::Rest(input) => {
+                            self.state = State::AfterMember(input);
+                            return Ok(Chunk::MemberEnd);
+                        }
+                    },
                     read => return Ok(Chunk::Bytes(read)),
                 },
                 State::Undecided(_) | State::AfterMember(_) => self.advance()?,
@@ -120,7 +172,8 @@ impl Inflater {
 
     fn advance(&mut self) -> io::Result<()> {
         self.state = match std::mem::replace(&mut self.state, State::Finished) {
-            State::Member(member) => State::AfterMember(member.into_inner()),
+            State::Member(member, LONG_MEMBER_BYTES..) => inflate_ahead(member),
+            State::Member(member, _) => State::AfterMember(member.into_inner()),
             State::AfterMember(mut input) => {
                 match input.peek(1)?.iter().take_while(|&&byte| byte == 0).count() {
                     0 => State::Undecided(input),
@@ -133,7 +186,7 @@ impl Inflater {
             State::Undecided(mut input) => match input.peek(2)? {
                 [] => State::Finished,
                 next if next.starts_with(&GZIP_MAGIC) => {
-                    State::Member(Box::new(GzDecoder::new(input)))
+                    State::Member(Box::new(GzDecoder::new(input)), 0)
                 }
                 _ => State::Plain(input),
             },

@@ -1,12 +1,15 @@
 //! The kernel's symbols, from a `kallsyms` file that belongs to the recorded kernel.
 
+use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use profpipe_symbols::{Locator, Unnamed, hex, same_build_id};
 
 use crate::host::is_running_release;
 
+const RUNNING: &str = "/proc/kallsyms";
 const NOTE_BUILD_ID: u32 = 3;
 /// No function is this long, so an address this far past the last symbol is in other code.
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
@@ -37,6 +40,43 @@ pub struct Kallsyms {
     symbols: Vec<Symbol>,
     /// What to add to a recorded address. The kernel is at another place after each boot.
     shift: u64,
+    /// Set if it has only the kernel's own code. The whole list is then read when it is needed.
+    whole: Option<OnceLock<Option<Box<Self>>>>,
+}
+
+/// The running kernel takes 50 ms to list its symbols. Those of its own code stay as they are until
+/// the next boot, so they are kept in a file that only this user can read, after the boot's id.
+struct Kept {
+    folder: PathBuf,
+    boot: String,
+}
+
+impl Kept {
+    const FILE: &str = "kallsyms";
+    const LAST_LINE_ENDS: &str = " _etext\n";
+
+    fn of_this_boot() -> Option<Self> {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        Some(Self { folder: profpipe_io::cache::private_folder("kernel").ok()?, boot })
+    }
+
+    fn read(&self) -> Option<String> {
+        let text = std::fs::read_to_string(self.folder.join(Self::FILE)).ok()?;
+        (text.starts_with(&self.boot) && text.ends_with(Self::LAST_LINE_ENDS)).then_some(text)
+    }
+
+    fn write(&self, text: &str) -> Option<()> {
+        let own = &text[..text.find(Self::LAST_LINE_ENDS)? + Self::LAST_LINE_ENDS.len()];
+        // A larger file than the limit would end this process.
+        #[cfg(target_os = "linux")]
+        rustix::process::getrlimit(rustix::process::Resource::Fsize)
+            .current
+            .is_none()
+            .then_some(())?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder).ok()?;
+        write!(file, "{}{own}", self.boot).ok()?;
+        file.persist(self.folder.join(Self::FILE)).ok().map(drop)
+    }
 }
 
 /// The build id among the ELF notes of the running kernel.
@@ -60,7 +100,7 @@ impl Kallsyms {
     /// # Errors
     /// Says why there are none.
     pub fn find(kernel: &RecordedKernel, locator: &Locator) -> Result<Self, Unnamed> {
-        let running = Path::new("/proc/kallsyms");
+        let running = Path::new(RUNNING);
         let copies = (kernel.copy.iter().cloned())
             .chain(locator.under_roots(running))
             .chain(locator.in_perf_cache(&kernel.build_id, "kallsyms"));
@@ -79,32 +119,50 @@ impl Kallsyms {
             ("", release) => Some(is_running_release(release)),
             (recorded, _) => running_build_id().map(|ours| same_build_id(recorded, &ours)),
         };
-        // The running kernel takes 0.1 s to list its symbols, which is too slow for each fuzz input.
+        // The running kernel is too slow to ask for each fuzz input.
         if is_running == Some(false) || cfg!(fuzzing) {
             return copy.ok_or(Unnamed::OtherKernel);
         }
-        let Some(ours) = read(running) else {
+        let Some(ours) = Self::of_running(kernel) else {
             return copy.ok_or(Unnamed::KernelHidden);
         };
         // A killed recording does not name its kernel, but the place and size of the code tell.
-        let is_alike = ours.shift == 0 && ours.address_of("_etext") == Some(kernel.end);
-        if is_running.unwrap_or(is_alike) { Ok(ours) } else { copy.ok_or(Unnamed::UnknownKernel) }
+        let is_alike = || ours.shift == 0 && ours.address_of("_etext") == Some(kernel.end);
+        if is_running.unwrap_or_else(is_alike) {
+            Ok(ours)
+        } else {
+            copy.ok_or(Unnamed::UnknownKernel)
+        }
+    }
+
+    fn of_running(kernel: &RecordedKernel) -> Option<Self> {
+        let kept = Kept::of_this_boot();
+        if let Some(own) = kept.as_ref().and_then(|it| Self::parse(it.read()?, kernel)) {
+            return Some(Self { whole: Some(OnceLock::new()), ..own });
+        }
+        let whole = Self::parse(std::fs::read_to_string(RUNNING).ok()?, kernel)?;
+        kept.and_then(|it| it.write(&whole.text));
+        Some(whole)
     }
 
     /// Reads lines such as `ffffffff81000000 T _text`.
-    fn parse(text: String, kernel: &RecordedKernel) -> Option<Self> {
+    fn of_text(text: String, shift: u64) -> Self {
         let mut symbols: Vec<Symbol> = Vec::new();
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', text.as_bytes()) {
-            if let Some((digits, _)) = text[start..end].split_once(' ')
-                && let Ok(address @ 1..) = u64::from_str_radix(digits, 16)
+            if let Some(len) = text.as_bytes()[start..end].iter().position(|&byte| byte == b' ')
+                && let Ok(address @ 1..) = u64::from_str_radix(&text[start..start + len], 16)
             {
-                symbols.push(Symbol { address, line: start + digits.len() + 1..end });
+                symbols.push(Symbol { address, line: start + len + 1..end });
             }
             start = end + 1;
         }
         symbols.sort_by_key(|symbol| symbol.address);
-        let mut kallsyms = Self { text, symbols, shift: 0 };
+        Self { text, symbols, shift, whole: None }
+    }
+
+    fn parse(text: String, kernel: &RecordedKernel) -> Option<Self> {
+        let mut kallsyms = Self::of_text(text, 0);
         let (anchor, recorded) = &kernel.anchor;
         let here = kallsyms.address_of(anchor)?;
         kallsyms.shift = if *recorded == 0 { 0 } else { here.wrapping_sub(*recorded) };
@@ -128,7 +186,19 @@ impl Kallsyms {
         if !module.is_empty() && self.shift != 0 {
             return Err(Unnamed::OtherKernel);
         }
-        let address = address.wrapping_add(self.shift);
+        let (recorded, address) = (address, address.wrapping_add(self.shift));
+        let ends = self.symbols.first().zip(self.symbols.last());
+        let is_known =
+            ends.is_some_and(|(first, last)| (first.address..last.address).contains(&address));
+        if let Some(whole) = self.whole.as_ref().filter(|_| !is_known) {
+            let read =
+                || Some(Self::of_text(std::fs::read_to_string(RUNNING).ok()?, self.shift).into());
+            return whole
+                .get_or_init(read)
+                .as_ref()
+                .ok_or(Unnamed::KernelHidden)?
+                .function(recorded, module);
+        }
         let symbol = self.symbols[..self.symbols.partition_point(|it| it.address <= address)]
             .last()
             .ok_or(Unnamed::NotInKernel)?;

@@ -9,7 +9,7 @@ use profpipe_io::cut_stacks::{UNATTRIBUTED, root_name};
 use profpipe_io::{Result, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
 use profpipe_stream::{
-    Header, IdMap, LocationId, Profile, Runs, Sample, StringId, keys, measures_time,
+    FunctionId, Header, IdMap, LocationId, Profile, Runs, Sample, StringId, keys, measures_time,
 };
 use profpipe_totals::{Amount, Frames, GrandTotal, Granularity, Inlining, Row};
 
@@ -122,6 +122,7 @@ impl Ranking {
 struct MemoryTime {
     classifier: MemoryClassifier,
     functions: Frames,
+    nodes: IdMap<FunctionId, profpipe_totals::NodeId>,
     by_function: IdMap<profpipe_totals::NodeId, Leaf>,
     by_leaf: IdMap<LocationId, Leaf>,
     sum: Amount,
@@ -141,7 +142,14 @@ impl MemoryTime {
     #[inline]
     fn kind_of(&mut self, profile: &Profile, leaf: LocationId) -> Leaf {
         self.by_leaf.memo(leaf, || {
-            let node = self.functions.of(profile, leaf)[0];
+            // A function with a name has one node, and most leaves are in one that is known.
+            let function = profile[leaf].lines.first().map(|it| it.function);
+            let named = function.filter(|&it| profile[it].shown_name() != StringId::EMPTY);
+            let mut node = || self.functions.of(profile, leaf)[0];
+            let node = match named {
+                Some(function) => self.nodes.memo(function, node),
+                None => node(),
+            };
             self.by_function.memo(node, || match self.functions.name(node) {
                 name if self.classifier.matches(name) => Leaf::MemoryManagement,
                 name if name.starts_with(['[', '<']) && name.ends_with([']', '>'])
@@ -192,6 +200,7 @@ impl Counter {
         let memory = measures_time(&header.sample_types[column]).then(|| MemoryTime {
             classifier,
             functions: Frames::new(Granularity::Name),
+            nodes: IdMap::default(),
             by_function: IdMap::default(),
             by_leaf: IdMap::default(),
             sum: Amount::default(),

@@ -46,13 +46,6 @@ pub enum Inlining {
 
 typed_id!(GroupId);
 
-/// A location's nodes. Nearly all have one, which is found without a second look-up.
-#[derive(Clone, Copy)]
-enum Nodes {
-    One(NodeId),
-    Inlined(GroupId),
-}
-
 /// Turns locations into nodes, once for each location.
 pub struct Frames {
     granularity: Granularity,
@@ -63,7 +56,9 @@ pub struct Frames {
     namesakes: Namesakes,
     names: SliceSet<NodeId, u8>,
     inlining: IdMap<NodeId, Inlining>,
-    locations: IdMap<LocationId, Nodes>,
+    /// The locations with one node, as nearly all are, and those with inlined functions.
+    plain: IdMap<LocationId, NodeId>,
+    inlined: IdMap<LocationId, GroupId>,
     groups: SliceSet<GroupId, NodeId>,
     /// By function, for the object in which it was last seen. `None` is a function with no name.
     functions: IdMap<FunctionId, (StringId, Option<NodeId>)>,
@@ -81,7 +76,8 @@ impl Frames {
             namesakes: Namesakes::default(),
             names: SliceSet::default(),
             inlining: IdMap::default(),
-            locations: IdMap::default(),
+            plain: IdMap::default(),
+            inlined: IdMap::default(),
             groups: SliceSet::default(),
             functions: IdMap::default(),
             scratch: Vec::new(),
@@ -110,26 +106,32 @@ impl Frames {
     /// The nodes of a location, innermost first. There is at least one.
     #[inline(always)]
     pub fn of(&mut self, profile: &Profile, location: LocationId) -> &[NodeId] {
-        if self.locations.get(location).is_none() {
+        if self.plain.get(location).is_none() && self.inlined.get(location).is_none() {
             self.learn(profile, location);
         }
-        match self.locations.get(location) {
-            Some(Nodes::One(node)) => std::slice::from_ref(node),
-            Some(&Nodes::Inlined(group)) => &self.groups[group],
-            None => &[],
+        match self.plain.get(location) {
+            Some(node) => std::slice::from_ref(node),
+            None => self.inlined.get(location).map_or(&[], |&group| &self.groups[group]),
+        }
+    }
+
+    /// Replaces `nodes` with those of a stack, leaf first.
+    #[inline]
+    pub fn leaf_first(&mut self, profile: &Profile, stack: &[LocationId], nodes: &mut Vec<NodeId>) {
+        nodes.clear();
+        for &location in stack {
+            match self.plain.get(location) {
+                Some(&node) => nodes.push(node),
+                None => nodes.extend_from_slice(self.of(profile, location)),
+            }
         }
     }
 
     /// Replaces `nodes` with those of a stack, root first.
     #[inline]
     pub fn root_first(&mut self, profile: &Profile, stack: &[LocationId], nodes: &mut Vec<NodeId>) {
-        nodes.clear();
-        for &location in stack.iter().rev() {
-            match *self.of(profile, location) {
-                [node] => nodes.push(node),
-                ref inlined => nodes.extend(inlined.iter().rev()),
-            }
-        }
+        self.leaf_first(profile, stack, nodes);
+        nodes.reverse();
     }
 
     /// The node with this name, which need not be a frame's.
@@ -201,14 +203,15 @@ impl Frames {
                 *so_far = Inlining::Sometimes;
             }
         }
-        let nodes = match self.scratch[..] {
-            [] => Nodes::One(
-                self.node(&address.map_or_else(|| self.nameless(profile, location), Cow::Owned)),
-            ),
-            [node] => Nodes::One(node),
-            _ => Nodes::Inlined(self.groups.intern(&self.scratch)),
-        };
-        self.locations.insert(id, nodes);
+        match self.scratch[..] {
+            [] => {
+                let name = address.map_or_else(|| self.nameless(profile, location), Cow::Owned);
+                let node = self.node(&name);
+                self.plain.insert(id, node);
+            }
+            [node] => self.plain.insert(id, node),
+            _ => self.inlined.insert(id, self.groups.intern(&self.scratch)),
+        }
     }
 
     fn line_node(&mut self, profile: &Profile, location: &Location, line: &Line) -> Option<NodeId> {

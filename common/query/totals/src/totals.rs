@@ -92,7 +92,7 @@ pub struct Row {
 
 #[derive(Clone, Copy, Default)]
 struct Cumulative {
-    sum: Amount,
+    sum: i64,
     /// The last sample that was counted, so that recursion counts once.
     serial: u64,
 }
@@ -105,7 +105,10 @@ pub struct Totals {
     pub total: GrandTotal,
     column: usize,
     flat: Vec<Amount>,
-    cum: Vec<Cumulative>,
+    /// For the base and for the new side. Small entries miss the cache less often.
+    cum: [Vec<Cumulative>; 2],
+    /// The nodes of the current stack.
+    nodes: Vec<NodeId>,
     serial: u64,
 }
 
@@ -122,7 +125,15 @@ impl Totals {
     /// Empty totals of `column`.
     pub fn new(frames: Frames, column: usize) -> Self {
         let total = GrandTotal::default();
-        Self { frames, total, column, flat: Vec::new(), cum: Vec::new(), serial: 0 }
+        Self {
+            frames,
+            total,
+            column,
+            flat: Vec::new(),
+            cum: Default::default(),
+            nodes: Vec::new(),
+            serial: 0,
+        }
     }
 
     /// Counts a sample under the nodes of its stack, and returns its value.
@@ -131,18 +142,18 @@ impl Totals {
     /// When the total overflows.
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<Amount, Overflow> {
         let amount = self.total.admit(sample, self.column)?;
-        let Some(&leaf) = sample.stack.first().filter(|_| !amount.is_zero()) else {
+        if amount.is_zero() || sample.stack.is_empty() {
             return Ok(amount);
-        };
-        *slot(&mut self.flat, self.frames.of(profile, leaf)[0]) += amount;
+        }
+        self.frames.leaf_first(profile, &sample.stack, &mut self.nodes);
+        *slot(&mut self.flat, self.nodes[0]) += amount;
         self.serial += 1;
-        for &location in &sample.stack {
-            for &node in self.frames.of(profile, location) {
-                let cum = slot(&mut self.cum, node);
-                let is_first = cum.serial != self.serial;
-                cum.serial = self.serial;
-                cum.sum += std::hint::select_unpredictable(is_first, amount, Amount::default());
-            }
+        let (table, value) =
+            (&mut self.cum[usize::from(amount.base == 0)], amount.base + amount.new);
+        for &node in &self.nodes {
+            let cum = slot(table, node);
+            let is_first = std::mem::replace(&mut cum.serial, self.serial) != self.serial;
+            cum.sum += std::hint::select_unpredictable(is_first, value, 0);
         }
         Ok(amount)
     }
@@ -155,21 +166,26 @@ impl Totals {
         let amount = self.total.admit(sample, self.column)?;
         let node = self.frames.node(name);
         *slot(&mut self.flat, node) += amount;
-        slot(&mut self.cum, node).sum += amount;
+        self.add_to_cum_of(node, amount);
         Ok(amount)
     }
 
     /// Gives the row `name` an amount that another row has as flat.
     pub fn add_to_cum(&mut self, name: &str, amount: Amount) {
         let node = self.frames.node(name);
-        slot(&mut self.cum, node).sum += amount;
+        self.add_to_cum_of(node, amount);
+    }
+
+    fn add_to_cum_of(&mut self, node: NodeId, Amount { base, new }: Amount) {
+        slot(&mut self.cum[0], node).sum += base;
+        slot(&mut self.cum[1], node).sum += new;
     }
 
     /// The sums of one node.
     pub fn row(&self, node: NodeId) -> Row {
         let flat = self.flat.get(node.index()).copied().unwrap_or_default();
-        let cum = self.cum.get(node.index()).map(|cum| cum.sum).unwrap_or_default();
-        Row { node, flat, cum }
+        let [base, new] = self.cum.each_ref().map(|it| it.get(node.index()).map_or(0, |it| it.sum));
+        Row { node, flat, cum: Amount { base, new } }
     }
 
     /// The nodes that have a value, in no useful order.

@@ -18,6 +18,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::bounds;
+use crate::known_walks::{Context, KnownWalks, MAX_WORDS};
 use crate::machine::Entry;
 use crate::process::PerProcess;
 use crate::shared::{CfaBase, MAX_DEPTH, Shared, UnwindRule};
@@ -47,9 +48,9 @@ pub fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
 
 /// A word of the stack, and the value that it had.
 #[derive(Clone, Copy)]
-struct StackWord {
-    address: u64,
-    value: u64,
+pub struct StackWord {
+    pub address: u64,
+    pub value: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +78,7 @@ struct LastWalk {
     frames: [Cell<KeptFrame>; MAX_DEPTH],
     /// The frames of the walk under way. The innermost comes first.
     walked: [Cell<(Registers, UnwindRule)>; MAX_DEPTH],
+    known: KnownWalks,
 }
 
 /// Reads a word of the thread's own stack.
@@ -84,20 +86,39 @@ struct LastWalk {
 /// # Safety
 /// It must lie between the current frame and the top of that stack.
 #[inline(always)]
-unsafe fn read(address: u64) -> u64 {
+pub unsafe fn read(address: u64) -> u64 {
     // SAFETY: `bounds` has found all of that range readable.
     unsafe { (address as *const u64).read_unaligned() }
 }
 
-/// The hash of the stack that called the entry point, beginning with `seed`. Returns `None` if it
-/// takes a plain walk: on a coroutine's stack, or if the stack is too deep or makes no sense.
+/// The id of the stack that called the entry point. Unless that is known, `intern` gives it for the
+/// hash that begins with `seed`. Returns `None` if it takes a plain walk: on a coroutine's stack, or
+/// if the stack is too deep or makes no sense.
 #[inline(always)]
-pub fn hash(shared: &Shared, thread: &ThreadState, entry: Entry, seed: u64) -> Option<u64> {
+pub fn stack_id(
+    (shared, thread, entry): (&Shared, &ThreadState, Entry),
+    (context, seed): (Context, u64),
+    intern: impl FnOnce(u64) -> u32,
+) -> Option<u32> {
     if !bounds::is_on_own_stack(thread, entry.address()) {
         return None;
     }
-    let last = LastWalk::of(thread)?;
-    let mut registers = Registers::at(entry);
+    let (last, first) = (LastWalk::of(thread)?, Registers::at(entry));
+    last.known.find(first, context).or_else(|| {
+        let id = intern(walk(shared, thread, last, first, seed)?);
+        last.remember(first, context, id);
+        Some(id)
+    })
+}
+
+#[inline(never)]
+fn walk(
+    shared: &Shared,
+    thread: &ThreadState,
+    last: &LastWalk,
+    mut registers: Registers,
+    seed: u64,
+) -> Option<u64> {
     let mut kept = last.unchanged_frames(registers.return_address_at);
     let mut walked = 0;
     loop {
@@ -166,6 +187,23 @@ impl LastWalk {
             return_address.address >= lowest && holds(return_address) && holds(saved_fp)
         };
         self.frames[..self.depth.get()].iter().take_while(is_unchanged).count()
+    }
+
+    /// Adds this walk to the known ones.
+    #[inline(never)]
+    fn remember(&self, first: Registers, context: Context, stack_id: u32) {
+        let frames = &self.frames[..self.depth.get()];
+        let Some(innermost) = frames.last().filter(|_| frames.len() <= MAX_WORDS) else { return };
+        let words = frames.iter().map(Cell::get).flat_map(
+            |KeptFrame { return_address, saved_fp, .. }| {
+                [
+                    Some(return_address),
+                    Some(saved_fp).filter(|it| it.address != return_address.address),
+                ]
+            },
+        );
+        let fp = innermost.get().needs_fp.then_some(first.fp);
+        self.known.keep((first, fp), words.flatten(), context, stack_id);
     }
 
     /// Puts the `walked` new frames after the `kept` old ones, and returns the hash of them all.

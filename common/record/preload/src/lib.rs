@@ -95,7 +95,8 @@ mod rpc;
 // A walk of the stack.
 mod unwind;
 
-// A walk that reuses the one before.
+// Walks that reuse earlier ones.
+mod known_walks;
 mod last_walk;
 
 // The table of stacks.

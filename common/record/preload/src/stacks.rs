@@ -9,6 +9,7 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::known_walks::Context;
 use crate::last_walk::{self, add_to_hash};
 use crate::machine::Entry;
 use crate::process::PROGRAM;
@@ -16,7 +17,7 @@ use crate::shared::{
     MAX_FRAMES, MAX_STACKS, NO_PROCESS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK, reserve,
 };
 use crate::thread::ThreadState;
-use crate::unwind::walk;
+use crate::unwind::{generation, walk};
 
 const EMPTY_BUCKET: u32 = 0;
 
@@ -26,9 +27,15 @@ const EMPTY_BUCKET: u32 = 0;
 pub fn intern_current(shared: &Shared, thread: &ThreadState, entry: Entry, owner: u32) -> u32 {
     let users = if owner == NO_PROCESS { !PROGRAM.load(Relaxed) } else { owner };
     let seed = add_to_hash(0, users);
-    let hash = last_walk::hash(shared, thread, entry, seed)
-        .unwrap_or_else(|| hash_by_plain_walk(shared, entry, seed));
     let spans = thread.spans.get().0;
+    let context = Context { generation: generation() as u32, users, spans };
+    let of_hash = |hash: u64| intern(shared, entry, hash, owner, spans);
+    last_walk::stack_id((shared, thread, entry), (context, seed), of_hash)
+        .unwrap_or_else(|| of_hash(hash_by_plain_walk(shared, entry, seed)))
+}
+
+#[inline(never)]
+fn intern(shared: &Shared, entry: Entry, hash: u64, owner: u32, spans: u32) -> u32 {
     let hash = if spans == 0 { hash } else { add_to_hash(!hash, spans) };
 
     // If another thread takes the empty bucket first, the stored stack is kept for the next one.

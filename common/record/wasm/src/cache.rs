@@ -6,10 +6,9 @@
 //! A file is named by the SHA-256 of the module and the engine's settings, and ends in a checksum.
 //! It appears by a rename, so that runs at the same time see a whole file or none.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -19,33 +18,10 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 /// Beyond this, the entries that were used longest ago are removed.
 const MAX_BYTES: u64 = 1 << 30;
-const OTHERS_MAY_WRITE: u32 = 0o022;
 
 pub(crate) struct Entry {
     folder: PathBuf,
     path: PathBuf,
-}
-
-/// Makes our folder, or checks that no one else can put code into it.
-fn private_folder() -> io::Result<PathBuf> {
-    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    let base = named.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let folder =
-        base.ok_or_else(|| io::Error::other("there is no home folder"))?.join("profpipe/wasm");
-    let trouble =
-        |why: &dyn std::fmt::Display| io::Error::other(format!("{}: {why}", folder.display()));
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&folder)
-        .map_err(|error| trouble(&error))?;
-    let metadata = folder.metadata()?;
-    if metadata.uid() != rustix::process::geteuid().as_raw()
-        || metadata.mode() & OTHERS_MAY_WRITE != 0
-    {
-        return Err(trouble(&"another user can write there"));
-    }
-    Ok(folder)
 }
 
 /// Removes the files that were used longest ago, until the rest have at most `limit` bytes.
@@ -76,7 +52,7 @@ impl Entry {
             .chain_update(settings.finish().to_le_bytes())
             .chain_update(wasm)
             .finalize();
-        let folder = private_folder()?;
+        let folder = profpipe_io::cache::private_folder("wasm")?;
         Ok(Self { path: folder.join(profpipe_symbols::hex(&digest)), folder })
     }
 
