@@ -95,9 +95,11 @@ FUZZ_SECONDS ?= 120
 fuzz:
 	tests/fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)
 
-# `make bench ONLY=pprof-top` runs the cases with that word in their title.
+# `make bench ONLY=pprof-top` runs the cases with that word in their title, each for up to BENCH_SECONDS.
+# Two peers are slow to build, so they are installed only for cases that may need them.
+SLOW_PEERS = $(if $(ONLY),$(filter moon-pprof v8-heap-parser,$(ONLY)),moon-pprof v8-heap-parser)
 bench: need-data build
-	tests/install-peers.sh go pprof inferno-collapse-perf moon-pprof node playwright-core twiggy v8-heap-parser
+	tests/install-peers.sh go pprof inferno-collapse-perf node playwright-core twiggy $(SLOW_PEERS)
 	$(CARGO) bench $(filter-out --release,$(TESTS)) --bench bench -- $(ONLY)
 
 need-data:

@@ -1,7 +1,7 @@
 //! What is measured.
 
 /// How a ratio is put.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
     Speedup,
     /// The "peer" is a baseline, such as the same work on less input.
@@ -25,12 +25,11 @@ pub struct Case {
     pub peer: String,
     pub reading: Reading,
     pub target: &'static str,
-    pub rounds: usize,
     pub outputs: Outputs,
 }
 
-const TEXT: &str = "zstd -qd $DATA/bench/go-build.perf.zst -o go.perf";
-const SAVED: &str = "perf-import go.perf -o go.pb.gz";
+pub const TEXT: &str = "zstd -qd $DATA/bench/go-build.perf.zst -o go.perf";
+pub const SAVED: &str = "perf-import go.perf -o go.pb.gz";
 const INFERNO: &str = "inferno-collapse-perf go.perf";
 
 fn case(
@@ -41,16 +40,7 @@ fn case(
     target: &'static str,
 ) -> Case {
     let (title, ours, peer) = (title.to_owned(), ours.to_owned(), peer.to_owned());
-    Case {
-        title,
-        prepare,
-        ours,
-        peer,
-        reading: Reading::Speedup,
-        target,
-        rounds: 7,
-        outputs: Outputs::Steady,
-    }
+    Case { title, prepare, ours, peer, reading: Reading::Speedup, target, outputs: Outputs::Steady }
 }
 
 impl Case {
@@ -61,10 +51,6 @@ impl Case {
     fn equal(self) -> Self {
         Self { outputs: Outputs::Equal, ..self }
     }
-
-    fn rounds(self, rounds: usize) -> Self {
-        Self { rounds, ..self }
-    }
 }
 
 const MODULES: &str = "cp $DATA/moonbit/artifacts/*.release.wasm .";
@@ -74,52 +60,32 @@ const GO_MODULE: &str = "CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go build -o gofmt
 
 /// Each recorder against its own plain run, so that two versions of wasmtime are not compared.
 fn wasm() -> Vec<Case> {
-    let mut cases = Vec::new();
-    for module in ["json.wasm", "hashmap.wasm", "alloc.wasm", "json.wasm-gc", "alloc.wasm-gc"] {
-        let is_linear = module.ends_with("wasm");
-        let tools =
-            [("wasm-sample", "1.05x"), ("wasm-alloc", "1.3x"), ("wasm-alloc --retained", "2x")];
-        let against = |tool: &str, plain: &str, target: &'static str| {
-            let file = format!("{module}.release.wasm");
-            let saved = if tool.starts_with("moon") { "" } else { " -o out" };
-            case(
-                &format!("{tool} {module}"),
-                &[MODULES],
-                &format!("{tool}{saved} {file}"),
-                &format!("{plain} --no-profile {file}"),
-                target,
-            )
-            .cost()
-        };
-        for (tool, target) in tools.into_iter().take(if is_linear { 3 } else { 2 }) {
-            cases.push(
-                against(tool, "wasm-sample", if is_linear { target } else { "" }).equal().rounds(9),
-            );
-        }
-        if is_linear {
-            cases.push(against("wasm-alloc --peak", "wasm-sample", "1.5x").equal().rounds(9));
-        }
-        if module.starts_with("json") {
-            cases.push(against("wasm-calls --count-only", "wasm-sample", "2x").equal());
-            cases.push(against("wasm-calls", "wasm-sample", "2x").equal());
-            cases.push(against("wasm-calls --instructions", "wasm-sample", "2.5x").equal());
-            cases.push(against("wasm-calls --timed", "wasm-sample", "").equal().rounds(1));
-        }
-        for tool in ["moon-pprof profile", "moon-pprof memprofile"]
-            .into_iter()
-            .filter(|_| module.starts_with("alloc"))
-        {
-            cases.push(against(tool, "moon-pprof profile", "").rounds(1));
-        }
+    let against = |tool: &str, module: &str, target: &'static str| {
+        let file = format!("{module}.release.wasm");
+        let (ours, plain) =
+            (format!("{tool} -o out {file}"), format!("wasm-sample --no-profile {file}"));
+        case(&format!("{tool} {module}"), &[MODULES], &ours, &plain, target).cost().equal()
+    };
+    let mut cases = vec![
+        against("wasm-sample", "json.wasm", "1.05x"),
+        against("wasm-sample", "alloc.wasm-gc", "1.05x"),
+        against("wasm-alloc", "alloc.wasm", "1.3x"),
+        against("wasm-alloc", "alloc.wasm-gc", ""),
+        against("wasm-alloc --retained", "alloc.wasm", "2x"),
+        against("wasm-alloc --peak", "alloc.wasm", "1.5x"),
+        against("wasm-calls", "json.wasm", "2x"),
+        against("wasm-calls --instructions", "json.wasm", "2.5x"),
+        against("wasm-calls --timed", "alloc.wasm-gc", ""),
+    ];
+    for (ours, theirs) in [("wasm-sample", "profile"), ("wasm-alloc", "memprofile")] {
+        let file = "alloc.wasm-gc.release.wasm";
+        let (title, peer) = (format!("moon-pprof {theirs}"), format!("moon-pprof {theirs} {file}"));
+        let ours = case(&title, &[MODULES], &format!("{ours} -o out {file}"), &peer, "");
+        cases.push(Case { outputs: Outputs::Varying, ..ours });
     }
-    for tool in ["wasm-sample", "wasm-calls --count-only"] {
-        let (cached, fresh) =
-            (format!("{tool} -o out gofmt.wasm"), format!("{tool} --no-cache -o out gofmt.wasm"));
-        cases.push(
-            case(&format!("start of {tool}, cached"), &[GO_MODULE], &cached, &fresh, "10x")
-                .rounds(5),
-        );
-    }
+    let [cached, fresh] =
+        ["", "--no-cache"].map(|it| format!("wasm-sample {it} -o out gofmt.wasm"));
+    cases.push(case("start of wasm-sample, cached", &[GO_MODULE], &cached, &fresh, "10x"));
     cases
 }
 
@@ -142,11 +108,25 @@ fn native() -> Vec<Case> {
         )
     };
     vec![
-        against("", "heaptrack", "heaptrack ./json > log", "5x").rounds(3),
-        against(" --peak", "heaptrack", "heaptrack ./json > log", "4x").rounds(3),
-        against(" --leaks", "valgrind", "valgrind -q --leak-check=full ./json", "8x").rounds(1),
-        against(" --retained", "heaptrack", "heaptrack ./json > log", "").rounds(3),
-        against(" --sample-bytes 512k", "plain", "./json", "1.25x").cost().equal().rounds(9),
+        against("", "heaptrack", "heaptrack ./json > log", "5x"),
+        against("", "plain", "./json", "1.7x").cost().equal(),
+        against(" --peak", "plain", "./json", "2x").cost().equal(),
+        case(
+            "native-alloc --leaks, valgrind",
+            &[JSON_CPP],
+            "native-alloc --leaks -o out ./cpp 20",
+            "valgrind -q --leak-check=full ./cpp 20",
+            "8x",
+        ),
+        against(" --sample-bytes 512k", "plain", "./json", "1.25x").cost().equal(),
+        case(
+            "native-sample --resident",
+            &[SMALL_OBJECTS],
+            "native-sample --resident -o out ./list",
+            "./list",
+            "",
+        )
+        .cost(),
         case(
             "native-alloc --retained, small objects",
             &[SMALL_OBJECTS],
@@ -162,7 +142,6 @@ fn sizes() -> Vec<Case> {
     let against = |title: &str, ours: &str, theirs: &str| {
         let ours = format!("size-import {ours} gofmt.wasm | demangle | pprof-top");
         case(title, &[GO_MODULE], &ours, &format!("twiggy top -n 20 {theirs} gofmt.wasm"), "2x")
-            .rounds(9)
     };
     vec![
         against("size-import, twiggy", "", ""),
@@ -191,18 +170,17 @@ fn perf_data() -> Vec<Case> {
             &format!("{script} -i {recording}.data | perf-import -o out"),
             target,
         )
-        .rounds(3)
     };
     vec![
         against("build.fp", "perf script", "3x"),
-        against("cpp.fp", "perf script", "3x"),
+        against("cpp.fp", "perf script", "5x"),
         against("build.dwarf", "perf script --no-inline", "4x, 300 MB"),
-        against("cpp.dwarf", "perf script --no-inline", "4x"),
-        against("cpp.dwarf", "perf script", "").rounds(1),
+        against("cpp.dwarf", "perf script --no-inline", "4.5x"),
+        against("cpp.dwarf", "perf script", ""),
     ]
 }
 
-const SCRIPTS: &str = "cp $DATA/moonbit/artifacts/{json,hashmap}.js.release.js .; : > empty.js
+const SCRIPTS: &str = "cp $DATA/moonbit/artifacts/json.js.release.js .; : > empty.js
     echo 'for (const n of [1, 2]) new (require(\"worker_threads\").Worker)(\"./json.js.release.js\")' > workers.js";
 
 fn v8_record() -> Vec<Case> {
@@ -210,43 +188,33 @@ fn v8_record() -> Vec<Case> {
         let ours = format!("v8-record -o out -- {script}");
         let peer = format!("node --cpu-prof --cpu-prof-dir profiles {script}");
         let title = format!("v8-record {}, node --cpu-prof", script.replace(".js.release", ""));
-        case(&title, &[SCRIPTS], &ours, &peer, target).cost().equal().rounds(9)
+        case(&title, &[SCRIPTS], &ours, &peer, target).cost().equal()
     };
     vec![
         against("json.js.release.js", "1.05x"),
-        against("hashmap.js.release.js", "1.05x"),
         against("workers.js", "1.05x"),
-        against("empty.js", ""),
+        against("empty.js", "20 ms more"),
     ]
 }
 
 fn native_sample() -> Vec<Case> {
-    let mut cases = Vec::new();
-    for (name, command) in [("json", "./json"), ("threads", "./threads 500")] {
-        let against = |title: &str, ours: String, peer: &str, target: &'static str| {
-            case(
-                &format!("native-sample {name}, {title}"),
-                &[NATIVE, THREADS_CPP],
-                &ours,
-                peer,
-                target,
-            )
-        };
-        for (method, target) in [("perf", "1.03x"), ("ptrace", "1.08x")] {
-            let ours = format!("native-sample --method {method} -o out {command}");
-            cases.push(against(method, ours, command, target).cost().equal().rounds(9));
-        }
-        let perf = format!(
-            "perf record -q -N -F 1000 --call-graph dwarf -o run.data {command} > printed && perf report -i run.data --stdio > report"
-        );
-        let ours = format!("native-sample {command} | demangle | pprof-top > report");
-        cases.push(against("to a report", ours, &perf, "faster").rounds(3));
-    }
-    cases
+    let against = |title: &str, flags: &str, command: &str, target: &'static str| {
+        let (title, ours) =
+            (format!("native-sample {title}"), format!("native-sample {flags} -o out {command}"));
+        case(&title, &[NATIVE, THREADS_CPP], &ours, command, target).cost().equal()
+    };
+    let perf = "perf record -q -N -F 1000 --call-graph dwarf -o run.data ./json > printed && perf report -i run.data --stdio > report";
+    let to_report = "native-sample ./json | demangle | pprof-top > report";
+    vec![
+        against("json", "--method perf", "./json", "1.04x, and 1.12x in CPU time"),
+        against("json, by ptrace", "--method ptrace", "./json", ""),
+        against("on both cores", "--method perf", "./threads 700", "1.03x"),
+        case("native-sample to a report, perf", &[NATIVE], to_report, perf, "faster"),
+    ]
 }
 
-const CPUPROFILE: &str = "node $TESTS/bench/record-large.cjs cpuprofile large.cpuprofile";
-const TRACE: &str = "node $TESTS/bench/record-large.cjs trace large.trace";
+const CPUPROFILE: &str = "node $TESTS/bench/record-large.cjs cpuprofile large.cpuprofile 40";
+const TRACE: &str = "node $TESTS/bench/record-large.cjs trace large.trace 40";
 
 const SHALLOW: &str =
     "node --max-old-space-size=8000 $DATA/heapsnapshot/make-large.mjs 200 shallow shallow";
@@ -262,24 +230,21 @@ fn javascript() -> Vec<Case> {
             "v8-import large.cpuprofile -o out",
             "moon-pprof cpuprofile2pprof large.cpuprofile out",
             target,
-        )
-        .rounds(3),
+        ),
         case(
             "trace-import, moon-pprof",
             &[TRACE],
             "trace-import large.trace -o out",
             "moon-pprof chrometrace2pprof large.trace out",
             target,
-        )
-        .rounds(3),
+        ),
         case(
             "heapsnap-stats, v8-heap-parser",
             &[SHALLOW],
             "heapsnap-stats shallow",
             "v8-heap-parser shallow",
             "4x, 400 MB",
-        )
-        .rounds(3),
+        ),
         case(
             "heapsnap-stats, deep and shallow",
             &[SHALLOW, DEEP],
@@ -338,9 +303,9 @@ fn callgrind() -> [Case; 2] {
         let ours = format!("callgrind-import {name}.callgrind -o out");
         let peer = format!("callgrind_annotate --auto=no {name}.callgrind");
         let title = format!("callgrind-import, {name}");
-        Case { outputs: Outputs::Varying, ..case(&title, prepare, &ours, &peer, target).rounds(3) }
+        Case { outputs: Outputs::Varying, ..case(&title, prepare, &ours, &peer, target) }
     };
-    [against("compiler", &[CALLGRIND], "10x"), against("caches", &[CALLGRIND, CACHES], "")]
+    [against("compiler", &[CALLGRIND], "10x"), against("caches", &[CALLGRIND, CACHES], "8x")]
 }
 
 fn pipelines() -> Vec<Case> {
@@ -356,12 +321,18 @@ fn pipelines() -> Vec<Case> {
             INFERNO,
             "4x, 64 MB",
         ),
-        case("main pipeline, inferno", &[TEXT], pipeline, INFERNO, "3x"),
-        case("pprof-top, Go", &[TEXT, SAVED], "pprof-top go.pb.gz", "pprof -top go.pb.gz", "8x")
-            .rounds(3),
-        case("main pipeline, 10x the input", &[TEXT], &tenfold, pipeline, "same memory")
-            .cost()
-            .rounds(3),
+        case("main pipeline, inferno", &[TEXT], pipeline, INFERNO, "5.5x"),
+        case("pprof-top, Go", &[TEXT, SAVED], "pprof-top go.pb.gz", "pprof -top go.pb.gz", "40x"),
+        case("main pipeline, 10x the input", &[TEXT], &tenfold, pipeline, "same memory").cost(),
+        case("pprof-graph, Go", &[TEXT, SAVED], "pprof-graph go.pb.gz", "pprof -dot go.pb.gz", ""),
+        case(
+            "pprof-html, pprof-top",
+            &[TEXT, SAVED],
+            "pprof-html go.pb.gz",
+            "pprof-top go.pb.gz",
+            "",
+        )
+        .cost(),
         case(
             "flame graph, inferno",
             &[TEXT],
@@ -370,15 +341,13 @@ fn pipelines() -> Vec<Case> {
             "2x",
         ),
         case(
-            "pprof-merge of 20, Go",
+            "pprof-merge of 3, Go",
             &[TEXT, SAVED],
-            &merge(20),
-            &format!("pprof -proto -output out {}", copies(20)),
+            &merge(3),
+            &format!("pprof -proto -output out {}", copies(3)),
             "5x, 150 MB",
-        )
-        .rounds(1),
-        case("pprof-merge of 200, of 20", &[TEXT, SAVED], &merge(200), &merge(20), "same memory")
-            .cost()
-            .rounds(1),
+        ),
+        case("pprof-merge of 30, of 3", &[TEXT, SAVED], &merge(30), &merge(3), "same memory")
+            .cost(),
     ]
 }

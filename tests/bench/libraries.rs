@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use profpipe_io::{Arrival, Input, Result};
 use profpipe_json::Json;
-use profpipe_stats::{PairedChange, Sampling, median};
 use profpipe_stream::{
     Decoder, Event, Id, Label, LabelValue, LocationId, Profile, Sample, StringId, Writer, read_all,
 };
@@ -18,6 +17,8 @@ use prost::encoding::{self, DecodeContext};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::cases::Reading;
+use crate::rounds::Ratio;
 use crate::support::{Scratch, data};
 
 const ROUNDS: usize = 9;
@@ -62,14 +63,8 @@ fn row<T: PartialEq>(
     assert!(ours() == library(), "{title}: the two sides disagree");
     let (our_times, library_times): (Vec<f64>, Vec<f64>) =
         (0..ROUNDS).map(|_| (cpu_nanos(&mut ours), cpu_nanos(&mut library))).unzip();
-    let change = PairedChange::of(&our_times, &library_times, Sampling::Fixed).unwrap();
-    let (low, high) = change.interval_percent.unwrap();
-    let [speedup, low, high] =
-        [change.median_percent, low, high].map(|percent| 1.0 + percent / 100.0);
-    let [ours, library] = [our_times, library_times].map(|times| median(&times).unwrap() / 1e9);
-    format!(
-        "| {title} | {ours:.3} s | | {library:.3} s | | {speedup:.2}x faster | {low:.2} to {high:.2} | 1.5x |"
-    )
+    let ratio = Ratio::of(&our_times, &library_times, Reading::Speedup).text();
+    format!("{title}: {ratio} times as fast; the target is 1.5")
 }
 
 const SAMPLE_FIELD: u32 = 2;

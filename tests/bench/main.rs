@@ -7,78 +7,53 @@ mod support;
 
 mod cases;
 mod generated;
+mod keys;
 mod libraries;
+mod rounds;
 mod spans;
 
-use cases::{Case, Outputs, Reading};
-use serde_json::Value;
+use std::time::Duration;
+
+use cases::Reading;
+use rounds::Ratio;
 use support::Scratch;
-
-/// The peer is the base, so a change is ours against it.
-fn measure(scratch: &Scratch, case: &Case) -> Value {
-    let outputs = match case.outputs {
-        Outputs::Equal => "",
-        Outputs::Steady => "--allow-different-output=sides",
-        Outputs::Varying => "--allow-different-output",
-    };
-    let (rounds, warmups) = (case.rounds, usize::from(case.rounds > 3));
-    let flags = format!("--json --samples {rounds} --warmups {warmups} {outputs}");
-    scratch.json(&format!("bench-pair {flags} --base '{}' --new '{}'", case.peer, case.ours))["cases"][0].take()
-}
-
-fn cost(side: &Value) -> String {
-    let figure = |key: &str| side[key].as_f64().unwrap();
-    format!(
-        "{:.3} s | {:.0} MB",
-        figure("median_nanos") / 1e9,
-        figure("peak_memory_bytes") / 1_048_576.0
-    )
-}
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let is_wanted =
-        |case: &Case| wanted.is_empty() || wanted.iter().any(|word| case.title.contains(word));
-    let cases: Vec<Case> = cases::all().into_iter().filter(is_wanted).collect();
-    let scratch = Scratch::new();
-    if cases.iter().any(|case| case.title.starts_with("growth")) {
-        generated::write_all(&scratch);
-    }
-    let mut prepared: Vec<&str> = Vec::new();
-    println!("| case | ours | memory | peer | memory | result | 95% interval | target |");
-    println!("|---|--:|--:|--:|--:|--:|--:|---|");
-    if wanted.is_empty() || wanted.iter().any(|word| "a span".contains(word)) {
-        println!("{}", spans::row());
-    }
-    let has_wanted_word =
-        |title: &str| wanted.is_empty() || wanted.iter().any(|word| title.contains(word));
-    for row in libraries::rows(&scratch, has_wanted_word) {
-        println!("{row}");
-    }
-    for case in cases {
-        for &step in case.prepare {
-            if !prepared.contains(&step) {
+    let is_wanted = |title: &str| wanted.is_empty() || wanted.iter().any(|it| title.contains(it));
+    let seconds = std::env::var("BENCH_SECONDS").map_or(60, |it| it.parse().unwrap());
+    let (scratch, mut prepared) = (Scratch::new(), Vec::<&str>::new());
+    let mut prepare = |steps: &[&'static str]| {
+        for step in steps {
+            if !prepared.contains(step) {
                 scratch.ok(&format!("DATA={}; {step}", support::data().display()));
                 prepared.push(step);
             }
         }
-        let result = measure(&scratch, &case);
-        let ratio = |percent: &Value| match (case.reading, 1.0 + percent.as_f64().unwrap() / 100.0)
-        {
-            (Reading::Speedup, ratio) => format!("{:.1}", 1.0 / ratio),
-            (Reading::Cost, ratio) => format!("{ratio:.2}"),
-        };
-        let word = if matches!(case.reading, Reading::Speedup) { "faster" } else { "as long" };
-        let ends = result["change"]["interval_percent"].as_array().into_iter().flatten();
-        let mut ends: Vec<String> = ends.map(ratio).collect();
-        if matches!(case.reading, Reading::Speedup) {
-            ends.reverse();
+    };
+    println!(
+        "| case | time | CPU | memory | peer's time | CPU | memory | ratio | in time | in CPU time | target |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|---|--:|--:|---|");
+    for case in cases::all().into_iter().filter(|it| is_wanted(&it.title)) {
+        if case.title.starts_with("growth") && !scratch.path("plain.folded").exists() {
+            generated::write_all(&scratch);
         }
-        let (median, interval) = (ratio(&result["change"]["median_percent"]), ends.join(" to "));
-        let (ours, peer) = (cost(&result["new"]), cost(&result["base"]));
-        println!(
-            "| {} | {ours} | {peer} | {median}x {word} | {interval} | {} |",
-            case.title, case.target
-        );
+        prepare(case.prepare);
+        let [ours, peer] = rounds::measure(&scratch, &case, Duration::from_secs(seconds));
+        let [wall, cpu] = [(&ours.wall, &peer.wall), (&ours.cpu, &peer.cpu)]
+            .map(|(ours, peer)| Ratio::of(ours, peer, case.reading).text());
+        let word = if case.reading == Reading::Speedup { "faster" } else { "as long" };
+        let (title, ours, peer) = (case.title, ours.cells(), peer.cells());
+        println!("| {title} | {ours} | {peer} | {word} | {wall} | {cpu} | {} |", case.target);
     }
+    println!();
+    if is_wanted("keys of pprof-browse") {
+        prepare(&[cases::TEXT, cases::SAVED]);
+        println!("{}", keys::line(&scratch));
+    }
+    if is_wanted("a span") {
+        println!("{}", spans::line());
+    }
+    libraries::rows(&scratch, is_wanted).iter().for_each(|line| println!("{line}"));
 }

@@ -14,13 +14,13 @@ fn nanos_each(mut work: impl FnMut()) -> f64 {
     profpipe_stats::median(&(0..9).map(&mut batch).collect::<Vec<f64>>()).unwrap()
 }
 
-pub fn row() -> String {
+pub fn line() -> String {
     let profiler = Profiler::new();
     let ours = nanos_each(|| profiler.measure(black_box("parse.request"), || ()));
     let clock = nanos_each(|| _ = black_box([Instant::now(), Instant::now()]));
     assert_eq!(profiler.snapshot()[0].durations.calls(), 9_000_000);
+    let global = nanos_each(|| drop(profpipe_spans::span(black_box("parse.request"))));
     format!(
-        "| a span, two readings of the system's clock | {ours:.0} ns | | {clock:.0} ns | | {:.2}x as long | | 60 ns |",
-        ours / clock
+        "a span: {ours:.0} ns, or {global:.0} ns with no profiler of one's own, where two readings of the system's clock take {clock:.0} ns; the target is 25 ns"
     )
 }

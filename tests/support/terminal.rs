@@ -74,7 +74,7 @@ impl Terminal {
                 return self;
             }
             assert!(started.elapsed() < Duration::from_secs(20), "no {words:?} in\n{screen}");
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 

@@ -89,7 +89,7 @@ impl Accuracy {
             .collect();
         let (mut errors, mut last_leaf) = (vec![0_i128; functions.len()], vec![0; functions.len()]);
         for (number, leaf) in (1_usize..).zip(leaves) {
-            for function in paths.steps(leaf.path).map(|(_, node)| function_of[node.index()]) {
+            for function in paths.nodes(leaf.path).map(|node| function_of[node.index()]) {
                 if std::mem::replace(&mut last_leaf[function], number) != number {
                     errors[function] += i128::from(leaf.cost);
                 }

@@ -14,6 +14,9 @@ pub struct Shape {
     /// By node. A function's calls of itself are left out, since they add nothing to any total.
     pub outgoing: Vec<Vec<CallIndex>>,
     pub incoming: Vec<Vec<CallIndex>>,
+    /// The outgoing calls that stay in a cycle, and the others.
+    pub staying: Vec<Vec<CallIndex>>,
+    pub leaving: Vec<Vec<CallIndex>>,
     /// By node, the rows of its own costs.
     pub lines: Vec<Vec<usize>>,
     pub activations: Vec<Activation>,
@@ -38,10 +41,21 @@ impl Shape {
         }
         let nodes = (0..count).map(NodeId::from_index);
         let activations = nodes.map(|node| graph.context(node, names).activation).collect();
-        let (components, component_of) = Default::default();
-        let mut shape =
-            Self { calls, outgoing, incoming, lines, activations, components, component_of };
+        let (staying, leaving, components, component_of) = Default::default();
+        let mut shape = Self {
+            calls,
+            outgoing,
+            incoming,
+            staying,
+            leaving,
+            lines,
+            activations,
+            components,
+            component_of,
+        };
         shape.find_components();
+        let part = |calls: &Vec<CallIndex>| calls.iter().partition(|&&it| shape.is_in_cycle(it));
+        (shape.staying, shape.leaving) = shape.outgoing.iter().map(part).unzip();
         shape
     }
 

@@ -53,6 +53,8 @@ pub struct Flow<'a> {
     calls: Vec<u64>,
     /// By node, the parcels that have arrived.
     waiting: Vec<Vec<Parcel>>,
+    /// The memory for the ways out of one function.
+    exits: Vec<((NodeId, Exit), u64)>,
     grain: u64,
     leaves: Vec<Leaf>,
 }
@@ -64,7 +66,8 @@ pub fn leaves(shape: &Shape, paths: &mut Paths, own: &[i64], calls: &[i64]) -> V
     let (own, calls): (Vec<u64>, Vec<u64>) = (unsigned(own), unsigned(calls));
     let grain = (own.iter().sum::<u64>() / GRAINS).max(1);
     let waiting = vec![Vec::new(); shape.outgoing.len()];
-    let mut flow = Flow { shape, paths, own, calls, waiting, grain, leaves: Vec::new() };
+    let mut flow =
+        Flow { shape, paths, own, calls, waiting, exits: Vec::new(), grain, leaves: Vec::new() };
     shape.cancel_recursion(&mut flow.calls);
     for members in &shape.components {
         flow.balance(members);
@@ -82,23 +85,20 @@ pub fn leaves(shape: &Shape, paths: &mut Paths, own: &[i64], calls: &[i64]) -> V
 }
 
 impl Flow<'_> {
-    fn exits(&self, members: &[NodeId]) -> Vec<(Exit, u64)> {
-        let mut exits: Vec<(Exit, u64)> = Vec::new();
-        for node in members.iter().map(|node| node.index()) {
-            exits
-                .extend(self.shape.lines[node].iter().map(|&row| (Exit::Line(row), self.own[row])));
-            let calls = self.shape.outgoing[node].iter().filter(|&&it| !self.shape.is_in_cycle(it));
-            exits.extend(calls.map(|&call| (Exit::Call(call), self.calls[call])));
-        }
-        exits.retain(|&(_, cost)| cost > 0);
-        exits
+    fn exits(&self, node: NodeId) -> impl Iterator<Item = (Exit, u64)> {
+        let lines =
+            self.shape.lines[node.index()].iter().map(|&row| (Exit::Line(row), self.own[row]));
+        let calls = self.shape.leaving[node.index()]
+            .iter()
+            .map(|&call| (Exit::Call(call), self.calls[call]));
+        lines.chain(calls).filter(|&(_, cost)| cost > 0)
     }
 
     /// Makes what enters a component equal to what leaves it. Calls that claim more than their
     /// callee has are cut down, and cost that no call accounts for begins at a root.
     fn balance(&mut self, members: &[NodeId]) {
         let shape = self.shape;
-        let leaving: u64 = self.exits(members).iter().map(|&(_, cost)| cost).sum();
+        let leaving: u64 = members.iter().flat_map(|&node| self.exits(node)).map(|it| it.1).sum();
         let incoming = members.iter().flat_map(|node| &shape.incoming[node.index()]).copied();
         let entries: Vec<CallIndex> = incoming.filter(|&call| !shape.is_in_cycle(call)).collect();
         let mut entering: Vec<u64> = entries.iter().map(|&call| self.calls[call]).collect();
@@ -115,7 +115,8 @@ impl Flow<'_> {
         let mut roots: Vec<u64> = unaccounted.collect();
         shrink_to(&mut roots, leaving - entering.iter().sum::<u64>());
         for (&node, cost) in members.iter().zip(roots).filter(|&(_, cost)| cost > 0) {
-            self.waiting[node.index()].push((self.paths.extend(Step::Root, node), cost));
+            self.waiting[node.index()]
+                .push((self.paths.extend(self.shape, Step::Root, node), cost));
         }
     }
 
@@ -138,14 +139,18 @@ impl Flow<'_> {
         let callee = self.shape.calls[call].callee;
         self.calls[call] -= cost;
         self.waiting[callee.index()]
-            .push((self.paths.extend(Step::Call(path, call), callee), cost));
+            .push((self.paths.extend(self.shape, Step::Call(path, call), callee), cost));
     }
 
     /// Sends parcels through the exits of `members`, as far as those have cost left.
     fn leave(&mut self, parcels: &mut [Parcel], members: &[NodeId]) {
-        let mut exits: Vec<((NodeId, Exit), u64)> = Vec::new();
+        if parcels.is_empty() {
+            return;
+        }
+        let mut exits = std::mem::take(&mut self.exits);
+        exits.clear();
         for &node in members {
-            exits.extend(self.exits(&[node]).into_iter().map(|(exit, cost)| ((node, exit), cost)));
+            self.exits(node).for_each(|(exit, cost)| exits.push(((node, exit), cost)));
         }
         let allows = |_: PathId, _: (NodeId, Exit)| true;
         transport(parcels, &mut exits, self.grain, allows, |path, (node, exit), cost| {
@@ -158,6 +163,7 @@ impl Flow<'_> {
                 }
             }
         });
+        self.exits = exits;
     }
 
     /// Continues `path` to `node`, which is in the cycle that it ends in.
@@ -169,20 +175,21 @@ impl Flow<'_> {
         }
         let mut calls = self.shape.outgoing[last.index()].iter();
         let direct = calls.find(|&&call| self.shape.calls[call].callee == node);
-        self.paths.extend(direct.map_or(Step::Gap(path), |&call| Step::Call(path, call)), node)
+        self.paths.extend(
+            self.shape,
+            direct.map_or(Step::Gap(path), |&call| Step::Call(path, call)),
+            node,
+        )
     }
 
     /// Whether a parcel may go on to `callee` without leaving its cycle.
     fn may_enter(&self, path: PathId, callee: NodeId) -> bool {
-        let component_of = |node: NodeId| self.shape.component_of[node.index()];
-        let is_first = self.shape.activations[callee.index()] == Activation::First;
-        let nodes = self.paths.steps(path).map(|(_, node)| node);
-        let mut in_cycle = nodes.take_while(|&node| component_of(node) == component_of(callee));
-        let mut made = 0;
-        in_cycle.all(|node| {
-            made += 1;
-            made < CALLS_IN_CYCLE && !(is_first && node == callee)
-        })
+        let in_cycle = self.paths.in_cycle(path);
+        let is_repeated = || {
+            self.shape.activations[callee.index()] == Activation::First
+                && self.paths.nodes(path).take(in_cycle.len as usize).any(|node| node == callee)
+        };
+        (in_cycle.len as usize) < CALLS_IN_CYCLE && !(in_cycle.may_have(callee) && is_repeated())
     }
 
     fn go_round(&mut self, members: &[NodeId]) {
@@ -194,9 +201,8 @@ impl Flow<'_> {
             if parcels.is_empty() {
                 continue;
             }
-            let calls = shape.outgoing[node.index()].iter().map(|&call| (call, self.calls[call]));
-            let mut calls: Vec<(CallIndex, u64)> =
-                calls.filter(|&(call, cost)| cost > 0 && shape.is_in_cycle(call)).collect();
+            let calls = shape.staying[node.index()].iter().map(|&call| (call, self.calls[call]));
+            let mut calls: Vec<(CallIndex, u64)> = calls.filter(|&(_, cost)| cost > 0).collect();
             let mut moves: Vec<(PathId, CallIndex, u64)> = Vec::new();
             transport(
                 &mut parcels,

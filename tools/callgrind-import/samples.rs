@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use profpipe_convert::{Import, redact_urls};
 use profpipe_io::{Result, warn_incomplete};
 use profpipe_stream::{
-    Function, Header, Id, IdMap, Label, Line, Location, LocationId, Mapping, Profile, Sample,
-    StackFlaw, Symbolized, ValueType, keys, lossy,
+    Function, Header, Id, Label, Line, Location, LocationId, Mapping, Profile, Sample, StackFlaw,
+    Symbolized, ValueType, keys, lossy,
 };
 
 use crate::accuracy::Accuracy;
@@ -26,8 +26,6 @@ struct Part<'a> {
     paths: Paths,
     locations: HashMap<Site, LocationId>,
     by_call: Vec<Option<LocationId>>,
-    /// The callers that a root has in its name.
-    contexts: IdMap<NodeId, Vec<LocationId>>,
 }
 
 impl Part<'_> {
@@ -60,33 +58,25 @@ impl Part<'_> {
         })
     }
 
-    /// Adds the frames above the last function of `path`, the nearest first.
-    fn push_callers(&mut self, profile: &mut Profile, path: PathId, stack: &mut Vec<LocationId>) {
-        let paths = std::mem::take(&mut self.paths);
-        for (step, node) in paths.steps(path) {
-            match step {
-                Step::Call(_, call) => {
-                    let known = self.by_call[call];
-                    let site = self.shape.calls[call].site;
-                    let location = known.unwrap_or_else(|| self.location(profile, site));
-                    stack.push(*self.by_call[call].insert(location));
-                }
-                Step::Gap(before) => {
-                    let node = paths.last_node(before);
-                    let site = Site { node, file: self.graph.nodes[node.index()].file, line: 0 };
-                    stack.extend([profile.frame(GAP, "", 0), self.location(profile, site)]);
-                }
-                Step::Root => {
-                    if self.contexts.get(node).is_none() {
-                        let callers = self.graph.context(node, self.names).callers;
-                        let frames = callers.iter().map(|name| profile.frame(&lossy(name), "", 0));
-                        self.contexts.insert(node, frames.collect());
-                    }
-                    stack.extend(self.contexts.get(node).into_iter().flatten());
-                }
+    /// Adds the frames that the last step of `path` puts above its function, the outermost first.
+    fn push_step(&mut self, profile: &mut Profile, path: PathId, callers: &mut Vec<LocationId>) {
+        match self.paths.last_step(path) {
+            Step::Call(_, call) => {
+                let known = self.by_call[call];
+                let location =
+                    known.unwrap_or_else(|| self.location(profile, self.shape.calls[call].site));
+                callers.push(*self.by_call[call].insert(location));
+            }
+            Step::Gap(before) => {
+                let node = self.paths.last_node(before);
+                let site = Site { node, file: self.graph.nodes[node.index()].file, line: 0 };
+                callers.extend([self.location(profile, site), profile.frame(GAP, "", 0)]);
+            }
+            Step::Root => {
+                let names = self.graph.context(self.paths.last_node(path), self.names).callers;
+                callers.extend(names.iter().rev().map(|name| profile.frame(&lossy(name), "", 0)));
             }
         }
-        self.paths = paths;
     }
 }
 
@@ -121,11 +111,11 @@ pub fn write(
     }
     let shape = Shape::of(graph, names);
     let by_call = vec![None; shape.calls.len()];
-    let (paths, locations, contexts) = Default::default();
-    let mut part = Part { graph, names, shape, paths, locations, by_call, contexts };
+    let (paths, locations) = Default::default();
+    let mut part = Part { graph, names, shape, paths, locations, by_call };
 
     // Each is a path, a line's row, an event and a cost.
-    let mut costs: Vec<(PathId, usize, usize, i64)> = Vec::new();
+    let mut costs: Vec<(PathId, u32, u32, i64)> = Vec::new();
     for event in 0..description.events.len() {
         let own = graph.own.of_event(event);
         i64::try_from(sum(own.iter().map(|cost| cost.unsigned_abs()))).map_err(|_| overflow())?;
@@ -136,13 +126,24 @@ pub fn write(
                 accuracy.check_cycles(graph, names, &part.shape, &part.paths, &leaves);
             }
         }
-        costs.extend(leaves.iter().map(|it| (it.path, it.row, event, it.cost.cast_signed())));
+        costs.extend(
+            leaves.iter().map(|it| (it.path, it.row as u32, event as u32, it.cost.cast_signed())),
+        );
         // Memory that a function has given back is not divided among its callers.
         for (row, &cost) in own.iter().enumerate().filter(|&(_, &cost)| cost < 0) {
-            costs.push((part.paths.extend(Step::Root, graph.own.keys[row].node), row, event, cost));
+            let path = part.paths.extend(&part.shape, Step::Root, graph.own.keys[row].node);
+            costs.push((path, row as u32, event as u32, cost));
         }
     }
-    costs.sort_unstable();
+    let order = part.paths.depth_first();
+    let mut places = vec![0; order.len()];
+    order.iter().zip(0_u32..).for_each(|((path, _), place)| places[path.index()] = place);
+    let mut costs: Vec<(u64, u32, i64)> = (costs.into_iter())
+        .map(|(path, row, event, cost)| {
+            (u64::from(places[path.index()]) << 32 | u64::from(row), event, cost)
+        })
+        .collect();
+    costs.sort_unstable_by_key(|it| it.0);
 
     let mut sample = Sample::default();
     for (key, text) in [(keys::PID, &description.pid), (keys::TID, &description.thread)] {
@@ -150,15 +151,27 @@ pub fn write(
             sample.labels.push(Label::text(key, import.profile.string(text)));
         }
     }
-    for of_path in costs.chunk_by(|one, other| one.0 == other.0) {
-        sample.stack.clear();
-        sample.stack.push(LocationId::default());
-        part.push_callers(&mut import.profile, of_path[0].0, &mut sample.stack);
-        for of_line in of_path.chunk_by(|one, other| one.1 == other.1) {
-            sample.stack[0] = part.location(&mut import.profile, graph.own.keys[of_line[0].1]);
+    // The frames above the current path's function, and how many of them each of its steps ends with.
+    let (mut callers, mut ends): (Vec<LocationId>, Vec<usize>) = Default::default();
+    let (mut lines, mut by_row) = (
+        costs.chunk_by(|one, other| one.0 == other.0).peekable(),
+        vec![None; graph.own.keys.len()],
+    );
+    for ((path, depth), place) in order.into_iter().zip(0_u64..) {
+        ends.truncate(depth as usize);
+        callers.truncate(ends.last().copied().unwrap_or(0));
+        part.push_step(&mut import.profile, path, &mut callers);
+        ends.push(callers.len());
+        while let Some(of_line) = lines.next_if(|it| it[0].0 >> 32 == place) {
+            let row = of_line[0].0 as u32 as usize;
+            let leaf = by_row[row]
+                .get_or_insert_with(|| part.location(&mut import.profile, graph.own.keys[row]));
+            sample.stack.clear();
+            sample.stack.push(*leaf);
+            sample.stack.extend(callers.iter().rev());
             sample.values.clear();
             sample.values.resize(description.events.len(), 0);
-            of_line.iter().for_each(|&(_, _, event, cost)| sample.values[event] += cost);
+            of_line.iter().for_each(|&(_, event, cost)| sample.values[event as usize] += cost);
             import.sample(&sample)?;
         }
     }

@@ -3,7 +3,11 @@
 /// `amount * part / whole`, rounded down.
 #[inline]
 fn share(amount: u64, part: u64, whole: u128) -> u64 {
-    (u128::from(amount) * u128::from(part) / whole.max(1)) as u64
+    // A division of 128 bits takes several times as long.
+    match (amount.checked_mul(part), u64::try_from(whole)) {
+        (Some(product), Ok(whole)) => product / whole.max(1),
+        _ => (u128::from(amount) * u128::from(part) / whole.max(1)) as u64,
+    }
 }
 
 pub fn sum(amounts: impl IntoIterator<Item = u64>) -> u128 {

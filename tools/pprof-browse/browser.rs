@@ -18,6 +18,7 @@ use crate::flame::{Colouring, Graph};
 use crate::list::Target;
 use crate::pages::{self, Body, Page};
 use crate::query::{Query, Step};
+use crate::shelf::{Shelf, Subject};
 use crate::store::{Progress, SharedStore, Store, lock};
 use crate::strip::{Choice, Strip};
 
@@ -82,8 +83,7 @@ pub struct Browser {
     history: Vec<Place>,
     /// The stacks of the last flame graph, so that zooming need not count again.
     stacks: Option<(Query, Flame)>,
-    /// The last ranking, so that coming back to it need not count again.
-    ranking: Option<(Query, Measure, Page)>,
+    shelf: Shelf,
     columns: u16,
     pub place: Place,
     pub mode: Mode,
@@ -132,7 +132,7 @@ impl Browser {
             source_folders,
             history,
             stacks,
-            ranking: None,
+            shelf: Shelf::default(),
             columns: 0,
             place,
             mode,
@@ -185,7 +185,7 @@ impl Browser {
     /// Counts again, and leaves the cursor where it is.
     fn refresh(&mut self) {
         let old = std::mem::replace(&mut self.page, Page::saying(Vec::new()));
-        (self.stacks, self.ranking) = (None, None);
+        (self.stacks, self.shelf) = Default::default();
         self.count_strip();
         self.show();
         let follows_top = self.place.view == View::Ranking
@@ -198,16 +198,35 @@ impl Browser {
         }
     }
 
-    /// Adds up the stacks for a flame graph, which takes longest, while the user reads another view.
-    pub fn prepare_flame(&mut self) {
-        let query = &self.place.query;
-        if self.place.view != View::Flame
-            && self.stacks.as_ref().is_none_or(|(counted, _)| counted != query)
-        {
-            self.stacks = pages::flame(&mut lock(&self.store), query)
-                .ok()
-                .map(|flame| (query.clone(), flame));
+    /// Counts what the next key may ask for, while the user reads. It stops as soon as `has_key` says so.
+    pub fn prepare(&mut self, has_key: fn() -> bool) {
+        let Place { view, query, sort, .. } = &self.place;
+        let mut wanted: Vec<(Query, Subject)> = Vec::new();
+        if let Some(name) = self.selected().filter(|_| self.menu().is_none()) {
+            wanted.extend(
+                [Subject::Callers, Subject::Source].map(|it| (query.clone(), it(name.to_owned()))),
+            );
+            if *view == View::Ranking {
+                let other = if *sort == Measure::Flat { Measure::Cum } else { Measure::Flat };
+                wanted.push((query.clone(), Subject::Ranking(other)));
+                for step in [Step::Focus, Step::Ignore] {
+                    let steps = query.steps.iter().cloned().chain([step(exactly(name))]).collect();
+                    wanted.push((Query { steps, ..query.clone() }, Subject::Ranking(*sort)));
+                }
+            }
         }
+        let store = &mut *lock(&self.store);
+        store.must_yield = Some(has_key);
+        if *view != View::Flame && self.stacks.as_ref().is_none_or(|(counted, _)| counted != query)
+        {
+            self.stacks = pages::flame(store, query).ok().map(|flame| (query.clone(), flame));
+        }
+        for (query, subject) in wanted.into_iter().take_while(|_| !has_key()) {
+            if let Ok(page) = self.shelf.take((&query, &subject), store, &mut self.sources) {
+                self.shelf.put(query, subject, page);
+            }
+        }
+        store.must_yield = None;
     }
 
     fn count_strip(&mut self) {
@@ -234,15 +253,15 @@ impl Browser {
         }
         let Place { view, query, sort, direction, zoom, function, trail } = &self.place;
         let name = function.as_deref().unwrap_or("");
-        match (self.menu(), view) {
+        let menu = self.menu();
+        let mut take =
+            |subject: Subject| self.shelf.take((query, &subject), store, &mut self.sources);
+        match (menu, view) {
             (Some(Menu::Help), _) => Ok(pages::help()),
             (Some(Menu::Columns), _) => Ok(pages::columns(&store.profile.header, query.column)),
             (Some(Menu::Labels), _) => pages::labels(store, query),
             (None, View::Ranking) => {
-                let mut page = match self.ranking.take() {
-                    Some((counted, order, page)) if counted == *query && order == *sort => page,
-                    _ => pages::ranking(store, query, *sort)?,
-                };
+                let mut page = take(Subject::Ranking(*sort))?;
                 if let Body::List(list) = &mut page.body {
                     list.cursor = 0;
                     list.go_to(&Target::Function(name.to_owned()));
@@ -265,8 +284,8 @@ impl Browser {
                 graph.go_to(name, trail);
                 Ok(Page::of_means(summary, Body::Graph(Box::new(graph))))
             }
-            (None, View::Callers) => pages::callers(store, query, name),
-            (None, View::Source) => pages::source(store, query, name, &mut self.sources, None),
+            (None, View::Callers) => take(Subject::Callers(name.to_owned())),
+            (None, View::Source) => take(Subject::Source(name.to_owned())),
             (None, View::Assembly) => {
                 pages::source(store, query, name, &mut self.sources, Some(&mut self.binaries))
             }
@@ -302,8 +321,10 @@ impl Browser {
             Page { body: Body::Graph(graph), .. } => {
                 self.stacks = Some((left.query.clone(), graph.flame))
             }
-            page @ Page { summary: Some(_), .. } if left.view == View::Ranking => {
-                self.ranking = Some((left.query.clone(), left.sort, page))
+            page @ Page { summary: Some(_), .. }
+                if left.view == View::Ranking && self.menu().is_none() =>
+            {
+                self.shelf.put(left.query.clone(), Subject::Ranking(left.sort), page)
             }
             _ => {}
         }

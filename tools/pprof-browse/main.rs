@@ -7,6 +7,7 @@ mod keys;
 mod list;
 mod pages;
 mod query;
+mod shelf;
 mod store;
 mod strip;
 mod terminal;
@@ -32,7 +33,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(350);
 /// How often a stream that is still coming is counted again, at most.
 const REFRESH: Duration = Duration::from_millis(500);
 /// With no key for this long, the user is taken to be reading.
-const PAUSE: Duration = Duration::from_millis(300);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// Explore a profile in the terminal: ranking, flame graph, callers and source.
 #[derive(Parser)]
@@ -63,7 +64,7 @@ fn browse(browser: &mut Browser) -> Result<()> {
         }
         terminal.draw(browser)?;
         if !browser.is_live() && !event::poll(PAUSE)? {
-            browser.prepare_flame();
+            browser.prepare(|| event::poll(Duration::ZERO).unwrap_or(true));
         }
         while !browser.is_live()
             || event::poll(REFRESH.saturating_sub(refreshed.elapsed()).max(REFRESH / 5))?

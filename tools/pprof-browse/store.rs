@@ -16,6 +16,8 @@ use profpipe_stream::{
 
 use crate::query::Query;
 
+const SAMPLES_BETWEEN_LOOKS: usize = 4096;
+
 /// How far the input has been read.
 pub enum Progress {
     Reading,
@@ -48,6 +50,8 @@ pub struct Store {
     pub progress: Progress,
     /// Rises with each change.
     pub version: u64,
+    /// While it is set, counting is given up as soon as it says so.
+    pub must_yield: Option<fn() -> bool>,
     sums: IndexSet<Sum, foldhash::fast::RandomState>,
     /// Our id for each of the reader's location ids.
     locations: IdMap<LocationId, LocationId>,
@@ -68,6 +72,7 @@ impl Store {
             profile,
             progress: Progress::Reading,
             version: 0,
+            must_yield: None,
             sums: Default::default(),
             locations: Default::default(),
             strings: Default::default(),
@@ -183,7 +188,10 @@ impl Store {
     ) -> Result<()> {
         let (mut filters, mut phase): (Vec<Filter>, _) = (query.filters()?, query.phase());
         let mut changed = Sample::default();
-        for Sum(sample) in &self.sums {
+        for (index, Sum(sample)) in self.sums.iter().enumerate() {
+            if index % SAMPLES_BETWEEN_LOOKS == 0 && self.must_yield.is_some_and(|it| it()) {
+                return Err(Error::new("a key has come"));
+            }
             if let Some(phase) = &mut phase
                 && phase.select(&self.profile, sample)? == FilterResult::Drop
             {

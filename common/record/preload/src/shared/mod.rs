@@ -163,7 +163,8 @@ pub struct AtPeak([AtomicU64; 2]);
 impl AtPeak {
     #[inline]
     pub fn load(&self) -> Saved {
-        let [low, high] = self.0.each_ref().map(|half| u128::from(half.load(Relaxed)));
+        let [low, high] =
+            [u128::from(self.0[0].load(Relaxed)), u128::from(self.0[1].load(Relaxed))];
         Saved((high << u64::BITS) | low)
     }
 
