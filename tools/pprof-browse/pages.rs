@@ -99,11 +99,6 @@ pub fn source(
 ) -> Result<Page> {
     /// Where a listing's table has the line's number.
     const LINE_COLUMN: usize = 2;
-    if store.profile.find_string(name).is_none() && !name.is_empty() {
-        let advice =
-            "This code has no name, and so no source lines; pprof-symbolize may find them.";
-        return Ok(Page::saying(vec![advice.to_owned()]));
-    }
     let pattern = regex(&exactly(name))?;
     let mut costs = Costs::new(&pattern, query.column);
     let mut addresses = binaries.as_ref().map(|_| AddressCosts::default());
@@ -112,7 +107,11 @@ pub fn source(
         costs.add(profile, sample)
     })?;
     let summary = Summary::of_means(&store.profile.header, query.column, costs.total);
-    let mut listings = costs.listings(&store.profile)?;
+    let Ok(mut listings) = costs.listings(&store.profile) else {
+        let advice =
+            "This code has no name, and so no source lines; pprof-symbolize may find them.";
+        return Ok(Page::saying(vec![advice.to_owned()]));
+    };
     sources.take_embedded(&store.profile.header);
     let mut gap = None;
     if let Some((binaries, addresses)) = binaries.zip(addresses) {
