@@ -1,7 +1,8 @@
-//! Runs the examples of the cookbook, the overview and the README, on programs that fit them.
+//! Runs the examples of every page and of the README, on programs that fit them.
 
 use crate::support::manual::{self, Example};
-use crate::support::{Job, ROOT, Scratch, says, wait_until};
+use crate::support::terminal::Terminal;
+use crate::support::{Job, ROOT, Scratch, files_in, says, wait_until};
 
 const PROGRAMS: &str = "cp $FIXTURES/programs/app.c .
     build() { cc -O2 -g -fno-omit-frame-pointer app.c \"$@\"; }
@@ -19,13 +20,31 @@ const RUST: &str = "#[inline(never)] fn whisk() -> u64 { let (mut x, mut i) = (1
     #[test] fn tasted() { let (mut x, mut i) = (1_u64, 0); while i < 200_000_000 { x ^= (x >> 5) ^ i; i += 1 } assert!(x != 7) }";
 
 /// Standard output is a file, since perf would send its data down a pipe. Nothing waits 30 seconds.
-/// Our notes and warnings are added to `noise`.
+/// Failures, and our notes and warnings, are added to `noise`.
 #[track_caller]
 fn run(s: &Scratch, commands: &str, noise: &mut String) -> String {
+    if commands.contains("pprof-browse") {
+        let mut terminal = Terminal::start(s, commands);
+        assert_eq!(terminal.shows(&["cpu: "]).press("q").ends(), Some(0));
+        return String::new();
+    }
+    let start = |job: &str| {
+        s.ok("rm -f up");
+        let job = Job::start(s, &format!("echo $$ > pid; {job}"));
+        wait_until(|| s.path("up").exists());
+        s.ok("sleep 0.1");
+        job
+    };
+    let node = "exec node --inspect-port=0 -e \"require('fs').writeFileSync('up', ''); setInterval(Date, 1)\"";
+    let _server = commands.contains("SERVER_PID").then(|| start("touch up; exec ./server"));
+    let _node = commands.contains("NODE_PID").then(|| start(node));
     let commands = commands.replace("30s", "1s").replace("sleep 30", "sleep 1");
-    let ran = s.succeeds(&format!(
+    let ran = s.run(&format!(
         "SERVER_PID=$(cat pid); NODE_PID=$SERVER_PID; {{ {commands}\n}} > printed; cat printed"
     ));
+    if ran.status != 0 {
+        *noise += &format!("{commands}\n    exited with {}: {}\n", ran.status, ran.stderr);
+    }
     let is_ours = |line: &&str| line.contains(": note: ") || line.contains(": warning: ");
     noise
         .extend(ran.stderr.lines().filter(is_ours).map(|line| format!("{commands}\n    {line}\n")));
@@ -54,10 +73,12 @@ fn the_examples_run() {
             &"[workspace]\n[package]\nname = 'stir'\nedition = '2024'\n[[bin]]\nname = 'stir'\npath = 'stir.rs'\n",
         ),
         ("stir.rs", &RUST),
+        ("pid", &""),
+        ("app.folded", &"main;parse 7\nmain 3\n"),
         ("offcpu.folded", &"main;read 1200\n"),
     ]);
     s.ok(&format!("{PROGRAMS}; javac App.java; node $FIXTURES/programs/leak.js; cp $FIXTURES/formats/spans.trace.json trace.json
-        node --cpu-prof --cpu-prof-name app.cpuprofile -e 1; cd $FIXTURES/moonbit
+        node --cpu-prof --cpu-prof-name app.cpuprofile --heap-prof --heap-prof-name app.heapprofile -e 'kept = Array.from(Array(1e5), String)'; cd $FIXTURES/moonbit
         cp spans.wasm.release.wasm $OLDPWD/app.wasm; cp spans.wasm-gc.release.wasm $OLDPWD/app.gc.wasm; grep -v sourceMappingURL timed.js.release.js > $OLDPWD/app.js
         gzip -dc oven.js.release.js.gz > $OLDPWD/oven.js; gzip -dc oven.wasm.gz > $OLDPWD/oven.wasm; cd $OLDPWD; cp $FIXTURES/formats/bpftrace.stacks stacks.txt
         mkdir -p module/cmd/oven kept/js/release/build/cmd/oven; touch module/moon.mod
@@ -66,17 +87,6 @@ fn the_examples_run() {
     for example in manual::cookbook() {
         match example {
             Example::Commands(commands) => {
-                let _server = commands
-                    .contains("SERVER_PID")
-                    .then(|| Job::start(&s, "echo $$ > pid; exec ./server"));
-                let _node = commands.contains("NODE_PID").then(|| {
-                    let script = "require('fs').writeFileSync('up', ''); setInterval(Date, 1)";
-                    let job = format!("echo $$ > pid; exec node --inspect-port=0 -e \"{script}\"");
-                    let job = Job::start(&s, &job);
-                    wait_until(|| s.path("up").exists());
-                    job
-                });
-                s.ok("sleep 0.1; touch pid");
                 printed += &run(&s, &commands, &mut noise);
             }
             // What is shown of a MoonBit file is from the source of a program that the commands run.
@@ -89,6 +99,34 @@ fn the_examples_run() {
             Example::File { .. } => {}
         }
     }
+
+    // The overview's first section answers each question with a command on a line of its own.
+    let overview = manual::page("profpipe");
+    let questions = overview.split("\n## ").nth(1).unwrap();
+    let answers = questions.lines().filter_map(|line| line.strip_prefix("  `")?.strip_suffix('`'));
+    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+    let blocks = manual::code_blocks(&readme).flat_map(|(language, text)| {
+        text.lines().filter_map(
+            move |line| if language == "sh" { Some(line) } else { line.strip_prefix("$ ") },
+        )
+    });
+    // `make` and `cargo` are what runs this test.
+    let commands: Vec<&str> = answers
+        .chain(blocks)
+        .filter(|line| !line.starts_with("make") && !line.starts_with("cargo"))
+        .collect();
+    assert!(commands.len() > 25);
+    commands.iter().for_each(|command| printed += &run(&s, command, &mut noise));
+
+    s.ok("firefox-export cpu.pb.gz > cpu.firefox.json");
+    for path in files_in(format!("{ROOT}/tools")) {
+        let page = manual::page(path.rsplit('/').next().unwrap()).replace("\\\n", " ");
+        let blocks = manual::code_blocks(&page).filter(|block| block.0 == "sh");
+        let commands: Vec<&str> = blocks.flat_map(|block| block.1.lines()).collect();
+        assert!(!commands.is_empty(), "{path} has no example");
+        commands.iter().for_each(|command| _ = run(&s, command, &mut noise));
+    }
+    assert!(noise.is_empty(), "healthy programs got messages:\n{noise}");
     says(
         &printed,
         &[
@@ -112,37 +150,6 @@ fn the_examples_run() {
             "new version: v",
         ],
     );
-
-    // The overview's first section answers each question with a command on a line of its own.
-    let overview = manual::page("profpipe");
-    let questions = overview.split("\n## ").nth(1).unwrap();
-    let answers = questions.lines().filter_map(|line| line.strip_prefix("  `")?.strip_suffix('`'));
-    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
-    let blocks = manual::code_blocks(&readme).flat_map(|(language, text)| {
-        text.lines().filter_map(
-            move |line| if language == "sh" { Some(line) } else { line.strip_prefix("$ ") },
-        )
-    });
-    // `make` and `cargo` are what runs this test.
-    let commands: Vec<&str> = answers
-        .chain(blocks)
-        .filter(|line| !line.starts_with("make") && !line.starts_with("cargo"))
-        .collect();
-    assert!(commands.len() > 25);
-    for command in commands {
-        if command.contains("pprof-browse") {
-            let mut terminal = crate::support::terminal::Terminal::start(&s, command);
-            assert_eq!(terminal.shows(&["total"]).press("q").ends(), Some(0));
-        } else {
-            let _server = command.contains("SERVER_PID").then(|| {
-                let server = Job::start(&s, "echo $$ > pid; touch started; exec ./server");
-                wait_until(|| s.path("started").exists());
-                server
-            });
-            run(&s, command, &mut noise);
-        }
-    }
-    assert!(noise.is_empty(), "healthy programs got messages:\n{noise}");
 }
 
 #[test]
@@ -179,4 +186,18 @@ fn bisecting_finds_the_commit_that_made_it_slower() {
         done
         git bisect start HEAD HEAD~4; git bisect run sh bisect.sh; git log -1 --format='found %s' bisect/bad"#);
     says(&found, &["found commit 4"]);
+}
+
+#[test]
+fn the_rust_example_of_spans_builds_and_runs() {
+    let page = manual::page("profpipe-spans");
+    let block =
+        |start: &str| manual::code_blocks(&page).find(|it| it.1.starts_with(start)).unwrap().1;
+    let dependency = block("[dependencies]").replace("../profpipe", ROOT);
+    let manifest = format!("[workspace]\n[package]\nname = 'app'\nedition = '2024'\n{dependency}");
+    let s =
+        Scratch::with(&[("Cargo.toml", &manifest), ("src/main.rs", &block("#[profpipe_spans"))]);
+    s.ok(&format!("cp {ROOT}/Cargo.lock .; CARGO_TARGET_DIR=target cargo run -q --offline"));
+    let calls = s.top("pprof-top --sample-type calls spans.pb");
+    assert_eq!([calls["app::parse"], calls["request"]], [(1000, 1000), (1000, 2000)]);
 }

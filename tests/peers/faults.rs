@@ -68,6 +68,11 @@ fn spans() {
 }
 
 #[test]
+fn seeds() {
+    passes("seeds");
+}
+
+#[test]
 fn modules() {
     passes("modules");
 }

@@ -34,7 +34,7 @@ struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Order routines by this
-    #[arg(long, value_enum, default_value_t = Sort::Exclusive)]
+    #[arg(long, value_name = "WHAT", value_enum, default_value_t = Sort::Exclusive)]
     sort: Sort,
     #[command(flatten)]
     limits: Limits,

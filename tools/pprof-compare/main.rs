@@ -50,7 +50,7 @@ struct Args {
     #[arg(short = 'n', long = "rows", value_name = "N")]
     rows: Option<usize>,
     /// Show a function's own value, or that with its callees'
-    #[arg(long, value_enum, default_value = "flat")]
+    #[arg(long, value_name = "WHAT", value_enum, default_value = "flat")]
     sort: Sort,
     /// What a row is
     #[arg(long, value_enum, value_name = "WHAT", default_value = "function")]

@@ -40,7 +40,7 @@ struct Args {
     #[arg(long)]
     reverse: bool,
     /// Leave out frames narrower than this share of the whole
-    #[arg(long, value_name = "PERCENT", default_value = "0.01", value_parser = profpipe_stream::parse::percentage)]
+    #[arg(long, value_name = "PERCENT", default_value = "0.01%", value_parser = profpipe_stream::parse::percentage)]
     min_percent: f64,
     /// The width in pixels [default: that of the window]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(100..100_000))]

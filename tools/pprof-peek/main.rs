@@ -28,9 +28,9 @@ struct Args {
     #[arg(long)]
     tree: bool,
     /// With --tree, grow it from the leaves up to their callers
-    #[arg(long, requires = "tree")]
+    #[arg(long, visible_alias = "reverse", requires = "tree")]
     inverted: bool,
-    /// With --tree, leave out branches under this share [default: 0.5, or 0 with --json]
+    /// With --tree, leave out branches under this share [default: 0.5%, or 0% with --json]
     #[arg(long, requires = "tree", value_name = "PERCENT", value_parser = profpipe_stream::parse::percentage)]
     min_percent: Option<f64>,
     /// With --tree, print N levels at most

@@ -60,7 +60,7 @@ struct Args {
     #[arg(short = 'n', long = "rows", value_name = "N")]
     rows: Option<usize>,
     /// Order by a function's own value, or by that with its callees'
-    #[arg(long, value_enum, default_value_t = Sort::Flat)]
+    #[arg(long, value_name = "WHAT", value_enum, default_value_t = Sort::Flat)]
     sort: Sort,
     /// What a row is: function, definition, line, file, mapping, address, time or label:KEY [default: a function, with its place if another has its name]
     #[arg(long, value_name = "WHAT")]

@@ -33,7 +33,7 @@ struct Args {
     #[arg(short = 'n', long, value_name = "N", default_value = "0")]
     rows: usize,
     /// Order the labels by this
-    #[arg(long, value_enum, default_value_t = Sort::Seen)]
+    #[arg(long, value_name = "WHAT", value_enum, default_value_t = Sort::Seen)]
     sort: Sort,
     /// Write JSON, with raw integers
     #[arg(long, group = "style")]

@@ -33,7 +33,7 @@ struct Args {
     #[arg(long)]
     summed: bool,
     /// Leave out spans with less than this share of the whole; their callers keep their cost
-    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = profpipe_stream::parse::percentage)]
+    #[arg(long, value_name = "PERCENT", default_value = "0%", value_parser = profpipe_stream::parse::percentage)]
     min_percent: f64,
 }
 

@@ -46,14 +46,14 @@ use profpipe_stream::Pattern;
     group = ArgGroup::new("target").args(["program", "pid", "connect"]).required(true),
     override_usage = "v8-record [OPTIONS] <PROGRAM> [ARGS]...\n       \
         v8-record [OPTIONS] --pid <PID>\n       v8-record [OPTIONS] --connect <ADDRESS>",
-    after_help = "Example:\n  v8-record npm run build | pprof-top --by definition"
+    after_help = "Example:\n  v8-record -- npm run build | pprof-top"
 )]
 struct Args {
     /// A script, a WebAssembly module, or a command that runs Node or is Deno, and its arguments; our own flags go before it
     #[arg(value_name = "PROGRAM", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     program: Vec<OsString>,
     /// Record this running Node process, and leave it running
-    #[arg(long, value_name = "PID", value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    #[arg(short, long, value_name = "PID", value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     pid: Option<u32>,
     /// Record through an open inspector of Node, Deno or Chromium: PORT, HOST:PORT or a ws:// URL
     #[arg(long, value_name = "ADDRESS")]

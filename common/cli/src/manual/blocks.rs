@@ -30,13 +30,28 @@ fn synopsis(command: &mut Command) -> String {
     format!("{purpose}.\n\n## Synopsis\n\n```text\n{}\n```\n", usage.join("\n"))
 }
 
-/// A list of the flags, and then of the positional arguments.
+/// Whether profpipe(7) describes it, for all tools.
+fn is_common(arg: &Arg) -> bool {
+    match arg.get_long() {
+        Some(flag) => ["help", "version", "output", "gzip", "no-gzip"].contains(&flag),
+        None => arg.get_help().is_some_and(|it| it.to_string().starts_with("Files to read,")),
+    }
+}
+
+/// A list of the flags, and then of the positional arguments. The common ones are only named.
 fn options(command: &Command) -> String {
     let mut arguments: Vec<&Arg> =
         command.get_arguments().filter(|arg| !arg.is_hide_set()).collect();
     arguments.sort_by_key(|arg| arg.is_positional());
     let item = |arg: &&Arg| format!("- `{}`\\\n  {}\n", spelling(arg), meaning(arg).join("\n  "));
-    arguments.iter().map(item).collect()
+    let (common, own): (Vec<&Arg>, Vec<&Arg>) = arguments.into_iter().partition(|it| is_common(it));
+    let name = |arg: &Arg| {
+        let long = || Some(format!("`--{}`", arg.get_long()?));
+        arg.get_short().map(|it| format!("`-{it}`")).or_else(long)
+    };
+    let names: Vec<String> = common.into_iter().filter_map(name).collect();
+    let last = format!("- {}\\\n  See [profpipe(7)](profpipe.md).\n", names.join(", "));
+    own.iter().map(item).chain((!names.is_empty()).then_some(last)).collect()
 }
 
 /// How an argument is typed, such as `-o, --output <FILE>`.

@@ -1,9 +1,8 @@
 //! The schema of a stream: its field numbers and its small messages.
 //!
 //! prost handles every message but `Sample`. Samples are nearly all of the bytes, and are read and
-//! written in place so that ids are translated in the same pass, with no allocation. On a real
-//! profile that reads 1.7 times and writes 2.9 times as fast as prost does with one reused message;
-//! `make bench ONLY=codecs` measures it.
+//! written in place so that ids are translated in the same pass, with no allocation. That is faster
+//! than prost with one reused message, by as much as profpipe-benchmarks(7) says.
 
 /// The major version of the stream format.
 pub const VERSION: u32 = 1;

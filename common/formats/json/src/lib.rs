@@ -3,9 +3,8 @@
 //! The caller walks the document and keeps what it needs, so there is no tree of values and nothing
 //! recurses.
 //!
-//! It is written by hand for two reasons. On V8's profiles and heap snapshots it is about 4 times
-//! as fast as serde_json streaming into typed structs, and 1.7 times as fast as serde_json with the
-//! whole text in memory; `make bench ONLY=codecs` measures it. And serde_json refuses real files:
+//! It is written by hand for two reasons. On V8's profiles and heap snapshots it is faster than
+//! serde_json, by as much as profpipe-benchmarks(7) says. And serde_json refuses real files:
 //! call trees nested more than 128 levels deep, and strings with a lone surrogate or bytes that are
 //! not UTF-8.
 //!
