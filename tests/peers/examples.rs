@@ -124,7 +124,7 @@ fn the_examples_run() {
         let blocks = manual::code_blocks(&page).filter(|block| block.0 == "sh");
         let commands: Vec<&str> = blocks.flat_map(|block| block.1.lines()).collect();
         assert!(!commands.is_empty(), "{path} has no example");
-        commands.iter().for_each(|command| _ = run(&s, command, &mut noise));
+        commands.iter().for_each(|command| printed += &run(&s, command, &mut noise));
     }
     assert!(noise.is_empty(), "healthy programs got messages:\n{noise}");
     says(

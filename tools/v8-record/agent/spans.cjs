@@ -31,7 +31,7 @@ function logSpans(path) {
   };
   /** @param {number} time @param {number | null} start @param {number | null} end @param {string | null} name @returns {void} */
   const log = (time, start, end, name) => {
-    waiting += `[${micros(start)},${micros(end)},${stringify(name?.toWellFormed?.() ?? name)}]\n`;
+    waiting += `[${micros(start)},${micros(end)},${stringify(/** @type {any} */ (name)?.toWellFormed?.() ?? name)}]\n`;
     [credit, last] = [Math.min(BURST, credit + time - last), time];
     if (credit < 1 && (end ?? 0) - (start ?? time) < 1) return;
     credit = Math.max(0, credit - 1);
