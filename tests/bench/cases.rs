@@ -75,7 +75,7 @@ fn wasm() -> Vec<Case> {
         against("wasm-alloc --peak", "alloc.wasm", "1.5x"),
         against("wasm-calls", "json.wasm", "2x"),
         against("wasm-calls --instructions", "json.wasm", "2.5x"),
-        against("wasm-calls --timed", "alloc.wasm-gc", ""),
+        against("wasm-calls --timed", "alloc.wasm", ""),
     ];
     for (ours, theirs) in [("wasm-sample", "profile"), ("wasm-alloc", "memprofile")] {
         let file = "alloc.wasm-gc.release.wasm";

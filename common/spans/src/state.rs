@@ -41,23 +41,24 @@ pub(crate) struct State {
     /// From the outermost.
     open: Vec<OpenSpan>,
     opened: u64,
+    /// For the open spans around which one has ended.
+    moves: HashMap<SpanId, Move>,
     /// As [`Path::last_child`], outside all spans.
     last_outermost: Option<PathId>,
     pub omitted: u64,
 }
 
 /// A span that is open. Later ones have higher numbers.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SpanId(u64);
 
+#[derive(Clone, Copy)]
 struct OpenSpan {
     id: SpanId,
     path: PathId,
     start: i64,
     /// The time of the spans that have ended inside it.
     in_children: u64,
-    /// Set if a span around it has ended first.
-    moved: Option<Move>,
 }
 
 /// A span that outlives one around it gets another path. It is counted on the one that it had longest.
@@ -69,9 +70,9 @@ struct Move {
 }
 
 impl OpenSpan {
-    fn moved_at(&self, time: i64) -> Move {
-        let nanos = time.saturating_sub(self.moved.map_or(self.start, |it| it.time));
-        let longer = self.moved.filter(|it| it.nanos > nanos);
+    fn moved_at(&self, time: i64, last: Option<Move>) -> Move {
+        let nanos = time.saturating_sub(last.map_or(self.start, |it| it.time));
+        let longer = last.filter(|it| it.nanos > nanos);
         Move { time, ..longer.unwrap_or(Move { time, longest: self.path, nanos }) }
     }
 }
@@ -97,7 +98,7 @@ impl State {
         let path = last.unwrap_or_else(|| self.next_child(label));
         self.opened += 1;
         let id = SpanId(self.opened);
-        self.open.push(OpenSpan { id, path, start: now(), in_children: 0, moved: None });
+        self.open.push_mut(OpenSpan { id, path, start: 0, in_children: 0 }).start = now();
         id
     }
 
@@ -113,43 +114,43 @@ impl State {
     /// Closes a span. It is omitted if the clock has gone back.
     #[inline]
     pub fn close(&mut self, id: SpanId, end: i64) -> Option<Ended> {
-        let (span, at, innermost_until) = match self.open.pop_if(|it| it.id == id) {
-            Some(span) => (span, self.open.len(), end),
-            None => self.take_from_outside(id, end)?,
+        let is_usual = |it: &mut OpenSpan| {
+            it.id == id && (0..=end).contains(&it.start) && self.moves.is_empty()
         };
+        let Some(span) = self.open.pop_if(is_usual) else { return self.close_otherwise(id, end) };
+        let nanos = (end - span.start).cast_unsigned();
+        if let Some(parent) = self.open.last_mut() {
+            parent.in_children = parent.in_children.saturating_add(nanos);
+        }
+        Some(Ended { path: span.path, nanos, own: nanos.saturating_sub(span.in_children) })
+    }
+
+    /// The span may have others inside it, which stay open.
+    #[cold]
+    fn close_otherwise(&mut self, id: SpanId, end: i64) -> Option<Ended> {
+        let at = self.open.binary_search_by_key(&id, |it| it.id).ok()?;
+        let span = self.open.remove(at);
+        for index in at..self.open.len() {
+            let inner = self.open[index];
+            let name = self.labels[self.paths[inner.path.0].label.0].name.clone();
+            self.open[index].path = self.path(self.open[..index].last().map(|it| it.path), &name);
+            if self.open[index].path == inner.path {
+                break;
+            }
+            let last = self.moves.get(&inner.id).copied();
+            self.moves.insert(inner.id, inner.moved_at(end, last));
+        }
+        let path = span.moved_at(end, self.moves.remove(&id)).longest;
+        let innermost_until = self.open.get(at).map_or(end, |it| it.start.min(end).max(span.start));
         let is_sound = (0..=end).contains(&span.start);
         let covered =
             if is_sound { innermost_until.abs_diff(span.start) } else { span.in_children };
         if let Some(parent) = self.open[..at].last_mut() {
             parent.in_children = parent.in_children.saturating_add(covered);
         }
-        if !is_sound {
-            self.omitted = self.omitted.saturating_add(1);
-            return None;
-        }
-        Some(Ended {
-            path: if span.moved.is_some() { span.moved_at(end).longest } else { span.path },
-            nanos: end.abs_diff(span.start),
-            own: covered.saturating_sub(span.in_children),
-        })
-    }
-
-    /// Takes a span from around others that stay open, with its place and the start of the next.
-    #[cold]
-    fn take_from_outside(&mut self, id: SpanId, end: i64) -> Option<(OpenSpan, usize, i64)> {
-        let at = self.open.binary_search_by_key(&id, |it| it.id).ok()?;
-        let span = self.open.remove(at);
-        for inner in at..self.open.len() {
-            let name = self.labels[self.paths[self.open[inner].path.0].label.0].name.clone();
-            let path = self.path(self.open[..inner].last().map(|it| it.path), &name);
-            let inner = &mut self.open[inner];
-            if inner.path == path {
-                break;
-            }
-            (inner.moved, inner.path) = (Some(inner.moved_at(end)), path);
-        }
-        let next_start = self.open[at].start.min(end).max(span.start);
-        Some((span, at, next_start))
+        self.omitted = self.omitted.saturating_add((!is_sound).into());
+        let own = covered.saturating_sub(span.in_children);
+        is_sound.then(|| Ended { path, nanos: end.abs_diff(span.start), own })
     }
 
     #[inline]

@@ -2,10 +2,11 @@
 // line of a socket. It also passes on what the other threads ask, and holds a fatal signal back until
 // the recorder has the samples. If the recorder is gone, the program runs on, and waits for nothing.
 "use strict";
+const { getEventListeners } = require("node:events");
 const { openSync } = require("node:fs");
 const { Session } = require("node:inspector");
 const { connect } = require("node:net");
-const { BroadcastChannel, threadId, workerData } = require("node:worker_threads");
+const { BroadcastChannel, MessagePort, threadId, workerData } = require("node:worker_threads");
 const shared = require("./shared.cjs");
 
 /** Linux's flag to open a folder that may not be listed. */
@@ -120,6 +121,19 @@ function onNotice({ method, params, answer }) {
   askRecorder(method, params, (isDone) => shared.give(answer, isDone));
 }
 
+/**
+ * From Node 22 on, the first event of a channel loads all of `fetch`, which takes up to 100 ms. The
+ * port inside the channel gives the messages with no event.
+ * @returns {void}
+ */
+function listenForNotices() {
+  const channel = new BroadcastChannel(shared.CHANNEL);
+  const port = Object.getOwnPropertySymbols(channel).map((key) => Reflect.get(channel, key)).find((it) => it instanceof MessagePort);
+  const [own] = port ? getEventListeners(port, "message") : [];
+  if (port && own) port.on("message", onNotice).off("message", /** @type {any} */ (own));
+  else channel.onmessage = (event) => onNotice(/** @type {any} */ (event).data);
+}
+
 process.on("exit", () => {
   shared.setWatching(false);
   shared.give(first.answer, false);
@@ -128,7 +142,7 @@ connectToRecorder();
 session.connectToMainThread();
 session.on("inspectorNotification", send);
 listenForSignals();
-new BroadcastChannel(shared.CHANNEL).onmessage = (event) => onNotice(/** @type {any} */ (event).data);
+listenForNotices();
 shared.setWatching(true);
 send({ method: "Agent.watching", params: { thread: threadId, tid: shared.systemThreadId() } });
 onNotice(first);

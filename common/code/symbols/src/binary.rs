@@ -1,6 +1,5 @@
 //! An ELF or Mach-O file: its identity, its layout and its sections.
 
-use std::borrow::Cow;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -263,9 +262,9 @@ impl Binary {
         if stored.uncompressed_size > len.saturating_mul(limits::INFLATION) {
             return None;
         }
-        let bytes = match stored.decompress().ok()? {
-            Cow::Borrowed(_) => self.bytes.part(start, len)?,
-            Cow::Owned(inflated) => inflated.into(),
+        let bytes = match stored.format {
+            object::CompressionFormat::None => self.bytes.part(start, len)?,
+            _ => crate::inflated::inflate(stored)?.into(),
         };
         Some((section.address(), bytes))
     }

@@ -8,6 +8,7 @@ mod dwarf;
 mod elf_symbols;
 mod go;
 mod heads;
+mod inflated;
 mod locator;
 mod mach_o;
 mod mapped_file;

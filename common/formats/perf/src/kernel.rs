@@ -1,10 +1,10 @@
 //! The kernel's symbols, from a `kallsyms` file that belongs to the recorded kernel.
 
-use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use profpipe_io::cache::Cache;
 use profpipe_symbols::{Locator, Unnamed, hex, same_build_id};
 
 use crate::host::is_running_release;
@@ -45,39 +45,9 @@ pub struct Kallsyms {
 }
 
 /// The running kernel takes 50 ms to list its symbols. Those of its own code stay as they are until
-/// the next boot, so they are kept in a file that only this user can read, after the boot's id.
-struct Kept {
-    folder: PathBuf,
-    boot: String,
-}
-
-impl Kept {
-    const FILE: &str = "kallsyms";
-    const LAST_LINE_ENDS: &str = " _etext\n";
-
-    fn of_this_boot() -> Option<Self> {
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-        Some(Self { folder: profpipe_io::cache::private_folder("kernel").ok()?, boot })
-    }
-
-    fn read(&self) -> Option<String> {
-        let text = std::fs::read_to_string(self.folder.join(Self::FILE)).ok()?;
-        (text.starts_with(&self.boot) && text.ends_with(Self::LAST_LINE_ENDS)).then_some(text)
-    }
-
-    fn write(&self, text: &str) -> Option<()> {
-        let own = &text[..text.find(Self::LAST_LINE_ENDS)? + Self::LAST_LINE_ENDS.len()];
-        // A larger file than the limit would end this process.
-        #[cfg(target_os = "linux")]
-        rustix::process::getrlimit(rustix::process::Resource::Fsize)
-            .current
-            .is_none()
-            .then_some(())?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder).ok()?;
-        write!(file, "{}{own}", self.boot).ok()?;
-        file.persist(self.folder.join(Self::FILE)).ok().map(drop)
-    }
-}
+/// the next boot, so they are kept under the boot's id.
+const OWN_CODE: Cache = Cache { name: "kernel", max_bytes: 32 << 20 };
+const END_OF_OWN_CODE: &str = " _etext\n";
 
 /// The build id among the ELF notes of the running kernel.
 fn running_build_id() -> Option<String> {
@@ -136,12 +106,16 @@ impl Kallsyms {
     }
 
     fn of_running(kernel: &RecordedKernel) -> Option<Self> {
-        let kept = Kept::of_this_boot();
-        if let Some(own) = kept.as_ref().and_then(|it| Self::parse(it.read()?, kernel)) {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        let kept = boot.and_then(|it| OWN_CODE.entry(it.trim())).ok();
+        let text = kept.as_ref().and_then(|it| String::from_utf8(it.read()?).ok());
+        if let Some(own) = text.and_then(|it| Self::parse(it, kernel)) {
             return Some(Self { whole: Some(OnceLock::new()), ..own });
         }
         let whole = Self::parse(std::fs::read_to_string(RUNNING).ok()?, kernel)?;
-        kept.and_then(|it| it.write(&whole.text));
+        if let Some((kept, at)) = kept.zip(whole.text.find(END_OF_OWN_CODE)) {
+            let _ = kept.write(&whole.text.as_bytes()[..at + END_OF_OWN_CODE.len()]);
+        }
         Some(whole)
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use profpipe_io::cache::Entry;
 use profpipe_io::{Error, Launch, Result, note, with_progress};
 use profpipe_process::{Caching, WasmProgram};
 use profpipe_symbols::core_modules;
@@ -10,7 +11,7 @@ use rustix::process::{Resource, getrlimit};
 use wasmtime::component::Component;
 use wasmtime::{Collector, Config, Engine, Module};
 
-use crate::cache::Entry;
+use crate::cache::entry_of;
 use crate::{Executable, Guest};
 
 pub(crate) const GUEST_STACK_BYTES: usize = 16 << 20;
@@ -138,7 +139,7 @@ impl Compiled {
             ));
         };
         let entry = (wasm.caching == Caching::On)
-            .then(|| Entry::of(&engine, &bytes).inspect_err(|error| not_cached(error)).ok())
+            .then(|| entry_of(&engine, &bytes).inspect_err(|error| not_cached(error)).ok())
             .flatten();
         let code = match entry.as_ref().and_then(|entry| Code::from_cache(&engine, &bytes, entry)) {
             Some(code) => code,
