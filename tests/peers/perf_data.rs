@@ -387,3 +387,20 @@ fn the_supplement_of_dwarf_5_is_read() {
         &["dwz file common was not found"],
     );
 }
+
+#[test]
+fn what_is_kept_between_runs_changes_no_name() {
+    let s = Scratch::new();
+    s.ok("c++ -O1 -g -gz $FIXTURES/programs/json.cpp -o app; perf record -q -N -e cpu-clock -g -o perf.data ./app 30");
+    let import = || {
+        s.ok(
+            "HOME=$PWD XDG_CACHE_HOME=$PWD/cache perf-import perf.data | pprof-top --by line --tsv",
+        )
+    };
+    let first = import();
+    assert!(first.contains("lexer.hpp") && first.contains("asm_"), "{first}");
+    assert_eq!(s.ok("stat -c %a cache/profpipe/{debug,kernel}/* | sort -u"), "600\n");
+    assert_eq!(import(), first);
+    s.ok("for file in cache/profpipe/*/*; do dd if=/dev/zero of=$file bs=4k seek=1 count=50 conv=notrunc; done");
+    assert_eq!(import(), first);
+}

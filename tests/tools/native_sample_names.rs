@@ -84,7 +84,10 @@ fn a_stack_that_is_deeper_than_its_copy_is_whole() {
         .into_iter()
         .flat_map(|it| [(it, "-fomit-frame-pointer"), (it, "-fno-omit-frame-pointer")])
     {
-        s.ok(&format!("cc -O1 {layout} app.c -o app; native-sample {method} -o p ./app"));
+        // Outer frames are believed only while the recorder keeps up, and these stacks are much work.
+        s.ok(&format!(
+            "cc -O1 {layout} app.c -o app; native-sample {method} --interval 5ms -o p ./app"
+        ));
         let rows = s.top("pprof-top p");
         assert!(rows["main"].1 * 10 > rows["descend"].1 * 7, "{method} {layout}: {rows:?}");
     }

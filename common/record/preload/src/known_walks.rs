@@ -6,8 +6,7 @@
 
 use core::cell::Cell;
 
-use crate::last_walk::{StackWord, add_to_hash, read};
-use crate::unwind::Registers;
+use crate::unwind::{Registers, StackWord, add_to_hash, read};
 
 /// A walk that has read more words is not kept.
 pub const MAX_WORDS: usize = 32;

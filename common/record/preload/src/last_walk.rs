@@ -23,7 +23,7 @@ use crate::machine::Entry;
 use crate::process::PerProcess;
 use crate::shared::{CfaBase, MAX_DEPTH, Shared, UnwindRule};
 use crate::thread::{self, ThreadState};
-use crate::unwind::{self, Registers};
+use crate::unwind::{self, Registers, StackWord, add_to_hash, read};
 
 /// Further threads walk their whole stack each time.
 const MAX_THREADS: usize = 128;
@@ -34,23 +34,6 @@ static LAST_WALKS: PerProcess<[LastWalk; MAX_THREADS]> = unsafe { PerProcess::ne
 /// Maps the walks. Returns `None` if there is no memory for them.
 pub fn init() -> Option<()> {
     LAST_WALKS.map()
-}
-
-#[inline(always)]
-pub fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
-    /// 2^64 divided by the golden ratio, as in Fibonacci hashing.
-    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
-    /// Brings the well-mixed high bits down, where the next id goes in.
-    const ROTATION: u32 = 29;
-    // The 1 is added so that frame 0 changes the hash too.
-    (hash.rotate_left(ROTATION) ^ (u64::from(frame_id) + 1)).wrapping_mul(MULTIPLIER)
-}
-
-/// A word of the stack, and the value that it had.
-#[derive(Clone, Copy)]
-pub struct StackWord {
-    pub address: u64,
-    pub value: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -79,16 +62,6 @@ struct LastWalk {
     /// The frames of the walk under way. The innermost comes first.
     walked: [Cell<(Registers, UnwindRule)>; MAX_DEPTH],
     known: KnownWalks,
-}
-
-/// Reads a word of the thread's own stack.
-///
-/// # Safety
-/// It must lie between the current frame and the top of that stack.
-#[inline(always)]
-pub unsafe fn read(address: u64) -> u64 {
-    // SAFETY: `bounds` has found all of that range readable.
-    unsafe { (address as *const u64).read_unaligned() }
 }
 
 /// The id of the stack that called the entry point. Unless that is known, `intern` gives it for the

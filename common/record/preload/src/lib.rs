@@ -95,8 +95,10 @@ mod rpc;
 // A walk of the stack.
 mod unwind;
 
-// Walks that reuse earlier ones.
+// The stacks that need no walk.
 mod known_walks;
+
+// A walk that reuses the one before.
 mod last_walk;
 
 // The table of stacks.

@@ -10,14 +10,14 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::known_walks::Context;
-use crate::last_walk::{self, add_to_hash};
+use crate::last_walk;
 use crate::machine::Entry;
 use crate::process::PROGRAM;
 use crate::shared::{
     MAX_FRAMES, MAX_STACKS, NO_PROCESS, STACK_INDEX_LEN, Shared, UNKNOWN_STACK, reserve,
 };
 use crate::thread::ThreadState;
-use crate::unwind::{generation, walk};
+use crate::unwind::{add_to_hash, generation, walk};
 
 const EMPTY_BUCKET: u32 = 0;
 

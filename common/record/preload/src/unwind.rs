@@ -72,6 +72,33 @@ impl Registers {
     }
 }
 
+#[inline(always)]
+pub fn add_to_hash(hash: u64, frame_id: u32) -> u64 {
+    /// 2^64 divided by the golden ratio, as in Fibonacci hashing.
+    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    /// Brings the well-mixed high bits down, where the next id goes in.
+    const ROTATION: u32 = 29;
+    // The 1 is added so that frame 0 changes the hash too.
+    (hash.rotate_left(ROTATION) ^ (u64::from(frame_id) + 1)).wrapping_mul(MULTIPLIER)
+}
+
+/// A word of the stack, and the value that it had.
+#[derive(Clone, Copy)]
+pub struct StackWord {
+    pub address: u64,
+    pub value: u64,
+}
+
+/// Reads a word of the thread's own stack.
+///
+/// # Safety
+/// It must lie between the current frame and the top of that stack.
+#[inline(always)]
+pub unsafe fn read(address: u64) -> u64 {
+    // SAFETY: `bounds` has found all of that range readable.
+    unsafe { (address as *const u64).read_unaligned() }
+}
+
 /// Calls `visit` with the id of each frame, from the caller of the entry point outwards.
 #[inline(always)]
 pub fn walk(shared: &Shared, entry: Entry, mut visit: impl FnMut(u32)) {
