@@ -195,7 +195,7 @@ mod system {
 #[cfg(not(any(target_os = "linux", all(target_family = "wasm", feature = "wasm-imports"))))]
 mod system {
     #[derive(Clone, Copy)]
-    pub enum Pause {}
+    pub struct Pause;
 
     impl Pause {
         pub fn start() -> Option<Self> {

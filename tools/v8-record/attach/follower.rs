@@ -86,6 +86,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Whether the program has come to its end by itself.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub fn is_exiting(&self) -> bool {
         self.is_exiting || self.session.is_closed
     }

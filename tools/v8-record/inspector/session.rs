@@ -31,6 +31,7 @@ pub enum Host {
     /// We started it with our agent inside.
     Agent,
     /// It has waited for us at its start.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     Waiting(Runtime),
     /// It was running already.
     Running(Runtime),
