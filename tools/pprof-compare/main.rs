@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueHint};
-use profpipe_cli::{self as cli, Layout, OutputPath, VerdictFlags};
+use profpipe_cli::{self as cli, OutputPath, Rendering, StyleFlags, VerdictFlags};
 use profpipe_io::{Result, Status, despite_closed_pipe, warn};
 use profpipe_stats::Measure;
 use profpipe_totals::Granularity;
@@ -69,18 +69,8 @@ struct Args {
     allow_failed: bool,
     #[command(flatten)]
     verdict: VerdictFlags,
-    /// Write JSON, with raw integers
-    #[arg(long, group = "style")]
-    json: bool,
-    /// Write tab-separated values, with raw integers
-    #[arg(long, group = "style")]
-    tsv: bool,
-    /// Write comma-separated values for a spreadsheet, with raw integers
-    #[arg(long, group = "style")]
-    csv: bool,
-    /// Write a Markdown table
-    #[arg(long, group = "style")]
-    markdown: bool,
+    #[command(flatten)]
+    table: StyleFlags,
     #[command(flatten)]
     output: OutputPath,
 }
@@ -108,13 +98,7 @@ fn run(args: Args) -> Result<Status> {
             None
         }
     };
-    let layout = match args {
-        Args { tsv: true, .. } => Layout::Tsv,
-        Args { csv: true, .. } => Layout::Csv,
-        Args { markdown: true, .. } => Layout::Markdown,
-        _ => Layout::Text(out.screen()),
-    };
-    let is_for_scripts = args.json || layout.is_for_scripts();
+    let is_for_scripts = args.table.is_for_scripts();
     let rows =
         cli::row_limit(args.rows.unwrap_or(if is_for_scripts { 0 } else { ROWS_FOR_PEOPLE }));
     let report = render::Report {
@@ -124,8 +108,10 @@ fn run(args: Args) -> Result<Status> {
         values,
         rows,
     };
-    let written =
-        if args.json { report.write_json(&mut out) } else { report.write(&mut out, layout) };
+    let written = match args.table.rendering(out.screen()) {
+        Rendering::Json => report.write_json(&mut out),
+        Rendering::Table(layout) => report.write(&mut out, layout),
+    };
     despite_closed_pipe(written.map_err(Into::into).and_then(|()| out.finish()))?;
     if is_for_scripts {
         profiles

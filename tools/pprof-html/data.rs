@@ -3,10 +3,11 @@
 use std::convert::Infallible;
 
 use indexmap::{IndexMap, IndexSet};
-use profpipe_classify::{Kind, Kinds};
+use profpipe_classify::Kind;
 use profpipe_demangle::{name_parts, shorten};
 use profpipe_io::{Error, Result, escape};
 use profpipe_query::filter::Selector;
+use profpipe_query::flame::NodeKinds;
 use profpipe_stream::{Id, IdMap, Label, LocationId, Profile, Runs, Sample, Side, Timeline, keys};
 use profpipe_totals::{Frames, Granularity, NodeId};
 use serde::Serialize;
@@ -51,21 +52,14 @@ pub struct Data {
 /// The stacks, as a tree of functions.
 struct Tree {
     frames: Frames,
-    kinds: (Kinds, IdMap<NodeId, Kind>, IdMap<LocationId, ()>),
+    kinds: NodeKinds,
     calls: IndexSet<(usize, NodeId), foldhash::fast::RandomState>,
     scratch: Vec<NodeId>,
 }
 
 impl Tree {
     fn call_of(&mut self, profile: &Profile, stack: &[LocationId]) -> usize {
-        let (kinds, kind_of, known) = &mut self.kinds;
-        for &location in stack {
-            known.memo(location, || {
-                for (depth, &node) in self.frames.of(profile, location).iter().enumerate() {
-                    kind_of.memo(node, || kinds.of(profile, location, depth));
-                }
-            });
-        }
+        self.kinds.learn(profile, &mut self.frames, stack);
         self.frames.root_first(profile, stack, &mut self.scratch);
         self.scratch.iter().fold(0, |caller, &node| self.calls.insert_full((caller, node)).0 + 1)
     }
@@ -140,11 +134,11 @@ impl Data {
                 [&profile[label.key], &value].map(|it| escape::printable(it).into_owned());
             [key, value, Selector::text_for(profile, label).unwrap_or_default()]
         };
-        let kind = |node: NodeId| match tree.kinds.1.get(node) {
-            Some(Kind::Library | Kind::Standard) => "library",
-            Some(Kind::Kernel) => "kernel",
-            Some(Kind::Memory) => "memory",
-            _ => "own",
+        let kind = |node: NodeId| match tree.kinds.of(node) {
+            Kind::Library | Kind::Standard => "library",
+            Kind::Kernel => "kernel",
+            Kind::Memory => "memory",
+            Kind::Own => "own",
         };
         let has_base = sums.keys().any(|key| key[3] == 1);
         Ok(Self {

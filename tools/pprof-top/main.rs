@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use profpipe_classify::{Kinds, MemoryClassifier};
 use profpipe_cli::ranking::{heading, table};
-use profpipe_cli::{self as cli, Layout, Rendering, Report, Summary, hint_mangled};
+use profpipe_cli::{self as cli, Layout, Rendering, Report, StyleFlags, Summary, hint_mangled};
 use profpipe_io::{Error, Result, note};
 use profpipe_query::ranking::{Counter, Grouping, View};
 use profpipe_stats::Measure;
@@ -74,18 +74,8 @@ struct Args {
     /// Redraw as a running pipeline feeds it
     #[arg(long, conflicts_with = "path")]
     live: bool,
-    /// Write JSON, with raw integers
-    #[arg(long, group = "style")]
-    json: bool,
-    /// Write tab-separated values, with raw integers
-    #[arg(long, group = "style")]
-    tsv: bool,
-    /// Write comma-separated values for a spreadsheet, with raw integers
-    #[arg(long, group = "style")]
-    csv: bool,
-    /// Write a Markdown table
-    #[arg(long, group = "style")]
-    markdown: bool,
+    #[command(flatten)]
+    table: StyleFlags,
 }
 
 /// Suggests pprof-symbolize if the file of `object` is here and no tool has looked at it, as with
@@ -105,13 +95,7 @@ fn hint_symbolize(profile: &Profile, object: &str) {
 fn run(args: Args) -> Result<()> {
     let reading = args.report.open()?;
     let column = reading.column;
-    let rendering = match args {
-        Args { json: true, .. } => Rendering::Json,
-        Args { tsv: true, .. } => Rendering::Table(Layout::Tsv),
-        Args { csv: true, .. } => Rendering::Table(Layout::Csv),
-        Args { markdown: true, .. } => Rendering::Table(Layout::Markdown),
-        _ => Rendering::Table(Layout::Text(reading.screen())),
-    };
+    let rendering = args.table.rendering(reading.screen());
     let grouping = match args.by.unwrap_or(By::Ranking(Grouping::Frames(Granularity::Function))) {
         By::Ranking(grouping) => grouping,
         By::Time if args.live || args.mem_callers => {
@@ -122,8 +106,7 @@ fn run(args: Args) -> Result<()> {
             return over_time::report(reading, rows, rendering);
         }
     };
-    let rows =
-        args.rows.unwrap_or(if args.json || args.tsv || args.csv { 0 } else { ROWS_FOR_PEOPLE });
+    let rows = args.rows.unwrap_or(if args.table.is_for_scripts() { 0 } else { ROWS_FOR_PEOPLE });
     let sort = if args.sort == Sort::Flat { Measure::Flat } else { Measure::Cum };
     let view = View { sort, rows: cli::row_limit(rows) };
     let memory = || {
@@ -149,7 +132,8 @@ fn run(args: Args) -> Result<()> {
     } else {
         reading.samples(|profile, sample| counter.add(profile, sample))?
     };
-    let is_review = args.markdown && profile.header.diff.is_some();
+    let is_review =
+        matches!(rendering, Rendering::Table(Layout::Markdown)) && profile.header.diff.is_some();
     let mut ranking = counter.rank(
         &profile.header,
         View { rows: if is_review { usize::MAX } else { view.rows }, ..view },

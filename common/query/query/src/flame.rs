@@ -24,9 +24,34 @@ pub struct Flame {
     /// The sums, and the names of the nodes.
     pub stacks: Stacks,
     no_stack: [NodeId; 1],
+    kinds: NodeKinds,
+}
+
+/// Whose code each node is, by the first frame that it was seen in.
+#[derive(Default)]
+pub struct NodeKinds {
     kinds: Kinds,
     kind_of: IdMap<NodeId, Kind>,
     known: IdMap<LocationId, ()>,
+}
+
+impl NodeKinds {
+    /// Judges the nodes of `stack` that are new.
+    #[inline]
+    pub fn learn(&mut self, profile: &Profile, frames: &mut Frames, stack: &[LocationId]) {
+        for &location in stack {
+            self.known.memo(location, || {
+                for (depth, &node) in frames.of(profile, location).iter().enumerate() {
+                    self.kind_of.memo(node, || self.kinds.of(profile, location, depth));
+                }
+            });
+        }
+    }
+
+    /// A node that is no frame's counts as the program's own.
+    pub fn of(&self, node: NodeId) -> Kind {
+        self.kind_of.get(node).copied().unwrap_or(Kind::Own)
+    }
 }
 
 /// In a diff a stack is as wide as its larger side, so that what has vanished can be seen.
@@ -47,13 +72,7 @@ impl Flame {
     pub fn new(frames: Frames, column: usize) -> Self {
         let mut stacks = Stacks::new(frames, column);
         let no_stack = [stacks.frames.node("[no stack]")];
-        Self {
-            stacks,
-            no_stack,
-            kinds: Kinds::default(),
-            kind_of: IdMap::default(),
-            known: IdMap::default(),
-        }
+        Self { stacks, no_stack, kinds: NodeKinds::default() }
     }
 
     /// Counts a sample.
@@ -61,14 +80,7 @@ impl Flame {
     /// # Errors
     /// When the total overflows.
     pub fn add(&mut self, profile: &Profile, sample: &Sample) -> Result<(), Overflow> {
-        for &location in &sample.stack {
-            if self.known.get(location).is_none() {
-                self.known.insert(location, ());
-                for (depth, &node) in self.stacks.frames.of(profile, location).iter().enumerate() {
-                    self.kind_of.memo(node, || self.kinds.of(profile, location, depth));
-                }
-            }
-        }
+        self.kinds.learn(profile, &mut self.stacks.frames, &sample.stack);
         self.stacks.add(profile, sample)
     }
 
@@ -147,6 +159,6 @@ impl Flame {
 
     /// Whose code a box's function is.
     pub fn kind(&self, node: NodeId) -> Kind {
-        self.kind_of.get(node).copied().unwrap_or(Kind::Own)
+        self.kinds.of(node)
     }
 }
