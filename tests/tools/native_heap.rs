@@ -169,6 +169,27 @@ fn large_blocks_with_pointers_only_into_their_middle_are_noted() {
 }
 
 #[test]
+fn a_number_over_half_of_a_stale_pointer_hides_no_leak() {
+    let source = "#include <stdlib.h>
+        volatile unsigned long sink, half;
+        __attribute__((noipa)) void lose(void) {
+            for (int i = 0; i < 45; i++) {
+                sink = (unsigned long)malloc(100000000);
+                if (sink >> 32 != (sink + 100000000) >> 32) half = (sink >> 32) + 1;
+            }
+            sink = 0;
+        }
+        int main(void) {
+            lose();
+            volatile unsigned long slots[] = { half << 32, half << 32 | 7 };
+            exit(0);
+        }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O2 a.c -o app; native-alloc --leaks -o p ./app");
+    assert_leaves(&s, "lost", &[("lose", 45, 4_500_000_000)]);
+}
+
+#[test]
 fn a_forked_child_is_scanned_for_its_own_blocks() {
     let source = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>
         void *volatile *volatile table, *volatile sink;

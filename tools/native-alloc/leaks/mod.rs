@@ -138,7 +138,10 @@ impl Marker {
             let Range { start, end } = self.blocks.range(index);
             let is_key = holder == Holder::Thread
                 && rtree::begins_with_key(&words[place..], &self.blocks, &self.allocator_memory);
-            if is_key || holder.means_next_chunk(word, start..end) {
+            if is_key
+                || holder.means_next_chunk(word, start..end)
+                || holder.means_small_number(word, start..end)
+            {
                 continue;
             }
             if self.marks[index] == Mark::None {

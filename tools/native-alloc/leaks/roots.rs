@@ -20,7 +20,10 @@ pub enum Holder {
     Program,
     /// The globals of glibc, among which are its allocator's.
     Glibc,
-    /// The region with a thread's own variables, among which are its allocator's.
+    /// The stack of the main thread.
+    MainStack,
+    /// The region with a thread's own variables, among which are its allocator's. For all threads but
+    /// the main one, it also has the stack.
     Thread,
 }
 
@@ -33,6 +36,15 @@ impl Holder {
             && pointer != block.start
             && pointer.is_multiple_of(CHUNK_ALIGNMENT)
             && block.end - pointer <= WORD_BYTES
+    }
+
+    /// Whether `word` is a small `int` that was stored over the low half of a stale pointer. Every
+    /// stack has such words, as in the `jmp_buf` under `main`, and they lead into whichever block lies
+    /// across a multiple of 4 GB.
+    pub fn means_small_number(self, word: u64, block: Range<u64>) -> bool {
+        matches!(self, Self::MainStack | Self::Thread)
+            && word != block.start
+            && i16::try_from(word as i32).is_ok()
     }
 }
 
@@ -93,6 +105,7 @@ pub fn find(
         let holder = match (is_glibc, has_thread_variables) {
             (true, _) => Holder::Glibc,
             (false, true) => Holder::Thread,
+            (false, false) if name == "[stack]" => Holder::MainStack,
             (false, false) => Holder::Program,
         };
         roots.extend(parts.into_iter().map(|range| Root { range, holder }));
