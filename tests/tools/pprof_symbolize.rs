@@ -31,6 +31,28 @@ fn symbols_are_found_by_flag_by_build_id_and_by_debug_link() {
 }
 
 #[test]
+fn a_damaged_unit_is_reported_and_the_others_keep_their_lines() {
+    let s = Scratch::with(&[
+        (
+            "a.c",
+            &"#include <stdlib.h>\nvoid *volatile sink; void b(void);\nint main(void) {\nsink = malloc(9); b(); }",
+        ),
+        (
+            "b.c",
+            &"#include <stdlib.h>\nextern void *volatile sink;\nvoid b(void) { sink = malloc(7); }",
+        ),
+    ]);
+    s.ok("cc -g -Wl,--build-id b.c a.c -o full; strip full -o app; native-alloc -o p ./app");
+    // The first table of lines is that of b.c. It gets a version that does not exist.
+    s.ok("objcopy --dump-section .debug_line=lines full
+        printf '\\x63' | dd of=lines bs=1 seek=4 conv=notrunc status=none
+        objcopy --update-section .debug_line=lines full");
+    let ran = s.succeeds("pprof-symbolize p --binary full | pprof-top --by line");
+    says(&ran.stderr, &["full: its debug information is damaged"]);
+    says(&ran.stdout, &["a.c:4"]);
+}
+
+#[test]
 fn another_build_is_refused() {
     let s = scratch();
     s.ok("cc -O1 -g -Wl,--build-id $FIXTURES/programs/leak.c -o app");

@@ -69,6 +69,8 @@ struct SplitFiles {
 }
 
 struct ParsedDwarf {
+    /// The file, until the user has been told that a part of it is damaged.
+    unreported: Option<PathBuf>,
     units: Units<Reader>,
     split: Option<SplitFiles>,
     /// By the address of a unit in memory, and the offset of an entry in it.
@@ -82,19 +84,30 @@ struct ParsedDwarf {
 pub struct Dwarf(Mutex<ParsedDwarf>);
 
 impl Dwarf {
-    /// Loads the little-endian sections that `section` gives by name. `None` if there is no debug
-    /// information, or it is damaged.
-    pub fn load(section: impl Fn(&str) -> Option<Rc<[u8]>>) -> Option<Self> {
+    /// `None`, after a warning, if the sections of the file at `path` are damaged throughout.
+    fn new(
+        path: &Path,
+        sections: gimli::Dwarf<Reader>,
+        split: Option<SplitFiles>,
+        keeper: Keeper,
+    ) -> Option<Self> {
+        let Ok(units) = Units::new(sections) else {
+            warn(format!(
+                "{}: its debug information is damaged, so it gives no lines",
+                path.display()
+            ));
+            return None;
+        };
+        let (unreported, declarations) = (Some(path.to_owned()), HashMap::default());
+        Some(Self(Mutex::new(ParsedDwarf { unreported, units, split, declarations, keeper })))
+    }
+
+    /// Loads the little-endian sections of the file at `path`, which `section` gives by name.
+    pub fn load(path: &Path, section: impl Fn(&str) -> Option<Rc<[u8]>>) -> Option<Self> {
         section(SectionId::DebugLine.name())?;
         let mut keeper = Keeper::default();
         let copy = |id: SectionId| section(id.name()).map(|bytes| bytes.to_vec().into());
-        let units = Units::new(keeper.sections(RunTimeEndian::Little, copy))?;
-        Some(Self(Mutex::new(ParsedDwarf {
-            units,
-            split: None,
-            declarations: HashMap::default(),
-            keeper,
-        })))
+        Self::new(path, keeper.sections(RunTimeEndian::Little, copy), None, keeper)
     }
 
     /// Loads the DWARF in `debug`, which is `binary` itself or its debug file.
@@ -111,10 +124,6 @@ impl Dwarf {
             )),
             None => {}
         }
-        let Some(units) = Units::new(dwarf) else {
-            warn(format!("{path}: its debug information is damaged, so it gives no lines"));
-            return None;
-        };
         let package = [binary, debug]
             .into_iter()
             .flat_map(|file| {
@@ -130,44 +139,56 @@ impl Dwarf {
             });
         let (binary, locator) = (binary.path.clone(), locator.clone());
         let split = Some(SplitFiles { binary, locator, package, has_warned: false });
-        Some(Self(Mutex::new(ParsedDwarf {
-            units,
-            split,
-            declarations: HashMap::default(),
-            keeper,
-        })))
+        Self::new(&debug.path, dwarf, split, keeper)
     }
 
     /// Each address in `range` at which a row of the line table begins or ends.
     pub(crate) fn row_bounds(&self, range: Range<u64>) -> Vec<u64> {
-        let state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let rows =
-            state.units.all().and_then(|it| it.find_location_range(range.start, range.end).ok());
-        let rows = rows.into_iter().flatten();
-        let bounds = rows.flat_map(|(start, len, _)| [start, start.saturating_add(len)]);
-        bounds.filter(|bound| range.contains(bound)).collect()
+        self.ask(|state| {
+            let rows = state.units.all()?.find_location_range(range.start, range.end)?;
+            let bounds = rows.flat_map(|(start, len, _)| [start, start.saturating_add(len)]);
+            Ok(bounds.filter(|bound| range.contains(bound)).collect())
+        })
     }
 
     /// What runs at `address`, innermost inlined function first. If the name of an inlined function
     /// cannot be read, the result is the real function alone, at the line of the call.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
+        self.ask(|state| state.frames(address))
+    }
+
+    /// Damage shows only when its unit is parsed. The answer is then empty.
+    fn ask<T>(&self, question: impl FnOnce(&mut ParsedDwarf) -> gimli::Result<Vec<T>>) -> Vec<T> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let ParsedDwarf { units, split, declarations, keeper } = &mut *state;
-        let Some(context) = units.at(address) else { return Vec::new() };
+        question(&mut state).unwrap_or_else(|_| {
+            if let Some(path) = state.unreported.take() {
+                let path = path.display();
+                warn(format!(
+                    "{path}: its debug information is damaged, so some code has no lines"
+                ));
+            }
+            Vec::new()
+        })
+    }
+}
+
+impl ParsedDwarf {
+    fn frames(&mut self, address: u64) -> gimli::Result<Vec<SourceFrame>> {
+        let Self { units, split, declarations, keeper, .. } = self;
+        let Some(context) = units.at(address)? else { return Ok(Vec::new()) };
         let mut lookup = context.find_frames(address);
-        let found = loop {
+        let mut found = loop {
             match lookup {
-                LookupResult::Output(found) => break found,
+                LookupResult::Output(found) => break found?,
                 LookupResult::Load { load, continuation } => {
                     let unit = split.as_mut().and_then(|split| split.unit(&load, keeper));
                     lookup = continuation.resume(unit.map(Arc::new));
                 }
             }
         };
-        let Ok(mut found) = found else { return Vec::new() };
         // Any split unit has been loaded by now.
         let unit = context.find_dwarf_and_unit(address).skip_all_loads();
-        let source_frame = |frame: addr2line::Frame<'_, _>| SourceFrame {
+        let mut source_frame = |frame: addr2line::Frame<'_, _>| SourceFrame {
             declaration: unit.zip(frame.dw_die_offset).and_then(|(unit, offset)| {
                 let known = declarations.entry((std::ptr::from_ref(unit.unit).addr(), offset.0));
                 known.or_insert_with(|| Declaration::of(unit, offset).map(Arc::new)).clone()
@@ -179,13 +200,15 @@ impl Dwarf {
             file: frame.location.as_ref().and_then(|at| at.file).unwrap_or_default().to_owned(),
             line: frame.location.as_ref().and_then(|at| at.line).unwrap_or(0),
         };
-        let mut frames: Vec<SourceFrame> =
-            std::iter::from_fn(|| found.next().ok().flatten()).map(source_frame).collect();
+        let mut frames = Vec::new();
+        while let Some(frame) = found.next()? {
+            frames.push(source_frame(frame));
+        }
         let inlined = frames.len().saturating_sub(1);
         if let Some(nameless) = frames[..inlined].iter().rposition(|frame| frame.name.is_empty()) {
             frames.drain(..=nameless);
         }
-        frames
+        Ok(frames)
     }
 }
 

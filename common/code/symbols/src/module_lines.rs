@@ -19,7 +19,9 @@ impl ModuleLines {
                 .map_err(|why| format!("no lines from its source map {url:.80}: {why}"))
         };
         Self {
-            dwarf: Dwarf::load(|name| module.custom_section(name).map(|range| bytes[range].into())),
+            dwarf: Dwarf::load(path, |name| {
+                module.custom_section(name).map(|range| bytes[range].into())
+            }),
             source_map: module.source_map_url.as_deref().map(load_map).transpose(),
         }
     }

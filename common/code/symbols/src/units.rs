@@ -23,9 +23,8 @@ pub(crate) struct Units<R: Reader<Offset = usize>> {
     /// In order of their starts.
     spans: Vec<Span>,
     /// `None` for a unit that cannot stand alone.
-    single: HashMap<DebugInfoOffset, Option<Context<R>>>,
-    /// `None` if the debug information is damaged.
-    all: OnceCell<Option<Context<R>>>,
+    single: HashMap<DebugInfoOffset, gimli::Result<Option<Context<R>>>>,
+    all: OnceCell<gimli::Result<Context<R>>>,
     /// Whether the spans have all the code.
     is_listed: OnceCell<bool>,
 }
@@ -59,40 +58,44 @@ fn has_code<R: Reader>(sections: &Dwarf<R>, header: UnitHeader<R>) -> gimli::Res
 fn context_of_one<R: Reader<Offset = usize> + Copy>(
     sections: &Dwarf<R>,
     unit: DebugInfoOffset,
-) -> Option<Context<R>> {
+) -> gimli::Result<Option<Context<R>>> {
     const BETWEEN_UNITS: [constants::DwForm; 2] =
         [constants::DW_FORM_ref_addr, constants::DW_FORM_indirect];
-    let header = sections.debug_info.header_from_offset(unit).ok()?;
-    let abbreviations = sections.abbreviations(&header).ok()?;
-    abbreviations.get(1)?;
+    let header = sections.debug_info.header_from_offset(unit)?;
+    // addr2line would pass over a damaged unit in silence.
+    let abbreviations = sections.unit(header)?.abbreviations;
     let mut attributes =
         (1..).map_while(|code| abbreviations.get(code)).flat_map(|it| it.attributes());
-    if attributes.any(|it| BETWEEN_UNITS.contains(&it.form())) {
-        return None;
+    if abbreviations.get(1).is_none() || attributes.any(|it| BETWEEN_UNITS.contains(&it.form())) {
+        return Ok(None);
     }
     let [mut bytes, mut nothing] = [*sections.debug_info.reader(); 2];
-    bytes.skip(unit.0).and_then(|()| bytes.truncate(header.length_including_self())).ok()?;
+    bytes.skip(unit.0)?;
+    bytes.truncate(header.length_including_self())?;
     nothing.empty();
     let one =
         Dwarf { debug_info: bytes.into(), debug_aranges: nothing.into(), ..copy_of(sections) };
-    Context::from_dwarf(one).ok()
+    Context::from_dwarf(one).map(Some)
 }
 
 impl<R: Reader<Offset = usize> + Copy> Units<R> {
-    /// `None` if the debug information is damaged.
-    pub fn new(sections: Dwarf<R>) -> Option<Self> {
+    pub fn new(sections: Dwarf<R>) -> gimli::Result<Self> {
         let mut headers = sections.units();
-        while headers.next().ok()?.is_some() {}
+        while headers.next()?.is_some() {}
         // Units that dwz has shared are all needed.
         let spans = spans_of(&sections).ok().filter(|_| sections.sup.is_none()).unwrap_or_default();
         let (single, all, is_listed) = Default::default();
         let units = Self { sections, spans, single, all, is_listed };
-        (!units.spans.is_empty() || units.all().is_some()).then_some(units)
+        if units.spans.is_empty() {
+            units.all()?;
+        }
+        Ok(units)
     }
 
     /// What knows all addresses.
-    pub fn all(&self) -> Option<&Context<R>> {
-        self.all.get_or_init(|| Context::from_dwarf(copy_of(&self.sections)).ok()).as_ref()
+    pub fn all(&self) -> gimli::Result<&Context<R>> {
+        let all = self.all.get_or_init(|| Context::from_dwarf(copy_of(&self.sections)));
+        all.as_ref().map_err(|error| *error)
     }
 
     fn is_listed(&self) -> bool {
@@ -106,22 +109,24 @@ impl<R: Reader<Offset = usize> + Copy> Units<R> {
     }
 
     /// What knows `address`, if anything may.
-    pub fn at(&mut self, address: u64) -> Option<&Context<R>> {
-        if self.all.get().is_some() {
-            return self.all();
+    pub fn at(&mut self, address: u64) -> gimli::Result<Option<&Context<R>>> {
+        if self.all.get().is_some_and(Result::is_ok) {
+            return self.all().map(Some);
         }
         let before = &self.spans[..self.spans.partition_point(|it| it.addresses.start <= address)];
         let near = before.iter().rev().take_while(|it| it.reach > address);
         let mut units = near.filter(|it| it.addresses.contains(&address)).map(|it| it.unit);
         let Some(unit) = units.next() else {
-            return if self.is_listed() { None } else { self.all() };
+            return if self.is_listed() { Ok(None) } else { self.all().map(Some) };
         };
-        let is_alone = units.all(|other| other == unit)
-            && self
-                .single
-                .entry(unit)
-                .or_insert_with(|| context_of_one(&self.sections, unit))
-                .is_some();
-        if is_alone { self.single[&unit].as_ref() } else { self.all() }
+        if units.any(|other| other != unit) {
+            return self.all().map(Some);
+        }
+        self.single.entry(unit).or_insert_with(|| context_of_one(&self.sections, unit));
+        match &self.single[&unit] {
+            Ok(None) => self.all().map(Some),
+            Ok(Some(alone)) => Ok(Some(alone)),
+            Err(damage) => Err(*damage),
+        }
     }
 }
