@@ -8,7 +8,8 @@ const RECORDERS: &[Recorder] = &[
     Recorder(Role::AttachedTo("node --inspect-port=0 host.js"), "v8-record {} --pid $pid"),
     Recorder(Role::Launcher, "wasm-alloc --node --timeline 50ms {} host.js"),
     Recorder(Role::Launcher, "wasm-calls --node {} host.js"),
-    Recorder(Role::RakuLauncher, "moarvm-record {} host.raku"),
+    // MoarVM's specializer races with its profiler, and can crash a program that starts threads.
+    Recorder(Role::RakuLauncher, "env MVM_SPESH_DISABLE=1 moarvm-record {} host.raku"),
 ];
 
 crate::test_duties!(RECORDERS);
