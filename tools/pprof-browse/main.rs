@@ -12,7 +12,6 @@ mod store;
 mod strip;
 mod terminal;
 
-use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -47,9 +46,8 @@ struct Args {
     /// The column to start with, such as cpu or alloc_space [default: the profile's own]
     #[arg(long, value_name = "NAME")]
     sample_type: Option<String>,
-    /// Look for source files here first; repeat it, or list folders as in PATH
-    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
-    source_path: Vec<OsString>,
+    #[command(flatten)]
+    source_path: cli::SourcePathFlag,
 }
 
 fn browse(browser: &mut Browser) -> Result<()> {
@@ -92,7 +90,7 @@ fn run(args: Args) -> Result<()> {
         return Err(error.remedy("pprof-top writes a report to a file or a pipe"));
     }
     let store = Store::fill_from(profiles, FIRST_WAIT)?;
-    let folders = args.source_path.iter().flat_map(std::env::split_paths).collect();
+    let folders = args.source_path.folders();
     let mut browser = Browser::new(store.clone(), column, files, folders);
     browse(&mut browser)?;
     writeln!(std::io::stdout(), "{}", browser.command())?;

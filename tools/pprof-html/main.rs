@@ -8,7 +8,6 @@ mod document;
 mod findings;
 mod samples;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -27,6 +26,7 @@ use samples::Samples;
     name = "pprof-html",
     after_help = "Example:\n  native-sample -- ./app | demangle | pprof-html > cpu.html"
 )]
+#[command(mut_arg("source_path", |flag| flag.requires("source")))]
 struct Args {
     #[command(flatten)]
     report: Report,
@@ -36,12 +36,11 @@ struct Args {
     /// Include the source and the instructions of the hot functions, for all who get the page to read
     #[arg(long)]
     source: bool,
-    /// Look for source files here first; repeat it, or list folders as in PATH
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "source")]
-    source_path: Vec<OsString>,
     /// A copy of a binary or a module that was recorded
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "source")]
     binary: Vec<PathBuf>,
+    #[command(flatten)]
+    source_path: cli::SourcePathFlag,
 }
 
 fn run(args: Args) -> Result<()> {
@@ -54,7 +53,7 @@ fn run(args: Args) -> Result<()> {
     data.title = args.title.unwrap_or_else(|| {
         if data.files.is_empty() { "Profile".to_owned() } else { data.files.join(", ") }
     });
-    let folders = args.source_path.iter().flat_map(std::env::split_paths).collect();
+    let folders = args.source_path.folders();
     let mut code = args.source.then_some((Sources::new(folders), Binaries::new(args.binary)?));
     for index in 0..profile.header.sample_types.len() {
         data.columns.push(findings::of_column(&profile, &samples, index, code.as_mut())?);

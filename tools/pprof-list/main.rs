@@ -2,7 +2,6 @@
 
 mod render;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -29,9 +28,8 @@ struct Args {
     /// Show N lines around each line that has a cost
     #[arg(short = 'C', long, value_name = "N", default_value_t = 3)]
     context: u32,
-    /// Look for source files here first; repeat it, or list folders as in PATH
-    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
-    source_path: Vec<OsString>,
+    #[command(flatten)]
+    source_path: cli::SourcePathFlag,
     /// Show the instructions under each line, with their costs
     #[arg(long)]
     asm: bool,
@@ -55,8 +53,7 @@ fn run(args: Args) -> Result<()> {
     let summary = Summary::of_means(&profile.header, column, costs.total);
     let mut listings = costs.listings(&profile)?;
 
-    let mut sources =
-        Sources::new(args.source_path.iter().flat_map(std::env::split_paths).collect());
+    let mut sources = Sources::new(args.source_path.folders());
     sources.take_embedded(&profile.header);
     let mut binaries = Binaries::new(args.binary)?;
     match &addresses {
