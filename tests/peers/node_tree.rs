@@ -177,6 +177,25 @@ fn a_daemon_can_start_node_after_the_recording() {
 }
 
 #[test]
+fn buffers_that_stay_have_a_row_and_break_a_budget() {
+    let program = "globalThis.all = new Array(100000).fill(0);
+        function leak() { for (let i = 0; i < 50; i++) all.push(Buffer.alloc(1e6), new Float64Array(125000)); }
+        function churn() { for (let i = 0; i < 300; i++) Buffer.alloc(1e6); }
+        if (process.argv[2]) leak();
+        churn();";
+    let s = Scratch::with(&[("a.js", &program)]);
+    for node in ["node", "$(PATH=${PATH#*peers/bin:} command -v node)"] {
+        for flags in ["--alloc", "--alloc --retained"] {
+            s.ok(&format!("v8-record --node {node} {flags} -o p a.js leak"));
+            let bytes = s.top("pprof-top p")["(buffers)"].0;
+            assert!((99_000_000..103_000_000).contains(&bytes), "{node} {flags}: {bytes}");
+            assert_eq!(s.run("pprof-check --max-total 5MB p").status, 1);
+            s.ok(&format!("v8-record --node {node} {flags} a.js | pprof-check --max-total 5MB"));
+        }
+    }
+}
+
+#[test]
 fn retained_memory_leaves_out_what_was_collected() {
     let program = "globalThis.all = [];
         function keep() { for (let i = 0; i < 4000; i++) all.push(new Array(1000).fill(0)); }

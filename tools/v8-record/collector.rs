@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use profpipe_convert::{CallId, CallTree, Import, Pruning};
+use profpipe_io::cut_stacks::UNATTRIBUTED;
 use profpipe_io::{Arrival, Error, Input, Result, StreamOut, warn_incomplete};
 use profpipe_json::Json;
 use profpipe_process::{Cause, nanos};
@@ -28,6 +29,7 @@ const SAMPLES: usize = 0;
 /// If a function is blocked for more of its time than this, in percent, its ticks do not tell which
 /// of its lines use the CPU.
 const MOST_BLOCKED_PERCENT: i64 = 20;
+const BUFFERS: &str = "(buffers)";
 const COLLECTOR: &str = "(garbage collector)";
 
 /// Whether the CPU clocks of the program's threads can be read.
@@ -280,6 +282,14 @@ impl Collector {
                 self.header(),
                 "a performance.measure began so long ago that its first samples have no label",
             );
+        }
+        if samples.buffer_bytes > 0 {
+            let tree = samples.trees.entry(OpenSpans::new()).or_insert_with(|| self.new_tree());
+            let mut frames = [UNATTRIBUTED, BUFFERS]
+                .map(|name| self.import.profile.frame(name, "", 0))
+                .into_iter();
+            let node = frames.try_fold(CallId::default(), |node, it| tree.callee(node, it))?;
+            tree.add_at(node, 0, samples.buffer_bytes, 0)?;
         }
         for (spans, recorded) in &samples.trees {
             let (mut tree, profile) = (self.new_tree(), &mut self.import.profile);

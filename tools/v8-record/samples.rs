@@ -31,6 +31,8 @@ pub struct Samples {
     pub waiting: VecDeque<Chunk>,
     /// When the last chunk ended, in nanoseconds from the start of the recording.
     pub end: i64,
+    /// How much more it has outside V8's heap than at its start.
+    pub buffer_bytes: i64,
 }
 
 impl Chunk {

@@ -40,6 +40,7 @@ function announcement() {
     executable: process.execPath,
     command: plan.commandLines && isMainThread ? words.join(" ") : "",
     hasHeapProfiler: /--heap-prof(?![\w-])/.test(flags),
+    external: plan.samplesCpu ? undefined : require("node:v8").getHeapStatistics().external_memory,
     spans: spansFile,
   };
 }

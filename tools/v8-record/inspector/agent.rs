@@ -51,6 +51,8 @@ struct Notice {
     /// It is empty unless the user has asked for it.
     command: String,
     has_heap_profiler: bool,
+    /// The bytes that the thread has outside its heap, if allocations are sampled.
+    external: Option<i64>,
     /// The file in which the thread logs its spans.
     spans: Option<std::path::PathBuf>,
     /// Whether the thread that ends is the one that waits.
@@ -247,6 +249,7 @@ impl Agent<'_> {
         thread.target = self.session.add(route.clone(), labels, notice.tid.map(TaskId));
         if let Some(target) = thread.target {
             self.session.thread(target).samples.log.path.clone_from(&notice.spans);
+            self.session.thread(target).first_external = notice.external;
         }
         let used = thread.target.map_or(0, |target| self.session.thread(target).first_reading);
         if thread.waiting.is_none() && used > NOTABLE_NANOS {

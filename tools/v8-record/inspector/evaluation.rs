@@ -1,5 +1,5 @@
 //! The few expressions that are evaluated in a program that was running already. One that we start
-//! has our agent to tell the same, and evaluates nothing.
+//! has our agent to tell the same, and evaluates only `EXTERNAL_BYTES`, when its sampling is over.
 
 use profpipe_io::{Error, Result};
 use serde::Deserialize;
@@ -13,6 +13,8 @@ pub const THREAD_ID: &str = "+(process.getBuiltinModule?.('fs') ?? process.mainM
 /// A second profile keeps V8's profiler alive between checkpoints, as in `agent/agent.cjs`.
 pub const KEEP_PROFILER: &str = "console.profile('v8-record'), true";
 pub const RELEASE_PROFILER: &str = "console.profileEnd('v8-record')";
+/// Evaluates to the bytes that a thread of Node has outside its heap.
+pub const EXTERNAL_BYTES: &str = "process.memoryUsage().external";
 /// Deno would ask its user before it tells a variable.
 const FACTS: &str = "JSON.stringify(globalThis.Deno ? { runtime: 'deno', pid: Deno.pid } \
     : globalThis.process?.versions?.node ? { runtime: 'node', pid: process.pid, \

@@ -1,6 +1,7 @@
 //! Drives V8's profilers through the inspector's protocol, in one process or page.
 
 pub mod agent;
+mod buffers;
 mod connection;
 mod evaluation;
 mod scripts;

@@ -40,6 +40,7 @@ pub enum Host {
 #[derive(Clone, Copy)]
 enum Purpose {
     ThreadId,
+    FirstExternal,
     Start,
     KeepProfiler,
     Checkpoint,
@@ -150,8 +151,16 @@ impl<'a> Session<'a> {
             system_id: None,
             clock: None,
             first_reading: 0,
+            first_external: None,
         });
         system_id.into_iter().for_each(|id| self.identify(target, id));
+        if plan.measure != Measure::Cpu && self.host != Host::Agent {
+            if matches!(self.host, Host::Running(_)) {
+                (0..2).for_each(|_| self.collect_garbage(&route));
+            }
+            self.evaluate(target, Purpose::FirstExternal, evaluation::EXTERNAL_BYTES);
+            self.ask(target, Purpose::FirstExternal, &Command("Runtime.getHeapUsage", json!({})));
+        }
         match plan.peek.as_ref().filter(|_| self.shares_heap_sampler) {
             Some(peek) => self.ask(target, Purpose::Start, peek),
             None => self.ask(target, Purpose::Start, &plan.start),
@@ -255,6 +264,7 @@ impl<'a> Session<'a> {
         while let Some(target) =
             self.targets().find(|&it| self.thread(it).state == SamplingState::Stopped)
         {
+            self.weigh_buffers(target)?;
             self.fetch_scripts(target)?;
             let thread = self.thread(target);
             (thread.state, thread.clock) = (SamplingState::Complete, None);
@@ -344,6 +354,10 @@ impl<'a> Session<'a> {
                 if let Some(id) = value().as_u64().filter(|_| thread.system_id.is_none()) {
                     self.identify(target, TaskId(id as u32));
                 }
+            }
+            (Purpose::FirstExternal, ..) => {
+                let told = message.value()["backingStorageSize"].as_i64().or(value().as_i64());
+                thread.first_external = told.or(thread.first_external);
             }
             (Purpose::KeepProfiler, ..) if value() == true => {
                 thread.checkpoints = Checkpoints::Allowed

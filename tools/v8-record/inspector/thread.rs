@@ -61,6 +61,8 @@ pub struct SampledThread {
     pub clock: Option<Arc<Mutex<Clock>>>,
     /// What its clock read when we first did.
     pub first_reading: i64,
+    /// The bytes that it had outside its heap before its allocations were sampled.
+    pub first_external: Option<i64>,
 }
 
 impl SampledThread {
