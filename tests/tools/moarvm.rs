@@ -179,10 +179,23 @@ fn a_recording_keeps_its_outcome_and_its_code() {
     says(&s.ok(&format!("{record} | moarvm-import | pprof-list don")), &["it's three"]);
     assert_eq!(s.run(&format!("{record} -o failed 3")).status, 3);
     s.fails("moarvm-import failed | pprof-check --max-total 1s", &["status 3"]);
+    s.ok("moarvm-stats --db failed.db failed");
+    s.fails("moarvm-import failed.db | pprof-check --max-total 1s", &["status 3"]);
+    says(&s.ok("moarvm-import failed.db | pprof-list don"), &["it's three"]);
     let cut = s.run(&format!("export LINES_KEPT=9; {record}"));
     assert_eq!((cut.status, &*cut.stdout), (125, ""));
     assert_eq!(s.run("moarvm-record gone.raku").status, 127);
     s.fails("echo 'fib 20' > a.raku; moarvm-stats a.raku", &["a Raku script", "moarvm-record"]);
+}
+
+#[test]
+fn one_run_a_side_settles_calls_but_not_allocations() {
+    let s = scratch();
+    s.ok("moarvm-import sql -o p");
+    for (column, status) in [("calls", 0), ("alloc_objects", 3)] {
+        let gate = format!("pprof-diff p p | pprof-check --sample-type {column} --max-increase 5%");
+        assert_eq!(s.run(&gate).status, status, "{column}");
+    }
 }
 
 #[test]

@@ -43,6 +43,8 @@ fn write(run: &Run, import: &mut Import) -> Result<()> {
         outcome: run.notes().outcome.clone(),
         ..Header::new(columns)
     };
+    // The optimizer saves allocations from whenever its thread is ready.
+    header.mark_varying("alloc_objects");
     run.notes().code.iter().for_each(|code| header.embed_source("-e", code));
     run.gaps().into_iter().for_each(|reason| warn_incomplete(&mut header, reason));
     import.begin(header)?;

@@ -166,7 +166,7 @@ fn run(args: Args) -> Result<()> {
     if let Some(path) = &args.db {
         let is_database = |head: &[u8]| head.starts_with(b"SQLite format 3\0");
         let mut database = profpipe_io::Output::open_rewriting(Some(path), is_database)?;
-        run.tables.write_database(&mut database)?;
+        run.tables.write_database(run.notes(), &mut database)?;
         database.finish()?;
     }
     match &args.query {

@@ -60,10 +60,7 @@ impl Kinds {
             Kind::Memory
         } else if function.is_standard() {
             Kind::Standard
-        } else if function.name.starts_with("runtime.")
-            || file.starts_with("node:")
-            || is_under(file, &LIBRARY_FOLDERS)
-        {
+        } else if function.name.starts_with("runtime.") || is_under(file, &LIBRARY_FOLDERS) {
             Kind::Library
         } else {
             Kind::Own
@@ -137,6 +134,8 @@ mod tests {
             ("void std::sort<int*>(int*, int*)", "", Kind::Standard),
             ("strength", "", Kind::Own),
             ("parse", "/a/node_modules/b/c.js", Kind::Library),
+            ("readFileSync", "node:fs", Kind::Standard),
+            ("sort", "SETTING::src/core.c/List.pm6", Kind::Standard),
             ("_int_malloc", "", Kind::Memory),
             ("do_syscall_64_[k]", "", Kind::Kernel),
         ] {

@@ -15,4 +15,4 @@ pub use objects::{
     kernel_module_name, library_name, placeholder_name, without_deleted,
 };
 pub use runtimes::Runtime;
-pub use standard::is_wrapper;
+pub use standard::{is_rakudos, is_wrapper};

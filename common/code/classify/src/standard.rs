@@ -28,6 +28,17 @@ const CPP_OR_RUST_FOLDERS: [&str; 4] =
 const C_FOLDERS: [&str; 3] = ["sysdeps/", "libc-top-half/", "libc-bottom-half/"];
 /// Where rustc says that the crates are which its library is built on.
 const RUST_DEPENDENCIES: &str = "/rust/deps/";
+/// Where Rakudo's and NQP's own code is.
+const RAKUDO_FILES: [&str; 8] = [
+    "SETTING::",
+    "NQP::",
+    "gen/moar/",
+    "src/Perl6/",
+    "src/Raku/",
+    "src/vm/moar/",
+    "src/main.nqp",
+    "native library",
+];
 
 /// Whether the path `file` goes through one of `folders`, and not just one whose name ends so.
 pub(crate) fn is_under(file: &str, folders: &[&str]) -> bool {
@@ -59,7 +70,11 @@ impl<'a> SourceFunction<'a> {
     }
 
     pub fn is_standard(&self) -> bool {
-        self.is_cpp_or_rust() || self.is_c() || self.is_moonbit()
+        self.is_cpp_or_rust()
+            || self.is_c()
+            || self.is_moonbit()
+            || self.file.starts_with("node:")
+            || is_rakudos(self.file)
     }
 
     /// The two share `std::`.
@@ -111,6 +126,11 @@ impl<'a> SourceFunction<'a> {
             });
         begins(name, &MOONBIT_NAMES) || in_impl || is_method || in_runtime
     }
+}
+
+/// Whether a source file is a part of Rakudo or NQP.
+pub fn is_rakudos(file: &str) -> bool {
+    begins(file, &RAKUDO_FILES)
 }
 
 /// Whether the function `symbol`, mangled or not, from the source `file`, allocates only on its

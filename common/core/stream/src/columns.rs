@@ -48,13 +48,14 @@ pub fn measures_time(column: &ValueType) -> bool {
 }
 
 /// Whether a column is counted in full, so that the same work gives the same values. One that is
-/// timed or sampled is not. A profile is sampled if it counts its samples, or has a period other
+/// timed, sampled or marked as varying is not. A profile is sampled if it counts its samples, or has a period other
 /// than 1. Calls are counted in full even then.
 pub fn is_exact(header: &Header, column: usize) -> bool {
     let has_period = header.period > 1 || (header.period == 0 && header.period_type.is_some());
     let is_sampled = has_period || header.sample_types.contains(&ValueType::samples());
     let column = &header.sample_types[column];
-    *column == ValueType::calls() || !(is_sampled || measures_time(column))
+    *column == ValueType::calls()
+        || !(is_sampled || measures_time(column) || header.is_varying(&column.name))
 }
 
 #[cfg(test)]

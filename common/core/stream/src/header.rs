@@ -8,6 +8,9 @@ use crate::Error;
 const INCOMPLETE: &str = "profpipe incomplete: ";
 
 const RESHAPED: &str = "profpipe: frames were hidden or renamed";
+const NORMALIZED: &str = "profpipe diff: the new side was normalized";
+/// The beginning of a comment that names a column whose counts differ between equal runs.
+const VARIES: &str = "profpipe varies: ";
 /// The beginning of a comment that holds a source file: its name, a line feed, and its text.
 const SOURCE: &str = "profpipe source: ";
 
@@ -263,6 +266,25 @@ impl Header {
     /// Whether a filter has hidden, added or renamed frames.
     pub fn is_reshaped(&self) -> bool {
         self.comments.iter().any(|comment| comment == RESHAPED)
+    }
+
+    /// Records that the new side of a diff has been scaled to the base's total.
+    pub fn mark_normalized(&mut self) {
+        self.comments.push(NORMALIZED.to_owned());
+    }
+
+    /// Whether the amounts of a diff's new side are not those that were recorded.
+    pub fn is_normalized(&self) -> bool {
+        self.comments.iter().any(|comment| comment == NORMALIZED)
+    }
+
+    /// Records that a column is counted in full, and yet differs from run to run.
+    pub fn mark_varying(&mut self, column: &str) {
+        self.comments.push(format!("{VARIES}{column}"));
+    }
+
+    pub(crate) fn is_varying(&self, column: &str) -> bool {
+        self.comments.iter().any(|comment| comment.strip_prefix(VARIES) == Some(column))
     }
 
     /// Keeps the text of a source that is in no file, such as code from a command line.

@@ -8,12 +8,15 @@ use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 use tempfile::NamedTempFile;
 
+use crate::Notes;
 use crate::schema::match_columns;
 use crate::tables::{Rows, Tables, Value};
 
 pub(crate) const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The `user_version` of the databases that we write. Those of `sqlite3` have 0.
 pub const DATABASE_VERSION: i64 = 1;
+/// The table of [`Notes`]. A database need not have it.
+const NOTES: &str = "profpipe_notes";
 
 pub(crate) fn sqlite_error(error: rusqlite::Error) -> Error {
     Error::new(format!("SQLite: {error}"))
@@ -25,11 +28,31 @@ fn column_names(database: &Connection, table: &str) -> rusqlite::Result<Vec<Stri
     query.query_map([table], |row| Ok(lossy(row.get_ref(0)?.as_bytes()?).into_owned()))?.collect()
 }
 
-fn read_table(file: &str, database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<()> {
+fn has_plain_table(database: &Connection, name: &str) -> rusqlite::Result<bool> {
     // A view, a virtual table or a generated column would have the file's own SQL run.
     let stored = "SELECT count(*) FROM pragma_table_list WHERE name = ?1 AND type = 'table'
         AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE hidden)";
-    if database.query_row(stored, [name], |row| row.get::<_, i64>(0)).map_err(sqlite_error)? == 0 {
+    database.query_row(stored, [name], |row| row.get(0))
+}
+
+fn read_notes(database: &Connection, notes: &mut Notes) -> rusqlite::Result<()> {
+    if has_plain_table(database, NOTES)? {
+        let mut query = database.prepare(&format!("SELECT comment FROM {NOTES}"))?;
+        for comment in query.query_map([], |row| row.get::<_, String>(0))? {
+            notes.read(&comment?);
+        }
+    }
+    Ok(())
+}
+
+fn write_notes(database: &Connection, notes: &Notes) -> rusqlite::Result<()> {
+    database.execute(&format!("CREATE TABLE {NOTES}(comment TEXT)"), [])?;
+    let mut insert = database.prepare(&format!("INSERT INTO {NOTES} VALUES (?1)"))?;
+    notes.comments().try_for_each(|comment| insert.execute([comment]).map(drop))
+}
+
+fn read_table(file: &str, database: &Connection, name: &str, rows: &mut dyn Rows) -> Result<()> {
+    if !has_plain_table(database, name).map_err(sqlite_error)? {
         let is_optional = name == "deallocations";
         return if is_optional {
             Ok(())
@@ -68,7 +91,7 @@ fn read_table(file: &str, database: &Connection, name: &str, rows: &mut dyn Rows
 }
 
 /// SQLite needs a file, and the input may be a pipe or gzipped.
-pub(crate) fn read(text: Text) -> Result<Tables> {
+pub(crate) fn read(text: Text, notes: &mut Notes) -> Result<Tables> {
     let file = text.name.clone();
     let mut copy = NamedTempFile::new().map_err(Error::of_temporary_file)?;
     interrupt::remove_if_killed(copy.path());
@@ -88,6 +111,7 @@ pub(crate) fn read(text: Text) -> Result<Tables> {
             "the database has version {version}, and this release reads up to {DATABASE_VERSION}"
         )));
     }
+    read_notes(&database, notes).map_err(sqlite_error)?;
     let mut tables = Tables::default();
     for name in tables.all().map(|(name, _)| name) {
         tables.named(name).map_or(Ok(()), |rows| read_table(&file, &database, name, rows))?;
@@ -130,17 +154,18 @@ impl Tables {
         database.execute_batch("COMMIT")
     }
 
-    /// Writes them as a SQLite database.
+    /// Writes them and their notes as a SQLite database.
     ///
     /// # Errors
     /// Fails if the output, or the temporary file in which it is built, cannot be written.
-    pub fn write_database(&self, out: &mut impl Write) -> Result<()> {
+    pub fn write_database(&self, notes: &Notes, out: &mut impl Write) -> Result<()> {
         let mut file = NamedTempFile::new().map_err(Error::of_temporary_file)?;
         interrupt::remove_if_killed(file.path());
         let build = || {
             let database = Connection::open(file.path())?;
             database.execute_batch(&format!("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {DATABASE_VERSION}"))?;
-            self.fill(&database)
+            self.fill(&database)?;
+            write_notes(&database, notes)
         };
         build().map_err(sqlite_error)?;
         Ok(io::copy(&mut file, out).map(drop)?)

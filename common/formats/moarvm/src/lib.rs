@@ -46,7 +46,7 @@ impl Tables {
             [] => Err(Error::new("it is empty")),
             [b'[' | b'{', ..] => json::read(text),
             [b'<', ..] => html::embedded_json(text).and_then(json::read),
-            head if head.starts_with(database::MAGIC) => database::read(text),
+            head if head.starts_with(database::MAGIC) => database::read(text, &mut notes),
             _ => sql::read(text, &mut notes),
         };
         tables.and_then(Run::new).map(|run| run.with_notes(notes)).map_err(|error| {

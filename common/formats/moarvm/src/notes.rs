@@ -1,4 +1,5 @@
-//! What `moarvm-record` knows and MoarVM's tables have no place for. It travels in SQL comments.
+//! What `moarvm-record` knows and MoarVM's tables have no place for. It travels in SQL comments,
+//! which our databases keep in a table.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -33,16 +34,19 @@ impl Notes {
         let (mut sql, mut first_line) = (BufReader::new(sql), Vec::new());
         sql.read_until(b'\n', &mut first_line)?;
         out.write_all(&first_line)?;
-        match &self.outcome {
-            Some(Outcome::Exited(status)) => writeln!(out, "{OUTCOME}exited {status}")?,
-            Some(Outcome::Signaled(signal)) => writeln!(out, "{OUTCOME}signal {signal}")?,
-            Some(_) => writeln!(out, "{OUTCOME}interrupted")?,
-            None => {}
-        }
-        if let Some(code) = &self.code {
-            writeln!(out, "{CODE}{}", serde_json::Value::from(code.as_str()))?;
-        }
+        self.comments().try_for_each(|comment| writeln!(out, "{comment}"))?;
         io::copy(&mut sql, out).map(drop)
+    }
+
+    /// The comments that hold the notes.
+    pub(crate) fn comments(&self) -> impl Iterator<Item = String> {
+        let outcome = self.outcome.as_ref().map(|outcome| match outcome {
+            Outcome::Exited(status) => format!("{OUTCOME}exited {status}"),
+            Outcome::Signaled(signal) => format!("{OUTCOME}signal {signal}"),
+            _ => format!("{OUTCOME}interrupted"),
+        });
+        let code = self.code.as_deref().map(serde_json::Value::from);
+        outcome.into_iter().chain(code.map(|code| format!("{CODE}{code}")))
     }
 
     /// Takes a comment of the SQL, which may be anyone's.

@@ -20,18 +20,6 @@ typed_id!(
     pub TypeRow
 );
 
-/// Where Rakudo's and NQP's own code is.
-const CORE_FILES: [&str; 8] = [
-    "SETTING::",
-    "NQP::",
-    "gen/moar/",
-    "src/Perl6/",
-    "src/Raku/",
-    "src/vm/",
-    "src/main.nqp",
-    "native library",
-];
-
 /// A profile in which every id refers to a row. The sum of any of its columns fits in 64 bits.
 pub struct Run {
     /// Sorted by id, and `rec_depth` is filled in.
@@ -47,7 +35,7 @@ pub struct Run {
 impl Routine {
     /// Whether it is not part of Rakudo.
     pub fn is_users(&self) -> bool {
-        !self.file.is_empty() && !CORE_FILES.iter().any(|core| self.file.starts_with(core))
+        !self.file.is_empty() && !profpipe_classify::is_rakudos(&self.file)
     }
 
     /// Its file, without the module's name that Rakudo puts after it.

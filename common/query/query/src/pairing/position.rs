@@ -32,6 +32,10 @@ impl<'a> PositionedName<'a> {
             let (file, place) = split_numbers(position);
             return Some(Self { around: ("(anonymous ", ")"), file, place });
         }
+        if let Some(position) = name.strip_prefix("(block ").and_then(|it| it.strip_suffix(')')) {
+            let (file, place) = split_numbers(position);
+            return Some(Self { around: ("(block ", ")"), file, place });
+        }
         Self::moonbit(name).or_else(|| Self::clang(name)).or_else(|| Self::trailing(name))
     }
 
@@ -74,6 +78,7 @@ mod tests {
         for (name, expected) in [
             ("(anonymous /my app/a.js:3:17)", Some(("/my app/a.js", (3, 17)))),
             ("(anonymous /a.js)", Some(("/a.js", (0, 0)))),
+            ("(block lib/A.rakumod:7)", Some(("lib/A.rakumod", (7, 0)))),
             ("JS:* /my app/a.js:3:17", Some(("/my app/a.js", (3, 17)))),
             ("JS:*parse file:///a.mjs:3:17", Some(("file:///a.mjs", (3, 17)))),
             ("<lambda> (app/a.py:12)", Some(("app/a.py", (12, 0)))),
