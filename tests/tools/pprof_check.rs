@@ -244,6 +244,11 @@ fn cost_that_only_moved_within_its_caller_is_no_regression() {
             "main;emit 9000|main;parse 500|main;parse;log 200",
             "log",
         ),
+        ("main;render 1000|main;io 8000", "main;render 3000|main;io 6000", "render"),
+        ("f 1000|g 8000", "f 5000|g 4000", "f"),
+        ("main;parse 300|main;parse;skip 200", "main;parse 450|main;parse;skip 50", ""),
+        ("main;parse 450|main;parse;skip 50", "main;parse 300|main;parse;skip 200", ""),
+        ("main;copy 100|main;move 400", "main;copy 500", ""),
         ("main;a;f 500|main;b;g 500", "main;a;f 700|main;b;g 300", "f"),
         (&build('0', 100, 9900), &build('1', 100, 9900), ""),
         (&build('0', 200, 9800), &build('1', 260, 9800), "app::lex"),
@@ -307,4 +312,27 @@ fn no_interval_reaches_below_everything() {
     }
     let join = &s.json("pprof-diff --base old? --new new? | pprof-top --json")["rows"][0];
     assert_eq!((&join["name"], &join["per_run"]["low"]), (&"join".into(), &(-9.0).into()));
+}
+
+#[test]
+fn a_normalized_diff_says_so_and_keeps_no_budget_of_amounts() {
+    let s = Scratch::with(&[
+        ("a", &Pprof::folded("f 50\ng 50")),
+        ("b", &Pprof::folded("f 100\ng 100")),
+    ]);
+    s.ok("pprof-diff --normalize a b -o diff");
+    says(&s.ok("pprof-top diff"), &["scaled to the base's total"]);
+    assert_eq!(s.json("pprof-top --json diff")["normalized"], true);
+    for budget in ["--max-total 150", "--max f=75"] {
+        s.fails(&format!("pprof-check {budget} diff"), &["normalized"]);
+    }
+    s.ok("pprof-check --max f=60% diff");
+}
+
+#[test]
+fn a_column_with_no_time_in_it_keeps_no_budget() {
+    let profile = Pprof::new("wall/nanoseconds lost_space/bytes").sample("f", &[0, 0], "");
+    let s = Scratch::with(&[("p", &profile.finish())]);
+    s.fails("pprof-check --sample-type wall --max-total 1s p", &["nothing to check"]);
+    s.ok("pprof-check --sample-type lost_space --max-total 0 p");
 }

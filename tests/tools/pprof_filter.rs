@@ -97,3 +97,42 @@ fn a_profiles_own_rules_do_not_cut_what_the_filter_makes() {
         &["no group 2", "pprof-top: stdin"],
     );
 }
+
+#[test]
+fn a_run_that_is_dropped_from_a_diff_is_not_counted() {
+    let s = Scratch::with(&[
+        ("a", &Pprof::folded("f 100")),
+        ("b", &Pprof::folded("f 200")),
+        ("slow", &Pprof::folded("f 900")),
+    ]);
+    s.ok("pprof-diff --base a a a --new b slow b b -o diff");
+    for (flags, runs) in [
+        ("--tag-ignore run=2", "over 2 and 3 runs"),
+        ("--tag-ignore run:2", "over 2 and 3 runs"),
+        ("--tag-focus run=3:4", "over 1 and 2 runs"),
+    ] {
+        let report = s.ok(&format!("pprof-filter {flags} diff | pprof-top"));
+        says(&report, &["base 100, new 200", runs]);
+    }
+    assert_eq!(s.ok("pprof-filter --tag-focus run=3 diff | folded-export --diff"), "f 100 200\n");
+    s.fails("pprof-filter --tag-focus run=4 diff > out", &["no run"]);
+}
+
+#[test]
+fn the_calls_of_a_span_stay_its_own() {
+    let span = |name: &str, start: u32, length: u32| {
+        format!(r#"{{"name":"{name}","ph":"X","pid":1,"tid":1,"ts":{start},"dur":{length}}}"#)
+    };
+    let spans =
+        [span("outer", 0, 100), span("outer", 5, 80), span("inner", 10, 10), span("inner", 30, 10)];
+    let s = Scratch::with(&[("t.json", &format!("[{}]", spans.join(",")))]);
+    s.ok("trace-import t.json -o p");
+    for flags in ["--hide inner", "--show outer", "--prune-from outer", "--collapse-recursion"] {
+        s.ok(&format!("pprof-filter {flags} p -o q"));
+        let outer = s.ok("span-stats q | grep outer | tr -s \" \"");
+        assert_eq!(outer, s.ok("span-stats p | grep outer | tr -s \" \""), "{flags}");
+        assert_eq!(s.top("pprof-top --sample-type calls q")["outer"].0, 2, "{flags}");
+        assert_eq!(s.json("pprof-top --sample-type wall --json q")["total"], 100_000, "{flags}");
+        assert_eq!(s.run("pprof-check --max-p50 outer=50us q").status, 1, "{flags}");
+    }
+}

@@ -135,6 +135,12 @@ impl<'a> Findings<'a> {
     }
 
     fn check_bounds(&mut self, name: &str, bounds: &Bounds, limit: &Limit) -> Result<()> {
+        if self.header.is_normalized() && !limit.is_share() && !limit.is_zero() {
+            return Err(Error::new(
+                "the diff is normalized, so it does not have the recorded amounts",
+            )
+            .remedy("check the new profile itself, or give the limit in percent"));
+        }
         let total = self.total().new;
         let is_over = |sum: i64| limit.is_passed_by(sum, total, self.runs.new, self.summary);
         if is_over(bounds.least)? {

@@ -13,7 +13,7 @@ use clap::{ArgGroup, Parser};
 use profpipe_cli::{self as cli, Layout, Report, Summary, VerdictFlags};
 use profpipe_io::{Result, Status, despite_closed_pipe};
 use profpipe_query::growth::Growth;
-use profpipe_stream::Side;
+use profpipe_stream::{Side, measures_time};
 
 use budget::{FunctionBudget, Limit};
 use findings::Findings;
@@ -69,11 +69,14 @@ fn run(args: Args) -> Result<Status> {
     let (mut sums, mut samples) = (Growth::new(column), [0; 2]);
     let percentiles = [(50, &args.max_p50), (95, &args.max_p95), (99, &args.max_p99)];
     let has_percentiles = percentiles.iter().any(|(_, budgets)| !budgets.is_empty());
+    let is_time = !has_percentiles && measures_time(&reading.header().sample_types[column]);
     let latencies = has_percentiles.then(|| Latencies::new(reading.header())).transpose();
     let mut latencies = latencies.map_err(|error| reading.profiles.blame(error))?;
     let (profile, page) = reading.samples(|profile, sample| {
         latencies.iter_mut().for_each(|it| it.add(profile, sample));
-        samples[usize::from(sample.side() == Side::New)] += 1;
+        // No leak is a result, but no time is none.
+        let counts = !is_time || sample.values[column] != 0;
+        samples[usize::from(sample.side() == Side::New)] += u64::from(counts);
         sums.add(profile, sample).map(drop)
     })?;
     let header = &profile.header;

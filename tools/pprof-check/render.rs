@@ -42,7 +42,7 @@ fn doubts(findings: &Findings<'_>) -> Vec<String> {
         reasons.push(format!("the runs vary too much to confirm or rule out {rise}; about {runs} a side would settle it"));
     }
     if causes().any(|cause| cause == Cause::OneRun) {
-        reasons.push("one run a side of a sampled or timed column shows nothing; give pprof-diff five or more, with --base and --new".to_owned());
+        reasons.push("one run a side of a column that varies shows nothing; give pprof-diff five or more, with --base and --new".to_owned());
     }
     if causes().any(|cause| cause == Cause::Resolution) {
         reasons

@@ -97,6 +97,9 @@ fn run(mut args: Args) -> Result<()> {
     let of_new = 0..sum.len();
     sum.absorb(base).map_err(|error| Error::from(error).in_file(&base_name))?;
     sum.profile.header.diff = Some(runs);
+    if args.normalize {
+        sum.profile.header.mark_normalized();
+    }
     if !sum.dropped_columns().is_empty() {
         warn(format!(
             "only one side has {}, so that is left out",

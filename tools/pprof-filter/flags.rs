@@ -41,7 +41,7 @@ pub struct RuleFlags {
     /// Add this label's value as a leaf frame
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     tag_leaf: Vec<String>,
-    /// Remove the standard libraries of C, C++, Rust and MoonBit; their cost goes to the calling line
+    /// Remove the standard libraries of C, C++, Rust, MoonBit, Node and Raku; their cost goes to the calling line
     #[arg(long)]
     hide_stdlib: bool,
     /// Remove inlined functions; their cost goes to the functions that they are inlined into
@@ -74,6 +74,7 @@ impl From<RuleFlags> for Rules {
             no_inlines: flags.no_inlines,
             rename: flags.rename,
             collapse_recursion: flags.collapse_recursion,
+            leaf_columns: Vec::new(),
         }
     }
 }

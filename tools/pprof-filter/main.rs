@@ -9,8 +9,9 @@ use profpipe_cli::{self as cli, Inputs, StreamOutput};
 use profpipe_io::cut_stacks::{CutShare, UNATTRIBUTED, is_notable, root_name};
 use profpipe_io::{Error, Result};
 use profpipe_query::FilterResult;
-use profpipe_query::filter::{Filter, Rule, Rules};
+use profpipe_query::filter::{Filter, KeptRuns, Rule, Rules};
 use profpipe_query::phases::Phase;
+use profpipe_spans::stream::Columns;
 use profpipe_stream::{FrameRules, Header, StackFlaw, ValueType, select_column};
 
 use flags::RuleFlags;
@@ -64,9 +65,13 @@ fn run(args: Args) -> Result<()> {
     let mut input = args.inputs.profiles()?;
     let types = &input.reader.profile.header.sample_types;
     let cpu_column = types.iter().position(|it| *it == ValueType::cpu()).unwrap_or(0);
+    let spans = Columns::of(&input.reader.profile.header);
     let columns = keep_columns(&mut input.reader.profile.header, &args.sample_type);
     let columns = columns.map_err(|error| input.blame(error))?;
-    let rules = Rules::from(args.rules);
+    let mut rules = Rules::from(args.rules);
+    rules.leaf_columns.extend(spans.iter().flat_map(|it| [it.calls, it.inclusive]));
+    let runs = KeptRuns::choose(&rules, &mut input.reader.profile);
+    let runs = runs.map_err(|error| input.blame(error))?;
     // The profile's `drop_frames` has been applied. The next tool would apply it to our new names.
     if rules.invents_names() {
         input.reader.profile.header.frame_rules = FrameRules::default();
@@ -82,6 +87,9 @@ fn run(args: Args) -> Result<()> {
         }
         let is_unattributed = root_name(profile, &sample.stack) == UNATTRIBUTED;
         let result = filter.apply(profile, sample);
+        if runs.as_ref().is_some_and(|runs| runs.renumber(sample) == FilterResult::Drop) {
+            return Ok(FilterResult::Drop);
+        }
         let cpu = i128::from(sample.values[cpu_column]).abs();
         unattributed.total += cpu;
         unattributed.cut += if is_unattributed && result == FilterResult::Drop { cpu } else { 0 };

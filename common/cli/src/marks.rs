@@ -18,6 +18,9 @@ pub struct Marks {
     /// What is wrong with the stacks.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
     pub stacks: Vec<StackFlaw>,
+    /// Whether the new side of a diff is scaled to the base's total.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    normalized: bool,
     /// The system's own figures for the recording, which the total can be held against.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     measured: BTreeMap<&'static str, u64>,
@@ -38,6 +41,7 @@ impl Marks {
             failure: header.outcome.as_ref().filter(|it| it.failed()).map(ToString::to_string),
             incomplete: header.incomplete_reasons().map(str::to_owned).collect(),
             stacks: header.stack_flaws().collect(),
+            normalized: header.is_normalized(),
         }
     }
 
@@ -77,7 +81,10 @@ impl Marks {
             }
         };
         let incomplete = self.incomplete.iter().map(|reason| format!("incomplete: {reason}"));
-        incomplete.chain(self.stacks.iter().map(explain).map(str::to_owned))
+        let scaled = self
+            .normalized
+            .then_some("the new side is scaled to the base's total, so a change is one of share");
+        incomplete.chain(self.stacks.iter().map(explain).chain(scaled).map(str::to_owned))
     }
 
     /// A line for each mark.

@@ -106,7 +106,7 @@ impl Selector {
         }
     }
 
-    fn matches(&mut self, profile: &Profile, labels: &[Label]) -> bool {
+    pub(super) fn matches(&mut self, profile: &Profile, labels: &[Label]) -> bool {
         let mut labels =
             labels.iter().filter(|l| self.key.as_ref().is_none_or(|key| profile[l.key] == **key));
         let matches = match &self.test {

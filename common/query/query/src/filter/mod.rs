@@ -4,9 +4,10 @@ mod frames;
 mod labels;
 mod pattern;
 mod reshape;
+mod runs;
 
 use profpipe_stream::Pattern;
-use profpipe_stream::{Profile, Sample};
+use profpipe_stream::{FunctionId, Profile, Sample};
 
 use crate::FilterResult;
 use frames::FrameFilter;
@@ -15,6 +16,7 @@ pub use labels::Selector;
 pub use pattern::{Rule, Unmatched};
 pub use reshape::Rename;
 use reshape::Reshaper;
+pub use runs::KeptRuns;
 
 /// A pattern that matches `text` alone, and that can be printed.
 pub fn exactly(text: &str) -> String {
@@ -61,6 +63,9 @@ pub struct Rules {
     pub hide_stdlib: bool,
     /// Remove inlined functions; their cost goes to the functions that they are inlined into.
     pub no_inlines: bool,
+    /// The columns that describe a sample's leaf, as the calls and the lengths of a span do. They
+    /// do not pass to its caller.
+    pub leaf_columns: Vec<usize>,
 }
 
 impl Rules {
@@ -87,6 +92,12 @@ pub struct Filter {
     frames: FrameFilter,
     labels: LabelFilter,
     reshaper: Reshaper,
+    leaf_columns: Vec<usize>,
+}
+
+/// The function of the frame at `depth`, where the leaf is at 0.
+fn function_at(profile: &Profile, sample: &Sample, depth: usize) -> Option<FunctionId> {
+    Some(profile[*sample.stack.get(depth)?].lines.first()?.function)
 }
 
 impl Filter {
@@ -96,6 +107,7 @@ impl Filter {
             frames: FrameFilter::new(rules),
             labels: LabelFilter::new(rules),
             reshaper: Reshaper::new(rules),
+            leaf_columns: rules.leaf_columns.clone(),
         }
     }
 
@@ -105,10 +117,24 @@ impl Filter {
         // The order is that of Go's pprof. Every rule sees every sample, so that each can tell
         // whether its pattern matches anything.
         self.labels.add_frames(profile, sample);
+        let leaf = self.leaf_columns.first().and_then(|_| function_at(profile, sample, 0));
         let by_frames = self.frames.select(profile, &mut sample.stack);
         let by_labels = self.labels.select(profile, sample);
         self.frames.prune(profile, &mut sample.stack);
-        self.reshaper.apply(profile, &mut sample.stack);
+        self.reshaper.remove_frames(profile, &mut sample.stack);
+        if leaf.is_some() && leaf != function_at(profile, sample, 0) {
+            self.leaf_columns.iter().for_each(|&column| sample.values[column] = 0);
+        }
+        self.reshaper.rename(profile, &mut sample.stack);
+        // The length of a span inside its namesake is in that one's too, and only the stack says so.
+        let is_nested = |profile: &Profile, sample: &Sample| {
+            leaf.is_some() && function_at(profile, sample, 0) == function_at(profile, sample, 1)
+        };
+        let was_nested = is_nested(profile, sample);
+        self.reshaper.collapse(profile, &mut sample.stack);
+        if was_nested && !is_nested(profile, sample) {
+            sample.stack.insert(0, sample.stack[0]);
+        }
         if by_frames == FilterResult::Keep { by_labels } else { FilterResult::Drop }
     }
 

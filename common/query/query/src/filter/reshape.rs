@@ -82,7 +82,7 @@ impl Reshaper {
         }
     }
 
-    pub fn apply(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
+    pub fn remove_frames(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
         if let Some((kinds, known)) = &mut self.without_standard {
             let mut rest_of =
                 |id: LocationId| known.memo(id, || without_standard(kinds, profile, id));
@@ -98,6 +98,9 @@ impl Reshaper {
                 });
             }
         }
+    }
+
+    pub fn rename(&mut self, profile: &mut Profile, stack: &mut [LocationId]) {
         let rules = &mut self.renames;
         if !rules.is_empty() {
             for id in stack.iter_mut() {
@@ -108,6 +111,9 @@ impl Reshaper {
                 });
             }
         }
+    }
+
+    pub fn collapse(&mut self, profile: &mut Profile, stack: &mut Vec<LocationId>) {
         if self.collapse_recursion {
             // `A B B B C` becomes `A B C`. The innermost `B` stays, since its line has the cost.
             let mut callee = StringId::EMPTY;

@@ -10,6 +10,9 @@
 //! A function's *caller* here is the nearest frame above it that both sides have, so that it is
 //! still found when the direct caller was renamed too. What has really fallen under that caller is
 //! shared out among what has risen under it. Only the rest of a rise is held against the limit.
+//!
+//! A function is *steady* under a caller if it has a cost there on both sides. One steady function's
+//! fall does not explain another's rise, unless that one calls it: nothing has moved between them.
 
 use foldhash::HashMap;
 use profpipe_stats::Estimate;
@@ -66,6 +69,8 @@ impl Cost {
 struct Balance {
     rises: f64,
     falls: f64,
+    /// The part of `falls` that is in steady functions other than the caller itself.
+    steady_falls: f64,
 }
 
 /// Where the cost of a diff has come from.
@@ -74,6 +79,10 @@ pub struct Moves {
     /// The sums of each suspect, by its callers.
     suspects: HashMap<NodeId, Vec<(Caller, Amount)>>,
     balances: HashMap<Caller, Balance>,
+}
+
+fn is_steady(amount: Amount) -> bool {
+    amount.base != 0 && amount.new != 0
 }
 
 /// The sums in order of their keys, so that floats add up the same way in every run.
@@ -96,8 +105,11 @@ impl Moves {
             let caller = above.iter().rfind(|&&it| it != leaf && is(&it, |it| it.is_on_both_sides));
             *called.entry((leaf, caller.copied())).or_default() += amount;
         }
-        let mut balances: HashMap<Caller, Balance> =
-            called.keys().map(|&(_, caller)| (caller, Balance::default())).collect();
+        let mut balances: HashMap<Caller, Balance> = called
+            .keys()
+            .flat_map(|&(suspect, caller)| [Some(suspect), caller])
+            .map(|it| (it, Balance::default()))
+            .collect();
 
         let mut under: HashMap<(Caller, NodeId), Amount> = HashMap::default();
         for ((&leaf, above), amount) in
@@ -114,6 +126,9 @@ impl Moves {
                 (costs[&function].change_in(amount), balances.entry(caller).or_default());
             balance.rises += change.max(0.0);
             balance.falls -= change.min(0.0);
+            if is_steady(amount) && caller != Some(function) {
+                balance.steady_falls -= change.min(0.0);
+            }
         }
         let mut suspects: HashMap<NodeId, Vec<(Caller, Amount)>> = HashMap::default();
         for ((function, caller), amount) in in_order(called) {
@@ -129,8 +144,11 @@ impl Moves {
         let rise = cost.new - cost.base;
         let (mut moved, mut base, mut variance) = (0.0, cost.base, cost.margin.powi(2));
         for &(caller, amount) in self.suspects.get(&function).into_iter().flatten() {
-            let (here, Balance { rises, falls }) =
+            let (here, Balance { rises, mut falls, steady_falls }) =
                 (cost.change_in(amount).max(0.0), self.balances[&caller]);
+            if is_steady(amount) {
+                falls -= (steady_falls - self.balances[&Some(function)].steady_falls).max(0.0);
+            }
             moved += here * (falls / rises.max(f64::MIN_POSITIVE)).min(1.0);
             // A new function may be cut out of its caller, whose fall noise can hide. So the two are
             // judged as one.
