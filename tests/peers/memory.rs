@@ -162,14 +162,14 @@ fn a_stripped_static_jemalloc_gets_a_warning() {
 }
 
 #[test]
-fn a_forked_child_has_all_its_leaks_or_a_warning() {
+fn a_forked_child_has_all_its_leaks() {
     let s = Scratch::with(&[("a.c", &LOSES_BLOCKS)]);
     s.ok("cc -O2 a.c -o app");
-    let record = |allocator: &str| {
-        s.succeeds(&format!("LD_PRELOAD={allocator} native-alloc --leaks -o p ./app fork")).stderr
-    };
-    assert_eq!((record(""), total(&s, "lost_objects")), (String::new(), 1200));
-    says(&record("libjemalloc.so.2"), &["a forked child uses jemalloc"]);
+    for allocator in ALLOCATORS.into_iter().chain([""]) {
+        let ran =
+            s.succeeds(&format!("LD_PRELOAD={allocator} native-alloc --leaks -o p ./app fork"));
+        assert_eq!((&*ran.stderr, total(&s, "lost_objects")), ("", 1200), "{allocator}");
+    }
 }
 
 #[test]

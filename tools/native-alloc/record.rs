@@ -21,8 +21,8 @@ const INTEGER_REGISTERS: u32 = 6;
 fn wanted(flags: &HeapSettings) -> Result<Wanted> {
     let options = [
         (option::FOLLOW_FREES, flags.follows_frees()),
-        // The peak also tells whether the leaks can be all that there are.
-        (option::PEAK, flags.peak || flags.leaks),
+        // The peak also tells whether the heap that is seen is all that there is.
+        (option::PEAK, flags.peak || flags.leaks || flags.retained),
         (option::TEMPORARY, flags.temporary),
         (option::LEAKS, flags.leaks),
     ];

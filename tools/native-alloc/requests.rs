@@ -236,7 +236,15 @@ impl Responder {
             let name = object.and_then(|(id, _)| self.objects.get(id).0.file_name());
             name.is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"))
         };
-        let kept = match leaks::scan(thread_id, record, shadow, is_loaders, &mut self.lost) {
+        let is_inherited = |stack_id: u32| shared.is_of_another(stack_id, process);
+        let kept = match leaks::scan(
+            thread_id,
+            record,
+            shadow,
+            is_loaders,
+            is_inherited,
+            &mut self.lost,
+        ) {
             Ok(kept) => kept,
             Err(error) => {
                 let reason = format!("a process could not be scanned for leaks: {error}");
@@ -244,13 +252,6 @@ impl Responder {
             }
         };
         let jemallocs = if kept.count > 0 { self.jemallocs(thread_id) } else { Vec::new() };
-        // The scan of a forked child starts from all of the allocator's memory, where jemalloc
-        // keeps the address of every large block and of many small ones.
-        if !jemallocs.is_empty() && record.is_forked.load(Relaxed) {
-            return self.coverage.miss(
-                "a forked child uses jemalloc, whose own records hide leaks there; run with the C library's malloc to find them",
-            );
-        }
         if jemallocs.contains(&Jemalloc::Stripped) {
             self.coverage.miss(
                 "jemalloc is linked in without its symbols, so its own records may hide leaks; run a build that is not stripped",

@@ -30,6 +30,7 @@ const CALLS: &[(c_long, &[c_int], Need)] = &[
     (libc::SYS_madvise, &[0, 0, libc::MADV_WIPEONFORK], Need::Success),
     (libc::SYS_madvise, &[0, 0, libc::MADV_RANDOM], Need::Success),
     (libc::SYS_madvise, &[0, 0, libc::MADV_NOHUGEPAGE], Need::Survival),
+    (libc::SYS_madvise, &[0, 0, libc::MADV_DONTDUMP], Need::Survival),
     (libc::SYS_munmap, &[], Need::Survival),
     (libc::SYS_munlock, &[], Need::Survival),
     (libc::SYS_faccessat, &[libc::AT_FDCWD], Need::Survival),

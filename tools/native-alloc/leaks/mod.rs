@@ -60,12 +60,14 @@ enum Mark {
 
 /// Adds the lost blocks of the process of `thread_id` to `lost`, by the ids of their stacks.
 /// `shadow` is the address of its table of shadow regions, and `is_loaders` tells the stacks by which
-/// the dynamic loader allocates.
+/// the dynamic loader allocates. A forked child's copies of its parent's blocks, whose stacks
+/// `is_inherited` tells, lead to other blocks, but are not its own to lose.
 pub fn scan(
     thread_id: TaskId,
     process: &Process,
     shadow: u64,
     is_loaders: impl Fn(u32) -> bool,
+    is_inherited: impl Fn(u32) -> bool,
     lost: &mut HashMap<u32, Allocations>,
 ) -> io::Result<Kept> {
     let memory = Memory::open(thread_id)?;
@@ -84,11 +86,10 @@ pub fn scan(
     for thread in &threads {
         marker.mark(&thread.registers, Holder::Program);
     }
-    let is_forked = process.is_forked.load(Relaxed);
     let noted = roots::noted_ranges(&memory, process.noted_ranges.load(Relaxed));
     let stacks =
         Stacks::find(&memory, &noted, &threads, process.exiting_thread.flags_address.load(Relaxed));
-    for Root { range, holder } in roots::find(&regions, &noted, &stacks, &threads, is_forked) {
+    for Root { range, holder } in roots::find(&regions, &noted, &stacks, &threads) {
         for gap in marker.blocks.gaps_in(range) {
             memory.for_each_used_piece(aligned(gap), |_, words| marker.mark(words, holder));
         }
@@ -102,7 +103,8 @@ pub fn scan(
         return Err(io::Error::other("it was killed during the scan"));
     }
     let mut kept = Kept::default();
-    for (block, mark) in marker.blocks.all().zip(marker.marks) {
+    let marked = marker.blocks.all().zip(marker.marks);
+    for (block, mark) in marked.filter(|(block, _)| !is_inherited(block.stack_id())) {
         let one = Allocations { objects: 1, bytes: block.size().cast_signed() };
         kept.count += usize::from(mark != Mark::None);
         match mark {

@@ -69,14 +69,11 @@ pub fn noted_ranges(memory: &Memory, address: u64) -> Vec<(Purpose, Range<u64>)>
     words.as_chunks().0.iter().copied().filter_map(noted::decode).collect()
 }
 
-/// `is_forked` says that the allocator's memory also has blocks of the parent's. They are not
-/// listed, and may point to the child's blocks, so all of that memory counts.
 pub fn find(
     regions: &[(Region, RegionDetails)],
     noted: &[(Purpose, Range<u64>)],
     stacks: &Stacks,
     threads: &[Thread],
-    is_forked: bool,
 ) -> Vec<Root> {
     let mut roots = Vec::new();
     for (region, flags) in regions {
@@ -88,7 +85,7 @@ pub fn find(
         }
         let name = region.path.file_name().unwrap_or_default().to_string_lossy();
         let Range { start, end } = region.addresses;
-        let parts = if belongs_to_allocator(region, flags) && region.inode == 0 && !is_forked {
+        let parts = if belongs_to_allocator(region, flags) && region.inode == 0 {
             let data = noted.iter().filter(|(purpose, _)| *purpose == Purpose::Data);
             data.map(|(_, range)| range.start.max(start)..range.end.min(end))
                 .filter(|it| !it.is_empty())

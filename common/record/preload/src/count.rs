@@ -101,8 +101,8 @@ pub fn allocation(thread: &ThreadState, pointer: u64, size: u64, entry: Entry) {
     if has_option(option::FOLLOW_FREES) {
         match live::insert(pointer, Block::new(stack_id, size)) {
             // A block that is still listed at this address was freed in a way that we do not see.
-            Ok(Some(stale)) => free(stale),
-            Ok(None) => {}
+            Ok(Some(stale)) if !is_inherited(stale) => free(stale),
+            Ok(_) => {}
             Err(live::NoMemory) => shared.lacked_memory.store(true, Relaxed),
         }
     }
@@ -118,6 +118,15 @@ pub fn allocation(thread: &ThreadState, pointer: u64, size: u64, entry: Entry) {
     let total = change_in_use(shared, private, writers, bytes);
     raise(&heap.peak, total);
     raise(&heap.highest_in_interval, total);
+}
+
+/// Whether a block is a forked child's copy of one of its parent's.
+#[inline(always)]
+pub fn is_inherited(block: Block) -> bool {
+    has_option(option::LEAKS)
+        && shared().zip(process::private()).is_some_and(|(shared, private)| {
+            shared.is_of_another(block.stack_id(), private.known_id())
+        })
 }
 
 /// Counts a block as freed, for the stack that allocated it.

@@ -128,6 +128,7 @@ pub fn around_allocator_map(len: u64, map: impl FnOnce() -> u64) {
 
 /// `malloc_usable_size`, after which a program may keep pointers beyond the size that it asked for.
 pub fn before_usable_size(shared: &Shared) {
+    process::USES_SLACK.store(true, Relaxed);
     if let Some(private) = process::private() {
         shared.processes[private.id(shared) as usize].uses_slack.store(true, Relaxed);
     }

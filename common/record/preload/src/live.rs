@@ -3,11 +3,14 @@
 //! This is shadow memory, laid out as [`crate::shared::shadow`] describes. It is mapped as needed,
 //! and only the pages where counted blocks begin cost anything. Unlike a hash table, it needs no
 //! lock and never grows. A forked child finds it empty, so it does not count the freeing of its
-//! copies of the parent's blocks.
+//! copies of the parent's blocks. Only the scan for leaks needs those, to tell them from free memory.
+//! For it the child inherits the shadow, and knows its parent's blocks by the owners of their stacks.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+use crate::settings::has_option;
+use crate::shared::option;
 pub use crate::shared::shadow::Block;
 use crate::shared::shadow::{
     GRANULE_BYTES, NO_BLOCK, PLANE_BYTES, REGION_BYTES, REGION_COUNT, WORD_BYTES, WORDS_OFFSET,
@@ -72,7 +75,8 @@ fn replace(word: &AtomicU64, new: u64) -> Option<Block> {
 /// Makes `link` lead to a plane, and returns its address, or `None` if there is no memory for it.
 #[cold]
 fn map_plane(link: &AtomicU64) -> Option<u64> {
-    let plane = sys::map_private(PLANE_BYTES)?;
+    let map = if has_option(option::LEAKS) { sys::map_inherited } else { sys::map_private };
+    let plane = map(PLANE_BYTES)?;
     let Err(first) = link.compare_exchange(0, plane, AcqRel, Acquire) else { return Some(plane) };
     // SAFETY: another thread was first, so nothing else knows of this mapping.
     let _ = unsafe { syscall(Syscall::Munmap, [plane, PLANE_BYTES]) };

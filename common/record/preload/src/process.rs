@@ -53,6 +53,9 @@ static FIRST_PID: AtomicU32 = AtomicU32::new(0);
 /// The recorder's number for the program, which a forked child still runs.
 pub static PROGRAM: AtomicU32 = AtomicU32::new(0);
 
+/// Whether the program has asked how large a block really is. A forked child inherits that.
+pub static USES_SLACK: AtomicBool = AtomicBool::new(false);
+
 /// Maps the state. Returns `None` if there is no memory for it.
 pub fn init() -> Option<()> {
     FIRST_PID.store(sys::process_id(), Relaxed);
@@ -74,6 +77,12 @@ impl Private {
         }
     }
 
+    /// As [`id`](Self::id), but [`NO_PROCESS`] until the process has allocated.
+    #[inline(always)]
+    pub fn known_id(&self) -> u32 {
+        self.id.load(Acquire)
+    }
+
     #[cold]
     fn claim_id(&self, shared: &Shared) -> u32 {
         let Some(id) = reserve(&shared.process_count, 1, MAX_PROCESSES) else {
@@ -90,6 +99,7 @@ impl Private {
         let process = &shared.processes[id as usize];
         process.pid.store(sys::process_id(), Relaxed);
         process.is_forked.store(sys::process_id() != FIRST_PID.load(Relaxed), Relaxed);
+        process.uses_slack.fetch_or(USES_SLACK.load(Relaxed), Relaxed);
         id
     }
 

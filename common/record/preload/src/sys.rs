@@ -29,6 +29,7 @@ pub const MAP_PRIVATE_ZEROS: u64 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 /// The descriptor -1, for an anonymous mapping.
 pub const NO_FILE: u64 = u64::MAX;
 
+pub const LARGEST_PAGE_BYTES: u64 = 64 << 10;
 pub const MADV_RANDOM: u64 = 1;
 const MADV_NOHUGEPAGE: u64 = 15;
 pub const MADV_DONTDUMP: u64 = 16;
@@ -103,7 +104,6 @@ pub fn exclude_from_roots(address: u64, len: u64) {
 
 /// Marks the whole pages of one of our large tables as no part of the program.
 pub fn mark_as_ours<T>(table: &'static T) {
-    const LARGEST_PAGE_BYTES: u64 = 64 << 10;
     let address = core::ptr::from_ref(table) as u64;
     let (start, end) =
         (address.next_multiple_of(LARGEST_PAGE_BYTES), address + size_of::<T>() as u64);
@@ -115,6 +115,16 @@ pub fn mark_as_ours<T>(table: &'static T) {
 
 /// Maps zeros for our own use, which are zeros again in a forked child.
 pub fn map_private(len: u64) -> Option<u64> {
+    map_zeros(len, MADV_WIPEONFORK)
+}
+
+/// As [`map_private`], but a forked child gets a copy.
+pub fn map_inherited(len: u64) -> Option<u64> {
+    map_zeros(len, MADV_DONTDUMP)
+}
+
+/// The recorder knows our mappings by either `advice`.
+fn map_zeros(len: u64, advice: u64) -> Option<u64> {
     const MREMAP_MAYMOVE: u64 = 1;
     // SAFETY: the mapping is new, and the other calls are about it alone.
     unsafe {
@@ -125,7 +135,7 @@ pub fn map_private(len: u64) -> Option<u64> {
         let grown = syscall(Syscall::Mremap, [page, PAGE_BYTES, len, MREMAP_MAYMOVE]);
         let address =
             grown.inspect_err(|_| _ = syscall(Syscall::Munmap, [page, PAGE_BYTES])).ok()?;
-        let _ = syscall(Syscall::Madvise, [address, len, MADV_WIPEONFORK]);
+        let _ = syscall(Syscall::Madvise, [address, len, advice]);
         // It is used sparsely, so huge pages would waste memory.
         let _ = syscall(Syscall::Madvise, [address, len, MADV_NOHUGEPAGE]);
         exclude_from_roots(address, len);

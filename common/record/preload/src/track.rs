@@ -1,10 +1,13 @@
 //! Calls the real allocator, and counts what that call allocated and freed.
 
 use core::ffi::{CStr, c_char};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::bounds::StackReader;
 use crate::live::{self, Block};
 use crate::machine::Entry;
+use crate::process::USES_SLACK;
 use crate::settings::{has_option, shared};
 use crate::shared::{Signature, option};
 use crate::thread::{self, IN_DLSYM, OUTSIDE_ALLOCATOR, ThreadState};
@@ -67,11 +70,11 @@ pub unsafe fn track_call(
     }
     if pointer != 0 {
         thread.newest_block.set(pointer.wrapping_neg());
-        let is_uninitialized =
-            matches!(signature, Signature::Malloc | Signature::Aligned | Signature::PosixMemalign);
-        if is_uninitialized && has_option(option::LEAKS) {
-            // SAFETY: the block has this size, and the program has not seen it yet.
-            unsafe { clear_old_pointers(pointer, size) };
+        if has_option(option::LEAKS)
+            && let Some(start) = first_uninitialized(signature, old_pointer, old_block)
+        {
+            // SAFETY: the block has this size, and the program has put nothing there from `start` on.
+            unsafe { clear_old_pointers(pointer, start..size) };
         }
         if sampling::should_sample(thread, size) {
             count::allocation(thread, pointer, size, entry);
@@ -98,6 +101,9 @@ fn clear_dead_frames() {
 
 #[inline(always)]
 fn count_free(thread: &ThreadState, pointer: u64, block: Block) {
+    if count::is_inherited(block) {
+        return;
+    }
     count::free(block);
     if has_option(option::TEMPORARY)
         && thread.newest_block.replace(NO_NEWEST_BLOCK) == pointer.wrapping_neg()
@@ -107,16 +113,36 @@ fn count_free(thread: &ThreadState, pointer: u64, block: Block) {
     }
 }
 
-/// Clears what an earlier block has left in a new one, where it could hide a leak.
+/// The offset from which the contents of a call's new block mean nothing, if that is known.
+#[inline(never)]
+fn first_uninitialized(signature: Signature, old_pointer: u64, old: Option<Block>) -> Option<u64> {
+    use Signature::{HeapRealloc, HeapReallocArray, Realloc, ReallocArray, ResizeInPlace};
+    match signature {
+        Signature::Malloc | Signature::Aligned | Signature::PosixMemalign => Some(0),
+        Realloc | ReallocArray | HeapRealloc | HeapReallocArray if old_pointer == 0 => Some(0),
+        // An allocator rounds sizes up, and a program may have filled all that it really got. Not
+        // every way of asking for that is seen.
+        Realloc | ReallocArray | HeapRealloc | HeapReallocArray | ResizeInPlace => {
+            let size = old?.size();
+            let may_be_large = USES_SLACK.load(Relaxed);
+            Some(size + if may_be_large { size + sys::LARGEST_PAGE_BYTES } else { size / 4 + 48 })
+        }
+        _ => None,
+    }
+}
+
+/// Clears what an earlier block has left in a part of a new one, where it could hide a leak.
 ///
 /// # Safety
-/// The block must be writable, with contents that mean nothing.
+/// Those offsets of the block must be writable, with contents that mean nothing.
 #[inline(never)]
-unsafe fn clear_old_pointers(pointer: u64, size: u64) {
+unsafe fn clear_old_pointers(pointer: u64, part: Range<u64>) {
     /// A larger block is mostly fresh memory, which it would be slow to touch.
     const MAX_CLEARED_BYTES: u64 = 128 << 10;
-    // SAFETY: the caller guarantees it.
-    unsafe { (pointer as *mut u8).write_bytes(0, size.min(MAX_CLEARED_BYTES) as usize) };
+    if let Some(len) = part.end.min(MAX_CLEARED_BYTES).checked_sub(part.start) {
+        // SAFETY: the caller guarantees it.
+        unsafe { ((pointer + part.start) as *mut u8).write_bytes(0, len as usize) };
+    }
 }
 
 /// Whether the allocator itself made this call, as when `calloc` calls `malloc`. Only the outer

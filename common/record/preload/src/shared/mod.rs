@@ -222,7 +222,7 @@ pub struct Heap {
 pub struct Process {
     /// 0 if this record is not used.
     pub pid: AtomicU32,
-    /// Whether it has blocks of its parent's, which are not listed.
+    /// Whether it began with the memory of its parent.
     pub is_forked: AtomicBool,
     /// Whether it has asked how large a block really is.
     pub uses_slack: AtomicBool,
@@ -418,4 +418,13 @@ pub struct Hook {
     pub original: AtomicU64,
     /// The index of a parameter, for the signatures that say so.
     pub param: u64,
+}
+
+impl Shared {
+    /// Whether a stack is known to belong to another process than `process`.
+    #[inline(always)]
+    pub fn is_of_another(&self, stack_id: u32, process: u32) -> bool {
+        let owner = self.stack_details.get(stack_id as usize).map(|it| it.owner.load(Acquire));
+        owner.is_some_and(|owner| owner != process && owner != NO_PROCESS)
+    }
 }
