@@ -19,12 +19,32 @@ pub struct Host {
     pub(crate) span_listener: Option<spans::Listener>,
 }
 
+/// Standard input from its start, if it is a file, so that each instance reads the same.
+#[cfg(unix)]
+fn rewound_stdin() -> Option<std::fs::File> {
+    use std::io::{BufRead, Seek};
+    use std::os::fd::AsFd;
+    let mut stdin = std::io::stdin().lock();
+    let mut file = std::fs::File::from(stdin.as_fd().try_clone_to_owned().ok()?);
+    file.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    // MoonBit's imports read through this buffer.
+    let unread = stdin.fill_buf().ok()?.len();
+    stdin.consume(unread);
+    file.rewind().ok().map(|()| file)
+}
+
 impl Host {
     pub(crate) fn store(engine: &Engine, wasm: &WasmProgram) -> profpipe_io::Result<Store<Self>> {
         let (argv, variables) = (wasm.argv(), wasm.variables());
         let mut wasi = WasiCtxBuilder::new();
         // Work on the guest's own thread is work that a sampler sees.
         wasi.inherit_stdio().allow_blocking_current_thread(true).args(&argv).envs(&variables);
+        #[cfg(unix)]
+        if wasm.iterations.get() > 1
+            && let Some(file) = rewound_stdin()
+        {
+            wasi.stdin(wasmtime_wasi::cli::InputFile::new(file));
+        }
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         crate::inputs::prepare(&mut wasi);
         for (folder, known_as) in wasm.folders() {
