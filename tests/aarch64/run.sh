@@ -5,6 +5,7 @@
 #   system  Those run under qemu-system, on Debian's kernel, since they need a real one.
 #   darwin  The build for macOS is checked, and must give no warning.
 set -euo pipefail
+shopt -s inherit_errexit
 work=$(realpath "$1") part=${2:-all}
 only=("${@:3}")
 cd "$(dirname "$0")/../.."

@@ -107,6 +107,12 @@ impl Walk<'_> {
                 {
                     Ending::UntouchedPage
                 }
+                // The frame is larger than any copy, which has ended at one of its untouched pages.
+                Step::Unreadable(at)
+                    if has_rule && rule.frame_pointer != FramePointer::Kept && at >= bottom =>
+                {
+                    Ending::CopyTooSmall
+                }
                 // Go's stacks are all over its heap, above and below each other.
                 Step::Unreadable(_) | Step::Lost
                     if rule.frame_pointer == FramePointer::Kept && has_rule =>
