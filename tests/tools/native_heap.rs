@@ -202,6 +202,48 @@ fn a_forked_child_is_scanned_for_its_own_blocks() {
 }
 
 #[test]
+fn a_table_that_is_freed_keeps_none_of_its_rows() {
+    let source = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>
+        void *volatile *volatile rows, *volatile buffer, *volatile spare;
+        __attribute__((noipa)) void lose(void) { for (int i = 10; i < 990; i++) rows[i] = malloc(1000); }
+        __attribute__((noipa)) void reuse(char how) {
+            if (how == 'g') buffer = realloc(buffer, 8000);
+            if (how == 'n') spare = realloc(spare, 8000);
+        }
+        int main(int argc, char **argv) {
+            buffer = malloc(16);
+            if (argv[1][0] != 'c') rows = calloc(1000, 8);
+            if (argc > 2 && fork()) return wait(NULL), 0;
+            if (!rows) rows = calloc(1000, 8);
+            lose(), free((void *)rows), rows = 0, reuse(argv[1][0]);
+        }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O2 a.c -o app");
+    for words in ["grow", "new", "childs fork", "parents fork"] {
+        s.ok(&format!("native-alloc --leaks --retained -o p ./app {words}"));
+        assert_leaves(&s, "lost", &[("lose", 980, 980_000)]);
+    }
+    // The parent still has the table that its child has freed.
+    assert_eq!(s.top("pprof-top --sample-type inuse_space p")["main"].0, 8016);
+}
+
+#[test]
+fn realloc_keeps_what_a_program_has_put_beyond_its_size() {
+    let source = "#include <malloc.h>\n#include <string.h>
+        int main(void) {
+            mallopt(M_MMAP_THRESHOLD, 0), mallopt(M_TOP_PAD, 0);
+            for (size_t size = 1; size < 300000; size += size / 2 + 1) {
+                char *block = malloc(size);
+                size_t usable = malloc_usable_size(block);
+                block = realloc(memset(block, 7, usable), 400000);
+                if (block[usable - 1] != 7) return 1;
+                free(block);
+            }
+        }";
+    Scratch::with(&[("a.c", &source)]).ok("cc a.c -o app; native-alloc --leaks -o p ./app");
+}
+
+#[test]
 fn the_blocks_of_a_pool_count_in_place_of_its_chunks() {
     let source = "#include <stdlib.h>
         struct Pool { char *next; } pool;
@@ -236,7 +278,7 @@ fn what_a_thread_held_is_lost_once_it_is_joined_or_detached() {
 #[test]
 fn a_heap_that_explains_little_of_the_memory_passes_no_gate() {
     let s = built("-pthread $P/touches.c");
-    for flag in ["--peak", "--leaks"] {
+    for flag in ["--retained", "--peak", "--leaks"] {
         let ran = s.succeeds(&format!("native-alloc {flag} -o p ./app keep_60 heap_20"));
         says(&ran.stderr, &["--resident"]);
         s.fails("pprof-check --max-total 1GB p", &["incomplete"]);
@@ -245,4 +287,19 @@ fn a_heap_that_explains_little_of_the_memory_passes_no_gate() {
             ""
         );
     }
+}
+
+#[test]
+fn a_function_that_cannot_be_seen_is_not_shown_to_be_absent() {
+    let source = "#include <string.h>
+        char *volatile sink;
+        __attribute__((noipa)) void hot(char *text) { sink = strdup(text); }
+        int main(int argc, char **argv) { hot(argv[0]); return 0; }";
+    let s = Scratch::with(&[("a.c", &source)]);
+    s.ok("cc -O2 a.c -o app; strip app -o bare; native-alloc -o p ./app; native-alloc -o q ./bare");
+    s.ok("pprof-check --max cold=0 p");
+    s.fails("pprof-check --max strdup=0 p", &["--keep-allocator-frames"]);
+    s.fails("pprof-check --max hot=0 q", &["no names"]);
+    s.write("w", "_start;wasm-function[7] 9");
+    s.fails("folded-import w | pprof-check --max hot=0", &["no names"]);
 }

@@ -10,7 +10,7 @@ use profpipe_stream::{Header, Runs, StackFlaw};
 use profpipe_totals::Amount;
 use serde::Serialize;
 
-use crate::bounds::{Bounds, is_match};
+use crate::bounds::{Bounds, check_absence, is_match};
 use crate::budget::{FunctionBudget, Limit};
 use crate::latency::{Latencies, LatencyBudget};
 
@@ -166,9 +166,12 @@ impl<'a> Findings<'a> {
     ) -> Result<()> {
         let frames = &self.sums.sums.totals.frames;
         let names = || frames.nodes().map(|node| frames.name(node));
-        // A limit of 0 says that the function should not be there.
-        if !limit.is_zero() && !frames.nodes().any(|node| is_match(pattern, frames, node)) {
-            return Err(no_function_matches(pattern, names()));
+        if !frames.nodes().any(|node| is_match(pattern, frames, node)) {
+            check_absence(self.sums, self.header, pattern)?;
+            // A limit of 0 says that the function should not be there.
+            if !limit.is_zero() {
+                return Err(no_function_matches(pattern, names()));
+            }
         }
         self.budgets.push(format!("--max {pattern}={}", limit.text));
         let bounds = Bounds::of_matches(self.sums, pattern, &self.flaws());

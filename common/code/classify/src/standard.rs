@@ -12,6 +12,11 @@ const C_NAMES: [&str; 8] =
     ["__cxxabiv1::", "__cxa_", "_Unwind_", "__libc_", "__GI_", "_IO_", "_dl_", "__vfprintf"];
 const MOONBIT_NAMES: [&str; 3] = ["@moonbitlang/core/", "moonbit.", "tlsf/"];
 
+/// The ends of the standard functions that run a user's closure. It is mostly inlined into them, so
+/// without debug information they are all that shows of it.
+const INVOKERS: [&str; 4] =
+    ["::_M_invoke", "::_M_run", "::__thread_proxy", "::__rust_begin_short_backtrace"];
+
 /// Functions of C that a static program has in itself.
 const C_FUNCTIONS: &str = "memcpy memmove memset memcmp memchr strlen strcmp strncmp strcpy strncpy \
     strchr strrchr strstr strdup strtol strtod qsort qsort_r printf fprintf sprintf snprintf vfprintf \
@@ -138,9 +143,10 @@ pub fn is_rakudos(file: &str) -> bool {
 pub fn is_wrapper(symbol: &str, file: &str) -> bool {
     let function = SourceFunction::new(symbol, symbol, file);
     // Zig has parentheses inside its names, which are no parameters.
+    let is_invoker = INVOKERS.iter().any(|it| function.name.ends_with(it));
     allocators::is_wrapper(symbol)
         || (function.name != symbol && allocators::is_wrapper(&function.name))
-        || function.is_cpp_or_rust()
+        || (function.is_cpp_or_rust() && !is_invoker)
         || is_under(file, &["mimalloc/src/"])
 }
 
@@ -166,6 +172,7 @@ mod tests {
             "<app::T as core::clone::Clone>::clone",
             "_Z1fSt6vectorIiSaIiEE",
             "allocate",
+            "_ZNSt17_Function_handlerIFvvEZ4mainEUlvE_E9_M_invokeERKSt9_Any_data",
             "_ZN4core6Engine4loadEv",
             "<alloc::vec::Vec<u8> as app::Encode>::encode",
             "std::vector<int> app::load<int>(int)",

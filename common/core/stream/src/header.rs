@@ -11,6 +11,8 @@ const RESHAPED: &str = "profpipe: frames were hidden or renamed";
 const NORMALIZED: &str = "profpipe diff: the new side was normalized";
 /// The beginning of a comment that names a column whose counts differ between equal runs.
 const VARIES: &str = "profpipe varies: ";
+/// The beginning of a comment with a function's name on each line. Go's pprof shows none that opens with `#`.
+const REMOVED: &str = "# profpipe removed:";
 /// The beginning of a comment that holds a source file: its name, a line feed, and its text.
 const SOURCE: &str = "profpipe source: ";
 
@@ -285,6 +287,18 @@ impl Header {
 
     pub(crate) fn is_varying(&self, column: &str) -> bool {
         self.comments.iter().any(|comment| comment.strip_prefix(VARIES) == Some(column))
+    }
+
+    /// Records the names of functions that a recorder has taken off the stacks.
+    pub fn note_removed(&mut self, names: &[&str]) {
+        self.comments
+            .extend((!names.is_empty()).then(|| format!("{REMOVED}\n{}", names.join("\n"))));
+    }
+
+    /// The functions that ran, although the stacks may not show them.
+    pub fn removed_functions(&self) -> impl Iterator<Item = &str> {
+        let lists = self.comments.iter().filter_map(|comment| comment.strip_prefix(REMOVED));
+        lists.flat_map(|list| list.lines().skip(1))
     }
 
     /// Keeps the text of a source that is in no file, such as code from a command line.

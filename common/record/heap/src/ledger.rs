@@ -5,10 +5,10 @@ use std::time::Duration;
 use profpipe_io::cut_stacks::CutShare;
 use profpipe_io::{Result, StreamOut};
 use profpipe_process::nanos;
-use profpipe_stream::{Id, IdMap, Label, LocationId, Profile, Sample, keys};
+use profpipe_stream::{Id, IdMap, Label, Profile, Sample, keys};
 
 use crate::settings::{self, HeapSettings, Measure};
-use crate::trim_wrappers;
+use crate::wrappers::Wrappers;
 
 /// The key of the label that has the highest total of the heap during an interval, in bytes.
 pub const HIGHEST_KEY: &str = "highest";
@@ -81,7 +81,7 @@ pub struct Ledger<K> {
     /// For each stack, what has been written so far, and its sample.
     written: IdMap<K, (Usage, Sample)>,
     /// What is left of each location at a leaf, or `None` if stacks are kept whole.
-    trimmed: Option<IdMap<LocationId, Option<LocationId>>>,
+    wrappers: Option<Wrappers>,
     /// Of the default column.
     cut: CutShare,
 }
@@ -111,7 +111,7 @@ impl<K: Id> Ledger<K> {
             next_due: timeline.unwrap_or(Duration::MAX),
             measures,
             written: IdMap::default(),
-            trimmed: (!settings.keep_allocator_frames).then(IdMap::default),
+            wrappers: (!settings.keep_allocator_frames).then(Wrappers::default),
             cut: CutShare::default(),
         }
     }
@@ -165,8 +165,8 @@ impl<K: Id> Ledger<K> {
             let (before, sample) = self.written.get_or_insert_with(key, || {
                 let mut sample = Sample::default();
                 describe(profile, key, &mut sample);
-                if let Some(trimmed) = &mut self.trimmed {
-                    trim_wrappers(profile, &mut sample.stack, trimmed);
+                if let Some(wrappers) = &mut self.wrappers {
+                    wrappers.trim(profile, &mut sample.stack);
                 }
                 (Usage::default(), sample)
             });
@@ -210,6 +210,7 @@ impl<K: Id> Ledger<K> {
     /// Fails if the output cannot be written.
     pub fn finish(mut self) -> Result<()> {
         self.cut.tell(&mut self.profile.header, "that end in (unknown callers)");
+        self.wrappers.iter().for_each(|it| it.finish(&mut self.profile));
         self.out.finish(&self.profile)
     }
 }

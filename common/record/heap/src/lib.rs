@@ -7,4 +7,3 @@ mod wrappers;
 
 pub use ledger::{Allocations, Counts, HIGHEST_KEY, Ledger, Usage};
 pub use settings::{FunctionArg, HeapSettings};
-pub use wrappers::trim_wrappers;
