@@ -55,8 +55,8 @@ system() {
     rm -rf "$disk" "$disk.img"
     cp -al "$work/root" "$disk"
     mkdir -p "$disk$PWD" "$disk$bin" "$disk${tests%/*}" "$disk$work/build/$target/tmp"
-    cp -r fixtures man tests tools "$disk$PWD"
-    for tool in tools/*; do ln "$bin/${tool#tools/}" "$disk$bin"; done
+    cp -r --parents common/spans/moonbit fixtures man tests tools "$disk$PWD"
+    for tool in tools/* marked; do ln "$bin/${tool#tools/}" "$disk$bin"; done
     ln "$tests" "$disk$tests"
     cat >"$disk/init" <<END
 #!/bin/bash

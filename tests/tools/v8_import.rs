@@ -123,7 +123,13 @@ fn stacks_that_v8_has_cut_are_told_of() {
             |name: &str| format!(r#"{{"callFrame":{{"functionName":"{name}"}},"children":["#);
         let leaf = format!(r#"{{"callFrame":{{"functionName":"leaf"}},"{weight}":9}}"#);
         let inner = open("down").repeat(depth - 2);
-        format!(r#"{{"head":{}{}{inner}{leaf}{}}}"#, open("(root)"), open(root), "]}".repeat(depth))
+        let times = if weight == "hitCount" { r#""startTime":1,"endTime":2,"# } else { "" };
+        format!(
+            r#"{{{times}"head":{}{}{inner}{leaf}{}}}"#,
+            open("(root)"),
+            open(root),
+            "]}".repeat(depth)
+        )
     };
     for (root, depth, weight, is_cut) in [
         ("down", 255, "hitCount", true),
