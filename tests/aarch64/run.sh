@@ -38,12 +38,13 @@ user() {
         "${left_out[@]/#/--skip=}" "${only[@]}"
 }
 
-# Usage: machine NAME ARGUMENTS [OPTION...]
-# Boots a machine with these options of QEMU, and runs the tests there with these arguments.
+# Usage: machine NAME [OPTION...]
+# Boots a machine with these options of QEMU, and runs the tests there with the arguments in /NAME.
+# The kernel's command line has no room for those.
 machine() {
-    qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off -m 4G -nic none "${@:3}" \
+    qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off -m 4G -nic none "${@:2}" \
         -display none -monitor none -serial stdio -no-reboot -kernel "$work"/root/boot/vmlinuz-* \
-        -append "root=/dev/nvme0n1 rw rootwait init=/init quiet panic=-1 -- $2" \
+        -append "root=/dev/nvme0n1 rw rootwait init=/init quiet panic=-1 -- $1" \
         -drive "file=$work/disk.img,format=raw,if=none,id=disk,snapshot=on" -device nvme,serial=1,drive=disk \
         </dev/null | tee "$work/$1.log"
     grep -q "The tests ended with status 0\." "$work/$1.log"
@@ -66,16 +67,19 @@ mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 mkdir -p /dev/pts /dev/shm; mount -t devpts devpts /dev/pts; mount -t tmpfs shm /dev/shm
 ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 chmod 1777 /tmp; ldconfig; busybox ip link set lo up
-cd "$PWD" && setsid -w "$tests" --color never "\$@" </dev/null
+mapfile -t arguments <"/\$1"
+cd "$PWD" && setsid -w "$tests" --color never "\${arguments[@]}" </dev/null
 echo "The tests ended with status \$?."
 busybox poweroff -f
 END
     chmod +x "$disk/init"
+    printf '%s\n' "${timed[@]}" >"$disk/timed"
+    printf '%s\n' "${timed[@]/#/--skip=}" "${left_out[@]/#/--skip=}" "${untimed[@]}" --test-threads=1 >"$disk/untimed"
     mke2fs -q -t ext4 -O ^has_journal -d "$disk" "$disk.img" 4G
     # Translating code takes long. So where time is measured, the clock counts instructions.
-    machine timed "${timed[*]}" -icount shift=0 >/dev/null &
+    machine timed -icount shift=0 >/dev/null &
     local status=0
-    machine untimed "${timed[*]/#/--skip=} ${left_out[*]/#/--skip=} ${untimed[*]} --test-threads=1" -smp 2 || status=$?
+    machine untimed -smp 2 || status=$?
     wait $! || status=$?
     cat "$work/timed.log"
     return $status

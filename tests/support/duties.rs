@@ -140,8 +140,8 @@ pub fn only_a_helper_that_stays_marks_the_profile(recorder: Recorder) {
         s.ok(&recorder.script("", "-o p").replacen("exec", "exec 7> >(exec cat); exec", 1));
         recorder.report(s)["incomplete"].to_string().contains("left processes running")
     };
-    // It works for a moment when the end of the program has closed its pipe.
-    let helper = "mkfifo pipe; (read line < pipe; i=0; while [ $i -lt 3000 ]; do i=$((i + 1)); done) & exec 5> pipe";
+    // It stays for a moment when the end of the program has closed its pipe.
+    let helper = "mkfifo pipe; (read line < pipe; exec sleep 0.03) & exec 5> pipe";
     assert!(!is_marked(&recorder.scratch(Program(helper, ""))));
     let daemon = "(while [ -e job ]; do echo >> beats; sleep 0.01; done) > log 2>&1 7>&- &";
     let s = recorder.scratch(Program(daemon, ""));
