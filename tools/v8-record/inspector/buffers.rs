@@ -4,15 +4,21 @@
 use std::time::Duration;
 
 use profpipe_io::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::evaluation::{EXTERNAL_BYTES, evaluation};
 use super::{Route, Session, Target};
 
 /// Node itself comes to need about this much. Less gets no row.
 const LEAST_BYTES: i64 = 512 << 10;
+const MOST_TRIES: usize = 3;
 /// A thread that has just answered is given this long, which covers a collection of a large heap.
 const PATIENCE: Duration = Duration::from_secs(20);
+
+/// The bytes in the answer to `Runtime.getHeapUsage`, or to an evaluation of [`EXTERNAL_BYTES`].
+pub(super) fn bytes_in(answer: &Value) -> Option<i64> {
+    answer["backingStorageSize"].as_i64().or(answer["result"]["value"].as_i64())
+}
 
 impl Session<'_> {
     /// V8 collects all garbage before it gives a heap profile. It counts the buffers that one
@@ -22,35 +28,42 @@ impl Session<'_> {
             true => &["HeapProfiler.getSamplingProfile"],
             false => &["HeapProfiler.startSampling", "HeapProfiler.stopSampling"],
         };
-        for method in methods {
+        for method in methods.repeat(2) {
             self.connection.send(route, method, &json!({}));
         }
     }
 
-    fn external_bytes(&mut self, target: Target) -> Result<Option<i64>> {
-        let mut ask = |request| self.request_within(PATIENCE, target, request, |_| Ok(false));
-        let Some(usage) = ask(("Runtime.getHeapUsage", json!({})))? else { return Ok(None) };
-        if let Some(bytes) = usage["backingStorageSize"].as_i64() {
-            return Ok(Some(bytes));
-        }
-        // The inspector of an older Node does not tell.
-        let answer = ask(("Runtime.evaluate", evaluation(EXTERNAL_BYTES)))?;
-        Ok(answer.and_then(|it| it["result"]["value"].as_i64()))
-    }
-
     /// Finds out how much more a thread has outside its heap than at its start. Its sampler has
-    /// just stopped, which took one collection.
+    /// stopped.
     pub(super) fn weigh_buffers(&mut self, target: Target) -> Result<()> {
         let Some(before) = self.thread(target).first_external else { return Ok(()) };
-        let growth = |session: &mut Self| -> Result<i64> {
-            let growth = session.external_bytes(target)?.map(|now| now - before);
-            Ok(growth.filter(|&bytes| bytes >= LEAST_BYTES).unwrap_or(0))
+        let ask = |session: &mut Self, question: &(&str, Value)| -> Result<Option<i64>> {
+            let answer =
+                session.request_within(PATIENCE, target, question.clone(), |_| Ok(false))?;
+            Ok(answer.as_ref().and_then(bytes_in).map(|now| now - before))
         };
-        if growth(self)? > 0 {
-            let route = self.thread(target).route.clone();
-            self.collect_garbage(&route);
-            self.thread(target).samples.buffer_bytes = growth(self)?;
+        let mut question = ("Runtime.getHeapUsage", json!({}));
+        let mut growth = ask(self, &question)?;
+        if growth.is_none() {
+            // The inspector of an older Node does not tell.
+            question = ("Runtime.evaluate", evaluation(EXTERNAL_BYTES));
+            growth = ask(self, &question)?;
         }
+        // A thread that runs on may make new garbage between the collections and the question.
+        let (mut least, route) = (growth.unwrap_or(0), self.thread(target).route.clone());
+        for _ in 0..MOST_TRIES {
+            if least < LEAST_BYTES {
+                return Ok(());
+            }
+            self.collect_garbage(&route);
+            let now = ask(self, &question)?.unwrap_or(least);
+            let is_steady = (now - least).abs() < LEAST_BYTES;
+            least = least.min(now);
+            if is_steady {
+                break;
+            }
+        }
+        self.thread(target).samples.buffer_bytes = if least < LEAST_BYTES { 0 } else { least };
         Ok(())
     }
 }

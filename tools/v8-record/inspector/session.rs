@@ -10,6 +10,7 @@ use profpipe_process::{Cause, TaskId, nanos};
 use profpipe_stream::Thread;
 use serde_json::{Value, json};
 
+use super::buffers::bytes_in;
 use super::connection::{Connection, Message, Received, RequestId, Route};
 use super::evaluation::{self, Runtime, evaluation, pass_on_termination};
 use super::scripts::Parsed;
@@ -156,7 +157,7 @@ impl<'a> Session<'a> {
         system_id.into_iter().for_each(|id| self.identify(target, id));
         if plan.measure != Measure::Cpu && self.host != Host::Agent {
             if matches!(self.host, Host::Running(_)) {
-                (0..2).for_each(|_| self.collect_garbage(&route));
+                self.collect_garbage(&route);
             }
             self.evaluate(target, Purpose::FirstExternal, evaluation::EXTERNAL_BYTES);
             self.ask(target, Purpose::FirstExternal, &Command("Runtime.getHeapUsage", json!({})));
@@ -356,8 +357,7 @@ impl<'a> Session<'a> {
                 }
             }
             (Purpose::FirstExternal, ..) => {
-                let told = message.value()["backingStorageSize"].as_i64().or(value().as_i64());
-                thread.first_external = told.or(thread.first_external);
+                thread.first_external = bytes_in(&message.value()).or(thread.first_external);
             }
             (Purpose::KeepProfiler, ..) if value() == true => {
                 thread.checkpoints = Checkpoints::Allowed
