@@ -72,7 +72,7 @@ pub fn record(args: &Args, out: StreamOut) -> Result<Outcome> {
         .extend(server.shared.spans.was_full().then(|| profpipe_marks::TOO_MANY_SPANS.to_owned()));
     ending.close(&mut ledger.profile.header);
     reporter.write(&mut ledger, ending.elapsed)?;
-    reporter.add_notes();
+    reporter.add_notes(&heap);
     misses.extend(server.state().heaps.unexplained_by(reporter.peak).map(|anonymous| {
         let [heap, anonymous] = [reporter.peak.bytes, anonymous.cast_signed()].map(|it| it >> 20);
         format!("the heap's peak of {heap} MB explains little of the program's {anonymous} MB of anonymous memory; native-sample --resident shows all of it")

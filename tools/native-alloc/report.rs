@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profpipe_heap::{Allocations, Ledger};
+use profpipe_heap::{Allocations, HeapSettings, Ledger};
 use profpipe_io::cut_stacks::UNKNOWN_CALLERS;
 use profpipe_io::{Result, note, warn};
 use profpipe_preload::shared::Shared;
@@ -148,11 +148,13 @@ impl<'a> Reporter<'a> {
         profile.location(Location { mapping, address, lines, ..Location::default() })
     }
 
-    /// Tells the user if the peak is rough, and if the table of stacks stayed empty.
-    pub fn add_notes(&self) {
+    /// Tells the user if a peak that was asked for is rough, and if the table of stacks stayed empty.
+    pub fn add_notes(&self, heap: &HeapSettings) {
         self.unnamed.tell("", self.locations.len() as u64, |_| None);
         let shared = self.server.shared;
-        warn_if_peak_is_rough(shared);
+        if heap.peak {
+            warn_if_peak_is_rough(shared);
+        }
         // The unknown stack is always there.
         let is_empty = shared.stack_count.load(Relaxed) == 1;
         if is_empty && shared.sample_bytes.load(Relaxed) == 0 {
