@@ -110,16 +110,23 @@ fn a_call_has_its_samples_once_from_data_and_from_text() {
     let source = "long fib(long n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); } int main(void) { return !fib(39); }";
     let s = Scratch::with(&[("a.c", &source)]);
     s.ok("cc -g a.c -o app; perf record -N -q -g -e cpu-clock:u -o perf.data ./app");
-    for import in ["perf-import perf.data", "perf script -i perf.data | perf-import"] {
+    let calls_from = |import: &str| {
         let report =
             s.json(&format!("{import} | pprof-list --asm --binary app '^(fib|main)$' --json"));
+        let mut cums: Vec<i64> = Vec::new();
         for function in report["functions"].as_array().unwrap() {
             let lines = function["lines"].as_array().unwrap().iter();
             let all = lines.filter_map(|it| it["instructions"].as_array()).flatten();
             let calls = all.filter(|it| it["text"].as_str().unwrap().starts_with("call"));
-            let most = calls.map(|it| it["cum"].as_i64().unwrap()).max().unwrap();
             let whole = function["cum"].as_i64().unwrap();
-            assert!((whole * 9 / 10..=whole).contains(&most), "{import}: {function}");
+            for cum in calls.map(|it| it["cum"].as_i64().unwrap()) {
+                assert!((whole * 9 / 10..=whole).contains(&cum), "{import}: {function}");
+                cums.push(cum);
+            }
         }
-    }
+        cums
+    };
+    let from_data = calls_from("perf-import perf.data");
+    assert_eq!(from_data.len(), 3);
+    assert_eq!(calls_from("perf script -i perf.data | perf-import"), from_data);
 }

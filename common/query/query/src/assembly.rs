@@ -38,13 +38,14 @@ const LONGEST_INSTRUCTION: u64 = 15;
 #[derive(Default)]
 struct AddressCost {
     flat: i128,
-    cum: i128,
-    /// The part of cum in which it is where a call returns to, and not where the kernel came in.
+    /// The samples that have it above their leaf.
+    outer: i128,
+    /// The part of `outer` in which it is where a call returns to, and not where the kernel came in.
     as_caller: i128,
     /// The part of flat whose stack also has a caller so many bytes further on. A sample may be
     /// taken at the very call through which it was reached.
     before_caller: BTreeMap<u64, i128>,
-    /// The last sample that counted in cum.
+    /// The last sample that counted in `outer`.
     serial: u64,
 }
 
@@ -75,21 +76,21 @@ impl AddressCosts {
             (self.serial + 1, self.has_base || sample.side() == Side::Base);
         for (depth, &location) in sample.stack.iter().enumerate().filter(|_| value != 0) {
             let cost = self.costs.entry(location).or_default();
-            if std::mem::replace(&mut cost.serial, self.serial) == self.serial {
-                continue;
-            }
-            cost.cum += value;
             let Some(callee) = depth.checked_sub(1).map(|it| sample.stack[it]) else {
                 cost.flat += value;
                 continue;
             };
+            if std::mem::replace(&mut cost.serial, self.serial) == self.serial {
+                continue;
+            }
+            cost.outer += value;
             let kind = || ObjectKind::of(profile.object_of(&profile[callee]));
             if !self.objects.memo(callee, kind).is_kernel() {
                 cost.as_caller += value;
             }
             let (here, leaf) = (&profile[location], &profile[sample.stack[0]]);
             let distance = here.address.wrapping_sub(leaf.address);
-            if here.mapping == leaf.mapping && distance < LONGEST_INSTRUCTION {
+            if here.mapping == leaf.mapping && distance <= LONGEST_INSTRUCTION {
                 *self.costs[&sample.stack[0]].before_caller.entry(distance).or_default() += value;
             }
         }
@@ -235,13 +236,19 @@ impl Found {
     fn add(&mut self, address: u64, cost: &AddressCost, line: i64) {
         let index = self.instructions.partition_point(|it| it.addresses.end <= address);
         let addresses = &self.instructions[index].addresses;
-        let twice: i128 = cost.before_caller.range(..addresses.end - address).map(|it| it.1).sum();
         // The text of perf has the address after a call, where others have one inside it.
         let call = index
             .checked_sub(1)
             .filter(|&it| self.instructions[it].flow == Flow::Call && addresses.start == address);
         let in_call = call.map_or(0, |_| cost.as_caller);
-        let shares = [(Some(index), cost.flat, cost.cum - in_call - twice), (call, 0, in_call)];
+        // A sample counts once where its leaf and one of its callers are the same instruction.
+        let is_call = self.instructions[index].flow == Flow::Call;
+        let same = u64::from(call.is_some())..addresses.end - address + u64::from(is_call);
+        let twice: i128 = cost.before_caller.range(same).map(|it| it.1).sum();
+        let shares = [
+            (Some(index), cost.flat, cost.flat + cost.outer - in_call - twice),
+            (call, 0, in_call),
+        ];
         for (index, flat, cum) in shares.into_iter().filter(|it| it.1 != 0 || it.2 != 0) {
             let Some(sum) = index.map(|it| self.costs.entry(it).or_default()) else { continue };
             *sum = (sum.0 + flat, sum.1 + cum, line);
