@@ -33,6 +33,8 @@ pub struct Image {
     /// Its total and its anonymous bytes then, or when it was first seen with memory that was not its own.
     pub baseline: Option<(u64, u64)>,
     pub is_scanned: bool,
+    /// Whether it has exited, and so shares no more pages with its relatives.
+    pub has_exited: bool,
     /// Since then.
     pub faults: Vec<Fault>,
     /// Those of its parent that no scan had taken when it was forked.

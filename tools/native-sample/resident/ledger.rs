@@ -148,8 +148,11 @@ impl Ledger {
     /// Whether a page has been counted for `process`, and no other can have that very page.
     fn owns(&self, process: TaskId, page: u64) -> bool {
         self.running.get(&process).map(|id| &self.images[id]).is_some_and(|image| {
+            let is_relative = |it: &Image| {
+                it.ancestor == image.ancestor && !it.has_exited && !std::ptr::eq(it, image)
+            };
             holders::run_at(&image.runs, page).is_some_and(|run| run.weight > 0)
-                && self.running_images().filter(|it| it.ancestor == image.ancestor).nth(1).is_none()
+                && !self.running_images().any(is_relative)
         })
     }
 
@@ -176,6 +179,9 @@ impl Ledger {
                         };
                         image
                     });
+                }
+                Entry::Exit(process) => {
+                    self.image_of(process).into_iter().for_each(|it| it.has_exited = true)
                 }
                 Entry::Forked { parent, child } => {
                     let image = self.image_of(parent).map(|it| it.fork()).unwrap_or_default();

@@ -59,6 +59,8 @@ pub enum Entry {
         child: TaskId,
     },
     Exec(TaskId),
+    /// Its main thread has ended. The sizes tell of its end only at their next reading.
+    Exit(TaskId),
     Mapped(TaskId, Range<u64>, Kind),
     /// An address on the stack of one of its threads.
     Stack(TaskId, u64),
@@ -237,7 +239,11 @@ impl FaultLog {
                 self.processes.insert(process_of(task.pid));
                 self.entries.push(Entry::Exec(process_of(task.pid)));
             }
-            Record::Exit(task) => _ = self.threads.remove(&task.tid),
+            Record::Exit(task) => {
+                self.threads.remove(&task.tid);
+                self.entries
+                    .extend(task.is_main_thread().then(|| Entry::Exit(process_of(task.pid))));
+            }
             Record::Mmap(ref mmap) if mmap.mode == Mode::User => {
                 let range = mmap.start..mmap.start.saturating_add(mmap.len);
                 self.entries.push(Entry::Mapped(
