@@ -17,7 +17,9 @@ fn performance_measure_labels_each_thread() {
     let (spans, all) = (s.top("pprof-top p --by label:span"), s.top("pprof-top p"));
     let inner = s.top("pprof-filter --tag-focus span=lex p | pprof-top");
     assert!(inner["lex"].1 * 100 > all["lex"].1 * 97, "{inner:?}");
-    assert!(inner.get("check").map_or(0, |it| it.1) * 100 < all["check"].1 * 3, "{inner:?}");
+    // The spans have 80 starts, so a clock that is off by a tenth of the interval moves 8 samples.
+    let counts = s.top("pprof-filter --tag-focus span=lex p | pprof-top --sample-type samples");
+    assert!(counts.get("check").map_or(0, |it| it.1) < 4, "{counts:?}");
     for name in ["main", "worker"] {
         assert_eq!(spans[name].1, spans[name].0 + spans[&format!("{name} lex")].0);
     }

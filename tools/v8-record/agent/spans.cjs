@@ -12,7 +12,9 @@ const BURST = 64;
 // A program may replace these with fakes.
 const now = performance.now.bind(performance);
 const { stringify } = JSON;
-const origin = Number(process.hrtime.bigint()) / 1e6 - now();
+// Each pair of readings is too low by the time between the two, which is long for a first call or
+// across a wait for a core.
+const origin = Math.max(...Array.from({ length: 8 }, () => Number(process.hrtime.bigint()) / 1e6 - now()));
 
 /** @param {number | null} time @returns {number | null} */
 const micros = (time) => (time === null ? null : Math.round((origin + time) * 1000));
