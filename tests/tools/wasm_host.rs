@@ -110,7 +110,7 @@ fn files_and_variables_are_only_those_granted() {
 }
 
 #[test]
-fn each_iteration_reads_a_file_on_standard_input() {
+fn each_iteration_reads_the_same_standard_input() {
     let guest = r#"(module
         (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
         (memory (export "memory") 1) (data (i32.const 0) "\10\00\00\00\01\00\00\00")
@@ -118,7 +118,13 @@ fn each_iteration_reads_a_file_on_standard_input() {
         (func (export "_start") (loop
           (drop (call $read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8)))
           (if (i32.load (i32.const 8)) (then (call $byte) (br 1))))))"#;
-    let s = Scratch::with(&[("a.wat", &guest), ("in", &"1234567")]);
-    let rows = s.top("wasm-calls --iterations 3 a.wat < in | pprof-top --sample-type calls");
-    assert_eq!(rows["byte"].0, 21);
+    let moonbit = r#"(module (import "spectest" "read_char" (func $read (result i32))) (func $byte)
+        (func (export "_start") (loop (if (i32.ge_s (call $read) (i32.const 0)) (then (call $byte) (br 1))))))"#;
+    let s = Scratch::with(&[("a.wat", &guest), ("b.wat", &moonbit), ("in", &"head\n1234567")]);
+    for module in ["a.wat", "b.wat"] {
+        let record = format!("{{ read -r; wasm-calls --iterations 3 {module}; }}");
+        for script in [format!("{record} < in"), format!("cat in | {record}")] {
+            assert_eq!(s.top(&format!("{script} | pprof-top --sample-type calls"))["byte"].0, 21);
+        }
+    }
 }

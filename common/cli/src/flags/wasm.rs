@@ -40,7 +40,7 @@ pub struct WasmFlags {
     /// Call this export instead of _start, with the arguments as its parameters
     #[arg(long, value_name = "EXPORT")]
     invoke: Option<String>,
-    /// Run it N times: _start in a fresh instance each time, which reads a file on standard input anew; --invoke in one
+    /// Run it N times: _start in a fresh instance each time, with the same standard input; --invoke in one
     #[arg(long, value_name = "N", default_value = "1")]
     iterations: NonZeroU32,
     /// Stop the program after this long, such as 30s

@@ -10,40 +10,31 @@ use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiCtxView, WasiView};
 
 use crate::moonbit::{self, Call, Grants, Reply};
+use crate::stdin::Replay;
 use crate::{assemblyscript, spans};
 
 /// The state of one instance's host.
 pub struct Host {
     wasi: WasiP1Ctx,
     pub(crate) moonbit: moonbit::MoonBitState,
+    /// Only where several instances run.
+    replay: Option<Replay>,
     pub(crate) span_listener: Option<spans::Listener>,
 }
 
-/// Standard input from its start, if it is a file, so that each instance reads the same.
-#[cfg(unix)]
-fn rewound_stdin() -> Option<std::fs::File> {
-    use std::io::{BufRead, Seek};
-    use std::os::fd::AsFd;
-    let mut stdin = std::io::stdin().lock();
-    let mut file = std::fs::File::from(stdin.as_fd().try_clone_to_owned().ok()?);
-    file.metadata().ok().filter(std::fs::Metadata::is_file)?;
-    // MoonBit's imports read through this buffer.
-    let unread = stdin.fill_buf().ok()?.len();
-    stdin.consume(unread);
-    file.rewind().ok().map(|()| file)
-}
-
 impl Host {
-    pub(crate) fn store(engine: &Engine, wasm: &WasmProgram) -> profpipe_io::Result<Store<Self>> {
+    pub(crate) fn store(
+        engine: &Engine,
+        wasm: &WasmProgram,
+        replay: Option<Replay>,
+    ) -> profpipe_io::Result<Store<Self>> {
         let (argv, variables) = (wasm.argv(), wasm.variables());
         let mut wasi = WasiCtxBuilder::new();
         // Work on the guest's own thread is work that a sampler sees.
         wasi.inherit_stdio().allow_blocking_current_thread(true).args(&argv).envs(&variables);
-        #[cfg(unix)]
-        if wasm.iterations.get() > 1
-            && let Some(file) = rewound_stdin()
-        {
-            wasi.stdin(wasmtime_wasi::cli::InputFile::new(file));
+        if let Some(replay) = &replay {
+            replay.rewind();
+            wasi.stdin(replay.clone());
         }
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         crate::inputs::prepare(&mut wasi);
@@ -52,7 +43,15 @@ impl Host {
                 .map_err(|error| Error::new(error.root_cause()).in_file(folder))?;
         }
         let moonbit = moonbit::MoonBitState::new(argv, variables, Grants::open(wasm.folders())?);
-        Ok(Store::new(engine, Self { wasi: wasi.build_p1(), moonbit, span_listener: None }))
+        Ok(Store::new(engine, Self { wasi: wasi.build_p1(), moonbit, replay, span_listener: None }))
+    }
+
+    /// Standard input, for the imports that are not WASI's.
+    pub(crate) fn stdin(&self) -> Box<dyn std::io::Read> {
+        match &self.replay {
+            Some(replay) => Box::new(replay.clone()),
+            None => Box::new(std::io::stdin().lock()),
+        }
     }
 }
 

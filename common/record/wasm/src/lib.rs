@@ -23,6 +23,7 @@ pub mod sampling;
 mod shared_memory;
 mod spans;
 mod splice;
+mod stdin;
 mod symbols;
 mod traps;
 

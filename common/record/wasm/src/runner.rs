@@ -10,6 +10,7 @@ use wasmtime::{Func, FuncType, Instance, Module, Store, Val, ValType};
 
 use crate::compile::{Code, GUEST_STACK_BYTES, HOST_STACK_BYTES, cannot_run};
 use crate::splice::START_EXPORT;
+use crate::stdin::Replay;
 use crate::traps::EarlyEnd;
 use crate::{Compiled, Host, host};
 
@@ -147,9 +148,10 @@ impl Compiled {
     fn iterate(&self, probe: &mut impl Probe) -> Result<(), EarlyEnd> {
         let count = self.wasm.iterations.get();
         let (instances, calls) = if self.wasm.invoke.is_some() { (1, count) } else { (count, 1) };
+        let replay = (instances > 1).then(Replay::default);
         for _ in 0..instances {
-            let mut store =
-                Host::store(self.code.engine(), &self.wasm).map_err(EarlyEnd::HostError)?;
+            let mut store = Host::store(self.code.engine(), &self.wasm, replay.clone())
+                .map_err(EarlyEnd::HostError)?;
             #[cfg(target_os = "linux")]
             crate::halt::prepare(&mut store);
             probe.prepare_store(&mut store);

@@ -175,9 +175,10 @@ fn print_utf16_unit(call: &mut Call<'_, '_>) -> Result<Reply> {
     Ok(Reply::Nothing)
 }
 
-fn read_char(_: &mut Call<'_, '_>) -> Result<Reply> {
+fn read_char(call: &mut Call<'_, '_>) -> Result<Reply> {
     let mut bytes = Vec::new();
-    for byte in io::stdin().lock().bytes() {
+    #[expect(clippy::unbuffered_bytes, reason = "standard input has its own buffer")]
+    for byte in call.caller.data().stdin().bytes() {
         bytes.push(byte?);
         let is_incomplete = str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_none());
         if !is_incomplete {
@@ -206,7 +207,7 @@ pub(crate) fn find(module: &str, name: &str) -> Option<Import> {
         ("io", "flush") => |_| Ok(io::stdout().flush().map(|()| Reply::Nothing)?),
         ("io", "read_bytes_from_stdin") => |c| {
             let mut bytes = Vec::new();
-            io::stdin().read_to_end(&mut bytes)?;
+            c.caller.data().stdin().read_to_end(&mut bytes)?;
             c.make(Handle::Bytes(bytes.into()))
         },
         ("sys", "exit") | ("wasi_snapshot_preview1", "proc_exit") => {
