@@ -169,3 +169,13 @@ fn code_with_no_name_is_filtered_apart_from_its_objects_named_code() {
     assert_eq!(s.top(hidden), rows(&[("inflate", 7, 7)]));
     terminal.press("c/z.so\rf").shows(&["5 total"]);
 }
+
+#[test]
+fn the_calls_of_a_hidden_span_do_not_go_to_its_parent() {
+    let profile = Pprof::new("wall/nanoseconds calls/count inclusive/nanoseconds")
+        .sample("cook", &[100, 2, 400], "")
+        .sample("cook;chop", &[300, 70, 300], "");
+    let s = Scratch::with(&[("p", &profile.finish())]);
+    let mut terminal = Terminal::start(&s, "pprof-browse --sample-type calls p");
+    terminal.shows(&["72 total"]).press("/chop\rx").shows(&["calls: 2 total"]);
+}

@@ -3,7 +3,8 @@
 use profpipe_io::{Error, Result};
 use profpipe_query::filter::{Filter, Rules};
 use profpipe_query::phases::Phase;
-use profpipe_stream::Pattern;
+use profpipe_spans::stream::Columns;
+use profpipe_stream::{Header, Pattern};
 
 /// One flag of pprof-filter.
 #[derive(Clone, PartialEq, Eq)]
@@ -57,9 +58,9 @@ impl Query {
         stages
     }
 
-    pub fn filters(&self) -> Result<Vec<Filter>> {
+    pub fn filters(&self, header: &Header) -> Result<Vec<Filter>> {
         let filter = |stage: Vec<&Step>| {
-            let mut rules = Rules::default();
+            let mut rules = Rules { leaf_columns: Columns::of_leaf(header), ..Rules::default() };
             for step in stage {
                 match step {
                     Step::Focus(pattern) => rules.focus.push(regex(pattern)?),

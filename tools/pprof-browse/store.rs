@@ -186,7 +186,8 @@ impl Store {
         query: &Query,
         mut visit: impl FnMut(&Profile, &Sample) -> Result<(), E>,
     ) -> Result<()> {
-        let (mut filters, mut phase): (Vec<Filter>, _) = (query.filters()?, query.phase());
+        let (mut filters, mut phase): (Vec<Filter>, _) =
+            (query.filters(&self.profile.header)?, query.phase());
         let mut changed = Sample::default();
         for (index, Sum(sample)) in self.sums.iter().enumerate() {
             if index % SAMPLES_BETWEEN_LOOKS == 0 && self.must_yield.is_some_and(|it| it()) {

@@ -65,11 +65,10 @@ fn run(args: Args) -> Result<()> {
     let mut input = args.inputs.profiles()?;
     let types = &input.reader.profile.header.sample_types;
     let cpu_column = types.iter().position(|it| *it == ValueType::cpu()).unwrap_or(0);
-    let spans = Columns::of(&input.reader.profile.header);
+    let leaf_columns = Columns::of_leaf(&input.reader.profile.header);
     let columns = keep_columns(&mut input.reader.profile.header, &args.sample_type);
     let columns = columns.map_err(|error| input.blame(error))?;
-    let mut rules = Rules::from(args.rules);
-    rules.leaf_columns.extend(spans.iter().flat_map(|it| [it.calls, it.inclusive]));
+    let rules = Rules { leaf_columns, ..Rules::from(args.rules) };
     let runs = KeptRuns::choose(&rules, &mut input.reader.profile);
     let runs = runs.map_err(|error| input.blame(error))?;
     // The profile's `drop_frames` has been applied. The next tool would apply it to our new names.

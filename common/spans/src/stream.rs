@@ -46,6 +46,11 @@ impl Columns {
         Some(Self { calls: find(ValueType::calls())?, inclusive })
     }
 
+    /// The columns of `header` that describe the innermost span alone, and never pass to its parent.
+    pub fn of_leaf(header: &Header) -> Vec<usize> {
+        Self::of(header).iter().flat_map(|it| [it.calls, it.inclusive]).collect()
+    }
+
     /// What [`describe`] has put into a sample, without the self time. `None` if it has no duration.
     pub fn point(self, sample: &Sample) -> Option<Point> {
         let duration = sample.labels.iter().find(|label| label.key == keys::DURATION)?;
