@@ -52,3 +52,14 @@ fn an_unrelated_file_of_the_same_name_is_not_shown() {
         assert_eq!(s.ok("v8-import p | pprof-list leaf").contains(source), is_shown);
     }
 }
+
+#[test]
+fn a_source_that_was_edited_after_the_recording_is_told_of() {
+    let s = scratch();
+    for tool in ["pprof-list fib", "pprof-html --source"] {
+        let said =
+            |times: &str| s.succeeds(&format!("{times}; {tool} p --source-path work")).stderr;
+        assert!(!said("touch -r work/src/a.c p").contains("changed"));
+        says(&said("touch -d '1 minute ago' p"), &["work/src/a.c has changed since the profile"]);
+    }
+}

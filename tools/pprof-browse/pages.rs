@@ -12,7 +12,7 @@ use profpipe_query::filter::{Selector, exactly};
 use profpipe_query::flame::Flame;
 use profpipe_query::listing::Costs;
 use profpipe_query::ranking::{Counter, Grouping, View};
-use profpipe_query::sources::Sources;
+use profpipe_query::sources::{EDITED, Sources};
 use profpipe_stats::Measure;
 use profpipe_stream::units::{Scale, percent, share};
 use profpipe_stream::{Header, Label, Overflow, Sample, Timeline};
@@ -148,6 +148,9 @@ pub fn source(
     };
     let mut page = Page::of_means(summary, Body::List(list));
     page.heading.extend([place].into_iter().chain(gap));
+    if first.path.as_ref().is_some_and(|path| sources.edited.contains(path)) {
+        page.heading.push(format!("this file {EDITED}"));
+    }
     if first.path.is_some() && first.lines.iter().any(|line| line.line > 0 && line.source.is_none())
     {
         page.heading.push(

@@ -54,7 +54,9 @@ fn run(args: Args) -> Result<()> {
         if data.files.is_empty() { "Profile".to_owned() } else { data.files.join(", ") }
     });
     let folders = args.source_path.folders();
-    let mut code = args.source.then_some((Sources::new(folders), Binaries::new(args.binary)?));
+    let mut code = args
+        .source
+        .then_some((Sources::new(folders, &args.report.inputs.files), Binaries::new(args.binary)?));
     for index in 0..profile.header.sample_types.len() {
         data.columns.push(findings::of_column(&profile, &samples, index, code.as_mut())?);
     }

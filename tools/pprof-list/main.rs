@@ -53,7 +53,7 @@ fn run(args: Args) -> Result<()> {
     let summary = Summary::of_means(&profile.header, column, costs.total);
     let mut listings = costs.listings(&profile)?;
 
-    let mut sources = Sources::new(args.source_path.folders());
+    let mut sources = Sources::new(args.source_path.folders(), &args.report.inputs.files);
     sources.take_embedded(&profile.header);
     let mut binaries = Binaries::new(args.binary)?;
     match &addresses {

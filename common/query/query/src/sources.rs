@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use profpipe_demangle::{Demangler, shorten};
@@ -12,11 +13,18 @@ use profpipe_stream::{Header, lossy};
 use crate::listing::{Line, Listing};
 use crate::rakudo_sources;
 
+/// What is said of each of [`Sources::edited`], after its name.
+pub const EDITED: &str =
+    "has changed since the profile was written, so costs may stand beside the wrong lines";
+
 /// A profile can name any file. One larger than this is not source code.
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
+/// Files that are copied or checked out together get their times in any order.
+const SAME_TIME: Duration = Duration::from_secs(2);
 
 struct Source {
     path: PathBuf,
+    modified: Option<SystemTime>,
     lines: Vec<String>,
 }
 
@@ -24,18 +32,23 @@ struct Source {
 #[derive(Default)]
 pub struct Sources {
     folders: Vec<PathBuf>,
+    /// When the last of the profile's files was written. A pipe does not tell.
+    written: Option<SystemTime>,
     embedded: HashMap<String, Option<Rc<Source>>>,
     files: HashMap<PathBuf, Option<Rc<Source>>>,
     /// The files that were not found.
     pub missing: BTreeSet<String>,
     /// The files that end before a line that the profile names.
     pub short: BTreeSet<String>,
+    /// The files that have changed since the profile was written.
+    pub edited: BTreeSet<String>,
     /// How many functions have no lines in the profile.
     pub without_lines: u64,
 }
 
 fn read(path: PathBuf) -> Option<Source> {
-    path.metadata()
+    let metadata = path
+        .metadata()
         .ok()
         .filter(|metadata| metadata.is_file() && metadata.len() <= MAX_SOURCE_BYTES)?;
     let (mut text, mut block) = (Input::open(&path).and_then(Input::text).ok()?, Block::default());
@@ -43,7 +56,7 @@ fn read(path: PathBuf) -> Option<Source> {
     while let Some(block) = text.read_block(&mut block).ok()? {
         lines.extend(block.lines().map(|(_, line)| lossy(line).into_owned()));
     }
-    Some(Source { path, lines })
+    Some(Source { path, modified: metadata.modified().ok(), lines })
 }
 
 /// The word that a function's own name ends in, which its source must have. What compilers add to
@@ -100,9 +113,12 @@ fn candidates(folders: &[PathBuf], file: &str) -> Vec<(PathBuf, Lead)> {
 }
 
 impl Sources {
-    /// Looks for files under `folders` first.
-    pub fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, ..Self::default() }
+    /// The sources of the profile in the files `profiles`. They are looked for under `folders` first.
+    pub fn new(folders: Vec<PathBuf>, profiles: &[PathBuf]) -> Self {
+        let modified =
+            |path: &PathBuf| path.metadata().ok().filter(|it| it.is_file())?.modified().ok();
+        let times: Option<Vec<SystemTime>> = profiles.iter().map(modified).collect();
+        Self { folders, written: times.and_then(|all| all.into_iter().max()), ..Self::default() }
     }
 
     /// Takes the sources that a profile holds itself. A sum of profiles may have two of one name,
@@ -110,8 +126,11 @@ impl Sources {
     pub fn take_embedded(&mut self, header: &Header) {
         for (name, text) in header.embedded_sources() {
             let is_only = header.embedded_sources().all(|other| other.0 != name || other.1 == text);
-            let source =
-                Source { path: name.into(), lines: text.lines().map(str::to_owned).collect() };
+            let source = Source {
+                path: name.into(),
+                modified: None,
+                lines: text.lines().map(str::to_owned).collect(),
+            };
             self.embedded.insert(name.to_owned(), is_only.then_some(Rc::new(source)));
         }
     }
@@ -157,6 +176,10 @@ impl Sources {
             self.missing.insert(listing.file.to_owned());
             return;
         };
+        let later_by = || source.modified?.duration_since(self.written?).ok();
+        if later_by().is_some_and(|it| it > SAME_TIME) {
+            self.edited.insert(source.path.display().to_string());
+        }
         let (last, context) = (source.lines.len() as i64, i64::from(context));
         let mut lines: BTreeMap<i64, Line> =
             listing.lines.drain(..).map(|line| (line.line, line)).collect();
