@@ -1,6 +1,6 @@
 //! What the functions that match a pattern cost with their callees, as far as the stacks tell.
 
-use profpipe_classify::ObjectKind;
+use profpipe_classify::{ObjectKind, nameless_object};
 use profpipe_demangle::Demangler;
 use profpipe_io::{Error, Result, cut_stacks};
 use profpipe_query::growth::Growth;
@@ -22,10 +22,8 @@ fn matches_readable(pattern: &Pattern, symbol: &str) -> bool {
 
 /// Whether a row stands for code of the program's own that has no name.
 fn is_nameless(name: &str) -> bool {
-    let in_brackets = || name.strip_prefix('[')?.strip_suffix(']');
-    let object = name.split_once("+0x").map(|it| it.0).or_else(in_brackets);
     name.contains("wasm-function[")
-        || object.is_some_and(|it| {
+        || nameless_object(name).is_some_and(|it| {
             matches!(ObjectKind::of(it), ObjectKind::Program | ObjectKind::Library)
         })
 }

@@ -124,6 +124,12 @@ pub fn placeholder_name(object: &str, address: u64) -> String {
     format!("{}+{address:#x}", file_name(object))
 }
 
+/// The object of a row that has no function's name: `[libz.so.1]`, or a [`placeholder_name`].
+pub fn nameless_object(row: &str) -> Option<&str> {
+    let in_brackets = || row.strip_prefix('[')?.strip_suffix(']');
+    row.split_once("+0x").map(|it| it.0).or_else(in_brackets)
+}
+
 /// Whether `name` is a [`placeholder_name`] in `object`.
 pub fn is_placeholder(name: &str, object: &str) -> bool {
     name.strip_prefix(file_name(object)).is_some_and(|rest| rest.starts_with("+0x"))

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use profpipe_classify::{Kind, Kinds, MemoryClassifier, ObjectKind, is_placeholder};
+use profpipe_classify::{
+    Kind, Kinds, MemoryClassifier, ObjectKind, is_placeholder, nameless_object,
+};
 use profpipe_io::cut_stacks::{UNATTRIBUTED, root_name};
 use profpipe_io::{Result, warn};
 use profpipe_stats::{Comparison, Estimate, Measure};
@@ -152,8 +154,8 @@ impl MemoryTime {
             };
             self.by_function.memo(node, || match self.functions.name(node) {
                 name if self.classifier.matches(name) => Leaf::MemoryManagement,
-                name if name.starts_with(['[', '<']) && name.ends_with([']', '>'])
-                    || name.contains("+0x") =>
+                name if nameless_object(name).is_some()
+                    || name.starts_with('<') && name.ends_with('>') =>
                 {
                     Leaf::Unnamed
                 }
