@@ -80,7 +80,7 @@ pub struct Ledger<K> {
     measures: Vec<Measure>,
     /// For each stack, what has been written so far, and its sample.
     written: IdMap<K, (Usage, Sample)>,
-    /// What is left of each location at a leaf, or `None` if stacks are kept whole.
+    /// Takes the allocator's wrappers off the stacks, unless those are kept whole.
     wrappers: Option<Wrappers>,
     /// Of the default column.
     cut: CutShare,

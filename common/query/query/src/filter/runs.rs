@@ -1,7 +1,7 @@
 //! A filter on the label `run` takes whole runs out of a diff. The rest are counted and numbered
 //! anew, since a run with no samples would stand for one that cost nothing.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use profpipe_io::{Error, Result};
 use profpipe_stream::{Label, Profile, Runs, Sample, keys};
 
@@ -22,7 +22,7 @@ impl KeptRuns {
         };
         let label = |number: u32| Label::text(keys::RUN, profile.string(&number.to_string()));
         let all: Vec<Label> = (1..=runs.base.max(runs.new)).map(label).collect();
-        let matched = |selector: &Selector| -> Vec<Label> {
+        let matched = |selector: &Selector| -> HashSet<Label> {
             let mut selector = selector.clone();
             all.iter().copied().filter(|&run| selector.matches(profile, &[run])).collect()
         };
