@@ -93,10 +93,11 @@ impl Tracer {
     /// few turns, most would end with no sample, and the place at which one lost its CPU is the next best.
     fn is_overdue(&self, thread: &FollowedThread, counts: Schedule) -> bool {
         let is_crowded = self.visit.1 > CROWDED_INTERVALS * self.interval;
+        if thread.calls.is_some_and(CallShare::is_high) {
+            return thread.weights.is_long_overdue(counts.running, self.interval);
+        }
         thread.weights.is_overdue(counts.running, self.interval)
-            || is_crowded
-                && !thread.calls.is_some_and(CallShare::is_high)
-                && thread.weights.since_sample(counts.running) >= self.interval / 2
+            || is_crowded && thread.weights.since_sample(counts.running) >= self.interval / 2
     }
 
     pub fn is_stopping(&self, task: Task) -> bool {

@@ -11,6 +11,8 @@ const RESERVE_LOOKS: u64 = 3;
 const CATCH_UP_PART: u64 = 4;
 /// A thread that has run for so many looks without being found on a CPU is not going to be.
 const OVERDUE_LOOKS: u64 = 12;
+/// A thread that has been found on a CPU gets one more look for each time, up to this many.
+const MOST_FURTHER_LOOKS: u64 = 84;
 /// The longest recent gap between looks shrinks by this part at each look.
 const DECAY_PART: u64 = 256;
 
@@ -20,6 +22,7 @@ pub struct Weights {
     given: u64,
     /// The thread's CPU time at its last sample.
     at_last_sample: u64,
+    random_samples: u64,
     /// The time between the last two looks, and the longest such time of late.
     gap: u64,
     longest_gap: u64,
@@ -51,8 +54,16 @@ impl Weights {
         self.since_sample(running) >= OVERDUE_LOOKS * interval.max(self.gap)
     }
 
+    /// The same for a thread that would most likely be found in the call in which it sleeps. If it has
+    /// had samples at random places, the next of those are the better guess.
+    pub fn is_long_overdue(&self, running: u64, interval: u64) -> bool {
+        let looks = OVERDUE_LOOKS + self.random_samples.min(MOST_FURTHER_LOOKS);
+        self.since_sample(running) >= looks * interval.max(self.gap)
+    }
+
     /// The weight of a sample at a random place.
     pub fn of_random_sample(&mut self, running: u64) -> u64 {
+        self.random_samples += 1;
         let excess =
             self.left_over(running).saturating_sub(self.gap + RESERVE_LOOKS * self.longest_gap);
         self.give(running, self.gap + excess / CATCH_UP_PART)
