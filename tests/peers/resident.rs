@@ -5,6 +5,10 @@ use crate::support::{Job, Rows, Scratch, wait_until};
 const MB: i64 = 1 << 20;
 const USERS: [&str; 2] = ["", "setpriv --reuid 65534 --regid 65534 --clear-groups"];
 
+/// Records the process of the file `pid` as `$recorder`, and returns when that has begun.
+const ATTACH: &str = "native-sample --resident --pid $(cat pid) -o p & recorder=$!
+    until grep -q perf_event /proc/$recorder/maps; do kill -0 $recorder; sleep 0.01; done; sleep 0.5";
+
 type Sizes<'a> = &'a [(&'a str, i64)];
 
 fn touches() -> Scratch {
@@ -86,7 +90,7 @@ fn what_was_there_before_attaching_is_unattributed() {
     let s = touches();
     let _program = Job::start(&s, "echo $$ > pid; exec ./app keep_60 await pass_100 rest");
     wait_until(|| s.path("ready").exists());
-    s.ok("native-sample --resident --pid $(cat pid) -o p & sleep 0.5; touch go; wait $!");
+    s.ok(&format!("{ATTACH}; touch go; wait $recorder"));
     assert_megabytes(&s, "p", &[("(unattributed)", 60), ("pass_100", 100)]);
 }
 
@@ -98,10 +102,12 @@ fn a_redis_that_is_being_filled_has_its_keys_in_set() {
         "echo $$ > pid; exec redis-server --port 0 --unixsocket socket --save '' > log",
     );
     wait_until(|| s.run("redis-cli -s socket ping").stdout == "PONG\n");
-    s.ok("native-sample --resident --pid $(cat pid) -o p & recorder=$!; sleep 0.5
+    s.ok(&format!(
+        "{ATTACH}
         redis-benchmark -q -s socket -t set -r 100000000 -n 200000 -d 500 -P 32 > printed
-        sleep 0.3; awk '/VmRSS/ { print $2 * 1024 }' /proc/$(cat pid)/status > size
-        kill -TERM $recorder; wait $recorder || true");
+        sleep 0.3; awk '/VmRSS/ {{ print $2 * 1024 }}' /proc/$(cat pid)/status > size
+        kill -TERM $recorder; wait $recorder || true"
+    ));
     let size: i64 = s.ok("cat size").trim().parse().unwrap();
     let total =
         s.json("pprof-top --json --sample-type resident_space p")["total"].as_i64().unwrap();
