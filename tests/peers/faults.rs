@@ -1,8 +1,14 @@
 //! The areas of the reference data's `faults` folder: inputs with a known right answer.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::support::{Scratch, data};
 
+/// The areas take turns, since some checks spin by the wall clock and count on a core for it.
+static TURN: Mutex<()> = Mutex::new(());
+
 fn passes(area: &str) {
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let faults = data().join("faults");
     let ran = Scratch::new().run(&format!(
         "PROFPIPE_DATA={} {}/run {area}",

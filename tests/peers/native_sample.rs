@@ -47,14 +47,14 @@ fn shares(s: &Scratch, profile: &str, kernel: Kernel) -> (BTreeMap<String, f64>,
     )
 }
 
-/// Adds up the shares of names that are one function in `program`, if that was built here. perf and
-/// we may choose different ones.
-fn join_aliases(
-    s: &Scratch,
-    program: &str,
-    shares: BTreeMap<String, f64>,
-) -> BTreeMap<String, f64> {
-    let symbols = s.ok(&format!("if [ -f {program} ]; then nm --defined-only {program}; fi"));
+/// Adds up the shares of names that are one function in `object`. perf and we may choose different
+/// ones. The object's debug file has its local names, if it is installed.
+fn join_aliases(s: &Scratch, object: &str, shares: BTreeMap<String, f64>) -> BTreeMap<String, f64> {
+    let symbols = s.ok(&format!(
+        r"debug=/usr/lib/debug/.build-id/$(readelf -n {object} | sed -n 's|.*Build ID: \(..\)|\1/|p').debug
+        if [ -f $debug ]; then nm --defined-only $debug; fi
+        nm --defined-only {object}; nm -D --defined-only {object}; nm -D --defined-only --without-symbol-versions {object}"
+    ));
     let symbols: Vec<(&str, &str)> =
         symbols.lines().filter_map(|line| Some((line.get(..16)?, line.get(19..)?))).collect();
     let mut joined = BTreeMap::new();
@@ -64,6 +64,13 @@ fn join_aliases(
         *joined.entry(first.map_or(name, |symbol| symbol.1.to_owned())).or_default() += share;
     }
     joined
+}
+
+/// Of the difference of two shares in percent. It goes by the one that varies more, since a small
+/// count is far from normal, and too high more often than too low.
+fn standard_error(shares: [f64; 2], counts: [f64; 2]) -> f64 {
+    let [a, b] = shares.map(|share| share * (100.0 - share));
+    (a.max(b) * (1.0 / counts[0] + 1.0 / counts[1])).sqrt()
 }
 
 /// perf watches the very run that we sample, so that the two differ by chance alone. That may be by
@@ -77,14 +84,19 @@ fn check_against_perf(s: &Scratch, name: &str, command: &str) {
         ));
         let ((ours, our_count), (theirs, their_count)) =
             (shares(s, "ours", kernel), shares(s, "theirs", kernel));
-        let (ours, theirs) = (join_aliases(s, name, ours), join_aliases(s, name, theirs));
+        let objects = [
+            format!("$(PATH=.:/usr/bin command -v {name})"),
+            "$(cc -print-file-name=libc.so.6)".to_owned(),
+        ];
+        let [ours, theirs] = [ours, theirs]
+            .map(|shares| objects.iter().fold(shares, |shares, it| join_aliases(s, it, shares)));
         let mut largest: Vec<(&String, &f64)> = theirs.iter().collect();
         largest.sort_by(|a, b| b.1.total_cmp(a.1));
         assert!(largest.len() >= 5 && our_count > 50.0, "{command}: {our_count} {largest:?}");
         let mut worst = 0.0_f64;
         for (function, share) in largest.into_iter().take(10) {
             let found = ours.get(function).unwrap_or(&0.0);
-            let error = (share * (100.0 - share) * (1.0 / our_count + 1.0 / their_count)).sqrt();
+            let error = standard_error([*found, *share], [our_count, their_count]);
             worst = worst.max((found - share).abs());
             assert!(
                 (found - share).abs() < (4.0 * error).max(3.0),
@@ -213,7 +225,7 @@ fn ptrace_agrees_with_perf_events_on_a_busy_redis() {
     assert!(!is_marked || our_count < 1000.0, "it is marked with {our_count} samples");
     for (function, share) in theirs.iter().filter(|&(_, &share)| share > 2.0 && !is_marked) {
         let found = ours.get(function).unwrap_or(&0.0);
-        let error = (share * (100.0 - share) * (1.0 / our_count + 1.0 / their_count)).sqrt();
+        let error = standard_error([*found, *share], [our_count, their_count]);
         // Up to 5 points may be misplaced with no mark. The manual tells of 5 more for this call.
         let allowed = if function.ends_with("epoll_wait") { 10.0 } else { 5.0 };
         assert!(
