@@ -296,7 +296,7 @@ fn a_rebuilt_program_is_found_in_perfs_cache_or_left_unnamed() {
     assert!(!has_inlined_frames(&s, "") && has_inlined_frames(&s, "PERF_BUILDID_DIR=cache"));
     for import in ["perf-import packed", "cat packed | perf-import"] {
         let ran = s.succeeds(&format!("{import} | pprof-symbolize | folded-export"));
-        assert!(!ran.stdout.contains("hot"));
+        assert!(!ran.stdout.split([';', ' ', '\n']).any(|frame| frame == "hot"));
         says(&ran.stderr, &["has changed since it was recorded"]);
     }
 }

@@ -193,7 +193,7 @@ fn dead_frames_under_an_array_are_not_taken_for_callers() {
         s.ok(&format!("native-sample --wall {method} -o p ./app vla"));
         let stacks = s.ok("pprof-filter --focus '^usleep$' p | folded-export");
         assert!(stacks.contains(";main;under_array;usleep;"), "{stacks}");
-        assert!(!stacks.contains("dead"), "{stacks}");
+        assert!(!stacks.contains(";dead;"), "{stacks}");
     }
 }
 

@@ -34,16 +34,19 @@ fn builds_that_overwrite_each_other_never_lend_their_names() {
     let s = Scratch::with(&[("app.c", &format!("const char padding[SIZE] = {{1}};\n{LOOP}"))]);
     for (method, id) in [("", "sha1"), ("", "none"), ("--method ptrace", "sha1")] {
         s.ok(&format!(
-            "cc -O1 -Wl,--build-id={id} -DNAME=large -DSIZE=9000000 app.c -o large; cc -O1 -Wl,--build-id={id} -DNAME=small -DSIZE=9 app.c -o small
+            "cc -O1 -Wl,--build-id={id} -DNAME=large_loop -DSIZE=9000000 app.c -o large; cc -O1 -Wl,--build-id={id} -DNAME=small_loop -DSIZE=9 app.c -o small
             native-sample {method} -o p -- sh -c 'for i in 1 2 3 4; do cp large app; ./app & echo $! >> large.ids; wait; cp small app; ./app; done'"
         ));
         let of_large = "pid=\"^($(paste -sd'|' large.ids))$\"";
         let stacks = |filter: &str| {
             s.succeeds(&format!("pprof-filter {filter} {of_large} p | folded-export")).stdout
         };
-        assert!(!stacks("--tag-focus").contains("small"), "{method} {id}");
+        assert!(!stacks("--tag-focus").contains("small_loop"), "{method} {id}");
         let others = stacks("--tag-ignore");
-        assert!(others.contains("small") && !others.contains("large"), "{method} {id}: {others}");
+        assert!(
+            others.contains("small_loop") && !others.contains("large_loop"),
+            "{method} {id}: {others}"
+        );
     }
 }
 
@@ -101,5 +104,5 @@ fn a_perf_map_that_is_older_than_its_process_is_ignored() {
     s.ok("native-sample --duration 300ms -o p -- sh start; rm /tmp/perf-$(cat pid).map");
     let stacks = s.ok("folded-export p");
     says(&stacks, &[".map]"]);
-    assert!(!stacks.contains("stale"), "{stacks}");
+    assert!(!stacks.split([';', ' ', '\n']).any(|frame| frame == "stale"), "{stacks}");
 }

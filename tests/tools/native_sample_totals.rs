@@ -142,3 +142,19 @@ fn an_attached_process_that_has_ended_hides_no_time_of_another() {
         s.ok("head -1 used | tr -d ms | awk '{ print ($1 + $2) * 1e9 }'").trim().parse().unwrap();
     assert!(report["measured"]["cpu"].as_f64().unwrap() > 0.9 * used - 2e7, "{report} for {used}");
 }
+
+#[test]
+fn threads_that_are_found_late_have_their_waits_from_their_start() {
+    let source = "#include <pthread.h>\n#include <unistd.h>
+        void *nap(void *unused) { for (;;) pause(); }
+        int main(void) { pthread_t it; usleep(50000); for (int i = 0; i < 100; i++) pthread_create(&it, 0, nap, 0); pause(); }";
+    let s = Scratch::with(&[("app.c", &source)]);
+    s.ok("cc -O1 -pthread app.c -o app");
+    for method in METHODS {
+        // The first visit after their start comes 0.5 to 1.5 s into the run.
+        s.ok(&format!("native-sample --wall --interval 1s --duration 2s {method} -o p ./app"));
+        let rows = s.top("pprof-top p");
+        let (each, main) = (rows["nap"].1 / 100, rows["main"].1);
+        assert!((each - main).abs() < 350_000_000, "{method}: {each} and {main}");
+    }
+}

@@ -3,7 +3,8 @@
 //!
 //! The scheduler's counts do not say when a thread began or ended. Each is taken to be half way
 //! between two visits. A thread that is too short for most visits to meet it then gets a whole
-//! interval when one does, so the total of many such threads is right on average.
+//! interval when one does, so the total of many such threads is right on average. One that is found
+//! late begins at the kernel's tick in which it was started.
 
 use std::io;
 use std::time::Duration;
@@ -36,8 +37,8 @@ const IDLE_THREADS_PER_VISIT: usize = 16;
 /// A thread is still looked at this many times in as long as it has lived, so that a short life is
 /// measured well.
 const LOOKS_PER_LIFE: u64 = 16;
-/// After a long pause of ours, no more nanoseconds than this are guessed at either end of a life.
-const MAX_GUESS: u64 = 10_000_000;
+/// The nanoseconds of the tick in which the kernel says when a thread was started.
+const TICK: u64 = 10_000_000;
 /// The scheduler's count of running time lags by no more nanoseconds than this.
 const LONGEST_LAG: u64 = 1_000_000_000;
 
@@ -70,6 +71,8 @@ pub struct Threads {
     waits: Waits,
     wait_part: u64,
     new_threads: NewThreads,
+    /// When the recording began, or went on after a suspension.
+    counted_from: u64,
     last_visit: u64,
     next_scan: u64,
     visits: usize,
@@ -100,6 +103,15 @@ impl FollowedThread {
         self.is_waiting && since(self.last.0) < since(self.waits.first.0) / LOOKS_PER_LIFE
     }
 
+    /// Ends the wait of a thread that has ended since the last look. After a long pause of ours, a
+    /// young thread gets little, since it may be one of the many that live for a moment.
+    fn end_wait(&mut self, now: u64, feed: &mut Feed) {
+        let (seen, life) = (self.last.0, self.last.0.saturating_sub(self.waits.first.0));
+        let unseen = if self.is_waiting { now.saturating_sub(seen) } else { 0 };
+        let nanos = (unseen / 2).min(life.max(TICK));
+        self.waits.extend_wait(nanos, seen + nanos, 0, feed);
+    }
+
     /// Whether `counts` are another thread's. One that runs a new program takes the main thread's id.
     pub fn is_replaced(&self, now: u64, counts: Schedule) -> bool {
         let (then, before) = self.last;
@@ -123,6 +135,7 @@ impl Threads {
             wait_part: timeline
                 .map_or(WAIT_PART, |it| WAIT_PART.min(it.interval().cast_unsigned())),
             new_threads: NewThreads::watch(),
+            counted_from: system::now(),
             last_visit: system::now(),
             next_scan: 0,
             visits: 0,
@@ -145,26 +158,38 @@ impl Threads {
                 && let Some(counts) = files.schedule()
             {
                 let before = if start == Start::Now { counts } else { Schedule::default() };
-                self.threads.insert(
-                    task,
-                    FollowedThread::new(task, files, (system::now(), counts), before),
-                );
+                let first = self
+                    .start_of(id_of(task))
+                    .map_or((system::now(), counts), |time| (time, before));
+                self.threads.insert(task, FollowedThread::new(task, files, first, before));
             }
         }
         let cost = system::own_cpu_time() - used_before;
         self.next_scan = started + LEAST_SCAN_PERIOD.max(cost * SCAN_PERIOD_PER_COST);
     }
 
+    /// When a thread was started, if its waits are measured from then.
+    fn start_of(&self, id: TaskId) -> Option<u64> {
+        let age = (self.waits == Waits::Measured).then(|| id.age()).flatten()?;
+        let (now, age) = (system::now(), age.as_nanos() as u64);
+        let time = now.checked_sub(age.saturating_sub(TICK / 2))?;
+        Some(time)
+            .filter(|&time| time + TICK / 2 > self.counted_from)
+            .map(|it| it.max(self.counted_from))
+    }
+
     /// Adds the threads and the child processes that have been started since the last visit.
     fn add_new_threads(&mut self, now: u64) {
-        let first = (now - MAX_GUESS.min((now - self.last_visit) / 2), Schedule::default());
-        for id in self.new_threads.candidates() {
+        let half_gap = (now - self.last_visit) / 2;
+        for id in self.new_threads.candidates(Duration::from_nanos(now - self.last_visit)) {
             let Some(ancestry) = id.ancestry() else { continue };
             let is_followed = |pid: TaskId| self.threads.contains_key(&system::task(pid, pid));
             let task = system::task(ancestry.process, id);
             if (is_followed(ancestry.process) || is_followed(ancestry.parent))
                 && !self.threads.contains_key(&task)
             {
+                let known = (half_gap > TICK).then(|| self.start_of(id)).flatten();
+                let first = (known.unwrap_or(now - half_gap.min(TICK)), Schedule::default());
                 self.threads
                     .insert(task, FollowedThread::new(task, ThreadFiles::of(id), first, first.1));
             }
@@ -175,6 +200,7 @@ impl Threads {
     /// on whichever wait is seen next.
     fn skip_suspension(&mut self) {
         note("the recorder was suspended, and that time is not counted as waiting");
+        self.counted_from = system::now();
         for thread in self.threads.values_mut() {
             let Some(counts) = thread.files.schedule() else { continue };
             thread.last.0 = system::now();
@@ -202,10 +228,9 @@ impl Threads {
                 continue;
             }
             let Some(counts) = thread.files.schedule() else {
-                let ended_waiting = thread.is_waiting && self.waits == Waits::Measured;
-                let unseen = if ended_waiting { now.saturating_sub(thread.last.0) } else { 0 };
-                let nanos = MAX_GUESS.min(unseen / 2);
-                thread.waits.extend_wait(nanos, thread.last.0 + nanos, 0, feed);
+                if self.waits == Waits::Measured {
+                    thread.end_wait(now, feed);
+                }
                 self.threads.swap_remove_index(index);
                 sampler
                     .tracer()
@@ -299,10 +324,11 @@ impl Threads {
     pub fn finish(mut self, feed: &mut Feed) -> u64 {
         let now = system::now();
         for thread in self.threads.values_mut().filter(|_| self.waits == Waits::Measured) {
-            let is_still_waiting =
-                thread.is_waiting && thread.files.schedule() == Some(thread.last.1);
-            let nanos = if is_still_waiting { now - thread.last.0 } else { 0 };
-            thread.waits.extend_wait(nanos, thread.last.0 + nanos, 0, feed);
+            if thread.is_waiting && thread.files.schedule() == Some(thread.last.1) {
+                thread.waits.extend_wait(now - thread.last.0, now, 0, feed);
+            } else {
+                thread.end_wait(now, feed);
+            }
         }
         self.refused
     }

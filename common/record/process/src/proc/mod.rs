@@ -129,12 +129,18 @@ impl TaskId {
             .unwrap_or(self)
     }
 
-    /// When the process was started, to a tick.
-    pub fn started(self) -> Option<SystemTime> {
+    /// How long ago it was started. The kernel rounds that moment down to a tick.
+    pub fn age(self) -> Option<Duration> {
         let stat: Stat = self.parse("stat")?;
         let since_boot = Duration::from_secs(stat.starttime) / procfs::ticks_per_second() as u32;
         let now: Duration = clock_gettime(ClockId::Boottime).try_into().ok()?;
-        SystemTime::now().checked_sub(now.saturating_sub(since_boot))
+        Some(now.saturating_sub(since_boot))
+    }
+
+    /// When the process was started, to a tick.
+    pub fn started(self) -> Option<SystemTime> {
+        let age = self.age()?;
+        SystemTime::now().checked_sub(age)
     }
 
     /// The nanoseconds by which its time namespace sets the monotonic clock ahead of the kernel's.

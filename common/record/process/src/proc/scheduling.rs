@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
@@ -12,6 +13,8 @@ use crate::TaskId;
 
 /// Where the machine starts more threads than this between two looks, only the latest are tried.
 const MAX_CANDIDATES: u32 = 64;
+/// One more is tried for each such time between the two.
+const TIME_PER_CANDIDATE: Duration = Duration::from_micros(100);
 /// This many descriptors, or half of all, are left for other files.
 const SPARE_DESCRIPTORS: u64 = 256;
 
@@ -168,7 +171,7 @@ impl NewThreads {
     /// Starts to look from now on.
     pub fn watch() -> Self {
         let mut watch = Self { loadavg: File::open("/proc/loadavg").ok(), next_ids: [0; 2] };
-        let _ = watch.candidates();
+        let _ = watch.candidates(Duration::ZERO);
         watch
     }
 
@@ -179,10 +182,11 @@ impl NewThreads {
     }
 
     /// The ids that may be those of new threads. Each comes twice, since a thread has its id a
-    /// moment before it appears in `/proc`.
-    pub fn candidates(&mut self) -> impl Iterator<Item = TaskId> + use<> {
+    /// moment before it appears in `/proc`. `gap` is the time since the last look.
+    pub fn candidates(&mut self, gap: Duration) -> impl Iterator<Item = TaskId> + use<> {
         let ([last, before_last], next) = (self.next_ids, self.latest_id().map_or(0, |id| id + 1));
         self.next_ids = [next, last];
-        (before_last.max(next.saturating_sub(MAX_CANDIDATES))..next).map(TaskId)
+        let most = MAX_CANDIDATES.saturating_add(gap.div_duration_f64(TIME_PER_CANDIDATE) as u32);
+        (before_last.max(next.saturating_sub(most))..next).map(TaskId)
     }
 }
