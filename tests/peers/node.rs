@@ -109,9 +109,9 @@ fn a_busy_program_is_stopped_with_its_profile() {
         "a.js",
         &"function spin() { require('fs').writeFileSync('begun', ''); for (;;); }\nspin();",
     )]);
-    let rows = s.top("v8-record --wall --duration 2s --heap-snapshot heap a.js | pprof-top");
+    let rows = s.top("v8-record --wall --duration 4s --heap-snapshot heap a.js | pprof-top");
     // It spins from the end of Node's start until it is stopped.
-    assert!((1_000_000_000..2_500_000_000).contains(&rows["spin"].1), "{rows:?}");
+    assert!((2_000_000_000..5_000_000_000).contains(&rows["spin"].1), "{rows:?}");
     assert!(s.read("heap").starts_with(b"{\"snapshot\""));
     s.write("blocked.js", "require('fs').readFileSync('pipe')");
     says(

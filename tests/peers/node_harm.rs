@@ -125,10 +125,10 @@ fn the_hottest_line_is_the_users_under_each_loader() {
 #[test]
 fn deno_keeps_its_status_and_nobody_else_reaches_its_inspector() {
     let program = spinners(&["spin"])
-        + "spin(300); console.log('ready'); if (Deno.args[0]) Deno.exit(3); for (;;);";
+        + "spin(900); console.log('ready'); if (Deno.args[0]) Deno.exit(3); for (;;);";
     let s = Scratch::with(&[("a.js", &program)]);
     assert_eq!(s.run("v8-record --wall -o p -- deno run a.js exit").status, 3);
-    assert!(s.top("pprof-top p")["spin"].1 > 200_000_000);
+    assert!(s.top("pprof-top p")["spin"].1 > 600_000_000);
 
     let mut job = Job::start(&s, "exec v8-record -o p -- deno run a.js > out");
     wait_until(|| s.path("out").exists() && !s.read("out").is_empty());

@@ -19,7 +19,7 @@ fn millis(rows: &Rows, name: &str) -> i64 {
 /// Each thread notes in the file `spins` for how many milliseconds it has really spun.
 const FAMILY: &str = "function timed(spin) {
   const began = performance.now();
-  spin(400);
+  spin(800);
   require('fs').appendFileSync('spins', `${spin.name} ${Math.round(performance.now() - began)}\\n`);
 }
 const { Worker, workerData } = require('worker_threads');
@@ -107,33 +107,33 @@ fn the_profile_survives_and_the_program_ends_as_it_would_alone() {
     let worker = |then: &str| {
         format!(
             "{threads} if (threads.isMainThread) {{ const worker = new threads.Worker(__filename);
-            worker.on('message', () => {then}); }} else {{ spin(150); threads.parentPort.postMessage(0); for (;;); }}"
+            worker.on('message', () => {then}); }} else {{ spin(300); threads.parentPort.postMessage(0); for (;;); }}"
         )
     };
     for (program, status) in [
-        ("spin(150); process.removeAllListeners('exit');".to_owned(), 0),
-        ("process.on('exit', () => spin(150));".to_owned(), 0),
-        ("spin(150); require('child_process').exec('kill -HUP ' + process.pid); for (;;);".to_owned(), 129),
-        ("process.once('SIGTERM', () => { spin(150); process.exit(7); }); setTimeout(() => process.kill(process.pid), 500); setTimeout(() => {}, 60000);".to_owned(), 7),
-        ("spin(150); process.kill(process.pid, 'SIGKILL');".to_owned(), 137),
-        ("process.kill(process.pid, 'SIGWINCH'); spin(150);".to_owned(), 0),
-        ("process.emit('exit', 0); spin(150);".to_owned(), 0),
-        ("process.on('uncaughtException', (error) => { throw error; }); spin(150); throw 1;".to_owned(), 7),
+        ("spin(300); process.removeAllListeners('exit');".to_owned(), 0),
+        ("process.on('exit', () => spin(300));".to_owned(), 0),
+        ("spin(300); require('child_process').exec('kill -HUP ' + process.pid); for (;;);".to_owned(), 129),
+        ("process.once('SIGTERM', () => { spin(300); process.exit(7); }); setTimeout(() => process.kill(process.pid), 500); setTimeout(() => {}, 60000);".to_owned(), 7),
+        ("spin(300); process.kill(process.pid, 'SIGKILL');".to_owned(), 137),
+        ("process.kill(process.pid, 'SIGWINCH'); spin(300);".to_owned(), 0),
+        ("process.emit('exit', 0); spin(300);".to_owned(), 0),
+        ("process.on('uncaughtException', (error) => { throw error; }); spin(300); throw 1;".to_owned(), 7),
         ("const quiet = () => {}; process.on('SIGTERM', quiet).emit('SIGTERM', 'SIGTERM'); process.off('SIGTERM', quiet);
-            spin(150); require('child_process').exec('kill ' + process.pid); setTimeout(() => {}, 9000);".to_owned(), 143),
-        (format!("{threads} spin(150); (async () => {{ for (let wait = 0; wait < 80; wait += 4) {{
+            spin(300); require('child_process').exec('kill ' + process.pid); setTimeout(() => {}, 9000);".to_owned(), 143),
+        (format!("{threads} spin(300); (async () => {{ for (let wait = 0; wait < 80; wait += 4) {{
             const worker = new threads.Worker('setInterval(() => {{}}, 9)', {{ eval: true }});
             await new Promise((go) => setTimeout(go, wait)); await worker.terminate(); }} }})();"), 0),
         (worker("worker.terminate()"), 0),
         (worker("process.exit(4)"), 4),
         (format!("{threads} if (threads.isMainThread) {{ if (process.getuid() === 0) process.setuid(65534);
-            new threads.Worker(`${{spin}}; spin(150)`, {{ eval: true }}); }}"), 0),
+            new threads.Worker(`${{spin}}; spin(300)`, {{ eval: true }}); }}"), 0),
     ] {
         let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + &program))]);
         let ran = s.run("timeout 30 v8-record --wall -o p -- a.js");
         assert_eq!(ran.status, status, "{program}: {}", ran.stderr);
         assert!(!ran.stderr.contains("warning") && !ran.stderr.contains("debugger"), "{program}: {}", ran.stderr);
-        assert!(millis(&s.top("pprof-top p"), "spin") > 75, "{program}");
+        assert!(millis(&s.top("pprof-top p"), "spin") > 150, "{program}");
     }
 }
 
@@ -149,7 +149,7 @@ fn what_is_lost_or_not_followed_marks_the_profile() {
         (hoard, "node --max-old-space-size=64 a.js", "its samples end"),
         ("", "sh -c 'node a.js; NODE_OPTIONS= node a.js'", "must keep what is in it"),
     ] {
-        let s = Scratch::with(&[("a.js", &format!("{}spin(1200); {ending}", spinners(&["spin"])))]);
+        let s = Scratch::with(&[("a.js", &format!("{}spin(2000); {ending}", spinners(&["spin"])))]);
         s.run(&format!("ulimit -c 0; v8-record --wall -o p -- {command}"));
         says(&s.ok("pprof-top p"), &["incomplete", words]);
         assert!(millis(&s.top("pprof-top p"), "spin") > 150, "{command}");
@@ -158,10 +158,10 @@ fn what_is_lost_or_not_followed_marks_the_profile() {
 
 #[test]
 fn the_tests_under_nodes_runner_are_recorded() {
-    let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + "spin(200);"))]);
+    let s = Scratch::with(&[("a.js", &(spinners(&["spin"]) + "spin(400);"))]);
     let ran = s.succeeds("v8-record --wall -o p -- node --test a.js");
     assert!(!ran.stderr.contains("killed") && !ran.stderr.contains("NODE_OPTIONS"), "{ran:?}");
-    assert!(millis(&s.top("pprof-top p"), "spin") > 100);
+    assert!(millis(&s.top("pprof-top p"), "spin") > 200);
 }
 
 #[test]

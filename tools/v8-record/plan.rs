@@ -28,8 +28,8 @@ impl Measure {
 pub struct Command(pub &'static str, pub Value);
 
 /// When the samples so far are saved, in case the program dies. The wait is half of the thread's
-/// age, within `shortest_ms` and `longest_ms`. After a slow checkpoint it is `cost_factor` times as
-/// long as that took, up to `limit_ms`.
+/// age, within `shortest_ms` and `longest_ms`. After two slow checkpoints it is `cost_factor` times
+/// as long as the quicker took, up to `limit_ms`.
 #[derive(Clone, Copy)]
 pub struct Checkpoints {
     shortest_ms: u32,

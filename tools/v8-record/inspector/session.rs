@@ -146,6 +146,7 @@ impl<'a> Session<'a> {
             } else {
                 Checkpoints::Allowed
             },
+            last_cost: Duration::ZERO,
             samples: Default::default(),
             since,
             began: since,
@@ -395,7 +396,11 @@ impl<'a> Session<'a> {
                 thread.since = now;
                 thread.state = match (purpose, state) {
                     (Purpose::Stop, _) => SamplingState::Stopped,
-                    (_, SamplingState::Saving { asked }) => due(thread, now - asked),
+                    (_, SamplingState::Saving { asked }) => {
+                        // A checkpoint that was slow only once has waited for a core.
+                        let before = std::mem::replace(&mut thread.last_cost, now - asked);
+                        due(thread, before.min(now - asked))
+                    }
                     _ => state,
                 };
             }

@@ -53,6 +53,8 @@ pub struct SampledThread {
     pub labels: Thread,
     pub state: SamplingState,
     pub checkpoints: Checkpoints,
+    /// How long the last checkpoint took.
+    pub last_cost: Duration,
     pub samples: Samples,
     /// When the samples that V8 still holds began.
     pub since: Duration,
