@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::support::perf_data::{Endian, Recording};
 use crate::support::raw_pprof::{Frame, real_functions, stacks};
 use crate::support::{Job, Scratch, data, says, wait_until};
 
@@ -106,12 +107,17 @@ fn positions(frame: &Frame) -> Vec<(String, i64)> {
 }
 
 fn frames_in(s: &Scratch, profile: &str, program: &str) -> BTreeSet<Frame> {
-    let frames = stacks(s, profile).into_iter().flat_map(|(stack, _)| stack);
-    // A signal handler returns to the first byte of a trampoline, so the byte before is no call.
-    let is_called = |frame: &Frame| !frame.lines.iter().any(|line| line.0.contains("sigreturn"));
-    frames
-        .filter(|frame| frame.object.ends_with(&format!("/{program}")) && is_called(frame))
-        .collect()
+    // A signal's trampoline, and what the signal has interrupted, are returned to with no call. The
+    // tools that we compare with know nothing of that.
+    let is_of_signal = |frame: &Frame| {
+        frame
+            .lines
+            .iter()
+            .any(|line| line.0.contains("sigreturn") || line.0.contains("asyncPreempt"))
+    };
+    let stacks = stacks(s, profile).into_iter().map(|(stack, _)| stack);
+    let frames = stacks.filter(|stack| !stack.iter().any(is_of_signal)).flatten();
+    frames.filter(|frame| frame.object.ends_with(&format!("/{program}"))).collect()
 }
 
 fn check_lines(s: &Scratch, program: &str, frames: &BTreeSet<Frame>) {
@@ -214,6 +220,24 @@ fn a_go_program_agrees_with_perf_report_and_llvm_symbolizer_and_needs_no_symbols
 }
 
 #[test]
+fn a_go_function_that_was_preempted_at_its_start_is_named() {
+    let s = Scratch::new();
+    s.ok("CGO_ENABLED=0 go build -o whole cmd/gofmt; strip whole -o stripped");
+    let number = |script: &str| {
+        u64::from_str_radix(s.ok(script).trim().trim_start_matches("0x"), 16).unwrap()
+    };
+    let start = number("readelf -lW whole | awk '$1 == \"LOAD\" && !seen++ { print $3 }'");
+    let chain = ["runtime.asyncPreempt.abi0", "main.main"]
+        .map(|name| number(&format!("nm whole | awk '$3 == \"{name}\" {{ print $1 }}'")));
+    for program in ["whole", "stripped"] {
+        let mut recording = Recording::new(Endian::Little);
+        recording.mmap(1, start, 8 << 20, 0, s.path(program).to_str().unwrap());
+        s.write("r", &recording.sample(2, &chain).bytes);
+        says(&s.ok("perf-import --symfs / r | folded-export"), &["main.main;runtime.asyncPreempt"]);
+    }
+}
+
+#[test]
 fn the_signal_trampoline_of_a_stripped_go_program_is_named() {
     let s = Scratch::new();
     s.ok("CGO_ENABLED=0 go build -o whole cmd/gofmt; strip whole -o stripped");
@@ -231,6 +255,26 @@ fn the_signal_trampoline_of_a_stripped_go_program_is_named() {
     says(&folded, &["runtime.main;runtime.sigreturn__sigaction;runtime.sigtramp "]);
 }
 
+/// The names in a perf map that share an address with another entry.
+fn names_that_overlap(map: &str) -> BTreeSet<&str> {
+    let number = |hex: &str| u64::from_str_radix(hex.trim_start_matches("0x"), 16).unwrap();
+    let entry = |line| {
+        let [start, len, name] = str::splitn(line, 3, ' ').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        (number(start), number(start) + number(len), name)
+    };
+    let entries: BTreeSet<(u64, u64, &str)> = map.lines().map(entry).collect();
+    let (mut names, mut farthest) = (BTreeSet::new(), (0, ""));
+    for (start, end, name) in entries {
+        if start < farthest.0 {
+            names.extend([farthest.1, name]);
+        }
+        farthest = farthest.max((end, name));
+    }
+    names
+}
+
 #[test]
 fn node_agrees_with_perf_report() {
     let s = Scratch::new();
@@ -242,19 +286,23 @@ fn node_agrees_with_perf_report() {
         s.ok(&format!("{perf} record -q -N -o perf.data -e cpu-clock -k mono -g node --perf-basic-prof --perf-prof a.cjs"));
         s.ok(&format!("perf-import perf.data -o dumped; rm jit-*.dump; perf-import perf.data -o data; {perf} script --no-demangle | perf-import -o text"));
         check_functions(&s, perf, node.trim(), "data");
-        s.ok("rm /tmp/perf-$(cat pid).map");
+        // Where V8 has reused an address, perf takes any of its names.
+        let map = s.ok("cat /tmp/perf-$(cat pid).map; rm /tmp/perf-$(cat pid).map");
+        let unsure = names_that_overlap(&map);
         let generated = |profile: &str| {
             real_functions(&stacks(&s, profile), |frame| frame.object.ends_with(".map"))
         };
-        let perfs = generated("text");
+        let mut perfs = generated("text");
+        perfs.retain(|name, _| !unsure.contains(name.as_str()));
         assert!(perfs.len() > 30);
-        // Where V8 has reused an address, perf takes any of its names.
         for ours in [generated("data"), generated("dumped")] {
             let same: i64 = perfs
                 .iter()
                 .map(|(name, row)| row.1.min(ours.get(name).map_or(0, |row| row.1)))
                 .sum();
-            assert!(same * 10 > perfs.values().map(|row| row.1).sum::<i64>() * 9, "{perf}");
+            let all: i64 = perfs.values().map(|row| row.1).sum();
+            println!("{perf}: {same} of {all} in {} functions", perfs.len());
+            assert!(same * 100 > all * 95);
         }
     }
 }

@@ -78,9 +78,10 @@ impl ElfSymbols {
 
     /// What runs at `address`, innermost inlined function first, or why that is not known.
     pub fn frames(&self, LinkAddress(address): LinkAddress) -> Result<Vec<SourceFrame>, Unnamed> {
-        // A signal handler returns to the very start of its trampoline, which no call precedes.
+        // Two kinds of return go to the very start of a function, which no call precedes.
         let next = address.saturating_add(1);
-        let address = if self.starts_signal_trampoline(next) { next } else { address };
+        let is_start = self.starts_signal_trampoline(next) || self.is_padding_before_go(address);
+        let address = if is_start { next } else { address };
         let mut frames = self.debug_frames(address);
         let symbol = self.symbol_at(LinkAddress(address));
         // Only C lets two functions have one symbol. Any other has copies in several files.
@@ -116,6 +117,12 @@ impl ElfSymbols {
     }
 
     /// A stripped Go program has the trampoline's name in Go's own table only.
+    /// Go starts a function anew if it has preempted it in its prologue.
+    fn is_padding_before_go(&self, address: u64) -> bool {
+        let next = self.go.as_ref().and_then(|go| go.name_starting_at(address.saturating_add(1)));
+        next.is_some() && matches!(self.binary.bytes_at(address), Some([0 | 0xcc, ..]))
+    }
+
     fn starts_signal_trampoline(&self, address: u64) -> bool {
         match self.symbol_at(LinkAddress(address)) {
             Some(it) => it.range().start == address && it.aliases().any(is_signal_trampoline),
