@@ -74,13 +74,12 @@ fn own_costs_of_real_programs_are_callgrind_annotates() {
 #[test]
 fn gperftools_and_jemalloc_get_names_through_their_memory_maps() {
     let s = Scratch::new();
-    s.ok("cc -O2 -g -DLEAK -DWORK=1000000 $FIXTURES/programs/app.c -o app
+    s.ok("cc -O2 -g -DLEAK -DWORK=8000000 $FIXTURES/programs/app.c -o app
         LD_PRELOAD=libprofiler.so.0 CPUPROFILE=cpu ./app; LD_PRELOAD=libtcmalloc.so.4 HEAPPROFILE=tc ./app
         LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:je ./app");
     let named = |file: &str| format!("gperftools-import {file} | pprof-symbolize | pprof-top");
     let cpu = s.top(&named("cpu"));
-    // There are only about ten samples, of which one may fall in the allocator.
-    assert!(cpu["parse"].0 * 10 > cpu["main"].1 * 6 && cpu["main"].1 >= cpu["parse"].1, "{cpu:?}");
+    assert!(cpu["parse"].0 * 10 > cpu["main"].1 * 8 && cpu["main"].1 >= cpu["parse"].1, "{cpu:?}");
     // The program leaks 100 blocks of 256 bytes.
     for file in ["tc.0001.heap", "je.*.heap"] {
         assert_eq!(s.top(&named(file))["main"], (25_600, 25_600), "{file}");
