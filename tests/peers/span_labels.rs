@@ -31,11 +31,16 @@ fn the_moonbit_package_labels_samples_under_v8_and_runs_without() {
     let s = Scratch::new();
     s.ok("gzip -dc $FIXTURES/moonbit/kitchen.js.gz > m.js; gzip -dc $FIXTURES/moonbit/kitchen.wasm-gc.gz > m.wasm");
     for program in ["m.js", "m.wasm"] {
-        let rows =
-            s.top(&format!("v8-record -o p {program} > printed; pprof-top p --by label:span"));
-        let whole = (rows["cook"].1 + rows["taste"].1) as f64;
-        let share = rows["stir ½"].0 as f64 / whole;
-        assert!((0.45..0.6).contains(&share), "{program}: {rows:?}");
+        // V8 may compile each copy of the loop differently, so the program's own times are the truth.
+        s.ok(&format!("v8-record --wall -o p {program} > printed"));
+        let both = ["pprof-top p --by label:span", "span-import --mixed printed | pprof-top"]
+            .map(|it| s.top(it));
+        for name in ["chop", "stir ½", "taste"] {
+            let [ours, own] = both
+                .each_ref()
+                .map(|rows| rows[name].1 as f64 / (rows["cook"].1 + rows["taste"].1) as f64);
+            assert!((ours - own).abs() < 0.075, "{program} {name}: {both:?}");
+        }
     }
     let loader = "let text = '';
         const imports = { spectest: { print_char: (it) => (text += String.fromCharCode(it)) },
