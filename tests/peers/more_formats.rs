@@ -79,7 +79,7 @@ fn gperftools_and_jemalloc_get_names_through_their_memory_maps() {
         LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:je ./app");
     let named = |file: &str| format!("gperftools-import {file} | pprof-symbolize | pprof-top");
     let cpu = s.top(&named("cpu"));
-    assert!(cpu["parse"].0 * 10 > cpu["main"].1 * 8 && cpu["main"].1 >= cpu["parse"].1, "{cpu:?}");
+    assert!(cpu["parse"].0 * 10 > cpu["main"].1 * 9 && cpu["main"].1 >= cpu["parse"].1, "{cpu:?}");
     // The program leaks 100 blocks of 256 bytes.
     for file in ["tc.0001.heap", "je.*.heap"] {
         assert_eq!(s.top(&named(file))["main"], (25_600, 25_600), "{file}");
