@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::perf_data::{Endian, Recording};
 use crate::support::raw_pprof::{Frame, real_functions, stacks};
-use crate::support::{Job, Scratch, data, says, wait_until};
+use crate::support::{Job, Scratch, data, has_frame, says, wait_until};
 
 /// The system's, and one that prints run-time addresses.
 const PERFS: [&str; 2] = ["perf", "perf-6.12"];
@@ -344,7 +344,7 @@ fn a_rebuilt_program_is_found_in_perfs_cache_or_left_unnamed() {
     assert!(!has_inlined_frames(&s, "") && has_inlined_frames(&s, "PERF_BUILDID_DIR=cache"));
     for import in ["perf-import packed", "cat packed | perf-import"] {
         let ran = s.succeeds(&format!("{import} | pprof-symbolize | folded-export"));
-        assert!(!ran.stdout.split([';', ' ', '\n']).any(|frame| frame == "hot"));
+        assert!(!has_frame(&ran.stdout, "hot"));
         says(&ran.stderr, &["has changed since it was recorded"]);
     }
 }

@@ -162,6 +162,11 @@ pub fn says(text: &str, words: &[&str]) {
     }
 }
 
+/// Whether folded stacks have a frame of exactly this name. A kernel function's may hold any word.
+pub fn has_frame(stacks: &str, name: &str) -> bool {
+    stacks.split([';', ' ', '\n']).any(|frame| frame == name)
+}
+
 /// Waits until `ready`, for a minute at most.
 #[track_caller]
 pub fn wait_until(mut ready: impl FnMut() -> bool) {

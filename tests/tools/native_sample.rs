@@ -1,6 +1,6 @@
 //! The programs measure their own time, which is the ground truth here.
 
-use crate::support::{FRAME_LAYOUTS, Job, Rows, Scratch, says, wait_until};
+use crate::support::{FRAME_LAYOUTS, Job, Rows, Scratch, has_frame, says, wait_until};
 
 /// The default is perf where this machine allows it.
 const METHODS: [&str; 2] = ["", "--method ptrace"];
@@ -193,7 +193,7 @@ fn dead_frames_under_an_array_are_not_taken_for_callers() {
         s.ok(&format!("native-sample --wall {method} -o p ./app vla"));
         let stacks = s.ok("pprof-filter --focus '^usleep$' p | folded-export");
         assert!(stacks.contains(";main;under_array;usleep;"), "{stacks}");
-        assert!(!stacks.contains(";dead;"), "{stacks}");
+        assert!(!has_frame(&stacks, "dead"), "{stacks}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Names come from the code that really ran.
 
-use crate::support::{Job, Scratch, says, wait_until};
+use crate::support::{Job, Scratch, has_frame, says, wait_until};
 
 const METHODS: [&str; 2] = ["", "--method ptrace"];
 const LOOP: &str = "#include <unistd.h>
@@ -104,5 +104,5 @@ fn a_perf_map_that_is_older_than_its_process_is_ignored() {
     s.ok("native-sample --duration 300ms -o p -- sh start; rm /tmp/perf-$(cat pid).map");
     let stacks = s.ok("folded-export p");
     says(&stacks, &[".map]"]);
-    assert!(!stacks.split([';', ' ', '\n']).any(|frame| frame == "stale"), "{stacks}");
+    assert!(!has_frame(&stacks, "stale"), "{stacks}");
 }
