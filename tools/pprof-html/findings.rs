@@ -11,7 +11,7 @@ use profpipe_query::assembly::{AddressCosts, Binaries};
 use profpipe_query::filter::exactly;
 use profpipe_query::listing::Costs;
 use profpipe_query::ranking::{Counter, Grouping, NamedRow, Ranking, View};
-use profpipe_query::sources::{EDITED, Sources};
+use profpipe_query::sources::Sources;
 use profpipe_stats::Measure;
 use profpipe_stream::units::Unit;
 use profpipe_stream::{Pattern, Profile};
@@ -144,6 +144,6 @@ pub fn tell_of_gaps((sources, binaries): &(Sources, Binaries)) {
     if let Some(file) = sources.missing.first().filter(|_| !sources.has_found_any()) {
         note(format!("cannot find {file}; say where the source is with --source-path"));
     }
-    sources.edited.iter().for_each(|file| profpipe_io::warn(format!("{file} {EDITED}")));
+    sources.warn_of_edits();
     binaries.unusable().for_each(|why| note(format!("no instructions: {why}")));
 }

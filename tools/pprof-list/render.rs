@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use profpipe_cli::{Layout, Summary, Tone, tables};
 use profpipe_io::{Output, Screen, escape, plural, warn};
 use profpipe_query::listing::Listing;
-use profpipe_query::sources::{EDITED, Sources};
+use profpipe_query::sources::Sources;
 use profpipe_stream::units::{Scale, percent, share};
 use serde::Serialize;
 
@@ -55,7 +55,7 @@ pub fn warn_of_gaps(sources: &Sources) {
     if let Some(files) = name(&sources.short) {
         warn(format!("the profile names lines past the end of {files}; is it another version?"));
     }
-    sources.edited.iter().for_each(|file| warn(format!("{file} {EDITED}")));
+    sources.warn_of_edits();
     if sources.without_lines > 0 {
         let functions = plural(sources.without_lines, "function");
         warn(format!(

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use profpipe_demangle::{Demangler, shorten};
-use profpipe_io::{Block, Input};
+use profpipe_io::{Block, Input, warn};
 use profpipe_stream::{Header, lossy};
 
 use crate::listing::{Line, Listing};
@@ -133,6 +133,11 @@ impl Sources {
             };
             self.embedded.insert(name.to_owned(), is_only.then_some(Rc::new(source)));
         }
+    }
+
+    /// Warns of each file that has changed since the profile was written.
+    pub fn warn_of_edits(&self) {
+        self.edited.iter().for_each(|file| warn(format!("{file} {EDITED}")));
     }
 
     /// Whether any source file has been read.
