@@ -173,23 +173,21 @@ impl Threads {
         let age = (self.waits == Waits::Measured).then(|| id.age()).flatten()?;
         let (now, age) = (system::now(), age.as_nanos() as u64);
         let time = now.checked_sub(age.saturating_sub(TICK / 2))?;
-        Some(time)
-            .filter(|&time| time + TICK / 2 > self.counted_from)
-            .map(|it| it.max(self.counted_from))
+        (time + TICK / 2 > self.counted_from).then_some(time.max(self.counted_from))
     }
 
     /// Adds the threads and the child processes that have been started since the last visit.
     fn add_new_threads(&mut self, now: u64) {
-        let half_gap = (now - self.last_visit) / 2;
-        for id in self.new_threads.candidates(Duration::from_nanos(now - self.last_visit)) {
+        let gap = now - self.last_visit;
+        for id in self.new_threads.candidates(Duration::from_nanos(gap)) {
             let Some(ancestry) = id.ancestry() else { continue };
             let is_followed = |pid: TaskId| self.threads.contains_key(&system::task(pid, pid));
             let task = system::task(ancestry.process, id);
             if (is_followed(ancestry.process) || is_followed(ancestry.parent))
                 && !self.threads.contains_key(&task)
             {
-                let known = (half_gap > TICK).then(|| self.start_of(id)).flatten();
-                let first = (known.unwrap_or(now - half_gap.min(TICK)), Schedule::default());
+                let known = (gap / 2 > TICK).then(|| self.start_of(id)).flatten();
+                let first = (known.unwrap_or(now - TICK.min(gap / 2)), Schedule::default());
                 self.threads
                     .insert(task, FollowedThread::new(task, ThreadFiles::of(id), first, first.1));
             }
