@@ -116,13 +116,13 @@ impl ElfSymbols {
         Some(self.debug_frames(address).pop()?.name)
     }
 
-    /// A stripped Go program has the trampoline's name in Go's own table only.
     /// Go starts a function anew if it has preempted it in its prologue.
     fn is_padding_before_go(&self, address: u64) -> bool {
         let next = self.go.as_ref().and_then(|go| go.name_starting_at(address.saturating_add(1)));
         next.is_some() && matches!(self.binary.bytes_at(address), Some([0 | 0xcc, ..]))
     }
 
+    /// A stripped Go program has the trampoline's name in Go's own table only.
     fn starts_signal_trampoline(&self, address: u64) -> bool {
         match self.symbol_at(LinkAddress(address)) {
             Some(it) => it.range().start == address && it.aliases().any(is_signal_trampoline),

@@ -23,7 +23,7 @@ struct Kept {
     has_ended: bool,
 }
 
-/// Takes no more from our own standard input than the guest asks for.
+/// Reads our own standard input only when the guest asks, and holds all that it has read in memory.
 #[derive(Clone, Default)]
 pub(crate) struct Replay(Arc<Mutex<Kept>>);
 
